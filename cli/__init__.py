@@ -1,0 +1,25 @@
+"""The `interact-ood` command. Each subcommand parses, calls the library and prints.
+
+The library is imported inside the commands, so that --help is quick and reading a run needs no torch.
+"""
+
+import click
+
+from interact_ood import __version__
+
+from .attribute import attribute
+from .output import PlainErrors
+from .plot import plot
+
+
+@click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="interact-ood")
+def main() -> None:
+    """Exact Harsanyi interactions of image classifiers.
+
+    Start with: interact-ood attribute --model resnet18
+    """
+
+
+main.add_command(attribute)
+main.add_command(plot)

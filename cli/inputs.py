@@ -1,0 +1,51 @@
+"""From the shared options to the library's objects."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import interact_ood
+
+if TYPE_CHECKING:
+    from interact_ood.datasets import ImageSet
+    from interact_ood.models.classifier import Classifier
+    from interact_ood.workflows.regions import Players
+
+Options = dict[str, Any]
+
+
+def pick(options: Options, *names: str) -> Options:
+    return {name: options[name] for name in names}
+
+
+def players_from(options: Options) -> "Players":
+    count, seed, shared = options["count"], options["seed"], options["shared_players"]
+    if options["label_map"] is None:
+        size = 8 if options["grid"] is None else options["grid"]
+        return interact_ood.Grid(size, count, seed=seed, shared=shared, patches=options["patches"])
+    if options["grid"] is not None or options["patches"] is not None:
+        raise click.UsageError("--label-map replaces the grid: leave out --grid and --patches.")
+    from interact_ood.workflows.regions import label_map_players
+
+    return label_map_players(options["label_map"], count, seed, shared, options["background_label"])
+
+
+def images_from(options: Options) -> "ImageSet":
+    files = [*options["image_files"], *options["more_images"]]
+    if options["more_images"] and not options["image_files"]:
+        raise click.UsageError(f"Unexpected argument {files[0]}. Image files go after --image.")
+    if options["dataset"] is None:
+        return interact_ood.load_images(files)
+    if files:
+        raise click.UsageError("Give --image or --dataset, not both.")
+    return interact_ood.load_dataset(**pick(options, "dataset", "split", "data_root", "image_root", "download"))
+
+
+def model_from(options: Options, images: "ImageSet") -> "Classifier":
+    names = ("model", "checkpoint", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed")
+    return interact_ood.load_model(**pick(options, *names), data_size=images.side())
+
+
+def selection_from(options: Options) -> Options:
+    seed = options["seed"] if options["image_seed"] is None else options["image_seed"]
+    return pick(options, "limit", "indices") | {"image_seed": seed}

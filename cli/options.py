@@ -1,0 +1,126 @@
+"""Options that several commands share, and their value types."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from interact_ood.datasets.loading import SPLITS
+from interact_ood.engine import ENGINES
+from interact_ood.games.masking import BACKGROUNDS
+from interact_ood.games.rewards import REWARDS
+
+PATH = click.Path(path_type=Path)
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Parsed(click.ParamType):
+    """A value that a function parses; `name` shows its form."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError:
+            self.fail(f"{value!r} does not have the form {self.name}.", param, ctx)
+
+
+def _items(text: str) -> list[str]:
+    if not (items := text.replace(",", " ").split()):
+        raise ValueError
+    return items
+
+
+def _indices(text: str) -> list[int]:
+    indices: list[int] = []
+    for item in _items(text):
+        first, dash, last = item.partition("-")
+        span = range(int(first), int(last if dash else first) + 1)
+        if not 0 < len(span) <= 10_000_000:
+            raise ValueError
+        indices += span
+    return indices
+
+
+def _patches(text: str) -> list[tuple[int, int]]:
+    return [(int(row), int(column)) for row, column in (item.split(":") for item in _items(text))]
+
+
+NUMBERS = Parsed("R,G,B", lambda text: [float(item) for item in _items(text)])
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _choice(flag: str, choices: Any, text: str) -> Decorator:
+    """An option whose default is its first choice."""
+    names = list(choices)
+    return click.option(flag, type=click.Choice(names), default=names[0], show_default=True, help=text)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
+
+model_options = _together(
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="resnet18, resnet34, wrn40-2, resnet8 ... resnet56, a torchvision classifier, timm:NAME or "
+        "module:function.  [default: what --checkpoint holds, or resnet18]",
+    ),
+    click.option("--checkpoint", type=PATH, help="A file of weights.  [default: pretrained ImageNet weights]"),
+    click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
+    click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
+    click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
+    click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
+    click.option("--std", type=NUMBERS, help="The input standard deviation."),
+    click.option("--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."),
+    click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]"),
+)
+
+data_options = _together(
+    click.option("--image", "image_files", type=PATH, multiple=True, help="Image files.  [default: a sample photo]"),
+    click.argument("more_images", type=PATH, nargs=-1, metavar=""),
+    click.option(
+        "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array or an image list."
+    ),
+    _choice("--split", SPLITS, "Of a set that has both."),
+    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="The first K of a class-balanced order."),
+    click.option("--indices", type=Parsed("0,5,10-19", _indices), help="These images of the set."),
+    click.option("--image-seed", type=int, help="Of the order that --limit follows.  [default: --seed]"),
+    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
+    click.option("--image-root", type=PATH, help="Where the paths of an image list start."),
+    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
+)
+
+game_options = _together(
+    click.option("--players", "count", type=int, metavar="N", help="How many players, at most 20.  [default: 12]"),
+    click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
+    click.option("--patches", type=Parsed("ROW:COL,...", _patches), help="Use these patches, counted from 0."),
+    click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
+    click.option("--background-label", type=int, default=-1, show_default=True, help="The id that is no region."),
+    click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
+    click.option("--seed", type=int, default=0, show_default=True, help="Of players, images and untrained weights."),
+    click.option(
+        "--baseline", metavar="COLOUR|blur", default="128,128,128", show_default=True, help="What absent players show."
+    ),
+    _choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
+    _choice("--reward", REWARDS, "The value of a coalition."),
+    click.option(
+        "--target",
+        metavar="CLASS",
+        default="auto",
+        show_default=True,
+        help="auto, label, predicted, or an index or name.",
+    ),
+    _choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
+)

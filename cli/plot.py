@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+import interact_ood
+
+from .options import PATH, json_option
+from .output import echo_json
+
+
+@click.command()
+@click.argument("paths", metavar="RUN.h5...", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
+@click.option("--image", type=int, default=0, show_default=True, help="Which image of each run to draw on.")
+@click.option("--top", type=click.IntRange(1, 8), default=5, show_default=True, help="How many coalitions.")
+@json_option
+def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_json: bool) -> None:
+    """Draw stored runs: strength by order with its noise floor, and the strongest coalitions."""
+    from interact_ood.analysis.summary import summarise
+
+    runs = [interact_ood.open_run(path) for path in paths]
+    figure = out or paths[0].with_name(paths[0].stem + ("-and-others.png" if len(paths) > 1 else ".png"))
+    interact_ood.plot(runs, figure, image=image, top=top)
+    if as_json:
+        echo_json({"figure": str(figure), "runs": [summarise(run, top) for run in runs]})
+    else:
+        click.echo(f"Figure   {figure}")

@@ -1,0 +1,61 @@
+"""Exact Harsanyi interactions of image classifiers.
+
+The names below are the public interface. Each loads on first use, so that reading a stored run does not
+import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .datasets import load_dataset, load_images
+    from .errors import InputError
+    from .games.explanation import Explanation
+    from .games.players import Grid, LabelMap
+    from .models.loading import load_model
+    from .plots import plot, plot_coalitions, plot_orders
+    from .store import Run, open_run
+    from .workflows.attribute import attribute
+    from .workflows.explain import explain
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Explanation",
+    "Grid",
+    "InputError",
+    "LabelMap",
+    "Run",
+    "attribute",
+    "explain",
+    "load_dataset",
+    "load_images",
+    "load_model",
+    "open_run",
+    "plot",
+    "plot_coalitions",
+    "plot_orders",
+]
+
+_HOMES = {
+    "datasets": ("load_dataset", "load_images"),
+    "errors": ("InputError",),
+    "games.explanation": ("Explanation",),
+    "games.players": ("Grid", "LabelMap"),
+    "models.loading": ("load_model",),
+    "plots": ("plot", "plot_coalitions", "plot_orders"),
+    "store": ("Run", "open_run"),
+    "workflows.attribute": ("attribute",),
+    "workflows.explain": ("explain",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,112 @@
+"""Image sets held in one array: .npy, .npz and SVHN's .mat."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, brief
+from .files import open_image
+from .image_set import NO_LABEL, ImageSet
+
+_IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
+_LABEL_KEYS = ("labels", "y", "Y", "targets", "arr_1")
+_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+
+
+def _channels_last(images: np.ndarray, source: str) -> np.ndarray:
+    if images.ndim == 3 and images.shape[-1] == 3:
+        return images[None]
+    if images.ndim == 3 and len(images) != 3:
+        return images[..., None]
+    if images.ndim == 4 and images.shape[-1] in (1, 3):
+        return images
+    if images.ndim == 4 and images.shape[1] in (1, 3):
+        return images.transpose(0, 2, 3, 1)
+    raise InputError(
+        f"Cannot tell the images in {source}, of shape {images.shape}. Save them as (N, H, W, C) or (N, C, H, W), "
+        "with C being 1 or 3."
+    )
+
+
+def _full_scale(images: np.ndarray, source: str) -> int:
+    """The value of white: 1 or 255."""
+    if images.dtype == np.uint8 or not images.size:
+        return 255
+    if images.dtype.kind not in "biuf":
+        raise InputError(f"{source} holds {images.dtype}, not pixel values.")
+    low, high = images.min(), images.max()
+    if low >= 0 and high <= 1 and images.dtype.kind in "bf":
+        return 1
+    # Floats a little above 1 are overshooting or normalised data, not a very dark picture.
+    if low >= 0 and high <= 255 and (high > 16 or images.dtype.kind != "f"):
+        return 255
+    raise InputError(
+        f"{source} holds values from {low:.3g} to {high:.3g}. Save pixels from 0 to 255 or from 0 to 1, "
+        "before any normalisation."
+    )
+
+
+def array_set(
+    name: str, source: str, images: np.ndarray, labels: np.ndarray | None, classes: Sequence[str] | None = None
+) -> ImageSet:
+    images = _channels_last(images, source)
+    white = _full_scale(images, source)
+    labels = np.full(len(images), NO_LABEL) if labels is None else np.ravel(labels)
+    if len(labels) != len(images) or labels.dtype.kind not in "iuf" or (labels % 1).any():
+        raise InputError(f"{source} needs one whole-number label for each of its {len(images)} images.")
+    if classes is not None and len(labels) and labels.max() >= len(classes):
+        raise InputError(f"{source} has the label {labels.max()}, but only {len(classes)} classes.")
+
+    def read(index: int) -> np.ndarray:
+        image = images[index] if images.dtype == np.uint8 else np.round(images[index] * np.float64(255 / white))
+        return np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.uint8, order="C")
+
+    names = [f"#{index}" for index in range(len(images))]
+    return ImageSet(name, source, names, read, np.maximum(labels.astype(np.int64), NO_LABEL), classes)
+
+
+def read_numpy(path: Path, split: str) -> ImageSet:
+    name, source, labels = path.stem, str(path.resolve()), None
+    try:
+        content = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return array_set(name, source, content, None)
+        with content:
+            if any(f"{key}_{split}" in content for key in _IMAGE_KEYS):
+                name, source, suffix = f"{name} {split}", f"{source} {split}", f"_{split}"
+            else:
+                suffix = ""
+            found = [key + suffix for key in _IMAGE_KEYS if key + suffix in content] or content.files
+            if len(found) != 1:
+                raise InputError(f"{path} holds {', '.join(content.files) or 'nothing'}: name the pixels 'images'.")
+            images = content[found[0]]
+            labels = next((content[key + suffix] for key in _LABEL_KEYS if key + suffix in content), None)
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        raise InputError(f"{path} is cut short, or is not a NumPy file of plain numbers.") from error
+    return array_set(name, source, images, labels)
+
+
+def read_svhn(path: Path, name: str, source: str) -> ImageSet:
+    from scipy.io import loadmat, matlab
+
+    try:
+        content = loadmat(path, variable_names=("X", "y"))
+        # The image axis comes last, and the digit 0 has the label 10.
+        images, digits = np.moveaxis(np.atleast_3d(content["X"]), -1, 0), content["y"] % 10
+    except (*_UNREADABLE, KeyError, IndexError, NotImplementedError, matlab.MatReadError) as error:
+        raise InputError(f"{path} is not an SVHN file with X and y ({brief(error)}).") from error
+    return array_set(name, source, images, digits, [str(digit) for digit in range(10)])
+
+
+def read_label_map(path: Path) -> np.ndarray:
+    """The ids in a .npy file, or in a grey or palette image."""
+    if path.suffix.lower() != ".npy":
+        return np.asarray(open_image(path))
+    try:
+        return np.load(path, allow_pickle=False)
+    except _UNREADABLE as error:
+        raise InputError(f"Cannot read the label map {path} ({brief(error)}).") from error

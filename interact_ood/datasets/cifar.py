@@ -1,0 +1,82 @@
+"""CIFAR-10 and CIFAR-100 in the official python and binary layouts."""
+
+import codecs
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..class_names import CIFAR_CLASSES
+from ..errors import InputError, brief
+from .arrays import array_set
+from .image_set import ImageSet
+
+_PIXELS = 3 * 32 * 32
+
+
+@dataclass(frozen=True)
+class Layout:
+    dataset: str
+    folder: str
+    files: dict[str, tuple[str, ...]]  # by split
+
+    def is_in(self, folder: Path) -> bool:
+        return any((folder / files[0]).is_file() for files in self.files.values())
+
+
+def _layouts(dataset: str, folders: tuple[str, str], train: list[str], test: str) -> list[Layout]:
+    return [
+        Layout(dataset, folder, {"train": tuple(name + suffix for name in train), "test": (test + suffix,)})
+        for folder, suffix in zip(folders, ("", ".bin"), strict=True)
+    ]
+
+
+LAYOUTS = [
+    *_layouts(
+        "cifar10", ("cifar-10-batches-py", "cifar-10-batches-bin"), [f"data_batch_{i}" for i in "12345"], "test_batch"
+    ),
+    *_layouts("cifar100", ("cifar-100-python", "cifar-100-binary"), ["train"], "test"),
+]
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """Builds NumPy arrays and nothing else."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = {
+            ("numpy", "ndarray"): np.ndarray,
+            ("numpy", "dtype"): np.dtype,
+            ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
+            ("numpy.core.multiarray", "scalar"): np.int64(0).__reduce__()[0],
+            ("numpy.core.numeric", "_frombuffer"): np.empty(1).__reduce_ex__(5)[0],
+            ("_codecs", "encode"): codecs.encode,  # how Python 3 writes bytes in protocol 2
+        }
+        key = (module.replace("numpy._core", "numpy.core"), name)
+        if key not in allowed:
+            raise pickle.UnpicklingError(f"loading it would run {module}.{name}")
+        return allowed[key]
+
+
+def _read_batch(path: Path, dataset: str) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        if path.suffix == ".bin":
+            label_bytes = 1 if dataset == "cifar10" else 2  # CIFAR-100 has the coarse label first
+            records = np.fromfile(path, dtype=np.uint8).reshape(-1, label_bytes + _PIXELS)
+            pixels, labels = records[:, label_bytes:], records[:, label_bytes - 1]
+        else:
+            with path.open("rb") as file:
+                content = _ArrayUnpickler(file, encoding="latin1").load()
+            batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in content.items()}
+            pixels, labels = (batch["data"], np.array(batch["labels" if dataset == "cifar10" else "fine_labels"]))
+        return pixels.reshape(-1, 3, 32, 32), labels
+    except Exception as error:  # a damaged pickle can raise anything
+        raise InputError(f"Cannot read {path} as {dataset} ({brief(error)}). Fetch the official file again.") from error
+
+
+def read_cifar(layout: Layout, folder: Path, split: str) -> ImageSet:
+    batches = [_read_batch(folder / file, layout.dataset) for file in layout.files[split]]
+    images, labels = (np.concatenate(part) for part in zip(*batches, strict=True))
+    name = f"{layout.dataset} {split}"
+    return array_set(name, name, images, labels, CIFAR_CLASSES[layout.dataset])

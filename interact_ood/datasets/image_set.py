@@ -1,0 +1,90 @@
+"""A set of images, and the choice of some of them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True, repr=False)
+class ImageSet:
+    """Images that are read when asked for: `images[i]` is (H, W, 3) RGB bytes.
+
+    Attributes:
+        name: For people.
+        source: Tells this set from others; empty for loose files.
+        names: Of each image, within the set.
+        labels: Of each image; -1 where it has none.
+        classes: The name of each label, if the set gives them.
+    """
+
+    name: str
+    source: str
+    names: Sequence[str]
+    read: Callable[[int], np.ndarray]
+    labels: np.ndarray
+    classes: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            raise InputError(f"There are no images in {self.source or self.name}.")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.read(index)
+
+    def __repr__(self) -> str:
+        return f"<ImageSet {self.name}: {len(self):,} images>"
+
+    def label_name(self, index: int) -> str:
+        label = self.labels[index]
+        return self.classes[label] if self.classes is not None and label != NO_LABEL else ""
+
+    def side(self) -> int | None:
+        """The shorter side of the first readable image."""
+        for index in range(min(len(self), 10)):
+            try:
+                return min(self[index].shape[:2])
+            except InputError:
+                continue
+        return None
+
+    def select(self, limit: int | None = None, indices: Sequence[int] | None = None, seed: int = 0) -> list[int]:
+        """The listed images, or the first `limit` of a seeded order that takes the classes in turn, or all."""
+        if indices is not None:
+            if limit is not None:
+                raise InputError("Give --limit or --indices, not both.")
+            for index in indices:
+                if not 0 <= index < len(self):
+                    raise InputError(f"There is no image {index} in {self.name}: they are 0 to {len(self) - 1}.")
+            return list(dict.fromkeys(map(int, indices)))
+        if limit is None:
+            return list(range(len(self)))
+        if limit < 1:
+            raise InputError(f"--limit must be at least 1, not {limit}.")
+
+        def shuffled(name: str) -> bytes:
+            return hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
+
+        by_class = defaultdict(list)
+        for index in sorted(range(len(self)), key=lambda index: shuffled(self.names[index])):
+            by_class[int(self.labels[index])].append(index)
+        turns = [
+            (turn, shuffled(f"class {label}"), index)
+            for label, members in by_class.items()
+            for turn, index in enumerate(members[:limit])
+        ]
+        return [index for *_, index in sorted(turns)[:limit]]
+
+
+def image_key(pixels: np.ndarray) -> str:
+    """An image's identity: its pixels before any resizing, whatever its file, format or position."""
+    return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:20]

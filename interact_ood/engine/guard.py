@@ -1,0 +1,94 @@
+"""Call a model in evaluation mode and true float32, and leave it and torch as they were found."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from ..errors import InputError
+
+Model = Callable[[Tensor], Any]
+
+
+def logits_of(output: Any, batch_size: int) -> Tensor:
+    """The (batch, classes) logits in whatever a model returned."""
+    if isinstance(output, Mapping):
+        keys = [key for key in ("logits", "logit", "out", "output") if key in output] or list(output)
+        if len(keys) != 1 and "logits" not in keys:
+            raise InputError(f"The model returns the keys {list(output)}: name the one to explain 'logits'.")
+        return logits_of(output[keys[0]], batch_size)
+    if hasattr(output, "logits"):
+        return logits_of(output.logits, batch_size)
+    if isinstance(output, tuple | list) and output:
+        return logits_of(output[0], batch_size)
+    if not isinstance(output, Tensor) or not output.is_floating_point():
+        found = output.dtype if isinstance(output, Tensor) else type(output).__name__
+        raise InputError(f"The model must return floating-point logits, but returns {found}.")
+    if batch_size == 1 and output.ndim < 2:  # a bare squeeze() also drops a batch of one
+        return output.reshape(1, -1)
+    if output.shape[:1] != (batch_size,) or output.shape[2:].numel() != 1:
+        raise InputError(
+            f"The model must return logits of shape (batch, classes), but gave {tuple(output.shape)} "
+            f"for {batch_size} images."
+        )
+    return output.reshape(batch_size, -1)
+
+
+@contextmanager
+def true_float32(device: torch.device) -> Iterator[None]:
+    """No autocast and no TF32 or bfloat16 products: their rounding would swamp the high orders."""
+    backends: Any = torch.backends
+    with ExitStack() as stack:
+        for kernels in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv):
+            if kernels.fp32_precision not in ("ieee", "none"):
+                stack.callback(setattr, kernels, "fp32_precision", kernels.fp32_precision)
+                kernels.fp32_precision = "ieee"
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        yield
+
+
+class Evaluation(ExitStack):
+    """While open, gradients are off and the modules it is shown are in evaluation mode."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        super().__init__()
+        self._model, self._device = model, device
+        self._held: set[nn.Module] = set()
+
+    def __enter__(self) -> "Evaluation":
+        # Inference mode would hide the version counters that reveal in-place operations.
+        self.enter_context(torch.inference_mode(False))
+        self.enter_context(torch.no_grad())
+        self.enter_context(true_float32(self._device))
+        if isinstance(self._model, nn.Module):
+            self._hold(self._model)
+        else:
+            # A function hides the modules it calls, so meet them as they are called.
+            thread = threading.get_ident()
+            self.enter_context(
+                register_module_forward_pre_hook(
+                    lambda module, _: self._hold(module) if threading.get_ident() == thread else None
+                )
+            )
+        return self
+
+    def _hold(self, root: nn.Module) -> None:
+        if root in self._held:
+            return
+        for module in set(root.modules()) - self._held:
+            self._held.add(module)
+            self.callback(setattr, module, "training", module.training)
+            module.training = False
+            for name, buffer in module.named_buffers(recurse=False):
+                self.callback(_restore_buffer, module, name, buffer, buffer.clone())
+
+
+def _restore_buffer(module: nn.Module, name: str, buffer: Tensor, saved: Tensor) -> None:
+    if not torch.equal(buffer, saved):
+        buffer.copy_(saved)
+    if getattr(module, name) is not buffer:
+        setattr(module, name, buffer)

@@ -1,0 +1,90 @@
+"""The solved game of one image."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .. import interactions
+from ..errors import InputError
+from .rewards import reward_values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """The rewards and Harsanyi dividends of every coalition. Bit i of an index is player i.
+
+    Attributes:
+        values: (2**n,) float64: the reward v(T).
+        logits: (2**n, classes), or None from a compact run.
+        players: (H, W): each pixel's player, -1 on the background.
+        image: (H, W, 3) bytes, for drawing.
+        reward: The name of the reward.
+        target: The class it is taken for.
+        predicted: The class predicted on the whole image.
+        engine: "fast" or "dense".
+        fallback: Why the dense engine stood in for the fast one, if it did.
+        check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor.
+    """
+
+    values: np.ndarray
+    logits: np.ndarray | None
+    players: np.ndarray
+    image: np.ndarray
+    reward: str
+    target: int
+    predicted: int
+    engine: str
+    fallback: str
+    check_coalitions: np.ndarray
+    check_logits: np.ndarray
+
+    @property
+    def n_players(self) -> int:
+        return interactions.player_count(self.values)
+
+    @cached_property
+    def dividends(self) -> np.ndarray:
+        """(2**n,) float64: I(S)."""
+        return interactions.harsanyi_dividends(self.values)
+
+    def order_strength(self) -> np.ndarray:
+        """(n + 1,): the mean |I(S)| at orders 0..n."""
+        return interactions.order_strength(self.dividends)
+
+    def summed_strength(self) -> np.ndarray:
+        """(n + 1,): the sum of |I(S)| at orders 0..n."""
+        return interactions.summed_strength(self.order_strength())
+
+    def order_share(self) -> np.ndarray:
+        """(n + 1,): each order's part of the mean strengths of orders 1..n; 0 at order 0."""
+        return interactions.order_share(self.order_strength())
+
+    def noise_floor(self) -> np.ndarray:
+        """(n + 1,): the size of dividends that rounding alone would give; NaN if float64 was not possible."""
+        errors = self.values[self.check_coalitions] - reward_values(self.check_logits, self.reward, self.target)
+        return interactions.noise_floor(float(np.sqrt(np.mean(errors**2))), self.n_players)
+
+    def strongest(self, count: int = 5) -> list[tuple[tuple[int, ...], float]]:
+        """The players and dividends of the non-empty coalitions with the largest |I(S)|, zeros left out."""
+        ranked = np.argsort(-np.abs(self.dividends[1:]), kind="stable")[:count] + 1
+        return [(interactions.members(int(s)), float(self.dividends[s])) for s in ranked if self.dividends[s]]
+
+    def with_reward(self, reward: str, target: int | None = None) -> "Explanation":
+        """The same game under another reward or class, without running the model."""
+        target = self.target if target is None else target
+        if (reward, target) == (self.reward, self.target):
+            return self
+        if self.logits is None:
+            raise InputError(
+                f"This run is compact: it kept the {self.reward} of its classes, not the logits that another "
+                "reward or class needs. Compute it again without --compact."
+            )
+        return replace(self, values=reward_values(self.logits, reward, target), reward=reward, target=target)
+
+    def __repr__(self) -> str:
+        shares = " ".join(f"{share:.0%}" for share in self.order_share()[1:])
+        return (
+            f"<Explanation of the {self.reward} for class {self.target}: {self.n_players} players, "
+            f"{self.engine} engine; share at orders 1..{self.n_players}: {shares}>"
+        )

@@ -1,0 +1,184 @@
+"""Which regions of an image are the players.
+
+A player map is an integer (H, W) array: 0..n-1 on the players and -1 on the background.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+
+BACKGROUND = -1
+DEFAULT_PLAYERS = 12
+MAX_PLAYERS = 20
+
+
+def check_player_count(count: int) -> None:
+    if count < 1:
+        raise InputError(f"A game needs at least one player, but has {count}.")
+    if count > MAX_PLAYERS:
+        passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
+        raise InputError(
+            f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12. "
+            f"The limit is {MAX_PLAYERS}: draw fewer (--players 12), or merge regions."
+        )
+
+
+def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:
+    # Ranking by a hash gives the same draw on every platform and NumPy version, and nests draws of any size.
+    ranked = sorted(candidates, key=lambda c: hashlib.sha256(f"{seed}/{image_key}/{c}".encode()).digest())
+    return sorted(ranked[:count])
+
+
+def _number(regions: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+    players = np.full(regions.shape, BACKGROUND, dtype=np.int8)
+    for player, region in enumerate(chosen):
+        players[regions == region] = player
+    return players
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Players that are cells of a `size` x `size` grid. The default is the protocol of Cheng, Jiang and Li.
+
+    Args:
+        size: Cells along each side. Where it does not divide the image, cells differ by one pixel.
+        count: How many cells to draw, numbered in reading order; by default 12, or all of a smaller grid.
+        seed: Fixes the draw, together with the image.
+        shared: Draw the same cells for every image.
+        margin: Outer rings of cells left out of the draw; by default `size // 8`.
+        patches: (row, column) cells to use as players 0, 1, ... in place of a draw.
+    """
+
+    size: int = 8
+    count: int | None = None
+    _: KW_ONLY
+    seed: int = 0
+    shared: bool = False
+    margin: int | None = None
+    patches: Sequence[tuple[int, int]] | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.size <= 256:
+            raise InputError(f"A grid has 1 to 256 cells along each side, not {self.size}.")
+        if not 0 <= 2 * self._margin < self.size:
+            raise InputError(f"A margin of {self._margin} does not fit a grid of size {self.size}.")
+        check_player_count(self.n_players)
+        if self.patches is not None:
+            self._check_patches([(row, column) for row, column in self.patches])
+        elif self.n_players > self._side**2:
+            raise InputError(
+                f"Cannot draw {self.n_players} players from {self._side}x{self._side} cells: "
+                "use fewer players or a finer grid."
+            )
+
+    def _check_patches(self, patches: list[tuple[int, int]]) -> None:
+        if self.count not in (None, len(patches)):
+            raise InputError(f"{len(patches)} patches are listed, but {self.count} players are asked for.")
+        for patch in patches:
+            if not all(0 <= index < self.size for index in patch):
+                raise InputError(f"Patch {patch} is off the grid: rows and columns are 0 to {self.size - 1}.")
+            if patches.count(patch) > 1:
+                raise InputError(f"Patch {patch} is listed twice.")
+
+    @property
+    def _margin(self) -> int:
+        return self.size // 8 if self.margin is None else self.margin
+
+    @property
+    def _side(self) -> int:
+        return self.size - 2 * self._margin
+
+    @property
+    def n_players(self) -> int:
+        if self.patches is not None:
+            return len(self.patches)
+        return min(DEFAULT_PLAYERS, self._side**2) if self.count is None else self.count
+
+    def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
+        """The players of the image with this key. Without a key, the shared draw."""
+        if self.size > min(height, width):
+            raise InputError(f"A grid of size {self.size} is finer than the {width}x{height} image.")
+        if self.patches is not None:
+            chosen = [row * self.size + column for row, column in self.patches]
+        else:
+            inner = range(self._margin, self.size - self._margin)
+            cells = (row * self.size + column for row in inner for column in inner)
+            chosen = _draw(cells, self.n_players, self.seed, "" if self.shared else image_key)
+        rows, columns = (np.arange(length) * self.size // length for length in (height, width))
+        return _number(rows[:, None] * self.size + columns, chosen)
+
+    def settings(self) -> dict[str, Any]:
+        if self.patches is not None:
+            return {"grid": self.size, "patches": [[int(row), int(column)] for row, column in self.patches]}
+        draw = {"count": self.n_players, "seed": self.seed, "shared": self.shared}
+        return {"grid": self.size, "margin": self._margin, **draw}
+
+    def __str__(self) -> str:
+        grid = f"the {self.size}x{self.size} grid"
+        if self.patches is not None:
+            return f"{self.n_players} listed patches of {grid}"
+        pool = f"the central {self._side}x{self._side} of {grid}" if self._margin else grid
+        return f"{self.n_players} patches from {pool}, {_draw_text(self.seed, self.shared)}"
+
+
+def _draw_text(seed: int, shared: bool) -> str:
+    return f"seed {seed}, {'shared by all images' if shared else 'drawn per image'}"
+
+
+class LabelMap:
+    """Players that are regions of a label map, such as superpixels or annotated parts.
+
+    Args:
+        labels: An (H, W) array of whole numbers. Ids in ascending order become players 0..n-1.
+        count: Draw this many regions and leave the rest as background; by default all are players.
+        seed: Fixes the draw, together with the image.
+        shared: Draw the same regions for every image.
+        background: The id that is no player.
+    """
+
+    def __init__(
+        self,
+        labels: ArrayLike,
+        count: int | None = None,
+        *,
+        seed: int = 0,
+        shared: bool = False,
+        background: int = BACKGROUND,
+    ) -> None:
+        array = np.asarray(labels)
+        if array.ndim != 2:
+            raise InputError(f"A label map has shape (height, width), not {array.shape}.")
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all() or (array % 1).any():
+            raise InputError("A label map holds whole numbers. If it was resized, use nearest neighbours.")
+        self.labels = np.where(array == background, BACKGROUND, array.astype(np.int64))
+        if (self.labels < BACKGROUND).any():
+            raise InputError(f"The label map has id {self.labels.min()}; only the background may be negative.")
+        self._ids = np.unique(self.labels[self.labels != BACKGROUND]).tolist()
+        self.n_players = len(self._ids) if count is None else count
+        self.seed, self.shared = seed, shared
+        check_player_count(self.n_players)
+        if self.n_players > len(self._ids):
+            raise InputError(f"Cannot draw {count} players from a label map with {len(self._ids)} regions.")
+
+    def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
+        """The players of the image with this key. Without a key, the shared draw."""
+        if self.labels.shape != (height, width):
+            raise InputError(f"The label map has shape {self.labels.shape}, the image {(height, width)}.")
+        chosen = _draw(self._ids, self.n_players, self.seed, "" if self.shared else image_key)
+        return _number(self.labels, chosen)
+
+    def settings(self) -> dict[str, Any]:
+        digest = hashlib.sha256(str(self.labels.shape).encode() + self.labels.astype("<i8").tobytes())
+        draw = {"seed": self.seed, "shared": self.shared} if self.n_players < len(self._ids) else {}
+        return {"label_map": digest.hexdigest()[:16], "count": self.n_players, **draw}
+
+    def __str__(self) -> str:
+        if self.n_players == len(self._ids):
+            return f"the {self.n_players} regions of a label map"
+        return f"{self.n_players} regions of a label map, {_draw_text(self.seed, self.shared)}"

@@ -1,0 +1,80 @@
+"""Rewards and OOD scores: functions of logits (..., classes) and a class. Higher is more in-distribution."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..errors import InputError, unknown
+
+
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    peak = logits.max(axis=-1)
+    return peak + np.log(np.exp(logits - peak[..., None]).sum(axis=-1))
+
+
+def log_odds(logits: np.ndarray, target: int) -> np.ndarray:
+    """log(p / (1 - p)), taken from the logits because probabilities saturate."""
+    return logits[..., target] - _log_sum_exp(np.delete(logits, target, axis=-1))
+
+
+def logit(logits: np.ndarray, target: int) -> np.ndarray:
+    return logits[..., target]
+
+
+def centred_logit(logits: np.ndarray, target: int) -> np.ndarray:
+    return logits[..., target] - logits.mean(axis=-1)
+
+
+def probability(logits: np.ndarray, target: int) -> np.ndarray:
+    return np.exp(logits[..., target] - _log_sum_exp(logits))
+
+
+def energy(logits: np.ndarray, target: int) -> np.ndarray:
+    return _log_sum_exp(logits)
+
+
+def max_logit(logits: np.ndarray, target: int) -> np.ndarray:
+    return logits.max(axis=-1)
+
+
+def max_softmax(logits: np.ndarray, target: int) -> np.ndarray:
+    return np.exp(logits.max(axis=-1) - _log_sum_exp(logits))
+
+
+REWARDS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "log-odds": log_odds,
+    "logit": logit,
+    "centred-logit": centred_logit,
+    "probability": probability,
+    "energy": energy,
+    "max-logit": max_logit,
+    "msp": max_softmax,
+}
+OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
+
+_BLOCK = 1 << 20  # logits converted to float64 at a time
+
+
+def check_reward(reward: str) -> None:
+    if reward not in REWARDS:
+        raise unknown("reward", reward, REWARDS)
+
+
+def check_class(target: int, n_classes: int) -> None:
+    if not 0 <= target < n_classes:
+        raise InputError(f"There is no class {target}: the model's classes are 0 to {n_classes - 1}.")
+
+
+def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
+    """The float64 reward of each row of logits. A lone logit competes with a second class fixed at 0."""
+    check_reward(reward)
+    n_rows, n_classes = logits.shape
+    check_class(target, n_classes)
+    values = np.empty(n_rows)
+    step = max(1, _BLOCK // n_classes)
+    for start in range(0, n_rows, step):
+        block = logits[start : start + step].astype(np.float64)
+        if n_classes == 1:
+            block = np.pad(block, ((0, 0), (0, 1)))
+        values[start : start + step] = REWARDS[reward](block, target)
+    return values

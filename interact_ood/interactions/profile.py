@@ -1,0 +1,39 @@
+"""How a game's strength is spread over the orders 0..n."""
+
+from math import comb
+
+import numpy as np
+
+from .dividends import coalition_orders, player_count
+
+
+def coalitions_per_order(n_players: int) -> np.ndarray:
+    return np.array([comb(n_players, order) for order in range(n_players + 1)], dtype=np.float64)
+
+
+def order_strength(dividends: np.ndarray) -> np.ndarray:
+    """The mean |I(S)| at each order of one game."""
+    n_players = player_count(dividends)
+    sums = np.bincount(coalition_orders(n_players), weights=np.abs(dividends))
+    return sums / coalitions_per_order(n_players)
+
+
+def summed_strength(strength: np.ndarray) -> np.ndarray:
+    """The sum of |I(S)| at each order, from the mean."""
+    return strength * coalitions_per_order(strength.shape[-1] - 1)
+
+
+def order_share(strength: np.ndarray) -> np.ndarray:
+    """Each order's part of the strength at orders 1..n.
+
+    Order 0 is v(empty), which is no interaction: its share is 0. A constant game has no share anywhere.
+    """
+    counted = np.array(strength, dtype=np.float64)
+    counted[..., 0] = 0
+    total = counted.sum(axis=-1, keepdims=True)
+    return np.divide(counted, total, out=counted, where=total > 0)
+
+
+def noise_floor(value_error: float, n_players: int) -> np.ndarray:
+    """The RMS size at each order of dividends made of nothing but independent errors in v."""
+    return value_error * 2 ** (np.arange(n_players + 1) / 2)

@@ -1,0 +1,13 @@
+"""Architectures, checkpoints and pretrained weights. Importing this package does not import torch."""
+
+# name: (blocks in each stage, channels of the first)
+CIFAR_RESNETS = {
+    "resnet18": ((2, 2, 2, 2), 64),
+    "resnet34": ((3, 4, 6, 3), 64),
+    **{f"resnet{6 * blocks + 2}": ((blocks,) * 3, 16) for blocks in (1, 2, 3, 4, 5, 6, 7, 9, 18)},
+}
+# name: (blocks in each stage, widening)
+WIDE_RESNETS = {"wrn40-2": (6, 2)}
+CIFAR_MODELS = (*CIFAR_RESNETS, *WIDE_RESNETS)
+
+DEFAULT_MODEL = "resnet18"

@@ -1,0 +1,94 @@
+"""Read weights from a file without running its code, and load them strictly."""
+
+import argparse
+import pickle
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ..errors import InputError, brief
+
+State = dict[str, Tensor]
+
+_CONTAINERS = ("state_dict", "model_state_dict", "net", "model", "network", "weights")
+_WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+
+
+def _harmless_types() -> list[Any]:
+    """Plain data that people save beside their weights: NumPy numbers and parsed arguments."""
+    builders = [np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]]
+    renamed = [(builder, f"numpy.core.multiarray.{getattr(builder, '__name__', '')}") for builder in builders]
+    dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
+    return [*builders, *renamed, *dtypes, np.dtype, np.ndarray, argparse.Namespace]
+
+
+def read_checkpoint(path: Path) -> State:
+    """The tensors in a PyTorch or safetensors file, out of their containers and without wrappers' prefixes."""
+    if not path.is_file():
+        problem = "is a folder: name the weights file in it" if path.is_dir() else "does not exist"
+        raise InputError(f"The checkpoint {path} {problem}.")
+    with path.open("rb") as file:
+        is_safetensors = file.read(9)[8:] == b"{"
+    try:
+        with torch.serialization.safe_globals(_harmless_types()):
+            content = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+    except Exception as error:  # each of the formats fails in its own ways
+        needs = re.search(r"GLOBAL (\S+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and needs:
+            raise InputError(
+                f"Refusing {path}: loading it would run code ({needs[1]}). "
+                "Save the weights alone: torch.save(model.state_dict(), path)."
+            ) from error
+        detail = "" if isinstance(error, pickle.UnpicklingError) else f" ({brief(error)})"
+        raise InputError(f"{path} is not a PyTorch or safetensors file of weights, or is cut short{detail}.") from error
+    return {_WRAPPERS.sub("", key): tensor for key, tensor in _find_state(content, path).items()}
+
+
+def _find_state(content: Any, path: Path) -> State:
+    if isinstance(content, Mapping) and content:
+        if all(isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()):
+            return dict(content)
+        for key in _CONTAINERS:
+            if isinstance(content.get(key), Mapping):
+                return _find_state(content[key], path)
+    found = f"the keys {_some(list(map(str, content)))}" if isinstance(content, Mapping) else type(content).__name__
+    raise InputError(f"{path} holds {found}, but no state dict, bare or under one of: {', '.join(_CONTAINERS)}.")
+
+
+def without_common_prefix(state: State, wanted: Collection[str]) -> State:
+    """Drop what an enclosing module, such as Lightning's `model.`, put before every key."""
+    stripped = state
+    while not any(key in wanted for key in stripped):
+        if len({key.partition(".")[0] for key in stripped}) != 1 or any("." not in key for key in stripped):
+            return state
+        stripped = {key.partition(".")[2]: tensor for key, tensor in stripped.items()}
+    return stripped
+
+
+def _some(keys: list[str]) -> str:
+    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
+
+
+def load_strictly(network: nn.Module, state: State, source: str, name: str) -> None:
+    """Every tensor of the network comes from `state`, and every tensor in `state` is used."""
+    own = {_WRAPPERS.sub("", key): (key, tensor) for key, tensor in network.state_dict().items()}
+    state = without_common_prefix(state, own)
+    problems = {
+        "missing": [key for key in own if key not in state and not key.endswith("num_batches_tracked")],
+        "unexpected": [key for key in state if key not in own],
+        "wrong shape": [
+            f"{key} {tuple(state[key].shape)} for {tuple(tensor.shape)}"
+            for key, (_, tensor) in own.items()
+            if key in state and state[key].shape != tensor.shape
+        ],
+    }
+    if any(problems.values()):
+        found = "; ".join(f"{problem}: {_some(keys)}" for problem, keys in problems.items() if keys)
+        raise InputError(f"{source} does not fit {name} ({found}). Name its architecture with --model.")
+    network.load_state_dict({original: state.get(key, tensor) for key, (original, tensor) in own.items()})

@@ -1,0 +1,141 @@
+"""A network together with what is known about it."""
+
+import hashlib
+import inspect
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from .preprocessing import Preprocessing
+
+
+class Classifier(nn.Module):
+    """What `load_model` returns: a module from preprocessed images to logits.
+
+    Attributes:
+        network: The module itself.
+        name: Its short name, such as "resnet18".
+        variant: What was built: stem, shortcuts, class count.
+        weights: Where the weights came from.
+        preprocessing: How pixels become its input.
+        classes: Class names in logit order, if known.
+        logit_function: Which of `logit_functions` a call returns.
+        assumptions: What the weights did not tell, by topic, each with the way to change it.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        name: str,
+        variant: str,
+        weights: str,
+        preprocessing: Preprocessing,
+        classes: Sequence[str] | None = None,
+        assumptions: dict[str, str] | None = None,
+        imagenet_weights: bool = False,
+        factory: Any = None,
+    ) -> None:
+        super().__init__()
+        self.network, self.training = network, network.training
+        self.name, self.variant, self.weights = name, variant, weights
+        self.preprocessing, self.classes = preprocessing, None if classes is None else tuple(classes)
+        self.assumptions, self.imagenet_weights = assumptions or {}, imagenet_weights
+        self.logit_function = self.logit_functions[0]
+        self._factory = factory
+
+    @property
+    def logit_functions(self) -> tuple[str, ...]:
+        return tuple(getattr(self.network, "logit_functions", ("logits",)))
+
+    def forward(self, images: Tensor) -> Any:
+        if type(self.network).forward is nn.Module.forward:
+            raise InputError(
+                f"{self.weights} holds features but no classifier, so it has no logits to explain. "
+                "Fit a linear head on its features, and save that with it as 'fc'."
+            )
+        if hasattr(self.network, "logit_functions"):
+            return self.network(images, self.logit_function)
+        return self.network(images)
+
+    @property
+    def head(self) -> nn.Module:
+        """The layer from features to logits: the network's own `head`, or else its last with weights."""
+        if hasattr(self.network, "trunk") and hasattr(self.network, "head"):
+            return self.network.get_submodule("head")
+        return last_layer(self.network)[1]
+
+    def features(self, images: Tensor) -> Tensor:
+        """What the head reads."""
+        if hasattr(self.network, "trunk"):
+            return self.network.get_submodule("trunk")(images)
+        seen: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            self.network(images)
+        return seen[-1]
+
+    def fingerprint(self) -> str:
+        """A digest that changes with the weights, and with the code of a user's own model."""
+        digest = hashlib.sha256()
+        for key, tensor in sorted(self.network.state_dict().items()):
+            if isinstance(tensor, Tensor) and not key.endswith("num_batches_tracked"):
+                digest.update(f"{key} {tensor.dtype} {tuple(tensor.shape)}".encode())
+                digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        if self._factory is not None:
+            digest.update(_definition(self.network, self._factory).encode())
+        return digest.hexdigest()[:16]
+
+    def extra_repr(self) -> str:
+        return f"{self.name}: {self.variant}; weights {self.weights}"
+
+
+def last_layer(network: nn.Module) -> tuple[str, nn.Module]:
+    layers = [item for item in network.named_modules() if isinstance(item[1], nn.Linear | nn.Conv2d)]
+    if not layers:
+        raise InputError("The model has no linear or convolutional layer that could be its head.")
+    return layers[-1]
+
+
+# Settings of torch's own layers that change the output. Listing them keeps the digest across torch versions.
+_LAYER_SETTINGS = (
+    *("stride", "padding", "dilation", "padding_mode", "kernel_size", "ceil_mode", "count_include_pad"),
+    *("output_size", "eps", "negative_slope", "alpha", "min_val", "max_val", "approximate", "dim", "num_groups"),
+)
+
+
+def _definition(network: nn.Module, factory: Any) -> str:
+    """What, besides the weights, decides a user's logits: layers, their settings, and the user's source."""
+    lines = []
+    for name, module in network.named_modules():
+        from_torch = type(module).__module__.startswith("torch.")
+        lines.append(f"{name} {type(module).__name__}")
+        for key, value in sorted(vars(module).items()):
+            if key in _LAYER_SETTINGS if from_torch else (key != "training" and not key.startswith("_")):
+                lines.append(f"{key} {_plain(value)}")
+        lines += [f"{key} {_plain(module._buffers[key])}" for key in sorted(module._non_persistent_buffers_set)]
+    owners = {factory, *(type(module) for module in network.modules())}
+    return "\n".join(lines + sorted({_source(owner) for owner in owners}))
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return hashlib.sha256(value.detach().cpu().double().numpy().tobytes()).hexdigest()
+    if isinstance(value, tuple | list):
+        return str([_plain(item) for item in value])
+    return repr(value) if isinstance(value, int | float | str) else ""
+
+
+def _source(owner: Any) -> str:
+    """The file that defines a function or class, unless that is part of an installed library."""
+    try:
+        path = Path(inspect.getfile(owner))
+        installed = "site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("stdlib"))
+        ours = path.is_relative_to(Path(__file__).parents[1])
+        return "" if installed or ours else path.read_text(errors="replace")
+    except (OSError, TypeError):
+        return ""

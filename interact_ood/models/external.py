@@ -1,0 +1,87 @@
+"""Models that are not built in: a user's own, and timm's."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..errors import InputError, brief
+from .checkpoints import State, load_strictly
+from .classifier import Classifier
+from .imagenet import class_count, imagenet_classes, timm_preprocessing, unavailable
+from .preprocessing import IMAGENET, Preprocessing
+
+
+def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], Any]]:
+    """Call `module:function` or `path/to/file.py:function`. The working directory is searched first."""
+    where, _, function = spec.rpartition(":")
+    folder, module = (Path(where).parent, Path(where).stem) if where.endswith(".py") else (Path(), where)
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        importlib.invalidate_caches()
+        factory: Any = reduce(getattr, function.split("."), importlib.import_module(module))
+        network = factory()
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(
+            f"Cannot build the model {spec} ({brief(error)}). It must name a function without arguments "
+            "that returns a torch.nn.Module."
+        ) from error
+    finally:
+        sys.path.remove(str(folder.resolve()))
+    if not isinstance(network, nn.Module):
+        raise InputError(f"{spec} returned a {type(network).__name__}, but must return a torch.nn.Module.")
+    return network, factory
+
+
+def own_classifier(
+    network: nn.Module, name: str, factory: Any, state: State | None, source: str, size: int
+) -> Classifier:
+    if state is not None:
+        load_strictly(network, state, source, name)
+    return Classifier(
+        network,
+        name=name,
+        variant=f"user's {type(network).__name__}",
+        weights=source or "as the model came",
+        preprocessing=Preprocessing(size, size, *IMAGENET),
+        assumptions={"statistics": "ImageNet's", "size": f"{size} px"},
+        factory=factory,
+    )
+
+
+def timm_classifier(name: str, state: State | None, source: str, untrained: bool) -> Classifier:
+    try:
+        import timm
+    except ImportError as error:
+        raise InputError(f"timm:{name} needs timm: run `pip install timm`.") from error
+    if not timm.is_model(name):
+        raise InputError(f"timm has no model {name!r}; timm.list_models() names those it has.")
+    pretrained = state is None and not untrained
+    try:
+        network = timm.create_model(name, pretrained=pretrained)
+    except Exception as error:  # as for the hub client, which timm calls
+        raise unavailable(f"of timm:{name}", error) from error
+    config = network.pretrained_cfg
+    if state is not None:
+        n_classes = class_count(network, state)
+        if n_classes not in (None, network.num_classes):
+            network = timm.create_model(name, num_classes=n_classes)
+        load_strictly(network, state, source, f"timm:{name}")
+    on_imagenet = network.num_classes == 1000 and not untrained
+    assumptions = {} if pretrained else {"statistics": "those of timm's pretrained weights"}
+    if on_imagenet and not pretrained:
+        assumptions["classes"] = "ImageNet's"
+    return Classifier(
+        network,
+        name=f"timm:{name}",
+        variant=f"timm's {config['architecture']}, {network.num_classes} classes",
+        weights=source or config.get("hf_hub_id") or config["url"],
+        preprocessing=timm_preprocessing(config),
+        classes=imagenet_classes() if on_imagenet else None,
+        assumptions=assumptions,
+        imagenet_weights=on_imagenet,
+    )

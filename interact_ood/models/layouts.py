@@ -1,0 +1,122 @@
+"""Recognise the checkpoints that the field's repositories write for 32x32 networks."""
+
+import re
+from collections import Counter
+
+from torch import nn
+
+from ..class_names import CIFAR_CLASSES
+from ..errors import InputError
+from . import CIFAR_RESNETS, WIDE_RESNETS, preprocessing
+from .checkpoints import State, load_strictly, without_common_prefix
+from .cifar_net import CifarNet, CSINet, Encoder, T2FNormNet, build_trunk
+from .classifier import Classifier
+from .preprocessing import Preprocessing, Statistics
+
+_RENAMES = [
+    (r"^block(\d)\.layer\.", r"layer\1."),
+    (r"\.(downsample|convShortcut)\.", ".shortcut."),
+    (r"^(conv1|bn1|layer\d)\.", r"trunk.\1."),
+    (r"^(fc|linear)\.", "head."),
+    (r"^simclr_layer\.", "projector."),
+    (r"^shift_cls_layer\.", "rotation_head."),
+    (r"^joint_distribution_layer\.", "joint_head."),
+]
+
+
+def _bare(state: State) -> State:
+    state = without_common_prefix(state, ("conv1.weight", "backbone.conv1.weight"))
+    return {key.removeprefix("backbone."): tensor for key, tensor in state.items()}
+
+
+def has_cifar_stem(state: State) -> bool:
+    stem = _bare(state).get("conv1.weight")
+    return stem is not None and stem.shape[1:] == (3, 3, 3)
+
+
+def _architecture(state: State) -> str | None:
+    stages = Counter(match[1] for key in state if (match := re.fullmatch(r"trunk\.layer(\d)\.\d+\.conv1\.weight", key)))
+    blocks = tuple(count for _, count in sorted(stages.items()))
+    width = len(state.get("trunk.layer1.0.conv1.weight", ()))
+    known = CIFAR_RESNETS | {name: ((depth,) * 3, 16 * widen) for name, (depth, widen) in WIDE_RESNETS.items()}
+    return next((name for name, shape in known.items() if shape == (blocks, width)), None)
+
+
+def _origin(state: State, name: str, n_classes: int) -> tuple[str, Statistics]:
+    """Whose layout the original keys follow, and the input statistics that code uses."""
+
+    def has(part: str) -> bool:
+        return any(part in key for key in state)
+
+    if has("simclr_layer."):
+        return "CSI", preprocessing.HALF
+    if has("proj_resnet_layer"):
+        return "id_label", preprocessing.IMAGENET
+    if name in WIDE_RESNETS:
+        return "Outlier Exposure and DAL", preprocessing.WIDE_RESNET
+    if not has(".shortcut.") and not has(".downsample."):
+        return "akamaster", preprocessing.IMAGENET
+    if "linear.weight" in state:
+        return "kuangliu", preprocessing.CIFAR10_NARROW
+    origin, ten = ("timm", preprocessing.CIFAR10_NARROW) if has(".downsample.") else ("OpenOOD", preprocessing.CIFAR10)
+    return origin, preprocessing.CIFAR100 if n_classes == 100 else ten
+
+
+def _renamed(key: str) -> str:
+    for pattern, replacement in _RENAMES:
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
+def describe_cifar_net(name: str, network: nn.Module) -> str:
+    if name in WIDE_RESNETS:
+        parts = ["32 px wide ResNet", "pre-activation blocks"]
+    else:
+        projects = any(".shortcut." in key for key in network.state_dict())
+        parts = ["32 px ResNet", "3x3 stem", f"{'projection' if projects else 'zero-padded'} shortcuts"]
+    parts += [label for kind, label in ((T2FNormNet, "T2FNorm"), (CSINet, "CSI heads")) if isinstance(network, kind)]
+    parts.append(f"{network.head.out_features} classes" if isinstance(network, CifarNet) else "no classifier")
+    return ", ".join(parts)
+
+
+def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifier:
+    """The network whose weights these are."""
+    original = _bare(state)
+    # Parts that no logit depends on: id_label's projector, and a trunk's own head where CSI's replaces it.
+    unused = (
+        "proj_resnet_layer",
+        *(["fc."] if "linear.weight" in original and "simclr_layer.0.weight" in original else []),
+    )
+    renamed = {_renamed(key): tensor for key, tensor in original.items() if not key.startswith(unused)}
+    name = _architecture(renamed)
+    if name is None:
+        raise InputError(f"{source} is none of the built-in networks. Build it with --model module:function.")
+    if wanted not in (None, name):
+        raise InputError(f"{source} holds a {name}, not a {wanted}. Use --model {name}.")
+
+    n_classes = len(renamed.get("head.weight", ()))
+    origin, (mean, std) = _origin(original, name, n_classes)
+    trunk, n_features = build_trunk(name, projection=any(".shortcut." in key for key in renamed))
+    network: nn.Module
+    if origin == "id_label" and not n_classes:
+        network = Encoder(trunk)
+    else:
+        kind = CSINet if origin == "CSI" else T2FNormNet if "tau" in renamed else CifarNet
+        network = kind(trunk, n_features, max(1, n_classes))
+    if "tau" in renamed and renamed["tau"].numel() == 1:
+        renamed["tau"] = renamed["tau"].reshape(())
+    load_strictly(network, renamed, source, name)
+
+    assumptions = {"statistics": f"those usual for the {origin} layout"}
+    classes = CIFAR_CLASSES.get(f"cifar{n_classes}")
+    if classes:
+        assumptions["classes"] = f"CIFAR-{n_classes}'s"
+    return Classifier(
+        network,
+        name=name,
+        variant=describe_cifar_net(name, network),
+        weights=source,
+        preprocessing=Preprocessing(32, 32, mean, std),
+        classes=classes,
+        assumptions=assumptions,
+    )

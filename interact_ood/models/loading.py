@@ -1,0 +1,138 @@
+"""From a name and a checkpoint to a classifier."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from ..class_names import CIFAR_CLASSES
+from ..errors import InputError, brief, unknown
+from ..text_files import read_lines
+from . import CIFAR_MODELS, DEFAULT_MODEL
+from .checkpoints import State, read_checkpoint
+from .cifar_net import CifarNet, build_trunk
+from .classifier import Classifier
+from .external import build_from_factory, own_classifier, timm_classifier
+from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, torchvision_names
+from .layouts import cifar_classifier, describe_cifar_net, has_cifar_stem
+from .preprocessing import CIFAR10, SMALL_IMAGE, Preprocessing
+
+
+def load_model(
+    model: str | nn.Module | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    *,
+    logits: str | None = None,
+    input_size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    classes: str | PathLike[str] | Sequence[str] | None = None,
+    device: str | torch.device | None = None,
+    untrained: bool = False,
+    seed: int = 0,
+    data_size: int | None = None,
+) -> Classifier:
+    """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
+
+    Args:
+        model: A built-in or torchvision name, "timm:NAME", "module:function", or a module. By default what
+            the checkpoint holds, or without one ImageNet ResNet-18.
+        checkpoint: A PyTorch or safetensors file. Without one, pretrained ImageNet weights are downloaded.
+        logits: Which logit function to use, if the model has several.
+        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1].
+        classes: Names in logit order: a list, a file with one per line, "cifar10", "cifar100" or "imagenet".
+        device: By default CUDA if there is one. A module given as `model` stays where it is.
+        untrained: Initialise at random, as a control.
+        seed: Of any random initialisation.
+        data_size: The side of the images to come. It decides only where model and checkpoint do not.
+    """
+    if untrained and checkpoint is not None:
+        raise InputError("--untrained and --checkpoint contradict each other: give one.")
+    state = None if checkpoint is None else read_checkpoint(Path(checkpoint))
+    source = Path(checkpoint).name if checkpoint is not None else f"untrained (seed {seed})" if untrained else ""
+    size = input_size or (data_size if data_size and data_size <= SMALL_IMAGE else 224)
+    if isinstance(model, nn.Module):
+        classifier = own_classifier(model, type(model).__name__, type(model), state, source, size)
+    else:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            classifier = _named(model, state, source, untrained, size).eval()
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+
+    _set_preprocessing(classifier, input_size, mean, std)
+    if classes is not None:
+        classifier.classes = _class_names(classes)
+        classifier.assumptions.pop("classes", None)
+    if logits is not None:
+        if logits not in classifier.logit_functions:
+            raise unknown("logit function", logits, classifier.logit_functions)
+        classifier.logit_function = logits
+    try:
+        return classifier if device is None else classifier.to(device)
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"Cannot use the device {device!r} ({brief(error)}). Try --device cpu.") from error
+
+
+def _named(name: str | None, state: State | None, source: str, untrained: bool, size: int) -> Classifier:
+    if name is not None and name.startswith("timm:"):
+        return timm_classifier(name.removeprefix("timm:"), state, source, untrained)
+    if name is not None and ":" in name:
+        network, factory = build_from_factory(name)
+        return own_classifier(network, name, factory, state, source, size)
+
+    name = None if name is None else _canonical(name)
+    if state is not None and name in (None, *CIFAR_MODELS) and has_cifar_stem(state):
+        return cifar_classifier(state, source, name)
+    name = name or (DEFAULT_MODEL if state is None else guess_resnet(state))
+    if name is None:
+        raise InputError(f"Cannot tell which network {source} holds. Name it with --model.")
+    has_imagenet_variant = name in torchvision_names()
+    if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
+        network = CifarNet(*build_trunk(name), 10)
+        variant, preprocessing = describe_cifar_net(name, network), Preprocessing(32, 32, *CIFAR10)
+        return Classifier(network, name=name, variant=variant, weights=source, preprocessing=preprocessing)
+    if has_imagenet_variant:
+        return imagenet_classifier(name, state, source, untrained)
+    if state is not None:
+        raise InputError(f"{source} does not hold a {name}: it has no 3x3 'conv1'. Name its network with --model.")
+    raise InputError(f"{name} has no pretrained weights. Give trained ones with --checkpoint, or use --untrained.")
+
+
+def _canonical(name: str) -> str:
+    known = {re.sub("[-_]", "", option): option for option in (*CIFAR_MODELS, *torchvision_names())}
+    try:
+        return known[re.sub("[-_]", "", name.lower())]
+    except KeyError:
+        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, timm:NAME or module:function."
+        raise unknown("model", name, known.values(), hint) from None
+
+
+def _set_preprocessing(
+    classifier: Classifier, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None
+) -> None:
+    steps = classifier.preprocessing
+    if size is not None:
+        steps = replace(steps, size=size, resize=round(size * steps.resize / steps.size))
+        classifier.assumptions.pop("size", None)
+    if (mean is None) != (std is None):
+        raise InputError("Give --mean and --std together.")
+    if mean is not None and std is not None:
+        steps = replace(steps, mean=tuple(map(float, mean)), std=tuple(map(float, std)))
+        classifier.assumptions.pop("statistics", None)
+    classifier.preprocessing = steps
+
+
+def _class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(classes, str | PathLike):
+        return tuple(classes)
+    if classes == "imagenet":
+        return imagenet_classes()
+    if str(classes) in CIFAR_CLASSES:
+        return CIFAR_CLASSES[str(classes)]
+    if not Path(classes).is_file():
+        raise InputError(f"--classes takes cifar10, cifar100, imagenet or a file of names; {classes} is none.")
+    return tuple(line for _, line in read_lines(Path(classes)))

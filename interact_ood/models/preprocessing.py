@@ -1,0 +1,75 @@
+"""From an image's pixels to a model's input."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InputError
+
+Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard deviation of pixels in [0, 1]
+
+IMAGENET: Statistics = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CIFAR10: Statistics = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
+CIFAR10_NARROW: Statistics = CIFAR10[0], (0.2023, 0.1994, 0.2010)
+CIFAR100: Statistics = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
+WIDE_RESNET: Statistics = (125.3 / 255, 123.0 / 255, 113.9 / 255), (63.0 / 255, 62.1 / 255, 66.7 / 255)
+HALF: Statistics = (0.5,) * 3, (0.5,) * 3
+
+MAX_INPUT_SIZE = 2048
+SMALL_IMAGE = 64  # up to this side an image is CIFAR-like rather than ImageNet-like
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Resize the shorter side to `resize`, crop the central `size` x `size`, and normalise.
+
+    A model of one channel has one mean, and sees the image in grey.
+    """
+
+    size: int
+    resize: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.size <= MAX_INPUT_SIZE:
+            raise InputError(f"The input size must be from 1 to {MAX_INPUT_SIZE} pixels, not {self.size}.")
+        if len(self.mean) != len(self.std) or len(self.mean) not in (1, 3):
+            raise InputError("--mean and --std each take three numbers, or one each for a grey model.")
+        if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:
+            raise InputError("--mean and --std must be finite, and --std above 0.")
+
+    def _fit(self, image: Image.Image, resampling: Image.Resampling) -> np.ndarray:
+        # The rounding follows torchvision's Resize and CenterCrop, with which the weights were evaluated.
+        width, height = (int(self.resize * side / min(image.size)) for side in image.size)
+        if width * height > 1 << 28:
+            raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
+        left, top = (round((side - self.size) / 2) for side in (width, height))
+        resized = image.resize((width, height), resampling)
+        return np.array(resized.crop((left, top, left + self.size, top + self.size)))
+
+    def fit(self, pixels: np.ndarray) -> np.ndarray:
+        """(H, W, 3) bytes at the model's size."""
+        return self._fit(Image.fromarray(pixels), Image.Resampling[self.interpolation.upper()])
+
+    def fit_labels(self, labels: np.ndarray) -> np.ndarray:
+        """A label map, resized and cropped like its image."""
+        return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST)
+
+    def normalise(self, pixels: np.ndarray) -> np.ndarray:
+        """(H, W, 3) values from 0 to 255 as the model's (C, H, W) input, in float64."""
+        scaled = pixels / 255
+        if len(self.mean) == 1:
+            scaled = scaled @ np.array([[0.299], [0.587], [0.114]])
+        return np.ascontiguousarray(((scaled - self.mean) / self.std).transpose(2, 0, 1))
+
+    def restore(self, image: np.ndarray) -> np.ndarray:
+        """The (H, W, 3) bytes of a model input."""
+        pixels = (image.transpose(1, 2, 0) * self.std + self.mean) * 255
+        return np.broadcast_to(pixels.round().clip(0, 255), (*image.shape[1:], 3)).astype(np.uint8)
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self) | {"mean": list(self.mean), "std": list(self.std)}

@@ -1,0 +1,145 @@
+"""The layout of a run file, as docs/run-format.md describes it. A part is a run of one image."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..errors import InputError
+from ..games.explanation import Explanation
+
+FORMAT = "interact-ood run"
+FORMAT_VERSION = 1
+
+Columns = dict[str, np.ndarray]  # the first axis of each is the image
+
+
+@dataclass(frozen=True)
+class Header:
+    """What holds for all images of a run. Each field is a JSON attribute of the file."""
+
+    settings: dict[str, Any]  # identifies the logits: runs with equal settings hold equal numbers
+    view: dict[str, Any]  # the reward and class rule by which the rest was derived from the logits
+    about: dict[str, Any]  # for people; never compared
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image of a run."""
+
+    key: str
+    name: str
+    set_label: int  # as the image's set numbers it, or -1
+    set_class: str  # as the image's set names it, or ""
+    label: int  # as a class of the model, or -1 where that is not known
+    seconds: float
+    provenance: str  # JSON: versions and device
+    explanation: Explanation
+
+
+_OWN = [field.name for field in fields(Record) if field.name != "explanation"]
+_EXPLAINED = [field.name for field in fields(Explanation) if field.name != "reward"]
+
+
+def to_columns(record: Record) -> Columns:
+    explanation = record.explanation
+    row = {name: getattr(record, name) for name in _OWN} | {name: getattr(explanation, name) for name in _EXPLAINED}
+    row |= {"order_strength": explanation.order_strength(), "noise_floor": explanation.noise_floor()}
+    return {
+        name: np.array([value], dtype=object) if isinstance(value, str) else np.asarray(value)[None]
+        for name, value in row.items()
+        if value is not None
+    }
+
+
+def to_record(columns: Columns, row: int, reward: str) -> Record:
+    values: dict[str, Any] = {"logits": None}
+    for name, column in columns.items():
+        values[name] = column[row].item() if isinstance(column[row], np.generic) else column[row]
+    explanation = Explanation(reward=reward, **{name: values[name] for name in _EXPLAINED})
+    return Record(explanation=explanation, **{name: values[name] for name in _OWN})
+
+
+def parts_folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.parts")
+
+
+def part_files(path: Path) -> list[Path]:
+    return sorted(parts_folder(path).glob("[0-9]*.h5"))
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[h5py.File]:
+    """A run file, for reading. FileNotFoundError passes through: a part may have just been merged."""
+    try:
+        # Files never change once they have their name, so there is nothing to lock.
+        file = h5py.File(path, "r", locking=False)
+    except (FileNotFoundError, PermissionError):
+        raise
+    except OSError as error:
+        if path.is_dir():
+            problem = "a folder"
+        else:
+            problem = "damaged or cut short" if h5py.is_hdf5(path) else "not HDF5" if path.stat().st_size else "empty"
+        raise InputError(f"{path} is not a readable run: it is {problem}.") from error
+    with file:
+        if str(file.attrs.get("format")) != FORMAT:
+            raise InputError(f"{path} is an HDF5 file, but not a run of interact-ood.")
+        if file.attrs["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {file.attrs['format_version']}, and this interact-ood reads up to "
+                f"{FORMAT_VERSION}: upgrade it."
+            )
+        yield file
+
+
+def read_header(file: h5py.File) -> Header:
+    return Header(**{field.name: json.loads(file.attrs[field.name]) for field in fields(Header)})
+
+
+def read_rows(file: h5py.File, name: str, rows: slice | np.ndarray) -> np.ndarray:
+    column = file[name]
+    return (column.asstr() if h5py.check_string_dtype(column.dtype) else column)[rows]
+
+
+def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]) -> None:
+    """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        # Through a Python file, a full disk is an ordinary OSError and not a wedged HDF5 library.
+        with temporary.open("w+b") as stream:
+            with h5py.File(stream, "w") as file:
+                file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
+                file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
+                start = 0
+                for block in blocks:
+                    for name, rows in block.items():
+                        if name not in file:
+                            dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
+                            file.create_dataset(name, (count, *rows.shape[1:]), dtype)
+                        file[name][start : start + len(rows)] = rows
+                    start += len(block["key"])
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, on systems that can."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass

@@ -1,0 +1,122 @@
+"""Explain the images of a set, and keep the results."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from ..datasets.image_set import ImageSet
+from ..errors import InputError
+from ..games.masking import MID_GREY, Colour, check_background, parse_baseline
+from ..games.players import Grid
+from ..games.rewards import check_reward
+from ..models.classifier import Classifier
+from ..models.preprocessing import SMALL_IMAGE
+from ..store import Header, Record, Run, RunWriter
+from .class_rule import ClassRule, choose_class_rule
+from .explain import progress_bar
+from .job import Job, naming
+from .regions import LabelMapFolder, Players
+
+
+def attribute(
+    model: Classifier,
+    images: ImageSet,
+    out: str | PathLike[str] | None = None,
+    *,
+    limit: int | None = None,
+    indices: Sequence[int] | None = None,
+    image_seed: int = 0,
+    players: Players | None = None,
+    baseline: Colour | str = MID_GREY,
+    background: Literal["keep", "mask"] = "keep",
+    reward: str = "log-odds",
+    target: str | int = "auto",
+    engine: Literal["auto", "dense"] = "auto",
+    compact: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Explain images and store them in a run, computing only those that it does not hold yet.
+
+    Args:
+        model: From `load_model`.
+        images: From `load_dataset` or `load_images`.
+        out: The HDF5 file; by default one in ./runs, named after the model, the images and the settings.
+        limit: Take this many images from a class-balanced order, which `image_seed` fixes.
+        indices: Take these images.
+        players: A `Grid` or a `LabelMap`; by default 12 patches from the central 6x6 of an 8x8 grid.
+        baseline: What absent players show: RGB bytes, a colour's name, or "blur".
+        background, reward, engine: As for `explain`.
+        target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
+            are known to be the model's, and otherwise the prediction.
+        compact: Keep the rewards but not the logits.
+        progress: Show progress bars.
+
+    Returns:
+        The run, narrowed to the images asked for.
+    """
+    if not isinstance(model, Classifier):
+        raise InputError(
+            "attribute needs to know the model's preprocessing: pass load_model(model, mean=..., std=...)."
+        )
+    check_reward(reward)
+    check_background(background)
+    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, compact)
+    chosen = images.select(limit, indices, image_seed)
+    if not chosen:
+        raise InputError("No image is selected.")
+    side = images.side()
+    if model.imagenet_weights and side is not None and side <= SMALL_IMAGE:
+        warnings.warn(
+            f"These are ImageNet weights, and {images.name} has {side} px images, which are enlarged to "
+            f"{model.preprocessing.size} px. For a network trained on such images, give --checkpoint.",
+            stacklevel=2,
+        )
+    path = Path(out) if out is not None else job.default_path()
+
+    with RunWriter(path, job.settings) as writer:
+        existing = writer.existing
+        n_classes = job.engine.n_classes if existing is None else existing.header.about["n_classes"]
+        rule = choose_class_rule(target, images, model.classes, n_classes, model.imagenet_weights)
+        stored = set(existing.keys if existing else ())
+        # Once before reading the images, so that a hopeless job is refused at once, and again when it is known.
+        if not isinstance(job.players, LabelMapFolder):
+            job.check_room(path, len(chosen) - len(stored), job.players.n_players, n_classes)
+        keys, n_players = job.identify(chosen, existing, progress)
+        missing = {key: index for key, index in keys.items() if key not in stored}
+        job.check_room(path, len(missing), n_players, n_classes)
+
+        header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
+        if existing is not None:
+            _continue_run(writer, existing, header, rule, keys)
+        with progress_bar(len(missing) << n_players, progress and bool(missing)) as bar:
+            for done, (key, index) in enumerate(missing.items()):
+                bar.set_description(f"Image {done + 1} of {len(missing)}", refresh=False)
+                with naming(images.names[index]):
+                    writer.add(header, job.solve(index, key, reward, rule, bar))
+        writer.consolidate(header)
+        run = Run(path).select(list(keys))
+    run.computed = len(missing)
+    return run
+
+
+def _continue_run(writer: RunWriter, run: Run, header: Header, rule: ClassRule, keys: dict[str, int]) -> None:
+    """Refuse to mix two sets in one run, and bring its stored rewards in line with those now asked for."""
+    # A set that has only moved still holds the run's images.
+    if run.header.about["source"] != header.about["source"] and not keys.keys() >= set(run.keys):
+        old, new = (about["source"] or "image files" for about in (run.header.about, header.about))
+        raise InputError(f"{run.path} holds images of {old}, not of {new}. Choose another --out.")
+
+    def rescore(record: Record) -> Record:
+        label = rule.label(record.set_label, record.set_class)
+        target = rule.target(label, record.explanation.predicted, record.name)
+        return replace(record, label=label, explanation=record.explanation.with_reward(header.view["reward"], target))
+
+    labels = list(map(rule.label, run.column("set_label"), run.column("set_class")))
+    if run.header.view != header.view or labels != run.column("label").tolist():
+        writer.consolidate(header, rescore)
+    if run.header.view != header.view:
+        old, new = (f"{view['reward']} (class: {view['class']})" for view in (run.header.view, header.view))
+        warnings.warn(f"{run.path} now holds the {new} in place of the {old}, from the same logits.", stacklevel=3)

@@ -1,0 +1,166 @@
+"""The work behind a run: what identifies it, and how one of its images is solved."""
+
+import hashlib
+import json
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from .. import __version__
+from ..datasets.image_set import ImageSet, image_key
+from ..engine.solver import Engine
+from ..errors import InputError
+from ..games.masking import Colour, blur, make_game
+from ..models.classifier import Classifier
+from ..store import Record, Run
+from .class_rule import ClassRule
+from .explain import to_explanation
+from .limits import check_disk, check_memory
+from .regions import LabelMapFolder, Players, player_map
+
+
+@contextmanager
+def naming(image: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Image {image}: {error}") from error
+
+
+@dataclass
+class Job:
+    model: Classifier
+    images: ImageSet
+    players: Players
+    baseline: Colour | str
+    background: str
+    engine_name: str
+    compact: bool
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "model": self.model.name,
+            "weights": self.model.fingerprint(),
+            "logit_function": self.model.logit_function,
+            "preprocessing": self.model.preprocessing.settings(),
+            "players": self.players.settings(),
+            "baseline": self.baseline if isinstance(self.baseline, str) else list(self.baseline),
+            "background": self.background,
+            "compact": self.compact,
+        }
+
+    def about(self, n_classes: int, n_players: int) -> dict[str, Any]:
+        model = self.model
+        return {
+            "model": model.name,
+            "variant": model.variant,
+            "weights": model.weights,
+            "assumptions": model.assumptions,
+            "classes": model.classes and list(model.classes),
+            "n_classes": n_classes,
+            "n_players": n_players,
+            "players": str(self.players),
+            "dataset": self.images.name,
+            "source": self.images.source,
+        }
+
+    def default_path(self) -> Path:
+        work = json.dumps([self.settings, self.images.source or list(self.images.names)], sort_keys=True)
+        model = self.model.name.rpartition("/")[2]
+        stem = re.sub(r"[^\w]+", "-", f"{model} {self.images.name}")[:80]
+        return Path("runs", f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5")
+
+    @cached_property
+    def engine(self) -> Engine:
+        size, channels = self.model.preprocessing.size, len(self.model.preprocessing.mean)
+        return Engine(self.model, torch.zeros(channels, size, size), self.engine_name)
+
+    def check_room(self, path: Path, n_images: int, n_players: int, n_classes: int) -> None:
+        if n_images > 0:
+            check_memory(n_players, n_classes)
+            check_disk(path, n_images, n_players, 0 if self.compact else n_classes, self.model.preprocessing.size)
+
+    def _player_map(self, index: int, key: str, pixels: np.ndarray) -> np.ndarray:
+        return player_map(self.players, self.images.names[index], key, pixels.shape, self.model.preprocessing)
+
+    def identify(self, chosen: list[int], existing: Run | None, progress: bool) -> tuple[dict[str, int], int]:
+        """The index of each distinct readable image by its key, and their number of players."""
+        keys: dict[str, int] = {}
+        n_players = None if existing is None else existing.header.about["n_players"]
+        stored = set(existing.keys if existing else ())
+        for index in tqdm(chosen, "Reading images", delay=2, leave=False, disable=not progress):
+            name = self.images.names[index]
+            try:
+                pixels = self.images[index]
+            except InputError as error:
+                if not self.images.source:
+                    raise
+                warnings.warn(f"{error} It is left out.", stacklevel=3)
+                continue
+            key = image_key(pixels)
+            if keys.setdefault(key, index) != index:
+                warnings.warn(
+                    f"{name} has the pixels of {self.images.names[keys[key]]}, and counts once.", stacklevel=3
+                )
+            with naming(name):
+                players = self._player_map(index, key, pixels)
+                count = int(players.max()) + 1
+                if count != (n_players := n_players or count):
+                    raise InputError(
+                        f"It has {count} players and others have {n_players}: draw equally many with --players."
+                    )
+                # Settings cannot tell whether one image's own label map has been edited.
+                editable = isinstance(self.players, LabelMapFolder) and key in stored
+                if editable and existing and (existing.select([key]).column("players")[0] != players).any():
+                    raise InputError(f"Its label map has changed since {existing.path} was made. Choose another --out.")
+        if not keys or n_players is None:
+            raise InputError(f"None of the chosen images of {self.images.name} can be read.")
+        return keys, n_players
+
+    def solve(self, index: int, key: str, reward: str, rule: ClassRule, bar: tqdm) -> Record:
+        started = time.perf_counter()
+        preprocessing, pixels = self.model.preprocessing, self.images[index]
+        picture = preprocessing.fit(pixels)
+        image = preprocessing.normalise(picture)
+        baseline = blur(image) if self.baseline == "blur" else preprocessing.normalise(np.array([[self.baseline]]))
+        game = make_game(image, baseline, self._player_map(index, key, pixels), self.background)
+        solution = self.engine.solve(game, bar.update)
+
+        name, set_label, set_class = (
+            self.images.names[index],
+            int(self.images.labels[index]),
+            self.images.label_name(index),
+        )
+        label, predicted = rule.label(set_label, set_class), self.engine.predict(image)
+        explanation = to_explanation(
+            solution, game.players, picture, reward, rule.target(label, predicted, name), predicted
+        )
+        return Record(
+            key=key,
+            name=name,
+            set_label=set_label,
+            set_class=set_class,
+            label=label,
+            seconds=time.perf_counter() - started,
+            provenance=self._provenance,
+            explanation=replace(explanation, logits=None) if self.compact else explanation,
+        )
+
+    @cached_property
+    def _provenance(self) -> str:
+        device = self.engine.device
+        versions = {library: version(library) for library in ("torch", "torchvision", "numpy", "pillow")}
+        hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        return json.dumps({"interact-ood": __version__, **versions, "device": hardware})
