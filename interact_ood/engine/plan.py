@@ -22,7 +22,6 @@ class Plan:
     kernels: list[Kernel]
     free: list[int]  # the players that vary within a chunk: at each step, and then at the hand-over
     masks: list[np.ndarray]  # of each value
-    multiplies: float  # multiply-adds in the matrix products of all chunks
 
 
 def _fixing_order(program: Program, masks: list[np.ndarray], n_players: int) -> list[int]:
@@ -68,19 +67,18 @@ def make_plan(program: Program, player_bits: np.ndarray, n_players: int, machine
 
         batch = sum(prod(program.shapes[value]) for value in cut.values) * levels.chunks[::-1]
         hand_over = Work(moved=4 * batch, floats=batch, calls=10 + len(dense) - index)
-        endings.append(seconds + machine.seconds(hand_over, levels.chunks) + sum(dense[index:]))
+        rest = sum(dense[index:]) if cut.usable else np.inf
+        endings.append(seconds + machine.seconds(hand_over, levels.chunks) + rest)
         if index < len(program.steps):
             step = program.steps[index]
             kernels = step.operation.kernels([masks[value] for value in step.inputs], masks[index + 1])
-            works = [kernel.work(levels) for kernel in kernels]
-            times = np.array([machine.seconds(work, levels.chunks) for work in works])
-            choices.append([(kernels[best], works[best]) for best in times.argmin(axis=0)])
+            times = np.array([machine.seconds(kernel.work(levels), levels.chunks) for kernel in kernels])
+            choices.append([kernels[best] for best in times.argmin(axis=0)])
             seconds = np.where(live <= machine.max_floats, seconds + times.min(axis=0), np.inf)
 
     n_steps, level = map(int, np.unravel_index(np.argmin(endings), (len(endings), n_players + 1)))
     path = [level]
     for index in range(n_steps, 0, -1):
         path.insert(0, int(came_from[index][path[0]]))
-    chosen = [choices[index][level] for index, level in enumerate(path[:-1])]
-    multiplies = sum((work.multiplies * levels.chunks)[level] for (_, work), level in zip(chosen, path, strict=False))
-    return Plan([kernel for kernel, _ in chosen], levels.free[path].tolist(), masks, float(multiplies))
+    kernels = [choices[index][level] for index, level in enumerate(path[:-1])]
+    return Plan(kernels, levels.free[path].tolist(), masks)

@@ -32,6 +32,7 @@ class Cut:
 
     position: int
     live: dict[fx.Node, int]
+    usable: bool = True  # not if two values are views of one tensor: handed over, they would be two tensors
 
     @property
     def values(self) -> list[int]:
@@ -42,6 +43,10 @@ def _reads_shape(node: fx.Node) -> bool:
     if node.op == "call_method":
         return node.target in _SHAPE_METHODS
     return node.target is getattr and node.args[1] in _SHAPE_ATTRIBUTES
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _stand_in(reference: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -126,7 +131,8 @@ class Program:
             self._values |= dict.fromkeys(rewritten, value)
         self._samples[node], self._values[node] = output, value
         live = {other: self._values[other] for other in [*needed, node] if self._last_use.get(other, 0) > position}
-        self.cuts[len(self.steps) :] = [Cut(position + 1, live)]
+        separate = len({_storage(self._samples[other]) for other in live}) == len(set(live.values()))
+        self.cuts[len(self.steps) :] = [Cut(position + 1, live, separate)]
         return True
 
     def _visit_constant(self, node: fx.Node, function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
@@ -149,11 +155,8 @@ class Program:
 
     def _may_write(self, output: Tensor, inputs: dict[int, Tensor], needed: list[fx.Node]) -> bool:
         """Writing in place is understood unless it lands in a constant or shows through another view."""
-        storage = output.untyped_storage().data_ptr()
-        views = (self._samples[node] for node in needed if self._samples[node] is not output)
-        return any(output is sample for sample in inputs.values()) and not any(
-            view.untyped_storage().data_ptr() == storage for view in views
-        )
+        others = {_storage(self._samples[node]) for node in needed if self._samples[node] is not output}
+        return any(output is sample for sample in inputs.values()) and _storage(output) not in others
 
     def _append(self, step: Step, call: rules.Call, may_fuse: bool) -> int:
         """Add a step, or merge it into the one before if nothing else reads that. Returns its value."""
