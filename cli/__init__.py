@@ -7,6 +7,7 @@ import click
 
 from interact_ood import __version__
 
+from . import analyses
 from .attribute import attribute
 from .output import PlainErrors
 from .plot import plot
@@ -21,5 +22,5 @@ def main() -> None:
     """
 
 
-main.add_command(attribute)
-main.add_command(plot)
+for command in (attribute, plot, *analyses.COMMANDS):
+    main.add_command(command)

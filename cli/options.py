@@ -62,7 +62,7 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def _choice(flag: str, choices: Any, text: str) -> Decorator:
+def choice(flag: str, choices: Any, text: str) -> Decorator:
     """An option whose default is its first choice."""
     names = list(choices)
     return click.option(flag, type=click.Choice(names), default=names[0], show_default=True, help=text)
@@ -93,7 +93,7 @@ data_options = _together(
     click.option(
         "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array or an image list."
     ),
-    _choice("--split", SPLITS, "Of a set that has both."),
+    choice("--split", SPLITS, "Of a set that has both."),
     click.option("--limit", type=click.IntRange(min=1), metavar="K", help="The first K of a class-balanced order."),
     click.option("--indices", type=Parsed("0,5,10-19", _indices), help="These images of the set."),
     click.option("--image-seed", type=int, help="Of the order that --limit follows.  [default: --seed]"),
@@ -113,8 +113,8 @@ game_options = _together(
     click.option(
         "--baseline", metavar="COLOUR|blur", default="128,128,128", show_default=True, help="What absent players show."
     ),
-    _choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
-    _choice("--reward", REWARDS, "The value of a coalition."),
+    choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
+    choice("--reward", REWARDS, "The value of a coalition."),
     click.option(
         "--target",
         metavar="CLASS",
@@ -122,5 +122,5 @@ game_options = _together(
         show_default=True,
         help="auto, label, predicted, or an index or name.",
     ),
-    _choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
+    choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
 )

@@ -2,12 +2,17 @@
 
 import json
 import warnings
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
 from interact_ood.analysis.tables import printable
 from interact_ood.errors import InputError
+
+from .options import PATH, json_option
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -34,3 +39,26 @@ class PlainErrors(click.Group):
 
 def echo_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, allow_nan=False))
+
+
+def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
+    """A command from a function that returns a report and its figure's default name, without the suffix."""
+
+    @wraps(answer)
+    def callback(outputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+        from interact_ood.analysis.report import check_output_path
+
+        for path in outputs:
+            check_output_path(path)
+        report, stem = answer(**options)
+        files = [str(file) for path in outputs or [f"{stem}.png"] for file in report.save(path)]
+        if as_json:
+            echo_json(report.to_dict() | {"files": files})
+        else:
+            click.echo(f"{report}\n\nWrote {', '.join(files)}")
+
+    text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json); may be repeated.  [default: a .png]"
+    command = click.command()(callback)
+    click.option("--out", "outputs", type=PATH, metavar="FILE", multiple=True, help=text)(command)
+    json_option(command)
+    return command

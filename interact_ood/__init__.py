@@ -8,26 +8,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .analysis.compare import compare
+    from .analysis.decompose import decompose
+    from .analysis.indices import indices
+    from .analysis.ood import compare_ood
+    from .analysis.report import Report
+    from .analysis.sparsity import sparsity
     from .datasets import load_dataset, load_images
     from .errors import InputError
     from .games.explanation import Explanation
     from .games.players import Grid, LabelMap
+    from .integrations.captum import HarsanyiAttribution
     from .models.loading import load_model
     from .plots import plot, plot_coalitions, plot_orders
     from .store import Run, open_run
     from .workflows.attribute import attribute
     from .workflows.explain import explain
+    from .workflows.stability import stability
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Explanation",
     "Grid",
+    "HarsanyiAttribution",
     "InputError",
     "LabelMap",
+    "Report",
     "Run",
     "attribute",
+    "compare",
+    "compare_ood",
+    "decompose",
     "explain",
+    "indices",
     "load_dataset",
     "load_images",
     "load_model",
@@ -35,9 +49,19 @@ __all__ = [
     "plot",
     "plot_coalitions",
     "plot_orders",
+    "sparsity",
+    "stability",
 ]
 
 _HOMES = {
+    "analysis.compare": ("compare",),
+    "analysis.decompose": ("decompose",),
+    "analysis.indices": ("indices",),
+    "analysis.ood": ("compare_ood",),
+    "analysis.report": ("Report",),
+    "analysis.sparsity": ("sparsity",),
+    "integrations.captum": ("HarsanyiAttribution",),
+    "workflows.stability": ("stability",),
     "datasets": ("load_dataset", "load_images"),
     "errors": ("InputError",),
     "games.explanation": ("Explanation",),

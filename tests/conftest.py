@@ -6,10 +6,10 @@ import pytest
 import torch
 from click.testing import CliRunner
 from helpers import settled
+from interact_ood_cli import main
 
 import interact_ood
 from interact_ood.models.cifar_net import CifarNet, build_trunk
-from interact_ood_cli import main
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import nn
@@ -38,3 +40,47 @@ def assert_same_logits(found, expected):
 def small_run(model, images, out="run.h5", players=4, **options):
     players = interact_ood.Grid(count=players) if isinstance(players, int) else players
     return interact_ood.attribute(model, images, out, players=players, progress=False, **options)
+
+
+def fake_run(
+    path, logits, *, first=0, reward="log-odds", weights=None, source="set", labels=None, target=0, **settings
+):
+    """A stored run with the given (images, 2**n, classes) logits, as if a model had produced them."""
+    from interact_ood.games.rewards import reward_values
+    from interact_ood.store import Header, Record
+    from interact_ood.store.format import to_columns, write_file
+
+    n_players, checks = logits.shape[1].bit_length() - 1, np.array([0])
+    defaults = {"weights": weights or str(path), "logit_function": "logits", "preprocessing": {"size": 4}}
+    defaults |= {"players": {"count": n_players}, "baseline": [128] * 3, "background": "keep", "compact": False}
+    about = {"model": "fake", "variant": "made up", "weights": "none", "classes": None, "players": "some players"}
+    about |= {"n_players": n_players, "dataset": source, "source": source}
+    header = Header(defaults | settings, {"reward": reward, "class": "label"}, about)
+
+    def row(index, game):
+        explanation = interact_ood.Explanation(
+            values=reward_values(game, reward, target),
+            logits=None if settings.get("compact") else game,
+            players=np.zeros((4, 4), np.int8),
+            image=np.zeros((4, 4, 3), np.uint8),
+            reward=reward,
+            target=target,
+            predicted=int(game[-1].argmax()),
+            engine="dense",
+            fallback="",
+            check_coalitions=checks,
+            check_logits=game[checks],
+        )
+        label = 0 if labels is None else labels[index]
+        return to_columns(Record(f"{source} {first + index}", "image", label, "", label, 0.0, "{}", explanation))
+
+    write_file(Path(path), header, len(logits), (row(index, game) for index, game in enumerate(logits)))
+    return interact_ood.open_run(path)
+
+
+def random_logits(seed, images=12, n_players=6, rough=0.1, classes=3):
+    """Additive logits, with noise of size `rough` for the high orders."""
+    rng = np.random.default_rng(seed)
+    present = np.arange(2**n_players)[:, None] >> np.arange(n_players) & 1
+    additive = present @ rng.normal(size=(images, n_players, classes))
+    return additive + rough * rng.normal(size=additive.shape)

@@ -3,6 +3,7 @@ import interact_ood
 PUBLIC = {
     *("explain", "attribute", "load_model", "load_dataset", "load_images", "open_run"),
     *("plot", "plot_orders", "plot_coalitions", "Explanation", "Run", "Grid", "LabelMap", "InputError"),
+    *("decompose", "compare", "compare_ood", "sparsity", "indices", "stability", "Report", "HarsanyiAttribution"),
 }
 
 

@@ -1,1 +1,4 @@
 """Statements about stored runs."""
+
+DISTRIBUTIONS = ("strength", "share", "subsets")
+INDICES = ("shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction", "shapley-taylor")

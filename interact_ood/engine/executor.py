@@ -20,7 +20,7 @@ Tables = dict[int, Tensor]  # by value
 
 
 class Executor:
-    def __init__(self, program: Program, plan: Plan, workspace: Workspace, batch_size: int) -> None:
+    def __init__(self, program: Program, plan: Plan, workspace: Workspace, batch_size: int, max_batch: int) -> None:
         self.program, self.plan, self.workspace = program, plan, workspace
         self.n_steps = len(plan.kernels)
         self.runs = [kernel.build(free, workspace) for kernel, free in zip(plan.kernels, plan.free, strict=False)]
@@ -30,7 +30,7 @@ class Executor:
         self.tail = program.tail(self.n_steps)
         # A tail that starts from pooled features has nothing large left to keep in cache.
         pooled = all(prod(program.shapes[value][1:]) == 1 for value in program.cuts[self.n_steps].values)
-        self.batch_size = max(batch_size, 1024) if pooled else batch_size
+        self.batch_size = max_batch if pooled else batch_size
         self._indices: dict[tuple[int, int, int], tuple[Tensor, Tensor]] = {}
         self._expansions: dict[int, Tensor] = {}
 

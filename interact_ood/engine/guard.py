@@ -1,5 +1,6 @@
 """Call a model in evaluation mode and true float32, and leave it and torch as they were found."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -36,6 +37,20 @@ def logits_of(output: Any, batch_size: int) -> Tensor:
             f"for {batch_size} images."
         )
     return output.reshape(batch_size, -1)
+
+
+def unwrap(model: Model) -> Model:
+    """Without the wrappers that only change how a model is run, and in at least float32."""
+    while True:
+        if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            model = model.module
+        elif isinstance(model, nn.Module) and isinstance(getattr(model, "_orig_mod", None), nn.Module):
+            model = model.get_submodule("_orig_mod")  # torch.compile
+        else:
+            break
+    if isinstance(model, nn.Module) and any(p.is_floating_point() and p.itemsize < 4 for p in model.parameters()):
+        return copy.deepcopy(model).float()
+    return model
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The logits of all coalitions, by the fastest way that agrees with the unmodified model."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ from .check import Check
 from .cost import machine_for
 from .dense import MaskedImages, dense_batches
 from .executor import Executor
-from .guard import Evaluation, Model, logits_of
+from .guard import Evaluation, Model, logits_of, unwrap
 from .kernels import Workspace
 from .plan import make_plan
 from .program import Program
@@ -45,30 +44,16 @@ class _LargestTensor(TorchFunctionMode):
         return result
 
 
-def _unwrap(model: Model) -> Model:
-    """Without the wrappers that only change how a model is run, and in at least float32."""
-    while True:
-        if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-            model = model.module
-        elif isinstance(model, nn.Module) and isinstance(getattr(model, "_orig_mod", None), nn.Module):
-            model = model.get_submodule("_orig_mod")  # torch.compile
-        else:
-            break
-    if isinstance(model, nn.Module) and any(p.is_floating_point() and p.itemsize < 4 for p in model.parameters()):
-        return copy.deepcopy(model).float()
-    return model
-
-
 class Engine:
     """Solves games for one model and image shape, reusing the graph, transformed weights and memory.
 
     The model runs where its weights are, or for a function where `sample` is, and must not change meanwhile.
     """
 
-    def __init__(self, model: Model, sample: Tensor, engine: str = "auto") -> None:
+    def __init__(self, model: Model, sample: Tensor, engine: str = "auto", max_batch: int = 1024) -> None:
         if engine not in ENGINES:
             raise unknown("engine", engine, ENGINES)
-        self.model = _unwrap(model)
+        self.model = unwrap(model)
         weights = [*self.model.parameters(), *self.model.buffers()] if isinstance(self.model, nn.Module) else []
         like = next((tensor for tensor in weights if tensor.is_floating_point()), sample)
         self.device, self.dtype = like.device, torch.promote_types(like.dtype, torch.float32)
@@ -86,7 +71,8 @@ class Engine:
                     "Check the input size and the number of channels."
                 ) from error
             self.n_classes = logits_of(output, 1).shape[1]
-            self.batch_size = min(1024, max(1, self.machine.block_floats // max(largest.size, sample.numel())))
+            self.max_batch = max_batch
+            self.batch_size = min(max_batch, max(1, self.machine.block_floats // max(largest.size, sample.numel())))
             if engine == "auto":
                 self._find_program()
         self._workspace = Workspace(self._like, self.machine)
@@ -104,10 +90,13 @@ class Engine:
             else:
                 self._fallback = "the model's first operation has a hook, or no fast rule"
 
-    def predict(self, image: np.ndarray) -> int:
-        """The unmodified model's class for one (C, H, W) input."""
+    def run(self, function: Model, image: np.ndarray) -> Any:
+        """The model, or one of its methods, on a batch of one (C, H, W) input."""
         with Evaluation(self.model, self.device):
-            return int(logits_of(self.model(torch.tensor(image[None]).to(self._like)), 1).argmax())
+            return function(torch.tensor(image[None]).to(self._like))
+
+    def predict(self, image: np.ndarray) -> int:
+        return int(logits_of(self.run(self.model, image), 1).argmax())
 
     def solve(self, game: Game, progress: Progress = lambda done: None) -> Solution:
         with Evaluation(self.model, self.device):
@@ -136,7 +125,8 @@ class Engine:
             return None, "the fast engine would save no time on this model with these players"
         logits, done = self._empty_logits(game), 0
         try:
-            for coalitions, batch in Executor(self._program, plan, self._workspace, self.batch_size).batches(game):
+            executor = Executor(self._program, plan, self._workspace, self.batch_size, self.max_batch)
+            for coalitions, batch in executor.batches(game):
                 logits[coalitions] = batch.to(self.dtype).cpu().numpy()
                 done += len(coalitions)
                 progress(len(coalitions))

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import interactions
 from ..errors import InputError
+from ..figures import Plottable
+from ..interactions import indices
 from .rewards import reward_values
+
+if TYPE_CHECKING:
+    from ..interactions.and_or import AndOr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Plottable):
     """The rewards and Harsanyi dividends of every coalition. Bit i of an index is player i.
 
     Attributes:
@@ -69,6 +75,46 @@ class Explanation:
         """The players and dividends of the non-empty coalitions with the largest |I(S)|, zeros left out."""
         ranked = np.argsort(-np.abs(self.dividends[1:]), kind="stable")[:count] + 1
         return [(interactions.members(int(s)), float(self.dividends[s])) for s in ranked if self.dividends[s]]
+
+    def shapley_values(self) -> np.ndarray:
+        """(n,): they sum to v(all) - v(empty)."""
+        return indices.shapley_values(self.dividends)
+
+    def banzhaf_values(self) -> np.ndarray:
+        """(n,): each player's mean marginal contribution."""
+        return indices.banzhaf_values(self.dividends)
+
+    def or_interactions(self) -> np.ndarray:
+        """(2**n,): v(T) is entry 0 plus the entries of all S that meet T."""
+        return indices.or_interactions(self.values)
+
+    def shapley_interactions(self) -> np.ndarray:
+        """(2**n,): the Shapley interaction index of every coalition."""
+        return indices.shapley_interactions(self.dividends)
+
+    def shapley_taylor(self, order: int = 2) -> np.ndarray:
+        """(2**n,): the Shapley-Taylor index of that order; zero above it."""
+        return indices.shapley_taylor(self.dividends, order)
+
+    def and_or(self, tolerance: float = 0, *, progress: bool = False) -> "AndOr":
+        """The AND and OR effects with the least total size that rebuild the rewards, for up to 13 players.
+
+        With a `tolerance`, each reward may be missed by that fraction of |v(all) - v(empty)|.
+        """
+        from tqdm.auto import tqdm
+
+        from ..interactions.and_or import sparsest_and_or
+
+        with tqdm(
+            desc="AND-OR split (about 20 steps)", unit=" steps", delay=2, leave=False, disable=not progress
+        ) as bar:
+            return sparsest_and_or(self.values, tolerance, bar.update)
+
+    def to_shapiq(self) -> Any:
+        """The dividends as shapiq's `InteractionValues`, with the index "Moebius"."""
+        from ..integrations.shapiq import interaction_values
+
+        return interaction_values(self.dividends)
 
     def with_reward(self, reward: str, target: int | None = None) -> "Explanation":
         """The same game under another reward or class, without running the model."""

@@ -22,10 +22,23 @@ def members(coalition: int) -> tuple[int, ...]:
     return tuple(player for player in range(coalition.bit_length()) if coalition >> player & 1)
 
 
+def _over_subsets(values: ArrayLike, combine: np.ufunc) -> np.ndarray:
+    result = np.array(values, dtype=np.float64, order="C")
+    for player in range(player_count(result)):
+        pairs = result.reshape(-1, 2, 1 << player)
+        combine(pairs[:, 1], pairs[:, 0], out=pairs[:, 1])
+    return result
+
+
 def harsanyi_dividends(values: ArrayLike) -> np.ndarray:
     """I(S) = sum over subsets T of S of (-1)^(|S| - |T|) v(T), in float64 and n 2^(n-1) subtractions."""
-    dividends = np.array(values, dtype=np.float64, order="C")
-    for player in range(player_count(dividends)):
-        pairs = dividends.reshape(-1, 2, 1 << player)
-        pairs[:, 1] -= pairs[:, 0]
-    return dividends
+    return _over_subsets(values, np.subtract)
+
+
+def subset_sums(dividends: ArrayLike) -> np.ndarray:
+    """The inverse: for every T, the sum over its subsets."""
+    return _over_subsets(dividends, np.add)
+
+
+def superset_sums(effects: np.ndarray) -> np.ndarray:
+    return subset_sums(effects[..., ::-1])[..., ::-1]

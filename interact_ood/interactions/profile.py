@@ -11,11 +11,14 @@ def coalitions_per_order(n_players: int) -> np.ndarray:
     return np.array([comb(n_players, order) for order in range(n_players + 1)], dtype=np.float64)
 
 
+def mean_by_order(values: np.ndarray) -> np.ndarray:
+    n_players = player_count(values)
+    return np.bincount(coalition_orders(n_players), weights=values) / coalitions_per_order(n_players)
+
+
 def order_strength(dividends: np.ndarray) -> np.ndarray:
     """The mean |I(S)| at each order of one game."""
-    n_players = player_count(dividends)
-    sums = np.bincount(coalition_orders(n_players), weights=np.abs(dividends))
-    return sums / coalitions_per_order(n_players)
+    return mean_by_order(np.abs(dividends))
 
 
 def summed_strength(strength: np.ndarray) -> np.ndarray:
@@ -37,3 +40,13 @@ def order_share(strength: np.ndarray) -> np.ndarray:
 def noise_floor(value_error: float, n_players: int) -> np.ndarray:
     """The RMS size at each order of dividends made of nothing but independent errors in v."""
     return value_error * 2 ** (np.arange(n_players + 1) / 2)
+
+
+def high_orders(n_players: int) -> list[int]:
+    """Those above 0.75 n."""
+    return [order for order in range(1, n_players + 1) if 4 * order > 3 * n_players]
+
+
+def low_orders(n_players: int) -> list[int]:
+    """Those below 0.25 n, without 0."""
+    return [order for order in range(1, n_players + 1) if 4 * order < n_players]

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from ..analysis.sources import distinct_names
 from ..errors import InputError
 from ..games.explanation import Explanation
 from ..store import Run
-from .style import COLOURS, literal, new_axes, tidy
+from .style import legend, method_styles, new_axes, tidy
 
 Result = Run | Explanation
 
@@ -24,8 +26,7 @@ def as_list(results: Result | Sequence[Result]) -> list[Result]:
 
 
 def default_labels(results: Sequence[Result]) -> list[str]:
-    names = [result.path.stem if isinstance(result, Run) else f"class {result.target}" for result in results]
-    return names if len(set(names)) == len(names) else [f"{i + 1}: {name}" for i, name in enumerate(names)]
+    return distinct_names([one.path.stem if isinstance(one, Run) else f"class {one.target}" for one in results])
 
 
 def plot_orders(
@@ -40,17 +41,19 @@ def plot_orders(
     The band around a run of several images holds the middle half of them.
     """
     results, ax = as_list(results), new_axes(ax)
-    handles: list[Line2D | Patch] = []
-    for index, (result, label) in enumerate(zip(results, labels or default_labels(results), strict=True)):
-        colour = COLOURS[index % len(COLOURS)]
+    handles: dict[str, Artist] = {}
+    for result, (label, style) in zip(
+        results, method_styles(distinct_names(labels or default_labels(results))).items(), strict=True
+    ):
+        colour = style["color"]
         heights = (result.order_share() if shares else result.order_strength())[1:]
         orders = np.arange(1, len(heights) + 1)
         if shares and len(results) == 1:
             ax.bar(orders, heights, color=colour, width=0.75)
             continue
-        (line,) = ax.plot(orders, heights, marker="os^D"[index // len(COLOURS) % 4], markersize=4, color=colour)
-        line.set_label(literal(label))
-        handles += [line] if len(results) > 1 else []
+        (line,) = ax.plot(orders, heights, markersize=4, **style)
+        if len(results) > 1:
+            handles[label] = line
         if not shares:
             ax.plot(orders, result.noise_floor()[1:], linestyle=":", color=colour)
             if isinstance(result, Run) and len(result) > 1:
@@ -67,14 +70,11 @@ def plot_orders(
         rewards = " / ".join(dict.fromkeys(result.reward for result in results))
         ax.set(ylabel=f"mean |I(S)|, {rewards}", yscale="log" if varies else "linear")
         measured = any(np.isfinite(result.noise_floor()).all() for result in results)
-        handles.append(
-            Line2D([], [], linestyle=":", color="0.3", label="noise floor" + ("" if measured else " unknown"))
-        )
+        handles["noise floor" if measured else "noise floor unknown"] = Line2D([], [], linestyle=":", color="0.3")
         if any(isinstance(result, Run) and len(result) > 1 for result in results):
-            handles.append(Patch(color="0.3", alpha=0.18, linewidth=0, label="middle half of the images"))
+            handles["middle half of the images"] = Patch(color="0.3", alpha=0.18, linewidth=0)
     n_players = max(len(result.order_strength()) for result in results) - 1
     ax.set(xlabel="order |S|", xticks=range(1, n_players + 1))
-    if handles:
-        ax.legend(handles, [str(handle.get_label()) for handle in handles], frameon=False, fontsize="small")
+    legend(ax, handles)
     tidy(ax)
     return ax

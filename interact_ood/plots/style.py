@@ -1,17 +1,56 @@
 """What all figures share."""
 
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ..errors import InputError
+from ..figures import FIGURE_FORMATS
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 POSITIVE, NEGATIVE = "#E69F00", "#56B4E9"
-FORMATS = (".png", ".pdf", ".svg")
+
+# A method looks the same in every figure. There are more methods than safe colours, so markers differ too.
+_METHODS = {
+    "ce": ("#000000", "o"),
+    "logitnorm": ("#0072B2", "s"),
+    "t2fnorm": ("#009E73", "^"),
+    "csi": ("#D55E00", "D"),
+    "oe": ("#E69F00", "v"),
+    "dal": ("#CC79A7", "P"),
+    "low-order": ("#56B4E9", "<"),
+    "high-order": ("#999999", ">"),
+    "spectral-labeled": ("#332288", "X"),
+    "spectral-unlabeled": ("#882255", "*"),
+}
+
+
+def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """A known method's own colour and marker; other names take the colours left, in order."""
+    taken = {_METHODS[name][0] for name in names if name in _METHODS}
+    spare = cycle([colour for colour in COLOURS if colour not in taken] or COLOURS)
+    markers = cycle("os^Dv<>PX")
+    pairs = {name: _METHODS.get(name) or (next(spare), next(markers)) for name in names}
+    return {name: {"color": colour, "marker": marker} for name, (colour, marker) in pairs.items()}
+
+
+def legend(ax: Axes, handles: Mapping[str, Artist]) -> None:
+    if handles:
+        labels = [literal(label) for label in handles]
+        ax.legend(list(handles.values()), labels, fontsize="small", edgecolor="none", ncols=1 + (len(labels) > 6))
+
+
+def padded_layout() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
 
 
 def literal(text: str) -> str:
@@ -33,12 +72,9 @@ def tidy(ax: Axes) -> None:
     ax.set_axisbelow(True)
 
 
-def check_figure_path(path: str | PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in FORMATS:
-        raise InputError(f"Cannot tell the figure's format from {path}: end it in {', '.join(FORMATS)}.")
-
-
 def save(figure: Figure, path: str | PathLike[str]) -> None:
-    check_figure_path(path)
+    if Path(path).suffix.lower() not in FIGURE_FORMATS:
+        raise InputError(f"Cannot tell the figure's format from {path}: end it in {', '.join(FIGURE_FORMATS)}.")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(Path(path), dpi=150)
+    with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3 fonts
+        figure.savefig(Path(path), dpi=150)

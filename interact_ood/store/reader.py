@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import interactions
 from ..errors import InputError
+from ..figures import Plottable
 from ..games.explanation import Explanation
 from .format import Columns, Header, Record, open_file, part_files, parts_folder, read_header, read_rows, to_record
 
@@ -19,7 +20,7 @@ def run_exists(path: Path) -> bool:
     return path.exists() or bool(part_files(path))
 
 
-class Run:
+class Run(Plottable):
     """The images of a stored run, as of when it was opened. `run[i]` is the `Explanation` of one.
 
     Attributes:
@@ -69,6 +70,11 @@ class Run:
         narrowed = copy.copy(self)
         narrowed.keys = list(keys)
         return narrowed
+
+    def only(self, image: int) -> "Run":
+        if not 0 <= image < len(self):
+            raise InputError(f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}.")
+        return self.select([self.keys[image]])
 
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[Columns]:
         """The named columns, or all, some images at a time."""

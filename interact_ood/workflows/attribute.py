@@ -43,7 +43,7 @@ def attribute(
     Args:
         model: From `load_model`.
         images: From `load_dataset` or `load_images`.
-        out: The HDF5 file; by default one in ./runs, named after the model, the images and the settings.
+        out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings.
         limit: Take this many images from a class-balanced order, which `image_seed` fixes.
         indices: Take these images.
         players: A `Grid` or a `LabelMap`; by default 12 patches from the central 6x6 of an 8x8 grid.
@@ -74,7 +74,9 @@ def attribute(
             f"{model.preprocessing.size} px. For a network trained on such images, give --checkpoint.",
             stacklevel=2,
         )
-    path = Path(out) if out is not None else job.default_path()
+    path = Path("runs" if out is None else out)
+    if out is None or path.is_dir():
+        path /= job.default_name()
 
     with RunWriter(path, job.settings) as writer:
         existing = writer.existing

@@ -52,7 +52,7 @@ def explain(
     image = image[0] if image.ndim == 4 and len(image) == 1 else image
     if image.ndim != 3 or not image.is_floating_point():
         raise InputError(f"The image must be a (C, H, W) tensor of floats, not {image.dtype} {tuple(image.shape)}.")
-    pixels = _to_array(image)
+    pixels = to_array(image)
     if not np.isfinite(pixels).all():
         raise InputError("The image holds NaN or infinite values.")
     if not isinstance(players, Grid | LabelMap):
@@ -68,7 +68,7 @@ def explain(
         check_class(int(target), solver.n_classes)
     with progress_bar(2**game.n_players, progress) as bar:
         solution = solver.solve(game, bar.update)
-    picture = preprocessing.restore(pixels) if preprocessing else _picture(pixels)
+    picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
     predicted = solver.predict(pixels)
     return to_explanation(
         solution, game.players, picture, reward, predicted if target is None else int(target), predicted
@@ -95,7 +95,7 @@ def progress_bar(coalitions: int, shown: bool) -> tqdm:
     return tqdm(total=coalitions, disable=not shown, bar_format=layout, smoothing=0.02, mininterval=0.5)
 
 
-def _to_array(values: Any) -> np.ndarray:
+def to_array(values: Any) -> np.ndarray:
     return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else np.asarray(values, dtype=float)
 
 
@@ -103,7 +103,7 @@ def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
     if isinstance(baseline, str) and baseline == "blur":
         return blur(image)
     try:
-        values = _to_array(baseline)
+        values = to_array(baseline)
         values = values[:, None, None] if values.ndim == 1 else values
         return np.broadcast_to(np.asarray_chkfinite(values), (1, *image.shape))[0]
     except (TypeError, ValueError):
@@ -112,7 +112,7 @@ def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
         ) from None
 
 
-def _picture(image: np.ndarray) -> np.ndarray:
+def picture_of(image: np.ndarray) -> np.ndarray:
     """An input of unknown normalisation, stretched to bytes for drawing."""
     colours = image if len(image) == 3 else np.repeat(image.mean(axis=0, keepdims=True), 3, axis=0)
     stretched = (colours - colours.min()) / (np.ptp(colours) or 1)

@@ -76,11 +76,11 @@ class Job:
             "source": self.images.source,
         }
 
-    def default_path(self) -> Path:
+    def default_name(self) -> str:
         work = json.dumps([self.settings, self.images.source or list(self.images.names)], sort_keys=True)
         model = self.model.name.rpartition("/")[2]
         stem = re.sub(r"[^\w]+", "-", f"{model} {self.images.name}")[:80]
-        return Path("runs", f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5")
+        return f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5"
 
     @cached_property
     def engine(self) -> Engine:

@@ -1,0 +1,137 @@
+"""The commands that answer a question with a report."""
+
+import glob
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import interact_ood
+from interact_ood.analysis import DISTRIBUTIONS, INDICES
+from interact_ood.games.rewards import OOD_SCORES
+
+from .inputs import images_from, model_from, pick, players_from, selection_from
+from .options import PATH, choice, data_options, game_options, model_options
+from .output import report_command
+
+if TYPE_CHECKING:
+    from interact_ood.analysis.report import Report
+
+Answer = tuple["Report", Path]  # and the default name of its figure, without the suffix
+
+run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
+image_option = click.option("--image", type=int, help="Only this image of the run.  [default: the mean over all]")
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the bootstrap.")
+
+
+def _beside(run: str | Path, topic: str) -> Path:
+    return Path(run).with_name(f"{Path(run).stem}-{topic}")
+
+
+@report_command
+@run_argument
+@click.option("--m1", type=float, required=True, help="The fraction of the players present before.")
+@click.option("--m2", type=float, required=True, help="The fraction present after.")
+@image_option
+def decompose(run: Path, m1: float, m2: float, image: int | None) -> Answer:
+    """Split a change in reward into orders (Theorem 2)."""
+    return interact_ood.decompose(run, m1, m2, image=image), _beside(run, "decompose")
+
+
+def _runs(pattern: str) -> list[str]:
+    return [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern)) or [pattern]  # noqa: PTH207
+
+
+@report_command
+@click.argument("methods", metavar="BASELINE.h5 OTHER.h5...", nargs=-1, required=True)
+@click.option("--only-correct", is_flag=True, help="Keep only images that every model classifies correctly.")
+@click.option("--controls/--no-controls", default=True, help="Measure the controls, which read all logits.")
+@seed_option
+def compare(methods: tuple[str, ...], **options: Any) -> Answer:
+    """Compare profiles with a baseline's, with intervals and a verdict.
+
+    To name a method, or to give a run for each of its training seeds, write NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
+    """
+    from interact_ood.analysis.sources import distinct_names
+
+    names, groups = [], []
+    for method in methods:
+        name, named, files = ("", "", method) if Path(method).exists() else method.partition("=")
+        runs = [run for part in files.split(",") for run in _runs(part)] if named else [method]
+        names.append(name if named else Path(method).stem)
+        groups.append(runs)
+    report = interact_ood.compare(dict(zip(distinct_names(names), groups, strict=True)), **options)
+    return report, _beside(groups[0][0], "compare")
+
+
+@report_command
+@click.option(
+    "--id",
+    "inside",
+    type=PATH,
+    metavar="RUN.h5",
+    multiple=True,
+    required=True,
+    help="The ID run of each model, the baseline first.",
+)
+@click.option("--near", type=PATH, metavar="RUN.h5", multiple=True, help="A near-OOD run, for each model and set.")
+@click.option("--far", type=PATH, metavar="RUN.h5", multiple=True, help="A far-OOD run, for each model and set.")
+@choice("--distribution", DISTRIBUTIONS, "What the similarity compares.")
+@choice("--score", OOD_SCORES, "The OOD score to approximate by degree.")
+@seed_option
+def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
+    """Compare the interactions of ID and OOD images."""
+    return interact_ood.compare_ood(inside, **options), _beside(inside[0], "ood")
+
+
+@report_command
+@run_argument
+@click.option("--threshold", type=float, default=0.05, show_default=True, help="Salient, as a fraction of the largest.")
+@image_option
+def sparsity(run: Path, **options: Any) -> Answer:
+    """Measure how few dividends explain the rewards."""
+    return interact_ood.sparsity(run, **options), _beside(run, "sparsity")
+
+
+@report_command
+@run_argument
+@choice("--index", INDICES, "Which index.")
+@click.option("--image", type=int, default=0, show_default=True, help="Which image of the run.")
+@click.option("--order", type=int, default=2, show_default=True, help="Of the Shapley-Taylor index.")
+@click.option(
+    "--tolerance",
+    type=float,
+    default=0,
+    show_default=True,
+    help="Of the AND-OR split, as a fraction of |v(all) - v(empty)|.",
+)
+@click.option("--top", type=click.IntRange(min=1), default=12, show_default=True, help="How many to show.")
+def indices(run: Path, index: str, **options: Any) -> Answer:
+    """List an image's Shapley values, OR interactions or other indices."""
+    return interact_ood.indices(run, index, **options), _beside(run, index)
+
+
+@report_command
+@model_options
+@data_options
+@game_options
+@click.option("--draws", type=click.IntRange(min=1), default=3, show_default=True, help="Of players, for each image.")
+@click.option("--cache", type=PATH, default="runs/stability", show_default=True, help="The folder for its runs.")
+def stability(**options: Any) -> Answer:
+    """Measure how much profiles depend on players, grid and masking.
+
+    Each image takes six games for each draw. Without --limit or --indices, ten images are used.
+    """
+    players: Any = players_from(options)
+    with redirect_stdout(sys.stderr):
+        images = images_from(options)
+        game = pick(options, "baseline", "background", "reward", "target", "engine", "draws", "cache")
+        report = interact_ood.stability(
+            model_from(options, images), images, players=players, **selection_from(options), **game
+        )
+    return report, options["cache"] / "stability"
+
+
+COMMANDS = [decompose, compare, ood, sparsity, indices, stability]

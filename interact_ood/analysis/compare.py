@@ -1,0 +1,131 @@
+"""Do the methods shift strength to high orders? The first claim of Cheng, Jiang and Li."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..errors import InputError
+from ..interactions import high_orders
+from ..store import Run
+from .controls import PLAIN, Measures, control_measures, logit_scales
+from .provenance import settings_note
+from .report import Report
+from .shift import compare_measures
+from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike
+from .summary import model_text, reward_text
+
+Runs = RunLike | Sequence[RunLike]
+
+
+def compare(
+    baseline: Runs | Mapping[str, Runs], *others: Runs, only_correct: bool = False, controls: bool = True, seed: int = 0
+) -> Report:
+    """Compare the profiles of methods with a baseline's, on the images that all runs have.
+
+    Args:
+        baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict
+            from names to those, the baseline first.
+        only_correct: Keep only the images that every model classifies correctly.
+        controls: Also measure the controls, which read all logits.
+        seed: Of the bootstrap.
+    """
+    groups = _groups(baseline, others)
+    runs = [run for group in groups.values() for run in group]
+    for run in runs[1:]:
+        require_alike(runs[0], run, lambda one: game_of(one) | {"class_rule": one.header.view["class"]})
+    longest, runs = max(map(len, runs)), on_common_images(runs)
+    notes = [
+        f"{name}: {model_text(group[0])}" + (f", and {len(group) - 1} more seeds." if group[1:] else ".")
+        for name, group in groups.items()
+    ]
+    if len(runs[0]) < longest:
+        notes.append(f"Runs of up to {longest:,} images are compared on the {len(runs[0]):,} that all have.")
+    if only_correct:
+        before, runs = len(runs[0]), _correctly_classified(runs)
+        notes.append(f"Of {before:,} images, the {len(runs[0]):,} that every model classifies correctly are kept.")
+    _require_same_players(runs)
+    narrowed = iter(runs)
+    groups = {name: [next(narrowed) for _ in group] for name, group in groups.items()}
+
+    measures = _measure(groups, controls)
+    if controls and "centred-logit" not in next(iter(measures.values())):
+        notes.append("Controls (a) to (c) need logits, which a compact run lacks: compute it again without --compact.")
+    report = compare_measures(measures, seed)
+    first = runs[0]
+    about = f"The {reward_text(first)}, on {len(first):,} images of {first.header.about['dataset']}."
+    report.notes[:0] = [about, *notes, *_cautions(groups)]
+    report.notes.append(
+        settings_note(
+            first,
+            "the claim and its thresholds of 0.25n and 0.75n",
+            "shares of the mean strength averaged over images, and the statistics",
+        )
+    )
+    report.facts.update(
+        reward=first.reward, runs={name: [str(run.path) for run in group] for name, group in groups.items()}
+    )
+    return report
+
+
+def _groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> dict[str, list[Run]]:
+    if isinstance(baseline, Mapping):
+        if others:
+            raise InputError("Give all methods in the one dict, or none.")
+        groups = {str(name): as_runs(runs) for name, runs in baseline.items()}
+    else:
+        lists = [as_runs(runs) for runs in (baseline, *others)]
+        groups = dict(zip(distinct_names([runs[0].path.stem if runs else "" for runs in lists]), lists, strict=True))
+    if len(groups) < 2 or not all(groups.values()):
+        raise InputError("compare needs a baseline and at least one other method, each with a run.")
+    for name, group in groups.items():
+        if len({run.header.settings["weights"] for run in group}) < len(group):
+            raise InputError(f"Two runs of {name} have the same weights. A group takes one run for each training seed.")
+    return groups
+
+
+def _correctly_classified(runs: list[Run]) -> list[Run]:
+    for run in runs:
+        if run.column("label").min() < 0:
+            raise InputError(f"The labels in {run.path} are not known to be the model's classes; see --target label.")
+    correct = np.all([run.column("label") == run.column("predicted") for run in runs], axis=0)
+    if not correct.any():
+        raise InputError("No image is classified correctly by every model.")
+    return [run.select(np.array(run.keys)[correct].tolist()) for run in runs]
+
+
+def _require_same_players(runs: list[Run]) -> None:
+    """Settings do not cover the contents of per-image label maps, so those are compared as stored."""
+    if runs[0].header.settings["players"].get("label_map") == "per image":
+        for run in runs[1:]:
+            if not np.array_equal(run.column("players"), runs[0].column("players")):
+                raise InputError(f"{run.path} has other players than {runs[0].path}: their label maps or sizes differ.")
+
+
+def _measure(groups: dict[str, list[Run]], controls: bool) -> dict[str, Measures]:
+    """For each method, every measure as (seeds, images, ...)."""
+    runs, scales = [run for group in groups.values() for run in group], None
+    if controls and not any(run.header.settings["compact"] for run in runs):
+        scales = np.mean([logit_scales(run) for run in next(iter(groups.values()))], axis=0)
+    measures = {}
+    with reading_bar(runs) as bar:
+        for name, group in groups.items():
+            seeds = [
+                {PLAIN: run.column("order_strength")} | (control_measures(run, scales, bar.update) if controls else {})
+                for run in group
+            ]
+            measures[name] = {key: np.array([one[key] for one in seeds]) for key in seeds[0]}
+    return measures
+
+
+def _cautions(groups: dict[str, list[Run]]) -> list[str]:
+    runs, cautions = [run for group in groups.values() for run in group], []
+    differing = int((np.ptp([run.column("target") for run in runs], axis=0) > 0).sum())
+    if differing:
+        cautions.append(f"On {differing} images the models' rewards are for different classes.")
+    for name, group in groups.items():
+        high = high_orders(group[0].header.about["n_players"])
+        if any(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group):
+            cautions.append(
+                f"The high orders of {name} are within ten times their noise floor: much of them is rounding."
+            )
+    return cautions

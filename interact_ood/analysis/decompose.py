@@ -1,0 +1,67 @@
+"""Theorem 2 of Cheng, Jiang and Li on stored games."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..interactions import mean_by_order
+from ..interactions.score_change import order_weights, player_fraction, score_change
+from ..intervals import mean_interval
+from .report import Report, Table, estimate_text
+from .sources import CONSTANT, Source, explanations
+
+
+def decompose(source: Source, m1: float, m2: float, *, image: int | None = None) -> Report:
+    """Split the gain in reward from a fraction `m1` of the players to `m2` into one term for each order.
+
+    Args:
+        source: A run, its file, or one explanation.
+        m1, m2: Fractions with 0 <= m1 <= m2 <= 1. They round down to counts of players.
+        image: Only this image of the run; by default the mean over all.
+    """
+    if not 0 <= m1 <= m2 <= 1:
+        raise InputError(f"The fractions must satisfy 0 <= m1 <= m2 <= 1, but are {m1:g} and {m2:g}.")
+    results, about = explanations(source, image)
+    means, changes, varies = [], [], False
+    for result in results:
+        n_players = result.n_players
+        k1, k2 = (player_fraction(fraction, n_players) for fraction in (m1, m2))
+        means.append(mean_by_order(result.dividends))
+        changes.append(score_change(result.values, k1, k2))
+        varies |= bool(np.ptp(result.values))
+    signed, weights = np.array(means), order_weights(n_players, k1, k2)
+    terms, measured = signed * weights + 0.0, mean_interval(np.array(changes))
+    total = float(terms.sum(axis=1).mean())
+    worst = float(np.abs(terms.sum(axis=1) - changes).max())
+
+    findings = [
+        f"From {k1} to {k2} of {n_players} players ({m1:g} and {m2:g}, rounded down), the mean reward changes by "
+        f"{estimate_text(measured, '+.6g')}.",
+        f"The terms sum to {total:+.6g}; the residual is {total - measured.value:.1e} "
+        f"(at most {worst:.1e} in an image).",
+    ]
+    findings += [] if varies else [CONSTANT]
+    findings += ["Both fractions give the same count, so every weight is zero."] if k1 == k2 else []
+    rows = [
+        {
+            "order": m,
+            "weight": int(weights[m]),
+            "mean_dividend": float(signed[:, m].mean()),
+            "term": mean_interval(terms[:, m]),
+        }
+        for m in range(n_players + 1)
+    ]
+    columns = {
+        "order": ("order", "d"),
+        "weight": ("w(m)", "d"),
+        "mean_dividend": ("mean I(S)", "+.4g"),
+        "term": ("product", "+.4g"),
+    }
+    notes = [
+        about,
+        "w(m) = C(k2, m) - C(k1, m). The change is measured from the rewards, the terms from the dividends.",
+        "Brackets are 95% t intervals over images." if len(changes) > 1 else "One image gives no interval.",
+        "Terms can be far larger than their sum: signed means of neighbouring orders cancel.",
+    ]
+    facts = {"m1": m1, "m2": m2, "k1": k1, "k2": k2, "n_players": n_players, "n_images": len(changes)}
+    facts |= {"sum": total, "measured": measured.value, "residual": total - measured.value, "largest_residual": worst}
+    return Report("decompose", findings, {"orders": Table("Terms by order", columns, rows)}, notes, facts)

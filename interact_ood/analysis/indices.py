@@ -1,0 +1,77 @@
+"""Tables of the other interaction indices of one image."""
+
+import numpy as np
+
+from ..errors import unknown
+from ..interactions import members
+from . import INDICES
+from .report import Report, Table
+from .sources import CONSTANT, Source, explanations
+
+_TITLES = {
+    "shapley": "Shapley values",
+    "banzhaf": "Banzhaf values",
+    "and": "Harsanyi dividends (AND interactions)",
+    "or": "OR interactions",
+    "and-or": "sparsest AND-OR split",
+    "shapley-interaction": "Shapley interaction indices",
+    "shapley-taylor": "Shapley-Taylor indices",
+}
+
+
+def indices(
+    source: Source, index: str = "shapley", *, image: int = 0, order: int = 2, tolerance: float = 0, top: int = 12
+) -> Report:
+    """List one image's values under an interaction index. `Explanation` has the same as arrays.
+
+    Args:
+        source: A run, its file, or one explanation.
+        index: "shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction" or "shapley-taylor".
+        image: Which image of the run.
+        order: Of the Shapley-Taylor index.
+        tolerance: Of the AND-OR split; see `Explanation.and_or`.
+        top: How many of the largest to show. Exports have all.
+    """
+    if index not in INDICES:
+        raise unknown("index", index, INDICES)
+    results, about = explanations(source, image)
+    (result,), notes, title = results, [about], _TITLES[index]
+    coalitions = np.arange(1, len(result.values))
+    if index in ("shapley", "banzhaf"):
+        coalitions = 1 << np.arange(result.n_players)
+        effects = {index: result.shapley_values() if index == "shapley" else result.banzhaf_values()}
+    elif index == "and-or":
+        split = result.and_or(tolerance, progress=True)
+        effects = {"and": split.and_effects[1:], "or": split.or_effects[1:]}
+        notes.append(
+            f"The total |effect| is {np.abs(list(effects.values())).sum():.6g}, against "
+            f"{np.abs(result.dividends[1:]).sum():.6g} with AND alone, and proven within a fraction {split.gap:.0e} "
+            f"of the least possible. Rewards are rebuilt within {np.abs(split.residual).max():.3g}. "
+            "Other splits may be as sparse."
+        )
+    elif index == "shapley-taylor":
+        coalitions, title = coalitions[np.bitwise_count(coalitions) <= order], f"{title} of order {order}"
+        effects = {index: result.shapley_taylor(order)[coalitions]}
+    elif index == "shapley-interaction":
+        effects = {index: result.shapley_interactions()[1:]}
+    else:
+        effects = {index: (result.dividends if index == "and" else result.or_interactions())[1:]}
+
+    rows = [
+        {
+            "index": name,
+            "players": " ".join(map(str, members(coalition))),
+            "order": coalition.bit_count(),
+            "value": value,
+        }
+        for name, values in effects.items()
+        for coalition, value in zip(coalitions.tolist(), values.tolist(), strict=True)
+    ]
+    largest = sorted(rows, key=lambda row: -abs(row["value"]))[:top]
+    columns = {"index": ("index", "")} if len(effects) > 1 else {}
+    columns |= {"value": ("value", "+.4g"), "order": ("order", "d"), "players": ("players", "")}
+    tables = {"values": Table(title, {}, rows), "largest": Table(f"The {len(largest)} largest", columns, largest)}
+    gain = result.values[-1] - result.values[0]
+    findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
+    findings += [] if np.ptp(result.values) else [CONSTANT]
+    return Report("indices", findings, tables, notes, {"index": index, "title": title, "n_players": result.n_players})

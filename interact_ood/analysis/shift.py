@@ -1,0 +1,175 @@
+"""The tables and verdicts of `compare`, from arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from ..interactions import high_orders, low_orders, order_share
+from ..intervals import Estimate, corrected_level, resampled_means
+from .controls import CONTROLS, DEGREE, PLAIN, Measures
+from .effects import INCONCLUSIVE, Shares, Statistic, verdict, verdict_text
+from .report import Report, Table, estimate_text
+
+
+def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
+    """The comparison itself, on (seeds, images, ...) arrays for each method, the baseline first."""
+    base, *methods = measures
+    _, n_images, n_orders = measures[base][PLAIN].shape
+    n_players, level = n_orders - 1, corrected_level(len(methods))
+    seeds = {name: len(measure[PLAIN]) for name, measure in measures.items()}
+    constant = [name for name, measure in measures.items() if not measure[PLAIN][..., 1:].any(axis=(1, 2)).all()]
+    shares = {
+        name: {key: Shares(rows, seed) for key, rows in found.items() if key != DEGREE}
+        for name, found in measures.items()
+    }
+
+    def shift(name: str, reading: str) -> dict[str, Any]:
+        new, old = shares[name][reading], shares[base][reading]
+        high, low = new.high.change(old.high, level), new.low.change(old.low, level)
+        judged = INCONCLUSIVE if {name, base} & set(constant) else verdict(high.sign, -low.sign)
+        return {"method": name, "high_change": high, "low_change": low, "verdict": judged}
+
+    verdicts = []
+    for name in methods:
+        new, old = shares[name][PLAIN], shares[base][PLAIN]
+        verdicts.append(
+            shift(name, PLAIN)
+            | {"seeds": seeds[name], "high_share": new.high.value, "low_share": new.low.value}
+            | {"high_ratio": new.high.value / old.high.value if old.high.value else None}
+            | {"high_d": _standardised(measures[base][PLAIN], measures[name][PLAIN])}
+            | {"high_change_over_images": new.high.change_over_images(old.high, level)}
+            | {"low_change_over_images": new.low.change_over_images(old.low, level)}
+        )
+    readings = [key for key in CONTROLS if key in measures[base]]
+    controls = [shift(name, key) | {"control": key, "meaning": CONTROLS[key]} for name in methods for key in readings]
+
+    high, low = (_span(orders(n_players)) for orders in (high_orders, low_orders))
+    changes = {
+        "high_change": (f"change at {high}", "+.1%"),
+        "low_change": (f"change at {low}", "+.1%"),
+        "verdict": ("verdict", ""),
+    }
+    sizes = {"high_share": ("high share", ".1%"), "high_ratio": ("ratio", ".2f"), "high_d": ("d", "+.2f")}
+    method = {"method": ("method", "")}
+    tables = {
+        "verdicts": Table(
+            f"Share of strength against {base}", method | {"seeds": ("seeds", "d")} | changes | sizes, verdicts
+        ),
+        "controls": Table("Controls", method | {"meaning": ("control", "")} | changes, controls),
+        "walsh": _degrees(measures, seed, level),
+        "orders": _orders({name: found[PLAIN] for name, found in shares.items()}, measures),
+    }
+    findings = [
+        _finding(row, base, seeds, [one for one in controls if one["method"] == row["method"]]) for row in verdicts
+    ]
+    findings += [
+        f"The reward of {name} does not depend on the players, so it has no shares to compare." for name in constant
+    ]
+    findings += ["One image gives no interval over images."] if n_images == 1 else []
+    findings += (
+        [] if low_orders(n_players) else [f"With {n_players} players no order is below 0.25n: a verdict needs 5."]
+    )
+    facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
+    facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
+    return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts)
+
+
+def _span(orders: list[int]) -> str:
+    return (
+        "no order" if not orders else f"order {orders[0]}" if len(orders) == 1 else f"orders {orders[0]}-{orders[-1]}"
+    )
+
+
+def _standardised(baseline: np.ndarray, method: np.ndarray) -> float | None:
+    """Cohen's d for pairs: the mean change in an image's own high-order share, over its standard deviation."""
+    high = high_orders(baseline.shape[-1] - 1)
+    old, new = (order_share(strengths)[..., high].sum(axis=-1).mean(axis=0) for strengths in (baseline, method))
+    return float((new - old).mean() / (new - old).std(ddof=1)) if np.ptp(new - old) > 1e-6 else None
+
+
+def _degrees(measures: dict[str, Measures], seed: int, level: float) -> Table:
+    degrees = {
+        name: Statistic(resampled_means(found[DEGREE][..., 0].T, seed), found[DEGREE].shape[1])
+        for name, found in measures.items()
+        if DEGREE in found
+    }
+    base = next(iter(measures))
+    rows = [
+        {
+            "method": name,
+            "degree": degree.value,
+            "change": None if name == base else degree.change(degrees[base], level),
+        }
+        for name, degree in degrees.items()
+    ]
+    columns = {"method": ("method", ""), "degree": ("degree", ".3f"), "change": ("change", "+.3f")}
+    return Table("Control (e): mean Walsh degree", columns, rows)
+
+
+def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
+    base = next(iter(shares))
+    rows = [
+        {
+            "method": name,
+            "order": order,
+            "strength": float(measures[name][PLAIN][..., order].mean()),
+            "share": share.at([order]).interval().clipped(),
+            "change": None if name == base else share.at([order]).change(shares[base].at([order])),
+        }
+        for name, share in shares.items()
+        for order in range(1, measures[base][PLAIN].shape[-1])
+    ]
+    columns = {
+        "method": ("method", ""),
+        "order": ("order", "d"),
+        "strength": ("mean |I|", ".4g"),
+        "share": ("share", ".1%"),
+        "change": ("change", "+.1%"),
+    }
+    return Table("By order (95% intervals, each for its own order)", columns, rows)
+
+
+def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: list[dict[str, Any]]) -> str:
+    name, judged = row["method"], row["verdict"]
+    high, low = (estimate_text(row[key], "+.1%") for key in ("high_change", "low_change"))
+    claim = verdict_text(judged)
+    text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
+    free = {one["verdict"] for one in controls if one["control"] in ("centred-logit", "scale-matched")}
+    if free and free != {judged}:
+        text += " The scale-free controls (a) and (b) do not both agree."
+    if seeds[name] == seeds[base] == 1:
+        return text + " With one seed each, this is about these two checkpoints, not about the method."
+    over_images: list[Estimate] = [row["high_change_over_images"], row["low_change_over_images"]]
+    if judged != INCONCLUSIVE and verdict(over_images[0].sign, -over_images[1].sign) != judged:
+        text += " The seeds agree, but on too few images to be sure of others: the interval over images includes zero."
+    if 1 in (seeds[name], seeds[base]):
+        text += f" {name if seeds[name] == 1 else base} has one seed, which is assumed to vary like the other side's."
+    return text
+
+
+def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[str]:
+    base, *counts = seeds.values()
+    notes = [
+        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it is "
+        "reversed if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
+        "the mean change in an image's high share over its standard deviation."
+    ]
+    if base == 1 and 1 in counts:
+        notes.append("Between single runs, intervals are from a paired bootstrap over images.")
+    if max(base, *counts) > 1:
+        notes.append(
+            "With several seeds, intervals are t intervals over seeds, for these images: on per-seed effects, "
+            "paired in the order given, or unpaired if the groups differ in size."
+        )
+    notes.append(
+        f"With {len(counts)} methods, the intervals behind verdicts are at {level:.2%} (Bonferroni), so that all "
+        "verdicts of one kind hold together at 95%."
+        if len(counts) > 1
+        else "Intervals are at 95%; one method needs no correction."
+    )
+    if controls:
+        notes.append(
+            "A real gain in complexity shows under (a), (b) and (e). A shift under (c) is what the softmax makes "
+            "of logits that have no interactions at all."
+        )
+    return notes

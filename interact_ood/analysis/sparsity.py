@@ -1,0 +1,131 @@
+"""Whether a few dividends explain the game, and the three conditions under which Ren et al. prove that."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..games.explanation import Explanation
+from ..interactions import coalition_orders, high_orders, mean_by_order, order_share, subset_sums
+from ..intervals import mean_interval
+from .report import Report, Table, estimate_text
+from .sources import CONSTANT, Source, explanations
+
+_CURVE_POINTS = 256
+
+
+def _monotone_share(values: np.ndarray, n_players: int) -> float:
+    """Of all ways to add one player to a coalition, the part that raises the reward."""
+    steps = (np.diff(values.reshape(-1, 2, 1 << player), axis=1) for player in range(n_players))
+    return float(np.mean([(step > 0).mean() for step in steps]))
+
+
+def _rebuilding_error(result: Explanation, kept: np.ndarray) -> float:
+    """The RMS error of rewards rebuilt from v(empty) and some dividends, in standard deviations of v."""
+    dividends = np.zeros_like(result.dividends)
+    dividends[0], dividends[kept] = result.dividends[0], result.dividends[kept]
+    return float(np.sqrt(np.mean((subset_sums(dividends) - result.values) ** 2)) / result.values.std())
+
+
+def _measure(result: Explanation, threshold: float) -> dict[str, np.ndarray]:
+    n_players, sizes = result.n_players, np.abs(result.dividends)
+    ranked = np.argsort(-sizes[1:], kind="stable") + 1
+    relative = sizes[ranked] / sizes[ranked[0]]
+    salient, by_size = ranked[relative >= threshold], mean_by_order(result.values)
+    measures = {
+        "salient": len(salient),
+        "salient_order": coalition_orders(n_players)[salient].mean(),
+        "salient_error": _rebuilding_error(result, salient),
+        "high_mass": order_share(result.summed_strength())[high_orders(n_players)].sum(),
+        "monotone": _monotone_share(result.values, n_players),
+        "range": np.ptp(by_size),
+        "by_size": by_size,
+        "curve": relative[_ranks(n_players) - 1],
+        "errors": [_rebuilding_error(result, ranked[:count]) for count in _counts(n_players)],
+    }
+    return {name: np.asarray(value) for name, value in measures.items()}
+
+
+def _ranks(n_players: int) -> np.ndarray:
+    return np.unique(np.geomspace(1, 2**n_players - 1, _CURVE_POINTS).round().astype(int))
+
+
+def _counts(n_players: int) -> list[int]:
+    return sorted({*(2**power for power in range(n_players)), 2**n_players - 1})
+
+
+def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = None) -> Report:
+    """Measure how sparse the dividends are.
+
+    Args:
+        source: A run, its file, or one explanation.
+        threshold: A dividend is salient if it is at least this fraction of its image's largest.
+        image: Only this image of the run; by default the mean over all.
+    """
+    if not 0 < threshold <= 1:
+        raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
+    results, about = explanations(source, image)
+    measured, constant, noise = [], 0, 0
+    for result in results:
+        n_players = result.n_players
+        if result.dividends[1:].any():
+            measured.append(_measure(result, threshold))
+            noise += bool(threshold * np.abs(result.dividends[1:]).max() < result.noise_floor()[-1])
+        else:
+            constant += 1
+    facts = {"n_players": n_players, "n_images": len(measured), "constant_images": constant, "threshold": threshold}
+    if not measured:
+        return Report(
+            "sparsity", [f"No dividend is salient. {CONSTANT}"], {"measures": Table("", {}, [])}, [about], facts
+        )
+
+    found = {name: np.array([one[name] for one in measured]) for name in measured[0]}
+    total, first_high = 2**n_players - 1, high_orders(n_players)[0]
+    meanings = {
+        "salient": (f"salient dividends, of {total:,}", total),
+        "salient_order": ("their mean order", n_players),
+        "salient_error": ("error of the rewards rebuilt from them", np.inf),
+        "high_mass": (f"condition 1: part of all |I(S)| at orders {first_high} and up (ideally 0)", 1),
+        "monotone": ("condition 2: part of added players that raise v (ideally 1)", 1),
+        "range": ("condition 3: range of the mean v over coalition sizes", np.inf),
+    }
+    means = {name: mean_interval(found[name]).clipped(0, most) for name, (_, most) in meanings.items()}
+
+    def quartiles(name: str, key: str, at: list[int]) -> list[dict[str, float]]:
+        columns = np.quantile(found[name], [0.5, 0.25, 0.75], axis=0).T.tolist()
+        return [
+            {key: x, "median": q[0], "lower_quartile": q[1], "upper_quartile": q[2]}
+            for x, q in zip(at, columns, strict=True)
+        ]
+
+    rows = [{"measure": name, "meaning": meaning, "mean": means[name]} for name, (meaning, _) in meanings.items()]
+    spread = {
+        "median": ("median error", ".3g"),
+        "lower_quartile": ("lower quartile", ".3g"),
+        "upper_quartile": ("upper quartile", ".3g"),
+    }
+    tables = {
+        "measures": Table("Means over images", {"meaning": ("measure", ""), "mean": ("mean", ".4g")}, rows),
+        "top_k": Table(
+            "Rebuilding all rewards from the top k",
+            {"k": ("k", "d")} | spread,
+            quartiles("errors", "k", _counts(n_players)),
+        ),
+        "curve": Table("Sorted strengths", {}, quartiles("curve", "rank", _ranks(n_players).tolist())),
+        "sizes": Table("Mean reward by coalition size", {}, quartiles("by_size", "size", list(range(n_players + 1)))),
+    }
+    error = means["salient_error"].value
+    findings = [
+        f"{estimate_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. Rewards "
+        f"rebuilt from them are off by {error:.3g} standard deviations of v"
+        + (", which is worse than guessing the mean." if error > 1 else ".")
+    ]
+    notes = [
+        about,
+        "Brackets are 95% t intervals over images." if len(measured) > 1 else "One image gives no interval.",
+        "Errors are RMS over all coalitions, in standard deviations of v; v(empty) is always kept. They can grow "
+        "with k, because large dividends cancel against smaller ones that are still left out.",
+        "The supplement (section A) states the three conditions in words. Their measures and the threshold are ours.",
+    ]
+    notes += [f"{constant} images with a constant reward are left out."] if constant else []
+    if noise:
+        notes.append(f"In {noise} images the threshold is below the noise floor: rounding counts as salient.")
+    return Report("sparsity", findings, tables, notes, facts)

@@ -1,0 +1,47 @@
+"""Other interaction indices, all from the dividends and all indexed by coalition like them."""
+
+from math import comb
+
+import numpy as np
+
+from ..errors import InputError
+from .dividends import coalition_orders, harsanyi_dividends, player_count, superset_sums
+
+
+def or_interactions(values: np.ndarray) -> np.ndarray:
+    """The effects that appear once any of S is present: v(T) = v(empty) + the sum over all S that meet T."""
+    effects = -harsanyi_dividends(values[::-1])
+    effects[0] = values[0]
+    return effects
+
+
+def _singles(effects: np.ndarray) -> np.ndarray:
+    return effects[1 << np.arange(player_count(effects))]
+
+
+def shapley_values(dividends: np.ndarray) -> np.ndarray:
+    """Each dividend is split equally among its players."""
+    return _singles(superset_sums(dividends / np.maximum(1, coalition_orders(player_count(dividends)))))
+
+
+def banzhaf_values(dividends: np.ndarray) -> np.ndarray:
+    """Each player's mean marginal contribution, all coalitions being equally likely."""
+    return _singles(superset_sums(dividends * 2.0 ** (1 - coalition_orders(player_count(dividends)))))
+
+
+def shapley_interactions(dividends: np.ndarray) -> np.ndarray:
+    """Grabisch and Roubens' index: the sum over T containing S of I(T) / (|T| - |S| + 1). Order 0 is v(empty)."""
+    orders, index = coalition_orders(player_count(dividends)), dividends.copy()
+    for order in range(1, orders[-1]):
+        index[orders == order] = superset_sums(dividends / np.maximum(1, orders - order + 1))[orders == order]
+    return index
+
+
+def shapley_taylor(dividends: np.ndarray, order: int) -> np.ndarray:
+    """The index of Sundararajan, Dhamdhere and Agarwal: dividends above `order` are split among that order."""
+    orders = coalition_orders(player_count(dividends))
+    if not 1 <= order <= orders[-1]:
+        raise InputError(f"The Shapley-Taylor order must be from 1 to {orders[-1]}, not {order}.")
+    sharers = np.array([max(1, comb(size, order)) for size in range(orders[-1] + 1)])
+    top = superset_sums(dividends / sharers[orders])
+    return np.where(orders < order, dividends, np.where(orders == order, top, 0))

@@ -1,0 +1,40 @@
+"""The Walsh-Hadamard view of a game. Its basis is orthonormal, so unlike the dividends it amplifies no noise."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from .dividends import coalition_orders, player_count
+
+
+def walsh_coefficients(values: np.ndarray) -> np.ndarray:
+    """c with v(T) = sum over S of c(S) times the product over i in S of (+1 if i is in T, else -1)."""
+    coefficients = np.asarray(values, dtype=np.float64)
+    for _ in range(player_count(values)):
+        # Each pass treats the lowest bit and moves it to the top, so all passes write contiguously.
+        absent, present = coefficients[0::2], coefficients[1::2]
+        coefficients = np.concatenate([present + absent, present - absent])
+    return coefficients / len(values)
+
+
+def mean_degree(values: np.ndarray) -> float:
+    """The degree averaged over v's variance: 1 for an additive game, about n / 2 for noise, 0 for a constant."""
+    power = walsh_coefficients(values)[1:] ** 2
+    return float(power @ coalition_orders(player_count(values))[1:] / power.sum()) if power.any() else 0.0
+
+
+def approximations_of_full(values: np.ndarray) -> np.ndarray:
+    """For m = 0..n, the least-squares polynomial of degree m, taken with all players present."""
+    return np.bincount(coalition_orders(player_count(values)), walsh_coefficients(values)).cumsum()
+
+
+def additive_fit(games: np.ndarray) -> np.ndarray:
+    """The least-squares additive game for each row of (games, 2**n)."""
+    basis = _additive_basis(player_count(games))
+    return games @ basis.T @ basis / games.shape[-1]
+
+
+@lru_cache(maxsize=1)
+def _additive_basis(n_players: int) -> np.ndarray:
+    signs = 2.0 * (np.arange(1 << n_players) >> np.arange(n_players)[:, None] & 1) - 1
+    return np.vstack([np.ones(1 << n_players), signs])

@@ -1,0 +1,87 @@
+"""Estimates with confidence intervals."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+RESAMPLES = 2000
+_RESOLUTION = 1e-6  # smaller differences of shares or similarities are float32 rounding
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval; the ends are None where the data allow none."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the interval lies above or below zero, and otherwise 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return int(self.low > _RESOLUTION) - int(self.high < -_RESOLUTION)
+
+    def clipped(self, lowest: float = 0, highest: float = 1) -> "Estimate":
+        if self.low is None or self.high is None:
+            return self
+        return Estimate(self.value, max(lowest, self.low), min(highest, self.high))
+
+
+def t_interval(value: float, error: float, freedom: float, level: float = LEVEL) -> Estimate:
+    if freedom <= 0:
+        return Estimate(float(value))
+    half = stdtrit(freedom, (1 + level) / 2) * error
+    return Estimate(float(value), float(value - half), float(value + half))
+
+
+def mean_interval(samples: np.ndarray, level: float = LEVEL) -> Estimate:
+    count = len(samples)
+    error = samples.std(ddof=1) / np.sqrt(count) if count > 1 else 0
+    return t_interval(samples.mean(), error, count - 1, level)
+
+
+def bootstrap_interval(value: float, replicates: np.ndarray, count: int, level: float = LEVEL) -> Estimate:
+    """The bootstrap's standard error on a t quantile. Its percentiles would be too narrow for few images."""
+    error = replicates.std() * np.sqrt(count / max(1, count - 1))
+    return t_interval(value, error, count - 1, level)
+
+
+def difference_of_means(first: np.ndarray, second: np.ndarray, level: float = LEVEL) -> Estimate:
+    """second - first, for two groups of seeds.
+
+    Groups of one size pair up in order, which is valid whether or not the pairs share anything. Others get
+    Welch's interval; a group of one is taken to vary as much as the other group.
+    """
+    if len(first) == len(second):
+        return mean_interval(second - first, level)
+    value, sizes = second.mean() - first.mean(), np.array([len(first), len(second)])
+    if sizes.min() == 1:
+        spread = max(first, second, key=len).std(ddof=1)
+        return t_interval(value, spread * np.sqrt((1 / sizes).sum()), sizes.max() - 1, level)
+    parts = np.array([first.var(ddof=1), second.var(ddof=1)]) / sizes
+    freedom = parts.sum() ** 2 / (parts**2 / (sizes - 1)).sum() if parts.any() else 1
+    return t_interval(value, np.sqrt(parts.sum()), freedom, level)
+
+
+def resampled_means(rows: np.ndarray, seed: int | tuple[int, ...]) -> np.ndarray:
+    """The mean row, followed by that of each resample. One seed resamples equally many rows alike: in pairs."""
+    flat = rows.reshape(len(rows), -1)
+    means = [flat.mean(axis=0, keepdims=True), *(weights @ flat for weights in _weights(len(rows), seed))]
+    return np.concatenate(means).reshape(-1, *rows.shape[1:])
+
+
+def _weights(count: int, seed: int | tuple[int, ...]) -> Iterator[np.ndarray]:
+    generator, batch = np.random.default_rng(seed), 100
+    for _ in range(RESAMPLES // batch):
+        picks = generator.integers(count, size=(batch, count)) + np.arange(batch)[:, None] * count
+        yield np.bincount(picks.ravel(), minlength=batch * count).reshape(batch, count) / count
+
+
+def corrected_level(comparisons: int) -> float:
+    """Bonferroni's level, at which that many intervals all hold with 95% confidence."""
+    return 1 - (1 - LEVEL) / max(1, comparisons)

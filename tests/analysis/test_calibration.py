@@ -1,0 +1,79 @@
+"""With no true difference, about one 95% interval in twenty excludes zero."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from interact_ood import intervals
+from interact_ood.analysis.effects import Shares, verdict
+from interact_ood.detection.metrics import auroc
+
+PROFILE = np.array([8, 1.9, 0.9, 0.6, 0.5, 0.55, 0.6, 0.7, 0.9, 1.1, 1.3, 1.5, 1.3])
+TILT = np.linspace(-1, 1, 13)
+TRIALS = 1000
+
+
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr(intervals, "RESAMPLES", 100)
+
+
+def simulate(rng, seeds, n_images, seed_spread, shift=0.0):
+    """Skewed strengths: images differ in size and tilt, models by their seed, and each pair of the two by chance."""
+    images = rng.normal(0, 0.5, (n_images, 1)) + rng.normal(0, 0.4, (n_images, 1)) * TILT
+
+    def method(count, tilt):
+        tilts = tilt + rng.normal(0, seed_spread, (count, 1, 1)) + rng.normal(0, 0.3, (count, n_images, 1))
+        return Shares(PROFILE * np.exp(images + tilts * TILT + rng.normal(0, 0.2, (count, n_images, 13))), seed=0)
+
+    old, new = method(seeds[0], 0), method(seeds[1], shift)
+    return new.high.change(old.high), new.low.change(old.low)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "n_images", "seed_spread"),
+    [
+        *(((1, 1), n_images, 0) for n_images in (8, 30, 200)),
+        *(((count, count), 30, spread) for count in (2, 3, 5) for spread in (0, 0.2)),
+        ((1, 3), 30, 0.2),
+        ((3, 5), 30, 0.2),
+    ],
+)
+def test_false_alarms_are_about_five_percent(seeds, n_images, seed_spread):
+    rng = np.random.default_rng(0)
+    signs = np.array([[e.sign for e in simulate(rng, seeds, n_images, seed_spread)] for _ in range(TRIALS)])
+    rates = np.abs(signs).mean(axis=0)
+    print(seeds, n_images, seed_spread, rates)
+    assert ((rates > 0.025) & (rates < 0.075)).all()
+
+
+@pytest.mark.parametrize(("seeds", "seed_spread"), [((1, 1), 0), ((5, 5), 0.05)])
+@pytest.mark.parametrize(("shift", "expected"), [(0.3, "holds"), (-0.3, "reversed")])
+def test_a_planted_shift_is_found(seeds, seed_spread, shift, expected):
+    rng = np.random.default_rng(0)
+    changes = [simulate(rng, seeds, 100, seed_spread, shift) for _ in range(50)]
+    assert np.mean([verdict(high.sign, -low.sign) == expected for high, low in changes]) > 0.9
+
+
+def test_intervals_over_seeds_equal_scipys():
+    first, second, third = (
+        np.random.default_rng(size).normal(size=size)[-count:] for size, count in ((5, 3), (6, 3), (7, 5))
+    )
+    for ours, theirs in (
+        (intervals.difference_of_means(first, second), stats.ttest_rel(second, first)),
+        (intervals.difference_of_means(first, third), stats.ttest_ind(third, first, equal_var=False)),
+        (intervals.difference_of_means(first[:1], third), stats.ttest_ind(third, first[:1])),
+    ):
+        assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval())
+
+
+def test_auroc_equals_scikit_learns_and_its_interval_covers():
+    rng, truth, covered = np.random.default_rng(0), stats.norm.cdf(1.5 / np.sqrt(2)), []
+    tied = rng.integers(0, 5, 40), rng.integers(-1, 4, 25)
+    assert auroc(*tied).value == pytest.approx(roc_auc_score([1] * 40 + [0] * 25, np.concatenate(tied)))
+    for _ in range(TRIALS):
+        found = auroc(rng.normal(1.5, 1, 60), rng.normal(0, 1, 30))
+        covered.append(found.low < truth < found.high)
+    assert 0.93 < np.mean(covered) < 0.975
+    assert auroc(np.arange(10, 20), np.arange(10)).low == pytest.approx(0.025**0.1)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from helpers import fake_run, random_logits
+from scipy import special, stats
+
+from interact_ood import InputError, compare
+from interact_ood.interactions import harsanyi_dividends, order_share, order_strength
+
+
+def control(report, name):
+    return report["controls"].where(control=name).rows[0]
+
+
+def test_a_rougher_model_has_more_high_order_share_under_every_real_control():
+    smooth, rough = fake_run("smooth.h5", random_logits(0)), fake_run("rough.h5", random_logits(0, rough=1))
+    report = compare(smooth, "rough.h5")
+    (row,) = report["verdicts"].rows
+    difference = rough.order_share() - smooth.order_share()
+    assert (row["high_change"].value, row["low_change"].value) == pytest.approx((difference[5:].sum(), difference[1]))
+    assert [row["verdict"], *(control(report, c)["verdict"] for c in ("centred-logit", "scale-matched"))] == [
+        "holds"
+    ] * 3
+    assert report["walsh"]["change"][1].sign == 1
+    assert "not about the method" in report.findings[0]
+    assert compare(rough, smooth)["verdicts"]["verdict"] == ["reversed"]
+
+
+@pytest.mark.parametrize("factor", [4, 3])
+def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(factor):
+    logits = random_logits(0, 40, rough=0.003, classes=10).astype(np.float32)
+    report = compare(fake_run("a.h5", logits), fake_run("b.h5", logits * factor))
+    assert report["verdicts"]["verdict"] == ["holds"]
+    assert control(report, "additive-fit")["verdict"] == "holds"
+    for name in ("centred-logit", "scale-matched"):
+        row = control(report, name)
+        assert row["verdict"] == "inconclusive"
+        assert (row["high_change"].value, row["low_change"].value) == pytest.approx((0, 0), abs=1e-6)
+    assert "do not both agree" in report.findings[0]
+
+
+def test_controls_equal_their_literal_definitions():
+    old, new = random_logits(0, 3), 2 * random_logits(1, 3, rough=0.5)
+    report = compare(fake_run("a.h5", old, target=1), fake_run("b.h5", new, target=1))
+    design = np.c_[np.ones(64), np.arange(64)[:, None] >> np.arange(6) & 1]
+
+    def centred(z):
+        return z - z.mean(axis=-1, keepdims=True)
+
+    def log_odds(z):
+        return special.logit(special.softmax(z, axis=-1)[..., 1])
+
+    def high(values, weights=1):
+        return order_share(np.mean([order_strength(harsanyi_dividends(v)) for v in values], axis=0) * weights)[5:].sum()
+
+    def fitted(logits):
+        return np.array([design @ np.linalg.lstsq(design, z)[0] for z in logits])
+
+    matched = new * (centred(old).std(axis=(1, 2)) / centred(new).std(axis=(1, 2)))[:, None, None]
+    counts = special.comb(6, range(7))
+    expected = {
+        "centred-logit": high(centred(new)[..., 1]) - high(centred(old)[..., 1]),
+        "scale-matched": high(log_odds(matched)) - high(log_odds(old)),
+        "additive-fit": high(log_odds(fitted(new))) - high(log_odds(fitted(old))),
+        "summed": high(log_odds(new), counts) - high(log_odds(old), counts),
+    }
+    assert {name: control(report, name)["high_change"].value for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_seeds_get_a_t_interval_and_methods_a_correction():
+    groups = {
+        name: [fake_run(f"{name}{seed}.h5", random_logits(seed, rough=rough)) for seed in range(3)]
+        for name, rough in (("ce", 0.1), ("oe", 0.3), ("dal", 0.11))
+    }
+    report = compare(groups, controls=False)
+    old, new = ([run.order_share()[5:].sum() for run in groups[name]] for name in ("ce", "oe"))
+    change = report["verdicts"].where(method="oe")["high_change"][0]
+    assert (change.low, change.high) == pytest.approx(stats.ttest_rel(new, old).confidence_interval(0.975))
+    assert "Bonferroni" in str(report) and "not about the method" not in str(report)
+    with pytest.raises(InputError, match="same weights"):
+        compare([groups["ce"][0]] * 2, groups["oe"])
+
+
+def test_runs_are_paired_on_their_common_images():
+    logits = random_logits(0)
+    report = compare(fake_run("a.h5", logits[:9]), fake_run("b.h5", logits[4:], first=4))
+    assert report.facts["n_images"] == 5
+    assert report["verdicts"]["high_change"][0].high == 0
+    with pytest.raises(InputError, match="no image in common"):
+        compare("a.h5", fake_run("c.h5", logits, first=100))
+
+
+def test_only_images_that_every_model_gets_right_can_be_kept():
+    old, new = random_logits(0, 40), random_logits(1, 40)
+    report = compare(fake_run("a.h5", old), fake_run("b.h5", new), only_correct=True)
+    assert report.facts["n_images"] == ((old[:, -1].argmax(1) == 0) & (new[:, -1].argmax(1) == 0)).sum()
+    with pytest.raises(InputError, match="not known to be"):
+        compare("a.h5", fake_run("c.h5", new, labels=[-1] * 40), only_correct=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"reward": "logit"}, "reward logit, not log-odds"),
+        ({"players": {"count": 6, "seed": 1}}, "players seed 1"),
+        ({"baseline": "blur"}, "baseline blur"),
+        ({"background": "mask"}, "background mask, not keep"),
+    ],
+)
+def test_unlike_runs_are_refused_with_the_difference(change, message):
+    with pytest.raises(InputError, match=message):
+        compare(fake_run("a.h5", random_logits(0)), fake_run("b.h5", random_logits(1), **change))
+
+
+def test_a_compact_run_keeps_the_controls_that_need_no_logits():
+    report = compare(fake_run("a.h5", random_logits(0)), fake_run("b.h5", random_logits(1), compact=True))
+    assert (report["controls"]["control"], len(report["walsh"].rows)) == (["summed"], 2)
+    assert "--compact" in str(report)
