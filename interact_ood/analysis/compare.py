@@ -1,8 +1,12 @@
 """Do the methods shift strength to high orders? The first claim of Cheng, Jiang and Li."""
 
+import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
 from ..interactions import high_orders
@@ -106,15 +110,15 @@ def _measure(groups: dict[str, list[Run]], controls: bool) -> dict[str, Measures
     runs, scales = [run for group in groups.values() for run in group], None
     if controls and not any(run.header.settings["compact"] for run in runs):
         scales = np.mean([logit_scales(run) for run in next(iter(groups.values()))], axis=0)
-    measures = {}
-    with reading_bar(runs) as bar:
-        for name, group in groups.items():
-            seeds = [
-                {PLAIN: run.column("order_strength")} | (control_measures(run, scales, bar.update) if controls else {})
-                for run in group
-            ]
-            measures[name] = {key: np.array([one[key] for one in seeds]) for key in seeds[0]}
-    return measures
+
+    def measure(run: Run) -> Measures:
+        return {PLAIN: run.column("order_strength")} | (control_measures(run, scales, bar.update) if controls else {})
+
+    # NumPy works outside the interpreter lock, so runs are read side by side; BLAS's own threads would compete.
+    with reading_bar(runs) as bar, threadpool_limits(1), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        results = pool.map(measure, runs)
+        seeds = {name: list(islice(results, len(group))) for name, group in groups.items()}
+    return {name: {key: np.array([one[key] for one in found]) for key in found[0]} for name, found in seeds.items()}
 
 
 def _cautions(groups: dict[str, list[Run]]) -> list[str]:

@@ -17,6 +17,7 @@ CONTROLS = {
     "additive-fit": "(c) log-odds of the additive fit",
     "summed": "(d) shares by sum",
 }
+_IMAGES_AT_ONCE = 8
 
 Measures = dict[str, np.ndarray]  # a row for each image: strengths at orders 0..n, or the mean Walsh degree
 
@@ -28,30 +29,34 @@ def _by_class(logits: np.ndarray) -> np.ndarray:
 
 def _scale(by_class: np.ndarray) -> float:
     """The RMS of the centred logits over all coalitions. A lone logit is its own distance from the other class."""
-    centred = (by_class - by_class.mean(axis=0) if len(by_class) > 1 else by_class).ravel()
-    return float(np.sqrt(centred @ centred / centred.size))
+    centred = by_class - by_class.mean(axis=0) if len(by_class) > 1 else by_class
+    return float(np.sqrt(np.einsum("ij,ij->", centred, centred) / centred.size))
 
 
 def logit_scales(run: Run) -> np.ndarray:
     return np.array([_scale(_by_class(logits)) for block in run.blocks(["logits"]) for logits in block["logits"]])
 
 
-def _strength(by_class: np.ndarray, reward: str, target: int) -> np.ndarray:
-    return order_strength(harsanyi_dividends(reward_values(by_class.T, reward, target)))
+def _control_games(logits: np.ndarray, target: int, scale: float) -> list[np.ndarray]:
+    """The rewards of controls (a), (b) and (c)."""
+    by_class = _by_class(logits)
+    matched = by_class * (scale / (_scale(by_class) or 1))
+    games = (by_class, "centred-logit"), (matched, "log-odds"), (additive_fit(by_class), "log-odds")
+    return [reward_values(game.T, reward, target) for game, reward in games]
 
 
 def control_measures(run: Run, scales: np.ndarray | None, progress: Callable[[int], Any]) -> Measures:
     """`scales` is the scale to give each image's logits. Without it, only what needs no logits is measured."""
     degrees: list[float] = []
-    from_logits = []
+    strengths: list[np.ndarray] = []
     for block in run.blocks(["values"] if scales is None else ["values", "logits", "target"]):
-        for row, values in enumerate(block["values"]):
+        # Transforming several games at once saves Python's overhead, and this many still fit in cache.
+        for start in range(0, len(block["values"]), _IMAGES_AT_ONCE):
+            some = {name: column[start : start + _IMAGES_AT_ONCE] for name, column in block.items()}
             if scales is not None:
-                logits, target = _by_class(block["logits"][row]), block["target"][row]
-                matched = logits * (scales[len(degrees)] / (_scale(logits) or 1))
-                games = (logits, "centred-logit"), (matched, "log-odds"), (additive_fit(logits), "log-odds")
-                from_logits.append([_strength(game, reward, target) for game, reward in games])
-            degrees.append(mean_degree(values))
+                games = list(map(_control_games, some["logits"], some["target"], scales[len(degrees) :]))
+                strengths.extend(order_strength(harsanyi_dividends(games)))
+            degrees.extend(mean_degree(some["values"]))
         progress(len(block["values"]))
-    measures = dict(zip(CONTROLS, np.swapaxes(from_logits, 0, 1), strict=False)) if from_logits else {}
+    measures = dict(zip(CONTROLS, np.swapaxes(strengths, 0, 1), strict=False)) if strengths else {}
     return measures | {"summed": summed_strength(run.column("order_strength")), DEGREE: np.array(degrees)[:, None]}

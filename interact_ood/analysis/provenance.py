@@ -1,6 +1,7 @@
 """Which parts of a verdict come from the paper, and which are our reading."""
 
 from ..store import Run
+from .summary import baseline_text
 
 
 def settings_note(run: Run, from_summaries: str, ours: str) -> str:
@@ -10,5 +11,5 @@ def settings_note(run: Run, from_summaries: str, ours: str) -> str:
     return (
         f"The supplement of Cheng, Jiang and Li fixes 12 patches from the central 6x6 of an 8x8 grid, {used}. "
         f"From summaries of the paper, which we could not read: the log-odds reward, {from_summaries}. "
-        f"Our reading: the baseline ({settings['baseline']}), the background ({settings['background']}), {ours}."
+        f"Our reading: the baseline ({baseline_text(run)}), the background ({settings['background']}), {ours}."
     )

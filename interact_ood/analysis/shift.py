@@ -169,7 +169,7 @@ def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[s
     )
     if controls:
         notes.append(
-            "A real gain in complexity shows under (a), (b) and (e). A shift under (c) is what the softmax makes "
-            "of logits that have no interactions at all."
+            "Only (a) and (b) ignore the scale of the logits. A shift under (c) is what the softmax makes of logits "
+            "that have no interactions at all. (e) does not amplify roughness, but is of the runs' own reward."
         )
     return notes

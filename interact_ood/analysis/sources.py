@@ -38,7 +38,7 @@ def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Exp
 
 
 def reading_bar(runs: Sequence[Run]) -> tqdm:
-    return tqdm(desc="Reading", total=sum(map(len, runs)), unit=" images", delay=3, leave=False)
+    return tqdm(desc="Reading", total=sum(map(len, runs)), unit=" images", delay=3, mininterval=1, leave=False)
 
 
 def game_of(run: Run) -> dict[str, Any]:

@@ -114,8 +114,8 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
     }
     error = means["salient_error"].value
     findings = [
-        f"{estimate_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. Rewards "
-        f"rebuilt from them are off by {error:.3g} standard deviations of v"
+        f"{estimate_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. "
+        f"Rewards rebuilt from them are off by {error:.3g} standard deviations of v"
         + (", which is worse than guessing the mean." if error > 1 else ".")
     ]
     notes = [

@@ -66,6 +66,13 @@ def reward_text(run: Run) -> str:
     return f"{run.reward} of {which}"
 
 
+def baseline_text(run: Run) -> str:
+    baseline = run.header.settings["baseline"]
+    if baseline == "blur":
+        return baseline
+    return f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {','.join(map(str, baseline))}"
+
+
 def _assumed(run: Run) -> list[str]:
     steps = run.header.settings["preprocessing"]
     mean, std = (",".join(f"{value:.4g}" for value in steps[key]) for key in ("mean", "std"))
@@ -79,9 +86,6 @@ def _assumed(run: Run) -> list[str]:
 
 def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
     settings, count = summary["settings"], len(run)
-    baseline = settings["baseline"]
-    if baseline != "blur":
-        baseline = f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {tuple(baseline)}"
     wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']} misclassified"
     reward = reward_text(run)
     if summary["class_rule"] == "predicted" and summary["misclassified"] is None and run.column("set_label").max() >= 0:
@@ -92,7 +96,10 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
         *(("Assumed", text) for text in _assumed(run)),
         ("Images", f"{summary['dataset']}: {count} ({run.computed} computed, {count - run.computed} cached){wrong}"),
         ("Players", summary["players"]),
-        ("Masking", f"baseline {baseline}, background {'kept' if settings['background'] == 'keep' else 'masked'}"),
+        (
+            "Masking",
+            f"baseline {baseline_text(run)}, background {'kept' if settings['background'] == 'keep' else 'masked'}",
+        ),
         ("Reward", reward),
         ("Engine", engine),
     ]

@@ -9,7 +9,8 @@ from ..errors import InputError, unknown
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
     peak = logits.max(axis=-1)
-    return peak + np.log(np.exp(logits - peak[..., None]).sum(axis=-1))
+    shifted = logits - peak[..., None]
+    return peak + np.log(np.exp(shifted, out=shifted).sum(axis=-1))
 
 
 def log_odds(logits: np.ndarray, target: int) -> np.ndarray:
@@ -73,7 +74,7 @@ def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     values = np.empty(n_rows)
     step = max(1, _BLOCK // n_classes)
     for start in range(0, n_rows, step):
-        block = logits[start : start + step].astype(np.float64)
+        block = logits[start : start + step].astype(np.float64, copy=False)
         if n_classes == 1:
             block = np.pad(block, ((0, 0), (0, 1)))
         values[start : start + step] = REWARDS[reward](block, target)

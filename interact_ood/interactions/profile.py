@@ -13,11 +13,13 @@ def coalitions_per_order(n_players: int) -> np.ndarray:
 
 def mean_by_order(values: np.ndarray) -> np.ndarray:
     n_players = player_count(values)
-    return np.bincount(coalition_orders(n_players), weights=values) / coalitions_per_order(n_players)
+    orders = coalition_orders(n_players)
+    sums = np.array([np.bincount(orders, weights=game) for game in values.reshape(-1, len(orders))])
+    return sums.reshape(*values.shape[:-1], -1) / coalitions_per_order(n_players)
 
 
 def order_strength(dividends: np.ndarray) -> np.ndarray:
-    """The mean |I(S)| at each order of one game."""
+    """The mean |I(S)| at each order."""
     return mean_by_order(np.abs(dividends))
 
 

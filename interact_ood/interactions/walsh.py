@@ -12,15 +12,16 @@ def walsh_coefficients(values: np.ndarray) -> np.ndarray:
     coefficients = np.asarray(values, dtype=np.float64)
     for _ in range(player_count(values)):
         # Each pass treats the lowest bit and moves it to the top, so all passes write contiguously.
-        absent, present = coefficients[0::2], coefficients[1::2]
-        coefficients = np.concatenate([present + absent, present - absent])
-    return coefficients / len(values)
+        absent, present = coefficients[..., 0::2], coefficients[..., 1::2]
+        coefficients = np.concatenate([present + absent, present - absent], axis=-1)
+    return coefficients / values.shape[-1]
 
 
-def mean_degree(values: np.ndarray) -> float:
+def mean_degree(values: np.ndarray) -> np.ndarray:
     """The degree averaged over v's variance: 1 for an additive game, about n / 2 for noise, 0 for a constant."""
-    power = walsh_coefficients(values)[1:] ** 2
-    return float(power @ coalition_orders(player_count(values))[1:] / power.sum()) if power.any() else 0.0
+    power = walsh_coefficients(values)[..., 1:] ** 2
+    variance = power.sum(axis=-1)
+    return power @ coalition_orders(player_count(values))[1:] / np.where(variance > 0, variance, 1)
 
 
 def approximations_of_full(values: np.ndarray) -> np.ndarray:

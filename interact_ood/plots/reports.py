@@ -43,7 +43,8 @@ def _forest(ax: Axes, labels: Sequence[str], series: dict[str, list[Estimate]], 
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
     ax.grid(axis="x", color="0.92")
-    legend(ax, handles)
+    # Below the axes, where its markers cannot be taken for data.
+    legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=min(3, len(handles)))
 
 
 def _order_axis(ax: Axes, report: Report, label: str = "order |S|", first: int = 1) -> None:
@@ -112,7 +113,7 @@ def _stability(report: Report, ax: Axes) -> None:
     table = report["similarity"]
     styles = {"strengths": {"color": COLOURS[0], "marker": "o"}, "shares": {"color": COLOURS[1], "marker": "s"}}
     _forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
-    ax.set(xlabel="Jaccard similarity of one image's profiles", xlim=(-0.02, 1.02), title="Similarity to the reference")
+    ax.set(xlabel="Jaccard similarity", xlim=(-0.02, 1.02), title="Similarity to the reference")
 
 
 def _overlay(report: Report, variations: Sequence[str], title: str, ax: Axes) -> None:

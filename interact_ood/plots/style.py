@@ -43,10 +43,14 @@ def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     return {name: {"color": colour, "marker": marker} for name, (colour, marker) in pairs.items()}
 
 
-def legend(ax: Axes, handles: Mapping[str, Artist]) -> None:
+def legend(ax: Axes, handles: Mapping[str, Artist], **placement: Any) -> None:
     if handles:
-        labels = [literal(label) for label in handles]
-        ax.legend(list(handles.values()), labels, fontsize="small", edgecolor="none", ncols=1 + (len(labels) > 6))
+        options: dict[str, Any] = {
+            "fontsize": "small",
+            "edgecolor": "none",
+            "ncols": 1 + (len(handles) > 6),
+        } | placement
+        ax.legend(list(handles.values()), [literal(label) for label in handles], **options)
 
 
 def padded_layout() -> ConstrainedLayoutEngine:

@@ -82,7 +82,7 @@ def stability(
     other_background = "mask" if background == "keep" else "keep"
     # Each variation: what it means, how far its seed is from the reference's, and what it changes.
     variations: dict[str, tuple[str, int, dict[str, Any]]] = {
-        REFERENCE: (f"{grid.size}x{grid.size} grid", 0, {}),
+        REFERENCE: (f"reference, {grid.size}x{grid.size} grid", 0, {}),
         "players": ("another draw of players", 1, {}),
         "grid": (f"{size}x{size} grid", 0, {"players": other_grid}),
         "baseline": (f"{'blur' if other_baseline == 'blur' else 'grey'} baseline", 0, {"baseline": other_baseline}),
