@@ -11,6 +11,7 @@ from . import analyses
 from .attribute import attribute
 from .output import PlainErrors
 from .plot import plot
+from .training import evaluate, train
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -22,5 +23,5 @@ def main() -> None:
     """
 
 
-for command in (attribute, plot, *analyses.COMMANDS):
+for command in (attribute, plot, train, evaluate, *analyses.COMMANDS):
     main.add_command(command)

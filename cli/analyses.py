@@ -52,10 +52,13 @@ def _runs(pattern: str) -> list[str]:
 def compare(methods: tuple[str, ...], **options: Any) -> Answer:
     """Compare profiles with a baseline's, with intervals and a verdict.
 
-    To name a method, or to give a run for each of its training seeds, write NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
+    Runs of models that train made alike but for the seed form a group. To name or group others, write
+    NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
     """
     from interact_ood.analysis.sources import distinct_names
 
+    if all("=" not in method or Path(method).exists() for method in methods):
+        return interact_ood.compare(*methods, **options), _beside(methods[0], "compare")
     names, groups = [], []
     for method in methods:
         name, named, files = ("", "", method) if Path(method).exists() else method.partition("=")

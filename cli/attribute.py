@@ -9,10 +9,10 @@ import interact_ood
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
 from .options import PATH, data_options, game_options, json_option, model_options
-from .output import echo_json
+from .output import Command, echo_json
 
 
-@click.command()
+@click.command(cls=Command)
 @model_options
 @data_options
 @game_options

@@ -31,14 +31,16 @@ def players_from(options: Options) -> "Players":
 
 
 def images_from(options: Options) -> "ImageSet":
-    files = [*options["image_files"], *options["more_images"]]
-    if options["more_images"] and not options["image_files"]:
-        raise click.UsageError(f"Unexpected argument {files[0]}. Image files go after --image.")
+    files = options["image_files"]
     if options["dataset"] is None:
         return interact_ood.load_images(files)
     if files:
         raise click.UsageError("Give --image or --dataset, not both.")
-    return interact_ood.load_dataset(**pick(options, "dataset", "split", "data_root", "image_root", "download"))
+    return dataset_from(options, options["dataset"], options["split"])
+
+
+def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
+    return interact_ood.load_dataset(name, split, **pick(options, "data_root", "image_root", "download"))
 
 
 def model_from(options: Options, images: "ImageSet") -> "Classifier":

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from interact_ood.datasets.loading import SPLITS
+from interact_ood.detection import FPR95_CONVENTIONS
 from interact_ood.engine import ENGINES
 from interact_ood.games.masking import BACKGROUNDS
 from interact_ood.games.rewards import REWARDS
@@ -70,26 +71,35 @@ def choice(flag: str, choices: Any, text: str) -> Decorator:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
 
-model_options = _together(
+architecture_options = _together(
     click.option(
         "--model",
         metavar="NAME",
         help="resnet18, resnet34, wrn40-2, resnet8 ... resnet56, a torchvision classifier, timm:NAME or "
         "module:function.  [default: what --checkpoint holds, or resnet18]",
     ),
-    click.option("--checkpoint", type=PATH, help="A file of weights.  [default: pretrained ImageNet weights]"),
-    click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
-    click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
     click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
     click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
     click.option("--std", type=NUMBERS, help="The input standard deviation."),
-    click.option("--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."),
     click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]"),
+)
+
+model_options = _together(
+    architecture_options,
+    click.option("--checkpoint", type=PATH, help="Weights, or a folder of train.  [default: ImageNet weights]"),
+    click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
+    click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
+    click.option("--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."),
+)
+
+location_options = _together(
+    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
+    click.option("--image-root", type=PATH, help="Where the paths of an image list start."),
+    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
 )
 
 data_options = _together(
     click.option("--image", "image_files", type=PATH, multiple=True, help="Image files.  [default: a sample photo]"),
-    click.argument("more_images", type=PATH, nargs=-1, metavar=""),
     click.option(
         "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array or an image list."
     ),
@@ -97,9 +107,18 @@ data_options = _together(
     click.option("--limit", type=click.IntRange(min=1), metavar="K", help="The first K of a class-balanced order."),
     click.option("--indices", type=Parsed("0,5,10-19", _indices), help="These images of the set."),
     click.option("--image-seed", type=int, help="Of the order that --limit follows.  [default: --seed]"),
-    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
-    click.option("--image-root", type=PATH, help="Where the paths of an image list start."),
-    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
+    location_options,
+)
+
+ood_options = _together(
+    click.option("--dataset", required=True, metavar="NAME|PATH", help="The ID set; its test split is used."),
+    click.option("--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."),
+    click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
+    click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
+    click.option("--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"),
+    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images of each test set."),
+    choice("--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised."),
+    location_options,
 )
 
 game_options = _together(

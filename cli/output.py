@@ -37,6 +37,23 @@ class PlainErrors(click.Group):
             ctx.exit(130)
 
 
+class Command(click.Command):
+    """Lets an option that may be repeated take several values at once, as in `--ood svhn textures`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if any(isinstance(parameter, click.Argument) for parameter in self.params):
+            return super().parse_args(ctx, args)
+        repeatable = {flag for parameter in self.params if parameter.multiple for flag in parameter.opts}
+        spelt_out, flag = list[str](), None
+        for argument in args:
+            if argument.startswith("-"):
+                flag = argument if argument in repeatable else None
+            elif flag is not None and spelt_out[-1] != flag:
+                spelt_out.append(flag)
+            spelt_out.append(argument)
+        return super().parse_args(ctx, spelt_out)
+
+
 def echo_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, allow_nan=False))
 
@@ -58,7 +75,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
             click.echo(f"{report}\n\nWrote {', '.join(files)}")
 
     text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json); may be repeated.  [default: a .png]"
-    command = click.command()(callback)
+    command = click.command(cls=Command)(callback)
     click.option("--out", "outputs", type=PATH, metavar="FILE", multiple=True, help=text)(command)
     json_option(command)
     return command

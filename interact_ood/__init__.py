@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     from .models.loading import load_model
     from .plots import plot, plot_coalitions, plot_orders
     from .store import Run, open_run
+    from .training.method import Method
     from .workflows.attribute import attribute
+    from .workflows.evaluate import evaluate
     from .workflows.explain import explain
     from .workflows.stability import stability
+    from .workflows.train import train
 
 __version__ = "0.1.0"
 
@@ -34,12 +37,14 @@ __all__ = [
     "HarsanyiAttribution",
     "InputError",
     "LabelMap",
+    "Method",
     "Report",
     "Run",
     "attribute",
     "compare",
     "compare_ood",
     "decompose",
+    "evaluate",
     "explain",
     "indices",
     "load_dataset",
@@ -51,9 +56,13 @@ __all__ = [
     "plot_orders",
     "sparsity",
     "stability",
+    "train",
 ]
 
 _HOMES = {
+    "training.method": ("Method",),
+    "workflows.train": ("train",),
+    "workflows.evaluate": ("evaluate",),
     "analysis.compare": ("compare",),
     "analysis.decompose": ("decompose",),
     "analysis.indices": ("indices",),

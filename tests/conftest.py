@@ -9,7 +9,7 @@ from helpers import settled
 from interact_ood_cli import main
 
 import interact_ood
-from interact_ood.models.cifar_net import CifarNet, build_trunk
+from interact_ood.models.networks import Network, build_trunk
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def hub():
 def checkpoint(tmp_path_factory):
     """A random ResNet-8 in akamaster's layout."""
     torch.manual_seed(1)
-    state = settled(CifarNet(*build_trunk("resnet8"), 10), 32).state_dict()
+    state = settled(Network(*build_trunk("resnet8"), 10), 32).state_dict()
     path = tmp_path_factory.mktemp("weights") / "resnet8.pt"
     torch.save({key.removeprefix("trunk.").replace("head.", "linear."): value for key, value in state.items()}, path)
     return path

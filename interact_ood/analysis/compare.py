@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from os import PathLike
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,7 +16,16 @@ from .controls import PLAIN, Measures, control_measures, logit_scales
 from .provenance import settings_note
 from .report import Report
 from .shift import compare_measures
-from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike
+from .sources import (
+    RunLike,
+    as_runs,
+    game_of,
+    on_common_images,
+    reading_bar,
+    require_alike,
+    run_names,
+    seed_groups,
+)
 from .summary import model_text, reward_text
 
 Runs = RunLike | Sequence[RunLike]
@@ -28,7 +38,8 @@ def compare(
 
     Args:
         baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict
-            from names to those, the baseline first.
+            from names to those, the baseline first. Single runs of models that `train` made alike but for the
+            seed form a group by themselves.
         only_correct: Keep only the images that every model classifies correctly.
         controls: Also measure the controls, which read all logits.
         seed: Of the bootstrap.
@@ -78,7 +89,10 @@ def _groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> dict
         groups = {str(name): as_runs(runs) for name, runs in baseline.items()}
     else:
         lists = [as_runs(runs) for runs in (baseline, *others)]
-        groups = dict(zip(distinct_names([runs[0].path.stem if runs else "" for runs in lists]), lists, strict=True))
+        if all(isinstance(runs, Run | str | PathLike) for runs in (baseline, *others)):
+            grouped = seed_groups([runs[0] for runs in lists])
+            lists = grouped if len(grouped) > 1 else lists
+        groups = dict(zip(run_names([runs[0] for runs in lists]), lists, strict=True)) if all(lists) else {}
     if len(groups) < 2 or not all(groups.values()):
         raise InputError("compare needs a baseline and at least one other method, each with a run.")
     for name, group in groups.items():

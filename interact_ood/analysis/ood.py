@@ -18,7 +18,7 @@ from . import DISTRIBUTIONS
 from .effects import INCONCLUSIVE, verdict, verdict_text
 from .provenance import settings_note
 from .report import Report, Table, estimate_text
-from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike
+from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike, run_names
 from .summary import model_text
 
 CEILING = "other ID"
@@ -121,7 +121,7 @@ def compare_ood(
     if distribution == "subsets":
         _require_shared_players(first)
     sets = {f"{kind}: {name}": runs for kind in outside for name, runs in _by_set(outside[kind], id_runs, kind).items()}
-    id_runs, names = on_common_images(id_runs), distinct_names([run.path.stem for run in id_runs])
+    id_runs, names = on_common_images(id_runs), run_names(id_runs)
 
     with reading_bar([*id_runs, *(run for runs in sets.values() for run in runs)]) as bar:
         models = {

@@ -8,8 +8,8 @@ from tqdm.auto import tqdm
 
 from ..errors import InputError
 from ..games.explanation import Explanation
+from ..safe_files import differences
 from ..store import Run, open_run
-from ..store.writer import differences
 from .summary import model_text, reward_text
 
 RunLike = Run | str | PathLike[str]
@@ -65,3 +65,30 @@ def on_common_images(runs: Sequence[Run]) -> list[Run]:
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name} ({index + 1})" for index, name in enumerate(names)]
+
+
+def run_names(runs: Sequence[Run]) -> list[str]:
+    """The training method where that tells a run from the others, and otherwise its file's name."""
+    methods = [(run.header.about.get("training") or {}).get("method") for run in runs]
+    return distinct_names(
+        [
+            method if method and methods.count(method) == 1 else run.path.stem
+            for method, run in zip(methods, runs, strict=True)
+        ]
+    )
+
+
+def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:
+    """Runs of models that were trained alike but for the seed, in the order of their seeds."""
+    groups: dict[str, list[Run]] = {}
+    for index, run in enumerate(runs):
+        training, settings = run.header.about.get("training"), run.header.settings
+        key = (
+            str([training | {"seed": None}, settings["model"], settings["logit_function"]]) if training else str(index)
+        )
+        repeated = training and any(other.header.about["training"] == training for other in groups.get(key, ()))
+        groups.setdefault(str(index) if repeated else key, []).append(run)
+    return [
+        sorted(group, key=lambda run: (run.header.about.get("training") or {}).get("seed", 0))
+        for group in groups.values()
+    ]

@@ -52,7 +52,10 @@ def summarise(run: Run, top: int = 5) -> dict[str, Any]:
 
 
 def model_text(run: Run) -> str:
-    about, settings = run.header.about, run.header.settings
+    return describe_model(run.header.about, run.header.settings)
+
+
+def describe_model(about: dict[str, Any], settings: dict[str, Any]) -> str:
     size, logits = settings["preprocessing"]["size"], settings["logit_function"]
     function = "" if logits == "logits" else f", {logits} logits"
     return f"{about['model']} ({about['variant']}{function}), weights {about['weights']}, {size}x{size} input"
@@ -73,15 +76,15 @@ def baseline_text(run: Run) -> str:
     return f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {','.join(map(str, baseline))}"
 
 
-def _assumed(run: Run) -> list[str]:
-    steps = run.header.settings["preprocessing"]
+def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    steps = settings["preprocessing"]
     mean, std = (",".join(f"{value:.4g}" for value in steps[key]) for key in ("mean", "std"))
     wording = {
         "statistics": f"input statistics: {{}}; change with --mean {mean} --std {std}",
         "classes": "classes: {}; change with --classes",
         "size": "input size: {}; change with --input-size",
     }
-    return [wording[topic].format(value) for topic, value in run.header.about["assumptions"].items()]
+    return [wording[topic].format(value) for topic, value in about["assumptions"].items()]
 
 
 def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -93,7 +96,7 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
     engine = summary["engine"] + "".join(f"; {reason}" for reason in summary["fallback"])
     return [
         ("Model", model_text(run)),
-        *(("Assumed", text) for text in _assumed(run)),
+        *(("Assumed", text) for text in assumption_lines(run.header.about, settings)),
         ("Images", f"{summary['dataset']}: {count} ({run.computed} computed, {count - run.computed} cached){wrong}"),
         ("Players", summary["players"]),
         (

@@ -64,7 +64,7 @@ def array_set(
         return np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.uint8, order="C")
 
     names = [f"#{index}" for index in range(len(images))]
-    return ImageSet(name, source, names, read, np.maximum(labels.astype(np.int64), NO_LABEL), classes)
+    return ImageSet(name, source, names, read, np.maximum(labels.astype(np.int64), NO_LABEL), classes, images)
 
 
 def read_numpy(path: Path, split: str) -> ImageSet:

@@ -22,6 +22,7 @@ class ImageSet:
         names: Of each image, within the set.
         labels: Of each image; -1 where it has none.
         classes: The name of each label, if the set gives them.
+        array: All images as (N, H, W, C), if that is how they are stored.
     """
 
     name: str
@@ -30,6 +31,7 @@ class ImageSet:
     read: Callable[[int], np.ndarray]
     labels: np.ndarray
     classes: Sequence[str] | None = None
+    array: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not self.names:

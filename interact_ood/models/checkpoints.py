@@ -31,7 +31,9 @@ def _harmless_types() -> list[Any]:
 def read_checkpoint(path: Path) -> State:
     """The tensors in a PyTorch or safetensors file, out of their containers and without wrappers' prefixes."""
     if not path.is_file():
-        problem = "is a folder: name the weights file in it" if path.is_dir() else "does not exist"
+        problem = (
+            "is a folder without a finished epoch of train: name a weights file" if path.is_dir() else "does not exist"
+        )
         raise InputError(f"The checkpoint {path} {problem}.")
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"

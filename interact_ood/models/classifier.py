@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..engine.solver import Engine
 from ..errors import InputError
+from .networks import Encoder, Network
 from .preprocessing import Preprocessing
 
 
@@ -25,7 +27,9 @@ class Classifier(nn.Module):
         preprocessing: How pixels become its input.
         classes: Class names in logit order, if known.
         logit_function: Which of `logit_functions` a call returns.
-        assumptions: What the weights did not tell, by topic, each with the way to change it.
+        assumptions: What the weights did not tell, by topic.
+        trained_as: For a checkpoint of `train`: its method, seed, constants and data.
+        score: The OOD score that its training method uses.
     """
 
     def __init__(
@@ -47,33 +51,58 @@ class Classifier(nn.Module):
         self.preprocessing, self.classes = preprocessing, None if classes is None else tuple(classes)
         self.assumptions, self.imagenet_weights = assumptions or {}, imagenet_weights
         self.logit_function = self.logit_functions[0]
-        self._factory = factory
+        self.trained_as: dict[str, Any] | None = None
+        self.score, self._factory = "msp", factory
 
     @property
     def logit_functions(self) -> tuple[str, ...]:
         return tuple(getattr(self.network, "logit_functions", ("logits",)))
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, images: Tensor, logits: str | None = None) -> Any:
         if type(self.network).forward is nn.Module.forward:
             raise InputError(
                 f"{self.weights} holds features but no classifier, so it has no logits to explain. "
                 "Fit a linear head on its features, and save that with it as 'fc'."
             )
         if hasattr(self.network, "logit_functions"):
-            return self.network(images, self.logit_function)
+            return self.network(images, logits or self.logit_function)
         return self.network(images)
+
+    @property
+    def n_classes(self) -> int:
+        if isinstance(self.network, Network):
+            return self.network.n_classes
+        like, size = next(self.parameters(), torch.empty(0)), self.preprocessing.size
+        return Engine(self, like.new_zeros(len(self.preprocessing.mean), size, size), "dense").n_classes
+
+    @property
+    def blueprint(self) -> dict[str, Any]:
+        """With the name, what it takes to build the trunk again."""
+        small = isinstance(self.network, Encoder) and isinstance(self.network.trunk, nn.Sequential)
+        projects = any(".shortcut." in key for key in self.network.state_dict())
+        return (
+            {"family": "32 px", "projection": projects} if small else {"family": "user" if self._factory else "library"}
+        )
+
+    def about(self) -> dict[str, Any]:
+        """What outputs record of it, for people."""
+        known = {"variant": self.variant, "weights": self.weights, "assumptions": self.assumptions}
+        return {
+            "model": self.name,
+            **known,
+            "classes": self.classes and list(self.classes),
+            "training": self.trained_as,
+        }
 
     @property
     def head(self) -> nn.Module:
         """The layer from features to logits: the network's own `head`, or else its last with weights."""
-        if hasattr(self.network, "trunk") and hasattr(self.network, "head"):
-            return self.network.get_submodule("head")
-        return last_layer(self.network)[1]
+        return self.network.head if isinstance(self.network, Network) else last_layer(self.network)[1]
 
     def features(self, images: Tensor) -> Tensor:
         """What the head reads."""
-        if hasattr(self.network, "trunk"):
-            return self.network.get_submodule("trunk")(images)
+        if isinstance(self.network, Encoder):
+            return self.network.features(images)
         seen: list[Tensor] = []
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             self.network(images)

@@ -1,15 +1,12 @@
 """Models that are not built in: a user's own, and timm's."""
 
-import importlib
-import sys
 from collections.abc import Callable
-from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ..errors import InputError, brief
+from ..errors import InputError
+from ..user_code import imported
 from .checkpoints import State, load_strictly
 from .classifier import Classifier
 from .imagenet import class_count, imagenet_classes, timm_preprocessing, unavailable
@@ -17,21 +14,8 @@ from .preprocessing import IMAGENET, Preprocessing
 
 
 def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], Any]]:
-    """Call `module:function` or `path/to/file.py:function`. The working directory is searched first."""
-    where, _, function = spec.rpartition(":")
-    folder, module = (Path(where).parent, Path(where).stem) if where.endswith(".py") else (Path(), where)
-    sys.path.insert(0, str(folder.resolve()))
-    try:
-        importlib.invalidate_caches()
-        factory: Any = reduce(getattr, function.split("."), importlib.import_module(module))
+    with imported(spec, "a function without arguments that returns a torch.nn.Module") as factory:
         network = factory()
-    except Exception as error:  # the user's code can raise anything
-        raise InputError(
-            f"Cannot build the model {spec} ({brief(error)}). It must name a function without arguments "
-            "that returns a torch.nn.Module."
-        ) from error
-    finally:
-        sys.path.remove(str(folder.resolve()))
     if not isinstance(network, nn.Module):
         raise InputError(f"{spec} returned a {type(network).__name__}, but must return a torch.nn.Module.")
     return network, factory

@@ -9,8 +9,8 @@ from ..class_names import CIFAR_CLASSES
 from ..errors import InputError
 from . import CIFAR_RESNETS, WIDE_RESNETS, preprocessing
 from .checkpoints import State, load_strictly, without_common_prefix
-from .cifar_net import CifarNet, CSINet, Encoder, T2FNormNet, build_trunk
 from .classifier import Classifier
+from .networks import CSINet, Encoder, Network, T2FNormNet, build_trunk
 from .preprocessing import Preprocessing, Statistics
 
 _RENAMES = [
@@ -68,14 +68,14 @@ def _renamed(key: str) -> str:
     return key
 
 
-def describe_cifar_net(name: str, network: nn.Module) -> str:
+def describe_small_network(name: str, network: nn.Module) -> str:
     if name in WIDE_RESNETS:
         parts = ["32 px wide ResNet", "pre-activation blocks"]
     else:
         projects = any(".shortcut." in key for key in network.state_dict())
         parts = ["32 px ResNet", "3x3 stem", f"{'projection' if projects else 'zero-padded'} shortcuts"]
     parts += [label for kind, label in ((T2FNormNet, "T2FNorm"), (CSINet, "CSI heads")) if isinstance(network, kind)]
-    parts.append(f"{network.head.out_features} classes" if isinstance(network, CifarNet) else "no classifier")
+    parts.append(f"{network.n_classes} classes" if isinstance(network, Network) else "no classifier")
     return ", ".join(parts)
 
 
@@ -101,7 +101,7 @@ def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifie
     if origin == "id_label" and not n_classes:
         network = Encoder(trunk)
     else:
-        kind = CSINet if origin == "CSI" else T2FNormNet if "tau" in renamed else CifarNet
+        kind = CSINet if origin == "CSI" else T2FNormNet if "tau" in renamed else Network
         network = kind(trunk, n_features, max(1, n_classes))
     if "tau" in renamed and renamed["tau"].numel() == 1:
         renamed["tau"] = renamed["tau"].reshape(())
@@ -114,7 +114,7 @@ def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifie
     return Classifier(
         network,
         name=name,
-        variant=describe_cifar_net(name, network),
+        variant=describe_small_network(name, network),
         weights=source,
         preprocessing=Preprocessing(32, 32, mean, std),
         classes=classes,

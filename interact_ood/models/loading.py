@@ -1,10 +1,12 @@
 """From a name and a checkpoint to a classifier."""
 
+import copy
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,13 +15,15 @@ from ..class_names import CIFAR_CLASSES
 from ..errors import InputError, brief, unknown
 from ..text_files import read_lines
 from . import CIFAR_MODELS, DEFAULT_MODEL
-from .checkpoints import State, read_checkpoint
-from .cifar_net import CifarNet, build_trunk
+from .checkpoints import State, load_strictly, read_checkpoint
 from .classifier import Classifier
 from .external import build_from_factory, own_classifier, timm_classifier
 from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, torchvision_names
-from .layouts import cifar_classifier, describe_cifar_net, has_cifar_stem
+from .layouts import cifar_classifier, describe_small_network, has_cifar_stem
+from .networks import Network, build_trunk
 from .preprocessing import CIFAR10, SMALL_IMAGE, Preprocessing
+from .splitting import with_heads
+from .trained import checkpoint_file, network_state, read_description
 
 
 def load_model(
@@ -41,7 +45,8 @@ def load_model(
     Args:
         model: A built-in or torchvision name, "timm:NAME", "module:function", or a module. By default what
             the checkpoint holds, or without one ImageNet ResNet-18.
-        checkpoint: A PyTorch or safetensors file. Without one, pretrained ImageNet weights are downloaded.
+        checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
+            weights are downloaded.
         logits: Which logit function to use, if the model has several.
         input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1].
         classes: Names in logit order: a list, a file with one per line, "cifar10", "cifar100" or "imagenet".
@@ -52,16 +57,24 @@ def load_model(
     """
     if untrained and checkpoint is not None:
         raise InputError("--untrained and --checkpoint contradict each other: give one.")
-    state = None if checkpoint is None else read_checkpoint(Path(checkpoint))
-    source = Path(checkpoint).name if checkpoint is not None else f"untrained (seed {seed})" if untrained else ""
+    state = description = None
+    source = f"untrained (seed {seed})" if untrained else ""
+    if checkpoint is not None:
+        path = checkpoint_file(Path(checkpoint))
+        state, description = read_checkpoint(path), read_description(path)
+        source = f"{path.resolve().parent.name}/{path.name}" if description else path.name
     size = input_size or (data_size if data_size and data_size <= SMALL_IMAGE else 224)
-    if isinstance(model, nn.Module):
-        classifier = own_classifier(model, type(model).__name__, type(model), state, source, size)
-    else:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            classifier = _named(model, state, source, untrained, size).eval()
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if state is not None and description is not None:
+            classifier = _self_described(description, state, source, model)
+        elif isinstance(model, nn.Module):
+            classifier = own_classifier(model, type(model).__name__, type(model), state, source, size)
+        else:
+            classifier = _named(model, state, source, untrained, size)
+    if classifier.network is not model:
+        classifier.eval()
+        device = device or "default"
 
     _set_preprocessing(classifier, input_size, mean, std)
     if classes is not None:
@@ -71,10 +84,58 @@ def load_model(
         if logits not in classifier.logit_functions:
             raise unknown("logit function", logits, classifier.logit_functions)
         classifier.logit_function = logits
+    return classifier if device is None else classifier.to(find_device(None if device == "default" else device))
+
+
+def find_device(device: str | torch.device | None) -> torch.device:
+    """By default CUDA, if there is one."""
     try:
-        return classifier if device is None else classifier.to(device)
+        found = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if found.type != "cuda" or found.index is not None:
+            return torch.empty(0, device=found).device
+        return torch.device("cuda", torch.cuda.current_device())
     except (AssertionError, RuntimeError) as error:
         raise InputError(f"Cannot use the device {device!r} ({brief(error)}). Try --device cpu.") from error
+
+
+def _self_described(
+    description: dict[str, Any], state: State, source: str, model: str | nn.Module | None
+) -> Classifier:
+    """A checkpoint that `train` wrote."""
+    settings, architecture, classes = description["settings"], description["architecture"], description["classes"]
+    name, steps = settings["model"], settings["preprocessing"]
+    preprocessing = Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
+    if architecture["family"] == "user":
+        # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
+        if model is None or (isinstance(model, str) and ":" not in model):
+            raise InputError(
+                f"{source} is a model of your own ({name}). Name it again with --model, as files run no code."
+            )
+        classifier = load_model(copy.deepcopy(model), device="cpu")
+    elif model is not None and not (isinstance(model, str) and name == (model if ":" in model else _canonical(model))):
+        raise InputError(f"{source} holds a {name}. Leave out --model.")
+    elif architecture["family"] == "32 px":
+        network = Network(*build_trunk(name, architecture["projection"]), len(classes))
+        classifier = Classifier(network, name=name, variant="", weights="", preprocessing=preprocessing)
+    else:
+        classifier = _named(name if name.startswith("timm:") else _canonical(name), None, source, True, 224)
+
+    classifier.preprocessing = preprocessing
+    classifier.network = with_heads(classifier, architecture["network"], len(classes))
+    load_strictly(classifier.network, network_state(state), source, name)
+    if architecture["family"] == "32 px":
+        classifier.variant = describe_small_network(name, classifier.network)
+    else:
+        classifier.variant = re.sub(r"(, \d+ classes)?$", f", {len(classes)} classes", classifier.variant, count=1)
+    classifier.variant += f", trained with {settings['method']}"
+    classifier.weights, classifier.classes, classifier.assumptions = source, tuple(classes), {}
+    classifier.logit_function, classifier.score = classifier.logit_functions[0], description["score"]
+    classifier.trained_as = {key: settings[key] for key in ("method", "seed", "constants")}
+    classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers")}
+    if (done := len(description["log"])) < description["epochs"]:
+        classifier.weights += f" (epoch {done} of {description['epochs']})"
+        classifier.trained_as["unfinished_at"] = done
+    return classifier
 
 
 def _named(name: str | None, state: State | None, source: str, untrained: bool, size: int) -> Classifier:
@@ -92,8 +153,8 @@ def _named(name: str | None, state: State | None, source: str, untrained: bool, 
         raise InputError(f"Cannot tell which network {source} holds. Name it with --model.")
     has_imagenet_variant = name in torchvision_names()
     if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
-        network = CifarNet(*build_trunk(name), 10)
-        variant, preprocessing = describe_cifar_net(name, network), Preprocessing(32, 32, *CIFAR10)
+        network = Network(*build_trunk(name), 10)
+        variant, preprocessing = describe_small_network(name, network), Preprocessing(32, 32, *CIFAR10)
         return Classifier(network, name=name, variant=variant, weights=source, preprocessing=preprocessing)
     if has_imagenet_variant:
         return imagenet_classifier(name, state, source, untrained)

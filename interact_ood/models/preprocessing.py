@@ -60,11 +60,11 @@ class Preprocessing:
         return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST)
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
-        """(H, W, 3) values from 0 to 255 as the model's (C, H, W) input, in float64."""
+        """(..., H, W, 3) values from 0 to 255 as the model's (..., C, H, W) input, in float64."""
         scaled = pixels / 255
         if len(self.mean) == 1:
             scaled = scaled @ np.array([[0.299], [0.587], [0.114]])
-        return np.ascontiguousarray(((scaled - self.mean) / self.std).transpose(2, 0, 1))
+        return np.ascontiguousarray(np.moveaxis((scaled - self.mean) / self.std, -1, -3))
 
     def restore(self, image: np.ndarray) -> np.ndarray:
         """The (H, W, 3) bytes of a model input."""

@@ -23,7 +23,7 @@ def _panels(result: Any) -> Sequence[Callable[[Axes], Any]]:
 
 def new_grid(result: Any, figure: Figure) -> list[Axes]:
     count = len(_panels(result))
-    columns = 2 if count == 4 else min(count, 3)
+    columns = 2 if count % 2 == 0 else min(count, 3)
     rows = -(-count // columns)
     size = (8, 4.2) if count == 1 else ((5.2 if columns == 2 else 4.3) * columns, 3.6 * rows)
     figure.set_size_inches(size)

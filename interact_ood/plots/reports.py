@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ..analysis.controls import CONTROLS
 from ..analysis.report import Report, Table
 from ..intervals import Estimate
+from .detection import log_panels, score_panels
 from .style import COLOURS, NEGATIVE, POSITIVE, legend, literal, method_styles
 
 Panel = Callable[[Axes], None]
@@ -220,6 +221,10 @@ def report_panels(report: Report) -> list[Panel]:
             (_ood_similarity,),
             *((_ood_orders, label, key) for key in keys for label in dict.fromkeys(orders["set"])),
         ]
+    elif report.kind == "train":
+        panels = log_panels(report)
+    elif report.kind == "evaluate":
+        panels = score_panels(report) or [(_statement,)]
     elif report.kind == "sparsity":
         panels = [(_sorted_strength,), (_rebuilding,), (_by_size,)] if report.facts["n_images"] else [(_statement,)]
     else:

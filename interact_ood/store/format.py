@@ -1,7 +1,6 @@
 """The layout of a run file, as docs/run-format.md describes it. A part is a run of one image."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -13,6 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..games.explanation import Explanation
+from ..safe_files import replacing
 
 FORMAT = "interact-ood run"
 FORMAT_VERSION = 1
@@ -110,36 +110,15 @@ def read_rows(file: h5py.File, name: str, rows: slice | np.ndarray) -> np.ndarra
 
 def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]) -> None:
     """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
-    temporary = path.with_name(f".{path.name}.tmp")
-    try:
-        # Through a Python file, a full disk is an ordinary OSError and not a wedged HDF5 library.
-        with temporary.open("w+b") as stream:
-            with h5py.File(stream, "w") as file:
-                file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-                file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
-                start = 0
-                for block in blocks:
-                    for name, rows in block.items():
-                        if name not in file:
-                            dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
-                            file.create_dataset(name, (count, *rows.shape[1:]), dtype)
-                        file[name][start : start + len(rows)] = rows
-                    start += len(block["key"])
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    _sync_folder(path.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    """Make a rename survive a power cut, on systems that can."""
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        pass
+    # Through a Python stream, a full disk is an ordinary OSError and not a wedged HDF5 library.
+    with replacing(path) as stream, h5py.File(stream, "w") as file:
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
+        file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
+        start = 0
+        for block in blocks:
+            for name, rows in block.items():
+                if name not in file:
+                    dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
+                    file.create_dataset(name, (count, *rows.shape[1:]), dtype)
+                file[name][start : start + len(rows)] = rows
+            start += len(block["key"])

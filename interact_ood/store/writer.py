@@ -1,25 +1,14 @@
 """Add images to a run without ever putting the finished ones at risk."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ..errors import InputError
+from ..safe_files import differences, sole_writer
 from .format import Header, Record, part_files, parts_folder, to_columns, write_file
 from .reader import Run, run_exists
-
-
-def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
-    for key in stored | wanted:
-        old, new = stored.get(key), wanted.get(key)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from (f"{key} {difference}" for difference in differences(old, new))
-        elif old != new:
-            yield f"{key.replace('_', ' ')} {old}, not {new}"
 
 
 class RunWriter:
@@ -33,23 +22,16 @@ class RunWriter:
         self.path, self._settings = path, settings
         self.existing: Run | None = None
         self._count = 0
-        self._lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
 
     def __enter__(self) -> "RunWriter":
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"Another process is writing {self.path}: wait for it, or choose another --out.") from None
-        try:
+        with ExitStack() as stack:
+            stack.enter_context(sole_writer(self.path))
             self._open_existing()
-        except BaseException:
-            self._lock.release()
-            raise
+            self._lock = stack.pop_all()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._lock.release()
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
 
     def _open_existing(self) -> None:
         if not run_exists(self.path):

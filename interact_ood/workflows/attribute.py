@@ -13,11 +13,10 @@ from ..games.masking import MID_GREY, Colour, check_background, parse_baseline
 from ..games.players import Grid
 from ..games.rewards import check_reward
 from ..models.classifier import Classifier
-from ..models.preprocessing import SMALL_IMAGE
 from ..store import Header, Record, Run, RunWriter
 from .class_rule import ClassRule, choose_class_rule
 from .explain import progress_bar
-from .job import Job, naming
+from .job import Job, naming, require_classifier, warn_of_enlarging
 from .regions import LabelMapFolder, Players
 
 
@@ -57,23 +56,14 @@ def attribute(
     Returns:
         The run, narrowed to the images asked for.
     """
-    if not isinstance(model, Classifier):
-        raise InputError(
-            "attribute needs to know the model's preprocessing: pass load_model(model, mean=..., std=...)."
-        )
+    require_classifier(model)
     check_reward(reward)
     check_background(background)
     job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, compact)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
-    side = images.side()
-    if model.imagenet_weights and side is not None and side <= SMALL_IMAGE:
-        warnings.warn(
-            f"These are ImageNet weights, and {images.name} has {side} px images, which are enlarged to "
-            f"{model.preprocessing.size} px. For a network trained on such images, give --checkpoint.",
-            stacklevel=2,
-        )
+    warn_of_enlarging(model, images)
     path = Path("runs" if out is None else out)
     if out is None or path.is_dir():
         path /= job.default_name()

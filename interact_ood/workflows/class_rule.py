@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..datasets.image_set import NO_LABEL, ImageSet
 from ..errors import InputError, unknown
 from ..games.rewards import check_class
@@ -66,3 +68,20 @@ def choose_class_rule(
         target = known[_plain(target)]
     check_class(int(target), n_classes)
     return ClassRule(int(target), by_name, by_index)
+
+
+def model_labels(
+    images: ImageSet, classes: Sequence[str] | None, n_classes: int, on_imagenet: bool, advice: str
+) -> np.ndarray:
+    """The labels of a set that the user declares to be the model's own, as the model numbers its classes."""
+    rule = choose_class_rule("auto", images, classes, n_classes, on_imagenet)
+    if rule.rule == "label":
+        return np.array([rule.label(int(label), images.label_name(index)) for index, label in enumerate(images.labels)])
+    count = len(images.classes or ()) or images.labels.max() + 1
+    if count > n_classes or (images.classes and count != n_classes):
+        raise InputError(f"The model has {n_classes} classes, but {images.name} has {count}. {advice}")
+    if images.classes and classes and not all(name.isdigit() for name in classes):
+        for name in images.classes:
+            if _plain(name) not in map(_plain, classes):
+                raise InputError(f"{images.name} has the class {name!r}, and the model has none of that name. {advice}")
+    return images.labels

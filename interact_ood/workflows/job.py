@@ -23,11 +23,27 @@ from ..engine.solver import Engine
 from ..errors import InputError
 from ..games.masking import Colour, blur, make_game
 from ..models.classifier import Classifier
+from ..models.preprocessing import SMALL_IMAGE
 from ..store import Record, Run
 from .class_rule import ClassRule
 from .explain import to_explanation
 from .limits import check_disk, check_memory
 from .regions import LabelMapFolder, Players, player_map
+
+
+def require_classifier(model: object) -> None:
+    if not isinstance(model, Classifier):
+        raise InputError("The model's preprocessing must be known: pass load_model(model, mean=..., std=...).")
+
+
+def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
+    side = images.side()
+    if model.imagenet_weights and side is not None and side <= SMALL_IMAGE:
+        warnings.warn(
+            f"These are ImageNet weights, and {images.name} has {side} px images, which are enlarged to "
+            f"{model.preprocessing.size} px. For a network trained on such images, give --checkpoint.",
+            stacklevel=3,
+        )
 
 
 @contextmanager
@@ -62,13 +78,8 @@ class Job:
         }
 
     def about(self, n_classes: int, n_players: int) -> dict[str, Any]:
-        model = self.model
         return {
-            "model": model.name,
-            "variant": model.variant,
-            "weights": model.weights,
-            "assumptions": model.assumptions,
-            "classes": model.classes and list(model.classes),
+            **self.model.about(),
             "n_classes": n_classes,
             "n_players": n_players,
             "players": str(self.players),

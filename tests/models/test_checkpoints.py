@@ -12,11 +12,11 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 from interact_ood import Grid, InputError, explain, load_dataset, load_model
-from interact_ood.models.cifar_net import CifarNet, build_trunk
+from interact_ood.models.networks import Network, build_trunk
 
 
 def weights(name, n_classes=10, *, head="fc", shortcut="shortcut", projection=None):
-    state = settled(CifarNet(*build_trunk(name, projection), n_classes), 32).state_dict()
+    state = settled(Network(*build_trunk(name, projection), n_classes), 32).state_dict()
     keys = [key.removeprefix("trunk.").replace("head.", f"{head}.").replace("shortcut", shortcut) for key in state]
     if name.startswith("wrn"):
         keys = [re.sub(r"^layer(\d)", r"block\1.layer", key) for key in keys]

@@ -1,4 +1,4 @@
-"""Classifiers for 32x32 images: a trunk, and the heads that training methods put on it.
+"""A trunk, and the heads that training methods put on it.
 
 A network with several logit functions lists them in `logit_functions`, the default first, and takes the
 name of one as the second argument of `forward`.
@@ -33,19 +33,21 @@ class Encoder(nn.Module):
         return self.trunk(images)
 
 
-class CifarNet(Encoder):
+class Network(Encoder):
     def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
         super().__init__(trunk)
-        self.head = nn.Linear(n_features, n_classes)
+        self.n_features, self.n_classes = n_features, n_classes
+        self.head: nn.Module = nn.Linear(n_features, n_classes)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
 
 
-class T2FNormNet(CifarNet):
+class T2FNormNet(Network):
     """T2FNorm (Regmi et al.) classifies normalised features over tau, and scores OOD without normalising."""
 
     logit_functions = ("classifying", "scoring")
+    scoring_function = "scoring"
     tau: Tensor
 
     def __init__(self, trunk: nn.Module, n_features: int, n_classes: int, tau: float = 0.1) -> None:
@@ -57,7 +59,7 @@ class T2FNormNet(CifarNet):
         return self.head((features if logits == "scoring" else F.normalize(features, dim=1)) / self.tau)
 
 
-class CSINet(CifarNet):
+class CSINet(Network):
     """Supervised CSI (Tack et al.). Its ensemble averages the joint head's logits over four rotations."""
 
     logit_functions = ("classifying", "ensemble")
@@ -74,3 +76,6 @@ class CSINet(CifarNet):
         views = [torch.rot90(images, turns, (2, 3)) if turns else images for turns in range(4)]
         joint = [self.joint_head(self.features(view)).unflatten(1, (4, -1)) for view in views]
         return torch.stack([scores[:, turns] for turns, scores in enumerate(joint)]).mean(dim=0)
+
+
+NETWORKS: dict[str, type[Network]] = {"plain": Network, "t2fnorm": T2FNormNet, "csi": CSINet}

@@ -1,0 +1,116 @@
+"""The commands that train and evaluate models."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+import interact_ood
+from interact_ood.detection import SCORES
+from interact_ood.training import METHODS, PRESETS
+
+from .inputs import Options, dataset_from, model_from, pick
+from .options import (
+    PATH,
+    Parsed,
+    architecture_options,
+    choice,
+    json_option,
+    location_options,
+    model_options,
+    ood_options,
+)
+from .output import Command, echo_json, report_command
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name.strip().replace("-", "_"), value.strip()
+
+
+@click.command(cls=Command)
+@click.option("--method", required=True, metavar="NAME", help=f"{', '.join(METHODS)}, or module:Class.")
+@architecture_options
+@click.option("--checkpoint", type=PATH, help="Weights to start from.  [default: from scratch]")
+@click.option("--new-head", is_flag=True, help="Give those weights a fresh head, as other classes need.")
+@click.option("--dataset", required=True, metavar="NAME|PATH", help="Its training split is used.")
+@click.option("--outliers", metavar="NAME|PATH", help="A folder or array, for the methods that need outliers.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images, balanced over classes.")
+@click.option("--validation", type=float, default=0, metavar="FRACTION", help="Hold out this part of the images.")
+@location_options
+@choice("--preset", PRESETS, "The method's published recipe, or a common protocol.")
+@click.option("--epochs", type=int, help="[default: the preset's]")
+@click.option("--lr", type=float, help="[default: the preset's]")
+@click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
+@click.option("--set", "constants", type=Parsed("NAME=VALUE", _assignment), multiple=True, help="Any other constant.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of weights, batches and augmentation."
+)
+@click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
+@click.option("--compile", is_flag=True, help="Use torch.compile.")
+@click.option(
+    "--keep-every", type=click.IntRange(min=0), default=0, metavar="E", help="Also keep every E-th epoch's checkpoint."
+)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the checkpoint and the log.")
+@json_option
+def train(method: str, model: str | None, out: Path, as_json: bool, **options: Any) -> None:
+    """Train a classifier. After an interruption, the same command carries on."""
+    from inspect import signature
+
+    constants = {
+        name: value for name, value in pick(options, "epochs", "lr", "batch_size").items() if value is not None
+    }
+    constants |= dict(options["constants"])
+    names = [name for name in signature(interact_ood.train).parameters if name not in ("constants", "outliers")]
+    if clashes := sorted(constants.keys() & {*names, "outliers"}):
+        raise click.UsageError(f"{clashes[0]} is not a constant for --set. See the options in train --help.")
+    with redirect_stdout(sys.stderr):
+        images = dataset_from(options, options["dataset"], "train")
+        outliers = None if options["outliers"] is None else dataset_from(options, options["outliers"], "train")
+        chosen = pick(options, *(name for name in names if name in options))
+        report = interact_ood.train(method, model, images, out, outliers=outliers, **chosen, **constants)
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks
+        return
+    if as_json:
+        echo_json(report.to_dict())
+    else:
+        click.echo(f"{report}\n\nWrote {out / 'log.csv'}, {out / 'log.png'}")
+
+
+def ood_sets_from(options: Options) -> Options:
+    return {kind: [dataset_from(options, name, "test") for name in options[kind]] for kind in ("ood", "near", "far")}
+
+
+def default_figure(report: Any) -> Path:
+    """A name that changes with the result, so that no earlier figure is overwritten by another."""
+    import hashlib
+
+    return Path("runs", f"{report.kind}-{hashlib.sha256(repr(report).encode()).hexdigest()[:8]}")
+
+
+@report_command
+@model_options
+@ood_options
+@click.option(
+    "--score",
+    type=click.Choice(SCORES),
+    multiple=True,
+    default=["own"],
+    show_default=True,
+    help="own is the training method's.",
+)
+@click.option("--k", type=int, default=50, show_default=True, help="Which neighbour kNN uses.")
+def evaluate(**options: Any) -> tuple[Any, Path]:
+    """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""
+    with redirect_stdout(sys.stderr):
+        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
+        model = model_from(options | {"seed": 0}, images)
+        uses_knn = "knn" in options["score"] or ("own" in options["score"] and model.score == "knn")
+        bank = dataset_from(options, options["train_dataset"] or options["dataset"], "train") if uses_knn else None
+        report = interact_ood.evaluate(
+            model, images, **sets, training_images=bank, **pick(options, "score", "positive", "k", "limit")
+        )
+    return report, default_figure(report)

@@ -1,0 +1,33 @@
+"""OOD scores of whole sets. Higher is more in-distribution."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..games.rewards import reward_values
+
+_BLOCK = 1 << 24  # distances held at a time
+
+
+def logit_scores(logits: np.ndarray, score: str) -> np.ndarray:
+    """MSP comes as its log-odds, which rank alike but do not tie where probabilities round to 1."""
+    if score != "msp":
+        return reward_values(logits, score, 0)
+    return reward_values(np.abs(logits) if logits.shape[1] == 1 else -np.sort(-logits, axis=1), "log-odds", 0)
+
+
+def unit_rows(features: np.ndarray) -> np.ndarray:
+    return features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-10)
+
+
+def knn_scores(features: np.ndarray, bank: np.ndarray, k: int) -> np.ndarray:
+    """Minus the squared distance to the k-th nearest row of the bank, all rows at unit length (Sun et al.)."""
+    if not 1 <= k <= len(bank):
+        raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.")
+    queries, bank = unit_rows(features), unit_rows(bank)
+    lengths, scores = (bank**2).sum(axis=1), []  # 1, except for a row of zeros
+    for block in np.array_split(queries, -(-len(queries) * len(bank) // _BLOCK)):
+        distances = -2 * block @ bank.T
+        distances += lengths
+        distances.partition(k - 1, axis=1)
+        scores.append(-(distances[:, k - 1] + (block**2).sum(axis=1)))
+    return np.concatenate(scores).astype(np.float64)

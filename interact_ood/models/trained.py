@@ -1,0 +1,48 @@
+"""Checkpoints that `train` writes, which describe themselves. The format is in docs/training.md."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ..errors import InputError
+from ..safe_files import replacing
+from .checkpoints import State
+
+FILE_NAME = "model.safetensors"
+FORMAT_VERSION = 1
+RESUME_PREFIX = "resume."  # of the tensors that only further training needs
+_KEY = "interact-ood"
+
+
+def checkpoint_file(path: Path) -> Path:
+    """A training folder stands for the checkpoint in it."""
+    return path / FILE_NAME if (path / FILE_NAME).is_file() else path
+
+
+def read_description(path: Path) -> dict[str, Any] | None:
+    """None if the file is not one of ours."""
+    try:
+        with safe_open(path, "pt") as file:
+            description = json.loads((file.metadata() or {})[_KEY])
+        version = description["format_version"]
+    except (SafetensorError, OSError, KeyError, ValueError, TypeError):
+        return None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this interact-ood reads up to {FORMAT_VERSION}: upgrade it."
+        )
+    return description
+
+
+def write_checkpoint(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    plain = {key: tensor.detach().to("cpu", copy=True).contiguous() for key, tensor in tensors.items()}
+    with replacing(path) as stream:
+        stream.write(save(plain, {_KEY: json.dumps({"format_version": FORMAT_VERSION, **description})}))
+
+
+def network_state(state: State) -> State:
+    return {key: tensor for key, tensor in state.items() if not key.startswith(RESUME_PREFIX)}

@@ -1,0 +1,15 @@
+"""One training loop, and one file for each method. Importing this package does not import torch."""
+
+# name: module in `methods`, and class
+METHODS = {
+    "ce": "ce:CrossEntropy",
+    "logitnorm": "logitnorm:LogitNorm",
+    "t2fnorm": "t2fnorm:T2FNorm",
+    "csi": "csi:CSI",
+    "oe": "oe:OutlierExposure",
+    "dal": "dal:DAL",
+    "low-order": "order:LowOrder",
+    "high-order": "order:HighOrder",
+    "order": "order:OrderLoss",
+}
+PRESETS = ("official", "cheng", "openood")

@@ -1,0 +1,53 @@
+"""What a method's loss is given."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from . import augment, distributed
+
+
+@dataclass(frozen=True)
+class Batch:
+    """This process's part of one step's images.
+
+    Attributes:
+        images: (B, C, H, W) in [0, 1], not yet augmented or normalised.
+        labels: (B,).
+        outliers: Like `images`; empty unless the method needs outliers.
+        epoch: Counted from 0 within the stage.
+    """
+
+    images: Tensor
+    labels: Tensor
+    outliers: Tensor
+    epoch: int
+    mean: Tensor
+    std: Tensor
+    generator: torch.Generator
+
+    def rand(self, count: int, *shape: int) -> Tensor:
+        """Uniform numbers for each of `count` images: `images`, `outliers`, or copies of `images` one after another.
+
+        They depend on the seed and the step, and not on the number of processes.
+        """
+        own = len(self.labels)
+        copies, own = (count // own, own) if count % own == 0 and count != len(self.outliers) else (1, count)
+        size = (copies, distributed.world_size(), own, *shape)
+        return torch.rand(size, generator=self.generator, device=self.labels.device)[:, distributed.rank()].flatten(
+            0, 1
+        )
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """Images in [0, 1] as the network takes them."""
+        return (images - self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)
+
+    def augmented(self, images: Tensor | None = None) -> Tensor:
+        """The batch's images, or others, randomly cropped and flipped, and normalised."""
+        return self.normalise(augment.crop_and_flip(self.images if images is None else images, self.rand))
+
+    @staticmethod
+    def gather(rows: Tensor) -> Tensor:
+        """The rows of all processes, with gradients, for a loss that must see the whole batch."""
+        return distributed.gather(rows)

@@ -1,0 +1,15 @@
+"""The baseline."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...models.networks import Network
+from ..batch import Batch
+from ..method import Method
+
+
+class CrossEntropy(Method):
+    name = "ce"
+
+    def loss(self, network: Network, batch: Batch) -> Tensor:
+        return F.cross_entropy(network(batch.augmented()), batch.labels)

@@ -1,0 +1,48 @@
+"""DAL (Wang et al., 2023): Outlier Exposure on features pushed to where the loss is worst.
+
+With the published constants gamma is clipped to 0 at the first step and stays there, since the push never
+comes near rho. The push is absolute, and was set for the 128 features of WRN-40-2.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...models.networks import Network
+from ..batch import Batch
+from ..distributed import mean_over_processes
+from ..recipe import require_positive
+from .oe import OutlierExposure, uniform_loss
+
+
+class DAL(OutlierExposure):
+    needs_features = True
+
+    gamma: float = 0.01  # at the start
+    gamma_max: float = 10.0
+    beta: float = 0.01
+    rho: float = 10.0
+    strength: float = 1.0
+    iterations: int = 10
+    plain_epochs: int = 0  # at the start, without a push
+
+    @classmethod
+    def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
+        return {"epochs": 50, "lr": 0.07, "beta": 0.005 if n_classes >= 100 else 0.01}
+
+    def setup(self, network: Network) -> None:
+        require_positive(self, "outliers_per_image", "iterations")
+        self.state.register_buffer("gamma", torch.tensor(self.gamma))
+
+    def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:
+        gamma, fixed = self.state.get_buffer("gamma"), features.detach()
+        push = 1e-4 * batch.rand(*features.shape)
+        for _ in range(self.iterations):
+            push.requires_grad_()
+            radius = push.abs().mean()
+            (ascent,) = torch.autograd.grad(uniform_loss(network.head(fixed + push)) - gamma * radius, push)
+            # The floor is ours: the published code divides by zero on a zero gradient.
+            push = push.detach() + self.strength * ascent / ascent.norm(dim=1, keepdim=True).clamp_min(1e-20)
+        gamma.sub_(self.beta * (self.rho - mean_over_processes(radius))).clamp_(0, self.gamma_max)
+        return features if batch.epoch < self.plain_epochs else features + push

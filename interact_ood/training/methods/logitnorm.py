@@ -1,0 +1,33 @@
+"""LogitNorm (Wei et al., 2022): cross-entropy on logits of fixed length. Testing uses the raw logits."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...models.networks import Network
+from ..batch import Batch
+from ..method import Method
+from ..recipe import require_positive
+
+
+def logit_norm_loss(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
+    """CE(z / (tau (|z| + 1e-7)), y)."""
+    return F.cross_entropy(logits / (tau * (logits.norm(dim=1, keepdim=True) + 1e-7)), labels)
+
+
+class LogitNorm(Method):
+    tuned_with_recipe = ("tau",)
+
+    tau: float = 0.04  # OpenOOD's
+
+    @classmethod
+    def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
+        schedule = {"epochs": 200, "nesterov": False, "schedule": "step", "milestones": (0.4, 0.7)}
+        return schedule | {"tau": 0.0085 if n_classes >= 100 else 0.01}
+
+    def setup(self, network: Network) -> None:
+        require_positive(self, "tau")
+
+    def loss(self, network: Network, batch: Batch) -> Tensor:
+        return logit_norm_loss(network(batch.augmented()), batch.labels, self.tau)

@@ -1,0 +1,43 @@
+"""Outlier Exposure (Hendrycks, Mazeika and Dietterich, 2019): outliers are taught the uniform distribution."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...models.networks import Network
+from ..batch import Batch
+from ..method import Method
+from ..recipe import require_positive
+
+
+def uniform_loss(logits: Tensor) -> Tensor:
+    """The mean cross-entropy to the uniform label: logsumexp(z) - mean(z), at least log C."""
+    return (logits.logsumexp(dim=1) - logits.mean(dim=1)).mean()
+
+
+class OutlierExposure(Method):
+    name = "oe"
+    needs_outliers = True
+
+    weight: float = 0.5
+    outliers_per_image: int = 2
+
+    @classmethod
+    def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
+        return {"epochs": 10, "lr": 0.001} if fine_tuning else {}
+
+    def setup(self, network: Network) -> None:
+        require_positive(self, "outliers_per_image")
+
+    def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:
+        """The outliers' features as the loss is to see them."""
+        return features
+
+    def loss(self, network: Network, batch: Batch) -> Tensor:
+        # One pass, so that both share BatchNorm's statistics.
+        features = network.features(torch.cat([batch.augmented(), batch.augmented(batch.outliers)]))
+        inside, outside = features.split([len(batch.images), len(batch.outliers)])
+        exposure = uniform_loss(network.head(self.perturbed(network, outside, batch)))
+        return F.cross_entropy(network.head(inside), batch.labels) + self.weight * exposure

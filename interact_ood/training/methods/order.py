@@ -1,0 +1,94 @@
+"""Losses on the change in logits from a fraction m1 of the image to m2 (Cheng, Jiang and Li, after Deng et al.).
+
+By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import floor
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...errors import InputError, unknown
+from ...models.networks import Network
+from ..batch import Batch
+from ..method import Method
+from ..recipe import CHENG, require_positive
+
+GOALS = ("penalise", "encourage")
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in network.modules()}
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+class OrderLoss(Method):
+    name = "order"
+
+    m1: float = 0.3
+    m2: float = 0.7
+    goal: str = "encourage"
+    weight: float = 0.1
+    grid: int = 16
+    cancel_first_order: bool = False  # Deng's factor m2 / m1 on the smaller coalition; Cheng has none
+
+    @classmethod
+    def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
+        return CHENG
+
+    def setup(self, network: Network) -> None:
+        require_positive(self, "grid")
+        if not 0 <= self.m1 < self.m2 <= 1:
+            raise InputError(f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}].")
+        if self.goal not in GOALS:
+            raise unknown("goal", self.goal, GOALS)
+
+    def masked(self, images: Tensor, batch: Batch) -> list[Tensor]:
+        """The images with the first m1, and the first m2, of a random order of cells. Others show the mean colour."""
+        ranks = batch.rand(len(images), self.grid**2).argsort(dim=1).view(-1, 1, self.grid, self.grid)
+        ranks = F.interpolate(ranks.float(), images.shape[2:])
+        counts = (floor(fraction * self.grid**2 + 1e-9) for fraction in (self.m1, self.m2))
+        # Blank images are all alike, so one of them serves.
+        return [images.where(ranks < count, 0)[: None if count else 1] for count in counts]
+
+    def loss(self, network: Network, batch: Batch) -> Tensor:
+        images = batch.augmented()
+        plain = F.cross_entropy(network(images), batch.labels)
+        # In evaluation mode, masked images neither pollute BatchNorm's statistics nor are normalised by their own,
+        # and the loss is on the very function whose interactions are later measured.
+        with _evaluating(network):
+            fewer, more = map(network, self.masked(images, batch))
+        change = more - fewer * (self.m2 / self.m1 if self.cancel_first_order and self.m1 else 1)
+        if self.goal == "encourage":
+            return plain + self.weight * F.cross_entropy(change.expand(len(images), -1), batch.labels)
+        log_probabilities = change.log_softmax(dim=1)
+        return plain + self.weight * (log_probabilities.exp() * log_probabilities).sum(dim=1).mean()
+
+
+class LowOrder(OrderLoss):
+    """Keeps to low orders, by making the change over the last 30% of the image say nothing about the class."""
+
+    name = "low-order"
+
+    m1: float = 0.7
+    m2: float = 1.0
+    goal: str = "penalise"
+
+
+class HighOrder(OrderLoss):
+    """Keeps to high orders, by making the change over the first 30% of the image say nothing about the class."""
+
+    name = "high-order"
+
+    m1: float = 0.0
+    m2: float = 0.3
+    goal: str = "penalise"
