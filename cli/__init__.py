@@ -3,6 +3,8 @@
 The library is imported inside the commands, so that --help is quick and reading a run needs no torch.
 """
 
+import os
+
 import click
 
 from interact_ood import __version__
@@ -11,6 +13,7 @@ from . import analyses
 from .attribute import attribute
 from .output import PlainErrors
 from .plot import plot
+from .spectral import spectral
 from .training import evaluate, train
 
 
@@ -21,7 +24,9 @@ def main() -> None:
 
     Start with: interact-ood attribute --model resnet18
     """
+    # Huge pages for torch's large CPU tensors, which otherwise spend much of a training step in page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-for command in (attribute, plot, train, evaluate, *analyses.COMMANDS):
+for command in (attribute, plot, train, evaluate, spectral, *analyses.COMMANDS):
     main.add_command(command)

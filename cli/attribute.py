@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import interact_ood
+from interact_ood.figures import default_figure
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
 from .options import PATH, data_options, game_options, json_option, model_options
@@ -34,7 +35,7 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         model = model_from(options, images)
         game = pick(options, "baseline", "background", "reward", "target", "engine", "compact")
         run = interact_ood.attribute(model, images, out, players=players, **selection_from(options), **game)
-    figure = run.path.with_suffix(".png")
+    figure = default_figure(run.path.with_suffix(""))
     interact_ood.plot(run, figure)
     summary = summarise(run)
     if as_json:

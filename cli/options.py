@@ -110,14 +110,15 @@ data_options = _together(
     location_options,
 )
 
+positive_option = choice("--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised.")
+
 ood_options = _together(
-    click.option("--dataset", required=True, metavar="NAME|PATH", help="The ID set; its test split is used."),
+    click.option("--dataset", required=True, metavar="NAME|PATH", help="The ID set."),
     click.option("--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."),
     click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
     click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
     click.option("--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"),
-    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images of each test set."),
-    choice("--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised."),
+    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images of each set."),
     location_options,
 )
 

@@ -11,6 +11,7 @@ import click
 
 from interact_ood.analysis.tables import printable
 from interact_ood.errors import InputError
+from interact_ood.figures import default_figure
 
 from .options import PATH, json_option
 
@@ -68,7 +69,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
         for path in outputs:
             check_output_path(path)
         report, stem = answer(**options)
-        files = [str(file) for path in outputs or [f"{stem}.png"] for file in report.save(path)]
+        files = [str(file) for path in outputs or [default_figure(stem)] for file in report.save(path)]
         if as_json:
             echo_json(report.to_dict() | {"files": files})
         else:

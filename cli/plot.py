@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 import interact_ood
+from interact_ood.figures import default_figure
 
 from .options import PATH, json_option
 from .output import echo_json
@@ -19,7 +20,7 @@ def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_jso
     from interact_ood.analysis.summary import summarise
 
     runs = [interact_ood.open_run(path) for path in paths]
-    figure = out or paths[0].with_name(paths[0].stem + ("-and-others.png" if len(paths) > 1 else ".png"))
+    figure = out or default_figure(paths[0].with_name(paths[0].stem + ("-and-others" if len(paths) > 1 else "")))
     interact_ood.plot(runs, figure, image=image, top=top)
     if as_json:
         echo_json({"figure": str(figure), "runs": [summarise(run, top) for run in runs]})

@@ -22,6 +22,7 @@ from .options import (
     location_options,
     model_options,
     ood_options,
+    positive_option,
 )
 from .output import Command, echo_json, report_command
 
@@ -84,7 +85,7 @@ def ood_sets_from(options: Options) -> Options:
     return {kind: [dataset_from(options, name, "test") for name in options[kind]] for kind in ("ood", "near", "far")}
 
 
-def default_figure(report: Any) -> Path:
+def figure_stem(report: Any) -> Path:
     """A name that changes with the result, so that no earlier figure is overwritten by another."""
     import hashlib
 
@@ -94,6 +95,7 @@ def default_figure(report: Any) -> Path:
 @report_command
 @model_options
 @ood_options
+@positive_option
 @click.option(
     "--score",
     type=click.Choice(SCORES),
@@ -113,4 +115,4 @@ def evaluate(**options: Any) -> tuple[Any, Path]:
         report = interact_ood.evaluate(
             model, images, **sets, training_images=bank, **pick(options, "score", "positive", "k", "limit")
         )
-    return report, default_figure(report)
+    return report, figure_stem(report)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .analysis.ood import compare_ood
     from .analysis.report import Report
     from .analysis.sparsity import sparsity
+    from .analysis.spectral_theory import spectral_theory
+    from .analysis.spectral_toy import spectral_toy
     from .datasets import load_dataset, load_images
     from .errors import InputError
     from .games.explanation import Explanation
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
     from .integrations.captum import HarsanyiAttribution
     from .models.loading import load_model
     from .plots import plot, plot_coalitions, plot_orders
+    from .spectral.graph import SpectralGraph
     from .store import Run, open_run
     from .training.method import Method
     from .workflows.attribute import attribute
     from .workflows.evaluate import evaluate
     from .workflows.explain import explain
+    from .workflows.spectral import spectral_connectivity, spectral_probe
     from .workflows.stability import stability
     from .workflows.train import train
 
@@ -40,6 +44,7 @@ __all__ = [
     "Method",
     "Report",
     "Run",
+    "SpectralGraph",
     "attribute",
     "compare",
     "compare_ood",
@@ -55,11 +60,19 @@ __all__ = [
     "plot_coalitions",
     "plot_orders",
     "sparsity",
+    "spectral_connectivity",
+    "spectral_probe",
+    "spectral_theory",
+    "spectral_toy",
     "stability",
     "train",
 ]
 
 _HOMES = {
+    "spectral.graph": ("SpectralGraph",),
+    "analysis.spectral_theory": ("spectral_theory",),
+    "analysis.spectral_toy": ("spectral_toy",),
+    "workflows.spectral": ("spectral_connectivity", "spectral_probe"),
     "training.method": ("Method",),
     "workflows.train": ("train",),
     "workflows.evaluate": ("evaluate",),

@@ -76,7 +76,7 @@ def resampled_means(rows: np.ndarray, seed: int | tuple[int, ...]) -> np.ndarray
 
 
 def _weights(count: int, seed: int | tuple[int, ...]) -> Iterator[np.ndarray]:
-    generator, batch = np.random.default_rng(seed), 100
+    generator, batch = np.random.default_rng(np.array(seed) % 2**32), 100
     for _ in range(RESAMPLES // batch):
         picks = generator.integers(count, size=(batch, count)) + np.arange(batch)[:, None] * count
         yield np.bincount(picks.ravel(), minlength=batch * count).reshape(batch, count) / count

@@ -5,6 +5,7 @@ PUBLIC = {
     *("plot", "plot_orders", "plot_coalitions", "Explanation", "Run", "Grid", "LabelMap", "InputError"),
     *("decompose", "compare", "compare_ood", "sparsity", "indices", "stability", "Report", "HarsanyiAttribution"),
     *("train", "evaluate", "Method"),
+    *("SpectralGraph", "spectral_theory", "spectral_toy", "spectral_probe", "spectral_connectivity"),
 }
 
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
 from ..interactions import high_orders
+from ..safe_files import differences
 from ..store import Run
 from .controls import PLAIN, Measures, control_measures, logit_scales
 from .provenance import settings_note
@@ -27,6 +28,7 @@ from .sources import (
     seed_groups,
 )
 from .summary import model_text, reward_text
+from .tables import counted
 
 Runs = RunLike | Sequence[RunLike]
 
@@ -50,7 +52,7 @@ def compare(
         require_alike(runs[0], run, lambda one: game_of(one) | {"class_rule": one.header.view["class"]})
     longest, runs = max(map(len, runs)), on_common_images(runs)
     notes = [
-        f"{name}: {model_text(group[0])}" + (f", and {len(group) - 1} more seeds." if group[1:] else ".")
+        f"{name}: {model_text(group[0])}" + (f", and {counted(len(group) - 1, 'more seed')}." if group[1:] else ".")
         for name, group in groups.items()
     ]
     if len(runs[0]) < longest:
@@ -67,7 +69,7 @@ def compare(
         notes.append("Controls (a) to (c) need logits, which a compact run lacks: compute it again without --compact.")
     report = compare_measures(measures, seed)
     first = runs[0]
-    about = f"The {reward_text(first)}, on {len(first):,} images of {first.header.about['dataset']}."
+    about = f"The {reward_text(first)}, on {counted(len(first), 'image')} of {first.header.about['dataset']}."
     report.notes[:0] = [about, *notes, *_cautions(groups)]
     report.notes.append(
         settings_note(
@@ -139,8 +141,11 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
     runs, cautions = [run for group in groups.values() for run in group], []
     differing = int((np.ptp([run.column("target") for run in runs], axis=0) > 0).sum())
     if differing:
-        cautions.append(f"On {differing} images the models' rewards are for different classes.")
+        cautions.append(f"On {counted(differing, 'image')} the models' rewards are for different classes.")
     for name, group in groups.items():
+        steps = (run.header.settings["preprocessing"] for run in (group[0], runs[0]))
+        if changed := "; ".join(differences(*steps)):
+            cautions.append(f"{name} also differs from the baseline in its preprocessing: {changed}.")
         high = high_orders(group[0].header.about["n_players"])
         if any(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group):
             cautions.append(

@@ -13,28 +13,27 @@ _RESAMPLES = 500
 _BINS, _CURVE_POINTS = 60, 400
 
 
-def _resampled(inside: np.ndarray, outside: np.ndarray, positive: str, stream: int) -> dict[str, np.ndarray]:
+def resampled_metrics(inside: np.ndarray, outside: np.ndarray, positive: str, stream: int) -> dict[str, np.ndarray]:
     """Each metric on the images, then on each resample. All sets see the same resamples of the ID images."""
     ranking, generators = Ranking(inside, outside), [np.random.default_rng(seed) for seed in (0, 1 + stream)]
-    rows = [detection_metrics(*ranking.counts(), positive)]
+    rows = [detection_metrics(ranking.counts(), positive)]
     for _ in range(_RESAMPLES):
         sizes = len(inside), len(outside)
         weights = (
             np.bincount(rng.integers(size, size=size), minlength=size)
             for rng, size in zip(generators, sizes, strict=True)
         )
-        rows.append(detection_metrics(*ranking.counts(*weights), positive))
+        rows.append(detection_metrics(ranking.counts(*weights), positive))
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def _percentiles(draws: np.ndarray, fewer: int) -> Estimate:
+def percentile_interval(draws: np.ndarray, fewer: int, bounded: bool = True) -> Estimate:
     value = float(draws[0])
     if fewer < 2:
         return Estimate(value)
     low, high = np.quantile(draws[1:], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    if value in (0, 1):
-        bound = certain_bound(value, fewer)
-        low, high = min(low, bound.low), max(high, bound.high)
+    if bounded and value in (0, 1):
+        return certain_bound(value, fewer)
     return Estimate(value, min(value, float(low)), max(value, float(high)))
 
 
@@ -42,7 +41,9 @@ def metric_rows(
     inside: np.ndarray, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str
 ) -> list[dict[str, Any]]:
     """A row for each set, and one for the mean of the near sets and of the far ones."""
-    draws = {name: _resampled(inside, scores, positive, stream) for stream, (name, scores) in enumerate(sets.items())}
+    draws = {
+        name: resampled_metrics(inside, scores, positive, stream) for stream, (name, scores) in enumerate(sets.items())
+    }
     groups = [(name, kinds[name], [name]) for name in sets]
     groups += [(f"{kind} mean", kind, [name for name in sets if kinds[name] == kind]) for kind in ("near", "far")]
     rows = []
@@ -51,7 +52,7 @@ def metric_rows(
             fewer = min(len(inside), *(len(sets[name]) for name in names))
             row: dict[str, Any] = {"set": label, "kind": kind, "images": sum(len(sets[name]) for name in names)}
             row |= {
-                key: _percentiles(np.mean([draws[name][key] for name in names], axis=0), fewer)
+                key: percentile_interval(np.mean([draws[name][key] for name in names], axis=0), fewer)
                 for key in draws[names[0]]
             }
             row |= {"auroc": auroc(inside, sets[names[0]])} if len(names) == 1 else {}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import unknown
+from ..errors import InputError, unknown
 from ..interactions import members
 from . import INDICES
 from .report import Report, Table
@@ -34,6 +34,8 @@ def indices(
     """
     if index not in INDICES:
         raise unknown("index", index, INDICES)
+    if top < 1:
+        raise InputError(f"top must be at least 1, not {top}.")
     results, about = explanations(source, image)
     (result,), notes, title = results, [about], _TITLES[index]
     coalitions = np.arange(1, len(result.values))

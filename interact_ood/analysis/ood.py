@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ from ..interactions.walsh import approximations_of_full
 from ..intervals import LEVEL, Estimate, bootstrap_interval, corrected_level, resampled_means
 from ..store import Run
 from . import DISTRIBUTIONS
-from .effects import INCONCLUSIVE, verdict, verdict_text
+from .effects import verdict, verdict_text
 from .provenance import settings_note
 from .report import Report, Table, estimate_text
 from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike, run_names
 from .summary import model_text
+from .tables import counted
 
 CEILING = "other ID"
+_MAX_SAMPLES = 20
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
 
 
@@ -81,11 +84,15 @@ def _similarities(inside: _Images, sets: dict[str, _Images], distribution: str, 
 
     reference = profile(inside.vectors[0::2], 0)
     groups = {CEILING: inside.vectors[1::2]} | {name: images.vectors for name, images in sets.items()}
-    return {
-        name: jaccard(reference, profile(rows, 1 + stream))
-        for stream, (name, rows) in enumerate(groups.items())
-        if len(rows)
-    }
+    groups = {name: rows for name, rows in groups.items() if len(rows)}
+    # Noise in a mean lowers its similarity, so a larger set would look closer. All go in samples of one size.
+    size, streams = min(map(len, groups.values())), count(1)
+
+    def similarity(rows: np.ndarray) -> np.ndarray:
+        starts = range(0, len(rows) - size + 1, size)[:_MAX_SAMPLES]
+        return np.mean([jaccard(reference, profile(rows[at : at + size], next(streams))) for at in starts], axis=0)
+
+    return {name: similarity(rows) for name, rows in groups.items()}
 
 
 def compare_ood(
@@ -131,11 +138,16 @@ def compare_ood(
             )
             for index, name in enumerate(names)
         }
+    if constant := [name for name, (images, _) in models.items() if not images.strength[:, 1:].any()]:
+        findings = [
+            f"The reward of {name} does not depend on the players: it has no profile to compare." for name in constant
+        ]
+        return Report("ood", findings, {}, [], {})
     draws = {name: _similarities(*images, distribution, seed) for name, images in models.items()}
     half = (len(id_runs[0]) + 1) // 2
     sizes = {CEILING: len(id_runs[0]) - half} | {label: len(runs[0]) for label, runs in sets.items()}
-    constant = [name for name, (images, _) in models.items() if not images.strength[:, 1:].any()]
-    similarity, claims = _similarity_table(draws, sizes, half), _claims(draws, sizes, half, constant)
+    sample = min(filter(None, sizes.values()))
+    similarity, claims = _similarity_table(draws, sizes, min(half, sample)), _claims(draws, min(half, sample))
 
     findings = [
         f"{row['model']}: the claim that {row['claim']} {verdict_text(row['verdict'])} ({row['evidence']})."
@@ -144,19 +156,15 @@ def compare_ood(
         f"{row['model']}: the similarity of ID to {row['set']} is {estimate_text(row['similarity'], '.2f')}."
         for row in similarity.rows
     ]
-    findings += [
-        f"The reward of {name} does not depend on the players, so its similarities mean nothing." for name in constant
-    ]
     findings += (
-        ["A set of one image, or one or two ID images, gives no interval."]
-        if min(half, *list(sizes.values())[1:]) < 2
-        else []
+        ["A set of one image, or fewer than four ID images, gives no interval."] if min(half, sample) < 2 else []
     )
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
         f"The {first.reward} is taken for the predicted class on both sides. Each similarity is the Jaccard "
-        f"similarity of the mean {distribution} of {half} ID images and of the set; the other ID images give the "
-        "ceiling. Sampling noise lowers it, more so for small sets.",
+        f"similarity of the mean {distribution} of {counted(half, 'ID image')} and that of {sample:,} from the set, "
+        "averaged over disjoint samples of that size. The other ID images give the ceiling: what a set scores, up to "
+        "chance, if it is like ID.",
         "Intervals are from a bootstrap over images, paired between models, and are about these checkpoints and not "
         "their methods. Those behind claims are Bonferroni-corrected for the number of models.",
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
@@ -184,19 +192,19 @@ def _require_shared_players(run: Run) -> None:
 Draws = dict[str, dict[str, np.ndarray]]  # by model, then by set
 
 
-def _estimate(draws: np.ndarray, count: int, level: float = LEVEL) -> Estimate:
-    return bootstrap_interval(draws[0], draws[1:], count, level)
+def _estimate(draws: np.ndarray, sample: int, level: float = LEVEL) -> Estimate:
+    return bootstrap_interval(draws[0], draws[1:], sample, level)
 
 
-def _similarity_table(draws: Draws, sizes: dict[str, int], half: int) -> Table:
+def _similarity_table(draws: Draws, sizes: dict[str, int], sample: int) -> Table:
     base = next(iter(draws))
     rows = [
         {
             "model": model,
             "set": label,
             "images": sizes[label],
-            "similarity": _estimate(values, min(half, sizes[label])).clipped(),
-            "change": None if model == base else _estimate(values - draws[base][label], min(half, sizes[label])),
+            "similarity": _estimate(values, sample).clipped(),
+            "change": None if model == base else _estimate(values - draws[base][label], sample),
         }
         for model, by_set in draws.items()
         for label, values in by_set.items()
@@ -212,31 +220,32 @@ def _similarity_table(draws: Draws, sizes: dict[str, int], half: int) -> Table:
     )
 
 
-def _claims(draws: Draws, sizes: dict[str, int], half: int, constant: list[str]) -> Table:
-    kinds = {kind: found for kind in ("near", "far") if (found := [label for label in sizes if label.startswith(kind)])}
-    count = min(half, *(sizes[label] for labels in kinds.values() for label in labels))
+def _claims(draws: Draws, sample: int) -> Table:
+    kinds = {
+        kind: found
+        for kind in ("near", "far")
+        if (found := [label for label in next(iter(draws.values())) if label.startswith(kind)])
+    }
     means = {
         model: {kind: np.mean([by_set[label] for label in labels], axis=0) for kind, labels in kinds.items()}
         for model, by_set in draws.items()
     }
     base, rows = next(iter(draws)), []
 
-    def add(model: str, claim: str, estimates: dict[str, Estimate], direction: int, involved: set[str]) -> None:
-        judged = (
-            INCONCLUSIVE if involved & set(constant) else verdict(*(direction * one.sign for one in estimates.values()))
-        )
+    def add(model: str, claim: str, estimates: dict[str, Estimate], direction: int) -> None:
+        judged = verdict(*(direction * one.sign for one in estimates.values()))
         evidence = "; ".join(f"{what} {estimate_text(one, '+.2f')}" for what, one in estimates.items())
         found = {key: estimates.get(key.replace("_", " ")) for key in ("near_minus_far", "near_change", "far_change")}
         rows.append({"model": model, "claim": claim, "verdict": judged, "evidence": evidence, **found})
 
     for model, mean in means.items():
         if len(kinds) == 2:
-            gap = _estimate(mean["near"] - mean["far"], count, corrected_level(len(draws)))
-            add(model, "near-OOD resembles ID more than far-OOD does", {"near minus far": gap}, 1, {model})
+            gap = _estimate(mean["near"] - mean["far"], sample, corrected_level(len(draws)))
+            add(model, "near-OOD resembles ID more than far-OOD does", {"near minus far": gap}, 1)
         if model != base:
             level = corrected_level(len(draws) - 1)
-            changes = {f"{kind} change": _estimate(mean[kind] - means[base][kind], count, level) for kind in kinds}
-            add(model, f"OOD resembles ID less than under {base}", changes, -1, {model, base})
+            changes = {f"{kind} change": _estimate(mean[kind] - means[base][kind], sample, level) for kind in kinds}
+            add(model, f"OOD resembles ID less than under {base}", changes, -1)
     return Table("Claims", {}, rows)
 
 

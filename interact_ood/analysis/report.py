@@ -5,10 +5,12 @@ import html
 import json
 import textwrap
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..errors import InputError
 from ..figures import FIGURE_FORMATS, Plottable
@@ -98,6 +100,7 @@ class Report(Plottable):
         tables: The figures, by name. `report["name"]` is short for `report.tables["name"]`.
         notes: How they were obtained, and what limits them.
         facts: Single values and settings.
+        arrays: Results too large for a table. They are not exported.
     """
 
     kind: str
@@ -105,6 +108,7 @@ class Report(Plottable):
     tables: dict[str, Table]
     notes: list[str]
     facts: dict[str, Any]
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Table:
         return self.tables[name]
@@ -122,11 +126,14 @@ class Report(Plottable):
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".csv":
-            files = [path, *(path.with_stem(f"{path.stem}-{name}") for name in list(self.tables)[1:])]
-            for file, table in zip(files, self.tables.values(), strict=True):
+            # Where there are no figures to give, the findings say why.
+            tables = {name: table for name, table in self.tables.items() if table.rows}
+            tables = tables or {"findings": Table("", {}, [{"finding": text} for text in self.findings])}
+            files = [path, *(path.with_stem(f"{path.stem}-{name}") for name in list(tables)[1:])]
+            for file, table in zip(files, tables.values(), strict=True):
                 rows = [{key: _spreadsheet_safe(value) for key, value in row.items()} for row in table.flat_rows()]
                 with file.open("w", newline="", encoding="utf-8") as stream:
-                    writer = csv.DictWriter(stream, list(rows[0] if rows else table.columns))
+                    writer = csv.DictWriter(stream, list(rows[0]))
                     writer.writeheader()
                     writer.writerows(rows)
             return files

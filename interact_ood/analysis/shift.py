@@ -13,11 +13,17 @@ from .report import Report, Table, estimate_text
 
 def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     """The comparison itself, on (seeds, images, ...) arrays for each method, the baseline first."""
-    base, *methods = measures
-    _, n_images, n_orders = measures[base][PLAIN].shape
+    constant = [name for name, measure in measures.items() if not measure[PLAIN][..., 1:].any(axis=(1, 2)).all()]
+    left_out = [
+        f"The reward of {name} does not depend on the players, so it has no shares to compare." for name in constant
+    ]
+    base = next(iter(measures))
+    measures = {name: measure for name, measure in measures.items() if name not in constant}
+    if base in constant or len(measures) < 2:
+        return Report("compare", left_out, {}, [], {"baseline": base})
+    methods, (_, n_images, n_orders) = list(measures)[1:], measures[base][PLAIN].shape
     n_players, level = n_orders - 1, corrected_level(len(methods))
     seeds = {name: len(measure[PLAIN]) for name, measure in measures.items()}
-    constant = [name for name, measure in measures.items() if not measure[PLAIN][..., 1:].any(axis=(1, 2)).all()]
     shares = {
         name: {key: Shares(rows, seed) for key, rows in found.items() if key != DEGREE}
         for name, found in measures.items()
@@ -26,8 +32,7 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     def shift(name: str, reading: str) -> dict[str, Any]:
         new, old = shares[name][reading], shares[base][reading]
         high, low = new.high.change(old.high, level), new.low.change(old.low, level)
-        judged = INCONCLUSIVE if {name, base} & set(constant) else verdict(high.sign, -low.sign)
-        return {"method": name, "high_change": high, "low_change": low, "verdict": judged}
+        return {"method": name, "high_change": high, "low_change": low, "verdict": verdict(high.sign, -low.sign)}
 
     verdicts = []
     for name in methods:
@@ -62,13 +67,9 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     findings = [
         _finding(row, base, seeds, [one for one in controls if one["method"] == row["method"]]) for row in verdicts
     ]
-    findings += [
-        f"The reward of {name} does not depend on the players, so it has no shares to compare." for name in constant
-    ]
+    findings += left_out
     findings += ["One image gives no interval over images."] if n_images == 1 else []
-    findings += (
-        [] if low_orders(n_players) else [f"With {n_players} players no order is below 0.25n: a verdict needs 5."]
-    )
+    findings += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
     return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts)
@@ -114,6 +115,8 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
             "order": order,
             "strength": float(measures[name][PLAIN][..., order].mean()),
             "share": share.at([order]).interval().clipped(),
+            "share_over": "seeds" if len(measures[name][PLAIN]) > 1 else "images",
+            "change_over": "seeds" if len(measures[name][PLAIN]) + len(measures[base][PLAIN]) > 2 else "images",
             "change": None if name == base else share.at([order]).change(shares[base].at([order])),
         }
         for name, share in shares.items()
@@ -124,6 +127,7 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
         "order": ("order", "d"),
         "strength": ("mean |I|", ".4g"),
         "share": ("share", ".1%"),
+        "share_over": ("over", ""),
         "change": ("change", "+.1%"),
     }
     return Table("By order (95% intervals, each for its own order)", columns, rows)
@@ -134,9 +138,13 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: li
     high, low = (estimate_text(row[key], "+.1%") for key in ("high_change", "low_change"))
     claim = verdict_text(judged)
     text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
-    free = {one["verdict"] for one in controls if one["control"] in ("centred-logit", "scale-matched")}
-    if free and free != {judged}:
-        text += " The scale-free controls (a) and (b) do not both agree."
+    free = [one["verdict"] for one in controls if one["control"] in ("centred-logit", "scale-matched")]
+    if free and judged != INCONCLUSIVE and judged not in free:
+        text += " Neither scale-free control, (a) or (b), confirms this: it may come from the scale of the logits."
+    elif free and set(free) != {judged}:
+        text += (
+            f" Without the effect of scale, it {verdict_text(free[0])} under (a) and {verdict_text(free[1])} under (b)."
+        )
     if seeds[name] == seeds[base] == 1:
         return text + " With one seed each, this is about these two checkpoints, not about the method."
     over_images: list[Estimate] = [row["high_change_over_images"], row["low_change_over_images"]]

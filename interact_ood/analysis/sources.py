@@ -23,12 +23,14 @@ def as_run(run: RunLike) -> Run:
 
 
 def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
-    return [as_run(runs)] if isinstance(runs, Run | str | PathLike) else [as_run(run) for run in runs]
+    return [as_run(runs)] if isinstance(runs, Run | str | PathLike | Explanation) else [as_run(run) for run in runs]
 
 
 def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str]:
     """The explanations in a source, or just that of one image, and a sentence that says what they are."""
     if isinstance(source, Explanation):
+        if image:
+            raise InputError(f"An explanation is of one image, so it has no image {image}.")
         return iter([source]), f"The {source.reward} of class {source.target}, on one image."
     run = as_run(source)
     run = run if image is None else run.only(image)

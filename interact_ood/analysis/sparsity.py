@@ -73,9 +73,7 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
             constant += 1
     facts = {"n_players": n_players, "n_images": len(measured), "constant_images": constant, "threshold": threshold}
     if not measured:
-        return Report(
-            "sparsity", [f"No dividend is salient. {CONSTANT}"], {"measures": Table("", {}, [])}, [about], facts
-        )
+        return Report("sparsity", [f"No dividend is salient. {CONSTANT}"], {}, [about], facts)
 
     found = {name: np.array([one[name] for one in measured]) for name in measured[0]}
     total, first_high = 2**n_players - 1, high_orders(n_players)[0]

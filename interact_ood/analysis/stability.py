@@ -17,6 +17,8 @@ def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str],
     """From the (images, draws, n + 1) strengths of the reference and of each variation on it."""
     reference = strengths[REFERENCE]
     n_images, n_draws, n_orders = reference.shape
+    if not reference[..., 1:].any():
+        return Report("stability", [CONSTANT], {}, notes[:1], {})
     pairs = {name: (reference, other) for name, other in strengths.items() if name != REFERENCE}
     if n_images > 1:  # disjoint pairs, so that they are independent
         pairs[OTHER_IMAGE] = reference[0 : n_images - 1 : 2], reference[1::2]
@@ -53,7 +55,6 @@ def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str],
         f"An image's strengths have a Jaccard similarity of {scores['players']} between draws of players, and of "
         f"{scores['grid']} between the two grids. Unrelated profiles score: {', '.join(floors)}."
     ]
-    findings += [] if reference[..., 1:].any() else [f"{CONSTANT} Two empty profiles count as equal."]
     over = "images" if n_images > 1 else "draws of the one image, which has no other image to be held against"
     method = (
         f"Orders 1 to {n_orders - 1}; images: {n_images}; draws for each: {n_draws}. The first two columns compare one "
@@ -67,7 +68,11 @@ def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str],
         "stability",
         findings,
         tables,
-        [method, *notes],
+        [
+            method,
+            "An untrained network responds far less, so its strengths differ by scale alone: read its shares.",
+            *notes,
+        ],
         {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1},
     )
 

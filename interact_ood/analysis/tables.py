@@ -16,3 +16,7 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment: 
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, alignment, widths, strict=True)).rstrip()
         for line in lines
     )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -18,7 +18,8 @@ def training_report(description: dict[str, Any], checkpoint: Path) -> Report:
     findings = [
         f"{settings['method']} on {settings['model']} ({size}x{size} input), from {description['started_from']}, on "
         f"{settings['images'].partition(',')[0]} images of {description['dataset']}: {len(log)} of "
-        f"{description['epochs']} epochs in {sum(row['seconds'] for row in log):,.0f} s; last loss {last['loss']:.4g}{held_out}.",
+        f"{description['epochs']} epochs in {sum(row['seconds'] for row in log):,.0f} s; "
+        f"last loss {last['loss']:.4g}{held_out}.",
         f"Checkpoint: {checkpoint}",
     ]
     constants = ", ".join(f"{name}={value}" for name, value in settings["constants"].items())

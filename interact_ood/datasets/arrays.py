@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -110,3 +111,13 @@ def read_label_map(path: Path) -> np.ndarray:
         return np.load(path, allow_pickle=False)
     except _UNREADABLE as error:
         raise InputError(f"Cannot read the label map {path} ({brief(error)}).") from error
+
+
+def read_matrix(path: Path) -> Any:
+    """A .npy array, or a sparse matrix that SciPy saved."""
+    from scipy.sparse import load_npz
+
+    try:
+        return load_npz(path) if path.suffix.lower() == ".npz" else np.load(path, allow_pickle=False)
+    except (*_UNREADABLE, KeyError) as error:
+        raise InputError(f"{path} is not a .npy array or a sparse matrix from save_npz ({brief(error)}).") from error

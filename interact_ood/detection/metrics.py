@@ -66,8 +66,9 @@ def _fpr95(positives: np.ndarray, negatives: np.ndarray) -> float:
     return float(negatives[: threshold + 1].sum() / negatives.sum())
 
 
-def detection_metrics(inside: np.ndarray, outside: np.ndarray, positive: str) -> dict[str, float]:
+def detection_metrics(counts: list[np.ndarray], positive: str) -> dict[str, float]:
     """From the counts of a `Ranking`. `positive`, "id" or "ood", is the class of which FPR95 accepts 95%."""
+    inside, outside = counts
     as_ood = outside[::-1], inside[::-1]
     return {
         "auroc": float((outside * (inside.cumsum() - inside / 2)).sum() / (inside.sum() * outside.sum())),

@@ -22,7 +22,7 @@ from .plan import make_plan
 from .program import Program
 from .tracing import Untraceable, trace
 
-Progress = Callable[[int], Any]  # told how many more coalitions are done; a negative number takes some back
+Progress = Callable[[float], Any]  # told how many more coalitions are done; a negative number takes some back
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,11 @@ class Engine:
         self._workspace = Workspace(self._like, self.machine)
 
     def _find_program(self) -> None:
+        # A model that averages over quarter turns of a square image is four games on one simpler network.
+        joint = getattr(self.model, "rotation_network", None) if self._like.shape[2] == self._like.shape[3] else None
+        self._turns = 1 if joint is None else 4
         try:
-            program = Program(trace(self.model), self._like)
+            program = Program(trace(self.model if joint is None else joint), self._like)
         except Untraceable as reason:
             self._fallback = str(reason)
         except Exception as error:  # the graph is not the model: it need not even run
@@ -90,13 +93,10 @@ class Engine:
             else:
                 self._fallback = "the model's first operation has a hook, or no fast rule"
 
-    def run(self, function: Model, image: np.ndarray) -> Any:
-        """The model, or one of its methods, on a batch of one (C, H, W) input."""
-        with Evaluation(self.model, self.device):
-            return function(torch.tensor(image[None]).to(self._like))
-
     def predict(self, image: np.ndarray) -> int:
-        return int(logits_of(self.run(self.model, image), 1).argmax())
+        """The unmodified model's class for one (C, H, W) input."""
+        with Evaluation(self.model, self.device):
+            return int(logits_of(self.model(torch.tensor(image[None]).to(self._like)), 1).argmax())
 
     def solve(self, game: Game, progress: Progress = lambda done: None) -> Solution:
         with Evaluation(self.model, self.device):
@@ -114,22 +114,25 @@ class Engine:
             return Solution(logits, "dense", fallback, check.coalitions, check.exact)
 
     def _empty_logits(self, game: Game) -> np.ndarray:
-        return torch.empty(1 << game.n_players, self.n_classes, dtype=self.dtype).numpy()
+        return torch.zeros(1 << game.n_players, self.n_classes, dtype=self.dtype).numpy()
 
     def _fast(self, game: Game, check: Check, progress: Progress) -> tuple[np.ndarray | None, str]:
         """The fast engine's logits if they pass the check, or else the reason why there are none."""
         if self._program is None:
             return None, self._fallback
-        plan = make_plan(self._program, game.player_bits, game.n_players, self.machine)
-        if not plan.kernels:
+        games = [game.rotated(turns) for turns in range(self._turns)]
+        plans = [make_plan(self._program, one.player_bits, one.n_players, self.machine) for one in games]
+        if not any(plan.kernels for plan in plans):
             return None, "the fast engine would save no time on this model with these players"
-        logits, done = self._empty_logits(game), 0
+        logits, done = self._empty_logits(game), 0.0
         try:
-            executor = Executor(self._program, plan, self._workspace, self.batch_size, self.max_batch)
-            for coalitions, batch in executor.batches(game):
-                logits[coalitions] = batch.to(self.dtype).cpu().numpy()
-                done += len(coalitions)
-                progress(len(coalitions))
+            for turns, (one, plan) in enumerate(zip(games, plans, strict=True)):
+                executor = Executor(self._program, plan, self._workspace, self.batch_size, self.max_batch)
+                for coalitions, batch in executor.batches(one):
+                    part = batch.chunk(self._turns, dim=1)[turns].to(self.dtype).cpu().numpy()
+                    logits[coalitions] += part / self._turns
+                    done += len(coalitions) / self._turns
+                    progress(len(coalitions) / self._turns)
         except RuntimeError as error:  # a kernel that this device lacks, or too little memory
             self._fallback = f"the fast engine failed ({brief(error)})"
         else:

@@ -28,6 +28,10 @@ class Game:
     def n_players(self) -> int:
         return int(self.players.max()) + 1
 
+    def rotated(self, turns: int) -> "Game":
+        parts = self.present, self.absent, self.players
+        return Game(*(np.ascontiguousarray(np.rot90(part, turns, (-2, -1))) for part in parts))
+
     @property
     def player_bits(self) -> np.ndarray:
         """The bit of each pixel's player; 0 on the background."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from captum.attr import PerturbationAttribution
+from captum.log import log_usage
 from torch import Tensor, nn
 
-from ..engine.guard import unwrap
+from ..engine.guard import Evaluation, unwrap
 from ..engine.solver import Engine
 from ..errors import InputError
 from ..games.explanation import Explanation
@@ -49,6 +50,13 @@ class _Example(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         return self.outputs(batch).reshape(batch.size(0), -1)
 
+    def output_shape(self, batch: Tensor) -> torch.Size:
+        """Of one example's output."""
+        found = self.outputs(batch)
+        if not isinstance(found, Tensor) or found.shape[:1] != batch.shape[:1]:
+            raise InputError("The forward function must return a tensor with a row for each example, not a total.")
+        return found.shape[1:]
+
 
 def _repeat(row: Tensor, count: Any) -> Tensor:
     return torch.repeat_interleave(row, count, dim=0)
@@ -76,6 +84,7 @@ class HarsanyiAttribution(PerturbationAttribution):
         self.reward, self.engine = reward, engine
         self.explanations: list[Explanation] = []
 
+    @log_usage()  # Captum's wrappers, such as NoiseTunnel, call the method through this decorator
     def attribute(
         self,
         inputs: Any,
@@ -115,8 +124,9 @@ class HarsanyiAttribution(PerturbationAttribution):
                         extra[index % len(extra)][None] if _is_per_example(extra) else extra for extra in extras
                     )
                     example, sample = _Example(function, own, shapes), torch.tensor(image).to(tensors[0])
+                    with Evaluation(example, sample.device), Evaluation(function, sample.device):
+                        output_shape = example.output_shape(sample[None].clone())
                     solver = Engine(example, sample, self.engine, max_batch=perturbations_per_eval * count)
-                    output_shape = solver.run(example.outputs, image).shape[1:]
                 game, column = make_game(image, blank, players, "keep"), _column(target, index, count, output_shape)
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
@@ -124,10 +134,18 @@ class HarsanyiAttribution(PerturbationAttribution):
                     to_explanation(solution, players, picture_of(image), self.reward, column, solver.predict(image))
                 )
 
-        values = np.array([result.shapley_values()[result.players] for result in self.explanations])
-        flat = torch.from_numpy(np.broadcast_to(values[:, None], images.shape).reshape(count, -1).copy())
-        parts = flat.split([tensor[0].numel() for tensor in tensors], dim=1)
-        results = tuple(part.reshape(tensor.shape).to(tensor) for part, tensor in zip(parts, tensors, strict=True))
+        # Without a target, every output is explained, and the outputs' axes follow the batch's.
+        outputs = output_shape if target is None and output_shape.numel() > 1 else torch.Size()
+        values = [
+            np.broadcast_to(result.with_reward(self.reward, column).shapley_values()[result.players], images.shape[1:])
+            for result in self.explanations
+            for column in (range(outputs.numel()) if outputs else [result.target])
+        ]
+        parts = torch.tensor(np.array(values)).flatten(1).split([tensor[0].numel() for tensor in tensors], dim=1)
+        results = tuple(
+            part.reshape(count, *outputs, *tensor.shape[1:]).to(tensor)
+            for part, tensor in zip(parts, tensors, strict=True)
+        )
         return results if isinstance(inputs, tuple) else results[0]
 
 
@@ -162,7 +180,7 @@ def _column(target: Any, example: int, count: int, output_shape: torch.Size) -> 
         if len(target) != count:
             raise InputError(f"There are {len(target)} targets for {count} examples.")
         target = target[example]
-    if target is None and output_shape.numel() == 1:
+    if target is None:
         return 0
     try:
         return int(np.arange(output_shape.numel()).reshape(output_shape)[_as_tuple(target)].item())

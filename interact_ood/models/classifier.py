@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..engine.solver import Engine
 from ..errors import InputError
-from .networks import Encoder, Network
+from .networks import CSINet, Encoder, Network
 from .preprocessing import Preprocessing
 
 
@@ -67,6 +67,13 @@ class Classifier(nn.Module):
         if hasattr(self.network, "logit_functions"):
             return self.network(images, logits or self.logit_function)
         return self.network(images)
+
+    @property
+    def rotation_network(self) -> nn.Module | None:
+        """If the logits are the mean over r of the r-th quarter of a network's outputs on the image turned r times."""
+        if isinstance(self.network, CSINet) and self.logit_function == "ensemble":
+            return nn.Sequential(self.network.trunk, self.network.joint_head)
+        return None
 
     @property
     def n_classes(self) -> int:

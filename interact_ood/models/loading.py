@@ -131,7 +131,7 @@ def _self_described(
     classifier.weights, classifier.classes, classifier.assumptions = source, tuple(classes), {}
     classifier.logit_function, classifier.score = classifier.logit_functions[0], description["score"]
     classifier.trained_as = {key: settings[key] for key in ("method", "seed", "constants")}
-    classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers")}
+    classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers", "uses_labels")}
     if (done := len(description["log"])) < description["epochs"]:
         classifier.weights += f" (epoch {done} of {description['epochs']})"
         classifier.trained_as["unfinished_at"] = done

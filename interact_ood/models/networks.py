@@ -78,4 +78,13 @@ class CSINet(Network):
         return torch.stack([scores[:, turns] for turns, scores in enumerate(joint)]).mean(dim=0)
 
 
-NETWORKS: dict[str, type[Network]] = {"plain": Network, "t2fnorm": T2FNormNet, "csi": CSINet}
+class SpectralNet(Network):
+    """With the projector of spectral contrastive learning (Du, Sun and Li)."""
+
+    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
+        super().__init__(trunk, n_features, n_classes)
+        hidden = nn.Linear(n_features, 2048), nn.BatchNorm1d(2048), nn.ReLU()
+        self.projector = nn.Sequential(*hidden, nn.Linear(2048, 1000), nn.BatchNorm1d(1000))
+
+
+NETWORKS: dict[str, type[Network]] = {"plain": Network, "t2fnorm": T2FNormNet, "csi": CSINet, "spectral": SpectralNet}

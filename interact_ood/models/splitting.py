@@ -14,10 +14,11 @@ class _Trunk(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.plain = network, False
 
     def forward(self, images: Tensor) -> Tensor:
-        return logits_of(self.network(images), len(images))
+        # Looking into the output cannot be traced, so it is done only where it is needed.
+        return self.network(images) if self.plain else logits_of(self.network(images), len(images))
 
 
 def _without_auxiliary_heads(network: nn.Module) -> nn.Module:
@@ -32,13 +33,9 @@ def _split_foreign(network: nn.Module, sample: Tensor) -> tuple[nn.Module, nn.Li
     trunk = _Trunk(_without_auxiliary_heads(network)).eval()
     name, layer = last_layer(network)
     seen: list[Tensor] = []
-    try:
-        with layer.register_forward_hook(lambda _, inputs, output: seen.append(output.clone())):
-            logits = trunk(sample)
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"The model fails on {sample.shape[-1]} px images ({brief(error)}). Set --input-size."
-        ) from error
+    with layer.register_forward_hook(lambda _, inputs, output: seen.append(output.clone())):
+        output = network(sample)
+    logits, trunk.plain = logits_of(output, len(sample)), isinstance(output, Tensor) and output.ndim == 2
     if not (name and isinstance(layer, nn.Linear) and len(seen) == 1 and torch.equal(seen[0], logits)):
         return trunk, None
     network.set_submodule(name, nn.Identity())
@@ -59,6 +56,12 @@ def with_heads(model: Classifier, kind: str, n_classes: int, new_head: bool = Fa
     """The model's trunk under the heads of a kind of network. Its own heads are kept where they fit."""
     size, channels = model.preprocessing.size, len(model.preprocessing.mean)
     sample, source = torch.rand(2, channels, size, size), model.network.eval()
+    try:
+        (source.trunk if isinstance(source, Encoder) else source)(sample)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"The model fails on images of shape {tuple(sample.shape[1:])} ({brief(error)}). See --input-size."
+        ) from error
     if isinstance(source, Encoder):
         trunk, head = source.trunk, getattr(source, "head", None)
         headless = isinstance(head, nn.Identity)

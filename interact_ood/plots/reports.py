@@ -6,46 +6,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..analysis.controls import CONTROLS
 from ..analysis.report import Report, Table
 from ..intervals import Estimate
 from .detection import log_panels, score_panels
+from .marks import curve, forest
+from .spectral import spectral_panels
 from .style import COLOURS, NEGATIVE, POSITIVE, legend, literal, method_styles
 
 Panel = Callable[[Axes], None]
-
-
-def _ends(estimates: Sequence[Estimate]) -> np.ndarray:
-    """(3, points): values, lower and upper ends. Without an interval the ends are the value."""
-    return np.array(
-        [[e.value, e.value if e.low is None else e.low, e.value if e.high is None else e.high] for e in estimates]
-    ).T
-
-
-def _curve(ax: Axes, x: Sequence[Any], estimates: Sequence[Estimate], **style: Any) -> Line2D:
-    values, low, high = _ends(estimates)
-    (line,) = ax.plot(x, values, markersize=3.5, marker=style.pop("marker", "o"), **style)
-    ax.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    return line
-
-
-def _forest(ax: Axes, labels: Sequence[str], series: dict[str, list[Estimate]], styles: dict[str, Any]) -> None:
-    """A row for each label, with a point and its interval for each series."""
-    step, handles = min(0.22, 0.75 / len(series)), {}
-    for index, (name, estimates) in enumerate(series.items()):
-        values, low, high = _ends(estimates)
-        y = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * step
-        ax.hlines(y, low, high, color=styles[name]["color"])
-        (handles[name],) = ax.plot(values, y, linestyle="", markersize=4.5, **styles[name])
-    ax.set_yticks(range(len(labels)), [literal(label) for label in labels])
-    ax.set_ylim(len(labels) - 0.5, -0.5)
-    ax.grid(axis="y", visible=False)
-    ax.grid(axis="x", color="0.92")
-    # Below the axes, where its markers cannot be taken for data.
-    legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=min(3, len(handles)))
 
 
 def _order_axis(ax: Axes, report: Report, label: str = "order |S|", first: int = 1) -> None:
@@ -82,11 +53,12 @@ def _profiles(report: Report, key: str, ax: Axes) -> None:
     for name, style in styles.items():
         rows = report["orders"].where(method=name)
         if rows[key][0] is not None:
-            handles[name] = _curve(ax, rows["order"], rows[key], **style)
+            over = rows[f"{key}_over"][0]
+            handles[f"{name} (95% over {over})"] = curve(ax, rows["order"], rows[key], **style)
     _order_axis(ax, report)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     if key == "share":
-        ax.set(ylabel="share of strength", ylim=(0, None), title="Profiles")
+        ax.set(ylabel="share of strength", ylim=(0, None), title="Profiles (grey: the verdict's orders)")
     else:
         ax.axhline(0, color="0.2", linewidth=0.8)
         ax.set(ylabel="change in share", title=literal(f"Change from {report.facts['baseline']}"))
@@ -97,7 +69,7 @@ def _controls(report: Report, side: str, ax: Axes) -> None:
     key, verdicts, controls = f"{side}_change", report["verdicts"], report["controls"]
     labels = [report.facts.get("reward", "plain"), *(CONTROLS[name] for name in dict.fromkeys(controls["control"]))]
     series = {name: verdicts.where(method=name)[key] + controls.where(method=name)[key] for name in verdicts["method"]}
-    _forest(
+    forest(
         ax,
         [label.replace("log-odds of the ", "").replace("log-odds, ", "") for label in labels],
         series,
@@ -113,7 +85,7 @@ def _controls(report: Report, side: str, ax: Axes) -> None:
 def _stability(report: Report, ax: Axes) -> None:
     table = report["similarity"]
     styles = {"strengths": {"color": COLOURS[0], "marker": "o"}, "shares": {"color": COLOURS[1], "marker": "s"}}
-    _forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
+    forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
     ax.set(xlabel="Jaccard similarity", xlim=(-0.02, 1.02), title="Similarity to the reference")
 
 
@@ -121,7 +93,7 @@ def _overlay(report: Report, variations: Sequence[str], title: str, ax: Axes) ->
     handles = {}
     for name, colour in zip(("reference", *variations), ("0.25", *COLOURS[2:]), strict=False):
         rows = report["profiles"].where(variation=name)
-        handles[rows["meaning"][0]] = _curve(ax, rows["order"], rows["strength"], color=colour)
+        handles[rows["meaning"][0]] = curve(ax, rows["order"], rows["strength"], color=colour)
     _order_axis(ax, report)
     ax.set(ylabel="mean |I(S)|", ylim=(0, None), title=title)
     legend(ax, handles)
@@ -130,7 +102,7 @@ def _overlay(report: Report, variations: Sequence[str], title: str, ax: Axes) ->
 def _ood_similarity(report: Report, ax: Axes) -> None:
     table = report["similarity"]
     series = {model: table.where(model=model)["similarity"] for model in table["model"]}
-    _forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
+    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
     ax.set(
         xlabel=f"Jaccard similarity of mean {report.facts['distribution']}",
         xlim=(-0.02, 1.02),
@@ -143,7 +115,7 @@ def _ood_orders(report: Report, label: str, key: str, ax: Axes) -> None:
     for model, style in method_styles(list(dict.fromkeys(table["model"]))).items():
         rows = table.where(model=model)
         if rows[key][-1] is not None:
-            handles[model] = _curve(ax, rows["order"][first:], rows[key][first:], **style)
+            handles[model] = curve(ax, rows["order"][first:], rows[key][first:], **style)
     ax.axhline(0.5, color="0.2", linewidth=0.8)
     _order_axis(ax, report, "order m" if first else "degree m", first)
     what = "the share at order m" if first else f"{report.facts['score']} of degree m"
@@ -153,7 +125,7 @@ def _ood_orders(report: Report, label: str, key: str, ax: Axes) -> None:
 
 def _quartiles(table: Table, x: str, ax: Axes) -> None:
     estimates = [Estimate(row["median"], row["lower_quartile"], row["upper_quartile"]) for row in table.rows]
-    line = _curve(ax, table[x], estimates, color=COLOURS[0], marker="" if x == "rank" else "o")
+    line = curve(ax, table[x], estimates, color=COLOURS[0], marker="" if x == "rank" else "o")
     if table["lower_quartile"] != table["upper_quartile"]:
         legend(ax, {"median and quartiles of images": line})
 
@@ -168,7 +140,9 @@ def _sorted_strength(report: Report, ax: Axes) -> None:
 def _rebuilding(report: Report, ax: Axes) -> None:
     _quartiles(report["top_k"], "k", ax)
     ax.axhline(1, color="0.3", linestyle=":")
-    ax.annotate("guessing the mean", (1, 1), (0, -11), textcoords="offset points", fontsize="small")
+    ax.annotate(
+        "guessing the mean", (1, 1), (0, 3), ax.get_yaxis_transform(), "offset points", ha="right", fontsize="small"
+    )
     ax.set(xscale="log", xlabel="dividends kept", ylabel="RMS error over the s.d. of v", title="Rebuilding the rewards")
     ax.set_ylim(0, max(1.2, ax.get_ylim()[1]))
 
@@ -205,7 +179,9 @@ def _statement(report: Report, ax: Axes) -> None:
 def report_panels(report: Report) -> list[Panel]:
     """The main panel first."""
     panels: list[tuple[Any, ...]]
-    if report.kind == "compare":
+    if not any(table.rows for table in report.tables.values()):
+        panels = [(_statement,)]
+    elif report.kind == "compare":
         panels = [(_profiles, "share"), (_profiles, "change"), (_controls, "high"), (_controls, "low")]
     elif report.kind == "stability":
         overlays = (
@@ -221,12 +197,14 @@ def report_panels(report: Report) -> list[Panel]:
             (_ood_similarity,),
             *((_ood_orders, label, key) for key in keys for label in dict.fromkeys(orders["set"])),
         ]
+    elif report.kind.startswith("spectral"):
+        panels = spectral_panels(report)
     elif report.kind == "train":
         panels = log_panels(report)
     elif report.kind == "evaluate":
-        panels = score_panels(report) or [(_statement,)]
+        panels = score_panels(report)
     elif report.kind == "sparsity":
-        panels = [(_sorted_strength,), (_rebuilding,), (_by_size,)] if report.facts["n_images"] else [(_statement,)]
+        panels = [(_sorted_strength,), (_rebuilding,), (_by_size,)]
     else:
         panels = [({"decompose": _waterfall, "indices": _largest}[report.kind],)]
     return [partial(panel, report, *arguments) for panel, *arguments in panels]

@@ -1,10 +1,10 @@
 """What all figures share."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ..errors import InputError
-from ..figures import FIGURE_FORMATS
+from ..figures import FIGURE_FORMATS, SIGNATURE
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -35,12 +35,14 @@ _METHODS = {
 
 
 def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A known method's own colour and marker; other names take the colours left, in order."""
-    taken = {_METHODS[name][0] for name in names if name in _METHODS}
-    spare = cycle([colour for colour in COLOURS if colour not in taken] or COLOURS)
-    markers = cycle("os^Dv<>PX")
-    pairs = {name: _METHODS.get(name) or (next(spare), next(markers)) for name in names}
-    return {name: {"color": colour, "marker": marker} for name, (colour, marker) in pairs.items()}
+    """A known method has its own look. Another name picks a colour by its spelling, or the next that is free."""
+    pairs = {name: _METHODS[name] for name in names if name in _METHODS}
+    for name in sorted(set(names) - set(pairs)):
+        first, taken = crc32(name.encode()) % len(COLOURS), [colour for colour, _ in pairs.values()]
+        index = min(range(first, first + len(COLOURS)), key=lambda i: taken.count(COLOURS[i % len(COLOURS)]))
+        colour = COLOURS[index % len(COLOURS)]
+        pairs[name] = (COLOURS[0], "o") if len(names) == 1 else (colour, "os^Dv<>PX"[(index + taken.count(colour)) % 9])
+    return {name: {"color": pairs[name][0], "marker": pairs[name][1]} for name in names}
 
 
 def legend(ax: Axes, handles: Mapping[str, Artist], **placement: Any) -> None:
@@ -81,4 +83,6 @@ def save(figure: Figure, path: str | PathLike[str]) -> None:
         raise InputError(f"Cannot tell the figure's format from {path}: end it in {', '.join(FIGURE_FORMATS)}.")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3 fonts
-        figure.savefig(Path(path), dpi=150)
+        figure.savefig(
+            Path(path), dpi=150, metadata={"Software": SIGNATURE} if Path(path).suffix.lower() == ".png" else None
+        )

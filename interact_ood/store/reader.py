@@ -168,4 +168,8 @@ class Run(Plottable):
 
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a stored run. One that is being written, or was interrupted, shows its finished images."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"This needs a stored run or its file, not a {type(path).__name__}: make one with attribute.")
+    if Path(path).is_dir():
+        raise InputError(f"{str(path)!r} is not a run: name its .h5 file.")
     return Run(Path(path))

@@ -11,5 +11,7 @@ METHODS = {
     "low-order": "order:LowOrder",
     "high-order": "order:HighOrder",
     "order": "order:OrderLoss",
+    "spectral-labeled": "spectral:SpectralLabeled",
+    "spectral-unlabeled": "spectral:SpectralUnlabeled",
 }
 PRESETS = ("official", "cheng", "openood")

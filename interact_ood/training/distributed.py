@@ -30,6 +30,7 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield device
+        dist.barrier()  # a process that left early would break the connections of those still writing
     finally:
         dist.destroy_process_group()
 

@@ -185,6 +185,7 @@ class Trainer:
                 }
             )
             self._all.eval()
+            stage.finish_epoch()
             after_epoch(self.log[-1])
 
     def _seed_dropout(self, stage: int, epoch: int) -> None:

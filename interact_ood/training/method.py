@@ -1,7 +1,7 @@
 """What a training method is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, dataclass_transform
 
 from torch import Tensor, nn
@@ -19,6 +19,7 @@ class Stage:
     recipe: Recipe
     loss: Callable[[Any, Batch], Tensor]
     trained: list[nn.Module]
+    finish_epoch: Callable[[], None] = lambda: None
 
 
 @dataclass_transform(kw_only_default=True)
@@ -31,6 +32,7 @@ class Method:
         name: For outputs; by default the class's name in lower case.
         needs_outliers: Whether batches have `outliers`.
         needs_features: Whether the loss uses `network.features` or `network.head` alone.
+        uses_labels: Whether labels may shape the trunk. If not, they do not choose the images either.
         score: Its own OOD score: "msp", "energy", "max-logit" or "knn".
         state: A module for what else it learns or remembers. That is trained, and saved for resuming.
     """
@@ -38,6 +40,7 @@ class Method:
     name: ClassVar[str] = ""
     needs_outliers: ClassVar[bool] = False
     needs_features: ClassVar[bool] = False
+    uses_labels: ClassVar[bool] = True
     score: ClassVar[str] = "msp"
     network_kind: ClassVar[str] = "plain"
     tuned_with_recipe: ClassVar[tuple[str, ...]] = ()  # constants whose official values suit no other optimiser
@@ -50,6 +53,10 @@ class Method:
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
         """Where the published recipe departs from the defaults of the constants and of the optimiser."""
         return {}
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     @property
     def state(self) -> nn.Module:

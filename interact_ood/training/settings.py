@@ -56,7 +56,7 @@ def configure(
     own = {field.name: field.default for field in fields(kind)}  # type: ignore[arg-type]
     shared = vars(Recipe())
     published = kind.official(n_classes, fine_tuning)
-    values = shared | own | published
+    values: dict[str, Any] = shared | own | published
     if preset != "official":
         # A common protocol replaces the optimiser. Constants that were tuned for another one go with it.
         values |= CHENG if preset == "cheng" else shared

@@ -16,7 +16,7 @@ def fitted_pixels(
     images: ImageSet, indices: Sequence[int], preprocessing: Preprocessing, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """(N, H, W, 3) bytes, and the indices of the images that could be read. A fitting array is not copied."""
-    size, array, chosen = preprocessing.size, images.array, np.asarray(indices)
+    size, array, chosen = preprocessing.size, images.array, np.asarray(indices, dtype=int)
     if (
         array is not None
         and preprocessing.resize == size

@@ -32,7 +32,7 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
     device = next(model.parameters(), torch.empty(0)).device
     fresh = copy.deepcopy(model).cpu()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed + 0x5EED)  # not the seed that the model itself may come from
         for module in fresh.modules():
             if callable(reset := getattr(module, "reset_parameters", None)):
                 reset()
@@ -103,6 +103,8 @@ def stability(
     common |= {"reward": reward, "target": target, "engine": engine, "image_seed": image_seed, "indices": indices}
     common["limit"] = DEFAULT_IMAGES if limit is None and indices is None else limit
 
+    if Path(cache).is_file():
+        raise InputError(f"--cache names a folder for runs, but {cache} is a file.")
     Path(cache).mkdir(parents=True, exist_ok=True)
     strengths: dict[str, list[np.ndarray]] = {name: [] for name in variations}
     games = [(draw, name) for draw in range(draws) for name in variations]

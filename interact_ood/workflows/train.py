@@ -78,7 +78,7 @@ def train(
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
         raise InputError(f"{kind.name} {advice} --outliers.")
-    training_indices, held_out = split_off_validation(images, limit, validation)
+    training_indices, held_out = split_off_validation(images, limit, validation, kind.uses_labels)
     fine_tuning = checkpoint is not None or isinstance(model, Classifier)
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed)
     classes, labels = classes_and_labels(images, start, fine_tuning and not new_head)
@@ -107,7 +107,7 @@ def train(
             "model": start.name,
             "start": start.fingerprint() if fine_tuning or isinstance(model, nn.Module) else "scratch",
             "new_head": new_head,
-            "constants": asdict(recipe) | {name: value for name, value in vars(chosen).items() if name != "_state"},
+            "constants": asdict(recipe) | chosen.constants,
             "preprocessing": preprocessing.settings(),
             "images": f"{len(used)}, digest {digest(pixels, labels[used])}",
             "outliers": None if extra is None else f"{len(extra)}, digest {digest(extra)}",
@@ -138,6 +138,7 @@ def train(
             "architecture": {"network": kind.network_kind, **start.blueprint},
             "classes": classes,
             "score": kind.score,
+            "uses_labels": kind.uses_labels,
             "dataset": images.name,
             "outliers": outliers and outliers.name,
             "preset": preset,

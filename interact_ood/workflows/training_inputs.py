@@ -26,7 +26,9 @@ from ..training.loop import Row
 from .class_rule import model_labels
 
 
-def split_off_validation(images: ImageSet, limit: int | None, validation: float) -> tuple[list[int], list[int]]:
+def split_off_validation(
+    images: ImageSet, limit: int | None, validation: float, by_class: bool
+) -> tuple[list[int], list[int]]:
     """The indices to train on and to hold out. Neither depends on the training seed, so seeds see the same data."""
     if images.labels.min() == NO_LABEL:
         raise InputError(
@@ -34,7 +36,7 @@ def split_off_validation(images: ImageSet, limit: int | None, validation: float)
         )
     if images.name.endswith((" test", " val")):
         raise InputError(f"{images.name} is a test set. Train on the training split.")
-    order = images.select(limit or len(images))
+    order = (images if by_class else replace(images, labels=np.zeros_like(images.labels))).select(limit or len(images))
     held = round(validation * len(order)) if 0 <= validation < 1 else len(order)
     if held == len(order) or (validation and not held):
         raise InputError(

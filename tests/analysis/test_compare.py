@@ -35,7 +35,7 @@ def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(facto
         row = control(report, name)
         assert row["verdict"] == "inconclusive"
         assert (row["high_change"].value, row["low_change"].value) == pytest.approx((0, 0), abs=1e-6)
-    assert "do not both agree" in report.findings[0]
+    assert "may come from the scale" in report.findings[0]
 
 
 def test_controls_equal_their_literal_definitions():

@@ -4,7 +4,8 @@ from helpers import fake_run, random_logits
 from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score
 
-from interact_ood import InputError, compare_ood
+from interact_ood import InputError, compare_ood, intervals
+from interact_ood.analysis.ood import _Images, _similarities
 
 
 def runs_of(model, roughness, **options):
@@ -31,10 +32,10 @@ def test_figures_equal_their_definitions_for_the_predicted_class():
         np.array([one.with_reward("log-odds", one.predicted).order_strength()[1:] for one in run])
         for run in (inside, near)
     )
-    means = np.array([ours[np.argsort(inside.keys)][::2].mean(axis=0), theirs.mean(axis=0)])
-    assert report["similarity"]["similarity"][1].value == pytest.approx(
-        means.min(axis=0).sum() / means.max(axis=0).sum()
-    )
+    reference = ours[np.argsort(inside.keys)][::2].mean(axis=0)
+    samples = theirs[np.argsort(near.keys)].reshape(2, 30, -1).mean(axis=1)
+    expected = (np.minimum(reference, samples).sum(axis=1) / np.maximum(reference, samples).sum(axis=1)).mean()
+    assert report["similarity"]["similarity"][1].value == pytest.approx(expected)
 
     top, is_id = report["orders"].where(order=6).rows[0], [1] * 60 + [0] * 60
     both, logits = np.r_[ours, theirs], np.r_[inside.column("logits"), near.column("logits")]
@@ -64,3 +65,14 @@ def test_runs_that_do_not_belong_together_are_refused():
     ):
         with pytest.raises(InputError, match=message):
             compare_ood(**arguments)
+
+
+def test_a_larger_set_does_not_look_closer(monkeypatch):
+    monkeypatch.setattr(intervals, "RESAMPLES", 100)
+    rng, gaps = np.random.default_rng(0), []
+    for _ in range(200):
+        inside, near, far = (_Images(None, rng.lognormal(size=(count, 13)), None) for count in (100, 200, 10))
+        found = _similarities(inside, {"near": near, "far": far}, "strength", 0)
+        gaps.append(intervals.bootstrap_interval((gap := found["near"] - found["far"])[0], gap[1:], 10))
+    assert abs(np.mean([gap.value for gap in gaps])) < 0.01
+    assert np.mean([abs(gap.sign) for gap in gaps]) < 0.075

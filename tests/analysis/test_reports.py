@@ -33,7 +33,7 @@ def test_every_result_prints_exports_and_plots_without_nan(analysis, case):
     if case == "constant":
         assert "does not depend on the players" in " ".join(report.findings)
     assert json.loads(report.save("out.json")[0].read_text())["findings"] == report.findings
-    assert len(report.save("out.csv")) == len(report.tables)
+    assert len(report.save("out.csv")) == max(1, sum(bool(table.rows) for table in report.tables.values()))
     figure = interact_ood.plot(report, "out.png")
     assert all((ax.get_xlabel() and ax.get_ylabel()) or ax.get_yticklabels() or ax.texts for ax in figure.axes)
     ax = Figure().add_subplot()

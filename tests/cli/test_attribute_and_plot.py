@@ -65,6 +65,7 @@ def test_text_says_what_was_assumed_and_how_to_change_it(cli, checkpoint, images
         (["attribute", "--patches", "1,2"], "ROW:COL"),
         (["attribute", "--reward", "loss"], "log-odds"),
         (["attribute", "--out", "run.png"], "must end in .h5"),
+        (["sparsity", "."], "is not a run"),
         (["plot", "absent.h5"], "absent.h5 does not exist"),
     ],
 )
@@ -82,3 +83,12 @@ def test_help_and_reading_never_import_torch(arguments, cli, checkpoint):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.split("|")[-1].strip() for line in lines}
     assert "click" in imported and "torch" not in imported
+
+
+def test_the_figure_replaces_an_earlier_figure_but_never_the_users_image(cli, checkpoint, images):
+    Image.fromarray(images[0]).save("cat.png")
+    before = Path("cat.png").read_bytes()
+    cli("attribute", "--checkpoint", checkpoint, "--image", "cat.png", "--players", 2, "--out", "cat.h5")
+    cli("plot", "cat.h5")
+    assert Path("cat.png").read_bytes() == before
+    assert sorted(path.name for path in Path().glob("*.png")) == ["cat-2.png", "cat.png"]

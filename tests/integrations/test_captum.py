@@ -1,7 +1,7 @@
 import matplotlib
 import pytest
 import torch
-from captum.attr import PerturbationAttribution, ShapleyValues, visualization
+from captum.attr import NoiseTunnel, PerturbationAttribution, ShapleyValues, visualization
 from torch import nn
 
 from interact_ood import HarsanyiAttribution, InputError
@@ -79,7 +79,7 @@ def test_no_call_holds_more_than_perturbations_per_eval_allows(per_eval):
     ("options", "message"),
     [
         ({"feature_mask": None}, "feature_mask"),
-        ({"target": None}, "does not pick one value"),
+        ({"target": 6}, "does not pick one value"),
         ({"target": [1]}, "1 targets for 2"),
         ({"baselines": torch.zeros(5)}, "broadcast"),
     ],
@@ -89,3 +89,12 @@ def test_bad_arguments_are_named(options, message):
         HarsanyiAttribution(Mixer(48)).attribute(
             torch.zeros(2, 3, 4, 4), **{"target": 0, "feature_mask": stripes(2, 4)} | options
         )
+
+
+def test_no_target_explains_every_output_and_captums_wrappers_work():
+    mixer, inputs = Mixer(4), torch.randn(2, 4)
+    ours, found = assert_equals_captum(mixer, inputs)
+    smoothed = NoiseTunnel(ours).attribute(inputs, nt_samples=2, stdevs=0.0, target=1)
+    torch.testing.assert_close(smoothed, found[:, 1])
+    with pytest.raises(InputError, match="a row for each example"):
+        HarsanyiAttribution(lambda x: mixer(x).sum().item()).attribute(inputs)

@@ -1,0 +1,113 @@
+"""When do labels help? The commands for Du, Sun and Li (2024)."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+import interact_ood
+from interact_ood.detection import FEATURES
+
+from .inputs import dataset_from, pick
+from .options import PATH, architecture_options, choice, ood_options, positive_option
+from .output import report_command
+from .training import figure_stem, ood_sets_from
+
+intercept_option = click.option("--intercept", is_flag=True, help="Give the linear fit a bias term.")
+normalise_option = click.option(
+    "--normalise-ood", is_flag=True, help="Divide the OOD block by degrees, like the ID block."
+)
+features_option = choice(
+    "--features", FEATURES, "The paper takes the backbone's for CIFAR-10, the projector's for -100."
+)
+
+
+@report_command
+@click.option("--k", type=int, default=2, show_default=True, help="The dimension of the embedding.")
+@intercept_option
+@normalise_option
+@click.option("--one-class", is_flag=True, help="Tie the OOD points to one class.")
+@click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Of the noise in the graph.")
+def toy(**options: Any) -> tuple[Any, Path]:
+    """Recompute the paper's illustrative example, beside its published values."""
+    report = interact_ood.spectral_toy(**options)
+    return report, figure_stem(report)
+
+
+@report_command
+@click.option("--adjacency", type=PATH, help="(N, N) weights among ID points. Needs --q.")
+@click.option("--q", type=PATH, help="(N, classes): each class's chance of reaching each ID point.")
+@click.option(
+    "--augmentations", type=PATH, help="(images, N) chances of each view, in place of those two. Needs --labels."
+)
+@click.option("--labels", type=PATH, help="The class of each image.")
+@click.option("--ood", type=PATH, required=True, help="(M, N) weights between OOD and ID points.")
+@click.option("--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as q, for the OOD points.")
+@click.option("--k", type=int, required=True, help="The dimension of the embedding.")
+@click.option("--phi-u", type=float, default=1, show_default=True, help="The weight of the unlabelled graph.")
+@click.option("--phi-l", type=float, default=0.5, show_default=True, help="The weight of what labels add.")
+@intercept_option
+@normalise_option
+def theory(p: str, **options: Any) -> tuple[Any, Path]:
+    """Apply the closed-form theory to your graph. Matrices are .npy files, or SciPy's sparse .npz."""
+    from interact_ood.datasets.arrays import read_matrix
+
+    given = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
+    if given not in ({"adjacency", "q"}, {"augmentations", "labels"}):
+        raise click.UsageError("Give either --adjacency and --q, or --augmentations and --labels.")
+    matrices = {name: read_matrix(options[name]) for name in (*given, "ood")}
+    try:
+        matrices["p"] = float(p)
+    except ValueError:
+        matrices["p"] = read_matrix(Path(p))
+    build: Any = interact_ood.SpectralGraph if "q" in given else interact_ood.SpectralGraph.from_augmentations
+    report = interact_ood.spectral_theory(
+        build(**matrices), **pick(options, "k", "phi_u", "phi_l", "intercept", "normalise_ood")
+    )
+    return report, figure_stem(report)
+
+
+@report_command
+@click.option("--checkpoint", "checkpoints", type=PATH, multiple=True, required=True, help="One or more.")
+@architecture_options
+@ood_options
+@click.option("--outliers", metavar="NAME|PATH", help="Auxiliary outliers, for the second probe.")
+@features_option
+@positive_option
+@click.option("--k", type=int, default=25, show_default=True, help="Which neighbour kNN uses.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Of the split and the probes.")
+def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
+    """Tell ID from OOD features by linear probes and kNN (Table 1)."""
+    with redirect_stdout(sys.stderr):
+        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
+        training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
+        outliers = None if options["outliers"] is None else dataset_from(options, options["outliers"], "train")
+        architecture = pick(options, "model", "input_size", "mean", "std", "device")
+        models = [
+            interact_ood.load_model(checkpoint=path, data_size=images.side(), **architecture) for path in checkpoints
+        ]
+        chosen = pick(options, "features", "k", "positive", "limit", "seed")
+        report = interact_ood.spectral_probe(models, training, images, outliers=outliers, **sets, **chosen)
+    return report, figure_stem(report)
+
+
+@report_command
+@click.option("--unlabeled", type=PATH, required=True, help="A checkpoint, or a folder of train with its kept epochs.")
+@click.option("--labeled", type=PATH, required=True, help="The same, trained with labels.")
+@ood_options
+@features_option
+@intercept_option
+@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, Path]:
+    """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6)."""
+    with redirect_stdout(sys.stderr):
+        training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
+        chosen = pick(options, "features", "intercept", "limit", "device")
+        report = interact_ood.spectral_connectivity(unlabeled, labeled, training, **ood_sets_from(options), **chosen)
+    return report, figure_stem(report)
+
+
+spectral = click.Group("spectral", [toy, theory, probe, connectivity], help="When do labels help OOD detection?")
