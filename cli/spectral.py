@@ -47,7 +47,7 @@ def toy(**options: Any) -> tuple[Any, Path]:
 @click.option("--ood", type=PATH, required=True, help="(M, N) weights between OOD and ID points.")
 @click.option("--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as q, for the OOD points.")
 @click.option("--k", type=int, required=True, help="The dimension of the embedding.")
-@click.option("--phi-u", type=float, default=1, show_default=True, help="The weight of the unlabelled graph.")
+@click.option("--phi-u", type=float, default=1, show_default=True, help="With labels, the weight of the graph without.")
 @click.option("--phi-l", type=float, default=0.5, show_default=True, help="The weight of what labels add.")
 @intercept_option
 @normalise_option

@@ -104,7 +104,7 @@ def figure_stem(report: Any) -> Path:
     show_default=True,
     help="own is the training method's.",
 )
-@click.option("--k", type=int, default=50, show_default=True, help="Which neighbour kNN uses.")
+@click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]")
 def evaluate(**options: Any) -> tuple[Any, Path]:
     """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""
     with redirect_stdout(sys.stderr):

@@ -1,4 +1,4 @@
-"""Train resnet8 briefly from scratch with every method on real CIFAR-10, and evaluate each.
+"""Train resnet8 briefly with every method on real CIFAR-10, and evaluate each.
 
     python experiments/short_training.py OUTLIERS [METHOD ...] [--out FILE.json]
 
@@ -17,7 +17,8 @@ IMAGES, EPOCHS = 10_000, 3
 UNTRAINED = "untrained-encoder"
 CONTRASTIVE = {"batch_size": 64, "phi_u": 1.0, "keep_every": 1}
 CHANGES = {
-    "logitnorm": {"lr": 0.01},  # at 0.1 its first steps inflate the logits, and so short a run does not recover
+    "logitnorm": {"limit": 50_000},  # its first steps inflate the logits, which takes hundreds more to undo
+    "dal": {"checkpoint": "runs/short/ce"},  # as published; from scratch it collapses to uniform outputs
     "csi": {"epochs": 2, "batch_size": 32},
     "spectral-labeled": CONTRASTIVE,
     "spectral-unlabeled": CONTRASTIVE,

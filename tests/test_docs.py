@@ -23,7 +23,7 @@ def workspace(checkpoint):
     ten = [f"cifar-10-batches-bin/{name}.bin" for name in ("test_batch", *(f"data_batch_{i}" for i in "12345"))]
     for file, label_bytes in (*((file, 1) for file in ten), ("cifar-100-binary/test.bin", 2)):
         Path("data", file).parent.mkdir(parents=True, exist_ok=True)
-        records = np.c_[rng.integers(0, 10, (20, label_bytes)), rng.integers(0, 256, (20, 3072))]
+        records = np.c_[rng.integers(0, 10, (30, label_bytes)), rng.integers(0, 256, (30, 3072))]
         records.astype("u1").tofile(f"data/{file}")
     for name in ("textures", "outliers"):
         np.save(f"data/{name}.npy", rng.integers(0, 256, (6, 32, 32, 3), dtype="u1"))

@@ -94,7 +94,7 @@ def probe_report(
     }
     tables["gains"] = Table("With labels minus without", change, gains)
     findings = [
-        "The first probe has seen OOD data: it is fitted on the set it is tested on, and is no post-hoc detector."
+        "The first probe has seen OOD data: it is fitted on 75% of each OOD set, so it is no post-hoc detector."
     ]
     findings += [
         f"On {row['set']} ({row['kind']}), labels change that probe's AUROC by {estimate_text(row['auroc'], '+.1%')}."

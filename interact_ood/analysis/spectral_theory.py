@@ -118,6 +118,11 @@ def spectral_theory(
         f"q {theory.q_norm:.4g}.",
         f"On this graph, {len(failed)} of the {len(checks.rows)} statements below fail.",
     ]
+    if phi_u != 1:
+        findings.append(
+            f"As in the paper, phi_u scales only the arm with labels. That alone, with phi_l = 0, gives "
+            f"G = {solve(graph, k, phi_u, 0, intercept, normalise_ood).gain:+.3g}."
+        )
     facts = {"k": k, "phi_u": phi_u, "phi_l": phi_l, "intercept": intercept, "normalise_ood": normalise_ood}
     arrays = embedding_arrays(theory) | {"classes": graph.q.argmax(axis=1)}
     tables = {"probe": Table("Linear probe", columns, rows), "checks": checks}

@@ -151,7 +151,8 @@ def spectral_toy(
         + (f"These readings give it: {', '.join(matching)}." if matching else "None of the readings below gives it."),
     ]
     notes = [
-        "A value reproduces if it is within 5% or 0.01 of the paper's. Nothing is tuned.",
+        "A value reproduces if it is within 5% or 0.01 of the paper's. Nothing is tuned. A G of 0 says little where "
+        "the bounds do not reproduce: the probe then fails in both arms, where the paper's succeeds in both.",
         f"The paper does not give the number of OOD points; we take {OOD_POINTS}. Its norms of 60 and 24 come out only "
         "if the OOD entries' bounds count standard deviations, as in SciPy's truncnorm, so 'as written' reads them so.",
         *THEORY_NOTES,

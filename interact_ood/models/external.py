@@ -30,7 +30,7 @@ def own_classifier(
         network,
         name=name,
         variant=f"user's {type(network).__name__}",
-        weights=source or "as the model came",
+        weights=source or "the module's own",
         preprocessing=Preprocessing(size, size, *IMAGENET),
         assumptions={"statistics": "ImageNet's", "size": f"{size} px"},
         factory=factory,

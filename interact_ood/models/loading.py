@@ -57,6 +57,8 @@ def load_model(
     """
     if untrained and checkpoint is not None:
         raise InputError("--untrained and --checkpoint contradict each other: give one.")
+    if untrained and is_users(model):
+        raise InputError("--untrained is for named architectures. Your own model has the weights that it comes with.")
     state = description = None
     source = f"untrained (seed {seed})" if untrained else ""
     if checkpoint is not None:
@@ -85,6 +87,11 @@ def load_model(
             raise unknown("logit function", logits, classifier.logit_functions)
         classifier.logit_function = logits
     return classifier if device is None else classifier.to(find_device(None if device == "default" else device))
+
+
+def is_users(model: str | nn.Module | None) -> bool:
+    """Whether the user's code builds it, with whatever weights it likes."""
+    return isinstance(model, nn.Module) or (model is not None and ":" in model and not model.startswith("timm:"))
 
 
 def find_device(device: str | torch.device | None) -> torch.device:
@@ -133,7 +140,8 @@ def _self_described(
     classifier.trained_as = {key: settings[key] for key in ("method", "seed", "constants")}
     classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers", "uses_labels")}
     if (done := len(description["log"])) < description["epochs"]:
-        classifier.weights += f" (epoch {done} of {description['epochs']})"
+        headless = "" if description["log"][-1]["stage"] == description["stages"][-1] else ", classifier untrained"
+        classifier.weights += f" (epoch {done} of {description['epochs']}{headless})"
         classifier.trained_as["unfinished_at"] = done
     return classifier
 

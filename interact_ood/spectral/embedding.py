@@ -46,7 +46,7 @@ def _top_eigenpairs(adjacency: Linked, scale: np.ndarray, count: int) -> tuple[n
 def embed(adjacency: Linked, ood: Linked, k: int, normalise_ood: bool = False) -> Embedding:
     """The paper takes the OOD block as given. `normalise_ood` first divides it by degrees, as the ID block is."""
     scale, ood_scale = adjacency.degrees() ** -0.5, ood.degrees()[:, None] ** -0.5
-    if not 1 <= k <= len(scale):
+    if k not in range(1, len(scale) + 1):
         raise InputError(f"k must be from 1 to the rank of the graph, which has {len(scale)} nodes, but is {k}.")
     values, vectors = _top_eigenpairs(adjacency, scale, min(k + 1, len(scale)))
     if values[k - 1] < ZERO:

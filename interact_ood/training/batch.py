@@ -26,6 +26,7 @@ class Batch:
     mean: Tensor
     std: Tensor
     generator: torch.Generator
+    layout: torch.memory_format = torch.contiguous_format
 
     def rand(self, count: int, *shape: int) -> Tensor:
         """Uniform numbers for each of `count` images: `images`, `outliers`, or copies of `images` one after another.
@@ -41,7 +42,7 @@ class Batch:
 
     def normalise(self, images: Tensor) -> Tensor:
         """Images in [0, 1] as the network takes them."""
-        return (images - self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)
+        return (images - self.mean).div_(self.std).contiguous(memory_format=self.layout)
 
     def augmented(self, images: Tensor | None = None) -> Tensor:
         """The batch's images, or others, randomly cropped and flipped, and normalised."""

@@ -71,6 +71,7 @@ class TrainingData:
     outliers: Pixels | None
     preprocessing: Preprocessing
     seed: int
+    layout: torch.memory_format = torch.contiguous_format
 
     def __post_init__(self) -> None:
         statistics = torch.tensor([self.preprocessing.mean, self.preprocessing.std], device=self.labels.device)
@@ -104,7 +105,7 @@ class TrainingData:
         for step, indices in enumerate(inside):
             images = self.pixels[indices]
             outliers = images[:0] if self.outliers is None else self.outliers[outside[step]]
-            yield Batch(images, self.labels[indices], outliers, epoch, self._mean, self._std, generator)
+            yield Batch(images, self.labels[indices], outliers, epoch, self._mean, self._std, generator, self.layout)
 
     def normalised(self, pixels: Pixels, batch_size: int = 256) -> Iterator[Tensor]:
         for indices in torch.arange(len(pixels)).split(batch_size):

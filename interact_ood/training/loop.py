@@ -54,6 +54,24 @@ def _accelerated(trunk: nn.Module, device: torch.device, half: torch.dtype | Non
         torch.backends.cudnn.benchmark = searching
 
 
+def _lay_out(network: Network, layout: torch.memory_format) -> torch.memory_format:
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.clone(memory_format=layout)
+    return layout
+
+
+@torch.no_grad()
+def _choose_layout(network: Network, sample: Tensor) -> torch.memory_format:
+    """Channels-last is faster, but a model that calls `view` on its feature maps cannot take it."""
+    layout = _lay_out(network, torch.channels_last)
+    try:
+        network.eval().features(sample.contiguous(memory_format=layout))
+    except RuntimeError:
+        return _lay_out(network, torch.contiguous_format)
+    return layout
+
+
 @torch.no_grad()
 def apply_lars(parameters: list[nn.Parameter], trust: float, weight_decay: float) -> None:
     """Add weight decay, and scale each tensor's gradient to `trust` times the tensor's size (You et al.)."""
@@ -75,9 +93,7 @@ class Trainer:
         self.log: list[Row] = []
         self._momentum: dict[str, Tensor] = {}
         self._all = nn.ModuleDict({"network": network, "state": method.state}).to(self.device)
-        for module in self._all.modules():
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        data.layout = _choose_layout(network, next(data.normalised(data.pixels, 2)))
         if distributed.world_size() > 1 and self.device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(self._all)
         self.stages = method.stages(network, recipe)

@@ -40,6 +40,7 @@ class Method:
     name: ClassVar[str] = ""
     needs_outliers: ClassVar[bool] = False
     needs_features: ClassVar[bool] = False
+    needs_trained_start: ClassVar[bool] = False
     uses_labels: ClassVar[bool] = True
     score: ClassVar[str] = "msp"
     network_kind: ClassVar[str] = "plain"

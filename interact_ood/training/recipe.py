@@ -1,7 +1,7 @@
 """The optimiser and its schedule."""
 
 from dataclasses import dataclass
-from math import cos, isfinite, pi
+from math import cos, inf, isfinite, pi
 
 from ..errors import InputError, unknown
 
@@ -43,7 +43,8 @@ class Recipe:
             return self.lr * (self.warmup_from + (1 - self.warmup_from) * progress / self.warmup)
         if self.schedule == "cosine":
             angle = pi * (progress - self.warmup) / (1 - self.warmup)
-            return self.final_lr + (self.lr - self.final_lr) * (1 + cos(angle)) / 2
+            final = min(self.final_lr, self.lr)
+            return final + (self.lr - final) * (1 + cos(angle)) / 2
         passed = sum(progress >= milestone for milestone in self.milestones) if self.schedule == "step" else 0
         return self.lr * self.decay**passed
 
@@ -52,6 +53,13 @@ def require_positive(owner: object, *names: str) -> None:
     for name in names:
         if not getattr(owner, name) > 0:
             raise InputError(f"{name} must be above 0, not {getattr(owner, name)}.")
+
+
+def require_within(owner: object, **ranges: tuple[float, float]) -> None:
+    for name, (lowest, highest) in ranges.items():
+        if not lowest <= getattr(owner, name) <= highest:
+            allowed = f"at least {lowest}" if highest == inf else f"from {lowest} to {highest}"
+            raise InputError(f"{name} must be {allowed}, not {getattr(owner, name)}.")
 
 
 # The supplement of Cheng, Jiang and Li fixes SGD, epochs, lr, momentum and decay. The rest is our reading.

@@ -70,7 +70,7 @@ def evaluate(
     score: str | Sequence[str] = "own",
     positive: Literal["id", "ood"] = "id",
     training_images: ImageSet | None = None,
-    k: int = 50,
+    k: int | None = None,
     limit: int | None = None,
     progress: bool = True,
 ) -> Report:
@@ -83,7 +83,8 @@ def evaluate(
         near, far: OOD sets of that kind.
         score: One or more of "own" (the training method's), "msp", "energy", "max-logit" and "knn".
         positive: FPR95's convention: the class of which 95% is recognised.
-        training_images, k: For kNN: the ID training set, and which neighbour's distance is the score.
+        training_images, k: For kNN: the ID training set, and which neighbour's distance is the score. By
+            default the 50th, as in OpenOOD, or the 25th for a model whose own score is kNN, as in Du et al.
         limit: Use only this many images of each set, balanced over classes.
     """
     require_classifier(model)
@@ -110,7 +111,7 @@ def evaluate(
         output: model.features if output == "features" else partial(model, logits=output)
         for _, output in scores.values()
     }
-    bank = np.empty(0)
+    bank, k = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
     if "features" in functions:
         if training_images is None or training_images.source == images.source:
             raise InputError("kNN needs the ID training images, apart from the test images: give --train-dataset.")

@@ -105,13 +105,14 @@ def spectral_probe(
 
 
 def _by_epoch(source: Checkpoint) -> dict[int | None, Checkpoint]:
-    """A training folder's checkpoints by the epochs they have had; anything else stands alone."""
+    """A training folder's checkpoints by their encoder's epochs; anything else stands alone."""
     if isinstance(source, Classifier) or not Path(source).is_dir():
         return {None: source}
     files = [*sorted(Path(source).glob("epoch-*.safetensors")), checkpoint_file(Path(source))]
-    found: dict[int | None, Checkpoint] = {
-        len(about["log"]): file for file in files if (about := read_description(file))
-    }
+    found: dict[int | None, Checkpoint] = {}
+    for file in files:
+        if about := read_description(file):  # later stages leave the encoder as it is
+            found[sum(row["stage"] == about["stages"][0] for row in about["log"])] = file
     return found or {None: source}
 
 
@@ -156,11 +157,23 @@ def spectral_connectivity(
         notes = []
         for arm, source in zip(("unlabeled", "labeled"), sources, strict=True):
             model = source if isinstance(source, Classifier) else load_model(checkpoint=source, device=device)
+            uses_labels = (model.trained_as or {}).get("uses_labels")
+            if uses_labels not in (None, arm == "labeled"):
+                raise InputError(
+                    f"{model.weights} was trained with{'' if uses_labels else 'out'} labels, "
+                    f"so it is not the {arm} model."
+                )
             notes += [f"{arm}: {note}" for note in model_facts(model)[1]]
             inside = unit_rows(_features(model, training_images, features, limit, progress))
             id_norm = connectivity_norm(inside, inside)
             for name, row in found.items():
                 outside = unit_rows(_features(model, sets[name], features, limit, progress))
+                if len(inside) + len(outside) < 2 * inside.shape[1]:
+                    raise InputError(
+                        f"With {inside.shape[1]} features, a linear fit separates almost any "
+                        f"{len(inside) + len(outside)} images, so G would mean nothing. "
+                        "Use at least twice as many images as features."
+                    )
                 if arm == "unlabeled":
                     ood_norm = connectivity_norm(outside, inside)
                     row |= {

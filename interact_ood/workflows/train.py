@@ -1,6 +1,7 @@
 """Train a classifier with one of the methods, resumably."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -18,7 +19,7 @@ from ..analysis.training import training_report
 from ..datasets.image_set import ImageSet
 from ..errors import InputError
 from ..models.classifier import Classifier
-from ..models.loading import find_device
+from ..models.loading import find_device, is_users
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, write_checkpoint
 from ..training import distributed
@@ -57,7 +58,8 @@ def train(
 
     Args:
         method: A built-in method's name, "module:Class", or a subclass of `Method`.
-        model: As for `load_model`. A name starts from scratch unless there is a checkpoint; a module is copied.
+        model: As for `load_model`. A name starts from scratch unless there is a checkpoint. A module is copied
+            and taken to be fresh; to fine-tune one, pass it through `load_model` with its input statistics.
         images: The labelled training set, such as `load_dataset("cifar10", "train")`.
         checkpoint: Weights to start from.
         new_head: Give those weights a fresh head, as other classes need.
@@ -78,10 +80,17 @@ def train(
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
         raise InputError(f"{kind.name} {advice} --outliers.")
+    if outliers is not None and outliers.source == images.source:
+        raise InputError(f"{images.name} is the training set, so it cannot be the outliers too.")
     training_indices, held_out = split_off_validation(images, limit, validation, kind.uses_labels)
     fine_tuning = checkpoint is not None or isinstance(model, Classifier)
+    own_weights = fine_tuning or is_users(model)
+    if kind.needs_trained_start and not own_weights:
+        warnings.warn(
+            f"{kind.name} is meant to start from a trained --checkpoint; from scratch it may never learn.", stacklevel=2
+        )
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed)
-    classes, labels = classes_and_labels(images, start, fine_tuning and not new_head)
+    classes, labels = classes_and_labels(images, start, own_weights and not new_head)
     chosen, recipe = configure(kind, preset, constants, len(classes), fine_tuning)
 
     with ExitStack() as stack:
@@ -105,7 +114,7 @@ def train(
         settings = {
             "method": kind.name,
             "model": start.name,
-            "start": start.fingerprint() if fine_tuning or isinstance(model, nn.Module) else "scratch",
+            "start": start.fingerprint() if own_weights else "scratch",
             "new_head": new_head,
             "constants": asdict(recipe) | chosen.constants,
             "preprocessing": preprocessing.settings(),
@@ -142,8 +151,9 @@ def train(
             "dataset": images.name,
             "outliers": outliers and outliers.name,
             "preset": preset,
-            "started_from": start.weights if fine_tuning else "scratch",
+            "started_from": start.weights if fine_tuning else "the module's own weights" if own_weights else "scratch",
             "epochs": trainer.epochs,
+            "stages": [stage.name for stage in trainer.stages],
             "validation_images": len(held),
             "provenance": {
                 "interact-ood": __version__,

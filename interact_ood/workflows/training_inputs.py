@@ -16,7 +16,7 @@ from ..datasets.image_set import NO_LABEL, ImageSet
 from ..errors import InputError
 from ..models.checkpoints import State, read_checkpoint
 from ..models.classifier import Classifier
-from ..models.loading import load_model
+from ..models.loading import is_users, load_model
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE
 from ..models.trained import FILE_NAME, read_description
@@ -34,9 +34,11 @@ def split_off_validation(
         raise InputError(
             f"Training needs a label for every image, and {images.name} lacks some. Use one folder for each class."
         )
-    if images.name.endswith((" test", " val")):
+    if images.name.rpartition(" ")[2] in ("test", "val"):
         raise InputError(f"{images.name} is a test set. Train on the training split.")
-    order = (images if by_class else replace(images, labels=np.zeros_like(images.labels))).select(limit or len(images))
+    order = (images if by_class else replace(images, labels=np.zeros_like(images.labels))).select(
+        len(images) if limit is None else limit
+    )
     held = round(validation * len(order)) if 0 <= validation < 1 else len(order)
     if held == len(order) or (validation and not held):
         raise InputError(
@@ -58,7 +60,7 @@ def starting_model(
         if any(option is not None for option in (checkpoint, input_size, mean, std)):
             raise InputError("A loaded model brings its weights and preprocessing: give those options to load_model.")
         return copy.deepcopy(model).cpu()
-    side, scratch = images.side(), checkpoint is None and not isinstance(model, nn.Module)
+    side, scratch = images.side(), checkpoint is None and not is_users(model)
     options: dict[str, Any] = {"input_size": input_size, "mean": mean, "std": std, "seed": seed, "data_size": side}
     start = load_model(copy.deepcopy(model), checkpoint, untrained=scratch, device="cpu", **options)
     if scratch:
@@ -81,7 +83,7 @@ def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) ->
         return names, images.labels
     if start.n_classes != len(names):
         raise InputError(
-            f"{start.weights} has {start.n_classes} classes, but {images.name} has {len(names)}. "
+            f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}. "
             "To keep only its trunk, add --new-head."
         )
     known = None if "classes" in start.assumptions else start.classes
@@ -96,6 +98,8 @@ def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tu
     found: Any = None
     if distributed.rank() == 0:
         try:
+            if folder.is_file():
+                raise InputError(f"--out names a folder, but {folder} is a file.")
             stack.enter_context(sole_writer(folder / FILE_NAME))
             found = _read_folder(folder, settings)
         except (InputError, OSError) as error:
@@ -123,5 +127,6 @@ def _read_folder(folder: Path, settings: dict[str, Any]) -> tuple[State, list[Ro
     if description is None:
         raise InputError(f"{path} is damaged, or was not written by train. It was left as it is; choose another --out.")
     if changed := "; ".join(differences(description["settings"], settings)):
-        raise InputError(f"{folder} holds another training ({changed}). Choose another --out.")
+        hint = " To resume a module, build it from the same seed." if changed.startswith("start") else ""
+        raise InputError(f"{folder} holds another training ({changed}). Choose another --out.{hint}")
     return read_checkpoint(path), description["log"]

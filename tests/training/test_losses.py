@@ -195,5 +195,5 @@ def test_presets_give_the_published_constants_and_overrides_win():
     assert resolved("oe", fine_tuning=True)[0].items() >= {"epochs": 10, "lr": 0.001}.items()
     assert resolved("dal", "cheng", 100)[0].items() >= {"epochs": 100, "lr": 0.01, "beta": 0.005}.items()
     assert resolved("csi", "cheng")[0].items() >= {"lars_trust": 0, "warmup": 0, "weight_decay": 5e-4}.items()
-    typed = resolved("logitnorm", "openood", epochs="3", nesterov="no", milestones="0.5,0.9")[0]
+    typed = resolved("logitnorm", "openood", epochs="3", nesterov="no", schedule="step", milestones="0.5,0.9")[0]
     assert typed.items() >= {"tau": 0.04, "epochs": 3, "nesterov": False, "milestones": (0.5, 0.9)}.items()

@@ -287,3 +287,31 @@ def test_mistakes_are_refused_before_any_training(data, checkpoint):
     assert {path: path.read_bytes() for path in Path().glob("[tn]*/[!.]*")} == before
     train("ce", data, checkpoint=checkpoint, new_head=True, mean=[0.5] * 3, std=[0.2] * 3)
     assert load_model(checkpoint="out").n_classes == 3
+
+
+class Viewing(nn.Module):
+    def __init__(self, classes=3):
+        super().__init__()
+        self.conv, self.out = nn.Conv2d(3, 2, 3, 4), nn.Linear(32, classes)
+
+    def forward(self, x):
+        return self.out(self.conv(x).view(x.size(0), -1))
+
+
+def test_a_model_that_cannot_take_channels_last_trains_and_its_class_count_is_checked(data):
+    train("ce", data, model=Viewing(), epochs=5)
+    assert accuracy("out", data, Viewing()) == 1
+    with pytest.raises(InputError, match="has 10 classes"):
+        train("ce", data, "other", model=Viewing(10))
+
+
+def test_a_methods_constants_keep_their_declared_type_and_stay_apart_from_the_optimisers(data):
+    class Weighted(Exploding):
+        alpha: float
+
+    class Clashing(Exploding):
+        momentum: float = 0.999
+
+    assert train(Weighted, data, alpha="0.5", after=9).facts["settings"]["constants"]["alpha"] == 0.5
+    with pytest.raises(InputError, match="momentum, which is a constant of the optimiser"):
+        train(Clashing, data, "other")

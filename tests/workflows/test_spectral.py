@@ -11,37 +11,37 @@ from interact_ood import InputError, load_dataset, load_model, spectral_connecti
 
 @pytest.fixture
 def outside():
-    np.save("outside.npy", np.random.default_rng(1).integers(0, 200, (80, 32, 32, 3), dtype="u1"))
+    np.save("outside.npy", np.random.default_rng(1).integers(0, 200, (120, 32, 32, 3), dtype="u1"))
     return load_dataset("outside.npy")
 
 
-def unit_features(checkpoint, images, projected):
+def unit_features(checkpoint, images):
     model = load_model(checkpoint=checkpoint, device="cpu")
     with torch.no_grad():
         rows = model.features(torch.tensor(model.preprocessing.normalise(np.asarray(images.array))).float())
-        return torch.nn.functional.normalize(model.network.projector(rows) if projected else rows).double().numpy()
+        return torch.nn.functional.normalize(rows).double().numpy()
 
 
 def test_connectivity_and_gain_follow_their_definitions_over_kept_epochs(images, outside):
     for arm in ("unlabeled", "labeled"):
-        interact_ood.train(f"spectral-{arm}", "resnet8", images, arm, epochs=2, keep_every=3, progress=False)
+        interact_ood.train(f"spectral-{arm}", "resnet8", images, arm, epochs=2, keep_every=1, progress=False)
     table = spectral_connectivity("unlabeled", "labeled", images, far=outside)["connectivity"]
-    assert table["epoch"] == [3, 4]
-    bounds, labels = [], np.repeat(np.eye(2), [12, 80], axis=0)
+    assert table["epoch"] == [1, 2]
+    bounds, labels = [], np.repeat(np.eye(2), [12, 120], axis=0)
     for arm in ("labeled", "unlabeled"):
-        inside, other = (unit_features(f"{arm}/epoch-0003.safetensors", one, False) for one in (images, outside))
+        inside, other = (unit_features(f"{arm}/epoch-0001.safetensors", one) for one in (images, outside))
         both = np.r_[inside, other]
-        bounds.append(2 * ((labels - both @ np.linalg.lstsq(both, labels)[0]) ** 2).sum() / 92)
+        bounds.append(2 * ((labels - both @ np.linalg.lstsq(both, labels)[0]) ** 2).sum() / 132)
     first = table.rows[0]
     assert (first["id_norm"], first["ood_norm"]) == pytest.approx(
         [np.linalg.norm(x @ inside.T) for x in (inside, other)]
     )
     assert first["gain"] == pytest.approx(bounds[1] - bounds[0], abs=1e-3)
-    (row,) = spectral_connectivity(
-        "unlabeled", load_model(checkpoint="labeled"), images, outside, features="projector"
-    )["connectivity"].rows
-    inside = unit_features("unlabeled", images, True)
-    assert row["id_norm"] == pytest.approx(np.linalg.norm(inside @ inside.T))
+    with pytest.raises(InputError, match="1000 features"):
+        spectral_connectivity("unlabeled", load_model(checkpoint="labeled"), images, outside, features="projector")
+    with pytest.raises(InputError, match="not the unlabeled model"):
+        spectral_connectivity("labeled", "unlabeled", images, outside)
+    assert "classifier untrained" in load_model(checkpoint="labeled/epoch-0002.safetensors").weights
 
 
 def test_probes_refuse_what_would_leak_or_is_missing(model, images, outside):

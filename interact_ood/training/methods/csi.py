@@ -1,5 +1,6 @@
 """Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own."""
 
+from math import inf
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from ...models.networks import CSINet
 from .. import augment
 from ..batch import Batch
 from ..method import Method, Stage
-from ..recipe import Recipe, require_positive
+from ..recipe import Recipe, require_positive, require_within
 
 
 def supervised_contrastive_loss(projections: Tensor, labels: Tensor, temperature: float) -> Tensor:
@@ -45,7 +46,8 @@ class CSI(Method):
         return optimiser | {"epochs": 700, "lr": 1.0, "warmup": 10 / 700, "final_lr": 0.0}
 
     def setup(self, network: CSINet) -> None:
-        require_positive(self, "temperature", "smallest_crop")
+        require_positive(self, "temperature", "smallest_crop", "head_lr", "head_batch_size")
+        require_within(self, smallest_crop=(0, 1), head_epochs=(0, inf))
 
     def views(self, batch: Batch, copies: int) -> tuple[Tensor, Tensor, Tensor]:
         """Flipped copies, each in four rotations and then augmented; with their labels and quarter turns."""

@@ -18,6 +18,7 @@ from .oe import OutlierExposure, uniform_loss
 
 class DAL(OutlierExposure):
     needs_features = True
+    needs_trained_start = True
 
     gamma: float = 0.01  # at the start
     gamma_max: float = 10.0

@@ -1,6 +1,7 @@
 """Spectral contrastive learning with and without labels (Du, Sun and Li, 2024), then a linear classifier."""
 
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from ...models.networks import SpectralNet
 from .. import augment
 from ..batch import Batch
 from ..method import Method, Stage
-from ..recipe import Recipe, require_positive
+from ..recipe import Recipe, require_positive, require_within
 
 
 def _between_images(first: Tensor, second: Tensor) -> Tensor:
@@ -58,7 +59,8 @@ class SpectralUnlabeled(Method):
         return {"epochs": 200, "batch_size": 512, "lr": 0.06, "final_lr": 0.0, "nesterov": False}
 
     def setup(self, network: SpectralNet) -> None:
-        require_positive(self, "phi_u", "smallest_crop")
+        require_positive(self, "phi_u", "smallest_crop", "head_lr", "head_batch_size")
+        require_within(self, smallest_crop=(0, 1), head_epochs=(0, inf))
         # The loss leaves the features' scale open, so the classifier is fitted on standardised ones.
         standardise = nn.BatchNorm1d(network.n_features, affine=False)
         self.state.classifier = nn.Sequential(standardise, nn.Linear(network.n_features, network.n_classes))
@@ -123,6 +125,10 @@ class SpectralLabeled(SpectralUnlabeled):
         # Three terms are sums over classes, so more classes need a smaller phi_l.
         weights = {"phi_u": 3.0, "phi_l": 0.0225} if n_classes >= 100 else {}
         return SpectralUnlabeled.official(n_classes, fine_tuning) | weights
+
+    def setup(self, network: SpectralNet) -> None:
+        require_within(self, phi_l=(0, inf))
+        super().setup(network)
 
     def loss(self, network: SpectralNet, batch: Batch) -> Tensor:
         views, labels = self.views(network, batch, 4), batch.gather(batch.labels)
