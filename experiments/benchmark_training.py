@@ -9,6 +9,7 @@ import argparse
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -92,7 +93,7 @@ def our_epochs(method, images, name, device, **options):
 
         run_stage(self, index, done, note, bar)
 
-    outliers = images if find_method(method).needs_outliers else None
+    outliers = replace(images, source="outliers") if find_method(method).needs_outliers else None
     options |= {"head_epochs": 2} if "head_epochs" in find_method(method).__dataclass_fields__ else {}
     with ExitStack() as stack:
         stack.enter_context(patch.object(Trainer, "_run_stage", stage))

@@ -18,7 +18,7 @@ UNTRAINED = "untrained-encoder"
 CONTRASTIVE = {"batch_size": 64, "phi_u": 1.0, "keep_every": 1}
 CHANGES = {
     "logitnorm": {"limit": 50_000},  # its first steps inflate the logits, which takes hundreds more to undo
-    "dal": {"checkpoint": "runs/short/ce"},  # as published; from scratch it collapses to uniform outputs
+    "dal": {"checkpoint": "runs/short/ce", "strength": 0.1},  # the published push swamps these small features
     "csi": {"epochs": 2, "batch_size": 32},
     "spectral-labeled": CONTRASTIVE,
     "spectral-unlabeled": CONTRASTIVE,

@@ -203,15 +203,13 @@ def spectral_connectivity(
         "bound_labeled": ("with", ".3f"),
         "gain": ("G", "+.3f"),
     }
-    findings = [
-        f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}; above 0, labels help." for row in rows[-len(sets) :]
-    ]
+    findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in rows[-len(sets) :]]
     notes += [
         f"The paper does not define connectivity on real data. Ours is the cosine similarity of the unlabeled model's "
         f"{features} features, over {rows[0]['id_images']:,} images of {training_images.name}. Norms are Frobenius "
         "norms of those matrices and grow with the sets; the RMS cosine does not.",
-        "G is Eq. 11 on unit features. It is fitted and measured on the same images, has no interval, and depends on "
-        "the ratio of OOD to ID images: use --limit to compare sets at one size.",
+        "G is Eq. 11 on unit features; above 0, labels help. It is fitted and measured on the same images, has no "
+        "interval, and depends on the ratio of OOD to ID images: use --limit to compare sets at one size.",
     ]
     return Report(
         "spectral-connectivity",
