@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -74,21 +74,20 @@ def part_files(path: Path) -> list[Path]:
     return sorted(parts_folder(path).glob("[0-9]*.h5"))
 
 
+def _as_hdf5(stream: IO[bytes], path: Path) -> h5py.File:
+    try:
+        return h5py.File(stream, "r")
+    except OSError as error:
+        problem = "damaged or cut short" if h5py.is_hdf5(path) else "not HDF5" if path.stat().st_size else "empty"
+        raise InputError(f"{path} is not a readable run: it is {problem}.") from error
+
+
 @contextmanager
 def open_file(path: Path) -> Iterator[h5py.File]:
     """A run file, for reading. FileNotFoundError passes through: a part may have just been merged."""
-    try:
-        # Files never change once they have their name, so there is nothing to lock.
-        file = h5py.File(path, "r", locking=False)
-    except (FileNotFoundError, PermissionError):
-        raise
-    except OSError as error:
-        if path.is_dir():
-            problem = "a folder"
-        else:
-            problem = "damaged or cut short" if h5py.is_hdf5(path) else "not HDF5" if path.stat().st_size else "empty"
-        raise InputError(f"{path} is not a readable run: it is {problem}.") from error
-    with file:
+    # Files never change once they have their name, so there is nothing to lock. A Python stream takes no lock,
+    # and does not clash with the caller having the same file open in h5py.
+    with path.open("rb") as stream, _as_hdf5(stream, path) as file:
         if str(file.attrs.get("format")) != FORMAT:
             raise InputError(f"{path} is an HDF5 file, but not a run of interact-ood.")
         if file.attrs["format_version"] > FORMAT_VERSION:

@@ -140,6 +140,7 @@ for method in METHODS:
         method, None, interact_ood.load_dataset("colours.npz"), f"{sys.argv[1]}/{method}", checkpoint="start",
         outliers=outliers, limit=8, epochs=1, preset="openood", lr=1.0, momentum=0, weight_decay=0,
         freeze_batch_norm=True, device="cpu", progress=False,
+        **{"tau": 0.5} if method == "logitnorm" else {},  # at 0.04 this easy task leaves no gradient to compare
     )
 if len(sys.argv) > 2:
     torch.distributed.barrier()
@@ -170,7 +171,7 @@ def test_two_processes_have_the_gradients_of_one(data, monkeypatch):
     for method in METHODS:
         one, two = weights(f"one/{method}"), weights(f"two/{method}")
         gradient = (one["trunk.conv1.weight"] - weights("start")["trunk.conv1.weight"]).abs().max()
-        assert gradient > 1e-4
+        assert gradient > 1e-4, method
         torch.testing.assert_close(
             two, one, rtol=1e-4, atol=1e-3 * gradient.item(), msg=lambda text, m=method: f"{m}: {text}"
         )
