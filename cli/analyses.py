@@ -130,7 +130,7 @@ def stability(**options: Any) -> Answer:
     players: Any = players_from(options)
     with redirect_stdout(sys.stderr):
         images = images_from(options)
-        game = pick(options, "baseline", "background", "reward", "target", "engine", "draws", "cache")
+        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "draws", "cache")
         report = interact_ood.stability(
             model_from(options, images), images, players=players, **selection_from(options), **game
         )

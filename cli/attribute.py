@@ -33,7 +33,7 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
     with redirect_stdout(sys.stderr):  # downloads and users' models print
         images = images_from(options)
         model = model_from(options, images)
-        game = pick(options, "baseline", "background", "reward", "target", "engine", "compact")
+        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact")
         run = interact_ood.attribute(model, images, out, players=players, **selection_from(options), **game)
     figure = default_figure(run.path.with_suffix(""))
     interact_ood.plot(run, figure)

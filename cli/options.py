@@ -143,4 +143,5 @@ game_options = _together(
         help="auto, label, predicted, or an index or name.",
     ),
     choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
+    click.option("--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or 2 on a GPU]"),
 )

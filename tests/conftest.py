@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,19 @@ from helpers import settled
 from interact_ood_cli import main
 
 import interact_ood
+from interact_ood.engine import cost
 from interact_ood.models.networks import Network, build_trunk
+
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def tables_always_pay(monkeypatch):
+    """On small networks and games the planner would rightly choose the dense engine, and leave nothing to test."""
+    monkeypatch.setattr(cost, "CPU", replace(cost.CPU, dense_move=1.0))
 
 
 @pytest.fixture(autouse=True)

@@ -1,44 +1,72 @@
-"""Convolution on tables: a gather and one product, or Winograd's transforms around many smaller ones."""
+"""Convolution on tables, and the kernels that run it on any device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .compiled.kernel import Fused
 from .cost import Levels, Work
-from .kernels import Kernel, Run, Sliding, TwoPasses, Workspace
-from .tables import gather_rows, row_counts, spread
+from .kernels import Kernel, Run, Sliding, TwoPasses
+from .tables import gather_rows, matching_rows, row_counts, spread
 from .winograd import Algorithm, algorithm
+from .workspace import Workspace, suits_compiled_code
 
 TILES = (1, 2, 4)
 
 
 @dataclass(eq=False)
 class Convolution(Sliding):
+    """relu(scale * convolution(relu(gain * x + shift)) + skip_gain * skip + bias), of which parts may be absent.
+
+    The factors are float64, one per channel. The skip connection is the step's second input.
+    """
+
     weight: Tensor  # as the model holds it
     groups: int
-    scale: Tensor  # float64 per output channel, like `bias`: BatchNorm folds into the two
+    scale: Tensor
     bias: Tensor
-    _prepared: dict[int, Tensor] = field(default_factory=dict, init=False)
+    activation: tuple[Tensor, Tensor] | None = None  # gain and shift
+    skip_gain: Tensor | None = None
+    relu: bool = False
+    _prepared: tuple[object, Any] = field(default=(None, None), init=False)
 
     def __post_init__(self) -> None:
         self.out_channels, self.in_channels = len(self.weight), self.weight.shape[1] * self.groups
         self.multiplies = self.weight.numel()
 
+    def reach(self, masks: Sequence[np.ndarray]) -> np.ndarray:
+        return super().reach(masks) | (masks[1] if len(masks) > 1 else 0)
+
     def kernels(self, masks: Sequence[np.ndarray], out_masks: np.ndarray) -> list[Kernel]:
-        found: list[Kernel] = [Gathered(self, masks[0], out_masks)]
-        if self.groups == 1 and self.taps > 1 and all(window.reads().any() for window in self.windows):
-            found += [Winograd(self, tile, masks[0], out_masks) for tile in TILES]
-        return found
+        results = self.reach(masks[:1])
+        cores: list[Kernel] = [Gathered(self, masks[0], results)]
+        if self.groups == 1 and all(window.reads().any() for window in self.windows):
+            if suits_compiled_code(self.weight):
+                tiles = TILES if self.taps > 1 else TILES[-1:]
+                fused: list[Kernel] = [Fused(self, tile, masks, out_masks) for tile in tiles]
+                # Its rows are padded to 16 channels, which is wasteful on an image's three.
+                return fused + [Unfused(self, core, masks, out_masks) for core in cores if self.in_channels < 16]
+            cores += [Winograd(self, tile, masks[0], results) for tile in TILES if self.taps > 1]
+        return [Unfused(self, core, masks, out_masks) for core in cores]
 
     def algorithms(self, tile: int) -> tuple[Algorithm, Algorithm]:
         return algorithm(self.windows[0], tile), algorithm(self.windows[1], tile)
 
+    def prepared(self, form: object, prepare: Callable[[], Any]) -> Any:
+        """The weights in some form. The last form is kept, since the next image is likely to want it too."""
+        if self._prepared[0] != form:
+            self._prepared = (None, None)
+            self._prepared = (form, prepare())
+        return self._prepared[1]
+
     def filters(self, tile: int) -> Tensor:
         """(kinds, inputs per group, outputs): the weights for this tile size, or for tile 0 tap by tap."""
-        if tile not in self._prepared:
+
+        def prepare() -> Tensor:
             mix = np.kron(*(axis.filters for axis in self.algorithms(tile))) if tile else np.eye(self.taps)
             matrix = torch.from_numpy(mix).to(self.weight.device)
             taps = self.weight.flatten(2).permute(2, 1, 0)
@@ -46,8 +74,56 @@ class Convolution(Sliding):
             # In float64 for accuracy, and a few channels at a time to stay in cache.
             for part, out in zip(taps.split(16, dim=1), prepared.split(16, dim=1), strict=True):
                 out.copy_((matrix @ (part * self.scale).flatten(1)).view_as(out))
-            self._prepared[tile] = prepared
-        return self._prepared[tile]
+            return prepared
+
+        return self.prepared(tile, prepare)
+
+
+@dataclass
+class Unfused(Kernel):
+    """A kernel for the bare convolution, with what comes before and after it as passes of their own."""
+
+    conv: Convolution
+    core: Kernel
+    masks: Sequence[np.ndarray]
+    out_masks: np.ndarray
+
+    def work(self, levels: Levels) -> Work:
+        conv, rows = self.conv, levels.rows(self.out_masks)
+        activated = levels.rows(self.masks[0]) * conv.in_channels * (conv.activation is not None)
+        added = rows * conv.out_channels * (conv.skip_gain is not None)
+        moved = 3 * activated + 6 * added + rows * conv.out_channels * (1 + conv.relu)
+        extra = activated + 2 * added
+        return self.core.work(levels) + Work(moved=moved, floats=extra, scratch=extra, indices=rows, calls=2)
+
+    def build(self, free: int, workspace: Workspace) -> Run:
+        conv, core, dtype = self.conv, self.core.build(free, workspace), self.conv.weight.dtype
+        bias, activation = conv.bias.to(dtype), [factor.to(dtype) for factor in conv.activation or ()]
+        if conv.skip_gain is not None:
+            skip_gain, results = conv.skip_gain.to(dtype), conv.reach(self.masks[:1]) & free
+            result_rows, skip_rows = (
+                workspace.index(matching_rows(self.out_masks & free, masks))
+                for masks in (results, self.masks[1] & free)
+            )
+            n_results = int(row_counts(results).sum())
+
+        def run(inputs: Sequence[Tensor], out: Tensor) -> None:
+            table = inputs[0]
+            if activation:
+                gain, shift = activation
+                table = torch.addcmul(shift, table, gain, out=workspace.table("activated", *table.shape)).relu_()
+            if conv.skip_gain is None:
+                core([table], out)
+            else:
+                core([table], bare := workspace.table("bare", n_results, conv.out_channels))
+                torch.index_select(bare, 0, result_rows, out=out)
+                skip = torch.index_select(inputs[1], 0, skip_rows, out=workspace.table("bare", *out.shape))
+                out.addcmul_(skip, skip_gain)
+            out.add_(bias)
+            if conv.relu:
+                out.relu_()
+
+        return run
 
 
 @dataclass
@@ -65,6 +141,7 @@ class Gathered(Kernel):
             multiplies=rows * conv.multiplies * 1.15,  # blocks this small fall short of the peak rate
             moved=gathered * (1 if conv.groups == 1 else 4) + rows * conv.out_channels,
             weights=conv.multiplies,
+            prepared=conv.multiplies,
             calls=3,
             indices=rows * conv.taps,
             floats=levels.rows(self.masks) * conv.in_channels + rows * conv.out_channels,
@@ -79,14 +156,13 @@ class Gathered(Kernel):
             (block, workspace.index(rows[block].ravel()), workspace.index(np.flatnonzero(padding[block])))
             for block in (slice(start, start + step) for start in range(0, len(rows), step))
         ]
-        filters, bias = conv.filters(0), conv.bias.to(conv.weight.dtype)
+        filters = conv.filters(0)
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             for block, index, zeros in blocks:
                 patches = workspace.table("between", len(index), conv.in_channels)
                 torch.index_select(inputs[0], 0, index, out=patches).index_fill_(0, zeros, 0)
                 self._multiply(patches.view(-1, conv.taps, conv.in_channels), filters, out[block])
-                out[block].add_(bias)
 
         return run
 
@@ -110,17 +186,22 @@ class Winograd(Kernel):
     def __init__(self, conv: Convolution, tile: int, masks: np.ndarray, out_masks: np.ndarray) -> None:
         self.conv, self.tile = conv, tile
         down, along = conv.algorithms(tile)
-        reached = spread(spread(masks, down.inputs, 0), along.inputs, 1)
+        first, second = (
+            axis.inputs @ np.eye(length)[axis.picks] for axis, length in zip((down, along), masks.shape, strict=True)
+        )
+        reached = spread(spread(masks, first, 0), second, 1)
         self.products = reached & spread(spread(out_masks, down.outputs.T, 0), along.outputs.T, 1)
         self.kinds = (down.kinds[:, None] * len(along.filters) + along.kinds).ravel()
         self.n_kinds = len(down.filters) * len(along.filters)
-        self.forth = TwoPasses((down.inputs, along.inputs), conv.in_channels, masks, self.products)
+        self.forth = TwoPasses((first, second), conv.in_channels, masks, self.products)
         self.back = TwoPasses((down.outputs, along.outputs), conv.out_channels, self.products, out_masks)
 
     def work(self, levels: Levels) -> Work:
-        filter_size = self.conv.in_channels * self.conv.out_channels
+        filter_size, rows = self.conv.in_channels * self.conv.out_channels, levels.rows(self.products)
         products = Work(
-            multiplies=levels.rows(self.products) * filter_size,
+            multiplies=rows * filter_size,
+            prepared=self.n_kinds * filter_size,
+            scratch=rows * (self.conv.in_channels + self.conv.out_channels),
             weights=self.n_kinds * filter_size,
             calls=self.n_kinds / 2,
         )
@@ -132,7 +213,7 @@ class Winograd(Kernel):
         sizes = np.bincount(self.kinds, row_counts(self.products & free)).astype(int).tolist()
         forth = self.forth.build(free, workspace, out_order=order)
         back = self.back.build(free, workspace, in_order=order)
-        filters, bias = conv.filters(self.tile), conv.bias.to(conv.weight.dtype)
+        filters = conv.filters(self.tile)
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             factors = workspace.table("factors", sum(sizes), conv.in_channels)
@@ -146,6 +227,5 @@ class Winograd(Kernel):
                 for factor, weight, product in zip(factors.split(sizes), filters, products.split(sizes), strict=True):
                     torch.mm(factor, weight, out=product)
             back([products], out)
-            out.add_(bias)
 
         return run

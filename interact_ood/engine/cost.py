@@ -3,10 +3,12 @@
 The rates are constants rather than timings, so that one input always gets one plan and the same rounding.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+
+from .jit import compiled, count_bits
 
 Amount = np.ndarray | float  # one entry per level of chunking
 
@@ -15,16 +17,22 @@ Amount = np.ndarray | float  # one entry per level of chunking
 class Work:
     """What a kernel does in one chunk."""
 
-    multiplies: Amount = 0  # multiply-adds in matrix products
-    combined: Amount = 0  # floats read by sparse sums of rows
-    moved: Amount = 0  # floats copied or changed one by one
+    multiplies: Amount = 0  # multiply-adds in torch's matrix products
+    combined: Amount = 0  # floats read by torch's sparse sums of rows
+    moved: Amount = 0  # floats that torch copies or changes one by one
+    compiled_multiplies: Amount = 0
+    compiled_sums: Amount = 0  # floats read and written by transforms, in cache
+    copied: Amount = 0  # floats between tables and compiled code
     weights: Amount = 0  # floats of weights, read from main memory
     calls: Amount = 0
-    indices: Amount = 0  # row indices, built once for all chunks
     floats: Amount = 0  # held at the same time
+    scratch: Amount = 0  # floats outside the input and output tables
+    # These two are made once for all chunks.
+    indices: Amount = 0
+    prepared: Amount = 0  # floats of transformed weights
 
     def __add__(self, other: "Work") -> "Work":
-        return Work(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+        return Work(**{name: amount + vars(other)[name] for name, amount in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -37,18 +45,24 @@ class Machine:
     weight: float
     call: float
     index: float
+    prepare: float
     dense_multiply: float  # in the model's own layers
     dense_move: float
     cache_floats: int  # a kernel that holds more runs from main memory
-    max_floats: int  # no kernel may hold more
     block_floats: int  # the temporaries of kernels that work block by block, and a dense batch's activation
+    budget: int  # floats of tables, indices and weights, all together
+    set_up: float = 8e-3  # tracing and planning, for each convolution
+    compiled_multiply: float = 1 / 95e9
+    compiled_sum: float = 1 / 80e9
+    copy: float = 1 / 10e9
 
     def seconds(self, work: Work, chunks: np.ndarray) -> np.ndarray:
         spill = 1 + 0.5 * np.clip(np.log2(np.maximum(work.floats, 1) / self.cache_floats), 0, 2)
-        memory = (work.combined * self.combine + work.moved * self.move) * spill + work.weights * self.weight
-        per_chunk = work.multiplies * self.multiply + memory + work.calls * self.call
-        once = work.indices * self.index
-        return np.where(work.floats + 2 * work.indices <= self.max_floats, chunks * per_chunk + once, np.inf)
+        tables = (work.combined * self.combine + work.moved * self.move) * spill + work.copied * self.copy
+        arithmetic = work.multiplies * self.multiply + work.compiled_multiplies * self.compiled_multiply
+        others = work.compiled_sums * self.compiled_sum + work.weights * self.weight + work.calls * self.call
+        once = work.indices * self.index + (work.prepared + work.floats / 4) * self.prepare  # fresh memory is slow
+        return chunks * (arithmetic + tables + others) + once
 
 
 # Measured on two AVX2 cores.
@@ -56,14 +70,15 @@ CPU = Machine(
     multiply=1 / 80e9,
     combine=1 / 12e9,
     move=1 / 10e9,
-    weight=1 / 3e9,
-    call=20e-6,
-    index=20e-9,
+    weight=1 / 4e9,
+    call=30e-6,
+    index=10e-9,
+    prepare=1e-9,
     dense_multiply=1 / 60e9,
     dense_move=1 / 4e9,
     cache_floats=6 << 20,
-    max_floats=48 << 20,
     block_floats=1 << 19,
+    budget=256 << 20,
 )
 # Estimated from the data sheet of a current data-centre GPU in true float32, not measured.
 GPU = Machine(
@@ -72,17 +87,30 @@ GPU = Machine(
     move=1 / 200e9,
     weight=1 / 400e9,
     call=10e-6,
-    index=20e-9,
+    index=10e-9,
+    prepare=1 / 20e9,
     dense_multiply=1 / 15e12,
     dense_move=1 / 200e9,
     cache_floats=256 << 20,
-    max_floats=256 << 20,
     block_floats=32 << 20,
+    budget=512 << 20,
 )
 
 
 def machine_for(device: torch.device) -> Machine:
     return CPU if device.type == "cpu" else GPU
+
+
+@compiled
+def _count_rows(free: np.ndarray, masks: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    rows, alike = np.zeros(len(free)), 0.0
+    for position, mask in enumerate(masks):
+        alike += repeats[position]
+        if position + 1 == len(masks) or masks[position + 1] != mask:
+            for level, players in enumerate(free):
+                rows[level] += alike * (1 << count_bits(mask & players))
+            alike = 0.0
+    return rows
 
 
 class Levels:
@@ -95,6 +123,4 @@ class Levels:
 
     def rows(self, masks: np.ndarray, repeats: Amount = 1) -> np.ndarray:
         """At each level, the rows of one chunk's table, counting those of each position `repeats` times."""
-        distinct, ids = np.unique(masks, return_inverse=True)
-        positions = np.bincount(ids.ravel(), np.broadcast_to(repeats, masks.shape).ravel())
-        return (1 << np.bitwise_count(self.free[:, None] & distinct).astype(np.int64)) @ positions
+        return _count_rows(self.free, masks.ravel(), np.full(masks.shape, repeats, float).ravel())

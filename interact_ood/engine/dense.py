@@ -20,7 +20,7 @@ class MaskedImages:
         self._bits = torch.from_numpy(game.player_bits).to(like.device)
 
     def __call__(self, coalitions: np.ndarray) -> Tensor:
-        wanted = torch.from_numpy(coalitions).to(self._bits.device).view(-1, 1, 1, 1)
+        wanted = torch.from_numpy(coalitions).to(self._bits.device, non_blocking=True).view(-1, 1, 1, 1)
         return torch.where(wanted & self._bits != 0, self._present, self._absent).contiguous()
 
 

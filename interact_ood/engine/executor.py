@@ -1,7 +1,6 @@
 """Run a plan, depth first: a table is computed once and serves all the finer chunks below it."""
 
 from collections.abc import Iterator
-from itertools import count
 from math import prod
 
 import numpy as np
@@ -11,10 +10,10 @@ from torch import Tensor
 from ..games.masking import Game
 from .dense import Batch
 from .guard import logits_of
-from .kernels import Workspace
-from .plan import Plan
+from .plan import Plan, table_places
 from .program import Program
 from .tables import matching_rows, pack_bits, row_counts, row_offsets, subsets
+from .workspace import Workspace
 
 Tables = dict[int, Tensor]  # by value
 
@@ -24,9 +23,12 @@ class Executor:
         self.program, self.plan, self.workspace = program, plan, workspace
         self.n_steps = len(plan.kernels)
         self.runs = [kernel.build(free, workspace) for kernel, free in zip(plan.kernels, plan.free, strict=False)]
-        self.rows = [
-            int(row_counts(masks & free).sum()) for masks, free in zip(plan.masks[1:], plan.free, strict=False)
-        ]
+        places, size = table_places(program, plan)
+        memory = workspace.table("tables", size, 1)
+        self.tables = {
+            (free, value): memory[start : start + rows * program.shapes[value][0]].view(rows, -1)
+            for (free, value), (start, rows) in places.items()
+        }
         self.tail = program.tail(self.n_steps)
         # A tail that starts from pooled features has nothing large left to keep in cache.
         pooled = all(prod(program.shapes[value][1:]) == 1 for value in program.cuts[self.n_steps].values)
@@ -39,32 +41,25 @@ class Executor:
         first_rows = row_offsets(bits)[:-1]
         table = np.repeat(game.absent.reshape(-1, bits.size).T, row_counts(bits), axis=0)
         table[first_rows[bits != 0] + 1] = game.present.reshape(-1, bits.size).T[bits != 0]
-        image = torch.from_numpy(table).to(self.workspace.like)
-        return self._chunk(0, {0: image}, (1 << game.n_players) - 1, 0, {})
+        image = torch.from_numpy(table).to(self.workspace.like).contiguous()
+        return self._chunk(0, {0: image}, (1 << game.n_players) - 1, 0)
 
-    def _chunk(self, start: int, tables: Tables, free: int, present: int, slots: dict[int, int]) -> Iterator[Batch]:
+    def _chunk(self, start: int, tables: Tables, free: int, present: int) -> Iterator[Batch]:
         """All coalitions of `present` with any subset of `free`, from step `start` on."""
         for index in range(start, self.n_steps + 1):
-            live = self.program.cuts[index].values
-            slots = {value: slot for value, slot in slots.items() if value in live}
-            if self.plan.free[index] != free:
-                finer = self.plan.free[index]
+            if (finer := self.plan.free[index]) != free:
                 for fixed in subsets(free & ~finer).tolist():
-                    narrowed = {
-                        value: self._narrow(value, tables[value], free, finer, fixed, slot)
-                        for slot, value in enumerate(live)
-                    }
-                    yield from self._chunk(index, narrowed, finer, present | fixed, dict(zip(live, count())))
+                    live = self.program.cuts[index].values
+                    narrowed = {value: self._narrow(value, tables[value], free, finer, fixed) for value in live}
+                    yield from self._chunk(index, narrowed, finer, present | fixed)
                 return
             if index < self.n_steps:
-                step, value = self.program.steps[index], index + 1
-                slots[value] = next(slot for slot in count() if slot not in slots.values())
-                out = self.workspace.table((free, slots[value]), self.rows[index], self.program.shapes[value][0])
+                step, out = self.program.steps[index], self.tables[free, index + 1]
                 self.runs[index]([tables[source] for source in step.inputs], out)
-                tables[value] = out.relu_() if step.relu else out
+                tables[index + 1] = out.relu_() if step.relu else out
         yield from self._hand_over(tables, free, present)
 
-    def _narrow(self, value: int, table: Tensor, free: int, finer: int, fixed: int, slot: int) -> Tensor:
+    def _narrow(self, value: int, table: Tensor, free: int, finer: int, fixed: int) -> Tensor:
         """The rows of a table in which, of the players that stop being free, just `fixed` are present."""
         masks = self.plan.masks[value].ravel()
         if (value, free, finer) not in self._indices:
@@ -73,8 +68,7 @@ class Executor:
             self._indices[value, free, finer] = self.workspace.index(rows), self.workspace.index(positions)
         absent_rows, row_positions = self._indices[value, free, finer]
         shifts = self.workspace.index(pack_bits(fixed, masks & free)).index_select(0, row_positions)
-        out = self.workspace.table((finer, slot), len(shifts), table.shape[1])
-        return torch.index_select(table, 0, shifts.add_(absent_rows), out=out)
+        return torch.index_select(table, 0, shifts.add_(absent_rows), out=self.tables[finer, value])
 
     def _hand_over(self, tables: Tables, free: int, present: int) -> Iterator[Batch]:
         coalitions = subsets(free) | present

@@ -9,33 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .cost import Levels, Machine, Work
+from .cost import Levels, Work
 from .tables import along_axis, gather_rows, row_matrix, spread
 from .winograd import Window
+from .workspace import Workspace
 
 Run = Callable[[Sequence[Tensor], Tensor], None]  # reads the input tables and fills the output table
-
-
-class Workspace:
-    """Reusable memory. A fresh large tensor costs more in page faults than most kernels spend on it."""
-
-    def __init__(self, like: Tensor, machine: Machine) -> None:
-        self.like, self.machine = like, machine
-        self._buffers: dict[object, Tensor] = {}
-
-    def table(self, name: object, rows: int, channels: int) -> Tensor:
-        """An uninitialised table that stays valid until `name` is asked for again."""
-        size = rows * channels
-        if name not in self._buffers or len(self._buffers[name]) < size:
-            self._buffers.pop(name, None)
-            self._buffers[name] = self.like.new_empty(size)
-        return self._buffers[name][:size].view(rows, channels)
-
-    def index(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(rows)).to(self.like.device)
-
-    def combine(self, name: object, matrix: Tensor, table: Tensor) -> Tensor:
-        return combine(matrix, table, self.table(name, len(matrix), table.shape[1]))
 
 
 def combine(matrix: Tensor, table: Tensor, out: Tensor) -> Tensor:
@@ -79,6 +58,14 @@ class Pointwise(Operation):
 
     def kernels(self, masks: Sequence[np.ndarray], out_masks: np.ndarray) -> list[Kernel]:
         return [_PointwiseKernel(self, masks, out_masks)]
+
+
+@dataclass(eq=False)
+class Normalise(Pointwise):
+    """BatchNorm on running statistics: gain * x + shift, in float64 per channel. A convolution can take it in."""
+
+    gain: Tensor
+    shift: Tensor
 
 
 @dataclass
@@ -146,8 +133,9 @@ class TwoPasses(Kernel):
     def work(self, levels: Levels) -> Work:
         down, along = (np.count_nonzero(matrix, axis=1) + 1 for matrix in self.matrices)  # reads and a write
         terms = levels.rows(self.between, down[:, None]) + levels.rows(self.out_masks, along)
-        rows = sum(levels.rows(masks) for masks in (self.masks, self.between, self.out_masks))
-        return Work(combined=terms * self.channels, indices=terms, floats=rows * self.channels, calls=4)
+        between, tables = levels.rows(self.between), levels.rows(self.masks) + levels.rows(self.out_masks)
+        floats, scratch = (tables + between) * self.channels, between * self.channels
+        return Work(combined=terms * self.channels, indices=terms, floats=floats, scratch=scratch, calls=4)
 
     def build(
         self, free: int, workspace: Workspace, in_order: np.ndarray | None = None, out_order: np.ndarray | None = None
@@ -164,7 +152,7 @@ class TwoPasses(Kernel):
         second = row_matrix(along, out_masks, between, workspace.like)
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
-            combine(second, workspace.combine("between", first, inputs[0]), out)
+            combine(second, combine(first, inputs[0], workspace.table("between", len(first), self.channels)), out)
 
         return run
 
@@ -206,7 +194,13 @@ class _MaxPoolKernel(Kernel):
     def work(self, levels: Levels) -> Work:
         rows, channels, taps = levels.rows(self.out_masks), self.pool.channels, self.pool.taps
         floats = (levels.rows(self.masks) + 2 * rows) * channels
-        return Work(moved=2 * rows * taps * channels, indices=rows * taps, floats=floats, calls=2 * taps)
+        return Work(
+            moved=2 * rows * taps * channels,
+            indices=rows * taps,
+            floats=floats,
+            scratch=rows * channels,
+            calls=2 * taps,
+        )
 
     def build(self, free: int, workspace: Workspace) -> Run:
         sources = self.pool.sources()

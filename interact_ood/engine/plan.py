@@ -5,6 +5,7 @@ finer with depth: each *level* fixes one more player, and a shortest path over (
 """
 
 from dataclasses import dataclass
+from itertools import count
 from math import prod
 
 import numpy as np
@@ -14,6 +15,10 @@ from .kernels import Kernel
 from .program import Program
 from .tables import row_counts
 
+_ALIGNMENT = 16  # floats: a cache line
+_MOST_FLOATS = 2**31 - 1  # in one step, since indices are int32
+_INDEX_FLOATS = 2  # an index and its coefficient
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -22,6 +27,7 @@ class Plan:
     kernels: list[Kernel]
     free: list[int]  # the players that vary within a chunk: at each step, and then at the hand-over
     masks: list[np.ndarray]  # of each value
+    multiplies: float  # in all chunks of these steps
 
 
 def _fixing_order(program: Program, masks: list[np.ndarray], n_players: int) -> list[int]:
@@ -41,44 +47,100 @@ def _fixing_order(program: Program, masks: list[np.ndarray], n_players: int) -> 
     return order
 
 
-def make_plan(program: Program, player_bits: np.ndarray, n_players: int, machine: Machine) -> Plan:
-    masks = [player_bits]
-    for step in program.steps:
-        masks.append(step.operation.reach([masks[value] for value in step.inputs]))
-    levels = Levels(_fixing_order(program, masks, n_players))
-    floats = [levels.rows(value) * shape[0] for value, shape in zip(masks, program.shapes, strict=True)]
-    dense = [
-        2**n_players
-        * prod(shape[1:])
-        * (step.operation.multiplies * machine.dense_multiply + shape[0] * machine.dense_move)
+def table_places(program: Program, plan: Plan) -> tuple[dict[tuple[int, int], tuple[int, int]], int]:
+    """Where each table lies in one block of memory, by (free players, value): its start and its rows. And the size.
+
+    Within a level, a table takes the slot of one that is no longer read. Coarser levels stay as they are.
+    """
+    members: dict[tuple[int, int], list[tuple[int, int]]] = {}  # by free players and slot: values and their rows
+    slots: dict[int, int] = {}
+    for index, free in enumerate(plan.free):
+        live = program.cuts[index].values
+        narrowed = index == 0 or free != plan.free[index - 1]
+        slots = {} if narrowed else {value: slot for value, slot in slots.items() if value in live}
+        for value in [*(live if narrowed else ()), *([index + 1] if index < len(plan.kernels) else ())]:
+            slots[value] = next(slot for slot in count() if slot not in slots.values())
+            rows = int(row_counts(plan.masks[value] & free).sum())
+            members.setdefault((free, slots[value]), []).append((value, rows))
+    places: dict[tuple[int, int], tuple[int, int]] = {}
+    size = 0
+    for (free, _), tables in members.items():
+        places |= {(free, value): (size, rows) for value, rows in tables}
+        size += -(-max(rows * program.shapes[value][0] for value, rows in tables) // _ALIGNMENT) * _ALIGNMENT
+    return places, size
+
+
+class _Planner:
+    def __init__(self, program: Program, player_bits: np.ndarray, n_players: int, machine: Machine) -> None:
+        self.program, self.machine, self.masks = program, machine, [player_bits]
+        for step in program.steps:
+            self.masks.append(step.operation.reach([self.masks[value] for value in step.inputs]))
+        self.levels = levels = Levels(_fixing_order(program, self.masks, n_players))
+        self.floats = [levels.rows(value) * shape[0] for value, shape in zip(self.masks, program.shapes, strict=True)]
+        self.dense = [2**n_players * seconds for seconds in dense_seconds(program, machine)]
+        self.kernels = [
+            step.operation.kernels([self.masks[value] for value in step.inputs], masks)
+            for step, masks in zip(program.steps, self.masks[1:], strict=True)
+        ]
+        self.work = [[kernel.work(levels) for kernel in kernels] for kernels in self.kernels]
+
+    def _seconds(self, work: Work, limit: float) -> np.ndarray:
+        fits = work.floats + work.scratch + _INDEX_FLOATS * work.indices + work.prepared <= limit
+        return np.where(fits, self.machine.seconds(work, self.levels.chunks), np.inf)
+
+    def fastest(self, limit: float) -> tuple[Plan, float]:
+        """The best plan in which no step holds more than `limit` floats, and the floats that it holds in all."""
+        program, chunks = self.program, self.levels.chunks
+        coarser = np.triu(np.ones((len(chunks),) * 2, bool), k=1)
+        # seconds[level] is the least time to have run the steps so far, the last of them at that level.
+        seconds = np.where(chunks == 1, 0.0, np.inf)
+        came_from, choices, endings = [], [], []
+        for index, cut in enumerate(program.cuts):
+            live = sum(self.floats[value] for value in cut.values)
+            narrowing = self.machine.seconds(Work(moved=2 * live, calls=4 * len(cut.values)), chunks)
+            paths = np.where(coarser, seconds[:, None] + narrowing, np.inf)
+            np.fill_diagonal(paths, seconds)
+            came_from.append(paths.argmin(axis=0))
+            seconds = np.where(live <= limit, paths.min(axis=0), np.inf)
+
+            batch = sum(prod(program.shapes[value]) for value in cut.values) * chunks[::-1]
+            hand_over = Work(moved=4 * batch, floats=batch, calls=10 + len(self.dense) - index)
+            endings.append(
+                seconds + self._seconds(hand_over, limit) + (sum(self.dense[index:]) if cut.usable else np.inf)
+            )
+            if index < len(program.steps):
+                times = np.array([self._seconds(work, limit) for work in self.work[index]])
+                choices.append(times.argmin(axis=0))
+                seconds = seconds + times.min(axis=0)
+
+        n_steps, level = map(int, np.unravel_index(np.argmin(endings), np.shape(endings)))
+        path = [level]
+        for index in range(n_steps, 0, -1):
+            path.insert(0, int(came_from[index][path[0]]))
+        kernels, kept, scratch, multiplies = [], 0.0, 0.0, 0.0
+        for index, level in enumerate(path[:-1]):
+            work, only = self.work[index][choices[index][level]], np.arange(len(chunks)) == level
+            kernels.append(self.kernels[index][choices[index][level]])
+            kept += only @ (only * (_INDEX_FLOATS * work.indices + work.prepared))
+            scratch = max(scratch, only @ (only * work.scratch))
+            multiplies += only @ (chunks * (work.multiplies + work.compiled_multiplies))
+        plan = Plan(kernels, self.levels.free[path].tolist(), self.masks, multiplies)
+        return plan, table_places(program, plan)[1] + kept + scratch
+
+
+def dense_seconds(program: Program, machine: Machine) -> list[float]:
+    """Of each step in the model's own code, for one coalition."""
+    return [
+        prod(shape[1:]) * (step.operation.multiplies * machine.dense_multiply + shape[0] * machine.dense_move)
         for step, shape in zip(program.steps, program.shapes[1:], strict=True)
     ]
 
-    # seconds[level] is the least time to have run the steps so far, the last of them at that level.
-    seconds = np.where(levels.chunks == 1, 0.0, np.inf)
-    came_from, choices, endings = [], [], []
-    for index, cut in enumerate(program.cuts):
-        live = sum(floats[value] for value in cut.values)
-        narrowing = machine.seconds(Work(moved=2 * live, calls=3 * len(cut.values)), levels.chunks)
-        paths = seconds[:, None] + np.triu(np.broadcast_to(narrowing, (len(seconds),) * 2), k=1)
-        paths[np.tril_indices_from(paths, k=-1)] = np.inf
-        came_from.append(paths.argmin(axis=0))
-        seconds = paths.min(axis=0)
 
-        batch = sum(prod(program.shapes[value]) for value in cut.values) * levels.chunks[::-1]
-        hand_over = Work(moved=4 * batch, floats=batch, calls=10 + len(dense) - index)
-        rest = sum(dense[index:]) if cut.usable else np.inf
-        endings.append(seconds + machine.seconds(hand_over, levels.chunks) + rest)
-        if index < len(program.steps):
-            step = program.steps[index]
-            kernels = step.operation.kernels([masks[value] for value in step.inputs], masks[index + 1])
-            times = np.array([machine.seconds(kernel.work(levels), levels.chunks) for kernel in kernels])
-            choices.append([kernels[best] for best in times.argmin(axis=0)])
-            seconds = np.where(live <= machine.max_floats, seconds + times.min(axis=0), np.inf)
-
-    n_steps, level = map(int, np.unravel_index(np.argmin(endings), (len(endings), n_players + 1)))
-    path = [level]
-    for index in range(n_steps, 0, -1):
-        path.insert(0, int(came_from[index][path[0]]))
-    kernels = [choices[index][level] for index, level in enumerate(path[:-1])]
-    return Plan(kernels, levels.free[path].tolist(), masks)
+def make_plan(program: Program, player_bits: np.ndarray, n_players: int, machine: Machine) -> Plan:
+    """The fastest plan found within the machine's budget. One without kernels leaves everything to the model."""
+    planner, limit = _Planner(program, player_bits, n_players, machine), min(machine.budget / 2, _MOST_FLOATS)
+    while True:
+        plan, floats = planner.fastest(limit)
+        if floats <= machine.budget or not plan.kernels:
+            return plan
+        limit *= 0.7

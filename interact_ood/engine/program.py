@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -10,20 +10,10 @@ import torch
 from torch import Tensor, fx
 
 from . import rules
-from .convolution import Convolution
-from .kernels import Operation
+from .steps import Step, merged
 
 _SHAPE_METHODS = ("size", "dim")
 _SHAPE_ATTRIBUTES = ("shape", "ndim", "dtype")
-
-
-@dataclass(frozen=True)
-class Step:
-    """Step i computes value i + 1; value 0 is the image."""
-
-    operation: Operation
-    inputs: tuple[int, ...]
-    relu: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +71,7 @@ class Program:
         for position, node in enumerate(self._nodes[1:-1], start=1):
             if not self._visit(position, node):
                 break
+        self._node_shapes = {node: tuple(self._samples[node].shape[1:]) for node in self._values}
         self._samples.clear()
 
     def _function(self, node: fx.Node) -> Callable[..., Any]:
@@ -126,7 +117,7 @@ class Program:
             if operation is None:
                 return False
             rewritten = [other for other in needed if self._samples[other] is output]
-            shared = any(self._values[other] in inputs for other in needed if other not in rewritten)
+            shared = any(self._values[other] == len(self.steps) for other in needed if other not in rewritten)
             value = self._append(Step(operation, tuple(inputs)), call, may_fuse=not shared)
             self._values |= dict.fromkeys(rewritten, value)
         self._samples[node], self._values[node] = output, value
@@ -160,16 +151,10 @@ class Program:
 
     def _append(self, step: Step, call: rules.Call, may_fuse: bool) -> int:
         """Add a step, or merge it into the one before if nothing else reads that. Returns its value."""
-        if may_fuse and self.steps and step.inputs == (len(self.steps),):
-            last = self.steps[-1]
-            if rules.is_relu(call):
-                self.steps[-1] = replace(last, relu=True)
-                return len(self.steps)
-            if isinstance(last.operation, Convolution) and not last.relu:
-                folded = rules.fold_batch_norm(last.operation, call)
-                if folded is not None:
-                    self.steps[-1] = replace(last, operation=folded)
-                    return len(self.steps)
+        last = len(self.steps)
+        if may_fuse and last and last in step.inputs and (both := merged(self.steps[-1], last, step, call)):
+            del self.steps[-1], self.shapes[-1]
+            step = both
         self.steps.append(step)
         self.shapes.append(tuple(call.output.shape[1:]))
         return len(self.steps)
@@ -184,7 +169,7 @@ class Program:
             def copy_of(node: fx.Node) -> fx.Node:
                 if node not in copies:
                     if node in self._values:
-                        shape = self.shapes[self._values[node]]
+                        shape = self._node_shapes[node]
                         copies[node] = graph.call_function(_stand_in, (arguments[cut.values[0]], shape))
                     else:
                         copies[node] = graph.node_copy(node, copy_of)

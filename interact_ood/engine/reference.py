@@ -39,6 +39,8 @@ def float64_logits(model: Model, images: Tensor) -> Tensor | None:
         else:
             with _Float64():
                 output = model(images.double())
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, TypeError):
         return None
     logits = logits_of(output, len(images))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch.fx.node import map_aggregate
 from torch.nn import functional as F
 
 from .convolution import Convolution
-from .kernels import MaxPool, Operation, Pointwise, Resample
+from .kernels import MaxPool, Normalise, Operation, Pointwise, Resample
 from .tracing import is_customised
 from .winograd import Window
 
@@ -89,17 +89,16 @@ def _max_pool(call: Call) -> Operation | None:
 def _pointwise(call: Call) -> Operation | None:
     if any(constant.shape[-2:].numel() > 1 for constant in call.constants()):
         return None  # it differs from position to position
-    return _per_position(call)
-
-
-def _per_position(call: Call) -> Operation:
     return Pointwise(call.on, max(tensor.shape[1] for tensor in (*call.inputs, call.output)))
 
 
 def _batch_norm(call: Call) -> Operation | None:
-    settings = call.named(running_mean=None, running_var=None, weight=None, bias=None, training=False)
-    uses_batch = settings["training"] or settings["running_mean"] is None
-    return None if uses_batch or len(call.inputs) > 1 else _per_position(call)
+    norm = call.named(running_mean=None, running_var=None, weight=None, bias=None, training=0, momentum=0, eps=1e-5)
+    if norm["training"] or norm["running_mean"] is None or len(call.inputs) > 1:
+        return None
+    gain = (norm["running_var"].double() + norm["eps"]).rsqrt() * (1 if norm["weight"] is None else norm["weight"])
+    shift = (0 if norm["bias"] is None else norm["bias"]) - norm["running_mean"] * gain
+    return Normalise(call.on, len(gain), gain, shift)
 
 
 def _dropout(call: Call) -> Operation | None:
@@ -160,15 +159,17 @@ def _functions(*names: str) -> list[Any]:
 
 
 _RELU = [nn.ReLU, *_functions("relu")]
+_ADD = [operator.add, operator.iadd, *_functions("add")]
 _POINTWISE = [
     *_RELU,
+    *_ADD,
     *(nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish, nn.Softplus),
     *(nn.Sigmoid, nn.Tanh, nn.Hardtanh, nn.Hardswish, nn.Hardsigmoid, nn.Identity),
     *_functions("relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "silu", "mish", "softplus", "sigmoid"),
-    *_functions("tanh", "hardtanh", "hardswish", "hardsigmoid", "add", "sub", "mul", "div", "neg", "abs"),
+    *_functions("tanh", "hardtanh", "hardswish", "hardsigmoid", "sub", "mul", "div", "neg", "abs"),
     *_functions("clamp", "maximum", "minimum", "clone", "contiguous"),
-    *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg),
-    *(operator.iadd, operator.isub, operator.imul, operator.itruediv),
+    *(operator.sub, operator.mul, operator.truediv, operator.neg),
+    *(operator.isub, operator.imul, operator.itruediv),
 ]
 _RESAMPLING = [
     *(nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.Upsample, F.avg_pool2d, F.adaptive_avg_pool2d, F.interpolate),
@@ -202,13 +203,7 @@ def is_relu(call: Call) -> bool:
     return call.kind in _RELU
 
 
-def fold_batch_norm(conv: Convolution, call: Call) -> Convolution | None:
-    """The convolution that includes `call`, if that is a BatchNorm on running statistics."""
-    if _RULES[call.kind] is not _batch_norm:
-        return None
-    norm = call.named(running_mean=None, running_var=None, weight=None, bias=None, training=0, momentum=0, eps=1e-5)
-    gain = (norm["running_var"].double() + norm["eps"]).rsqrt()
-    if norm["weight"] is not None:
-        gain = gain * norm["weight"]
-    bias = (conv.bias - norm["running_mean"]) * gain
-    return replace(conv, scale=conv.scale * gain, bias=bias if norm["bias"] is None else bias + norm["bias"])
+def is_plain_sum(call: Call) -> bool:
+    """Of two different maps of one shape."""
+    alike = [tensor.shape for tensor in call.inputs] == [call.output.shape] * 2
+    return call.kind in _ADD and alike and len(call.args) == 2 and not call.kwargs

@@ -1,28 +1,34 @@
 """The logits of all coalitions, by the fastest way that agrees with the unmodified model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError, brief, unknown
 from ..games.masking import Game
 from . import ENGINES
-from .check import Check
+from .check import Check, check_coalitions, require_finite, require_repeated
 from .cost import machine_for
-from .dense import MaskedImages, dense_batches
+from .dense import Batch, MaskedImages, dense_batches
 from .executor import Executor
 from .guard import Evaluation, Model, logits_of, unwrap
-from .kernels import Workspace
 from .plan import make_plan
+from .probe import Probe
 from .program import Program
 from .tracing import Untraceable, trace
+from .workspace import Workspace
 
 Progress = Callable[[float], Any]  # told how many more coalitions are done; a negative number takes some back
+
+ALWAYS_CHECKED = 10  # players from which the check in float64 is a small part of the work
+_NO_GAIN = "the fast engine would save no time on this model with these players"
+_SMALLEST_BUDGET = 1 << 18  # floats
 
 
 @dataclass(frozen=True)
@@ -31,114 +37,164 @@ class Solution:
     engine: str  # "fast" or "dense"
     fallback: str  # why the fast engine was not used although it was allowed
     check_coalitions: np.ndarray
-    check_logits: np.ndarray  # theirs in float64; NaN if the model cannot run in it
-
-
-class _LargestTensor(TorchFunctionMode):
-    size = 0
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor) and result.shape[:1] == (1,):
-            self.size = max(self.size, result.numel())
-        return result
+    check_logits: np.ndarray  # theirs in float64; NaN if that was not run, or the model cannot run in it
 
 
 class Engine:
     """Solves games for one model and image shape, reusing the graph, transformed weights and memory.
 
     The model runs where its weights are, or for a function where `sample` is, and must not change meanwhile.
+    `memory` is the budget in GiB.
     """
 
-    def __init__(self, model: Model, sample: Tensor, engine: str = "auto", max_batch: int = 1024) -> None:
+    def __init__(
+        self, model: Model, sample: Tensor, engine: str = "auto", max_batch: int = 1024, memory: float | None = None
+    ) -> None:
         if engine not in ENGINES:
             raise unknown("engine", engine, ENGINES)
-        self.model = unwrap(model)
+        if memory is not None and not 0 < memory < inf:
+            raise InputError(f"--memory is a number of GiB above 0, not {memory}.")
+        self.model, self.max_batch, self._dense_only = unwrap(model), max_batch, engine == "dense"
         weights = [*self.model.parameters(), *self.model.buffers()] if isinstance(self.model, nn.Module) else []
         like = next((tensor for tensor in weights if tensor.is_floating_point()), sample)
         self.device, self.dtype = like.device, torch.promote_types(like.dtype, torch.float32)
-        self.machine = machine_for(self.device)
-        self._program: Program | None = None
-        self._fallback = ""
-        with Evaluation(self.model, self.device):
-            self._like = sample.detach().to(self.device, self.dtype)[None]
-            try:
-                with _LargestTensor() as largest:
-                    output = self.model(self._like.clone())
-            except RuntimeError as error:
-                raise InputError(
-                    f"The model fails on an image of shape {tuple(sample.shape)} ({brief(error)}). "
-                    "Check the input size and the number of channels."
-                ) from error
-            self.n_classes = logits_of(output, 1).shape[1]
-            self.max_batch = max_batch
-            self.batch_size = min(max_batch, max(1, self.machine.block_floats // max(largest.size, sample.numel())))
-            if engine == "auto":
-                self._find_program()
-        self._workspace = Workspace(self._like, self.machine)
-
-    def _find_program(self) -> None:
-        # A model that averages over quarter turns of a square image is four games on one simpler network.
-        joint = getattr(self.model, "rotation_network", None) if self._like.shape[2] == self._like.shape[3] else None
-        self._turns = 1 if joint is None else 4
+        self._sample = sample.detach().to(self.device, self.dtype)[None]
+        self._fallback, self._repeatable = "", False
         try:
-            program = Program(trace(self.model if joint is None else joint), self._like)
+            with Evaluation(self.model, self.device), Probe() as self._probe:
+                self._sample_logits = logits_of(self.model(self._sample.clone()), 1).to("cpu", self.dtype, copy=True)
+        except RuntimeError as error:
+            raise InputError(
+                f"The model fails on an image of shape {tuple(sample.shape)} ({brief(error)}). "
+                "Check the input size and the number of channels."
+            ) from error
+        self.n_classes = self._sample_logits.shape[1]
+        # Small batches stay in cache, but large weights need enough images to pay for reading them.
+        self.machine = machine = machine_for(self.device)
+        self._batch_floats = max(machine.block_floats, sum(tensor.numel() for tensor in weights) // 8)
+        self._set_budget((4 * machine.budget if memory is None else int(memory * 2**30)) // self.dtype.itemsize)
+
+    def _set_budget(self, floats: int) -> None:
+        self.machine = replace(
+            self.machine, budget=floats, block_floats=min(self.machine.block_floats, floats // 16 + 1)
+        )
+        self._batch_floats = min(self._batch_floats, floats // 16)
+        fitting = max(1, self._batch_floats // max(self._probe.largest, self._sample.numel()))
+        self.batch_size = min(self.max_batch, 1 << fitting.bit_length() - 1)
+        self._workspace = Workspace(self._sample, self.machine)
+
+    @cached_property
+    def _graph(self) -> tuple[Program, int] | None:
+        """The program, and in how many quarter turns it is run."""
+        # A model that averages over quarter turns of a square image is four games on one simpler network.
+        square = self._sample.shape[2] == self._sample.shape[3]
+        joint = getattr(self.model, "rotation_network", None) if square else None
+        try:
+            program = Program(trace(self.model if joint is None else joint), self._sample)
         except Untraceable as reason:
             self._fallback = str(reason)
         except Exception as error:  # the graph is not the model: it need not even run
             self._fallback = f"the traced graph does not run ({brief(error)})"
         else:
             if program.steps and all(cut.live for cut in program.cuts):
-                self._program = program
-            else:
-                self._fallback = "the model's first operation has a hook, or no fast rule"
+                return program, 1 if joint is None else 4
+            self._fallback = "the model's first operation has a hook, or no fast rule"
+        return None
 
-    def predict(self, image: np.ndarray) -> int:
-        """The unmodified model's class for one (C, H, W) input."""
+    def _logits_of_one(self, image: np.ndarray) -> np.ndarray:
+        batch = torch.tensor(image[None]).to(self._sample)
+        if torch.equal(batch, self._sample):
+            return self._sample_logits[0].numpy()
         with Evaluation(self.model, self.device):
-            return int(logits_of(self.model(torch.tensor(image[None]).to(self._like)), 1).argmax())
+            return logits_of(self.model(batch), 1)[0].to("cpu", self.dtype).numpy()
 
-    def solve(self, game: Game, progress: Progress = lambda done: None) -> Solution:
-        with Evaluation(self.model, self.device):
-            images = MaskedImages(game, self._like)
-            check = Check(self.model, images, game.n_players, self.batch_size)
-            logits, fallback = self._fast(game, check, progress)
-            if logits is not None:
-                return Solution(logits, "fast", "", check.coalitions, check.exact)
+    def predict(self, image: np.ndarray, game: Game, solution: Solution) -> int:
+        """The class of the whole (C, H, W) image, which is the full coalition unless the background is masked."""
+        return int(
+            (solution.logits[-1] if np.array_equal(image, game.present) else self._logits_of_one(image)).argmax()
+        )
 
-            logits = self._empty_logits(game)
-            for coalitions, batch in dense_batches(self.model, images, np.arange(len(logits)), self.batch_size):
-                logits[coalitions] = batch.to(self.dtype).cpu().numpy()
-                progress(len(coalitions))
-            check.require_repeatable(logits)
-            return Solution(logits, "dense", fallback, check.coalitions, check.exact)
+    def solve(self, game: Game, progress: Progress = lambda done: None, noise_floor: bool = False) -> Solution:
+        """With `noise_floor`, the check in float64 is run even where it is a large part of the work."""
+        done = 0.0
 
-    def _empty_logits(self, game: Game) -> np.ndarray:
-        return torch.zeros(1 << game.n_players, self.n_classes, dtype=self.dtype).numpy()
+        def report(more: float | None) -> None:
+            """None takes back all that was reported."""
+            nonlocal done
+            progress(-done if more is None else more)
+            done = 0 if more is None else done + more
 
-    def _fast(self, game: Game, check: Check, progress: Progress) -> tuple[np.ndarray | None, str]:
-        """The fast engine's logits if they pass the check, or else the reason why there are none."""
-        if self._program is None:
-            return None, self._fallback
-        games = [game.rotated(turns) for turns in range(self._turns)]
-        plans = [make_plan(self._program, one.player_bits, one.n_players, self.machine) for one in games]
-        if not any(plan.kernels for plan in plans):
-            return None, "the fast engine would save no time on this model with these players"
-        logits, done = self._empty_logits(game), 0.0
-        try:
-            for turns, (one, plan) in enumerate(zip(games, plans, strict=True)):
-                executor = Executor(self._program, plan, self._workspace, self.batch_size, self.max_batch)
-                for coalitions, batch in executor.batches(one):
-                    part = batch.chunk(self._turns, dim=1)[turns].to(self.dtype).cpu().numpy()
-                    logits[coalitions] += part / self._turns
-                    done += len(coalitions) / self._turns
-                    progress(len(coalitions) / self._turns)
-        except RuntimeError as error:  # a kernel that this device lacks, or too little memory
-            self._fallback = f"the fast engine failed ({brief(error)})"
-        else:
+        while True:
+            try:
+                with Evaluation(self.model, self.device), self._workspace.threaded():
+                    return self._solve(game, report, noise_floor or game.n_players >= ALWAYS_CHECKED)
+            except (torch.OutOfMemoryError, MemoryError) as error:
+                if self.machine.budget <= _SMALLEST_BUDGET:
+                    raise InputError(f"Even the smallest chunks do not fit on {self.device}: {brief(error)}.") from None
+            # Outside the handler, whose traceback holds the tensors.
+            report(None)
+            self._set_budget(self.machine.budget // 2)
+            torch.cuda.empty_cache()
+
+    def _solve(self, game: Game, report: Callable[[float | None], None], checked: bool) -> Solution:
+        images, coalitions = MaskedImages(game, self._sample), check_coalitions(game.n_players)
+        check = Check(self.model, images, game.n_players, self.batch_size) if checked else None
+        logits, fallback = self._fast(game, report, checked)
+        if logits is not None:
+            check = check or Check(self.model, images, game.n_players, self.batch_size)
             if check.agrees(logits):
-                return logits, ""
-            self._fallback = "the fast engine's logits differed from the unmodified model's"
-        progress(-done)
-        self._program, self._workspace = None, Workspace(self._like, self.machine)
-        return None, self._fallback
+                return Solution(logits, "fast", "", coalitions, check.exact)
+            fallback = self._give_up("the fast engine's logits differed from the unmodified model's")
+            report(None)
+
+        batches = dense_batches(self.model, images, np.arange(1 << game.n_players), self.batch_size)
+        logits = self._collect(game, [batches], report)
+        require_finite(logits)
+        if check is not None:
+            check.require_repeatable(logits)
+        elif not self._repeatable:
+            require_repeated(logits, self._logits_of_one(game.present))
+        self._repeatable = True
+        exact = np.full((len(coalitions), self.n_classes), np.nan) if check is None else check.exact
+        return Solution(logits, "dense", fallback, coalitions, exact)
+
+    def _collect(self, game: Game, turns: list[Iterable[Batch]], report: Callable[[float], None]) -> np.ndarray:
+        """The mean over turns of each one's share of the outputs. It stays on the device until all is done."""
+        logits = self._sample.new_zeros(1 << game.n_players, self.n_classes)
+        for turn, batches in enumerate(turns):
+            for coalitions, batch in batches:
+                part = batch.chunk(len(turns), dim=1)[turn].to(logits)
+                logits.index_add_(0, self._workspace.index(coalitions), part, alpha=1 / len(turns))
+                report(len(coalitions) / len(turns))
+        return logits.cpu().numpy()
+
+    def _give_up(self, reason: str) -> str:
+        self._graph, self._fallback, self._workspace = None, reason, Workspace(self._sample, self.machine)
+        return reason
+
+    def _fast(self, game: Game, report: Callable[[float | None], None], checked: bool) -> tuple[np.ndarray | None, str]:
+        """The fast engine's logits, or else the reason why there are none."""
+        if self._dense_only:
+            return None, ""
+        if not self._probe.tables_may_pay(game.n_players, self.machine, checked):
+            return None, _NO_GAIN if self._probe.convolutions else "no 2-D convolution of the model is visible"
+        if self._graph is None:
+            return None, self._fallback
+        program, n_turns = self._graph
+        games = [game.rotated(turns) for turns in range(n_turns)]
+        plans = [make_plan(program, one.player_bits, one.n_players, self.machine) for one in games]
+        if not any(plan.kernels for plan in plans):
+            return None, _NO_GAIN
+
+        def batches(turn: int) -> Iterable[Batch]:
+            yield from Executor(program, plans[turn], self._workspace, self.batch_size, self.max_batch).batches(
+                games[turn]
+            )
+
+        try:
+            return self._collect(game, list(map(batches, range(n_turns))), report), ""
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:  # such as a kernel that this device lacks
+            report(None)
+            return None, self._give_up(f"the fast engine failed ({brief(error)})")

@@ -67,7 +67,7 @@ class Explanation(Plottable):
         return interactions.order_share(self.order_strength())
 
     def noise_floor(self) -> np.ndarray:
-        """(n + 1,): the size of dividends that rounding alone would give; NaN if float64 was not possible."""
+        """(n + 1,): the size of dividends that rounding alone would give; NaN where it was not measured."""
         errors = self.values[self.check_coalitions] - reward_values(self.check_logits, self.reward, self.target)
         return interactions.noise_floor(float(np.sqrt(np.mean(errors**2))), self.n_players)
 

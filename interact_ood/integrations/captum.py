@@ -16,7 +16,7 @@ from ..games.explanation import Explanation
 from ..games.masking import make_game
 from ..games.players import MAX_PLAYERS, LabelMap
 from ..games.rewards import check_reward
-from ..workflows.explain import picture_of, progress_bar, to_array, to_explanation
+from ..workflows.explain import picture_of, solving_bar, to_array, to_explanation
 from ..workflows.limits import check_memory
 
 
@@ -117,7 +117,7 @@ class HarsanyiAttribution(PerturbationAttribution):
         maps = [LabelMap(mask - mask.min()).player_map(*mask.shape) for mask in ids]
         extras = () if additional_forward_args is None else _as_tuple(additional_forward_args)
         function, solver, self.explanations = unwrap(self.forward_func), None, []
-        with progress_bar(sum(2 << int(players.max()) for players in maps), show_progress) as bar:
+        with solving_bar(sum(2 << int(players.max()) for players in maps), show_progress) as bar:
             for index, (image, blank, players) in enumerate(zip(images, blanks, maps, strict=True)):
                 if solver is None or any(map(_is_per_example, extras)):
                     own = tuple(
@@ -131,7 +131,9 @@ class HarsanyiAttribution(PerturbationAttribution):
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
                 self.explanations.append(
-                    to_explanation(solution, players, picture_of(image), self.reward, column, solver.predict(image))
+                    to_explanation(
+                        solution, players, picture_of(image), self.reward, column, solver.predict(image, game, solution)
+                    )
                 )
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.

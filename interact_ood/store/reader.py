@@ -158,8 +158,10 @@ class Run(Plottable):
         return interactions.order_share(self.order_strength())
 
     def noise_floor(self) -> np.ndarray:
-        """(n + 1,): the size of dividends that rounding alone would give, averaged over the images."""
-        return self.column("noise_floor").mean(axis=0)
+        """(n + 1,): the size of dividends that rounding alone would give, averaged over the images that have one."""
+        floors = self.column("noise_floor")
+        measured = np.isfinite(floors).all(axis=1)
+        return floors[measured if measured.any() else slice(None)].mean(axis=0)
 
     def __repr__(self) -> str:
         about = self.header.about

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from ..errors import InputError
 from ..models.networks import Network
 from ..models.trained import RESUME_PREFIX
+from ..progress import progress_bar
 from . import distributed
 from .batch import Batch
 from .data import TrainingData, step_seed
@@ -132,12 +133,8 @@ class Trainer:
             for index, stage in enumerate(self.stages):
                 done = sum(row["stage"] == stage.name for row in self.log)
                 if done < stage.recipe.epochs:
-                    steps, layout = (
-                        self._steps[index],
-                        "{desc}{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left",
-                    )
-                    options = {"bar_format": layout, "smoothing": 0.02, "mininterval": 1, "disable": not progress}
-                    with tqdm(total=steps * stage.recipe.epochs, initial=steps * done, **options) as bar:
+                    steps = self._steps[index]
+                    with progress_bar(steps * stage.recipe.epochs, progress, initial=steps * done) as bar:
                         self._run_stage(index, done, after_epoch, bar)
 
     def _optimiser(self, stage: Stage, resuming: bool) -> tuple[torch.optim.SGD, dict[str, nn.Parameter]]:

@@ -15,7 +15,7 @@ from ..games.rewards import check_reward
 from ..models.classifier import Classifier
 from ..store import Header, Record, Run, RunWriter
 from .class_rule import ClassRule, choose_class_rule
-from .explain import progress_bar
+from .explain import solving_bar
 from .job import Job, naming, require_classifier, warn_of_enlarging
 from .regions import LabelMapFolder, Players
 
@@ -34,6 +34,7 @@ def attribute(
     reward: str = "log-odds",
     target: str | int = "auto",
     engine: Literal["auto", "dense"] = "auto",
+    memory: float | None = None,
     compact: bool = False,
     progress: bool = True,
 ) -> Run:
@@ -47,7 +48,7 @@ def attribute(
         indices: Take these images.
         players: A `Grid` or a `LabelMap`; by default 12 patches from the central 6x6 of an 8x8 grid.
         baseline: What absent players show: RGB bytes, a colour's name, or "blur".
-        background, reward, engine: As for `explain`.
+        background, reward, engine, memory: As for `explain`.
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
             are known to be the model's, and otherwise the prediction.
         compact: Keep the rewards but not the logits.
@@ -59,7 +60,7 @@ def attribute(
     require_classifier(model)
     check_reward(reward)
     check_background(background)
-    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, compact)
+    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, memory, compact)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
@@ -80,14 +81,15 @@ def attribute(
         missing = {key: index for key, index in keys.items() if key not in stored}
         job.check_room(path, len(missing), n_players, n_classes)
 
+        places = {key: place for place, key in enumerate(keys)}
         header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
         if existing is not None:
             _continue_run(writer, existing, header, rule, keys)
-        with progress_bar(len(missing) << n_players, progress and bool(missing)) as bar:
+        with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
             for done, (key, index) in enumerate(missing.items()):
                 bar.set_description(f"Image {done + 1} of {len(missing)}", refresh=False)
                 with naming(images.names[index]):
-                    writer.add(header, job.solve(index, key, reward, rule, bar))
+                    writer.add(header, job.solve(index, key, places[key], reward, rule, bar))
         writer.consolidate(header)
         run = Run(path).select(list(keys))
     run.computed = len(missing)

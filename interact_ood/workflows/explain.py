@@ -1,5 +1,8 @@
 """Explain one image."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +12,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..engine.guard import Model
+from ..engine.jit import announcing_compilation
 from ..engine.solver import Engine, Solution
 from ..errors import InputError
 from ..games.explanation import Explanation
@@ -16,6 +20,7 @@ from ..games.masking import MID_GREY, blur, make_game
 from ..games.players import Grid, LabelMap
 from ..games.rewards import check_class, check_reward, reward_values
 from ..models.classifier import Classifier
+from ..progress import progress_bar
 from .limits import check_memory
 
 
@@ -29,6 +34,8 @@ def explain(
     background: Literal["keep", "mask"] = "keep",
     reward: str = "log-odds",
     engine: Literal["auto", "dense"] = "auto",
+    memory: float | None = None,
+    noise_floor: bool = False,
     progress: bool = False,
 ) -> Explanation:
     """Compute the exact Harsanyi dividends of one image.
@@ -45,6 +52,8 @@ def explain(
         background: Whether pixels of no player are kept or masked.
         reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp".
         engine: "auto" is the fast engine wherever it applies; "dense" runs the unmodified model throughout.
+        memory: The engine's budget in GiB; by default 1, or 2 on a GPU.
+        noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
         progress: Show a progress bar.
     """
     check_reward(reward)
@@ -62,14 +71,14 @@ def explain(
         baseline = preprocessing.normalise(np.array([[MID_GREY]])) if preprocessing else 0.0
     game = make_game(pixels, _baseline_image(baseline, pixels), players.player_map(*pixels.shape[1:]), background)
 
-    solver = Engine(model, image, engine)
+    solver = Engine(model, image, engine, memory=memory)
     check_memory(game.n_players, solver.n_classes)
     if target is not None:
         check_class(int(target), solver.n_classes)
-    with progress_bar(2**game.n_players, progress) as bar:
-        solution = solver.solve(game, bar.update)
+    with solving_bar(2**game.n_players, progress) as bar:
+        solution = solver.solve(game, bar.update, noise_floor)
     picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
-    predicted = solver.predict(pixels)
+    predicted = solver.predict(pixels, game, solution)
     return to_explanation(
         solution, game.players, picture, reward, predicted if target is None else int(target), predicted
     )
@@ -90,9 +99,13 @@ def to_explanation(
     )
 
 
-def progress_bar(coalitions: int, shown: bool) -> tqdm:
-    layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
-    return tqdm(total=coalitions, disable=not shown, bar_format=layout, smoothing=0.02, mininterval=0.5)
+@contextmanager
+def solving_bar(coalitions: int, shown: bool) -> Iterator[tqdm]:
+    with (
+        progress_bar(coalitions, shown) as bar,
+        announcing_compilation(lambda text: shown and bar.write(text, sys.stderr)),
+    ):
+        yield bar
 
 
 def to_array(values: Any) -> np.ndarray:

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 
 from .. import __version__
 from ..datasets.image_set import ImageSet, image_key
-from ..engine.solver import Engine
+from ..engine.solver import ALWAYS_CHECKED, Engine
 from ..errors import InputError
 from ..games.masking import Colour, blur, make_game
 from ..models.classifier import Classifier
@@ -62,6 +62,7 @@ class Job:
     baseline: Colour | str
     background: str
     engine_name: str
+    memory: float | None
     compact: bool
 
     @cached_property
@@ -96,7 +97,7 @@ class Job:
     @cached_property
     def engine(self) -> Engine:
         size, channels = self.model.preprocessing.size, len(self.model.preprocessing.mean)
-        return Engine(self.model, torch.zeros(channels, size, size), self.engine_name)
+        return Engine(self.model, torch.zeros(channels, size, size), self.engine_name, memory=self.memory)
 
     def check_room(self, path: Path, n_images: int, n_players: int, n_classes: int) -> None:
         if n_images > 0:
@@ -140,21 +141,23 @@ class Job:
             raise InputError(f"None of the chosen images of {self.images.name} can be read.")
         return keys, n_players
 
-    def solve(self, index: int, key: str, reward: str, rule: ClassRule, bar: tqdm) -> Record:
+    def solve(self, index: int, key: str, place: int, reward: str, rule: ClassRule, bar: tqdm) -> Record:
+        """`place` is the image's among those chosen."""
         started = time.perf_counter()
         preprocessing, pixels = self.model.preprocessing, self.images[index]
         picture = preprocessing.fit(pixels)
         image = preprocessing.normalise(picture)
         baseline = blur(image) if self.baseline == "blur" else preprocessing.normalise(np.array([[self.baseline]]))
         game = make_game(image, baseline, self._player_map(index, key, pixels), self.background)
-        solution = self.engine.solve(game, bar.update)
+        # With few players, measuring every image's noise floor would cost more than the images.
+        solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
 
         name, set_label, set_class = (
             self.images.names[index],
             int(self.images.labels[index]),
             self.images.label_name(index),
         )
-        label, predicted = rule.label(set_label, set_class), self.engine.predict(image)
+        label, predicted = rule.label(set_label, set_class), self.engine.predict(image, game, solution)
         explanation = to_explanation(
             solution, game.players, picture, reward, rule.target(label, predicted, name), predicted
         )

@@ -57,6 +57,7 @@ def stability(
     reward: str = "log-odds",
     target: str | int = "auto",
     engine: Literal["auto", "dense"] = "auto",
+    memory: float | None = None,
     cache: str | PathLike[str] = "runs/stability",
     progress: bool = True,
 ) -> Report:
@@ -99,6 +100,7 @@ def stability(
         "players": grid,
         "baseline": baseline,
         "background": background,
+        "memory": memory,
     }
     common |= {"reward": reward, "target": target, "engine": engine, "image_seed": image_seed, "indices": indices}
     common["limit"] = DEFAULT_IMAGES if limit is None and indices is None else limit

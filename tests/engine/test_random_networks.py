@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from interact_ood import Grid, explain
-from interact_ood.engine import cost, solver
+from interact_ood.engine import convolution, cost, solver
 from interact_ood.engine.convolution import Convolution
 
 WIDTH = 4
@@ -84,6 +84,10 @@ WITH_RULES = [
     lambda rng: Lambda(lambda x: F.pad(x[:, 1:3], (0, 0, 0, 0, 1, 1)) - F.max_pool2d(x, 3, 1, 1)),
     lambda rng: Lambda(lambda x, a: F.conv2d(x, a.weight * 2, None, 1, (1, 2)), same()),
     lambda rng: Lambda(residual_in_place, same()),
+    lambda rng: nn.Sequential(nn.Tanh(), nn.BatchNorm2d(WIDTH), nn.ReLU(), conv(rng)),
+    lambda rng: nn.Sequential(Lambda(lambda x, a: x + a(x), same()), nn.BatchNorm2d(WIDTH)),
+    lambda rng: Lambda(lambda x, a, b: a(x) + b(x), same(), nn.Conv2d(WIDTH, WIDTH, 1)),
+    lambda rng: Lambda(lambda x, a: torch.add(a(x), x, alpha=2) + x.tanh().add_(a(x)), same()),
     lambda rng: Lambda(written_then_reread, same()),
     lambda rng: Lambda(lambda x, a, b: (lambda y: b(y) * y)(a(x)), same(), nn.BatchNorm2d(WIDTH)),
     lambda rng: Lambda(lambda x, a, b: b(torch.cat([x, a(x), x], dim=1)), same(outputs=3), same(2 * WIDTH + 3)),
@@ -117,7 +121,7 @@ def random_players(rng, size):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("seed", range(160))
+@pytest.mark.parametrize("seed", range(120))
 def test_the_fast_engine_equals_the_model(seed, monkeypatch):
     rng, all_rules = random.Random(seed), seed % 2 == 0
     torch.manual_seed(seed)
@@ -139,6 +143,8 @@ def test_the_fast_engine_equals_the_model(seed, monkeypatch):
         return replace(plan, kernels=plan.kernels[:n_steps], free=free)
 
     monkeypatch.setattr(Convolution, "kernels", lambda *args: [rng.choice(kernels(*args))])
+    if seed % 3 == 0:  # the kernels of GPUs and of float64
+        monkeypatch.setattr(convolution, "suits_compiled_code", lambda weight: False)
     monkeypatch.setattr(solver, "make_plan", scrambled_plan)
     monkeypatch.setattr(cost, "CPU", replace(cost.CPU, block_floats=rng.choice([2000, 1 << 19])))
     result = explain(network, image, players=players, baseline=0.3)

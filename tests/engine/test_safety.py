@@ -35,7 +35,7 @@ def image():
 
 
 def assert_exact(model, image, engine, plain=None):
-    result = explain(model, image, players=PLAYERS)
+    result = explain(model, image, players=PLAYERS, noise_floor=True)
     assert result.engine == engine, result.fallback
     assert_same_logits(result.logits, literal_logits(plain or model, image, PLAYERS))
     return result
@@ -161,7 +161,7 @@ def snapshot(model):
 
 
 @pytest.mark.parametrize("as_function", [False, True])
-@pytest.mark.parametrize("fail_after", [3, 1000])
+@pytest.mark.parametrize("fail_after", [0, 1000])
 def test_the_model_comes_back_untouched(fail_after, as_function, image):
     model = Counting(fail_after).train()
     model.second.eval().register_forward_hook(lambda *args: None)

@@ -19,7 +19,9 @@ def test_every_algorithm_is_the_convolution(tile, mode):
         expected = conv(signal)[0].detach().numpy()
         found = algorithm(Window(length, len(expected), taps, stride, dilation, padding, mode), tile)
         filters = (found.filters @ conv.weight.detach().numpy().ravel())[found.kinds]
-        np.testing.assert_allclose(found.outputs @ (found.inputs @ signal[0].numpy() * filters), expected, atol=1e-12)
+        np.testing.assert_allclose(
+            found.outputs @ (found.inputs @ signal[0].numpy()[found.picks] * filters), expected, atol=1e-12
+        )
 
 
 def test_four_outputs_of_three_taps_take_six_products():

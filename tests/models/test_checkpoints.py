@@ -115,7 +115,7 @@ def test_the_variant_is_read_from_the_weights(name, n_classes, keys, pack, red_s
     assert "statistics" in model.assumptions
 
 
-def test_t2fnorm_has_two_logit_functions(x):
+def test_t2fnorm_has_two_logit_functions(x, tables_always_pay):
     state = weights("resnet18")
     features, content = resnet_features(state, x), prefixed("backbone.", state) | {"tau": torch.tensor(0.1)}
     unit = features / features.norm(dim=1, keepdim=True)

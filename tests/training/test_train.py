@@ -200,7 +200,7 @@ def test_a_loss_that_is_not_finite_stops_and_spares_the_checkpoint(data):
 
 
 @pytest.mark.parametrize(("method", "other"), [("t2fnorm", "scoring"), ("csi", "ensemble")])
-def test_either_logit_function_is_explained_on_the_fast_engine(method, other, data):
+def test_either_logit_function_is_explained_on_the_fast_engine(method, other, data, tables_always_pay):
     train(method, data, input_size=32, epochs=1)
     found = []
     for logits in ("classifying", other):

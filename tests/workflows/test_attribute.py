@@ -24,7 +24,9 @@ def forbid_forward(model):
 
 def test_a_run_holds_what_explain_gives(model, images):
     stored = small_run(model, images, indices=[5])[0]
-    direct = interact_ood.explain(model, torch.tensor(model.preprocessing.normalise(images[5])), players=stored.players)
+    direct = interact_ood.explain(
+        model, torch.tensor(model.preprocessing.normalise(images[5])), players=stored.players, noise_floor=True
+    )
     np.testing.assert_array_equal(stored.dividends, direct.dividends)
     np.testing.assert_array_equal(stored.noise_floor(), direct.noise_floor())
     np.testing.assert_array_equal(stored.image, images[5])

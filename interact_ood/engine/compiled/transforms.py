@@ -1,0 +1,141 @@
+"""Winograd's transforms: of rows in scratch memory, and of the filters."""
+
+import numpy as np
+
+from ..jit import compiled_without_allocation, helper
+from ..winograd import FAR, NEAR
+from .schedule import Schedule
+from .vectors import (
+    LANES,
+    add,
+    element,
+    load,
+    load_2,
+    load_4,
+    multiply,
+    multiply_add,
+    repeat,
+    repeat_2,
+    repeat_4,
+    store,
+)
+
+
+@helper
+def _sum(schedule: Schedule, first: int, end: int, scratch: np.ndarray, source: int, target: int) -> None:
+    sums, terms, coefficients = schedule.sums, schedule.terms, schedule.coefficients
+    for entry in range(4 * first, 4 * end, 4):
+        place, length, done = target + element(sums, entry), element(sums, entry + 1), 0
+        first_term, end_term = element(sums, entry + 2), element(sums, entry + 3)
+        # The widest vectors that fit: each term's bookkeeping then serves the most floats.
+        while done + 4 * LANES <= length:
+            total_4 = repeat_4(0)
+            for term in range(first_term, end_term):
+                row_4 = load_4(scratch, source + done + element(terms, term))
+                total_4 = multiply_add(repeat_4(element(coefficients, term)), row_4, total_4)
+            store(scratch, place + done, total_4)
+            done += 4 * LANES
+        if done + 2 * LANES <= length:
+            total_2 = repeat_2(0)
+            for term in range(first_term, end_term):
+                row_2 = load_2(scratch, source + done + element(terms, term))
+                total_2 = multiply_add(repeat_2(element(coefficients, term)), row_2, total_2)
+            store(scratch, place + done, total_2)
+            done += 2 * LANES
+        if done < length:
+            total = repeat(0)
+            for term in range(first_term, end_term):
+                row = load(scratch, source + done + element(terms, term))
+                total = multiply_add(repeat(element(coefficients, term)), row, total)
+            store(scratch, place + done, total)
+
+
+@helper
+def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
+    """Six inputs to six factors. Opposite points share an even and an odd part, and every row is read once."""
+    for index in range(len(entries)):
+        length, x0, x1, x2, x3, x4, x5 = _seven(entries, index, 0)
+        _, at_zero, at_infinity, near, minus_near, far, minus_far = _seven(entries, index, 6)
+        # Padding reads another row, with a weight of zero.
+        first, last = repeat(NEAR**2 * FAR**2 * (x0 >= 0)), repeat(x5 >= 0)
+        x0, x5 = x1 if x0 < 0 else x0, x4 if x5 < 0 else x5
+        for c in range(0, length, LANES):
+            read, write = source + c, target + c
+            d1, d2 = load(scratch, read + x1), load(scratch, read + x2)
+            d3, d4 = load(scratch, read + x3), load(scratch, read + x4)
+            both = repeat(-(NEAR**2) - FAR**2)
+            even = multiply_add(both, d2, d4)
+            store(scratch, write + at_zero, multiply_add(first, load(scratch, read + x0), even))
+            odd = multiply_add(both, d3, multiply(repeat(NEAR**2 * FAR**2), d1))
+            store(scratch, write + at_infinity, multiply_add(last, load(scratch, read + x5), odd))
+            even, odd = multiply_add(repeat(-(FAR**2)), d2, d4), multiply_add(repeat(-(FAR**2)), d1, d3)
+            store(scratch, write + near, multiply_add(repeat(NEAR), odd, even))
+            store(scratch, write + minus_near, multiply_add(repeat(-NEAR), odd, even))
+            even, odd = multiply_add(repeat(-(NEAR**2)), d2, d4), multiply_add(repeat(-(NEAR**2)), d1, d3)
+            store(scratch, write + far, multiply_add(repeat(FAR), odd, even))
+            store(scratch, write + minus_far, multiply_add(repeat(-FAR), odd, even))
+
+
+@helper
+def _butterflies_back(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
+    """Six products to four outputs."""
+    for index in range(len(entries)):
+        length, at_zero, at_infinity, near, minus_near, far, minus_far = _seven(entries, index, 0)
+        _, y0, y1, y2, y3, _, _ = _seven(entries, index, 6)
+        for c in range(0, length, LANES):
+            read, write = source + c, target + c
+            plus, minus = load(scratch, read + near), load(scratch, read + minus_near)
+            near_even, near_odd = add(plus, minus), multiply_add(repeat(-1), minus, plus)
+            plus, minus = load(scratch, read + far), load(scratch, read + minus_far)
+            far_even, far_odd = add(plus, minus), multiply_add(repeat(-1), minus, plus)
+            store(scratch, write + y0, add(add(near_even, far_even), load(scratch, read + at_zero)))
+            store(scratch, write + y1, multiply_add(repeat(NEAR), near_odd, multiply(repeat(FAR), far_odd)))
+            store(scratch, write + y2, multiply_add(repeat(NEAR**2), near_even, multiply(repeat(FAR**2), far_even)))
+            rest = multiply_add(repeat(FAR**3), far_odd, load(scratch, read + at_infinity))
+            store(scratch, write + y3, multiply_add(repeat(NEAR**3), near_odd, rest))
+
+
+@helper
+def _seven(entries: np.ndarray, row: int, first: int) -> tuple[int, ...]:
+    at = entries[row, first:]
+    return at[0], at[1], at[2], at[3], at[4], at[5], at[6]
+
+
+@helper
+def transform(schedule: Schedule, tile: int, index: int, scratch: np.ndarray, source: int, target: int) -> None:
+    """One of a tile's four passes, between the stages that start at `source` and `target`."""
+    first, end = schedule.pass_starts[4 * tile + index], schedule.pass_starts[4 * tile + index + 1]
+    _sum(schedule, first[0], end[0], scratch, source, target)
+    if index < 2:
+        _butterflies_forth(schedule.butterflies[first[1] : end[1]], scratch, source, target)
+    else:
+        _butterflies_back(schedule.butterflies[first[1] : end[1]], scratch, source, target)
+
+
+@compiled_without_allocation
+def pack_filters(
+    weight: np.ndarray, scale: np.ndarray, mix: np.ndarray, panels: np.ndarray, spare: np.ndarray, out: np.ndarray
+) -> None:
+    """Mix the taps of (outputs, inputs, taps) weights in float64, into some panels of `Layer.filters`.
+
+    `spare` has a row for each tap and one more, as long as a whole number of vectors.
+    """
+    (outputs, inputs, n_taps), block, total = weight.shape, spare.shape[1] // LANES, spare[-1]
+    for panel in panels:
+        for first in range(0, inputs, block):
+            count = min(block, inputs - first)
+            for lane in range(LANES):
+                channel = min(panel * LANES + lane, outputs - 1)  # padding repeats the last, and is never stored
+                for k in range(count):
+                    for tap in range(n_taps):
+                        spare[tap, k * LANES + lane] = weight[channel, first + k, tap] * scale[channel]
+            for kind in range(len(mix)):
+                packed = out[kind, panel, first * LANES :]
+                for index in range(count * LANES):
+                    total[index] = 0
+                for tap in range(n_taps):
+                    factor, row = mix[kind, tap], spare[tap]
+                    for index in range(count * LANES if factor else 0):
+                        total[index] += factor * row[index]
+                for index in range(count * LANES):
+                    packed[index] = total[index]

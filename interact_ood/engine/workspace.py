@@ -1,0 +1,71 @@
+"""The memory and threads that kernels share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .cost import Machine
+
+_CACHE_LINE = 64  # bytes
+
+
+def suits_compiled_code(like: Tensor) -> bool:
+    return like.device.type == "cpu" and like.dtype == torch.float32
+
+
+def aligned_floats(count: int) -> np.ndarray:
+    """Uninitialised, and starting on a cache line. NumPy asks for huge pages, which are quicker to touch."""
+    raw = np.empty(count + _CACHE_LINE // 4, np.float32)
+    start = -raw.ctypes.data % _CACHE_LINE // 4
+    return raw[start : start + count]
+
+
+class Workspace:
+    """Memory is reused: a fresh large tensor costs more in page faults than most kernels spend on it."""
+
+    def __init__(self, like: Tensor, machine: Machine) -> None:
+        self.like, self.machine, self.threads = like, machine, 1
+        self._buffers: dict[str, Tensor] = {}
+        self._scratch: dict[int, np.ndarray] = {}
+        self._pool: ThreadPoolExecutor | None = None
+
+    def table(self, name: str, rows: int, channels: int) -> Tensor:
+        """An uninitialised table that stays valid until `name` is asked for again."""
+        size = rows * channels
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers.pop(name, None)
+            plain = suits_compiled_code(self.like)
+            self._buffers[name] = torch.from_numpy(aligned_floats(size)) if plain else self.like.new_empty(size)
+        return self._buffers[name][:size].view(rows, channels)
+
+    def scratch(self, thread: int, size: int) -> np.ndarray:
+        if thread not in self._scratch or len(self._scratch[thread]) < size:
+            self._scratch[thread] = aligned_floats(size)
+            self._scratch[thread][:] = 0  # stray subnormal numbers in the padding of rows would be slow
+        return self._scratch[thread]
+
+    def index(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(rows)).to(self.like.device, non_blocking=True)
+
+    @contextmanager
+    def threaded(self) -> Iterator[None]:
+        """As many threads as torch may use. None outlives the block, so the process can still fork."""
+        self.threads = torch.get_num_threads() if self.like.device.type == "cpu" else 1
+        with ThreadPoolExecutor(max(1, self.threads - 1)) as self._pool:
+            yield
+
+    def in_parallel(self, function: Callable[[Any], Any], arguments: Sequence[Any]) -> None:
+        """One call on each thread, this one included."""
+        assert self._pool is not None
+        others = [self._pool.submit(function, argument) for argument in arguments[1:]]
+        try:
+            function(arguments[0])
+        finally:
+            wait(others)
+        for other in others:
+            other.result()

@@ -1,0 +1,68 @@
+"""The compiled convolution at widths and numbers of players that reach its vector loops, units and tasks."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same_logits, settled
+from torch import nn
+
+from interact_ood import Grid, explain
+from interact_ood.engine.compiled import kernel
+from interact_ood.engine.convolution import Convolution
+
+
+class Block(nn.Module):
+    def __init__(self, inputs, outputs, stride, activate_first):
+        super().__init__()
+        self.first = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU()) if activate_first else nn.Identity()
+        middle = nn.BatchNorm2d(outputs), nn.ReLU()
+        self.body = nn.Sequential(
+            nn.Conv2d(inputs, outputs, 3, stride, 1), *middle, nn.Conv2d(outputs, outputs, 3, 1, 1)
+        )
+        self.shortcut = nn.Identity() if (inputs, 1) == (outputs, stride) else nn.Conv2d(inputs, outputs, 1, stride)
+
+    def forward(self, x):
+        return self.body(self.first(x)) + self.shortcut(x)
+
+
+def random_case(seed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    size, (narrow, wide) = (rng.randint(9, 17), rng.randint(9, 17)), rng.sample([16, 24, 32, 48, 70, 112], 2)
+    shapes = (narrow, narrow, 1), (narrow, wide, rng.choice([1, 2])), (wide, wide, 1)
+    blocks = [Block(*shape, rng.random() < 0.5) for shape in shapes]
+    network = nn.Sequential(nn.Conv2d(3, narrow, 3, padding=1), *blocks, nn.ReLU(), nn.Flatten(), nn.LazyLinear(5))
+    return settled(network, size), torch.randn(3, *size), Grid(4, 7, seed=seed, margin=0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_residual_networks_equal_the_model(seed, monkeypatch):
+    network, image, players = random_case(seed)
+    kernels, make_schedule, schedules = Convolution.kernels, kernel.make_schedule, []
+    tile = [4, 4, 2, 1][seed % 4]
+
+    def of_one_tile(conv, *masks):
+        return [found for found in kernels(conv, *masks) if getattr(found, "tile", 0) == (tile if conv.taps > 1 else 4)]
+
+    monkeypatch.setattr(Convolution, "kernels", of_one_tile)
+    monkeypatch.setattr(kernel, "make_schedule", lambda *args: schedules.append(make_schedule(*args)) or schedules[-1])
+    fast, dense = (explain(network, image, players=players, engine=engine) for engine in ("auto", "dense"))
+    assert (fast.engine, fast.fallback) == ("fast", "")
+    assert_same_logits(fast.logits, dense.logits)
+    if tile == 4:
+        assert any(schedule.outer.any() for schedule in schedules)
+        assert any(len(schedule.butterflies) for schedule in schedules)
+
+
+def test_threads_change_no_bit_of_the_tables(request):
+    network, image, players = random_case(0)
+    features = nn.Sequential(*network[:-1])
+    request.addfinalizer(lambda threads=torch.get_num_threads(): torch.set_num_threads(threads))
+    results = []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        results.append(explain(features, image, players=players))
+    assert results[0].engine == "fast"
+    np.testing.assert_array_equal(results[0].logits, results[1].logits)
