@@ -10,10 +10,11 @@ import click
 from interact_ood import __version__
 
 from . import analyses
-from .attribute import attribute
+from .attribute import attribute, merge
 from .output import PlainErrors
 from .plot import plot
 from .spectral import spectral
+from .study import study
 from .training import evaluate, train
 
 
@@ -28,5 +29,5 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-for command in (attribute, plot, train, evaluate, spectral, *analyses.COMMANDS):
+for command in (attribute, merge, plot, train, evaluate, spectral, study, *analyses.COMMANDS):
     main.add_command(command)

@@ -1,3 +1,4 @@
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -7,9 +8,10 @@ import click
 
 import interact_ood
 from interact_ood.figures import default_figure
+from interact_ood.shards import gather_at_first
 
-from .inputs import images_from, model_from, pick, players_from, selection_from
-from .options import PATH, data_options, game_options, json_option, model_options
+from .inputs import images_from, model_from, pick, players_from, selection_from, take_share
+from .options import PATH, data_options, game_options, json_option, model_options, shard_option
 from .output import Command, echo_json
 
 
@@ -19,6 +21,7 @@ from .output import Command, echo_json
 @game_options
 @click.option("--compact", is_flag=True, help="Store the rewards but not the logits.")
 @click.option("--out", type=PATH, metavar="RUN.h5", help="The run.  [default: in ./runs, named after the work]")
+@shard_option
 @json_option
 def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
     """Compute the interactions of images, store them, and draw them.
@@ -29,12 +32,25 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
 
     if out is not None and out.suffix.lower() not in (".h5", ".hdf5"):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")
-    players = players_from(options)
+    players, launched = players_from(options), take_share(options)
     with redirect_stdout(sys.stderr):  # downloads and users' models print
         images = images_from(options)
         model = model_from(options, images)
-        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact")
-        run = interact_ood.attribute(model, images, out, players=players, **selection_from(options), **game)
+        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact", "shard")
+        game |= selection_from(options) | {"players": players, "progress": os.environ.get("LOCAL_RANK", "0") == "0"}
+        run = interact_ood.attribute(model, images, out, **game)
+        if launched:
+            if (computed := gather_at_first(run.computed)) is None:
+                return
+            run = interact_ood.attribute(
+                model, images, out, **game
+            )  # computes nothing, but now sees the others' images
+            run.computed = sum(computed)
+    if run.pending:
+        facts = {"run": str(run.path), "computed": run.computed, "pending": run.pending}
+        advice = "The last shard merges the run. If shards wrote to different disks, use merge."
+        text = f"This shard is done. {run.pending:,} more images of {run.path} are left to others. {advice}"
+        return echo_json(facts) if as_json else click.echo(text)
     figure = default_figure(run.path.with_suffix(""))
     interact_ood.plot(run, figure)
     summary = summarise(run)
@@ -42,3 +58,20 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         echo_json(summary | {"figure": str(figure)})
     else:
         click.echo(f"{summary_text(run, summary)}\n\nRun      {run.path}\nFigure   {figure}")
+
+
+@click.command()
+@click.argument("sources", metavar="RUN.h5|FOLDER...", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, help="The merged run or folder.  [default: the first one]")
+@json_option
+def merge(sources: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
+    """Merge the runs, or the study folders, that shards wrote."""
+    merged = interact_ood.merge(sources, out)
+    if merged.is_dir():
+        count, what = len(list(merged.glob("*.json"))), "results"
+    else:
+        count, what = len(interact_ood.open_run(merged)), "images"
+    if as_json:
+        echo_json({"merged": str(merged), what: count})
+    else:
+        click.echo(f"{merged} holds {count:,} {what}." + " Run study --report-only on it." * merged.is_dir())

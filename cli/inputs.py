@@ -1,10 +1,12 @@
 """From the shared options to the library's objects."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import interact_ood
+from interact_ood.shards import check_shard, torchrun_shard
 
 if TYPE_CHECKING:
     from interact_ood.datasets import ImageSet
@@ -51,3 +53,17 @@ def model_from(options: Options, images: "ImageSet") -> "Classifier":
 def selection_from(options: Options) -> Options:
     seed = options["seed"] if options["image_seed"] is None else options["image_seed"]
     return pick(options, "limit", "indices") | {"image_seed": seed}
+
+
+def take_share(options: Options) -> bool:
+    """Whether this is a process of torchrun. If so, narrows the shard to its part, and takes its GPU."""
+    index, count = check_shard(options["shard"])
+    if (launched := torchrun_shard()) is None:
+        return False
+    import torch
+
+    rank, processes = launched
+    options["shard"] = index + count * rank, count * processes
+    if options["device"] in (None, "cuda") and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    return True

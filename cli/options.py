@@ -69,19 +69,33 @@ def choice(flag: str, choices: Any, text: str) -> Decorator:
     return click.option(flag, type=click.Choice(names), default=names[0], show_default=True, help=text)
 
 
+def _shard(text: str) -> tuple[int, int]:
+    index, count = text.split("/")
+    return int(index), int(count)
+
+
+shard_option = click.option("--shard", type=Parsed("I/N", _shard), help="Do only share I of N, counted from 0.")
+memory_option = click.option(
+    "--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or 2 on a GPU]"
+)
+device_option = click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+data_root_options = _together(
+    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
+    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
 
 architecture_options = _together(
     click.option(
         "--model",
         metavar="NAME",
-        help="resnet18, resnet34, wrn40-2, resnet8 ... resnet56, a torchvision classifier, timm:NAME or "
+        help="resnet18, resnet34, wrn40-2, resnet8 ... resnet56, a torchvision classifier, zoo:METHOD, timm:NAME or "
         "module:function.  [default: what --checkpoint holds, or resnet18]",
     ),
     click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
     click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
     click.option("--std", type=NUMBERS, help="The input standard deviation."),
-    click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]"),
+    device_option,
 )
 
 model_options = _together(
@@ -93,9 +107,7 @@ model_options = _together(
 )
 
 location_options = _together(
-    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
-    click.option("--image-root", type=PATH, help="Where the paths of an image list start."),
-    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
+    data_root_options, click.option("--image-root", type=PATH, help="Where the paths of an image list start.")
 )
 
 data_options = _together(
@@ -143,5 +155,5 @@ game_options = _together(
         help="auto, label, predicted, or an index or name.",
     ),
     choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
-    click.option("--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or 2 on a GPU]"),
+    memory_option,
 )

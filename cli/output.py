@@ -75,7 +75,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
         else:
             click.echo(f"{report}\n\nWrote {', '.join(files)}")
 
-    text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json); may be repeated.  [default: a .png]"
+    text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json, .tex); may be repeated.  [default: a .png]"
     command = click.command(cls=Command)(callback)
     click.option("--out", "outputs", type=PATH, metavar="FILE", multiple=True, help=text)(command)
     json_option(command)

@@ -25,10 +25,12 @@ if TYPE_CHECKING:
     from .plots import plot, plot_coalitions, plot_orders
     from .spectral.graph import SpectralGraph
     from .store import Run, open_run
+    from .studies.run import study
     from .training.method import Method
     from .workflows.attribute import attribute
     from .workflows.evaluate import evaluate
     from .workflows.explain import explain
+    from .workflows.merge import merge
     from .workflows.spectral import spectral_connectivity, spectral_probe
     from .workflows.stability import stability
     from .workflows.train import train
@@ -55,6 +57,7 @@ __all__ = [
     "load_dataset",
     "load_images",
     "load_model",
+    "merge",
     "open_run",
     "plot",
     "plot_coalitions",
@@ -65,10 +68,13 @@ __all__ = [
     "spectral_theory",
     "spectral_toy",
     "stability",
+    "study",
     "train",
 ]
 
 _HOMES = {
+    "studies.run": ("study",),
+    "workflows.merge": ("merge",),
     "spectral.graph": ("SpectralGraph",),
     "analysis.spectral_theory": ("spectral_theory",),
     "analysis.spectral_toy": ("spectral_toy",),

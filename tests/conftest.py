@@ -13,7 +13,6 @@ import interact_ood
 from interact_ood.engine import cost
 from interact_ood.models.networks import Network, build_trunk
 
-
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

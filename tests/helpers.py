@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +87,11 @@ def random_logits(seed, images=12, n_players=6, rough=0.1, classes=3):
     present = np.arange(2**n_players)[:, None] >> np.arange(n_players) & 1
     additive = present @ rng.normal(size=(images, n_players, classes))
     return additive + rough * rng.normal(size=additive.shape)
+
+
+def torchrun(*arguments):
+    """What a script or module prints when two processes share it over loopback."""
+    launcher = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    command = [sys.executable, "-m", "torch.distributed.run", *launcher, *map(str, arguments)]
+    return subprocess.run(command, env=environment, check=True, timeout=300, stdout=subprocess.PIPE, text=True).stdout

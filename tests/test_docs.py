@@ -1,6 +1,7 @@
 """The commands and Python in the docs run as written, on small made-up data."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -35,13 +36,20 @@ def workspace(checkpoint):
 
 @pytest.mark.parametrize(
     "pages",
-    [["attribute.md", "run-format.md"], ["analysis.md"], ["training.md"], ["evaluation.md"], ["spectral.md"]],
+    [
+        ["attribute.md", "run-format.md"],
+        ["analysis.md"],
+        ["training.md"],
+        ["evaluation.md"],
+        ["spectral.md"],
+        ["clusters.md"],
+    ],
     ids=lambda pages: pages[0],
 )
 def test_the_examples_run(pages, workspace, cli):
     text, names = "".join((DOCS / page).read_text() for page in pages), {}
     blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
-    assert len(blocks) > 1
+    assert blocks
     for language, block in blocks:
         if language == "python":
             exec(block, names)
@@ -50,4 +58,42 @@ def test_the_examples_run(pages, workspace, cli):
             program, command, *arguments = shlex.split(line, comments=True)
             assert program == "interact-ood"
             cli(command, *arguments, *SMALLER.get(command, []))
-            assert all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
+            assert "--shard" in line or all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
+
+
+def test_the_example_study_is_sound(workspace, cli):
+    Path("mine.toml").write_text(re.search(r"```toml\n(.*?)```", (DOCS / "studies.md").read_text(), re.DOTALL)[1])
+    assert "6 models" in cli("study", "mine.toml", "--dry-run").stdout
+
+
+def test_the_readmes_comparison_runs(workspace, cli):
+    methods, body, last = re.search(
+        r"for method in (.*); do\n(.*)\ndone\n(.*)", (DOCS.parent / "README.md").read_text()
+    ).groups()
+    for method in methods.split():
+        cli(*shlex.split(body.replace("$method", method))[1:], *SMALLER["attribute"])
+    assert "against ce" in cli(*shlex.split(last)[1:]).stdout
+
+
+def test_the_reference_names_every_option_and_argument():
+    page, built = (DOCS / "reference.md").read_text(), runpy.run_path(str(DOCS / "build.py"))["reference"]()
+    # Not word for word, since click's layout changes between its versions.
+    names = r"^### .*|^`.*`$|^- `.*?`|^  --[\w-]+"
+    assert re.findall(names, page, re.MULTILINE) == re.findall(names, built, re.MULTILINE), "run docs/build.py"
+
+
+def test_the_findings_are_those_of_the_committed_results():
+    script = runpy.run_path(str(DOCS.parent / "experiments" / "publish_study.py"))
+    study = script["STUDY"]
+    report = script["study_report"](study, script["finished_results"](study, study.results), {})
+    assert (DOCS / "findings.md").read_text() == script["findings_page"](report), "run experiments/publish_study.py"
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -4,7 +4,7 @@ PUBLIC = {
     *("explain", "attribute", "load_model", "load_dataset", "load_images", "open_run"),
     *("plot", "plot_orders", "plot_coalitions", "Explanation", "Run", "Grid", "LabelMap", "InputError"),
     *("decompose", "compare", "compare_ood", "sparsity", "indices", "stability", "Report", "HarsanyiAttribution"),
-    *("train", "evaluate", "Method"),
+    *("train", "evaluate", "Method", "study", "merge"),
     *("SpectralGraph", "spectral_theory", "spectral_toy", "spectral_probe", "spectral_connectivity"),
 }
 

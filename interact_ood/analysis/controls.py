@@ -37,7 +37,7 @@ def logit_scales(run: Run) -> np.ndarray:
     return np.array([_scale(_by_class(logits)) for block in run.blocks(["logits"]) for logits in block["logits"]])
 
 
-def _control_games(logits: np.ndarray, target: int, scale: float) -> list[np.ndarray]:
+def control_games(logits: np.ndarray, target: int, scale: float) -> list[np.ndarray]:
     """The rewards of controls (a), (b) and (c)."""
     by_class = _by_class(logits)
     matched = by_class * (scale / (_scale(by_class) or 1))
@@ -54,7 +54,7 @@ def control_measures(run: Run, scales: np.ndarray | None, progress: Callable[[in
         for start in range(0, len(block["values"]), _IMAGES_AT_ONCE):
             some = {name: column[start : start + _IMAGES_AT_ONCE] for name, column in block.items()}
             if scales is not None:
-                games = list(map(_control_games, some["logits"], some["target"], scales[len(degrees) :]))
+                games = list(map(control_games, some["logits"], some["target"], scales[len(degrees) :]))
                 strengths.extend(order_strength(harsanyi_dividends(games)))
             degrees.extend(mean_degree(some["values"]))
         progress(len(block["values"]))

@@ -13,11 +13,13 @@ _RESAMPLES = 500
 _BINS, _CURVE_POINTS = 60, 400
 
 
-def resampled_metrics(inside: np.ndarray, outside: np.ndarray, positive: str, stream: int) -> dict[str, np.ndarray]:
+def resampled_metrics(
+    inside: np.ndarray, outside: np.ndarray, positive: str, stream: int, resamples: int = _RESAMPLES
+) -> dict[str, np.ndarray]:
     """Each metric on the images, then on each resample. All sets see the same resamples of the ID images."""
     ranking, generators = Ranking(inside, outside), [np.random.default_rng(seed) for seed in (0, 1 + stream)]
     rows = [detection_metrics(ranking.counts(), positive)]
-    for _ in range(_RESAMPLES):
+    for _ in range(resamples):
         sizes = len(inside), len(outside)
         weights = (
             np.bincount(rng.integers(size, size=size), minlength=size)

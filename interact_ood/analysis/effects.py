@@ -21,10 +21,10 @@ class Statistic:
     def value(self) -> float:
         return float(self.draws[0].mean())
 
-    def interval(self) -> Estimate:
+    def interval(self, level: float = LEVEL) -> Estimate:
         if self.draws.shape[1] > 1:
-            return mean_interval(self.draws[0])
-        return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images)
+            return mean_interval(self.draws[0], level)
+        return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level)
 
     def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)

@@ -32,7 +32,7 @@ class Features:
     outliers: np.ndarray | None
 
 
-def _scores(features: Features, k: int, seed: int) -> dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]:
+def probe_scores(features: Features, k: int, seed: int) -> dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]:
     """The scores of ID and OOD test images, for each detector and OOD set."""
     scores, inside = {}, knn_scores(features.test, features.training, k)
     general = None if features.outliers is None else fit_probe(features.training, features.outliers, seed)
@@ -51,7 +51,7 @@ def _scores(features: Features, k: int, seed: int) -> dict[tuple[str, str], tupl
 def probe_report(
     models: dict[str, Features], kinds: dict[str, str], k: int, positive: str, seed: int, notes: list[str]
 ) -> Report:
-    scores = {model: _scores(features, k, seed) for model, features in models.items()}
+    scores = {model: probe_scores(features, k, seed) for model, features in models.items()}
     by_labels = {sign: [model for model, features in models.items() if features.labels == sign] for sign in "-+"}
     rows, gains = [], []
     for detector, name in next(iter(scores.values())):

@@ -1,6 +1,5 @@
 """What every analysis returns: tables and statements that print, export and plot."""
 
-import csv
 import html
 import json
 import textwrap
@@ -15,9 +14,11 @@ import numpy as np
 from ..errors import InputError
 from ..figures import FIGURE_FORMATS, Plottable
 from ..intervals import Estimate
+from ..safe_files import write_text
+from .exports import csv_text, latex_text
 from .tables import printable, text_table
 
-TABLE_FORMATS = (".csv", ".json")
+TABLE_FORMATS = (".csv", ".json", ".tex")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,15 @@ class Table:
         alignment = "".join(">" if spec else "<" for spec in specs)
         return f"{printable(self.title)}\n{text_table(headings, self.cells(), alignment)}"
 
+    def latex(self) -> str:
+        """The shown columns, or all if none is shown."""
+        columns = self.columns or {
+            key: (key, "" if isinstance(value, str) else ".4g") for key, value in self.rows[0].items()
+        }
+        headings, specs = zip(*columns.values(), strict=True)
+        alignment = "".join("r" if spec else "l" for spec in specs)
+        return latex_text(self.title, headings, Table("", columns, self.rows).cells(), alignment)
+
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Any) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
@@ -79,10 +89,6 @@ def _cell(value: Any, spec: str) -> str:
 
 def estimate_text(estimate: Estimate, spec: str) -> str:
     return _cell(estimate, spec)
-
-
-def _spreadsheet_safe(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def check_output_path(path: str | PathLike[str]) -> None:
@@ -118,27 +124,22 @@ class Report(Plottable):
         return {"kind": self.kind, **self.facts, "findings": self.findings, "notes": self.notes, "tables": tables}
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
-        """Write the figure (.png, .pdf, .svg), everything (.json) or the tables (.csv). Returns the files.
+        """Write the figure (.png, .pdf, .svg), everything (.json) or the tables (.csv, .tex). Returns the files.
 
-        The first table goes to the .csv named, and each other beside it, with its name appended.
+        The first table goes to the file named, and each other beside it, with its name appended.
         """
         check_output_path(path)
         path = Path(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix.lower() == ".csv":
+        if path.suffix.lower() in (".csv", ".tex"):
             # Where there are no figures to give, the findings say why.
             tables = {name: table for name, table in self.tables.items() if table.rows}
             tables = tables or {"findings": Table("", {}, [{"finding": text} for text in self.findings])}
             files = [path, *(path.with_stem(f"{path.stem}-{name}") for name in list(tables)[1:])]
             for file, table in zip(files, tables.values(), strict=True):
-                rows = [{key: _spreadsheet_safe(value) for key, value in row.items()} for row in table.flat_rows()]
-                with file.open("w", newline="", encoding="utf-8") as stream:
-                    writer = csv.DictWriter(stream, list(rows[0]))
-                    writer.writeheader()
-                    writer.writerows(rows)
+                write_text(file, table.latex() if path.suffix.lower() == ".tex" else csv_text(list(table.flat_rows())))
             return files
         if path.suffix.lower() == ".json":
-            path.write_text(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+            write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
         else:
             self._save_figure(path)
         return [path]

@@ -48,7 +48,7 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     readings = [key for key in CONTROLS if key in measures[base]]
     controls = [shift(name, key) | {"control": key, "meaning": CONTROLS[key]} for name in methods for key in readings]
 
-    high, low = (_span(orders(n_players)) for orders in (high_orders, low_orders))
+    high, low = (order_span(orders(n_players)) for orders in (high_orders, low_orders))
     changes = {
         "high_change": (f"change at {high}", "+.1%"),
         "low_change": (f"change at {low}", "+.1%"),
@@ -75,7 +75,7 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts)
 
 
-def _span(orders: list[int]) -> str:
+def order_span(orders: list[int]) -> str:
     return (
         "no order" if not orders else f"order {orders[0]}" if len(orders) == 1 else f"orders {orders[0]}-{orders[-1]}"
     )

@@ -1,19 +1,34 @@
 """Image sets held in one array: .npy, .npz and SVHN's .mat."""
 
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..errors import InputError, brief
+from ..memory import require_loadable
 from .files import open_image
 from .image_set import NO_LABEL, ImageSet
 
 _IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
 _LABEL_KEYS = ("labels", "y", "Y", "targets", "arr_1")
-_UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    EOFError,
+    MemoryError,
+    zipfile.BadZipFile,
+    zlib.error,
+)  # a damaged header can claim any size
+
+
+def _check_pixels(count: int, source: str) -> None:
+    if Image.MAX_IMAGE_PIXELS and count > Image.MAX_IMAGE_PIXELS:
+        raise InputError(f"An image in {source} has more than {Image.MAX_IMAGE_PIXELS:,} pixels: shrink it first.")
 
 
 def _channels_last(images: np.ndarray, source: str) -> np.ndarray:
@@ -53,6 +68,7 @@ def array_set(
     name: str, source: str, images: np.ndarray, labels: np.ndarray | None, classes: Sequence[str] | None = None
 ) -> ImageSet:
     images = _channels_last(images, source)
+    _check_pixels(images.shape[1] * images.shape[2], source)
     white = _full_scale(images, source)
     labels = np.full(len(images), NO_LABEL) if labels is None else np.ravel(labels)
     if len(labels) != len(images) or labels.dtype.kind not in "iuf" or (labels % 1).any():
@@ -75,6 +91,7 @@ def read_numpy(path: Path, split: str) -> ImageSet:
         if isinstance(content, np.ndarray):
             return array_set(name, source, content, None)
         with content:
+            require_loadable(path, "Save the images as a .npy file, which is read piece by piece.")
             if any(f"{key}_{split}" in content for key in _IMAGE_KEYS):
                 name, source, suffix = f"{name} {split}", f"{source} {split}", f"_{split}"
             else:
@@ -94,6 +111,7 @@ def read_numpy(path: Path, split: str) -> ImageSet:
 def read_svhn(path: Path, name: str, source: str) -> ImageSet:
     from scipy.io import loadmat, matlab
 
+    require_loadable(path)
     try:
         content = loadmat(path, variable_names=("X", "y"))
         # The image axis comes last, and the digit 0 has the label 10.
@@ -108,9 +126,11 @@ def read_label_map(path: Path) -> np.ndarray:
     if path.suffix.lower() != ".npy":
         return np.asarray(open_image(path))
     try:
-        return np.load(path, allow_pickle=False)
+        labels = np.lib.format.open_memmap(path, mode="r")
     except _UNREADABLE as error:
         raise InputError(f"Cannot read the label map {path} ({brief(error)}).") from error
+    _check_pixels(labels.size, str(path))
+    return np.array(labels)
 
 
 def read_matrix(path: Path) -> Any:

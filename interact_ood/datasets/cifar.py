@@ -10,6 +10,7 @@ import numpy as np
 
 from ..class_names import CIFAR_CLASSES
 from ..errors import InputError, brief
+from ..memory import require_loadable
 from .arrays import array_set
 from .image_set import ImageSet
 
@@ -61,6 +62,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 def _read_batch(path: Path, dataset: str) -> tuple[np.ndarray, np.ndarray]:
     try:
+        require_loadable(path)
         if path.suffix == ".bin":
             label_bytes = 1 if dataset == "cifar10" else 2  # CIFAR-100 has the coarse label first
             records = np.fromfile(path, dtype=np.uint8).reshape(-1, label_bytes + _PIXELS)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class ImageSet:
 
     def __repr__(self) -> str:
         return f"<ImageSet {self.name}: {len(self):,} images>"
+
+    def subset(self, indices: Sequence[int]) -> "ImageSet":
+        if list(indices) == list(range(len(self))):
+            return self
+        names, labels = [self.names[index] for index in indices], self.labels[list(indices)]
+        return replace(self, names=names, labels=labels, array=None, read=lambda index: self[indices[index]])
 
     def label_name(self, index: int) -> str:
         label = self.labels[index]

@@ -39,15 +39,18 @@ def logits_of(output: Any, batch_size: int) -> Tensor:
     return output.reshape(batch_size, -1)
 
 
+def without_wrappers(model: Any) -> Any:
+    """Without those that only change how a model is run."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return without_wrappers(model.module)
+    if isinstance(model, nn.Module) and isinstance(getattr(model, "_orig_mod", None), nn.Module):
+        return without_wrappers(model.get_submodule("_orig_mod"))  # torch.compile
+    return model
+
+
 def unwrap(model: Model) -> Model:
-    """Without the wrappers that only change how a model is run, and in at least float32."""
-    while True:
-        if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-            model = model.module
-        elif isinstance(model, nn.Module) and isinstance(getattr(model, "_orig_mod", None), nn.Module):
-            model = model.get_submodule("_orig_mod")  # torch.compile
-        else:
-            break
+    """Without wrappers, and in at least float32."""
+    model = without_wrappers(model)
     if isinstance(model, nn.Module) and any(p.is_floating_point() and p.itemsize < 4 for p in model.parameters()):
         return copy.deepcopy(model).float()
     return model

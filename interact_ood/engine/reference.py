@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 
@@ -34,7 +34,8 @@ class _Float64(TorchFunctionMode):
 def float64_logits(model: Model, images: Tensor) -> Tensor | None:
     """None if the model cannot run in float64."""
     try:
-        if isinstance(model, torch.jit.ScriptModule):  # its calls bypass Python
+        # The calls of a scripted module bypass Python.
+        if isinstance(model, nn.Module) and any(isinstance(part, torch.jit.ScriptModule) for part in model.modules()):
             output = copy.deepcopy(model).double()(images.double())
         else:
             with _Float64():

@@ -1,5 +1,6 @@
 """Rewards and OOD scores: functions of logits (..., classes) and a class. Higher is more in-distribution."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -79,3 +80,12 @@ def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
             block = np.pad(block, ((0, 0), (0, 1)))
         values[start : start + step] = REWARDS[reward](block, target)
     return values
+
+
+def warn_of_probabilities(outputs: np.ndarray) -> None:
+    if outputs.shape[1] > 1 and outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-3):
+        warnings.warn(
+            "The model's outputs are positive and add up to 1, so they look like probabilities, but are read as "
+            "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
+            stacklevel=2,
+        )

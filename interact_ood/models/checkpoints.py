@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..errors import InputError, brief
+from ..memory import require_loadable
 
 State = dict[str, Tensor]
 
@@ -35,6 +36,7 @@ def read_checkpoint(path: Path) -> State:
             "is a folder without a finished epoch of train: name a weights file" if path.is_dir() else "does not exist"
         )
         raise InputError(f"The checkpoint {path} {problem}.")
+    require_loadable(path)
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     try:

@@ -59,7 +59,7 @@ class Classifier(nn.Module):
         return tuple(getattr(self.network, "logit_functions", ("logits",)))
 
     def forward(self, images: Tensor, logits: str | None = None) -> Any:
-        if type(self.network).forward is nn.Module.forward:
+        if type(self.network) is Encoder:
             raise InputError(
                 f"{self.weights} holds features but no classifier, so it has no logits to explain. "
                 "Fit a linear head on its features, and save that with it as 'fc'."

@@ -12,9 +12,10 @@ import torch
 from torch import nn
 
 from ..class_names import CIFAR_CLASSES
+from ..engine.guard import without_wrappers
 from ..errors import InputError, brief, unknown
 from ..text_files import read_lines
-from . import CIFAR_MODELS, DEFAULT_MODEL
+from . import CIFAR_MODELS, DEFAULT_MODEL, zoo
 from .checkpoints import State, load_strictly, read_checkpoint
 from .classifier import Classifier
 from .external import build_from_factory, own_classifier, timm_classifier
@@ -43,8 +44,8 @@ def load_model(
     """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
 
     Args:
-        model: A built-in or torchvision name, "timm:NAME", "module:function", or a module. By default what
-            the checkpoint holds, or without one ImageNet ResNet-18.
+        model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "module:function", or a module. By
+            default what the checkpoint holds, or without one ImageNet ResNet-18.
         checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
             weights are downloaded.
         logits: Which logit function to use, if the model has several.
@@ -55,8 +56,9 @@ def load_model(
         seed: Of any random initialisation.
         data_size: The side of the images to come. It decides only where model and checkpoint do not.
     """
+    model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
-        raise InputError("--untrained and --checkpoint contradict each other: give one.")
+        raise InputError("--untrained and a --checkpoint or zoo model contradict each other: give one.")
     if untrained and is_users(model):
         raise InputError("--untrained is for named architectures. Your own model has the weights that it comes with.")
     state = description = None
@@ -65,6 +67,7 @@ def load_model(
         path = checkpoint_file(Path(checkpoint))
         state, description = read_checkpoint(path), read_description(path)
         source = f"{path.resolve().parent.name}/{path.name}" if description else path.name
+        source = zoo.PREFIX + path.stem if path.parent == zoo.FOLDER else source
     size = input_size or (data_size if data_size and data_size <= SMALL_IMAGE else 224)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -91,7 +94,9 @@ def load_model(
 
 def is_users(model: str | nn.Module | None) -> bool:
     """Whether the user's code builds it, with whatever weights it likes."""
-    return isinstance(model, nn.Module) or (model is not None and ":" in model and not model.startswith("timm:"))
+    return isinstance(model, nn.Module) or (
+        model is not None and ":" in model and not model.startswith(("timm:", zoo.PREFIX))
+    )
 
 
 def find_device(device: str | torch.device | None) -> torch.device:
@@ -129,6 +134,8 @@ def _self_described(
 
     classifier.preprocessing = preprocessing
     classifier.network = with_heads(classifier, architecture["network"], len(classes))
+    if description.get("without_projector"):
+        del classifier.network.projector
     load_strictly(classifier.network, network_state(state), source, name)
     if architecture["family"] == "32 px":
         classifier.variant = describe_small_network(name, classifier.network)
@@ -176,7 +183,7 @@ def _canonical(name: str) -> str:
     try:
         return known[re.sub("[-_]", "", name.lower())]
     except KeyError:
-        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, timm:NAME or module:function."
+        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME or module:function."
         raise unknown("model", name, known.values(), hint) from None
 
 

@@ -17,6 +17,7 @@ CIFAR100: Statistics = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
 WIDE_RESNET: Statistics = (125.3 / 255, 123.0 / 255, 113.9 / 255), (63.0 / 255, 62.1 / 255, 66.7 / 255)
 HALF: Statistics = (0.5,) * 3, (0.5,) * 3
 
+GREY = (0.299, 0.587, 0.114)  # the weights of red, green and blue
 MAX_INPUT_SIZE = 2048
 SMALL_IMAGE = 64  # up to this side an image is CIFAR-like rather than ImageNet-like
 
@@ -63,7 +64,7 @@ class Preprocessing:
         """(..., H, W, 3) values from 0 to 255 as the model's (..., C, H, W) input, in float64."""
         scaled = pixels / 255
         if len(self.mean) == 1:
-            scaled = scaled @ np.array([[0.299], [0.587], [0.114]])
+            scaled = scaled @ np.array(GREY)[:, None]
         return np.ascontiguousarray(np.moveaxis((scaled - self.mean) / self.std, -1, -3))
 
     def restore(self, image: np.ndarray) -> np.ndarray:

@@ -76,5 +76,5 @@ def with_heads(model: Classifier, kind: str, n_classes: int, new_head: bool = Fa
     elif isinstance(head, nn.Linear) and head.out_features == n_classes and not new_head:
         network.head.load_state_dict({"bias": torch.zeros(n_classes)} | head.state_dict())
         if type(source) is type(network):
-            network.load_state_dict(source.state_dict())
+            network.load_state_dict(source.state_dict(), strict=False)  # a shipped model has no projector
     return network

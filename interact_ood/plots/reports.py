@@ -14,6 +14,7 @@ from ..intervals import Estimate
 from .detection import log_panels, score_panels
 from .marks import curve, forest
 from .spectral import spectral_panels
+from .study import profile_panel
 from .style import COLOURS, NEGATIVE, POSITIVE, legend, literal, method_styles
 
 Panel = Callable[[Axes], None]
@@ -171,6 +172,11 @@ def _largest(report: Report, ax: Axes) -> None:
     )
 
 
+def _study_profiles(report: Report, group: list[str], reading: str, ax: Axes) -> None:
+    legend(ax, profile_panel(report, report["profiles"].where(dataset=group[0], model=group[1]), reading, ax))
+    ax.set_title(literal(f"{group[1]} on {group[0]}: {reading}"))
+
+
 def _statement(report: Report, ax: Axes) -> None:
     ax.set_axis_off()
     ax.text(0.5, 0.5, literal(" ".join(report.findings)), ha="center", va="center", wrap=True)
@@ -179,8 +185,14 @@ def _statement(report: Report, ax: Axes) -> None:
 def report_panels(report: Report) -> list[Panel]:
     """The main panel first."""
     panels: list[tuple[Any, ...]]
-    if not any(table.rows for table in report.tables.values()):
+    if report.kind == "study-plan" or not any(table.rows for table in report.tables.values()):
         panels = [(_statement,)]
+    elif report.kind == "study":
+        panels = [
+            (_study_profiles, group, reading)
+            for group in report.facts["groups"]
+            for reading in ("log-odds", "centred logit")
+        ]
     elif report.kind == "compare":
         panels = [(_profiles, "share"), (_profiles, "change"), (_controls, "high"), (_controls, "low")]
     elif report.kind == "stability":

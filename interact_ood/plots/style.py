@@ -14,6 +14,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ..errors import InputError
 from ..figures import FIGURE_FORMATS, SIGNATURE
+from ..safe_files import replacing
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -81,8 +82,8 @@ def tidy(ax: Axes) -> None:
 def save(figure: Figure, path: str | PathLike[str]) -> None:
     if Path(path).suffix.lower() not in FIGURE_FORMATS:
         raise InputError(f"Cannot tell the figure's format from {path}: end it in {', '.join(FIGURE_FORMATS)}.")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3 fonts
-        figure.savefig(
-            Path(path), dpi=150, metadata={"Software": SIGNATURE} if Path(path).suffix.lower() == ".png" else None
-        )
+    path, kind = Path(path), Path(path).suffix.lower()[1:]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Publishers refuse the default, Type 3 fonts.
+    with rc_context({"pdf.fonttype": 42}), replacing(path, shared=True) as stream:
+        figure.savefig(stream, format=kind, dpi=150, metadata={"Software": SIGNATURE} if kind == "png" else None)

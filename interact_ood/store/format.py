@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ from ..safe_files import replacing
 
 FORMAT = "interact-ood run"
 FORMAT_VERSION = 1
+_GATHERED_BYTES, _ARRAY_BYTES = 2 << 20, 200
 
 Columns = dict[str, np.ndarray]  # the first axis of each is the image
 
@@ -71,7 +73,7 @@ def parts_folder(path: Path) -> Path:
 
 
 def part_files(path: Path) -> list[Path]:
-    return sorted(parts_folder(path).glob("[0-9]*.h5"))
+    return sorted(parts_folder(path).glob("[0-9]" * 8 + "-*.h5"))
 
 
 def _as_hdf5(stream: IO[bytes], path: Path) -> h5py.File:
@@ -102,22 +104,39 @@ def read_header(file: h5py.File) -> Header:
     return Header(**{field.name: json.loads(file.attrs[field.name]) for field in fields(Header)})
 
 
-def read_rows(file: h5py.File, name: str, rows: slice | np.ndarray) -> np.ndarray:
-    column = file[name]
+def read_rows(column: h5py.Dataset, rows: slice | np.ndarray) -> np.ndarray:
     return (column.asstr() if h5py.check_string_dtype(column.dtype) else column)[rows]
 
 
-def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]) -> None:
+def _gathered(blocks: Iterable[Columns]) -> Iterator[Columns]:
+    """Small blocks joined into larger ones: each write to a dataset has a fixed cost."""
+    waiting: list[Columns] = []
+    size = 0
+    for block in chain(blocks, [{}]):
+        waiting += [block] if block else []
+        size += sum(rows.nbytes + _ARRAY_BYTES for rows in block.values())
+        if waiting and (not block or size > _GATHERED_BYTES):
+            yield (
+                waiting[0]
+                if len(waiting) == 1
+                else {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
+            )
+            waiting, size = [], 0
+
+
+def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns], shared: bool = False) -> None:
     """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
     # Through a Python stream, a full disk is an ordinary OSError and not a wedged HDF5 library.
-    with replacing(path) as stream, h5py.File(stream, "w") as file:
+    with replacing(path, shared) as stream, h5py.File(stream, "w") as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
         start = 0
-        for block in blocks:
+        for block in _gathered(blocks):
             for name, rows in block.items():
-                if name not in file:
-                    dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
-                    file.create_dataset(name, (count, *rows.shape[1:]), dtype)
-                file[name][start : start + len(rows)] = rows
+                dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
+                if len(rows) == count:
+                    file.create_dataset(name, data=rows, dtype=dtype)
+                else:
+                    column = file[name] if start else file.create_dataset(name, (count, *rows.shape[1:]), dtype)
+                    column[start : start + len(rows)] = rows
             start += len(block["key"])

@@ -27,13 +27,15 @@ class Run(Plottable):
         path: The HDF5 file.
         keys: The identity of each image.
         computed: How many of them the call that returned this object had to compute.
+        pending: How many more that call left to other shards.
     """
 
     header: Header
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.computed = path, 0
-        self.header, self._places = self._scan()
+    def __init__(self, path: Path, header: Header | None = None) -> None:
+        """With a `header`, a run that does not exist yet is empty."""
+        self.path, self.computed, self.pending = path, 0, 0
+        self.header, self._places = (header, {}) if header and not run_exists(path) else self._scan()
         self.keys = list(self._places)
 
     def _scan(self) -> tuple[Header, dict[str, tuple[Path, int]]]:
@@ -54,7 +56,7 @@ class Run(Plottable):
         header, places = None, dict[str, tuple[Path, int]]()
         for path in files:
             with open_file(path) as file:
-                own, keys = read_header(file), read_rows(file, "key", slice(None))
+                own, keys = read_header(file), read_rows(file["key"], slice(None))
             header = header or own
             new = {key: (path, row) for row, key in enumerate(keys) if key not in places}
             if new and (own.settings, own.view) != (header.settings, header.view):
@@ -70,6 +72,11 @@ class Run(Plottable):
         narrowed = copy.copy(self)
         narrowed.keys = list(keys)
         return narrowed
+
+    def _place(self, key: str) -> int:
+        """Where the image stands among those that its writer was asked for."""
+        path, row = self._places[key]
+        return row if path == self.path else int(path.name.partition("-")[0])
 
     def only(self, image: int) -> "Run":
         if not 0 <= image < len(self):
@@ -104,20 +111,22 @@ class Run(Plottable):
             names = list(file) if names is None else names
             if "logits" in names and "logits" not in file:
                 raise InputError(f"{self.path} is compact and has no logits. Compute it again without --compact.")
-            row_bytes = sum(file[name].nbytes for name in names) // len(file["key"])
+            columns = {name: file[name] for name in {*names, "key"}}
+            row_bytes = sum(columns[name].nbytes for name in names) // len(columns["key"])
             keys, rows = [], []
-            for key in self.keys[start : start + max(1, _BLOCK_BYTES // row_bytes)]:
-                if self._places[key][0] != path:
+            for index in range(start, min(len(self), start + max(1, _BLOCK_BYTES // row_bytes))):
+                if self._places[key := self.keys[index]][0] != path:
                     break
                 keys.append(key)
                 rows.append(self._places[key][1])
             distinct, order = np.unique(rows, return_inverse=True)
             header = read_header(file)
             same = (header.settings, header.view) == (self.header.settings, self.header.view)
-            self._require_unchanged(same and distinct[-1] < len(file["key"]))
+            self._require_unchanged(same and distinct[-1] < len(columns["key"]))
             wanted = slice(distinct[0], distinct[-1] + 1) if np.ptp(distinct) < len(distinct) else distinct
-            self._require_unchanged(list(read_rows(file, "key", wanted)[order]) == keys)
-            return {name: read_rows(file, name, wanted)[order] for name in names}
+            found = {name: read_rows(column, wanted)[order] for name, column in columns.items()}
+            self._require_unchanged(list(found["key"]) == keys)
+            return {name: found[name] for name in names}
 
     def column(self, name: str) -> np.ndarray:
         """One dataset of the file format, with a row for each image."""

@@ -6,62 +6,91 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..safe_files import differences, sole_writer
+from ..safe_files import BusyError, differences, sole_writer
 from .format import Header, Record, part_files, parts_folder, to_columns, write_file
 from .reader import Run, run_exists
 
 
 class RunWriter:
-    """The one writer of a run, as a context manager.
+    """A writer of a run, as a context manager. It is the only one unless it is `shared`.
+
+    Shared writers only ever add parts, which needs no lock.
 
     Attributes:
         existing: What the run held on entry, if anything. It has the same settings.
     """
 
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self.path, self._settings = path, settings
+    def __init__(self, path: Path, settings: dict[str, Any], shared: bool = False) -> None:
+        self.path, self._settings, self.shared = path, settings, shared
         self.existing: Run | None = None
-        self._count = 0
+        self._added = 0
 
     def __enter__(self) -> "RunWriter":
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            stack.enter_context(sole_writer(self.path))
-            self._open_existing()
+            if not self.shared:
+                stack.enter_context(sole_writer(self.path))
+            self.existing = self._open_existing()
             self._lock = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def _open_existing(self) -> None:
+    def _open_existing(self) -> Run | None:
         if not run_exists(self.path):
-            return
+            return None
         try:
-            self.existing = Run(self.path)
+            run = Run(self.path)
         except InputError as error:
             raise InputError(f"{error} It was left as it is; choose another --out.") from error
-        self._count = len(self.existing)
-        changed = "; ".join(differences(self.existing.header.settings, self._settings))
-        if changed:
+        self._require_same(run.header.settings, self._settings)
+        return run
+
+    def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+        if changed := "; ".join(differences(stored, wanted)):
             holder = self.path if self.path.exists() else parts_folder(self.path)
             raise InputError(f"{holder} holds other work ({changed}). Choose another --out, or delete it.")
 
-    def add(self, header: Header, record: Record) -> None:
-        """Once this returns, the image survives any crash."""
-        target = self.path
-        if self._count:
-            parts_folder(self.path).mkdir(exist_ok=True)
-            target = parts_folder(self.path) / f"{self._count:08d}-{record.key}.h5"
-        write_file(target, header, 1, [to_columns(record)])
-        self._count += 1
+    def add(self, header: Header, record: Record, place: int) -> None:
+        """Once this returns, the image survives any crash. Parts are merged in the order of their `place`."""
+        # A shared writer may have begun other work here while the first image was computed.
+        found = None if self._added else self._open_existing()
+        if found is not None:
+            self._require_same(found.header.view, header.view)
+            if self.existing is None:
+                self._require_same(*({"source": one.about["source"]} for one in (found.header, header)))
+        if self._added or found is not None or self.shared:
+            self._add_part(header, record, parts_folder(self.path) / f"{place:08d}-{record.key}.h5")
+        else:
+            write_file(self.path, header, 1, [to_columns(record)])
+        self._added += 1
+
+    def _add_part(self, header: Header, record: Record, part: Path) -> None:
+        for attempts_left in (2, 1, 0):
+            try:
+                part.parent.mkdir(exist_ok=True)
+                return write_file(part, header, 1, [to_columns(record)], shared=True)
+            except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
+                if not attempts_left:
+                    raise
 
     def consolidate(self, header: Header, change: Callable[[Record], Record] | None = None) -> None:
-        """Replace the run by one file with all its images, each passed through `change` if that is given."""
+        """Replace the run by one file with all its images, each passed through `change` if that is given.
+
+        A shared writer leaves that to whoever has the lock.
+        """
+        if not self.shared:
+            return self._consolidate(header, change)
+        with suppress(BusyError), sole_writer(self.path):
+            self._consolidate(header, change)
+
+    def _consolidate(self, header: Header, change: Callable[[Record], Record] | None) -> None:
         parts, run = part_files(self.path), Run(self.path)
         if parts or change or header != run.header:
             blocks = run.blocks() if change is None else (to_columns(change(record)) for record in run.records())
             write_file(self.path, header, len(run), blocks)
-        for leftover in [*parts, *parts_folder(self.path).glob(".*.h5.tmp")]:
-            leftover.unlink()
+        for leftover in [*parts, *parts_folder(self.path).glob(".*.tmp")]:
+            leftover.unlink(missing_ok=True)
         with suppress(OSError):  # absent, or holding files that are not ours
             parts_folder(self.path).rmdir()

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..models.preprocessing import GREY
+
 Rand = Callable[..., Tensor]
 
 _CROP_ATTEMPTS = 10
@@ -53,7 +55,7 @@ def _grey(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images.clone()
     red, green, blue = images.split(1, dim=1)
-    return (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+    return (red * GREY[0]).add_(green, alpha=GREY[1]).add_(blue, alpha=GREY[2])
 
 
 def shift_hue(images: Tensor, turns: Tensor) -> Tensor:

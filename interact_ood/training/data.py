@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..models.preprocessing import Preprocessing
+from ..models.preprocessing import GREY, Preprocessing
 from . import distributed
 from .batch import Batch
 
@@ -57,11 +57,7 @@ class Pixels:
         """(B, C, H, W) in [0, 1]."""
         picked = self._bytes.index_select(0, indices.to(self._bytes.device)).to(self._device)
         images = picked.permute(0, 3, 1, 2).contiguous().float().div_(255)
-        return (
-            images
-            if self._channels == 3
-            else (images * images.new_tensor([0.299, 0.587, 0.114])[:, None, None]).sum(1, True)
-        )
+        return images if self._channels == 3 else (images * images.new_tensor(GREY)[:, None, None]).sum(1, True)
 
 
 @dataclass

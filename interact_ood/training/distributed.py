@@ -3,25 +3,42 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
+_ALONE = ContextVar("alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Train in this process only, while torchrun's others do other work."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
+
+
+def _joined() -> bool:
+    return not _ALONE.get() and dist.is_available() and dist.is_initialized()
+
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+    return dist.get_rank() if _joined() else 0
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _joined() else 1
 
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[torch.device]:
     """Join the other processes, if there are any. Yields this one's device."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or world_size() > 1:
+    if _ALONE.get() or int(os.environ.get("WORLD_SIZE", 1)) == 1 or world_size() > 1:
         yield device
         return
     if device.type == "cuda":

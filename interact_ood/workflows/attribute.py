@@ -13,6 +13,7 @@ from ..games.masking import MID_GREY, Colour, check_background, parse_baseline
 from ..games.players import Grid
 from ..games.rewards import check_reward
 from ..models.classifier import Classifier
+from ..shards import Shard, check_shard
 from ..store import Header, Record, Run, RunWriter
 from .class_rule import ClassRule, choose_class_rule
 from .explain import solving_bar
@@ -36,6 +37,7 @@ def attribute(
     engine: Literal["auto", "dense"] = "auto",
     memory: float | None = None,
     compact: bool = False,
+    shard: Shard | None = None,
     progress: bool = True,
 ) -> Run:
     """Explain images and store them in a run, computing only those that it does not hold yet.
@@ -52,14 +54,17 @@ def attribute(
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
             are known to be the model's, and otherwise the prediction.
         compact: Keep the rewards but not the logits.
+        shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
+            and the one that completes it merges it.
         progress: Show progress bars.
 
     Returns:
-        The run, narrowed to the images asked for.
+        The run, narrowed to the images asked for, as far as they are done.
     """
     require_classifier(model)
     check_reward(reward)
     check_background(background)
+    own, n_shards = check_shard(shard)
     job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, memory, compact)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
@@ -69,30 +74,32 @@ def attribute(
     if out is None or path.is_dir():
         path /= job.default_name()
 
-    with RunWriter(path, job.settings) as writer:
+    with RunWriter(path, job.settings, shared=n_shards > 1) as writer:
         existing = writer.existing
         n_classes = job.engine.n_classes if existing is None else existing.header.about["n_classes"]
         rule = choose_class_rule(target, images, model.classes, n_classes, model.imagenet_weights)
         stored = set(existing.keys if existing else ())
         # Once before reading the images, so that a hopeless job is refused at once, and again when it is known.
         if not isinstance(job.players, LabelMapFolder):
-            job.check_room(path, len(chosen) - len(stored), job.players.n_players, n_classes)
+            job.check_room(path, -(-(len(chosen) - len(stored)) // n_shards), job.players.n_players, n_classes)
         keys, n_players = job.identify(chosen, existing, progress)
-        missing = {key: index for key, index in keys.items() if key not in stored}
+        missing = {key: place for place, key in enumerate(keys) if key not in stored and place % n_shards == own}
         job.check_room(path, len(missing), n_players, n_classes)
 
-        places = {key: place for place, key in enumerate(keys)}
         header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
         if existing is not None:
             _continue_run(writer, existing, header, rule, keys)
         with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
-            for done, (key, index) in enumerate(missing.items()):
+            for done, (key, place) in enumerate(missing.items()):
                 bar.set_description(f"Image {done + 1} of {len(missing)}", refresh=False)
-                with naming(images.names[index]):
-                    writer.add(header, job.solve(index, key, places[key], reward, rule, bar))
-        writer.consolidate(header)
-        run = Run(path).select(list(keys))
-    run.computed = len(missing)
+                with naming(images.names[keys[key]]):
+                    record = job.solve(keys[key], key, place, reward, rule, bar)
+                writer.add(header, record, place)
+        held = set(Run(path, header).keys) if writer.shared else keys.keys()
+        if held >= keys.keys():
+            writer.consolidate(header)
+        run = Run(path, header).select([key for key in keys if key in held])
+    run.computed, run.pending = len(missing), len(keys) - len(run)
     return run
 
 
@@ -110,6 +117,8 @@ def _continue_run(writer: RunWriter, run: Run, header: Header, rule: ClassRule, 
 
     labels = list(map(rule.label, run.column("set_label"), run.column("set_class")))
     if run.header.view != header.view or labels != run.column("label").tolist():
+        if writer.shared:
+            raise InputError(f"{run.path} holds another reward or class. Change that in one process, with --limit 1.")
         writer.consolidate(header, rescore)
     if run.header.view != header.view:
         old, new = (f"{view['reward']} (class: {view['class']})" for view in (run.header.view, header.view))

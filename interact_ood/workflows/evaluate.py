@@ -16,6 +16,7 @@ from ..detection import FPR95_CONVENTIONS, SCORES
 from ..detection.metrics import proportion
 from ..detection.scores import knn_scores, logit_scores
 from ..errors import InputError, unknown
+from ..games.rewards import warn_of_probabilities
 from ..intervals import Estimate
 from ..models.classifier import Classifier
 from .class_rule import model_labels
@@ -86,6 +87,8 @@ def evaluate(
         training_images, k: For kNN: the ID training set, and which neighbour's distance is the score. By
             default the 50th, as in OpenOOD, or the 25th for a model whose own score is kNN, as in Du et al.
         limit: Use only this many images of each set, balanced over classes.
+
+    The report's `arrays` are every image's scores, by score and then by set.
     """
     require_classifier(model)
     wanted = [score] if isinstance(score, str) else list(dict.fromkeys(score))
@@ -117,6 +120,7 @@ def evaluate(
             raise InputError("kNN needs the ID training images, apart from the test images: give --train-dataset.")
         bank = outputs(model, training_images, {"features": model.features}, None, progress)["features"]
     inside = outputs(model, images, functions | {model.logit_function: model}, limit, progress)
+    warn_of_probabilities(inside[model.logit_function])
     found = {images.name: inside} | {
         name: outputs(model, other, functions, limit, progress) for name, other in sets.items()
     }
@@ -155,6 +159,7 @@ def evaluate(
         {"metrics": metric_table(rows, positive)} | curve_tables(scored),
         notes,
         facts,
+        {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()},
     )
 
 

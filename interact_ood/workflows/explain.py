@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..games.explanation import Explanation
 from ..games.masking import MID_GREY, blur, make_game
 from ..games.players import Grid, LabelMap
-from ..games.rewards import check_class, check_reward, reward_values
+from ..games.rewards import check_class, check_reward, reward_values, warn_of_probabilities
 from ..models.classifier import Classifier
 from ..progress import progress_bar
 from .limits import check_memory
@@ -87,6 +87,8 @@ def explain(
 def to_explanation(
     solution: Solution, players: np.ndarray, picture: np.ndarray, reward: str, target: int, predicted: int
 ) -> Explanation:
+    if reward != "logit":
+        warn_of_probabilities(solution.logits)
     values = reward_values(solution.logits, reward, target)
     return Explanation(
         values=values,

@@ -1,22 +1,10 @@
 """Refuse work that cannot fit, before starting it."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from ..errors import InputError, size_text
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def available_memory() -> int:
-    available = psutil.virtual_memory().available
-    for limit in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            available = min(available, int(Path(limit).read_text()))
-    return available
+from ..memory import available_memory
 
 
 def check_memory(n_players: int, n_classes: int) -> None:
@@ -29,8 +17,12 @@ def check_memory(n_players: int, n_classes: int) -> None:
         )
 
 
+def image_bytes(n_players: int, n_logits: int, size: int) -> int:
+    return 2**n_players * (4 * n_logits + 8) + 4 * size**2 + (16 << 10)
+
+
 def check_disk(path: Path, n_images: int, n_players: int, n_logits: int, size: int) -> None:
-    each = 2**n_players * (4 * n_logits + 8) + 4 * size**2 + (16 << 10)
+    each = image_bytes(n_players, n_logits, size)
     # While a run is consolidated, it stands beside its parts and its old self.
     needed = 2 * n_images * each + (path.stat().st_size if path.exists() else 0)
     free = shutil.disk_usage(path.parent).free

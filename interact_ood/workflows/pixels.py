@@ -8,8 +8,8 @@ from tqdm.auto import tqdm
 
 from ..datasets.image_set import ImageSet
 from ..errors import InputError, size_text
+from ..memory import available_memory
 from ..models.preprocessing import Preprocessing
-from .limits import available_memory
 
 
 def fitted_pixels(

@@ -27,7 +27,7 @@ from .job import require_classifier
 Checkpoint = Classifier | str | PathLike[str]
 
 
-def _features(model: Classifier, images: ImageSet, layer: str, limit: int | None, progress: bool) -> np.ndarray:
+def features_of(model: Classifier, images: ImageSet, layer: str, limit: int | None, progress: bool) -> np.ndarray:
     if layer not in FEATURES:
         raise unknown("kind of features", layer, FEATURES)
     projector = getattr(model.network, "projector", None) if layer == "projector" else lambda features: features
@@ -90,7 +90,7 @@ def spectral_probe(
 
     def read(model: Classifier) -> Features:
         def of(source: ImageSet) -> np.ndarray:
-            return _features(model, source, features, limit, progress)
+            return features_of(model, source, features, limit, progress)
 
         labels = "+" if (model.trained_as or {}).get("uses_labels", True) else "-"
         found = {name: of(other) for name, other in sets.items()}
@@ -164,10 +164,10 @@ def spectral_connectivity(
                     f"so it is not the {arm} model."
                 )
             notes += [f"{arm}: {note}" for note in model_facts(model)[1]]
-            inside = unit_rows(_features(model, training_images, features, limit, progress))
+            inside = unit_rows(features_of(model, training_images, features, limit, progress))
             id_norm = connectivity_norm(inside, inside)
             for name, row in found.items():
-                outside = unit_rows(_features(model, sets[name], features, limit, progress))
+                outside = unit_rows(features_of(model, sets[name], features, limit, progress))
                 if len(inside) + len(outside) < 2 * inside.shape[1]:
                     raise InputError(
                         f"With {inside.shape[1]} features, a linear fit separates almost any "

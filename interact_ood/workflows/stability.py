@@ -43,6 +43,12 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
     return fresh.to(device)
 
 
+def other_grid(grid: Grid) -> Grid:
+    """Half the cells along each side, as in the supplement, unless that leaves too few to draw from."""
+    size = grid.size // 2 if (grid.size // 2) ** 2 >= grid.n_players else grid.size * 2
+    return replace(grid, size=size, count=grid.n_players, margin=None)
+
+
 def stability(
     model: Classifier,
     images: ImageSet,
@@ -76,16 +82,14 @@ def stability(
         raise InputError("stability draws its players from grids, so it takes neither listed patches nor a label map.")
     if draws < 1:
         raise InputError(f"--draws must be at least 1, not {draws}.")
-    # Half the cells along each side, as in the supplement, unless that leaves too few to draw from.
-    size = grid.size // 2 if (grid.size // 2) ** 2 >= grid.n_players else grid.size * 2
-    other_grid = replace(grid, size=size, count=grid.n_players, margin=None)
+    second_grid = other_grid(grid)
     other_baseline = MID_GREY if parse_baseline(baseline) == "blur" else "blur"
     other_background = "mask" if background == "keep" else "keep"
     # Each variation: what it means, how far its seed is from the reference's, and what it changes.
     variations: dict[str, tuple[str, int, dict[str, Any]]] = {
         REFERENCE: (f"reference, {grid.size}x{grid.size} grid", 0, {}),
         "players": ("another draw of players", 1, {}),
-        "grid": (f"{size}x{size} grid", 0, {"players": other_grid}),
+        "grid": (f"{second_grid.size}x{second_grid.size} grid", 0, {"players": second_grid}),
         "baseline": (f"{'blur' if other_baseline == 'blur' else 'grey'} baseline", 0, {"baseline": other_baseline}),
         "background": (
             f"background {'masked' if other_background == 'mask' else 'kept'}",

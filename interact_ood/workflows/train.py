@@ -15,20 +15,20 @@ from torch import nn
 
 from .. import __version__
 from ..analysis.report import Report
-from ..analysis.training import training_report
 from ..datasets.image_set import ImageSet
 from ..errors import InputError
 from ..models.classifier import Classifier
 from ..models.loading import find_device, is_users
 from ..models.splitting import with_heads
-from ..models.trained import FILE_NAME, write_checkpoint
+from ..models.zoo import from_zoo
 from ..training import distributed
 from ..training.data import Pixels, TrainingData, digest, pixel_statistics
-from ..training.loop import Row, Trainer
+from ..training.loop import Trainer
 from ..training.method import Method
 from ..training.settings import configure, find_method
 from .pixels import fitted_pixels
 from .training_inputs import classes_and_labels, earlier_work, split_off_validation, starting_model
+from .training_record import TrainingRecord
 
 
 def train(
@@ -76,7 +76,7 @@ def train(
     Returns:
         The log of all epochs.
     """
-    kind, folder = find_method(method), Path(out)
+    kind, folder, (model, checkpoint) = find_method(method), Path(out), from_zoo(model, checkpoint)
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
         raise InputError(f"{kind.name} {advice} --outliers.")
@@ -163,36 +163,15 @@ def train(
                 "half_precision": trainer.half and str(trainer.half),
             },
         }
-        validation_pixels = Pixels(held_pixels, place, channels)
-
-        def report() -> Report:
-            return training_report(description | {"log": trainer.log}, folder / FILE_NAME)
-
-        def after_epoch(row: Row) -> None:
-            if not first:
-                return
-            if len(held):
-                with torch.no_grad():
-                    predicted = torch.cat(
-                        [network(batch).argmax(dim=1) for batch in data.normalised(validation_pixels)]
-                    )
-                # An earlier stage has not trained the head yet.
-                final = row["stage"] == trainer.stages[-1].name
-                row["validation_accuracy"] = float((predicted.cpu().numpy() == labels[held]).mean()) if final else None
-            done, tensors = len(trainer.log), trainer.tensors()
-            # The copy comes first: once the main checkpoint has this epoch, a resumed run would not write it.
-            copies = [f"epoch-{done:04d}.safetensors"] if keep_every and done % keep_every == 0 else []
-            for name in (*copies, FILE_NAME):
-                write_checkpoint(folder / name, description | {"log": trainer.log}, tensors)
-            report().save(folder / "log.csv")
-
+        record = TrainingRecord(
+            folder, description, trainer, Pixels(held_pixels, place, channels), labels[held], keep_every
+        )
         try:
-            trainer.run(after_epoch, compiled=compile, progress=progress)
+            trainer.run(record.add_epoch if first else lambda row: None, compiled=compile, progress=progress)
         finally:
-            if first and trainer.log:
-                for name in ("log.csv", "log.png"):
-                    report().save(folder / name)
-    return report()
+            if first:
+                record.write_log()
+    return record.report()
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:

@@ -63,6 +63,7 @@ def test_on_a_trained_network_the_fast_engine_is_about_as_precise_as_the_dense(r
         errors.append([order_strength(result.dividends - exact.dividends) for result in (fast, dense)])
         floors.append(fast.noise_floor())
     fast_error, dense_error = np.mean(errors, axis=0)
+    print("fast over dense error, by order:", (fast_error / dense_error).round(1))
     assert dense_error[0] < 1e-4
     assert (fast_error <= 10 * dense_error).all()
     np.testing.assert_array_less(np.abs(np.log(fast_error / np.mean(floors, axis=0))), np.log(4))

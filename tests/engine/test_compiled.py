@@ -1,6 +1,7 @@
 """The compiled convolution at widths and numbers of players that reach its vector loops, units and tasks."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_residual_networks_equal_the_model(seed, monkeypatch):
 def test_threads_change_no_bit_of_the_tables(request):
     network, image, players = random_case(0)
     features = nn.Sequential(*network[:-1])
-    request.addfinalizer(lambda threads=torch.get_num_threads(): torch.set_num_threads(threads))
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     results = []
     for threads in (1, 3):
         torch.set_num_threads(threads)

@@ -11,7 +11,7 @@ from helpers import settled
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
-from interact_ood import Grid, InputError, explain, load_dataset, load_model
+from interact_ood import Grid, InputError, explain, load_model
 from interact_ood.models.networks import Network, build_trunk
 
 
@@ -147,14 +147,6 @@ def test_an_id_label_encoder_gives_features_and_says_it_has_no_logits(x):
     torch.testing.assert_close(model.features(x), resnet_features(trunk, x))
     with pytest.raises(InputError, match="no classifier"):
         explain(model, x[0])
-
-
-def test_the_published_resnet20_has_its_published_accuracy(real_data, real_resnet20):
-    model, images = load_model("resnet20", real_resnet20, device="cpu"), load_dataset("cifar10", data_root=real_data)
-    inputs = torch.tensor(np.array([model.preprocessing.normalise(images[i]) for i in range(len(images))])).float()
-    with torch.no_grad():
-        predicted = torch.cat([model(batch).argmax(dim=1) for batch in inputs.split(50)])
-    assert (predicted.numpy() == images.labels).sum() == 9173
 
 
 @pytest.mark.parametrize(

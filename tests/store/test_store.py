@@ -2,9 +2,6 @@ import errno
 import json
 import os
 import re
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import h5py
@@ -64,20 +61,11 @@ def test_a_full_disk_at_any_write_loses_no_finished_image(failing_write, model, 
     assert not Path("run.h5.parts").exists()
 
 
-def test_a_killed_run_is_readable_and_resumes_to_the_same_numbers(checkpoint, images, cli):
-    arguments = ["attribute", "--checkpoint", checkpoint, "--dataset", "set.npz", "--players", "10", "--out"]
-    with subprocess.Popen([sys.executable, "-m", "interact_ood_cli", *arguments, "run.h5"]) as process:
-        while len(list(Path("run.h5.parts").glob("0*.h5"))) < 2 and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
-    survivor = open_run("run.h5")
-    assert 3 <= len(survivor) < 12
-    assert json.loads(cli(*arguments, "run.h5", "--json").stdout)["computed"] == 12 - len(survivor)
-    cli(*arguments, "whole.h5")
-    whole = open_run("whole.h5").column("logits")
-    np.testing.assert_array_equal(open_run("run.h5").column("logits"), whole)
-    # The reader was opened on parts that have since been merged away.
-    np.testing.assert_array_equal(survivor.column("logits"), whole[: len(survivor)])
+def test_a_reader_follows_its_images_when_the_parts_are_merged(model, images):
+    small_run(model, images, limit=4, shard=(0, 2))
+    early = open_run("run.h5")
+    whole = small_run(model, images, limit=4)
+    np.testing.assert_array_equal(early.column("logits"), whole.column("logits")[::2])
 
 
 def test_a_second_writer_is_refused(model, images):

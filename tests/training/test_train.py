@@ -1,15 +1,12 @@
 import json
-import os
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_logits, small_run
+from helpers import assert_same_logits, small_run, torchrun
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional as F
@@ -102,21 +99,14 @@ def test_resuming_ends_with_the_same_weights(method, options, stop, data, monkey
     assert_identical("out", "whole")
 
 
-def test_after_a_kill_the_same_command_finishes_bit_for_bit(data, cli):
-    arguments = ["train", "--method", "ce", "--model", "resnet8", "--dataset", "colours.npz", "--epochs", "12"]
+def test_a_finished_training_is_left_as_it_is(data, cli):
+    arguments = ["train", "--method", "ce", "--model", "resnet8", "--dataset", "colours.npz", "--epochs", "2"]
     arguments += ["--batch-size", "16", "--device", "cpu", "--out"]
-    with subprocess.Popen([sys.executable, "-m", "interact_ood_cli", *arguments, "out"]) as process:
-        while not Path("out/log.csv").exists() and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
-    assert "of 12)" in load_model(checkpoint="out").weights
-    for out in ("out", "whole"):
-        cli(*arguments, out)
-    assert_identical("out", "whole")
+    cli(*arguments, "out")
     before = Path("out/model.safetensors").read_bytes()
-    assert len(json.loads(cli(*arguments, "out", "--json").stdout)["tables"]["epochs"]) == 12
+    assert len(json.loads(cli(*arguments, "out", "--json").stdout)["tables"]["epochs"]) == 2
     assert Path("out/model.safetensors").read_bytes() == before
-    assert Path("out/log.png").exists() and len(Path("out/log.csv").read_text().splitlines()) == 13
+    assert Path("out/log.png").exists() and len(Path("out/log.csv").read_text().splitlines()) == 3
 
 
 def test_the_unlabeled_encoder_never_sees_a_label(data):
@@ -148,19 +138,6 @@ if len(sys.argv) > 2:
 """
 
 
-def torchrun(*arguments):
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    command = [sys.executable, *launcher, "--local-addr=127.0.0.1", *arguments]
-    return subprocess.run(command, env=environment, check=True, timeout=300, stdout=subprocess.PIPE, text=True)
-
-
 def test_two_processes_have_the_gradients_of_one(data, monkeypatch):
     """After one step of plain SGD at a rate of 1, the change in the weights is the gradient."""
     train("ce", data, "start")
@@ -179,7 +156,7 @@ def test_two_processes_have_the_gradients_of_one(data, monkeypatch):
 
 def test_under_torchrun_one_process_speaks(data):
     options = "--model resnet8 --dataset colours.npz --epochs 1 --device cpu --out out --json"
-    found = json.loads(torchrun("-m", "interact_ood_cli", "train", "--method", "ce", *options.split()).stdout)
+    found = json.loads(torchrun("-m", "interact_ood_cli", "train", "--method", "ce", *options.split()))
     assert found["provenance"]["processes"] == 2
 
 

@@ -5,13 +5,13 @@ By Theorem 2, an order-m dividend enters that change with a weight of about m2^m
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import floor
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...errors import InputError, unknown
+from ...interactions.score_change import player_fraction
 from ...models.networks import Network
 from ..batch import Batch
 from ..method import Method
@@ -56,7 +56,7 @@ class OrderLoss(Method):
         """The images with the first m1, and the first m2, of a random order of cells. Others show the mean colour."""
         ranks = batch.rand(len(images), self.grid**2).argsort(dim=1).view(-1, 1, self.grid, self.grid)
         ranks = F.interpolate(ranks.float(), images.shape[2:])
-        counts = (floor(fraction * self.grid**2 + 1e-9) for fraction in (self.m1, self.m2))
+        counts = (player_fraction(fraction, self.grid**2) for fraction in (self.m1, self.m2))
         # Blank images are all alike, so one of them serves.
         return [images.where(ranks < count, 0)[: None if count else 1] for count in counts]
 

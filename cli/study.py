@@ -1,0 +1,50 @@
+import os
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+import interact_ood
+from interact_ood.shards import gather_at_first
+
+from .inputs import take_share
+from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option
+from .output import echo_json
+
+
+@click.command()
+@click.argument("file", metavar="FILE.toml", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="For models, runs and the report.  [default: runs/FILE]")
+@click.option("--dry-run", is_flag=True, help="Check the file and its data, print the plan, and stop.")
+@click.option("--report-only", is_flag=True, help="Write the report from the results so far.")
+@shard_option
+@data_root_options
+@device_option
+@memory_option
+@click.option("--allow-code", is_flag=True, help="Let the file name models and methods as module:name.")
+@json_option
+def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Train, evaluate and explain the models of a study file, and judge the papers' claims.
+
+    What is recorded is not done again, so the same command carries on after an interruption.
+    """
+    launched = take_share(options)
+    with redirect_stdout(sys.stderr):
+        report = interact_ood.study(file, out, progress=os.environ.get("LOCAL_RANK", "0") == "0", **options)
+        if launched and not options["dry_run"]:
+            if gather_at_first(None) is None:
+                return
+            report = interact_ood.study(file, out, report_only=True)
+    if as_json:
+        echo_json(report.to_dict())
+    elif options["dry_run"]:
+        click.echo(str(report))
+    else:
+        click.echo(
+            f"{replace(report, tables={'claims': report['claims']}, notes=[])}\n\nReport   {report.facts['report']}"
+        )
+    if failures := report.facts.get("failures"):
+        raise click.ClickException(f"{len(failures)} of the models failed. The same command tries them again.")

@@ -1,0 +1,101 @@
+"""Turn the results of cpu.toml into docs/findings.md and its figure, and its first seed's checkpoints into the zoo.
+
+    python experiments/publish_study.py [--zoo runs/cpu]
+
+The page needs only the committed result files. --zoo names the study's --out, which has the checkpoints.
+"""
+
+import argparse
+from itertools import groupby
+from pathlib import Path
+
+import interact_ood
+from interact_ood.analysis.report import Table
+from interact_ood.models import zoo
+from interact_ood.models.checkpoints import read_checkpoint
+from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
+from interact_ood.plots.study import study_figures
+from interact_ood.plots.style import save
+from interact_ood.studies.definition import read_study
+from interact_ood.studies.inputs import Inputs
+from interact_ood.studies.results import finished_results
+from interact_ood.studies.tables import study_report
+
+ROOT = Path(__file__).parents[1]
+STUDY = read_study(ROOT / "experiments" / "cpu.toml")
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def table_text(table: Table):
+    return f"**{table.title}**\n\n{markdown([heading for heading, _ in table.columns.values()], table.cells())}"
+
+
+def shipped_table():
+    found = {name: read_description(zoo.from_zoo(name, None)[1])["measured"] for name in zoo.zoo_names()}
+    sets = list(STUDY.data[0].kinds)
+    rows = [
+        [f"`{name}`", f"{figures['accuracy']:.1%}", figures["score"], *(f"{figures[one]['auroc']:.1%}" for one in sets)]
+        for name, figures in found.items()
+    ]
+    return markdown(["model", "accuracy", "score", *(f"AUROC, {name}" for name in sets)], rows)
+
+
+def findings_page(report):
+    parts = [
+        "# Findings",
+        "<!-- Written by experiments/publish_study.py from experiments/results/cpu. -->",
+        f"{STUDY.title}. {' '.join(report.findings)} The protocol is [experiments/cpu.toml](../experiments/cpu.toml).",
+        report.notes[0],
+        "![Profiles of the methods under three readings](profiles.png)",
+        "## Claims",
+    ]
+    for claim, rows in groupby(report["claims"].rows, lambda row: row["claim"]):
+        keys = ("method", "verdict", "evidence", "over", "survives", "controls")
+        header = ["method", "verdict", "effect [interval]", "interval over", "survives", "controls"]
+        parts.append(
+            f"**{claim}**\n\n{markdown(header, [[row[key].replace(chr(10), '<br>') for key in keys] for row in rows])}"
+        )
+    parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Figures"]
+    parts += [
+        table_text(report[name]) for name in ("detection", "published", "stability", "probes") if report[name].rows
+    ]
+    return "\n\n".join([*parts, "## Shipped models", shipped_table()]) + "\n"
+
+
+def ship(result, inputs):
+    cell, detection = result.cell, result.sections["detection"]
+    path = inputs.folder(cell, cell.arm.training) / FILE_NAME
+    if interact_ood.load_model(checkpoint=path).fingerprint() != result.sections["model"]["weights"]:
+        raise SystemExit(f"{path} is not the model whose result is recorded.")
+    state = read_checkpoint(path)
+    kept = {key: tensor for key, tensor in state.items() if not key.startswith("projector.")}
+    description = read_description(path) | {"without_projector": len(kept) < len(state)}
+    description["recipe"] = result.sections["model"]["settings"]["training"]
+    description["measured"] = {
+        "accuracy": detection["accuracy"],
+        "score": description["score"],
+        **detection["own"]["sets"],
+    }
+    zoo.FOLDER.mkdir(exist_ok=True)
+    write_checkpoint(zoo.FOLDER / f"{cell.arm.label}.safetensors", description, kept)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--zoo", type=Path, metavar="DIR")
+    arguments, results = parser.parse_args(), finished_results(STUDY, STUDY.results)
+    inputs = Inputs(STUDY, arguments.zoo, None, False)
+    for result in results if arguments.zoo else ():
+        if result.cell.seed == 0:
+            ship(result, inputs)
+    report = study_report(STUDY, results, {})
+    (ROOT / "docs" / "findings.md").write_text(findings_page(report), encoding="utf-8")
+    save(study_figures(report, "cifar10", "resnet8")["profiles"][0], ROOT / "docs" / "profiles.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""The figures of a study, for one ID set and architecture at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ..analysis.report import Report, Table
+from ..games.explanation import Explanation
+from ..interactions import high_orders, low_orders
+from .coalitions import plot_coalitions
+from .marks import curve, forest
+from .style import COLOURS, literal, method_styles, padded_layout, tidy
+
+_READINGS = ("log-odds", "centred logit", "common scale")
+
+
+def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[str, Any]:
+    n_players, handles = report.facts["n_players"], {}
+    for orders in (low_orders(n_players), high_orders(n_players)):
+        ax.axvspan(orders[0] - 0.5, orders[-1] + 0.5, color="0.95", zorder=0)
+    for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
+        rows = table.where(method=name, reading=reading)
+        handles[name] = curve(ax, rows["order"], rows["share"], **style)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.set(xlabel="order |S|", xticks=range(1, n_players + 1, 1 + n_players // 15), xlim=(0.5, n_players + 0.5))
+    ax.set(ylabel="share of strength", ylim=(0, None), title=reading)
+    return handles
+
+
+def _by_method(table: Table, series: Mapping[str, str], ax: Axes, percent: bool = True, **labels: Any) -> None:
+    """A row for each method, and a mark for each of some columns."""
+    found = {name: table[key] for name, key in series.items() if None not in table[key]}
+    styles = {name: {"color": COLOURS[index], "marker": "os^"[index]} for index, name in enumerate(series)}
+    forest(ax, table["method"], found, styles)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    if percent:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(**labels)
+
+
+def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
+    methods = [name for name in dict.fromkeys(shares["method"]) if name != base]
+    rows = [
+        {"method": name}
+        | {reading: shares.where(method=name, reading=reading)[f"{part}_change"][0] for reading in _READINGS}
+        for name in methods
+    ]
+    _by_method(
+        Table("", {}, rows), dict(zip(_READINGS, _READINGS, strict=True)), ax, title=f"{part.capitalize()} orders"
+    )
+    ax.set_xlabel(literal(f"change in share from {base}"))
+    ax.axvline(0, color="0.2", linewidth=0.8)
+
+
+def _scatter(models: Table, reading: str, ax: Axes) -> dict[str, Any]:
+    handles = {}
+    for name, style in method_styles(list(dict.fromkeys(models["method"]))).items():
+        rows = models.where(method=name)
+        (handles[name],) = ax.plot(
+            rows[f"high_share_{reading.replace(' ', '_')}"], rows["auroc"], linestyle="", **style
+        )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_locator(MaxNLocator(6))
+    ax.set(xlabel="share at high orders", ylabel="AUROC", title=reading)
+    return handles
+
+
+def _row_of_axes(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(count * width, height), layout=padded_layout())
+    axes = [figure.add_subplot(1, count, index + 1) for index in range(count)]
+    for ax in axes:
+        tidy(ax)
+    return figure, axes
+
+
+def _legend_below(figure: Figure, handles: Mapping[str, Any]) -> None:
+    labels = [literal(name) for name in handles]
+    figure.legend(
+        list(handles.values()), labels, loc="outside lower center", ncols=min(7, len(handles)), edgecolor="none"
+    )
+
+
+def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
+    """By name, each with its caption."""
+    tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
+    methods, base, figures = tables["detection"]["method"], report.facts["baseline"], {}
+    height, kinds = 2.2 + 0.3 * len(methods), {"near-OOD": "near", "far-OOD": "far"}
+
+    figure, axes = _row_of_axes(3, 3.9, 3.9)
+    handles = [
+        profile_panel(report, tables["profiles"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=True)
+    ]
+    _legend_below(figure, handles[0])
+    figures["profiles"] = (
+        figure,
+        "Profiles under three readings, with 95% bands. Grey marks the low and the high orders.",
+    )
+
+    if base in methods and len(methods) > 1:
+        figure, axes = _row_of_axes(2, 5.4, height)
+        for part, ax in zip(("high", "low"), axes, strict=True):
+            _changes(tables["shares"], part, base, ax)
+        figures["shift"] = figure, "The claim is a rise at high orders and a fall at low ones. Lines are 95% intervals."
+
+    extras = [name for name in ("similarity", "stability") if tables[name].rows]
+    figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)
+    _by_method(tables["detection"], kinds, axes[0], xlabel="AUROC", title="Detection")
+    for name, ax in zip(extras, axes[1:], strict=True):
+        series = kinds if name == "similarity" else {"other draw": "players", "other grid": "grid"}
+        title = "OOD against ID strengths" if name == "similarity" else "Stability of the profile"
+        _by_method(tables[name], series, ax, percent=False, xlabel="Jaccard similarity", title=title)
+    figures["detection"] = figure, "Each method with its own score. Lines are 95% intervals."
+
+    figure, axes = _row_of_axes(2, 5.4, 3.9)
+    handles = [_scatter(tables["models"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=False)]
+    _legend_below(figure, handles[0])
+    figures["prediction"] = figure, "High-order share against detection: one mark for each model."
+    return figures
+
+
+def example_figure(examples: Mapping[str, Explanation]) -> Figure:
+    figure = Figure(figsize=(9, 2.3 * len(examples)), layout=padded_layout())
+    for (name, explanation), row in zip(
+        examples.items(), figure.subfigures(len(examples), squeeze=False)[:, 0], strict=True
+    ):
+        plot_coalitions(explanation, list(row.subplots(1, 5)))
+        row.suptitle(literal(name), x=0.01, ha="left", fontweight="bold")
+    return figure

@@ -1,0 +1,28 @@
+"""Make one file of runs that were written apart."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from ..errors import InputError
+from ..safe_files import differences
+from .reader import Run
+from .writer import RunWriter
+
+
+def merge_runs(runs: Sequence[Run], out: Path) -> Run:
+    first = runs[0].header
+    with RunWriter(out, first.settings) as writer:
+        for run in (*runs, *([] if writer.existing is None else [writer.existing])):
+            sides = (one.settings | one.view | {"set": one.about["dataset"]} for one in (run.header, first))
+            if changed := "; ".join(differences(*sides)):
+                raise InputError(f"{run.path} cannot be merged with {runs[0].path}: it has {changed}.")
+        held = set(writer.existing.keys if writer.existing else ())
+        new = {key: run for run in reversed(runs) for key in run.keys if key not in held}
+        order = sorted(new, key=lambda key: (new[key]._place(key), runs.index(new[key])))
+        for place, key in enumerate(tqdm(order, "Merging", delay=2, leave=False)):
+            record = next(new[key].select([key]).records())
+            writer.add(first, record, max(place, new[key]._place(key)))
+        writer.consolidate(first)
+    return Run(out)

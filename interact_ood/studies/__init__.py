@@ -1,0 +1,1 @@
+"""From a study file to a report on the papers' claims. Only `run`, `measure` and `estimate` need torch."""

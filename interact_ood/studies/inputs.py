@@ -1,0 +1,153 @@
+"""The images, checkpoints and folders that a study works with, checked before any work starts."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..datasets import load_dataset
+from ..datasets.image_set import ImageSet, image_key
+from ..errors import InputError, unknown
+from ..models.classifier import Classifier
+from ..models.loading import is_users, load_model
+from ..models.networks import NETWORKS
+from ..training.settings import configure, find_method
+from ..workflows.class_rule import model_labels
+from ..workflows.training_inputs import split_off_validation, starting_model
+from .definition import Cell, Study, Training, digest, file_name
+
+_SAMPLED_IMAGES = 16
+
+
+@contextmanager
+def _concerning(what: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
+
+
+def trainings(training: Training | None) -> list[Training]:
+    """A training and those it starts from, the earliest first."""
+    return [*trainings(training.start), training] if training else []
+
+
+class Inputs:
+    def __init__(self, study: Study, out: Path, data_root: str | PathLike[str] | None, download: bool) -> None:
+        self.study, self.out = study, out
+        self._options: dict[str, Any] = {"data_root": data_root, "download": download}
+        self._sets: dict[tuple[str, str], ImageSet] = {}
+        self._identities: dict[tuple[str, str], str] = {}
+        self._fingerprints: dict[str, str] = {}
+
+    def images(self, name: str, split: str = "test") -> ImageSet:
+        if (name, split) not in self._sets:
+            beside = self.study.path.parent / name
+            is_path = beside.exists() and not beside.is_relative_to(self.out)
+            self._sets[name, split] = load_dataset(beside if is_path else name, split, **self._options)
+        return self._sets[name, split]
+
+    def outliers(self, cell: Cell, training: Training) -> ImageSet | None:
+        if not find_method(training.method).needs_outliers:
+            return None
+        if cell.data.outliers is None:
+            raise InputError(f"{training.method} needs outliers: name them in [data.{cell.data.label}].")
+        return self.images(cell.data.outliers)
+
+    def _identity(self, name: str | None, split: str = "test") -> str | None:
+        """Tells a set from another of the same name, without reading all of it."""
+        if name is not None and (name, split) not in self._identities:
+            images, found = self.images(name, split), hashlib.sha256()
+            found.update("\n".join(images.names).encode(errors="replace") + images.labels.astype("<i8").tobytes())
+            for index in np.linspace(0, len(images) - 1, _SAMPLED_IMAGES).astype(int).tolist():
+                try:
+                    found.update(image_key(images[index]).encode())
+                except InputError:  # it is named when it is used
+                    continue
+            self._identities[name, split] = f"{len(images)} images, {found.hexdigest()[:12]}"
+        return name and self._identities[name, split]
+
+    def _training_data(self, cell: Cell, training: Training) -> list[str | None]:
+        exposed = any(self.outliers(cell, one) is not None for one in trainings(training))
+        return [self._identity(cell.data.dataset, "train"), self._identity(cell.data.outliers if exposed else None)]
+
+    def data(self, cell: Cell) -> dict[str, Any]:
+        """For each section of the result, the identity of the data behind it."""
+        tested = [self._identity(name) for name in (cell.data.dataset, *cell.data.kinds)]
+        found: dict[str, Any] = {}
+        for name, settings in self.study.sections(cell).items():
+            if name == "model":
+                training = cell.arm.training
+                found[name] = self._training_data(cell, training) if training else self._fingerprint(cell)
+            elif name == "probes":
+                found[name] = [*tested, self._identity(cell.data.dataset, "train"), self._identity(cell.data.outliers)]
+            else:
+                found[name] = tested if name == "detection" else self._identity(settings["set"])
+        return found
+
+    def folder(self, cell: Cell, training: Training) -> Path:
+        """Named by all that it depends on, so that cells share a start, and changing an entry overwrites nothing."""
+        work = digest([asdict(training), self._training_data(cell, training)])
+        names = map(file_name, (cell.data.label, cell.model, training.method))
+        return self.out / "models" / "_".join([*names, f"seed{cell.seed}", work])
+
+    def given_model(self, cell: Cell, device: Any) -> Classifier:
+        name = self.study.checkpoint(cell)
+        if name.startswith("zoo:"):
+            return load_model(name, device=device, **cell.arm.loading)
+        checkpoint, side = self.study.path.parent / Path(name).expanduser(), self.images(cell.data.dataset).side()
+        return load_model(cell.model, checkpoint, device=device, data_size=side, **cell.arm.loading)
+
+    def _fingerprint(self, cell: Cell) -> str:
+        if cell.stem not in self._fingerprints:
+            model, images = self.given_model(cell, "cpu"), self.images(cell.data.dataset)
+            model_labels(images, model.classes, model.n_classes, model.imagenet_weights, "Give its classes.")
+            self._fingerprints[cell.stem] = model.fingerprint()
+        return self._fingerprints[cell.stem]
+
+    def check(self, allow_code: bool) -> None:
+        study = self.study
+        methods = [training.method for arm in study.arms for training in trainings(arm.training)]
+        for name in [*filter(is_users, study.models), *filter(is_users, methods)]:
+            if not allow_code:
+                raise InputError(f"{study.path} names code to run ({name}). If you trust it, add --allow-code.")
+        checked = set()
+        for cell in study.cells:
+            with _concerning(f"[data.{cell.data.label}]"):
+                self._check_sets(cell)
+            with _concerning(f"[methods.{cell.arm.label}]"):
+                if (kind := (cell.data.label, cell.model, cell.arm.label)) not in checked:
+                    checked.add(kind)
+                    self._check_training(cell)
+                self.data(cell)
+
+    def _check_sets(self, cell: Cell) -> None:
+        inside = self.images(cell.data.dataset)
+        others = [self.images(name) for name in filter(None, (*cell.data.kinds, cell.data.outliers))]
+        sources = [images.source for images in (inside, *others)]
+        if len(set(sources)) < len(sources):
+            raise InputError("Two of its sets are the same one.")
+        if inside.labels.min() < 0:
+            raise InputError(f"The ID set {inside.name} needs a label for every image.")
+        needs_training_set = cell.arm.training is not None or cell.arm.method.startswith("spectral-")
+        if needs_training_set and self.images(cell.data.dataset, "train").source == inside.source:
+            raise InputError(f"{inside.name} has no training split apart from its test images: use train/ and test/.")
+
+    def _check_training(self, cell: Cell) -> None:
+        for training in trainings(cell.arm.training):
+            images, kind = self.images(cell.data.dataset, "train"), find_method(training.method)
+            n_classes = len(images.classes or range(images.labels.max() + 1))
+            configure(kind, training.preset, training.constants, n_classes, training.start is not None)
+            split_off_validation(images, training.limit, 0, kind.uses_labels)
+            self.outliers(cell, training)
+            logits = getattr(NETWORKS[kind.network_kind], "logit_functions", ("logits",))
+            if training is cell.arm.training and (wanted := cell.arm.loading.get("logits", logits[0])) not in logits:
+                raise unknown("logit function", wanted, logits)
+            if training.start is None:
+                size = starting_model(cell.model, None, images, None, None, None, 0).preprocessing.size
+                self.study.players.player_map(size, size)

@@ -1,0 +1,199 @@
+"""Train one cell's model, and measure the sections of its result."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import __version__
+from ..analysis.controls import control_games
+from ..analysis.detection import resampled_metrics
+from ..analysis.probes import Features, probe_scores
+from ..games.explanation import Explanation
+from ..games.players import Grid
+from ..interactions import harsanyi_dividends, order_strength
+from ..interactions.walsh import mean_degree
+from ..models.classifier import Classifier
+from ..models.loading import is_users, load_model
+from ..models.trained import FILE_NAME
+from ..safe_files import sole_writer
+from ..store import Run
+from ..workflows.attribute import attribute
+from ..workflows.evaluate import evaluate
+from ..workflows.spectral import features_of
+from ..workflows.stability import other_grid
+from ..workflows.train import train
+from .definition import ID, Cell, digest
+from .inputs import Inputs, trainings
+from .readings import READINGS, RESAMPLES, runs_folder
+from .results import Sections, rounded
+
+_NEIGHBOUR = 25  # of Du et al.'s kNN
+
+
+class Measurer:
+    def __init__(self, inputs: Inputs, cell: Cell, device: torch.device, memory: float | None, progress: bool) -> None:
+        self.inputs, self.study, self.cell = inputs, inputs.study, cell
+        self.device, self.memory, self.progress = device, memory, progress
+        self.model = self._trained() if cell.arm.training else inputs.given_model(cell, device)
+
+    def _trained(self) -> Classifier:
+        cell, folder = self.cell, None
+        own = cell.model if is_users(cell.model) else None
+        for training in trainings(cell.arm.training):
+            start, folder = folder, self.inputs.folder(cell, training)
+            # Another worker may be training the same start.
+            with sole_writer(folder.with_name(f"{folder.name}-{FILE_NAME}"), wait=True):
+                train(
+                    training.method,
+                    own if start else cell.model,
+                    self.inputs.images(cell.data.dataset, "train"),
+                    folder,
+                    checkpoint=start,
+                    outliers=self.inputs.outliers(cell, training),
+                    preset=training.preset,
+                    limit=training.limit,
+                    seed=cell.seed,
+                    device=self.device,
+                    progress=self.progress,
+                    **training.constants,
+                )
+        return load_model(own, folder, device=self.device, **cell.arm.loading)
+
+    def complete(self, kept: Sections) -> Sections:
+        """All sections, of which those `kept` are not measured again unless they are of other weights."""
+        if kept and kept["model"]["weights"] != self.model.fingerprint():
+            kept = {}
+        data, sections = self.inputs.data(self.cell), {}
+        measures: dict[str, Callable[[], dict[str, Any]]] = {
+            "model": self._description,
+            "detection": self._detection,
+            "probes": self._probes,
+            "stability": self._stability,
+        }
+        for name, settings in self.study.sections(self.cell).items():
+            if name not in kept:
+                found = measures[name]() if name in measures else self._profile(settings, name.endswith(f" of {ID}"))
+                sections[name] = {"settings": settings, "data": data[name], **found}
+            else:
+                sections[name] = kept[name]
+        return sections
+
+    def _description(self) -> dict[str, Any]:
+        hardware = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        return {
+            "weights": self.model.fingerprint(),
+            "variant": self.model.variant,
+            "assumptions": self.model.assumptions,
+            "logit_function": self.model.logit_function,
+            "score": self.model.score,
+            "trained_as": self.model.trained_as,
+            "provenance": {"interact-ood": __version__, "torch": version("torch"), "device": hardware},
+        }
+
+    def _metrics(self, pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
+        """From each OOD set's scores of ID and OOD images. Models share their resamples, so differences are paired."""
+        kinds = self.cell.data.kinds
+        draws = {
+            name: resampled_metrics(*scores, "id", stream, RESAMPLES)
+            for stream, (name, scores) in enumerate(pairs.items())
+        }
+        groups = {kind: [name for name in kinds if kind in ("all", kinds[name])] for kind in ("all", "near", "far")}
+        return {
+            "images": min(len(scores) for pair in pairs.values() for scores in pair),
+            "sets": {
+                name: {key: rounded(found[key][0]) for key in ("auroc", "fpr95")} for name, found in draws.items()
+            },
+            "auroc": {
+                kind: rounded(np.mean([draws[name]["auroc"] for name in names], axis=0))
+                for kind, names in groups.items()
+                if names
+            },
+            "fpr95": {"all": rounded(np.mean([found["fpr95"] for found in draws.values()], axis=0))},
+        }
+
+    def _detection(self) -> dict[str, Any]:
+        data, images = self.cell.data, self.inputs.images
+        report = evaluate(
+            self.model,
+            images(data.dataset),
+            [images(name) for name in data.kinds],
+            score=["own", "energy"],
+            training_images=self._training_images() if self.model.score == "knn" else None,
+            limit=self.study.evaluation_limit,
+            progress=self.progress,
+        )
+        scores = list(report.arrays.values())  # by score, then by set: the ID set first
+        found: dict[str, Any] = {key: report.facts[key] for key in ("accuracy", "accuracy_low", "accuracy_high")}
+        for score, (inside, *outside) in (("own", scores[: len(scores) // 2]), ("energy", scores[len(scores) // 2 :])):
+            found[score] = self._metrics(
+                {name: (inside, other) for name, other in zip(data.kinds, outside, strict=True)}
+            )
+        return found
+
+    def _training_images(self) -> Any:
+        """As many as are evaluated of any set."""
+        images = self.inputs.images(self.cell.data.dataset, "train")
+        return images.subset(sorted(images.select(self.study.evaluation_limit)))
+
+    def _probes(self) -> dict[str, Any]:
+        data, images = self.cell.data, self.inputs.images
+
+        def of(name: str, split: str = "test") -> np.ndarray:
+            return features_of(self.model, images(name, split), "backbone", self.study.evaluation_limit, self.progress)
+
+        sets = {name: of(name) for name in data.kinds}
+        features = Features(
+            "", of(data.dataset, "train"), of(data.dataset), sets, of(data.outliers) if data.outliers else None
+        )
+        scores = probe_scores(features, _NEIGHBOUR, 0)
+        return {detector: self._metrics({name: scores[detector, name] for name in sets}) for detector, _ in scores}
+
+    def _run(self, name: str, limit: int, players: Grid, target: str) -> Run:
+        folder: Path = runs_folder(self.inputs.out, self.cell)
+        folder.mkdir(parents=True, exist_ok=True)
+        options: dict[str, Any] = {"memory": self.memory, "progress": self.progress, **self.study.game}
+        images = self.inputs.images(name)
+        return attribute(
+            self.model,
+            images,
+            folder,
+            limit=limit,
+            image_seed=self.study.players.seed,
+            players=players,
+            target=target,
+            **options,
+        )
+
+    def _strengths(self, results: Iterable[Explanation]) -> dict[str, Any]:
+        """Under each reading, a row for each image with the mean |I(S)| at orders 1..n."""
+        rows: list[np.ndarray] = []
+        for result in results:
+            assert result.logits is not None
+            games = [result.values, *control_games(result.logits, result.target, self.study.logit_scale)]
+            rows.append(order_strength(harsanyi_dividends(games))[:, 1:])
+        return {reading: [rounded(row[index]) for row in rows] for index, reading in enumerate(READINGS)}
+
+    def _profile(self, settings: dict[str, Any], inside: bool) -> dict[str, Any]:
+        run = self._run(settings["set"], settings["images"], self.study.players, "auto" if inside else "predicted")
+        found: dict[str, Any] = {"images": digest(run.keys), "run": run.path.name, "strengths": self._strengths(run)}
+        floor = run.noise_floor()[1:]
+        found["noise_floor"] = rounded(floor) if np.isfinite(floor).all() else None
+        if inside:  # OOD images have no true class, so they are held against ID images under the predicted one
+            wrong = np.flatnonzero(run.column("target") != run.column("predicted")).tolist()
+            predicted = (result.with_reward(result.reward, result.predicted) for result in map(run.__getitem__, wrong))
+            found |= {"misclassified": wrong, "if_predicted": self._strengths(predicted)}
+            found["walsh_degree"] = rounded([mean_degree(result.values) for result in run])
+        return found
+
+    def _stability(self) -> dict[str, Any]:
+        grid, count = self.study.players, self.study.images["stability"]
+        variations = {"players": replace(grid, seed=grid.seed + 1), "grid": other_grid(grid)}
+        return {
+            name: self._strengths(self._run(self.cell.data.dataset, count, players, "auto"))
+            for name, players in variations.items()
+        }

@@ -1,0 +1,95 @@
+"""The files of a study's report: one page that holds everything, and its figures and tables apart."""
+
+import base64
+import io
+import json
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..analysis.report import Report
+from ..errors import InputError
+from ..plots.study import example_figure, study_figures
+from ..plots.style import save
+from ..safe_files import write_text
+from ..store import open_run
+from ..text_files import read_text
+from .definition import Study, file_name
+from .readings import INSIDE, runs_folder
+from .results import Result
+
+_EXAMPLE_METHODS = 4
+
+
+def _examples(results: list[Result], out: Path) -> dict[str, Any]:
+    """The first ID image under the first methods, as far as their runs are here."""
+    found: dict[str, Any] = {}
+    for result in results:
+        if len(found) < _EXAMPLE_METHODS and result.cell.arm.label not in found:
+            with suppress(InputError):
+                path = runs_folder(out, result.cell) / Path(result.sections[INSIDE]["run"]).name
+                found[result.cell.arm.label] = open_run(path)[0]
+    return found
+
+
+def _embedded(figure: Any) -> str:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=130)
+    return base64.b64encode(stream.getvalue()).decode()
+
+
+def write_report(study: Study, report: Report, results: list[Result], out: Path) -> Path:
+    folder, groups = out / "report", []
+    for suffix in ("csv", "tex"):
+        report.save(folder / "tables" / f"study.{suffix}")
+    report.save(folder / "tables" / "study.json")
+    for dataset, model in report.facts["groups"]:
+        figures = study_figures(report, dataset, model)
+        members = [result for result in results if (result.cell.data.label, result.cell.model) == (dataset, model)]
+        if examples := _examples(members, out):
+            figures["examples"] = example_figure(examples), "The strongest coalitions of the first ID image."
+        for name, (figure, _) in figures.items():
+            save(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")
+        tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
+        groups.append(
+            {
+                "name": f"{model} on {dataset}",
+                "claims": [
+                    (claim, list(rows)) for claim, rows in groupby(tables.pop("claims").rows, lambda row: row["claim"])
+                ],
+                "figures": [(_embedded(figure), caption) for figure, caption in figures.values()],
+                "tables": [table for table in tables.values() if table.columns and table.rows],
+            }
+        )
+    recipes = {
+        f"{result.cell.arm.label}, {result.cell.model} on {result.cell.data.label}": json.dumps(trained["constants"])
+        for result in results
+        if (trained := result.sections["model"]["trained_as"])
+    }
+    sets = {
+        section["settings"]["set"]: section["data"]
+        for result in results
+        for section in result.sections.values()
+        if "set" in section["settings"]
+    }
+    versions = {
+        ", ".join(f"{key} {value}" for key, value in result.sections["model"]["provenance"].items())
+        for result in results
+    }
+    templates = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    page = templates.get_template("report.html").render(
+        report=report,
+        groups=groups,
+        file=study.path.name,
+        source=read_text(study.path),
+        recipes=recipes,
+        sets=sets,
+        versions=sorted(versions),
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"

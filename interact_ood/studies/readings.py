@@ -1,0 +1,94 @@
+"""Statistics of one method's results: each on the images, then on resamples of them, for every seed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..analysis.effects import Shares, Statistic
+from ..errors import InputError
+from ..interactions import order_share, summed_strength
+from ..interactions.similarity import jaccard
+from ..intervals import resampled_means
+from .definition import ID, Cell
+from .results import Result
+
+PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED = "log-odds", "centred logit", "common scale", "additive fit", "by sum"
+READINGS = (PLAIN, CENTRED, MATCHED, ADDITIVE)  # as stored
+RESAMPLES = 200  # of detection metrics, which are stored
+INSIDE = f"profile of {ID}"
+
+Seeds = Sequence[Result]
+
+
+def runs_folder(out: Path, cell: Cell) -> Path:
+    return out / "runs" / cell.stem
+
+
+def require_same_images(results: Seeds) -> None:
+    first = results[0]
+    for result in results[1:]:
+        for name in result.sections.keys() & first.sections.keys() - {"model"}:
+            if any(result.sections[name].get(key) != first.sections[name].get(key) for key in ("data", "images")):
+                raise InputError(
+                    f"The {name} of {result.cell} is from other images than that of {first.cell}. "
+                    "Run the study to its end on one copy of the data."
+                )
+
+
+def _from_order_zero(strengths: np.ndarray) -> np.ndarray:
+    return np.pad(strengths, [(0, 0)] * (strengths.ndim - 1) + [(1, 0)])
+
+
+def shares(seeds: Seeds, reading: str) -> Shares:
+    stored = PLAIN if reading == SUMMED else reading
+    strengths = _from_order_zero(np.array([result.array(INSIDE, "strengths", stored) for result in seeds]))
+    return Shares(summed_strength(strengths) if reading == SUMMED else strengths, 0)
+
+
+def walsh_degree(seeds: Seeds) -> Statistic:
+    degrees = np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T
+    return Statistic(resampled_means(degrees, 0), len(degrees))
+
+
+def metric(seeds: Seeds, section: str, score: str, name: str, kind: str) -> Statistic:
+    draws = np.array([result.array(section, score, name, kind) for result in seeds]).T
+    return Statistic(draws, seeds[0].sections[section][score]["images"])
+
+
+def similarity(seeds: Seeds, reading: str, kind: str) -> Statistic:
+    """The Jaccard similarity of the mean strengths of ID and OOD images, averaged over the sets of a kind."""
+    inside, data = [], seeds[0].cell.data
+    for result in seeds:
+        inside.append(result.array(INSIDE, "strengths", reading))
+        if wrong := result.sections[INSIDE]["misclassified"]:
+            inside[-1][wrong] = result.array(INSIDE, "if_predicted", reading)
+    sets = {
+        name: np.stack([result.array(f"profile of {name}", "strengths", reading) for result in seeds], 1)
+        for name in data.explained
+    }
+    # Noise in a mean lowers its similarity, so all sets go in at one size.
+    size, reference = min(map(len, sets.values())), resampled_means(np.stack(inside, axis=1), (0, 0))
+    draws = [
+        jaccard(reference, resampled_means(rows[:size], (0, stream)))
+        for stream, (name, rows) in enumerate(sets.items(), start=1)
+        if data.kinds[name] == kind
+    ]
+    return Statistic(np.mean(draws, axis=0), min(size, len(inside[0])))
+
+
+def stability_pair(seeds: Seeds, reading: str, variation: str) -> tuple[np.ndarray, np.ndarray]:
+    """(images, seeds, orders) strengths: the reference's, and the variation's on the same images."""
+    other = np.stack([result.array("stability", variation, reading) for result in seeds], axis=1)
+    return np.stack([result.array(INSIDE, "strengths", reading)[: len(other)] for result in seeds], axis=1), other
+
+
+def profile_stability(seeds: Seeds, reading: str, variation: str) -> Statistic:
+    """The Jaccard similarity of the model's two profiles."""
+    pair = stability_pair(seeds, reading, variation)
+    return Statistic(jaccard(*(order_share(_from_order_zero(resampled_means(side, 0))) for side in pair)), len(pair[0]))
+
+
+def image_stability(first: np.ndarray, second: np.ndarray) -> Statistic:
+    """The supplement's Eq. 7 and 8, averaged over images."""
+    return Statistic(resampled_means(jaccard(first, second), 0), len(first))

@@ -1,0 +1,102 @@
+"""One small JSON file for each model: all that the report needs of it, and no image."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..safe_files import write_text
+from .definition import Cell, Study
+
+FORMAT, FORMAT_VERSION = "interact-ood study result", 1
+
+Sections = dict[str, dict[str, Any]]  # each has the `settings` and the `data` that it was computed from
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    sections: Sections
+
+    def array(self, section: str, *keys: str) -> np.ndarray:
+        found: Any = self.sections[section]
+        for key in keys:
+            found = found[key]
+        return np.array(found, dtype=float)
+
+
+def rounded(values: Any) -> Any:
+    """Four digits are far finer than any interval, and keep the files small."""
+    return np.vectorize(lambda value: float(f"{value:.4g}"), otypes=[float])(values).tolist()
+
+
+def result_path(folder: Path, cell: Cell) -> Path:
+    return folder / f"{cell.stem}.json"
+
+
+def read_sections(path: Path) -> Sections:
+    if not path.exists():
+        return {}
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        ours, version, sections = stored["format"] == FORMAT, stored["format_version"], stored["sections"]
+    except (ValueError, KeyError, TypeError):
+        ours = False
+    if not ours:
+        raise InputError(f"{path} is damaged, or no result of a study. It was left as it is: move it away.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this interact-ood reads up to {FORMAT_VERSION}: upgrade it."
+        )
+    return sections
+
+
+def write_sections(path: Path, cell: Cell, sections: Sections) -> None:
+    stored = {"format": FORMAT, "format_version": FORMAT_VERSION, **cell.key, "sections": sections}
+    text = json.dumps(stored, indent=0, allow_nan=False)
+    # A list of numbers takes one line. Text cannot match, as its line breaks are escaped.
+    text = re.sub(r"\[\n[-+.,e\d\n]*\]", lambda numbers: numbers[0].replace("\n", ""), text)
+    write_text(path, f"{text}\n")
+
+
+def current(stored: Sections, wanted: Sections, data: dict[str, Any] | None = None) -> Sections:
+    """The stored sections that are still what the study asks for. Without `data`, its content is taken on trust."""
+    kept = {
+        name: section
+        for name, section in stored.items()
+        if name in wanted and section["settings"] == wanted[name] and (data is None or section["data"] == data[name])
+    }
+    return kept if "model" in kept else {}
+
+
+def finished_results(study: Study, folder: Path) -> list[Result]:
+    results = []
+    for cell in study.cells:
+        wanted = study.sections(cell)
+        if len(sections := current(read_sections(result_path(folder, cell)), wanted)) == len(wanted):
+            results.append(Result(cell, sections))
+    return results
+
+
+def merge_results(folders: Sequence[Path], out: Path) -> Path:
+    """Each folder is the --out of a study, or holds its result files itself. Nothing is copied if any two disagree."""
+
+    def results_in(folder: Path) -> Path:
+        return folder if any(folder.glob("*_seed*.json")) else folder / "results"
+
+    target, chosen = results_in(out), dict[str, Path]()
+    for folder in (target, *map(results_in, folders)):
+        for file in sorted(folder.glob("[!.]*_seed*.json")):
+            if read_sections(chosen.setdefault(file.name, file)) != read_sections(file):
+                raise InputError(f"{file} and {chosen[file.name]} are different results of one model: move one away.")
+    if not chosen:
+        raise InputError(f"There is no result of a study in {', '.join(map(str, folders))}.")
+    for name, file in chosen.items():
+        if file.parent != target:
+            write_text(target / name, file.read_text(encoding="utf-8"))
+    return target

@@ -1,0 +1,139 @@
+"""Run a study's cells, and write its report."""
+
+import shutil
+import sys
+import traceback
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..analysis.report import Report
+from ..analysis.tables import printable
+from ..errors import InputError, brief, size_text
+from ..safe_files import sole_writer, write_text
+from ..shards import Shard, check_shard
+from .definition import Cell, Study, read_study
+from .pages import write_report
+from .results import Sections, current, finished_results, read_sections, result_path, write_sections
+from .tables import study_report
+
+if TYPE_CHECKING:
+    from .inputs import Inputs
+
+
+def study(
+    file: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    dry_run: bool = False,
+    report_only: bool = False,
+    shard: Shard | None = None,
+    data_root: str | PathLike[str] | None = None,
+    download: bool = True,
+    device: Any = None,
+    memory: float | None = None,
+    allow_code: bool = False,
+    progress: bool = True,
+) -> Report:
+    """Train, evaluate and explain the models of a study file, skipping what is recorded, and judge the claims.
+
+    A model that fails is listed in `facts["failures"]`, and does not stop the others.
+
+    Args:
+        file: The TOML file.
+        out: The folder for checkpoints, runs and `report/`; by default runs/ and the file's name.
+        dry_run: Only check the file and its data, and return the plan.
+        report_only: Only write the report, from the results so far. That needs neither data nor models.
+        shard: (i, n): do the i-th of n shares of the models, counted from 0.
+        data_root, download: As for `load_dataset`.
+        device, memory: As for `load_model` and `explain`.
+        allow_code: Let the file name models and methods as "module:name", which runs that code.
+    """
+    if dry_run and report_only:
+        raise InputError("--dry-run and --report-only contradict each other: give one.")
+
+    def say(text: str) -> None:
+        if progress:
+            print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+    definition = read_study(Path(file))
+    folder = Path("runs", Path(file).stem) if out is None else Path(out)
+    if folder.is_file():
+        raise InputError(f"--out names a folder, but {folder} is a file.")
+    results = definition.results or folder / "results"
+    if not report_only:
+        from ..models.loading import find_device
+        from .estimate import plan_report
+        from .inputs import Inputs
+
+        index, count = check_shard(shard)
+        inputs, place = Inputs(definition, folder, data_root, download), find_device(device)
+        inputs.check(allow_code)
+        kept = [
+            (cell, current(read_sections(result_path(results, cell)), definition.sections(cell), inputs.data(cell)))
+            for cell in _share(definition, index, count)
+        ]
+        plan = plan_report(inputs, kept, place)
+        if dry_run:
+            return plan
+        _require_disk(folder, plan.facts["bytes"])
+        say(f"{plan}\n")
+        todo = [(cell, sections) for cell, sections in kept if len(sections) < len(definition.sections(cell))]
+        for number, (cell, sections) in enumerate(todo, start=1):
+            say(f"Model {number} of {len(todo)}: {cell}")
+            _failure_file(folder, cell).unlink(missing_ok=True)
+            if error := _run_cell(inputs, cell, sections, result_path(results, cell), place, memory, progress):
+                write_text(_failure_file(folder, cell), error)
+                say(f"It failed, and the others go on. {error.splitlines()[0]}")
+
+    with sole_writer(folder / "report", wait=True):  # so that the last shard's view is the one that stays
+        finished = finished_results(definition, results)
+        if report_only and not finished and not (folder / "failures").exists():
+            raise InputError(f"{results} holds no finished result of this study, so there is nothing to report.")
+        files = {
+            str(cell): _failure_file(folder, cell)
+            for cell in definition.cells
+            if cell not in [one.cell for one in finished]
+        }
+        failures = {
+            cell: file.read_text(encoding="utf-8").splitlines()[0] for cell, file in files.items() if file.exists()
+        }
+        report = study_report(definition, finished, failures)
+        report.facts["report"] = str(write_report(definition, report, finished, folder))
+    return report
+
+
+def _failure_file(folder: Path, cell: Cell) -> Path:
+    return folder / "failures" / f"{cell.stem}.txt"
+
+
+def _share(definition: Study, index: int, count: int) -> list[Cell]:
+    """Decided by the file alone, so that workers agree without talking. Each gets every kind of method in turn."""
+    cells = definition.cells
+    by_method = sorted(range(len(cells)), key=lambda place: definition.arms.index(cells[place].arm))
+    return [cells[place] for place in sorted(by_method[index::count])]
+
+
+def _require_disk(folder: Path, needed: float) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"The study needs {size_text(needed)}, and {folder} has {size_text(free)} free. Choose another --out."
+        )
+
+
+def _run_cell(
+    inputs: "Inputs", cell: Cell, kept: Sections, path: Path, device: Any, memory: float | None, progress: bool
+) -> str:
+    """Returns what went wrong, if anything."""
+    from ..training.distributed import alone
+    from .measure import Measurer
+
+    try:
+        with alone():
+            write_sections(path, cell, Measurer(inputs, cell, device, memory, progress).complete(kept))
+    except (InputError, OSError) as error:
+        return str(error)
+    except Exception as error:  # hours of other cells should not wait on one surprise
+        return f"{brief(error)}. The traceback is in {_failure_file(inputs.out, cell)}.\n\n{traceback.format_exc()}"
+    return ""

@@ -1,0 +1,227 @@
+"""The report of a study, from its result files alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..analysis.probes import AUXILIARY, KNN, SEEN
+from ..analysis.report import Report, Table
+from ..analysis.shift import order_span
+from ..analysis.tables import counted
+from ..interactions import high_orders, low_orders
+from ..intervals import Estimate, mean_interval
+from . import readings
+from .claims import Claims, Row, over, paired, tally
+from .definition import Study
+from .published import published_detection, published_probes
+from .readings import ADDITIVE, CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
+from .results import Result
+
+_METHOD, _OVER = {"method": ("method", "")}, {"over": ("interval over", "")}
+_TABLES: dict[str, tuple[str, dict[str, tuple[str, str]]]] = {
+    "claims": (
+        "Claims",
+        {"claim": ("claim", ""), **_METHOD, "verdict": ("verdict", ""), "evidence": ("effect", ""), **_OVER}
+        | {"survives": ("survives the controls", "")},
+    ),
+    "detection": (
+        "Accuracy and detection, with each method's own score",
+        _METHOD
+        | {"score": ("score", ""), "accuracy": ("accuracy", ".1%"), "near": ("near AUROC", ".1%")}
+        | {"far": ("far AUROC", ".1%"), "auroc": ("AUROC", ".1%"), "fpr95": ("FPR95, ID-positive", ".1%"), **_OVER},
+    ),
+    "published": (
+        "Beside Table 1 of Cheng, Jiang and Li's supplement",
+        _METHOD
+        | {"auroc": ("our AUROC", ".1%"), "published_auroc": ("theirs", ".1%"), "fpr95": ("our FPR95", ".1%")}
+        | {"published_fpr95": ("theirs", ".1%"), "differences": ("not comparable in", "")},
+    ),
+    "shares": (
+        "Shares of strength under each reading, and their change from the baseline",
+        {"reading": ("reading", ""), **_METHOD, "high": ("high share", ".1%"), "high_change": ("change", "+.1%")}
+        | {"low": ("low share", ".1%"), "low_change": ("change", "+.1%")},
+    ),
+    "walsh": ("Mean Walsh degree", _METHOD | {"degree": ("degree", ".3f"), "change": ("change", "+.3f")}),
+    "similarity": (
+        "Jaccard similarity of OOD to ID strengths",
+        _METHOD | {"near": ("near", ".2f"), "far": ("far", ".2f")},
+    ),
+    "stability": (
+        "Jaccard similarity under other players",
+        _METHOD
+        | {"players": ("profile: other draw", ".2f"), "grid": ("other grid", ".2f")}
+        | {"image_players": ("one image: other draw (Eq. 7)", ".2f"), "image_grid": ("other grid (Eq. 8)", ".2f")}
+        | {"other_image": ("other image", ".2f")},
+    ),
+    "probes": (
+        "AUROC on the spectral features; published figures are ResNet-18's after 200 epochs, far being Textures",
+        {"detector": ("detector", ""), **_METHOD, "near": ("near", ".1%"), "published_near": ("Du et al.", ".1%")}
+        | {"far": ("far", ".1%"), "published_far": ("Du et al.", ".1%")},
+    ),
+    "profiles": ("Shares by order", {}),
+    "sets": ("Detection on each set", {}),
+    "models": ("Every model", {}),
+}
+
+
+def _auroc(seeds: Seeds, section: str, score: str, kind: str) -> Estimate | None:
+    known = kind in seeds[0].sections[section][score]["auroc"]
+    return readings.metric(seeds, section, score, "auroc", kind).interval().clipped() if known else None
+
+
+def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
+    cell, model, first = seeds[0].cell, seeds[0].sections["model"], seeds[0].sections["detection"]
+    accuracy = Estimate(first["accuracy"], first["accuracy_low"], first["accuracy_high"])
+    if len(seeds) > 1:
+        accuracy = mean_interval(np.array([result.sections["detection"]["accuracy"] for result in seeds])).clipped()
+    found: Row = {"auroc": _auroc(seeds, "detection", "own", "all")}
+    found["fpr95"] = readings.metric(seeds, "detection", "own", "fpr95", "all").interval().clipped()
+    by_kind = {kind: _auroc(seeds, "detection", "own", kind) for kind in ("near", "far")}
+    outliers = (model["trained_as"] or {}).get("outliers")
+    score = model["score"] + (", saw outliers" if outliers else "")
+    yield "detection", {"score": score, "accuracy": accuracy, **by_kind, **found, "over": over(seeds)}
+
+    if published := published_detection(cell.data.dataset, cell.model, cell.arm.method):
+        epochs = (model["trained_as"] or {}).get("constants", {}).get("epochs")
+        differences = [f"model (theirs: {published[0]})"] * (published[0] != cell.model)
+        differences += [f"epochs ({epochs or 'unknown'}; theirs: 100)"] * (epochs != 100)
+        differences += ["OOD sets" + " and outliers" * bool(outliers) + " (theirs are unconfirmed)"]
+        ours = {key: estimate.value for key, estimate in found.items()}
+        theirs = {"published_fpr95": published[1], "published_auroc": published[2]}
+        yield "published", ours | theirs | {"differences": ", ".join(differences)}
+
+    near, far = published_probes(cell.data.dataset, cell.arm.method) or (None, None)
+    probed = {"published_near": near, "published_far": far}
+    for detector in (SEEN, AUXILIARY, KNN):
+        if detector in seeds[0].sections.get("probes", {}):
+            by_kind = {kind: _auroc(seeds, "probes", detector, kind) for kind in ("near", "far")}
+            name = "kNN" if detector == KNN else f"probe on {'the ' * (detector == SEEN)}{detector}"
+            yield "probes", {"detector": name, **by_kind} | (probed if detector == SEEN else dict.fromkeys(probed))
+
+
+def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
+    pair = paired(base, seeds) if base and base is not seeds else None
+    for reading in (PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED):
+        shares = readings.shares(seeds, reading)
+        row: Row = {
+            "reading": reading,
+            "high": shares.high.interval().clipped(),
+            "low": shares.low.interval().clipped(),
+        }
+        row |= {"high_change": None, "low_change": None}
+        if pair:
+            old, new = (readings.shares(side, reading) for side in pair)
+            row |= {"high_change": new.high.change(old.high), "low_change": new.low.change(old.low)}
+        yield "shares", row
+        for order in range(1, study.players.n_players + 1) if reading in (PLAIN, CENTRED, MATCHED) else ():
+            yield "profiles", {"reading": reading, "order": order, "share": shares.at([order]).interval().clipped()}
+    change = readings.walsh_degree(pair[1]).change(readings.walsh_degree(pair[0])) if pair else None
+    yield "walsh", {"degree": readings.walsh_degree(seeds).interval(), "change": change}
+
+    data = seeds[0].cell.data
+    if kinds := {data.kinds[name] for name in data.explained}:
+        yield (
+            "similarity",
+            {
+                kind: readings.similarity(seeds, PLAIN, kind).interval().clipped() if kind in kinds else None
+                for kind in ("near", "far")
+            },
+        )
+    if study.images["stability"]:
+        found = {}
+        for variation in ("players", "grid"):
+            reference, other = readings.stability_pair(seeds, PLAIN, variation)
+            found[variation] = readings.profile_stability(seeds, PLAIN, variation)
+            found[f"image_{variation}"] = readings.image_stability(reference, other)
+        everything = np.stack([result.array(INSIDE, "strengths", PLAIN) for result in seeds], axis=1)
+        found["other_image"] = readings.image_stability(everything[:-1:2], everything[1::2])
+        yield "stability", {key: statistic.interval().clipped() for key, statistic in found.items()}
+
+
+def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
+    detection, model = result.sections["detection"], result.sections["model"]
+    row = {"seed": result.cell.seed, "weights": model["weights"], "accuracy": detection["accuracy"]}
+    row["auroc"] = detection["own"]["auroc"]["all"][0]
+    row |= {
+        f"high_share_{name.replace(' ', '_')}": readings.shares([result], name).high.value for name in (PLAIN, CENTRED)
+    }
+    yield "models", row | model["provenance"]
+    for score in ("own", "energy"):
+        for name, metrics in detection[score]["sets"].items():
+            yield (
+                "sets",
+                {
+                    "seed": result.cell.seed,
+                    "score": score,
+                    "set": name,
+                    "kind": result.cell.data.kinds[name],
+                    **metrics,
+                },
+            )
+
+
+def _notes(study: Study, results: list[Result]) -> list[str]:
+    n_players, images = study.players.n_players, study.images
+    high, low = high_orders(n_players), low_orders(n_players)
+    notes = [
+        f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
+        f"{order_span(high)} and low is {order_span(low)}. Similarities set them against {images['ood']} "
+        f"images of each explained OOD set, under the predicted class. Stability uses {images['stability']} images.",
+        "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
+        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets.",
+        "With several seeds, intervals are t intervals over the seeds that both sides have, for these images. With "
+        "one, they are a bootstrap over images, and the verdict is about those checkpoints, not about the method.",
+        "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
+        "(Bonferroni), so that they hold together.",
+        "The controls reread the same logits: the centred logit is linear in them, and the common scale is the "
+        f"log-odds with each image's centred logits at an RMS of {study.logit_scale:g}. The additive fit shows what "
+        "the softmax alone makes of logits without interactions. A claim survives if its controls give its verdict.",
+        "The papers name no threshold for ruin or for stability. Ours are set in the study file.",
+    ]
+    for result in results:
+        floor, top = result.sections[INSIDE]["noise_floor"], result.array(INSIDE, "strengths", PLAIN)[:, -1].mean()
+        if floor and top < 10 * floor[-1]:
+            notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
+        notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
+    return notes
+
+
+def study_report(study: Study, results: list[Result], failures: dict[str, str]) -> Report:
+    """`failures` has the error of each failed cell."""
+    rows: dict[str, list[Row]] = {name: [] for name in _TABLES}
+    groups = list(dict.fromkeys((result.cell.data.label, result.cell.model) for result in results))
+    for dataset, model in groups:
+        group = {"dataset": dataset, "model": model}
+        members = [result for result in results if (result.cell.data.label, result.cell.model) == (dataset, model)]
+        readings.require_same_images(members)
+        methods: dict[str, Seeds] = {
+            arm.label: [one for one in members if one.cell.arm.label == arm.label] for arm in study.arms
+        }
+        rows["claims"] += [group | row for row in Claims(study, methods)]
+        for label, seeds in methods.items():
+            if seeds:
+                found = [*_detection_rows(seeds), *_profile_rows(study, seeds, methods[study.arms[0].label])]
+                for name, row in (*found, *(item for result in seeds for item in _model_rows(result))):
+                    rows[name].append(group | {"method": label} | row)
+    rows["shares"].sort(
+        key=lambda row: (
+            groups.index((row["dataset"], row["model"])),
+            (PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED).index(row["reading"]),
+        )
+    )
+
+    named = {"dataset": ("ID set", ""), "model": ("model", "")} if len(groups) > 1 else {}
+    tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in _TABLES.items()}
+    finished = {result.cell.stem for result in results}
+    missing = [str(cell) for cell in study.cells if cell.stem not in finished]
+    findings = [f"Measured: {len(results)} of {counted(len(study.cells), 'model')}."]
+    findings += [tally(rows["claims"])] if rows["claims"] else []
+    findings += [f"Failed: {cell}. {error}" for cell, error in failures.items()]
+    facts: dict[str, Any] = {
+        "title": study.title,
+        "baseline": study.arms[0].label,
+        "n_players": study.players.n_players,
+    }
+    facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
+    return Report("study", findings, tables, [*filter(None, [study.remarks]), *_notes(study, results)], facts)

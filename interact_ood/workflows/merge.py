@@ -1,0 +1,31 @@
+"""Gather what shards have written."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from ..errors import InputError
+from ..store import open_run
+from ..store.merging import merge_runs
+from ..studies.results import merge_results
+
+AnyPath = str | PathLike[str]
+
+
+def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> Path:
+    """Merge runs into one file, or the result files of studies into one folder, and return its path.
+
+    Args:
+        sources: Runs of the same work, whole or as the parts that shards leave. Or the folders of a study's shards.
+        out: By default the first source. What it holds already stays, and the other sources are left as they are.
+    """
+    paths = [Path(path) for path in ([sources] if isinstance(sources, str | PathLike) else sources)]
+    paths = [path.with_suffix("") if path.suffix == ".parts" else path for path in paths]
+    if not paths or len({path.is_dir() for path in paths}) > 1:
+        raise InputError("Give merge either runs, or the folders of a study.")
+    target = paths[0] if out is None else Path(out)
+    if paths[0].is_dir():
+        return merge_results(paths, target)
+    if target.suffix.lower() not in (".h5", ".hdf5"):
+        raise InputError(f"--out names the merged run, so it must end in .h5: {target}.")
+    return merge_runs([open_run(path) for path in paths], target).path

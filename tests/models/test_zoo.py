@@ -1,0 +1,55 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import interact_ood
+from interact_ood import InputError, load_model
+from interact_ood.models import zoo
+from interact_ood.models.trained import read_description
+
+RESULTS = Path(__file__).parents[2] / "experiments" / "results" / "cpu"
+
+
+def measured(name):
+    return read_description(zoo.from_zoo(name, None)[1])["measured"]
+
+
+def test_the_zoo_is_small():
+    assert 0 < sum(file.stat().st_size for file in zoo.FOLDER.iterdir()) < 6 << 20
+
+
+@pytest.mark.parametrize("name", zoo.zoo_names())
+def test_each_model_carries_the_figures_of_its_result_file(name):
+    model, method = load_model(name, device="cpu"), name.removeprefix("zoo:")
+    recorded = json.loads((RESULTS / f"cifar10_resnet8_{method}_seed0.json").read_text())["sections"]
+    assert (model.weights, model.trained_as["method"]) == (name, method)
+    assert not hasattr(model.network, "projector")
+    assert measured(name)["accuracy"] == recorded["detection"]["accuracy"]
+    assert measured(name)["accuracy"] > (0.83 if method == "ce" else 0.4 if method.startswith("spectral") else 0.7)
+
+
+@pytest.mark.parametrize("name", zoo.zoo_names())
+def test_each_model_has_its_accuracy_on_real_images(name, real_data):
+    images = interact_ood.load_dataset("cifar10", data_root=real_data)
+    found = interact_ood.evaluate(load_model(name, device="cpu"), images, limit=1000, progress=False).facts
+    assert found["accuracy"] == pytest.approx(measured(name)["accuracy"], abs=0.04)
+
+
+def test_a_shipped_model_can_be_fine_tuned(images):
+    report = interact_ood.train("t2fnorm", "zoo:ce", images, "out", new_head=True, epochs=1, progress=False)
+    assert report.facts["started_from"] == "zoo:ce"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("zoo:t2fnrom", {}, "Did you mean 'zoo:t2fnorm'"),
+        ("zoo:../ce", {}, "Unknown model"),
+        ("zoo:ce", {"checkpoint": "other.pt"}, "its own weights"),
+        ("zoo:ce", {"untrained": True}, "contradict"),
+    ],
+)
+def test_mistakes_are_named(name, options, message):
+    with pytest.raises(InputError, match=message):
+        load_model(name, **options)

@@ -1,0 +1,114 @@
+"""Verdicts on made-up results with planted effects, and their statistics against SciPy's."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from interact_ood.studies.claims import Claims, rank_correlation
+from interact_ood.studies.definition import read_study
+from interact_ood.studies.readings import READINGS
+from interact_ood.studies.results import Result
+
+FILE = """
+seeds = [0, 1, 2]
+models = ["resnet8"]
+data.set = {near = "a", far = "b"}
+attribute.players = 8
+methods = {ce = {}, oe = {}, low-order = {}, high-order = {}, spectral-unlabeled = {}, spectral-labeled = {}}
+"""
+
+
+def made_up(cell, auroc=0.8, tilt=0.0, control_tilt=None, near=1.2, far=3.0, probes=(0.6, 0.9), other_grid=0.0):
+    """`tilt` moves strength to high orders; `near` and `far` scale the OOD strengths."""
+    rng = np.random.default_rng([cell.seed, *cell.arm.label.encode()])
+
+    def strengths(scale=1.0, extra=0.0):
+        tilts = {name: tilt if name == "log-odds" or control_tilt is None else control_tilt for name in READINGS}
+        noise = rng.lognormal(0, 0.05, (30, 8))
+        return {name: scale * noise * np.exp((value + extra) * np.linspace(-1, 1, 8)) for name, value in tilts.items()}
+
+    def metrics(**kinds):
+        return {"images": 1000, "auroc": {kind: value + rng.normal(0, 0.001, 50) for kind, value in kinds.items()}}
+
+    probed = metrics(near=probes[0], far=probes[1], all=np.mean(probes))
+    sections = {
+        "model": {"trained_as": {"outliers": "some" if cell.arm.method == "oe" else None}},
+        "detection": {"own": metrics(all=auroc), "energy": metrics(all=auroc)},
+        "probes": {"same set": probed, "knn": probed},
+        "profile of ID": {"strengths": strengths(), "misclassified": []},
+        "profile of a": {"strengths": strengths(near)},
+        "profile of b": {"strengths": strengths(far)},
+        "stability": {"players": strengths(), "grid": strengths(extra=other_grid)},
+    }
+    return Result(cell, sections)
+
+
+def claims(seeds=3, **planted):
+    Path("study.toml").write_text(FILE)
+    study = read_study(Path("study.toml"))
+    cells = [cell for cell in study.cells if cell.seed < seeds]
+    methods = {
+        arm.label: [made_up(cell, **planted.get(arm.label.replace("-", "_"), {})) for cell in cells if cell.arm is arm]
+        for arm in study.arms
+    }
+    rows = list(Claims(study, methods))
+    return methods, lambda start, method: next(
+        row for row in rows if row["claim"].startswith(start) and row["method"] == method
+    )
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize(
+    ("claim", "method", "holding", "failing"),
+    [
+        ("Detects", "oe", {"auroc": 0.85}, {"auroc": 0.75}),
+        ("Shifts", "oe", {"tilt": 0.5}, {"tilt": -0.5}),
+        ("Penalising high orders ruins", "low-order", {"auroc": 0.7}, {"auroc": 0.795}),
+        ("Penalising low orders does not", "high-order", {"auroc": 0.795}, {"auroc": 0.7}),
+        ("Penalising high orders lowers", "low-order", {"tilt": -0.5}, {"tilt": 0.5}),
+        ("Penalising low orders lowers", "high-order", {"tilt": 0.5}, {"tilt": -0.5}),
+        ("Near-OOD", "ce", {}, {"near": 5}),
+        ("Lowers", "oe", {"near": 2, "far": 6}, {"near": 1, "far": 2}),
+        ("The profile is stable over patch", "ce", {}, {"other_grid": 2}),
+        ("Labels help a probe", "spectral-labeled", {"probes": (0.7, 0.95)}, {"probes": (0.5, 0.8)}),
+        ("Labels help most", "spectral-labeled", {"probes": (0.7, 0.91)}, {"probes": (0.61, 0.99)}),
+        ("Our question", "spectral-labeled", {"tilt": 0.5}, {"tilt": -0.5}),
+    ],
+)
+def test_a_planted_effect_holds_and_its_opposite_fails(claim, method, holding, failing, seeds):
+    for planted, verdict in ((holding, "holds"), (failing, "fails")):
+        row = claims(seeds, **{method.replace("-", "_"): planted})[1](claim, method)
+        assert (row["verdict"], row["survives"]) == (verdict, "yes")
+        assert row["over"] == ("3 seeds" if seeds == 3 else "images (one seed)")
+
+
+def test_no_effect_is_inconclusive_and_an_artefact_does_not_survive():
+    assert claims(oe={"near": 1.2, "far": 6})[1]("Lowers", "oe")["verdict"] == "inconclusive"
+    row = claims(oe={"tilt": 0.5, "control_tilt": 0})[1]("Shifts", "oe")
+    assert (row["verdict"], row["survives"]) == ("holds", "no")
+
+
+def test_the_interval_over_seeds_is_scipys_paired_one():
+    methods, find = claims(oe={"auroc": 0.85})
+    new, old = (
+        [result.array("detection", "own", "auroc", "all")[0] for result in methods[name]] for name in ("oe", "ce")
+    )
+    row = find("Detects", "oe")
+    assert (row["effect"].low, row["effect"].high) == pytest.approx(stats.ttest_rel(new, old).confidence_interval())
+    assert row["evidence"].endswith("saw outliers")
+
+
+def test_the_rank_correlation_is_scipys_and_its_interval_keeps_its_level():
+    samples = np.random.default_rng(0).normal(size=(1000, 2, 10))
+    estimates = [rank_correlation(*sample) for sample in samples]
+    assert estimates[0].value == pytest.approx(stats.spearmanr(*samples[0]).statistic)
+    assert 0.01 < np.mean([estimate.sign != 0 for estimate in estimates]) < 0.06
+    assert rank_correlation(np.arange(10), np.arange(10)).low < 0.99
+
+
+def test_a_share_that_follows_detection_predicts_it():
+    names = ("ce", "oe", "low_order", "high_order", "spectral_unlabeled", "spectral_labeled")
+    _, find = claims(**{name: {"tilt": index / 5, "auroc": 0.6 + index / 20} for index, name in enumerate(names)})
+    assert find("The high-order share", "all")["verdict"] == "holds"

@@ -1,0 +1,223 @@
+"""The study command, from the file to the report."""
+
+import csv
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import torchrun
+
+import interact_ood
+from interact_ood import InputError
+from interact_ood.studies import measure, run
+from interact_ood.studies.definition import read_study
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+SMALL = """
+models = ["resnet8"]
+[data.own]
+dataset = "id.npz"
+near = "near.npy"
+far = ["far.npy"]
+[starts.first]
+epochs = 1
+[training]
+start = "first"
+epochs = 1
+[attribute]
+players = 5
+id_images = 4
+ood_images = 2
+stability_images = 2
+[methods.ce]
+[methods.t2fnorm]
+"""
+
+
+@pytest.fixture
+def sets():
+    rng = np.random.default_rng(0)
+    pixels, labels = rng.integers(0, 256, (4, 12, 16, 16, 3), dtype="u1"), np.arange(12) % 3
+    np.savez("id.npz", x_train=pixels[0], y_train=labels, x_test=pixels[1], y_test=labels)
+    np.save("near.npy", pixels[2])
+    np.save("far.npy", pixels[3])
+
+
+@pytest.fixture
+def no_pages(monkeypatch):
+    """Drawing is most of the time of a study this small."""
+    monkeypatch.setattr(run, "write_report", lambda *args: "")
+
+
+def study(text=SMALL, out="out", **options):
+    Path("study.toml").write_text(text)
+    return interact_ood.study("study.toml", out, progress=False, device="cpu", **options)
+
+
+def watch(monkeypatch, *names):
+    calls = []
+    for name in names:
+        original = getattr(measure, name)
+        monkeypatch.setattr(
+            measure, name, lambda *a, name=name, original=original, **k: calls.append(name) or original(*a, **k)
+        )
+    return calls
+
+
+def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data):
+    found = json.loads(cli("study", EXPERIMENTS / "smoke.toml", "--data-root", real_data, "--json").stdout)
+    assert (found["failures"], found["missing"]) == ({}, [])
+    claims = found["tables"]["claims"]
+    assert len({row["method"] for row in found["tables"]["models"]}) == 10
+    assert len({row["claim"] for row in claims}) == 14
+    assert {row["verdict"] for row in claims} <= {"holds", "fails", "inconclusive"}
+    assert {"2 seeds", "images (one seed)", "10 methods"} == {row["over"] for row in claims}
+    assert len(list(Path("runs/smoke/report/figures").glob("*.pdf"))) == 5
+    assert not re.search(r'(src|href)="(?!data:)|\bnan\b(?![^"<]*")', Path(found["report"]).read_text())
+
+
+@pytest.mark.parametrize("name", ["smoke", "cpu", "paper"])
+def test_the_shipped_study_files_have_all_ten_methods(name):
+    assert len(read_study(EXPERIMENTS / f"{name}.toml").arms) == 10
+
+
+def test_the_figures_are_those_of_the_single_commands(sets, no_pages):
+    report = study()
+    (folder,) = Path("out/models").glob("*t2fnorm*[0-9a-f]")
+    model, images = interact_ood.load_model(checkpoint=folder), interact_ood.load_dataset("id.npz")
+    near = interact_ood.load_dataset("near.npy")
+    alone = interact_ood.evaluate(model, images, near=near, progress=False)
+    row = report["detection"].where(method="t2fnorm").rows[0]
+    assert row["accuracy"].value == alone.facts["accuracy"]
+    assert row["near"].value == pytest.approx(alone["metrics"]["auroc"][0].value, abs=1e-4)
+    for reading, reward in (("log-odds", "log-odds"), ("centred logit", "centred-logit")):
+        options = {"limit": 4, "players": interact_ood.Grid(count=5), "reward": reward, "progress": False}
+        shares = interact_ood.attribute(model, images, f"{reward}.h5", **options).order_share()[1:]
+        profile = report["profiles"].where(method="t2fnorm", reading=reading)["share"]
+        assert [estimate.value for estimate in profile] == pytest.approx(shares, rel=2e-3)
+
+
+def test_a_change_redoes_only_what_depends_on_it(sets, no_pages, monkeypatch):
+    study()
+    calls, ce = watch(monkeypatch, "train", "evaluate", "attribute"), Path("out/results/own_resnet8_ce_seed0.json")
+    assert study(dry_run=True).facts["seconds"] == 0
+    study()
+    assert not calls
+
+    before = ce.read_bytes()
+    plan = study(SMALL + "tau = 0.2", dry_run=True)
+    assert (plan["plan"]["method"], plan["plan"]["work"]) == (["t2fnorm"], ["train, evaluate, attribute"])
+    assert plan.facts["seconds"] > 0 < plan.facts["bytes"]
+    study(SMALL + "tau = 0.2")
+    assert (calls.count("evaluate"), ce.read_bytes()) == (1, before)
+    assert len(list(Path("out/models").glob("*/model.safetensors"))) == 4  # the earlier t2fnorm is kept
+
+    calls.clear()
+    study(SMALL.replace("ood_images = 2", "ood_images = 3") + "tau = 0.2")
+    assert (calls.count("evaluate"), calls.count("attribute")) == (0, 4)
+
+    calls.clear()
+    np.save("far.npy", 255 - np.load("far.npy"))
+    study(SMALL.replace("ood_images = 2", "ood_images = 3") + "tau = 0.2")
+    assert (calls.count("evaluate"), calls.count("attribute")) == (2, 2)
+
+
+def test_recorded_results_need_neither_models_nor_data(sets, no_pages, monkeypatch):
+    first = study()
+    for folder in ("out/models", "out/runs"):
+        shutil.rmtree(folder)
+    calls = watch(monkeypatch, "train")
+    assert study().to_dict() == first.to_dict()
+    assert not calls
+    Path("id.npz").unlink()
+    assert study(report_only=True).to_dict() == first.to_dict()
+
+
+def test_a_failed_model_is_reported_and_stops_no_other(sets, no_pages, cli):
+    Path("study.toml").write_text(
+        SMALL.replace("[methods.t2fnorm]", "[methods.logitnorm]\nlr = 1e38\n[methods.t2fnorm]")
+    )
+    result = cli("study", "study.toml", "--json", code=1)
+    found = json.loads(result.stdout)
+    assert list(found["failures"]) == ["logitnorm, resnet8 on own, seed 0"]
+    assert "not finite" in found["findings"][-1]
+    assert [row["method"] for row in found["tables"]["models"]] == ["ce", "t2fnorm"]
+    assert {row["verdict"] for row in found["tables"]["claims"] if row["method"] == "logitnorm"} == {"not measured"}
+
+
+def test_given_checkpoints_and_users_names_stay_text(sets):
+    interact_ood.train(
+        "ce", "resnet8", interact_ood.load_dataset("id.npz", "train"), "my models/0", epochs=1, progress=False
+    )
+    name = "=1+1 <b>$x_1$"
+    text = f'title = "<script>"\n{SMALL}[methods."{name}"]\ncheckpoint = "my models\\{{seed}}"\n'
+    Path("study.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n\r\n").encode())
+    report, tags = interact_ood.study("study.toml", "out", progress=False), set()
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.add(tag)
+    parser.feed(Path(report.facts["report"]).read_text())
+    assert {"table", "img"} <= tags and not {"b", "script"} & tags
+    with Path("out/report/tables/study-detection.csv").open() as stream:
+        assert [row["method"] for row in csv.DictReader(stream)] == ["ce", "t2fnorm", f"'{name}"]
+    assert r"=1+1 \textless{}b\textgreater{}\$x\_1\$" in Path("out/report/tables/study-detection.tex").read_text()
+
+
+def test_shards_and_torchrun_give_the_single_study(sets, no_pages, cli):
+    whole = study()["models"].rows
+    assert [study(out=f"host{index}", shard=(index, 2)).facts["missing"] for index in range(2)] == [
+        [f"{method}, resnet8 on own, seed 0"] for method in ("t2fnorm", "ce")
+    ]
+    cli("merge", "host0", "host1", "--out", "merged")
+    assert study(out="merged", report_only=True)["models"].rows == whole
+    found = json.loads(torchrun("-m", "interact_ood_cli", "study", "study.toml", "--out", "launched", "--json"))[
+        "tables"
+    ]["models"]
+    assert [row["method"] for row in found] == ["ce", "t2fnorm"]
+    assert [row["high_share_log-odds"] for row in found] == pytest.approx(
+        [row["high_share_log-odds"] for row in whole], rel=0.01
+    )
+    assert len(list(Path("launched/models").glob("*/model.safetensors"))) == 3  # the start was trained once
+
+    study(SMALL + "tau = 0.2", out="host1", shard=(1, 2))
+    assert "different results" in cli("merge", "merged", "host1", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("models =", "modles =", "Did you mean 'models'"),
+        ("resnet8", "resnet_8x", "Did you mean 'resnet8'"),
+        ("methods.t2fnorm", "methods.t2fnrom", "Did you mean 't2fnorm'"),
+        ("[methods.t2fnorm]", "[methods.t2fnorm]\ntua = 1", r"methods.t2fnorm.*Did you mean 'tau'"),
+        ("[methods.t2fnorm]", "[methods.t2fnorm]\nlogits = 'scorign'", "Did you mean 'scoring'"),
+        ('start = "first"', 'start = "frist"', "Did you mean 'first'"),
+        ("id_images = 4", "id_images = 'four'", "whole number"),
+        ("id_images = 4", "id_images = ", "not valid TOML.*line"),
+        ("players = 5", "players = 30", "limit is 20"),
+        ("far.npy", "absent.npy", "Unknown dataset 'absent.npy'"),
+        ("far.npy", "near.npy", "two roles"),
+        ("methods.t2fnorm", "methods.oe", "needs outliers"),
+        ("[methods.t2fnorm]", "[methods.given]\ncheckpoint = 'absent.pt'", "absent.pt does not exist"),
+        ("[methods.t2fnorm]", "[methods.own]\nmethod = 'evil.py:Method'", "--allow-code"),
+        ("resnet8", "evil.py:build", "--allow-code"),
+        ("models =", "format_version = 2\nmodels =", "upgrade"),
+    ],
+)
+def test_mistakes_are_named_before_any_work(old, new, message, sets):
+    Path("evil.py").write_text("open('ran', 'w')")
+    with pytest.raises(InputError, match=message):
+        study(SMALL.replace(old, new))
+    assert not Path("out").exists() and not Path("ran").exists()
+
+
+def test_a_damaged_result_is_named_and_never_overwritten(sets):
+    path = Path("out/results/own_resnet8_ce_seed0.json")
+    path.parent.mkdir(parents=True)
+    path.write_text('{"format": ')
+    with pytest.raises(InputError, match="damaged"):
+        study()
+    assert path.read_text() == '{"format": '

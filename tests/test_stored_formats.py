@@ -1,0 +1,52 @@
+"""Files that an earlier version wrote, from synthetic images. They are never made again: only added to."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import small_run
+
+import interact_ood
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+
+
+@pytest.fixture(autouse=True)
+def copies(scratch):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def expected():
+    return json.loads((STORED / "expected.json").read_text())
+
+
+def test_an_interrupted_run_opens_whole(expected):
+    run = interact_ood.open_run("run.h5")
+    assert run.keys == expected["keys"]
+    np.testing.assert_allclose([result.dividends for result in run], expected["dividends"], rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(run.column("image")[:, 0, 0], np.load("set.npz")["images"][:3, 0, 0])
+    assert run.noise_floor()[0] > 0
+    interact_ood.plot(run, "run.png")
+
+
+def test_the_checkpoint_gives_the_runs_logits_and_carries_the_run_on():
+    model, images = interact_ood.load_model(checkpoint="model", device="cpu"), interact_ood.load_dataset("set.npz")
+    stored = interact_ood.open_run("run.h5").column("logits")
+    fresh = small_run(model, images, "fresh.h5", players=5, indices=range(3))
+    np.testing.assert_allclose(fresh.column("logits"), stored, rtol=0, atol=1e-4)
+    assert small_run(model, images, players=5, indices=range(4)).computed == 1
+
+
+def test_the_training_is_recognised_as_finished():
+    before = Path("model/model.safetensors").read_bytes()
+    interact_ood.train("ce", "resnet8", interact_ood.load_dataset("set.npz"), "model", epochs=2, progress=False)
+    assert Path("model/model.safetensors").read_bytes() == before
+
+
+def test_the_study_is_recorded_and_gives_its_figures(expected):
+    assert interact_ood.study("study.toml", dry_run=True, device="cpu").facts["recorded"] == 2
+    report = interact_ood.study("study.toml", report_only=True)
+    assert [estimate.value for estimate in report["detection"]["auroc"]] == pytest.approx(expected["auroc"])
