@@ -9,7 +9,7 @@ import interact_ood
 from interact_ood.shards import check_shard, torchrun_shard
 
 if TYPE_CHECKING:
-    from interact_ood.datasets import ImageSet
+    from interact_ood.datasets.image_set import ImageSet
     from interact_ood.models.classifier import Classifier
     from interact_ood.workflows.regions import Players
 

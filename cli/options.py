@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from interact_ood.datasets.loading import SPLITS
+from interact_ood.datasets import SPLITS
 from interact_ood.detection import FPR95_CONVENTIONS
 from interact_ood.engine import ENGINES
 from interact_ood.games.masking import BACKGROUNDS

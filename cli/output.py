@@ -1,8 +1,13 @@
 """Results go to stdout; warnings and one-line errors go to stderr."""
 
+import _thread
 import json
+import signal
+import sys
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -20,10 +25,46 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     click.echo(f"Warning: {printable(str(message))}", err=True)
 
 
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Ctrl-C inside a compiled library can come out as any error, or as none, so the signal itself is noted."""
+    interrupted = False
+
+    def note(*_: Any) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    def raise_again(lost: Any) -> None:
+        if isinstance(lost.exc_value, KeyboardInterrupt):  # in a finaliser, where Python can only print it
+            threading.Timer(0.01, _thread.interrupt_main).start()
+        else:
+            hook(lost)
+
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    hook, sys.unraisablehook = sys.unraisablehook, raise_again
+    try:
+        if ours:
+            signal.signal(signal.SIGINT, note)
+        yield
+    except BaseException as error:
+        if not (interrupted or isinstance(error, KeyboardInterrupt)):
+            raise
+        click.echo("\nStopped. Finished work is kept, and the same command carries on from it.", err=True)
+        sys.exit(130)
+    finally:
+        sys.unraisablehook = hook
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 class PlainErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings():
+            with _stopping_cleanly(), warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except click.UsageError as error:
@@ -33,9 +74,6 @@ class PlainErrors(click.Group):
             raise
         except (InputError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
-        except KeyboardInterrupt:
-            click.echo("\nStopped. Finished work is kept, and the same command carries on from it.", err=True)
-            ctx.exit(130)
 
 
 class Command(click.Command):

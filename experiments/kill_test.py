@@ -8,6 +8,7 @@ Children are forked, so that they spend their lives on the work and not on impor
 """
 
 import argparse
+import io
 import json
 import os
 import random
@@ -41,6 +42,7 @@ def tiny():
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 4))
 """
 COMMON = ["--model", "tiny.py:tiny", "--dataset", "set.npz", "--device", "cpu"]
+EXIT_CODES = {"SIGKILL": (0, -9), "SIGINT": (0, 130), "no room": (0, 1), None: (0,)}
 STOPS = ("SIGKILL", "SIGINT", "SIGKILL", "SIGINT", "no room")
 
 
@@ -81,25 +83,22 @@ class Train:
 
 
 def child(job, pipe, file_limit):
-    """Writes a dot to the pipe for each finished step, and then its error, if any."""
+    """Writes a dot to the pipe for each finished step, and then the end of what the command printed."""
     owner, name = job.finisher
-    finish = getattr(owner, name)
+    finish, code = getattr(owner, name), 99
     setattr(owner, name, lambda *args: (finish(*args), os.write(pipe, b".")))
     resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    os.dup2(1, 2)
-    sys.stdout = sys.stderr = open(1, "w")  # noqa: SIM115
+    sys.stdout = sys.stderr = printed = io.StringIO()
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         command_line(job.arguments)
     except SystemExit as end:
-        os._exit(end.code)
-    except KeyboardInterrupt:  # outside the command
-        os._exit(130)
-    except BaseException:
-        os.write(pipe, b"\n" + traceback.format_exc().encode()[-4000:])
-    os._exit(99)
+        code = end.code
+    except Exception:
+        traceback.print_exc()
+    os.write(pipe, b"\n" + printed.getvalue().encode()[-3000:])
+    os._exit(code)
 
 
 def run_once(job, stop=None, delay=0, file_limit=resource.RLIM_INFINITY):
@@ -110,16 +109,18 @@ def run_once(job, stop=None, delay=0, file_limit=resource.RLIM_INFINITY):
         try:
             child(job, writing, file_limit)
         finally:
-            os._exit(130)
+            os._exit(130)  # Ctrl-C came before or after the command
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     os.close(writing)
-    if stop:
+    if stop in ("SIGKILL", "SIGINT"):
         time.sleep(delay)
         os.kill(pid, getattr(signal, stop))
-    with os.fdopen(reading) as pipe:
-        dots, _, error = pipe.read().partition("\n")
+    with os.fdopen(reading, errors="replace") as pipe:
+        dots, _, printed = pipe.read().partition("\n")
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert not error, f"{stop or 'The command'} ended in a traceback:\n{error}"
+    code = 130 if printed.strip() == "Aborted!" else code  # click's own answer to Ctrl-C, before the command starts
+    assert code in EXIT_CODES[stop], f"After {stop} the command exited with {code}:\n{printed}"
+    assert code != 1 or "File too large" in printed, printed
     return code, len(dots)
 
 
@@ -137,14 +138,10 @@ def torture(job, kills, rng):
             while code != 0:
                 stop = rng.choice(STOPS) if done < job.steps or rng.random() < 0.5 else None
                 if stop == "no room":
-                    code, finished = run_once(job, file_limit=int(largest * rng.random() ** 2))
+                    code, finished = run_once(job, stop, file_limit=int(largest * rng.random() ** 2))
                 else:
                     # Mostly early, because the later half of a run draws its figure.
                     code, finished = run_once(job, stop, seconds * rng.random() ** 3)
-                assert code in {"SIGKILL": (0, -9), "SIGINT": (0, 130), "no room": (0, 1), None: (0,)}[stop], (
-                    stop,
-                    code,
-                )
                 count, found = job.read()
                 assert count >= done + finished, f"{done + finished} steps had finished, and {count} are readable"
                 job.compare(count, found, expected)

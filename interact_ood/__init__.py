@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .analysis.sparsity import sparsity
     from .analysis.spectral_theory import spectral_theory
     from .analysis.spectral_toy import spectral_toy
-    from .datasets import load_dataset, load_images
+    from .datasets.loading import load_dataset, load_images
     from .errors import InputError
     from .games.explanation import Explanation
     from .games.players import Grid, LabelMap
@@ -90,7 +90,7 @@ _HOMES = {
     "analysis.sparsity": ("sparsity",),
     "integrations.captum": ("HarsanyiAttribution",),
     "workflows.stability": ("stability",),
-    "datasets": ("load_dataset", "load_images"),
+    "datasets.loading": ("load_dataset", "load_images"),
     "errors": ("InputError",),
     "games.explanation": ("Explanation",),
     "games.players": ("Grid", "LabelMap"),

@@ -1,11 +1,16 @@
 """The error raised for bad input, and help with wording it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Something the caller can fix. The message names the cause and the way out."""
+
+
+class NotFiniteError(InputError):
+    """A model gave NaN or infinite logits."""
 
 
 def unknown(kind: str, name: str, known: Collection[str], hint: str = "") -> InputError:
@@ -16,6 +21,15 @@ def unknown(kind: str, name: str, known: Collection[str], hint: str = "") -> Inp
         parts.append(f"Did you mean {nearest[0]!r}?")
     parts.append(hint or f"Choose from: {', '.join(known)}.")
     return InputError(" ".join(parts))
+
+
+@contextmanager
+def concerning(what: str) -> Iterator[None]:
+    """Says what any `InputError` from inside is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
 
 
 def brief(error: BaseException) -> str:

@@ -25,6 +25,7 @@ def replacing(path: Path, shared: bool = False) -> Iterator[IO[bytes]]:
 
     `shared` is for writers without a lock. Otherwise the temporary name is fixed, so that a killed writer's is reused.
     """
+    path = behind_link(path)
     temporary = path.with_name(f".{path.name}{f'.{secrets.token_hex(4)}' * shared}.tmp")
     try:
         with temporary.open("w+b") as stream:
@@ -40,6 +41,11 @@ def replacing(path: Path, shared: bool = False) -> Iterator[IO[bytes]]:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def behind_link(path: Path) -> Path:
+    """Replacing a symbolic link would cut it, and leave its target as it was."""
+    return path.resolve() if path.is_symlink() else path
 
 
 def write_text(path: Path, text: str) -> None:

@@ -164,9 +164,38 @@ def test_nan_logits_name_the_image_and_spare_the_others():
             return (1.9 - images.amax((2, 3))).sqrt()
 
     Path("set").mkdir()
-    for name, level in (("a.png", 10), ("white.png", 255)):
+    for name, level in (("a.png", 10), ("white.png", 255), ("z.png", 20)):
         Image.new("RGB", (32, 32), (level,) * 3).save(f"set/{name}")
     model = load_model(Fragile(), input_size=32, mean=[0.5] * 3, std=[0.25] * 3)
     with pytest.raises(InputError, match=r"Image white\.png: .*NaN"):
         small_run(model, load_dataset("set"))
-    assert interact_ood.open_run("run.h5").column("name").tolist() == ["a.png"]
+    assert interact_ood.open_run("run.h5").column("name").tolist() == ["a.png", "z.png"]
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda state: {**state, "epoch": np.int64(3)},
+        lambda state: {"state_dict": state, "name": np.str_("x"), "args": {"data": Path("data")}},
+        lambda state: {"model_state": state, "epoch": 1},
+        lambda state: {
+            "state_dict": {f"model.{key}": value for key, value in state.items()}
+            | {"criterion.weight": torch.ones(10)},
+            "pytorch-lightning_version": "2.4.0",
+        },
+    ],
+)
+def test_what_is_saved_beside_the_weights_does_not_matter(pack, checkpoint, model):
+    torch.save(pack(torch.load(checkpoint)), "packed.pt")
+    assert load_model(checkpoint="packed.pt").fingerprint() == model.fingerprint()
+
+
+def test_whole_numbers_never_turn_black_unannounced():
+    grey = BLOCKS[..., 0]
+    np.save("binary.npy", (BLOCKS[None] > 128).astype(int))
+    np.testing.assert_array_equal(load_dataset("binary.npy")[0], 255 * (BLOCKS > 128))
+    Image.fromarray(grey.astype("i4")).save("wide.tif")
+    np.testing.assert_array_equal(load_images("wide.tif")[0][..., 0], grey)
+    Image.fromarray(grey.astype("u2") * 16).save("twelve.png")
+    with pytest.warns(UserWarning, match="nearly black"):
+        load_images("twelve.png")[0]

@@ -16,6 +16,7 @@ from .image_set import NO_LABEL, ImageSet
 
 _IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
 _LABEL_KEYS = ("labels", "y", "Y", "targets", "arr_1")
+_ROUNDING = 1e-3  # under half a grey level
 _UNREADABLE = (
     OSError,
     ValueError,
@@ -53,7 +54,7 @@ def _full_scale(images: np.ndarray, source: str) -> int:
     if images.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {images.dtype}, not pixel values.")
     low, high = images.min(), images.max()
-    if low >= 0 and high <= 1 and images.dtype.kind in "bf":
+    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
         return 1
     # Floats a little above 1 are overshooting or normalised data, not a very dark picture.
     if low >= 0 and high <= 255 and (high > 16 or images.dtype.kind != "f"):

@@ -37,7 +37,11 @@ def read_image(path: Path) -> np.ndarray:
     """(H, W, 3) RGB bytes. Transparent parts are shown on white."""
     image = open_image(path)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to 255, not scale them
-        values = np.asarray(image) / (1 if image.mode == "F" else 65535)
+        values = np.asarray(image)
+        white = 1 if image.mode == "F" else 255 if image.mode == "I" and values.max() <= 255 else 65535
+        if white == 65535 and 0 < values.max() < 4096:
+            warnings.warn(f"{path} is read as 16-bit, and is then nearly black. Rescale it if it is not.", stacklevel=2)
+        values = values / white
         if not (values.min() >= 0 and values.max() <= 1):
             raise InputError(f"{path} holds values that are neither 16-bit nor from 0 to 1: rescale it first.")
         image = Image.fromarray((values * 255).round().astype(np.uint8))
@@ -66,6 +70,7 @@ def file_set(
         lambda index: read_image(paths[index]),
         np.full(len(paths), NO_LABEL) if labels is None else np.array(labels),
         None if classes is None else [_printable(label) for label in classes],
+        files=paths,
     )
 
 

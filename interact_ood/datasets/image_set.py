@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class ImageSet:
         labels: Of each image; -1 where it has none.
         classes: The name of each label, if the set gives them.
         array: All images as (N, H, W, C), if that is how they are stored.
+        files: The file of each image, if that is how they are stored.
     """
 
     name: str
@@ -32,6 +34,7 @@ class ImageSet:
     labels: np.ndarray
     classes: Sequence[str] | None = None
     array: np.ndarray | None = None
+    files: Sequence[Path] | None = None
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -50,7 +53,9 @@ class ImageSet:
         if list(indices) == list(range(len(self))):
             return self
         names, labels = [self.names[index] for index in indices], self.labels[list(indices)]
-        return replace(self, names=names, labels=labels, array=None, read=lambda index: self[indices[index]])
+        return replace(
+            self, names=names, labels=labels, array=None, files=None, read=lambda index: self[indices[index]]
+        )
 
     def label_name(self, index: int) -> str:
         label = self.labels[index]

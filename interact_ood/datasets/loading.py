@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError, unknown
+from . import SPLITS
 from .arrays import read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
 from .downloads import DOWNLOADS, fetch
@@ -13,7 +14,6 @@ from .files import SUFFIXES, file_set, read_folder, read_image_list
 from .image_set import ImageSet
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
-SPLITS = ("test", "train")
 
 AnyPath = str | PathLike[str]
 

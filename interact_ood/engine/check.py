@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InputError
+from ..errors import InputError, NotFiniteError
 from .dense import MaskedImages
 from .guard import Model, logits_of
 from .reference import float64_logits
@@ -30,7 +30,7 @@ def _to_array(logits: torch.Tensor | None) -> Any:
 
 def require_finite(logits: np.ndarray) -> None:
     if not np.isfinite(_largest(logits)):
-        raise InputError("The model returns NaN or infinite logits. Check its weights and the input statistics.")
+        raise NotFiniteError("The model returns NaN or infinite logits. Check its weights and the input statistics.")
 
 
 def require_repeated(logits: np.ndarray, full_alone: np.ndarray) -> None:

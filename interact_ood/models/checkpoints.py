@@ -4,7 +4,7 @@ import argparse
 import pickle
 import re
 from collections.abc import Collection, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,18 @@ from ..memory import require_loadable
 State = dict[str, Tensor]
 
 _CONTAINERS = ("state_dict", "model_state_dict", "net", "model", "network", "weights")
+_LOSSES = ("criterion.", "loss.", "loss_fn.")
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
 
 def _harmless_types() -> list[Any]:
-    """Plain data that people save beside their weights: NumPy numbers and parsed arguments."""
+    """Plain data that people save beside their weights: NumPy values, paths and parsed arguments."""
     builders = [np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]]
     renamed = [(builder, f"numpy.core.multiarray.{getattr(builder, '__name__', '')}") for builder in builders]
-    dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
-    return [*builders, *renamed, *dtypes, np.dtype, np.ndarray, argparse.Namespace]
+    dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdSU"}
+    homes, kinds = ("pathlib", "pathlib._local"), (("Posix", PurePosixPath), ("Windows", PureWindowsPath))
+    paths = [(kind, f"{home}.{system}Path") for home in homes for system, kind in kinds]
+    return [*builders, *renamed, *paths, *dtypes, np.dtype, np.ndarray, argparse.Namespace]
 
 
 def read_checkpoint(path: Path) -> State:
@@ -54,13 +57,24 @@ def read_checkpoint(path: Path) -> State:
     return {_WRAPPERS.sub("", key): tensor for key, tensor in _find_state(content, path).items()}
 
 
+def _tensors_in(content: Any) -> State:
+    """Empty unless it looks like a state dict, beside which there may be an epoch or a score."""
+    if not isinstance(content, Mapping) or any(isinstance(value, Mapping) for value in content.values()):
+        return {}
+    tensors = {key: value for key, value in content.items() if isinstance(key, str) and isinstance(value, Tensor)}
+    return tensors if 2 * len(tensors) > len(content) else {}
+
+
 def _find_state(content: Any, path: Path) -> State:
-    if isinstance(content, Mapping) and content:
-        if all(isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()):
-            return dict(content)
-        for key in _CONTAINERS:
-            if isinstance(content.get(key), Mapping):
-                return _find_state(content[key], path)
+    if state := _tensors_in(content):
+        return state
+    if isinstance(content, Mapping):
+        named = [content[key] for key in _CONTAINERS if isinstance(content.get(key), Mapping)]
+        others = [value for value in content.values() if _tensors_in(value)]
+        if named or len(others) == 1:
+            state = _find_state((named or others)[0], path)
+            lightning = "pytorch-lightning_version" in content  # its modules hold the loss beside the network
+            return {key: tensor for key, tensor in state.items() if not (lightning and key.startswith(_LOSSES))}
     found = f"the keys {_some(list(map(str, content)))}" if isinstance(content, Mapping) else type(content).__name__
     raise InputError(f"{path} holds {found}, but no state dict, bare or under one of: {', '.join(_CONTAINERS)}.")
 

@@ -15,7 +15,10 @@ def merge_runs(runs: Sequence[Run], out: Path) -> Run:
     first = runs[0].header
     with RunWriter(out, first.settings) as writer:
         for run in (*runs, *([] if writer.existing is None else [writer.existing])):
-            sides = (one.settings | one.view | {"set": one.about["dataset"]} for one in (run.header, first))
+            sides = (
+                one.settings | one.view | {"set": one.about["source"], "player_count": one.about["n_players"]}
+                for one in (run.header, first)
+            )
             if changed := "; ".join(differences(*sides)):
                 raise InputError(f"{run.path} cannot be merged with {runs[0].path}: it has {changed}.")
         held = set(writer.existing.keys if writer.existing else ())

@@ -11,6 +11,7 @@ from .. import interactions
 from ..errors import InputError
 from ..figures import Plottable
 from ..games.explanation import Explanation
+from ..safe_files import behind_link
 from .format import Columns, Header, Record, open_file, part_files, parts_folder, read_header, read_rows, to_record
 
 _BLOCK_BYTES = 32 << 20
@@ -34,8 +35,8 @@ class Run(Plottable):
 
     def __init__(self, path: Path, header: Header | None = None) -> None:
         """With a `header`, a run that does not exist yet is empty."""
-        self.path, self.computed, self.pending = path, 0, 0
-        self.header, self._places = (header, {}) if header and not run_exists(path) else self._scan()
+        self.path, self.computed, self.pending = behind_link(path), 0, 0
+        self.header, self._places = (header, {}) if header and not run_exists(self.path) else self._scan()
         self.keys = list(self._places)
 
     def _scan(self) -> tuple[Header, dict[str, tuple[Path, int]]]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..safe_files import BusyError, differences, sole_writer
-from .format import Header, Record, part_files, parts_folder, to_columns, write_file
+from ..safe_files import BusyError, behind_link, differences, sole_writer
+from .format import Header, Record, open_file, part_files, parts_folder, read_header, to_columns, write_file
 from .reader import Run, run_exists
 
 
@@ -21,7 +21,7 @@ class RunWriter:
     """
 
     def __init__(self, path: Path, settings: dict[str, Any], shared: bool = False) -> None:
-        self.path, self._settings, self.shared = path, settings, shared
+        self.path, self._settings, self.shared = behind_link(path), settings, shared
         self.existing: Run | None = None
         self._added = 0
 
@@ -43,7 +43,11 @@ class RunWriter:
         try:
             run = Run(self.path)
         except InputError as error:
-            raise InputError(f"{error} It was left as it is; choose another --out.") from error
+            damaged_part = str(error).startswith(str(parts_folder(self.path)))
+            advice = (
+                "Move that part away, and its image is computed again." if damaged_part else "Choose another --out."
+            )
+            raise InputError(f"{error} It was left as it is. {advice}") from error
         self._require_same(run.header.settings, self._settings)
         return run
 
@@ -60,6 +64,9 @@ class RunWriter:
             self._require_same(found.header.view, header.view)
             if self.existing is None:
                 self._require_same(*({"source": one.about["source"]} for one in (found.header, header)))
+        elif self.shared and self.path.exists():  # the holder of the lock may have changed the reward
+            with open_file(self.path) as file:
+                self._require_same(read_header(file).view, header.view)
         if self._added or found is not None or self.shared:
             self._add_part(header, record, parts_folder(self.path) / f"{place:08d}-{record.key}.h5")
         else:

@@ -24,7 +24,7 @@ _FEWEST_METHODS = 5  # for an interval on a correlation
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Effect:
     """A claim says that this estimate lies above (1) or below (-1) a threshold."""
 
@@ -33,6 +33,10 @@ class Effect:
     direction: int
     threshold: float = 0
     spec: str = "+.1%"
+
+    def __post_init__(self) -> None:
+        """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
+        self.estimate = self.estimate.clipped(min(-1, self.estimate.value), max(1, self.estimate.value))
 
     @property
     def support(self) -> int:
@@ -152,9 +156,7 @@ class Claims:
                 measure,
                 ("own score", "energy score"),
             )
-            exposed = any(
-                (result.sections["model"]["trained_as"] or {}).get("outliers") for result in self.methods[label]
-            )
+            exposed = any(result.saw_outliers for result in self.methods[label])
             yield row | {"evidence": f"{row['evidence']}; saw outliers"} if exposed else row
 
     def _share_change(self, directions: dict[str, int], level: float = LEVEL) -> Callable[..., list[Effect]]:

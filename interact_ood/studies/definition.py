@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,11 @@ class Study:
         return json.loads(json.dumps(sections))
 
 
+def trainings(training: Training | None) -> list[Training]:
+    """A training and those it starts from, the earliest first."""
+    return [*trainings(training.start), training] if training else []
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
@@ -166,6 +172,8 @@ def _training(section: Section, method: str, starts: dict[str, Training]) -> Tra
         key: value for key, value in section.values.items() if key not in (*_TRAINING_KEYS, *_LOADING_KEYS, "seeds")
     }
     for key, value in constants.items():
+        if meant := get_close_matches(key, (*_TRAINING_KEYS, *_LOADING_KEYS, "seeds", "checkpoint"), 1, 0.8):
+            raise section.refuse(f"Unknown key {key!r}. Did you mean {meant[0]!r}?")
         if not isinstance(value, str | int | float | list):
             raise section.refuse(f"{key} takes a number, text or a list, not {value!r}.")
     return Training(method, preset, section.one("limit", int, least=1), constants, starts.get(start))
@@ -195,6 +203,8 @@ def _arm(label: str, section: Section, common: Section, starts: dict[str, Traini
     section.allow(("checkpoint", "method", "seeds", *_LOADING_KEYS))
     if "method" in section.values and method not in METHODS:
         raise section.refuse(str(unknown("method", method, METHODS)))
+    if method not in METHODS and (meant := get_close_matches(method, METHODS, 1, 0.85)):
+        raise section.refuse(f"Did you mean {meant[0]!r}? The method decides its claims: give it as method = ...")
     if len(seeds) > 1 and "{seed}" not in checkpoint:
         raise section.refuse("One checkpoint is one seed: put {seed} in its path, or add seeds = [0].")
     return Arm(label, method, seeds, None, _path(checkpoint), loading)
@@ -225,6 +235,10 @@ def read_study(path: Path) -> Study:
     ):
         if not found:
             raise InputError(f"{path} must name {what}.")
+
+    used = [one for arm in arms for one in trainings(arm.training)]
+    for name in (name for name, start in starts.items() if not any(start is one for one in used)):
+        raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".')
 
     counts = {"id": 200, "ood": 100, "stability": 20}
     game = file.table("attribute")

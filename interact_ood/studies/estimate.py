@@ -16,8 +16,8 @@ from ..models.trained import FILE_NAME, read_description
 from ..training.settings import configure, find_method
 from ..workflows.limits import image_bytes
 from ..workflows.training_inputs import starting_model
-from .definition import Cell, Training
-from .inputs import Inputs, trainings
+from .definition import Cell, Training, trainings
+from .inputs import Inputs
 from .results import Sections
 
 # The cost of an epoch, in epochs of ce: the views that each image gives.

@@ -1,40 +1,25 @@
 """The images, checkpoints and folders that a study works with, checked before any work starts."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..datasets import load_dataset
 from ..datasets.image_set import ImageSet, image_key
-from ..errors import InputError, unknown
+from ..datasets.loading import load_dataset
+from ..errors import InputError, concerning, unknown
 from ..models.classifier import Classifier
 from ..models.loading import is_users, load_model
 from ..models.networks import NETWORKS
+from ..training.data import digest as array_digest
 from ..training.settings import configure, find_method
 from ..workflows.class_rule import model_labels
 from ..workflows.training_inputs import split_off_validation, starting_model
-from .definition import Cell, Study, Training, digest, file_name
+from .definition import Cell, Study, Training, digest, file_name, trainings
 
 _SAMPLED_IMAGES = 16
-
-
-@contextmanager
-def _concerning(what: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what}: {error}") from error
-
-
-def trainings(training: Training | None) -> list[Training]:
-    """A training and those it starts from, the earliest first."""
-    return [*trainings(training.start), training] if training else []
 
 
 class Inputs:
@@ -60,15 +45,17 @@ class Inputs:
         return self.images(cell.data.outliers)
 
     def _identity(self, name: str | None, split: str = "test") -> str | None:
-        """Tells a set from another of the same name, without reading all of it."""
+        """Tells a set from another of the same name, without reading every file of it."""
         if name is not None and (name, split) not in self._identities:
             images, found = self.images(name, split), hashlib.sha256()
             found.update("\n".join(images.names).encode(errors="replace") + images.labels.astype("<i8").tobytes())
-            for index in np.linspace(0, len(images) - 1, _SAMPLED_IMAGES).astype(int).tolist():
-                try:
-                    found.update(image_key(images[index]).encode())
-                except InputError:  # it is named when it is used
-                    continue
+            if images.array is not None:
+                found.update(array_digest(images.array).encode())
+            for index, file in enumerate(images.files or ()):
+                with suppress(OSError, InputError):  # it is named when it is used
+                    found.update(f"{file.stat().st_size} ".encode())
+                    if index % -(-len(images) // _SAMPLED_IMAGES) == 0:
+                        found.update(image_key(images[index]).encode())
             self._identities[name, split] = f"{len(images)} images, {found.hexdigest()[:12]}"
         return name and self._identities[name, split]
 
@@ -118,9 +105,9 @@ class Inputs:
                 raise InputError(f"{study.path} names code to run ({name}). If you trust it, add --allow-code.")
         checked = set()
         for cell in study.cells:
-            with _concerning(f"[data.{cell.data.label}]"):
+            with concerning(f"[data.{cell.data.label}]"):
                 self._check_sets(cell)
-            with _concerning(f"[methods.{cell.arm.label}]"):
+            with concerning(f"[methods.{cell.arm.label}]"):
                 if (kind := (cell.data.label, cell.model, cell.arm.label)) not in checked:
                     checked.add(kind)
                     self._check_training(cell)

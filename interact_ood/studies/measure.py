@@ -27,8 +27,8 @@ from ..workflows.evaluate import evaluate
 from ..workflows.spectral import features_of
 from ..workflows.stability import other_grid
 from ..workflows.train import train
-from .definition import ID, Cell, digest
-from .inputs import Inputs, trainings
+from .definition import ID, Cell, digest, trainings
+from .inputs import Inputs
 from .readings import READINGS, RESAMPLES, runs_folder
 from .results import Sections, rounded
 

@@ -23,6 +23,12 @@ class Result:
     cell: Cell
     sections: Sections
 
+    @property
+    def saw_outliers(self) -> bool:
+        return self.cell.arm.method in ("oe", "dal") or bool(
+            (self.sections["model"]["trained_as"] or {}).get("outliers")
+        )
+
     def array(self, section: str, *keys: str) -> np.ndarray:
         found: Any = self.sections[section]
         for key in keys:
@@ -94,9 +100,11 @@ def merge_results(folders: Sequence[Path], out: Path) -> Path:
         for file in sorted(folder.glob("[!.]*_seed*.json")):
             if read_sections(chosen.setdefault(file.name, file)) != read_sections(file):
                 raise InputError(f"{file} and {chosen[file.name]} are different results of one model: move one away.")
-    if not chosen:
+    if not chosen and not any((folder / "failures").is_dir() for folder in folders):
         raise InputError(f"There is no result of a study in {', '.join(map(str, folders))}.")
     for name, file in chosen.items():
         if file.parent != target:
             write_text(target / name, file.read_text(encoding="utf-8"))
+    for file in (file for folder in folders for file in folder.glob("failures/*.txt")):
+        write_text(out / "failures" / file.name, file.read_text(encoding="utf-8"))
     return target

@@ -78,7 +78,7 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     found: Row = {"auroc": _auroc(seeds, "detection", "own", "all")}
     found["fpr95"] = readings.metric(seeds, "detection", "own", "fpr95", "all").interval().clipped()
     by_kind = {kind: _auroc(seeds, "detection", "own", kind) for kind in ("near", "far")}
-    outliers = (model["trained_as"] or {}).get("outliers")
+    outliers = seeds[0].saw_outliers
     score = model["score"] + (", saw outliers" if outliers else "")
     yield "detection", {"score": score, "accuracy": accuracy, **by_kind, **found, "over": over(seeds)}
 

@@ -7,18 +7,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from ..analysis.tables import counted
 from ..datasets.image_set import ImageSet
-from ..errors import InputError
+from ..errors import InputError, NotFiniteError, concerning
 from ..games.masking import MID_GREY, Colour, check_background, parse_baseline
 from ..games.players import Grid
 from ..games.rewards import check_reward
 from ..models.classifier import Classifier
 from ..shards import Shard, check_shard
 from ..store import Header, Record, Run, RunWriter
+from ..store.format import part_files
 from .class_rule import ClassRule, choose_class_rule
 from .explain import solving_bar
-from .job import Job, naming, require_classifier, warn_of_enlarging
+from .job import Job, require_classifier, warn_of_enlarging
 from .regions import LabelMapFolder, Players
+
+_HOPELESS = 3  # if this many images have no finite logits before any has, the model is at fault
 
 
 def attribute(
@@ -89,12 +93,23 @@ def attribute(
         header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
         if existing is not None:
             _continue_run(writer, existing, header, rule, keys)
+        failures: list[str] = []
         with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
             for done, (key, place) in enumerate(missing.items()):
                 bar.set_description(f"Image {done + 1} of {len(missing)}", refresh=False)
-                with naming(images.names[keys[key]]):
-                    record = job.solve(keys[key], key, place, reward, rule, bar)
+                with concerning(name := f"Image {images.names[keys[key]]}"):
+                    try:
+                        record = job.solve(keys[key], key, place, reward, rule, bar)
+                    except NotFiniteError as error:
+                        failures.append(f"{name}: {error}")
+                        if len(failures) > done == _HOPELESS - 1 and not stored:
+                            break
+                        continue
                 writer.add(header, record, place)
+        if failures:
+            others = f" So it does on {counted(len(failures) - 1, 'more image')}." if failures[1:] else ""
+            kept = f" The other images are in {path}." if stored or len(failures) <= done else ""
+            raise InputError(failures[0] + others + kept)
         held = set(Run(path, header).keys) if writer.shared else keys.keys()
         if held >= keys.keys():
             writer.consolidate(header)
@@ -117,8 +132,11 @@ def _continue_run(writer: RunWriter, run: Run, header: Header, rule: ClassRule, 
 
     labels = list(map(rule.label, run.column("set_label"), run.column("set_class")))
     if run.header.view != header.view or labels != run.column("label").tolist():
-        if writer.shared:
-            raise InputError(f"{run.path} holds another reward or class. Change that in one process, with --limit 1.")
+        if writer.shared or part_files(run.path):  # shards may be adding images with the old reward
+            raise InputError(
+                f"{run.path} holds another reward or class. That can be changed only by one process, and once the "
+                "run is finished or merged."
+            )
         writer.consolidate(header, rescore)
     if run.header.view != header.view:
         old, new = (f"{view['reward']} (class: {view['class']})" for view in (run.header.view, header.view))

@@ -5,8 +5,6 @@ import json
 import re
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -20,7 +18,7 @@ from tqdm.auto import tqdm
 from .. import __version__
 from ..datasets.image_set import ImageSet, image_key
 from ..engine.solver import ALWAYS_CHECKED, Engine
-from ..errors import InputError
+from ..errors import InputError, concerning
 from ..games.masking import Colour, blur, make_game
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE
@@ -44,14 +42,6 @@ def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
             f"{model.preprocessing.size} px. For a network trained on such images, give --checkpoint.",
             stacklevel=3,
         )
-
-
-@contextmanager
-def naming(image: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Image {image}: {error}") from error
 
 
 @dataclass
@@ -126,7 +116,7 @@ class Job:
                 warnings.warn(
                     f"{name} has the pixels of {self.images.names[keys[key]]}, and counts once.", stacklevel=3
                 )
-            with naming(name):
+            with concerning(f"Image {name}"):
                 players = self._player_map(index, key, pixels)
                 count = int(players.max()) + 1
                 if count != (n_players := n_players or count):

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..store import open_run
 from ..store.merging import merge_runs
+from ..store.reader import run_exists
 from ..studies.results import merge_results
 
 AnyPath = str | PathLike[str]
@@ -21,6 +22,9 @@ def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> P
     """
     paths = [Path(path) for path in ([sources] if isinstance(sources, str | PathLike) else sources)]
     paths = [path.with_suffix("") if path.suffix == ".parts" else path for path in paths]
+    for path in paths:
+        if not run_exists(path):
+            raise InputError(f"{path} does not exist. A shard that has no images to compute writes nothing.")
     if not paths or len({path.is_dir() for path in paths}) > 1:
         raise InputError("Give merge either runs, or the folders of a study.")
     target = paths[0] if out is None else Path(out)

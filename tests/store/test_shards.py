@@ -124,3 +124,38 @@ def test_random_kills_lose_nothing():
     finished = subprocess.run([sys.executable, script, "--kills", "5"], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert all(counts["finished runs"] for counts in json.loads(finished.stdout).values())
+
+
+def test_the_reward_cannot_change_under_a_running_shard(model, images, monkeypatch):
+    solve, solved = Job.solve, []
+
+    def interrupted(job, *args):
+        if solved:
+            with pytest.raises(InputError, match="finished or merged"):
+                small_run(model, images, limit=1, reward="energy")
+            interact_ood.merge("run.h5")
+            with pytest.warns(UserWarning, match="now holds the energy"):
+                small_run(model, images, limit=1, reward="energy")
+        solved.append(job)
+        return solve(job, *args)
+
+    monkeypatch.setattr(Job, "solve", interrupted)
+    with pytest.raises(InputError, match="reward energy"):
+        small_run(model, images, limit=4, shard=(0, 2))
+    assert (open_run("run.h5").reward, len(open_run("run.h5"))) == ("energy", 1)
+
+
+def test_sets_that_only_share_a_name_are_not_merged(model, images):
+    for folder in "pq":
+        Path(folder).mkdir()
+        np.save(f"{folder}/test.npy", np.full((1, 32, 32, 3), ord(folder), "u1"))
+        small_run(model, interact_ood.load_dataset(f"{folder}/test.npy"), f"{folder}.h5")
+    with pytest.raises(InputError, match=r"cannot be merged.*set"):
+        interact_ood.merge(["p.h5", "q.h5"])
+
+
+def test_a_link_to_a_run_stays_a_link(model, images):
+    small_run(model, images, "scratch/run.h5", limit=1)
+    Path("link.h5").symlink_to("scratch/run.h5")
+    small_run(model, images, "link.h5", limit=3)
+    assert Path("link.h5").is_symlink() and len(open_run("scratch/run.h5")) == 3

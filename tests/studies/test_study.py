@@ -121,7 +121,9 @@ def test_a_change_redoes_only_what_depends_on_it(sets, no_pages, monkeypatch):
     assert (calls.count("evaluate"), calls.count("attribute")) == (0, 4)
 
     calls.clear()
-    np.save("far.npy", 255 - np.load("far.npy"))
+    changed = np.load("far.npy")
+    changed[5, 0, 0, 0] ^= 1
+    np.save("far.npy", changed)
     study(SMALL.replace("ood_images = 2", "ood_images = 3") + "tau = 0.2")
     assert (calls.count("evaluate"), calls.count("attribute")) == (2, 2)
 
@@ -145,6 +147,8 @@ def test_a_failed_model_is_reported_and_stops_no_other(sets, no_pages, cli):
     found = json.loads(result.stdout)
     assert list(found["failures"]) == ["logitnorm, resnet8 on own, seed 0"]
     assert "not finite" in found["findings"][-1]
+    cli("merge", "runs/study", "--out", "merged")
+    assert "not finite" in cli("study", "study.toml", "--out", "merged", "--report-only", code=1).stdout
     assert [row["method"] for row in found["tables"]["models"]] == ["ce", "t2fnorm"]
     assert {row["verdict"] for row in found["tables"]["claims"] if row["method"] == "logitnorm"} == {"not measured"}
 
@@ -204,6 +208,9 @@ def test_shards_and_torchrun_give_the_single_study(sets, no_pages, cli):
         ("[methods.t2fnorm]", "[methods.given]\ncheckpoint = 'absent.pt'", "absent.pt does not exist"),
         ("[methods.t2fnorm]", "[methods.own]\nmethod = 'evil.py:Method'", "--allow-code"),
         ("resnet8", "evil.py:build", "--allow-code"),
+        ("[methods.t2fnorm]", "[methods.t2fnorm]\nchekpoint = 'a.pt'", "Did you mean 'checkpoint'"),
+        ("[methods.t2fnorm]", "[methods.low_order]\ncheckpoint = 'a.pt'", "Did you mean 'low-order'"),
+        ('start = "first"', "", "No method starts from"),
         ("models =", "format_version = 2\nmodels =", "upgrade"),
     ],
 )
