@@ -51,7 +51,7 @@ def _download(name: str) -> tuple[State, str, Preprocessing]:
         try:
             config, weights = (_hub_file(repository, file) for file in ("config.json", "model.safetensors"))
         except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
-            raise unavailable(f"huggingface.co/{repository}", error) from error
+            raise unavailable(f"model.safetensors of huggingface.co/{repository}", error) from error
         return (
             read_checkpoint(weights),
             repository,

@@ -18,7 +18,7 @@ _BLOCK_BYTES = 32 << 20
 
 
 def run_exists(path: Path) -> bool:
-    return path.exists() or bool(part_files(path))
+    return bool(part_files(path)) or path.exists()  # in this order, a merge in between cannot hide both
 
 
 class Run(Plottable):

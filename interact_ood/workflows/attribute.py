@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from tqdm.auto import tqdm
+
 from ..analysis.tables import counted
 from ..datasets.image_set import ImageSet
 from ..errors import InputError, NotFiniteError, concerning
@@ -93,29 +95,36 @@ def attribute(
         header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
         if existing is not None:
             _continue_run(writer, existing, header, rule, keys)
-        failures: list[str] = []
         with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
-            for done, (key, place) in enumerate(missing.items()):
-                bar.set_description(f"Image {done + 1} of {len(missing)}", refresh=False)
-                with concerning(name := f"Image {images.names[keys[key]]}"):
-                    try:
-                        record = job.solve(keys[key], key, place, reward, rule, bar)
-                    except NotFiniteError as error:
-                        failures.append(f"{name}: {error}")
-                        if len(failures) > done == _HOPELESS - 1 and not stored:
-                            break
-                        continue
-                writer.add(header, record, place)
-        if failures:
-            others = f" So it does on {counted(len(failures) - 1, 'more image')}." if failures[1:] else ""
-            kept = f" The other images are in {path}." if stored or len(failures) <= done else ""
-            raise InputError(failures[0] + others + kept)
+            _compute(job, writer, header, rule, [(keys[key], key, place) for key, place in missing.items()], bar)
         held = set(Run(path, header).keys) if writer.shared else keys.keys()
         if held >= keys.keys():
             writer.consolidate(header)
         run = Run(path, header).select([key for key in keys if key in held])
     run.computed, run.pending = len(missing), len(keys) - len(run)
     return run
+
+
+def _compute(
+    job: Job, writer: RunWriter, header: Header, rule: ClassRule, todo: list[tuple[int, str, int]], bar: tqdm
+) -> None:
+    """`todo` has each image's index, key and place. One without finite logits is named after the others are done."""
+    failures, any_stored = list[str](), writer.existing is not None
+    for done, (index, key, place) in enumerate(todo):
+        bar.set_description(f"Image {done + 1} of {len(todo)}", refresh=False)
+        with concerning(name := f"Image {job.images.names[index]}"):
+            try:
+                record = job.solve(index, key, place, header.view["reward"], rule, bar)
+            except NotFiniteError as error:
+                failures.append(f"{name}: {error}")
+                if len(failures) == _HOPELESS and not any_stored:
+                    break
+                continue
+        writer.add(header, record, place)
+        any_stored = True
+    if failures:
+        others = f" So it does on {counted(len(failures) - 1, 'more image')}." if failures[1:] else ""
+        raise InputError(failures[0] + others + f" The other images are in {writer.path}." * any_stored)
 
 
 def _continue_run(writer: RunWriter, run: Run, header: Header, rule: ClassRule, keys: dict[str, int]) -> None:
