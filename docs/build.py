@@ -63,7 +63,7 @@ def library_section(name):
 
 
 def reference():
-    context = click.Context(command_line, info_name="interact-ood")
+    context = click.Context(command_line, info_name="interact-ood", **command_line.context_settings)
     introduction = (
         "# Reference\n\n<!-- Written by docs/build.py. -->\n\nThe [commands](#commands) and the [library](#library). "
         "The file formats are those of [runs](run-format.md),\n[checkpoints](training.md#checkpoint-format-version-1) "
