@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import require_known_version
 from ..safe_files import replacing
 from .checkpoints import State
 
@@ -31,10 +31,7 @@ def read_description(path: Path) -> dict[str, Any] | None:
         version = description["format_version"]
     except (SafetensorError, OSError, KeyError, ValueError, TypeError):
         return None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this interact-ood reads up to {FORMAT_VERSION}: upgrade it."
-        )
+    require_known_version(path, version, FORMAT_VERSION)
     return description
 
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, require_known_version
 from ..games.explanation import Explanation
 from ..safe_files import replacing
 
@@ -92,11 +92,7 @@ def open_file(path: Path) -> Iterator[h5py.File]:
     with path.open("rb") as stream, _as_hdf5(stream, path) as file:
         if str(file.attrs.get("format")) != FORMAT:
             raise InputError(f"{path} is an HDF5 file, but not a run of interact-ood.")
-        if file.attrs["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {file.attrs['format_version']}, and this interact-ood reads up to "
-                f"{FORMAT_VERSION}: upgrade it."
-            )
+        require_known_version(path, file.attrs["format_version"], FORMAT_VERSION)
         yield file
 
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, unknown
+from ..errors import InputError, require_known_version, unknown
 from ..games.masking import check_background, parse_baseline
 from ..games.players import Grid
 from ..training import METHODS, PRESETS
@@ -214,10 +214,7 @@ def read_study(path: Path) -> Study:
     """Checks all that needs neither torch nor the data."""
     file = read_toml(path)
     tables = ("data", "training", "starts", "methods", "attribute", "evaluate", "claims")
-    if (version := file.one("format_version", int, FORMAT_VERSION)) > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this interact-ood reads up to {FORMAT_VERSION}: upgrade it."
-        )
+    require_known_version(path, file.one("format_version", int, FORMAT_VERSION), FORMAT_VERSION)
     file.allow(("format_version", "title", "remarks", "results", "seeds", "models", *tables))
     starts: dict[str, Training] = {}
     for name, section in file.tables("starts").items():

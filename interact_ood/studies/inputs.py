@@ -10,6 +10,7 @@ from typing import Any
 from ..datasets.image_set import ImageSet, image_key
 from ..datasets.loading import load_dataset
 from ..errors import InputError, concerning, unknown
+from ..models import zoo
 from ..models.classifier import Classifier
 from ..models.loading import is_users, load_model
 from ..models.networks import NETWORKS
@@ -85,7 +86,7 @@ class Inputs:
 
     def given_model(self, cell: Cell, device: Any) -> Classifier:
         name = self.study.checkpoint(cell)
-        if name.startswith("zoo:"):
+        if name.startswith(zoo.PREFIX):
             return load_model(name, device=device, **cell.arm.loading)
         checkpoint, side = self.study.path.parent / Path(name).expanduser(), self.images(cell.data.dataset).side()
         return load_model(cell.model, checkpoint, device=device, data_size=side, **cell.arm.loading)

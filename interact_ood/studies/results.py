@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, require_known_version
 from ..safe_files import write_text
 from .definition import Cell, Study
 
@@ -55,10 +55,7 @@ def read_sections(path: Path) -> Sections:
         ours = False
     if not ours:
         raise InputError(f"{path} is damaged, or no result of a study. It was left as it is: move it away.")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this interact-ood reads up to {FORMAT_VERSION}: upgrade it."
-        )
+    require_known_version(path, version, FORMAT_VERSION)
     return sections
 
 

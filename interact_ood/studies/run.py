@@ -90,11 +90,8 @@ def study(
         finished = finished_results(definition, results)
         if report_only and not finished and not (folder / "failures").exists():
             raise InputError(f"{results} holds no finished result of this study, so there is nothing to report.")
-        files = {
-            str(cell): _failure_file(folder, cell)
-            for cell in definition.cells
-            if cell not in [one.cell for one in finished]
-        }
+        measured = [result.cell for result in finished]
+        files = {str(cell): _failure_file(folder, cell) for cell in definition.cells if cell not in measured}
         failures = {
             cell: file.read_text(encoding="utf-8").splitlines()[0] for cell, file in files.items() if file.exists()
         }

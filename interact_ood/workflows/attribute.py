@@ -97,10 +97,12 @@ def attribute(
             _continue_run(writer, existing, header, rule, keys)
         with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
             _compute(job, writer, header, rule, [(keys[key], key, place) for key, place in missing.items()], bar)
-        held = set(Run(path, header).keys) if writer.shared else keys.keys()
-        if held >= keys.keys():
+        run = Run(path, header) if writer.shared else None
+        held = keys.keys() if run is None else set(run.keys)
+        if run is None or held >= keys.keys():
             writer.consolidate(header)
-        run = Run(path, header).select([key for key in keys if key in held])
+            run = Run(path)
+        run = run.select([key for key in keys if key in held])
     run.computed, run.pending = len(missing), len(keys) - len(run)
     return run
 
