@@ -17,6 +17,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from collections import Counter
@@ -161,6 +162,7 @@ def main():
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     tqdm.monitor_interval = 0
+    tqdm.set_lock(threading.RLock())  # its own lock is shared by forks, so a child killed in a bar would block the rest
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("tiny.py").write_text(MODEL)
         pixels = np.random.default_rng(0).integers(0, 256, (Attribute.steps, 16, 16, 3), dtype="u1")

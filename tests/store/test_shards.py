@@ -121,7 +121,7 @@ def test_without_locks_runs_work_a_second_writer_is_refused_and_a_dead_one_is_no
 
 def test_random_kills_lose_nothing():
     script = Path(__file__).parents[2] / "experiments" / "kill_test.py"
-    finished = subprocess.run([sys.executable, script, "--kills", "5"], capture_output=True, text=True)
+    finished = subprocess.run([sys.executable, script, "--kills", "5"], capture_output=True, text=True, timeout=400)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert all(counts["finished runs"] for counts in json.loads(finished.stdout).values())
 
