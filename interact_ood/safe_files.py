@@ -12,6 +12,8 @@ from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from .errors import InputError
 
+AnyPath = str | os.PathLike[str]
+
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 

@@ -199,3 +199,20 @@ def test_whole_numbers_never_turn_black_unannounced():
     Image.fromarray(grey.astype("u2") * 16).save("twelve.png")
     with pytest.warns(UserWarning, match="nearly black"):
         load_images("twelve.png")[0]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda model, images: interact_ood.attribute(model, "set.npz", "run.h5"),
+        lambda model, images: interact_ood.stability(model, "set.npz"),
+        lambda model, images: interact_ood.train("ce", "resnet8", "set.npz", "out"),
+        lambda model, images: interact_ood.evaluate(model, "set.npz"),
+        lambda model, images: interact_ood.evaluate(model, images, far="set.npz"),
+        lambda model, images: interact_ood.spectral_probe(model, "set.npz", images),
+        lambda model, images: interact_ood.spectral_connectivity(model, model, "set.npz", images),
+    ],
+)
+def test_a_name_in_place_of_a_set_points_to_load_dataset(job, model, images):
+    with pytest.raises(InputError, match=r"load_dataset.*'set\.npz'"):
+        job(model, images)

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,13 @@ class ImageSet:
             for turn, index in enumerate(members[:limit])
         ]
         return [index for *_, index in sorted(turns)[:limit]]
+
+
+def require_image_sets(*given: object) -> None:
+    for images in given:
+        if images is not None and not isinstance(images, ImageSet):
+            found = repr(str(images)) if isinstance(images, str | PathLike) else f"a {type(images).__name__}"
+            raise InputError(f"Images must be a set from load_dataset or load_images, but are {found}.")
 
 
 def image_key(pixels: np.ndarray) -> str:

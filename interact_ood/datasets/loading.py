@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError, unknown
+from ..safe_files import AnyPath
 from . import SPLITS
 from .arrays import read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
@@ -14,8 +15,6 @@ from .files import SUFFIXES, file_set, read_folder, read_image_list
 from .image_set import ImageSet
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
-
-AnyPath = str | PathLike[str]
 
 
 def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:

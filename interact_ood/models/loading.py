@@ -110,6 +110,10 @@ def find_device(device: str | torch.device | None) -> torch.device:
         raise InputError(f"Cannot use the device {device!r} ({brief(error)}). Try --device cpu.") from error
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
 def _self_described(
     description: dict[str, Any], state: State, source: str, model: str | nn.Module | None
 ) -> Classifier:

@@ -13,7 +13,6 @@ from ..engine.guard import Evaluation, logits_of
 from ..errors import size_text
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
-from ..training.settings import configure, find_method
 from ..workflows.limits import image_bytes
 from ..workflows.training_inputs import starting_model
 from .definition import Cell, Training, trainings
@@ -82,13 +81,7 @@ class Estimator:
             return 0, 0
         self._counted.add(folder)
         about, rates = read_description(folder / FILE_NAME), self.rates(cell)
-        _, recipe = configure(
-            find_method(training.method),
-            training.preset,
-            training.constants,
-            int(images.labels.max()) + 1,
-            training.start is not None,
-        )
+        recipe = self.inputs.recipe(cell, training)
         left = 1 - len(about["log"]) / about["epochs"] if about else 1
         seen = recipe.epochs * min(len(images), training.limit or len(images)) * _VIEWS.get(training.method, 1)
         return left * seen * rates.step, 0 if about else 2 * rates.weight_bytes
@@ -113,7 +106,7 @@ class Estimator:
                 work.append("attribute")
                 games = min(settings["images"], len(images(settings["set"]))) * (2 if name == "stability" else 1)
                 each = 2**n_players * rates.forward / (_ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 else 1)
-                n_classes = int(images(cell.data.dataset).labels.max()) + 1
+                n_classes = self.inputs.n_classes(cell)
                 costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size)))
         seconds, size = map(sum, zip(*costs, strict=True))
         return row | {"work": ", ".join(dict.fromkeys(work)), "seconds": seconds, "bytes": size}
@@ -147,6 +140,9 @@ def plan_report(inputs: Inputs, kept: list[tuple[Cell, Sections]], device: torch
         key: (key, "d" if key == "seed" else "")
         for key in ("dataset", "model", "method", "seed", "work", "time", "disk")
     }
-    note = "Times are scaled from a few passes of each architecture, and may be off by a factor of two."
+    note = (
+        "Times are scaled from a few passes of each architecture. They may be off by a factor of two, "
+        "and leave out some seconds of set-up for each model."
+    )
     facts = {"seconds": seconds, "bytes": size, "models": len(rows), "recorded": len(rows) - len(left)}
     return Report("study-plan", [finding], {"plan": Table("Still to do", columns, left)}, [note] * bool(left), facts)

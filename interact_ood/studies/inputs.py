@@ -15,6 +15,7 @@ from ..models.classifier import Classifier
 from ..models.loading import is_users, load_model
 from ..models.networks import NETWORKS
 from ..training.data import digest as array_digest
+from ..training.recipe import Recipe
 from ..training.settings import configure, find_method
 from ..workflows.class_rule import model_labels
 from ..workflows.training_inputs import split_off_validation, starting_model
@@ -44,6 +45,14 @@ class Inputs:
         if cell.data.outliers is None:
             raise InputError(f"{training.method} needs outliers: name them in [data.{cell.data.label}].")
         return self.images(cell.data.outliers)
+
+    def n_classes(self, cell: Cell, split: str = "test") -> int:
+        images = self.images(cell.data.dataset, split)
+        return len(images.classes or range(images.labels.max() + 1))
+
+    def recipe(self, cell: Cell, training: Training) -> Recipe:
+        kind, n_classes = find_method(training.method), self.n_classes(cell, "train")
+        return configure(kind, training.preset, training.constants, n_classes, training.start is not None)[1]
 
     def _identity(self, name: str | None, split: str = "test") -> str | None:
         """Tells a set from another of the same name, without reading every file of it."""
@@ -129,8 +138,7 @@ class Inputs:
     def _check_training(self, cell: Cell) -> None:
         for training in trainings(cell.arm.training):
             images, kind = self.images(cell.data.dataset, "train"), find_method(training.method)
-            n_classes = len(images.classes or range(images.labels.max() + 1))
-            configure(kind, training.preset, training.constants, n_classes, training.start is not None)
+            self.recipe(cell, training)
             split_off_validation(images, training.limit, 0, kind.uses_labels)
             self.outliers(cell, training)
             logits = getattr(NETWORKS[kind.network_kind], "logit_functions", ("logits",))

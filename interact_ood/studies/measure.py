@@ -18,12 +18,12 @@ from ..games.players import Grid
 from ..interactions import harsanyi_dividends, order_strength
 from ..interactions.walsh import mean_degree
 from ..models.classifier import Classifier
-from ..models.loading import is_users, load_model
+from ..models.loading import device_name, is_users, load_model
 from ..models.trained import FILE_NAME
 from ..safe_files import sole_writer
 from ..store import Run
 from ..workflows.attribute import attribute
-from ..workflows.evaluate import evaluate
+from ..workflows.scoring import score_sets
 from ..workflows.spectral import features_of
 from ..workflows.stability import other_grid
 from ..workflows.train import train
@@ -84,7 +84,6 @@ class Measurer:
         return sections
 
     def _description(self) -> dict[str, Any]:
-        hardware = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
         return {
             "weights": self.model.fingerprint(),
             "variant": self.model.variant,
@@ -92,7 +91,7 @@ class Measurer:
             "logit_function": self.model.logit_function,
             "score": self.model.score,
             "trained_as": self.model.trained_as,
-            "provenance": {"interact-ood": __version__, "torch": version("torch"), "device": hardware},
+            "provenance": {"interact-ood": __version__, "torch": version("torch"), "device": device_name(self.device)},
         }
 
     def _metrics(self, pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
@@ -118,22 +117,19 @@ class Measurer:
 
     def _detection(self) -> dict[str, Any]:
         data, images = self.cell.data, self.inputs.images
-        report = evaluate(
+        scoring = score_sets(
             self.model,
             images(data.dataset),
-            [images(name) for name in data.kinds],
-            score=["own", "energy"],
+            {name: images(name) for name in data.kinds},
+            ("own", "energy"),
             training_images=self._training_images() if self.model.score == "knn" else None,
             limit=self.study.evaluation_limit,
             progress=self.progress,
         )
-        scores = list(report.arrays.values())  # by score, then by set: the ID set first
-        found: dict[str, Any] = {key: report.facts[key] for key in ("accuracy", "accuracy_low", "accuracy_high")}
-        for score, (inside, *outside) in (("own", scores[: len(scores) // 2]), ("energy", scores[len(scores) // 2 :])):
-            found[score] = self._metrics(
-                {name: (inside, other) for name, other in zip(data.kinds, outside, strict=True)}
-            )
-        return found
+        return scoring.accuracy_facts() | {
+            score: self._metrics({name: (found.inside, outside) for name, outside in found.outside.items()})
+            for score, found in scoring.scores.items()
+        }
 
     def _training_images(self) -> Any:
         """As many as are evaluated of any set."""

@@ -10,7 +10,7 @@ from typing import Literal
 from tqdm.auto import tqdm
 
 from ..analysis.tables import counted
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import ImageSet, require_image_sets
 from ..errors import InputError, NotFiniteError, concerning
 from ..games.masking import MID_GREY, Colour, check_background, parse_baseline
 from ..games.players import Grid
@@ -68,6 +68,7 @@ def attribute(
         The run, narrowed to the images asked for, as far as they are done.
     """
     require_classifier(model)
+    require_image_sets(images)
     check_reward(reward)
     check_background(background)
     own, n_shards = check_shard(shard)

@@ -1,8 +1,8 @@
 """Accuracy and OOD detection of a classifier."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
@@ -11,17 +11,13 @@ from ..analysis.detection import curve_tables, fpr95_note, metric_rows, metric_t
 from ..analysis.report import Report, estimate_text
 from ..analysis.sources import distinct_names
 from ..analysis.summary import assumption_lines, describe_model
-from ..datasets.image_set import NO_LABEL, ImageSet
+from ..datasets.image_set import ImageSet, require_image_sets
 from ..detection import FPR95_CONVENTIONS, SCORES
-from ..detection.metrics import proportion
-from ..detection.scores import knn_scores, logit_scores
 from ..errors import InputError, unknown
-from ..games.rewards import warn_of_probabilities
 from ..intervals import Estimate
 from ..models.classifier import Classifier
-from .class_rule import model_labels
-from .inference import outputs
-from .job import require_classifier, warn_of_enlarging
+from .job import require_classifier
+from .scoring import score_sets
 
 Sets = ImageSet | Sequence[ImageSet]
 
@@ -41,7 +37,8 @@ def ood_sets(inside: ImageSet, ood: Sets, near: Sets, far: Sets) -> tuple[dict[s
     """The sets by name, and the kind of each. One that is also given as near or far is that."""
     by_source: dict[str, tuple[ImageSet, str]] = {}
     for kind, group in (("", ood), ("near", near), ("far", far)):
-        for images in [group] if isinstance(group, ImageSet) else group:
+        for images in [group] if isinstance(group, ImageSet | str | PathLike) else group:
+            require_image_sets(inside, images)
             if images.source == inside.source != "":
                 raise InputError(f"{images.name} is the ID set, so it cannot be an OOD set too.")
             by_source[images.source or str(id(images))] = images, kind or known_kind(images.name, inside.name)
@@ -91,6 +88,7 @@ def evaluate(
     The report's `arrays` are every image's scores, by score and then by set.
     """
     require_classifier(model)
+    require_image_sets(images, training_images)
     wanted = [score] if isinstance(score, str) else list(dict.fromkeys(score))
     for kind, name, known in (
         ("FPR95 convention", positive, FPR95_CONVENTIONS),
@@ -99,74 +97,29 @@ def evaluate(
         if name not in known:
             raise unknown(kind, name, known)
     sets, kinds = ood_sets(images, ood, near, far)
-    warn_of_enlarging(model, images)
-    labelled = images.labels.min() != NO_LABEL
-    advice = "Give the model's own test set as --dataset, or its class names with --classes."
-    labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
-
-    # Each score: its formula, and the output that it reads.
-    own_output = getattr(model.network, "scoring_function", model.logit_function)
-    scores = {
-        name: (model.score, own_output) if name == "own" else (name, model.logit_function) for name in wanted if sets
-    }
-    scores = {name: (formula, "features" if formula == "knn" else output) for name, (formula, output) in scores.items()}
-    functions: dict[str, Callable[..., Any]] = {
-        output: model.features if output == "features" else partial(model, logits=output)
-        for _, output in scores.values()
-    }
-    bank, k = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
-    if "features" in functions:
-        if training_images is None or training_images.source == images.source:
-            raise InputError("kNN needs the ID training images, apart from the test images: give --train-dataset.")
-        bank = outputs(model, training_images, {"features": model.features}, None, progress)["features"]
-    inside = outputs(model, images, functions | {model.logit_function: model}, limit, progress)
-    warn_of_probabilities(inside[model.logit_function])
-    found = {images.name: inside} | {
-        name: outputs(model, other, functions, limit, progress) for name, other in sets.items()
-    }
-
-    scored = {
-        _label(name, formula, output, model): {
-            label: knn_scores(rows[output], bank, k) if formula == "knn" else logit_scores(rows[output], formula)
-            for label, rows in found.items()
-        }
-        for name, (formula, output) in scores.items()
-    }
-    rows = [
-        {"score": name} | row
-        for name, values in scored.items()
-        for row in metric_rows(values[images.name], {label: values[label] for label in sets}, kinds, positive)
-    ]
-    count, accuracy = len(inside["index"]), None
-    if labels is not None:
-        accuracy = proportion(
-            int((inside[model.logit_function].argmax(axis=1) == labels[inside["index"]]).sum()), count
-        )
-    facts, notes = model_facts(model)
-    notes += _notes(model, sets, found, kinds, positive) if sets else []
-    notes += [f"kNN uses neighbour {k} among {len(bank):,} training images."] if len(bank) else []
-    facts = {"model": facts, "dataset": images.name, "n_images": count, "fpr95_convention": f"{positive}-positive"}
-    facts |= dict(
-        zip(
-            ("accuracy", "accuracy_low", "accuracy_high"),
-            vars(accuracy).values() if accuracy else [None] * 3,
-            strict=True,
-        )
+    scoring = score_sets(
+        model, images, sets, wanted, training_images=training_images, k=k, limit=limit, progress=progress
     )
+    rows = [
+        {"score": scores.label} | row
+        for scores in scoring.scores.values()
+        for row in metric_rows(scores.inside, scores.outside, kinds, positive)
+    ]
+    scored = {scores.label: {images.name: scores.inside} | scores.outside for scores in scoring.scores.values()}
+    about, notes = model_facts(model)
+    if first := next(iter(scoring.scores.values()), None):
+        notes += _notes(model, first.outside, kinds, positive)
+    if scoring.bank_size:
+        notes.append(f"kNN uses neighbour {scoring.neighbour} among {scoring.bank_size:,} training images.")
+    facts = {"model": about, "dataset": images.name, "n_images": scoring.n_images}
     return Report(
         "evaluate",
-        [_accuracy_text(accuracy, count, images)],
+        [_accuracy_text(scoring.accuracy, scoring.n_images, images)],
         {"metrics": metric_table(rows, positive)} | curve_tables(scored),
         notes,
-        facts,
+        facts | {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts(),
         {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()},
     )
-
-
-def _label(name: str, formula: str, output: str, model: Classifier) -> str:
-    if name != "own":
-        return name
-    return f"own: {formula}" + ("" if output in (model.logit_function, "features") else f" of {output} logits")
 
 
 def _accuracy_text(accuracy: Estimate | None, count: int, images: ImageSet) -> str:
@@ -175,10 +128,8 @@ def _accuracy_text(accuracy: Estimate | None, count: int, images: ImageSet) -> s
     return f"Accuracy {estimate_text(accuracy, '.2%')} on {count:,} images of {images.name}."
 
 
-def _notes(
-    model: Classifier, sets: dict[str, ImageSet], found: dict[str, Any], kinds: dict[str, str], positive: str
-) -> list[str]:
-    sizes = ", ".join(f"{name} ({kinds[name]}, {len(found[name]['index']):,} images)" for name in sets)
+def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str) -> list[str]:
+    sizes = ", ".join(f"{name} ({kinds[name]}, {len(scores):,} images)" for name, scores in sets.items())
     notes = [
         f"OOD sets: {sizes}. Means are of the sets' metrics. AUPR is average precision, and depends on these sizes.",
         fpr95_note(positive),

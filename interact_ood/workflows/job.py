@@ -21,6 +21,7 @@ from ..engine.solver import ALWAYS_CHECKED, Engine
 from ..errors import InputError, concerning
 from ..games.masking import Colour, blur, make_game
 from ..models.classifier import Classifier
+from ..models.loading import device_name
 from ..models.preprocessing import SMALL_IMAGE
 from ..store import Record, Run
 from .class_rule import ClassRule
@@ -164,7 +165,5 @@ class Job:
 
     @cached_property
     def _provenance(self) -> str:
-        device = self.engine.device
         versions = {library: version(library) for library in ("torch", "torchvision", "numpy", "pillow")}
-        hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        return json.dumps({"interact-ood": __version__, **versions, "device": hardware})
+        return json.dumps({"interact-ood": __version__, **versions, "device": device_name(self.engine.device)})

@@ -5,12 +5,11 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError
+from ..safe_files import AnyPath
 from ..store import open_run
 from ..store.merging import merge_runs
 from ..store.reader import run_exists
 from ..studies.results import merge_results
-
-AnyPath = str | PathLike[str]
 
 
 def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> Path:

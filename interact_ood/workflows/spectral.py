@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from ..analysis.probes import Features, probe_report
 from ..analysis.report import Report, Table
 from ..analysis.sources import distinct_names
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import ImageSet, require_image_sets
 from ..detection import FEATURES, FPR95_CONVENTIONS
 from ..detection.scores import unit_rows
 from ..errors import InputError, unknown
@@ -68,6 +68,7 @@ def spectral_probe(
 
     The other arguments are those of `evaluate`.
     """
+    require_image_sets(training_images, images, outliers)
     if not isinstance(models, Mapping):
         listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
         for model in listed:

@@ -15,7 +15,7 @@ from torch import nn
 
 from .. import __version__
 from ..analysis.report import Report
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import ImageSet, require_image_sets
 from ..errors import InputError
 from ..models.classifier import Classifier
 from ..models.loading import find_device, is_users
@@ -76,6 +76,7 @@ def train(
     Returns:
         The log of all epochs.
     """
+    require_image_sets(images, outliers)
     kind, folder, (model, checkpoint) = find_method(method), Path(out), from_zoo(model, checkpoint)
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
