@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from ..analysis.report import Report, Table
 from ..games.explanation import Explanation
@@ -24,9 +24,13 @@ def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[
     for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
         rows = table.where(method=name, reading=reading)
         handles[name] = curve(ax, rows["order"], rows["share"], **style)
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.set(xlabel="order |S|", xticks=range(1, n_players + 1, 1 + n_players // 15), xlim=(0.5, n_players + 0.5))
-    ax.set(ylabel="share of strength", ylim=(0, None), title=reading)
+    # Logarithmic, as the high orders are often a hundredth of the first. Bands can reach 0, so the values set the end.
+    smallest = min((share.value for share in table["share"] if share.value > 0), default=0.01)
+    ax.set(ylabel="share of strength", yscale="log", ylim=(smallest / 1.5, 1), title=reading)
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.yaxis.set_minor_formatter(NullFormatter())
     return handles
 
 

@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 SCRATCH, ID = "scratch", "ID"
 _TRAINING_KEYS = ("method", "preset", "limit", "start")
 _LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes")
+_FLAGS_WITH_KEYS = r"(?<!\S)--(checkpoint|classes|dataset|input-size|limit|lr|mean|outliers|players|std)\b"
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,18 @@ def file_name(label: str) -> str:
     """Distinct labels get distinct names, also where a file system ignores case."""
     plain = re.sub(r"[^a-z0-9-]+", "-", label.lower()).strip("-")[:50]
     return label if plain == label else f"{plain}-{digest(label)}".lstrip("-")
+
+
+def in_terms_of_file(message: str) -> str:
+    """The commands' errors advise flags, whose place a study file's keys take."""
+
+    def assignment(found: re.Match[str]) -> str:
+        return f'{found[1]} = "{found[2]}"' if found[2].isalpha() else f"{found[1]} = {found[2]}"
+
+    message = re.sub(r"(?<!\S)--set (\w+)=([\w.]*\w)", assignment, message)
+    message = message.replace("give it with --set", "give it in the method's table")
+    message = re.sub(r"(?<!\S)--model\b", "models", message)
+    return re.sub(_FLAGS_WITH_KEYS, lambda flag: flag[1].replace("-", "_"), message)
 
 
 def _path(text: str) -> str:

@@ -12,7 +12,7 @@ from ..analysis.tables import printable
 from ..errors import InputError, brief, size_text
 from ..safe_files import sole_writer, write_text
 from ..shards import Shard, check_shard
-from .definition import Cell, Study, read_study
+from .definition import Cell, Study, in_terms_of_file, read_study
 from .pages import write_report
 from .results import Sections, current, finished_results, read_sections, result_path, write_sections
 from .tables import study_report
@@ -68,7 +68,10 @@ def study(
 
         index, count = check_shard(shard)
         inputs, place = Inputs(definition, folder, data_root, download), find_device(device)
-        inputs.check(allow_code)
+        try:
+            inputs.check(allow_code)
+        except InputError as refusal:
+            raise InputError(in_terms_of_file(str(refusal))) from refusal
         kept = [
             (cell, current(read_sections(result_path(results, cell)), definition.sections(cell), inputs.data(cell)))
             for cell in _share(definition, index, count)
@@ -130,7 +133,7 @@ def _run_cell(
         with alone():
             write_sections(path, cell, Measurer(inputs, cell, device, memory, progress).complete(kept))
     except (InputError, OSError) as error:
-        return str(error)
+        return in_terms_of_file(str(error))
     except Exception as error:  # hours of other cells should not wait on one surprise
         return f"{brief(error)}. The traceback is in {_failure_file(inputs.out, cell)}.\n\n{traceback.format_exc()}"
     return ""

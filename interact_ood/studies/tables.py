@@ -85,7 +85,8 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     if published := published_detection(cell.data.dataset, cell.model, cell.arm.method):
         epochs = (model["trained_as"] or {}).get("constants", {}).get("epochs")
         differences = [f"model (theirs: {published[0]})"] * (published[0] != cell.model)
-        differences += [f"epochs ({epochs or 'unknown'}; theirs: 100)"] * (epochs != 100)
+        tuned = " of fine-tuning" if cell.arm.training and cell.arm.training.start else ""
+        differences += [f"epochs ({epochs or 'unknown'}{tuned}; theirs: 100)"] * (epochs != 100)
         differences += ["OOD sets" + " and outliers" * bool(outliers) + " (theirs are unconfirmed)"]
         ours = {key: estimate.value for key, estimate in found.items()}
         theirs = {"published_fpr95": published[1], "published_auroc": published[2]}
@@ -161,8 +162,19 @@ def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
             )
 
 
+def _explained(study: Study, results: list[Result]) -> dict[str, str]:
+    """How many images of each role are behind the figures: a set may have fewer than the file asks for."""
+    counts: dict[str, set[int]] = {role: set() for role in study.images}
+    for result in results:
+        counts["id"].add(len(result.array(INSIDE, "strengths", PLAIN)))
+        sizes = [len(result.array(f"profile of {name}", "strengths", PLAIN)) for name in result.cell.data.explained]
+        counts["ood"].add(min(sizes, default=0))
+        counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
+    return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
+
+
 def _notes(study: Study, results: list[Result]) -> list[str]:
-    n_players, images = study.players.n_players, study.images
+    n_players, images = study.players.n_players, _explained(study, results)
     high, low = high_orders(n_players), low_orders(n_players)
     notes = [
         f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
@@ -170,8 +182,9 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
         f"images of each explained OOD set, under the predicted class. Stability uses {images['stability']} images.",
         "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
         "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets.",
-        "With several seeds, intervals are t intervals over the seeds that both sides have, for these images. With "
-        "one, they are a bootstrap over images, and the verdict is about those checkpoints, not about the method.",
+        "With several seeds, intervals are t intervals over the seeds that both sides have, paired by seed, for these "
+        "images. With one, they are a bootstrap over images, and the verdict is about those checkpoints, not about "
+        "the method.",
         "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
         "(Bonferroni), so that they hold together.",
         "The controls reread the same logits: the centred logit is linear in them, and the common scale is the "

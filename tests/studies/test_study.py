@@ -103,7 +103,7 @@ def test_the_figures_are_those_of_the_single_commands(sets, no_pages):
 
 def test_a_change_redoes_only_what_depends_on_it(sets, no_pages, monkeypatch):
     study()
-    calls, ce = watch(monkeypatch, "train", "evaluate", "attribute"), Path("out/results/own_resnet8_ce_seed0.json")
+    calls, ce = watch(monkeypatch, "train", "score_sets", "attribute"), Path("out/results/own_resnet8_ce_seed0.json")
     assert study(dry_run=True).facts["seconds"] == 0
     study()
     assert not calls
@@ -113,19 +113,24 @@ def test_a_change_redoes_only_what_depends_on_it(sets, no_pages, monkeypatch):
     assert (plan["plan"]["method"], plan["plan"]["work"]) == (["t2fnorm"], ["train, evaluate, attribute"])
     assert plan.facts["seconds"] > 0 < plan.facts["bytes"]
     study(SMALL + "tau = 0.2")
-    assert (calls.count("evaluate"), ce.read_bytes()) == (1, before)
+    assert (calls.count("score_sets"), ce.read_bytes()) == (1, before)
     assert len(list(Path("out/models").glob("*/model.safetensors"))) == 4  # the earlier t2fnorm is kept
 
     calls.clear()
     study(SMALL.replace("ood_images = 2", "ood_images = 3") + "tau = 0.2")
-    assert (calls.count("evaluate"), calls.count("attribute")) == (0, 4)
+    assert (calls.count("score_sets"), calls.count("attribute")) == (0, 4)
 
     calls.clear()
     changed = np.load("far.npy")
     changed[5, 0, 0, 0] ^= 1
     np.save("far.npy", changed)
     study(SMALL.replace("ood_images = 2", "ood_images = 3") + "tau = 0.2")
-    assert (calls.count("evaluate"), calls.count("attribute")) == (2, 2)
+    assert (calls.count("score_sets"), calls.count("attribute")) == (2, 2)
+
+
+def test_the_notes_count_the_images_that_were_explained(sets, no_pages):
+    report = study(SMALL.replace("_images = ", "_images = 10").removesuffix("[methods.t2fnorm]\n"))
+    assert re.findall(r"(\d+) (?:ID )?images", report.notes[0]) == ["12"] * 3
 
 
 def test_recorded_results_need_neither_models_nor_data(sets, no_pages, monkeypatch):
@@ -210,6 +215,7 @@ def test_shards_and_torchrun_give_the_single_study(sets, no_pages, cli):
         ("resnet8", "evil.py:build", "--allow-code"),
         ("[methods.t2fnorm]", "[methods.t2fnorm]\nchekpoint = 'a.pt'", "Did you mean 'checkpoint'"),
         ("[methods.t2fnorm]", "[methods.low_order]\ncheckpoint = 'a.pt'", "Did you mean 'low-order'"),
+        ("[methods.t2fnorm]", "[methods.t2fnorm]\nmilestones = [0.5]", 'add schedule = "step"'),
         ('start = "first"', "", "No method starts from"),
         ("models =", "format_version = 2\nmodels =", "upgrade"),
     ],
