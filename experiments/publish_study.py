@@ -10,12 +10,14 @@ from itertools import groupby
 from pathlib import Path
 
 import interact_ood
+from interact_ood.analysis.effects import HOLDS, INCONCLUSIVE
 from interact_ood.analysis.report import Table
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_checkpoint
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.plots.study import study_figures
 from interact_ood.plots.style import save
+from interact_ood.studies.claims import FAILS, PENDING
 from interact_ood.studies.definition import read_study
 from interact_ood.studies.inputs import Inputs
 from interact_ood.studies.results import finished_results
@@ -44,22 +46,42 @@ def shipped_table():
     return markdown(["model", "accuracy", "score", *(f"AUROC, {name}" for name in sets)], rows)
 
 
+def claim_groups(report):
+    return [(claim, list(rows)) for claim, rows in groupby(report["claims"].rows, lambda row: row["claim"])]
+
+
+def overview(report):
+    """The methods under each verdict. A verdict that its controls do not all give is starred."""
+    verdicts = [name for name in (HOLDS, FAILS, INCONCLUSIVE, PENDING) if name in report["claims"]["verdict"]]
+
+    def methods(rows, verdict):
+        chosen = [row for row in rows if row["verdict"] == verdict]
+        return ", ".join(row["method"] + r"\*" * (row["survives"] in ("no", "partly")) for row in chosen)
+
+    rows = [[claim, *(methods(rows, verdict) for verdict in verdicts)] for claim, rows in claim_groups(report)]
+    return markdown(["claim", *verdicts], rows)
+
+
 def findings_page(report):
     parts = [
         "# Findings",
         "<!-- Written by experiments/publish_study.py from experiments/results/cpu. -->",
-        f"{STUDY.title}. {' '.join(report.findings)} The protocol is [experiments/cpu.toml](../experiments/cpu.toml).",
+        f"{STUDY.title}. {' '.join(report.findings)} The protocol is [experiments/cpu.toml](../experiments/cpu.toml), "
+        "and [studies.md](studies.md#repeating-the-cpu-study) says how it was run.",
         report.notes[0],
+        overview(report),
+        r"\* A control gives another verdict. Inconclusive means that these seeds cannot tell, not that there is no "
+        "effect.",
         "![Profiles of the methods under three readings](profiles.png)",
         "## Claims",
     ]
-    for claim, rows in groupby(report["claims"].rows, lambda row: row["claim"]):
+    for claim, rows in claim_groups(report):
         keys = ("method", "verdict", "evidence", "over", "survives", "controls")
         header = ["method", "verdict", "effect [interval]", "interval over", "survives", "controls"]
         parts.append(
             f"**{claim}**\n\n{markdown(header, [[row[key].replace(chr(10), '<br>') for key in keys] for row in rows])}"
         )
-    parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Figures"]
+    parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Measurements"]
     parts += [
         table_text(report[name]) for name in ("detection", "published", "stability", "probes") if report[name].rows
     ]
