@@ -139,7 +139,7 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: li
     claim = verdict_text(judged)
     text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
     free = [one["verdict"] for one in controls if one["control"] in ("centred-logit", "scale-matched")]
-    if free and judged != INCONCLUSIVE and judged not in free:
+    if judged != INCONCLUSIVE and set(free) == {INCONCLUSIVE}:
         text += " Neither scale-free control, (a) or (b), confirms this: it may come from the scale of the logits."
     elif free and set(free) != {judged}:
         text += (

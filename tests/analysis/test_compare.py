@@ -38,6 +38,13 @@ def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(facto
     assert "may come from the scale" in report.findings[0]
 
 
+def test_a_control_that_contradicts_the_verdict_is_named():
+    smooth, rough = (random_logits(0, 40, rough=level, classes=10) for level in (0.001, 0.002))
+    report = compare(fake_run("a.h5", 4 * smooth), fake_run("b.h5", rough / 4))
+    assert (report["verdicts"]["verdict"], control(report, "centred-logit")["verdict"]) == (["reversed"], "holds")
+    assert "it holds under (a)" in report.findings[0]
+
+
 def test_controls_equal_their_literal_definitions():
     old, new = random_logits(0, 3), 2 * random_logits(1, 3, rough=0.5)
     report = compare(fake_run("a.h5", old, target=1), fake_run("b.h5", new, target=1))
