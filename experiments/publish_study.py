@@ -2,7 +2,8 @@
 
     python experiments/publish_study.py [--zoo runs/cpu]
 
-The page needs only the committed result files. --zoo names the study's --out, which has the checkpoints.
+The page needs only the committed result files. --zoo names the study's --out, which has the checkpoints. After
+shipping other models, run the README's comparison and keep its figure as docs/comparison.png.
 """
 
 import argparse

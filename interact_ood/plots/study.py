@@ -1,6 +1,7 @@
 """The figures of a study, for one ID set and architecture at a time."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -83,9 +84,8 @@ def _row_of_axes(count: int, width: float, height: float) -> tuple[Figure, list[
 
 def _legend_below(figure: Figure, handles: Mapping[str, Any]) -> None:
     labels = [literal(name) for name in handles]
-    figure.legend(
-        list(handles.values()), labels, loc="outside lower center", ncols=min(7, len(handles)), edgecolor="none"
-    )
+    columns = ceil(len(labels) / ceil(len(labels) / 7))  # rows of equal length
+    figure.legend(list(handles.values()), labels, loc="outside lower center", ncols=columns, edgecolor="none")
 
 
 def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
