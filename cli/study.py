@@ -43,8 +43,7 @@ def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
     elif options["dry_run"]:
         click.echo(str(report))
     else:
-        click.echo(
-            f"{replace(report, tables={'claims': report['claims']}, notes=[])}\n\nReport   {report.facts['report']}"
-        )
+        verdicts = replace(report, tables={name: report[name] for name in ("claims", "controls")}, notes=[])
+        click.echo(f"{verdicts}\n\nReport   {report.facts['report']}")
     if failures := report.facts.get("failures"):
         raise click.ClickException(f"{len(failures)} of the models failed. The same command tries them again.")

@@ -1,4 +1,4 @@
-"""Turn the results of cpu.toml into docs/findings.md and its figure, and its first seed's checkpoints into the zoo.
+"""Turn the results of cpu.toml into docs/findings.md and its figures, and its first seed's checkpoints into the zoo.
 
     python experiments/publish_study.py [--zoo runs/cpu]
 
@@ -26,6 +26,7 @@ from interact_ood.studies.tables import study_report
 
 ROOT = Path(__file__).parents[1]
 STUDY = read_study(ROOT / "experiments" / "cpu.toml")
+FIGURES = ("profiles", "shift")
 
 
 def markdown(header, rows):
@@ -52,18 +53,37 @@ def claim_groups(report):
 
 
 def overview(report):
-    """The methods under each verdict. A verdict that its controls do not all give is starred."""
-    verdicts = [name for name in (HOLDS, FAILS, INCONCLUSIVE, PENDING) if name in report["claims"]["verdict"]]
+    """The methods under each verdict, for each claim and for those of its controls that change a verdict."""
+    found = report["claims"]["verdict"] + report["controls"]["verdict"]
+    verdicts, lines = [name for name in (HOLDS, FAILS, INCONCLUSIVE, PENDING) if name in found], []
 
-    def methods(rows, verdict):
-        chosen = [row for row in rows if row["verdict"] == verdict]
-        return ", ".join(row["method"] + r"\*" * (row["survives"] in ("no", "partly")) for row in chosen)
+    def cells(rows):
+        return [
+            ", ".join(row["method"] + "†" * row["sets_disagree"] for row in rows if row["verdict"] == verdict)
+            for verdict in verdicts
+        ]
 
-    rows = [[claim, *(methods(rows, verdict) for verdict in verdicts)] for claim, rows in claim_groups(report)]
-    return markdown(["claim", *verdicts], rows)
+    for claim, rows in claim_groups(report):
+        lines.append([f"**{claim}**", *cells(rows)])
+        controls = report["controls"].where(claim=claim)
+        for name in dict.fromkeys(controls["control"]):
+            if (changed := cells(controls.where(control=name).rows)) != cells(rows):
+                lines.append([f"&emsp;{name}", *changed])
+    return markdown(["claim, and controls that differ", *verdicts], lines)
+
+
+def claim_table(report, claim, rows):
+    def controls(method):
+        found = report["controls"].where(claim=claim, method=method).rows
+        return "<br>".join(f"{one['control']}: {one['verdict']} ({one['evidence']})" for one in found)
+
+    keys = ("method", "verdict", "evidence", "over", "survives")
+    header = ["method", "verdict", "effect [interval]", "interval over", "survives", "controls"]
+    return markdown(header, [[*(row[key] for key in keys), controls(row["method"])] for row in rows])
 
 
 def findings_page(report):
+    figures = study_figures(report, "cifar10", "resnet8")
     parts = [
         "# Findings",
         "<!-- Written by experiments/publish_study.py from experiments/results/cpu. -->",
@@ -71,20 +91,17 @@ def findings_page(report):
         "and [studies.md](studies.md#repeating-the-cpu-study) says how it was run.",
         report.notes[0],
         overview(report),
-        r"\* A control gives another verdict. Inconclusive means that these seeds cannot tell, not that there is no "
-        "effect.",
-        "![Profiles of the methods under three readings](profiles.png)",
+        "† The OOD sets disagree, so the mean is no safe guide. Inconclusive means that these seeds cannot tell, "
+        "not that there is no effect.",
+        *(f"![The study's {name}]({name}.png)\n\n{figures[name][1]}" for name in FIGURES),
         "## Claims",
     ]
-    for claim, rows in claim_groups(report):
-        keys = ("method", "verdict", "evidence", "over", "survives", "controls")
-        header = ["method", "verdict", "effect [interval]", "interval over", "survives", "controls"]
-        parts.append(
-            f"**{claim}**\n\n{markdown(header, [[row[key].replace(chr(10), '<br>') for key in keys] for row in rows])}"
-        )
+    parts += [f"**{claim}**\n\n{claim_table(report, claim, rows)}" for claim, rows in claim_groups(report)]
     parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Measurements"]
     parts += [
-        table_text(report[name]) for name in ("detection", "published", "stability", "probes") if report[name].rows
+        table_text(report[name])
+        for name in ("detection", "by_set", "published", "shares", "similarity", "stability", "probes")
+        if report[name].rows
     ]
     return "\n\n".join([*parts, "## Shipped models", shipped_table()]) + "\n"
 
@@ -99,6 +116,7 @@ def ship(result, inputs):
     description = read_description(path) | {"without_projector": len(kept) < len(state)}
     description["recipe"] = result.sections["model"]["settings"]["training"]
     description["measured"] = {
+        "weights": result.sections["model"]["weights"],  # with the projector
         "accuracy": detection["accuracy"],
         "score": description["score"],
         **detection["own"]["sets"],
@@ -117,7 +135,9 @@ def main():
             ship(result, inputs)
     report = study_report(STUDY, results, {})
     (ROOT / "docs" / "findings.md").write_text(findings_page(report), encoding="utf-8")
-    save(study_figures(report, "cifar10", "resnet8")["profiles"][0], ROOT / "docs" / "profiles.png")
+    figures = study_figures(report, "cifar10", "resnet8")
+    for name in FIGURES:
+        save(figures[name][0], ROOT / "docs" / f"{name}.png")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from interact_ood import InputError
+
 # Takes a line of a 3x3 filter to Winograd's six points.
 _FILTER = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _BUFFERS = "weights", "transposed", "weight_gradient", "raw", "active", "scale", "shift", "slope", "offset", "sums"
@@ -119,6 +121,6 @@ def features(trunk: nn.Module, images: Tensor) -> Tensor:
     layers = list(zip(convs, norms, strict=True))
     fits = {conv.out_channels for conv in convs} == {16, 32, 64} and {conv.kernel_size for conv in convs} == {(3, 3)}
     if not fits or images.shape[1:] != (3, 32, 32) or images.requires_grad or not images.is_cpu:
-        raise ValueError("The kernels take resnet8 or resnet20 on the CPU, and give no gradient of the 32 px images.")
+        raise InputError("The kernels take resnet8 or resnet20 on the CPU, and give no gradient of the 32 px images.")
     parameters = [tensor for conv, norm in layers for tensor in (_matrices(conv), norm.weight, norm.bias)]
     return _Trunk.apply(layers, images, *parameters)

@@ -20,8 +20,8 @@ _READINGS = ("log-odds", "centred logit", "common scale")
 
 def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[str, Any]:
     n_players, handles = report.facts["n_players"], {}
-    for orders in (low_orders(n_players), high_orders(n_players)):
-        ax.axvspan(orders[0] - 0.5, orders[-1] + 0.5, color="0.95", zorder=0)
+    for edge in (low_orders(n_players)[-1] + 0.5, high_orders(n_players)[0] - 0.5):
+        ax.axvline(edge, color="0.5", linestyle=":", linewidth=1)
     for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
         rows = table.where(method=name, reading=reading)
         handles[name] = curve(ax, rows["order"], rows["share"], **style)
@@ -40,7 +40,7 @@ def _by_method(table: Table, series: Mapping[str, str], ax: Axes, percent: bool 
     found = {name: table[key] for name, key in series.items() if None not in table[key]}
     styles = {name: {"color": COLOURS[index], "marker": "os^"[index]} for index, name in enumerate(series)}
     forest(ax, table["method"], found, styles)
-    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if percent:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set(**labels)
@@ -101,14 +101,18 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
     _legend_below(figure, handles[0])
     figures["profiles"] = (
         figure,
-        "Profiles under three readings, with 95% bands. Grey marks the low and the high orders.",
+        "Profiles under three readings, with 95% bands. Dotted lines set off the low and the high orders.",
     )
 
     if base in methods and len(methods) > 1:
         figure, axes = _row_of_axes(2, 5.4, height)
         for part, ax in zip(("high", "low"), axes, strict=True):
             _changes(tables["shares"], part, base, ax)
-        figures["shift"] = figure, "The claim is a rise at high orders and a fall at low ones. Lines are 95% intervals."
+        figures["shift"] = (
+            figure,
+            "The claim is a rise at high orders and a fall at low ones. Lines are 95% intervals, each for itself: "
+            "those behind the verdicts on several methods are wider.",
+        )
 
     extras = [name for name in ("similarity", "stability") if tables[name].rows]
     figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)

@@ -1,7 +1,7 @@
 """The verdict on each claim of Cheng, Jiang and Li and of Du, Sun and Li, for one ID set and architecture."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Effect:
     direction: int
     threshold: float = 0
     spec: str = "+.1%"
+    by_set: dict[str, float] = field(default_factory=dict)  # if it is a mean over OOD sets
 
     def __post_init__(self) -> None:
         """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
@@ -43,12 +44,34 @@ class Effect:
         value, low, high = (end if end is None else end - self.threshold for end in vars(self.estimate).values())
         return self.direction * Estimate(value or 0, low, high).sign
 
+    @property
+    def sets_disagree(self) -> bool:
+        """Whether a clear mean hides a set that lies on the other side."""
+        return any(self.support * self.direction * (value - self.threshold) < 0 for value in self.by_set.values())
+
     def __str__(self) -> str:
-        return f"{self.name} {estimate_text(self.estimate, self.spec)}"
+        text = f"{self.name} {estimate_text(self.estimate, self.spec)}"
+        sets = ", ".join(f"{name} {value:{self.spec}}" for name, value in self.by_set.items())
+        return f"{text}, but the sets disagree: {sets}" if self.sets_disagree else text
 
 
-def _judged(effects: Sequence[Effect]) -> str:
-    return verdict(*(effect.support for effect in effects)).replace(REVERSED, FAILS)
+def _judged(effects: Sequence[Effect]) -> Row:
+    return {
+        "verdict": verdict(*(effect.support for effect in effects)).replace(REVERSED, FAILS),
+        "evidence": "; ".join(map(str, effects)),
+        "sets_disagree": any(effect.sets_disagree for effect in effects),
+    }
+
+
+def _survival(main: str, controls: list[str]) -> str:
+    if main == INCONCLUSIVE or not controls:
+        return ""
+    return "yes" if set(controls) == {main} else "partly" if main in controls else "no"
+
+
+def _gain_by_set(old: Seeds, new: Seeds, section: str, score: str) -> dict[str, float]:
+    before, after = (readings.auroc_by_set(side, section, score) for side in (old, new))
+    return {name: after[name] - before[name] for name in before}
 
 
 def paired(first: Seeds, second: Seeds) -> tuple[Seeds, Seeds]:
@@ -102,47 +125,27 @@ class Claims:
         self, claim: str, label: str, needs: Sequence[str], measure: Callable[..., list[Effect]], views: Sequence[str]
     ) -> Row:
         """`measure` takes a view and the seeds of each method it `needs`. The views after the first are controls."""
-        row: Row = {
-            "claim": claim,
-            "method": label,
-            "verdict": PENDING,
-            "evidence": "",
-            "over": "",
-            "survives": "",
-            "controls": "",
-        }
-        row |= {"effect": None, "second_effect": None}
+        row: Row = {"claim": claim, "method": label, "verdict": PENDING, "evidence": "", "over": "", "survives": ""}
+        row |= {"sets_disagree": False, "effect": None, "second_effect": None, "controls": []}
         sides = [self.methods[name] for name in needs]
         if not all(sides):
             return row
         sides = list(paired(*sides)) if len(sides) == 2 else sides
-        main, *controls = (measure(view, *sides) for view in views)
-        judged = _judged(main)
-        row |= {"verdict": judged, "evidence": "; ".join(map(str, main)), "over": over(*sides)}
+        main = measure(views[0], *sides)
+        controls = [{"control": view} | _judged(measure(view, *sides)) for view in views[1:]]
+        row |= _judged(main) | {"over": over(*sides), "controls": controls}
         row |= dict(zip(("effect", "second_effect"), (effect.estimate for effect in main), strict=False))
-        row["controls"] = "\n".join(
-            f"{view}: {_judged(effects)} ({'; '.join(map(str, effects))})"
-            for view, effects in zip(views[1:], controls, strict=True)
-        )
-        agreeing = [_judged(effects) == judged for effects in controls]
-        row["survives"] = (
-            ""
-            if judged == INCONCLUSIVE or not controls
-            else "yes"
-            if all(agreeing)
-            else "partly"
-            if any(agreeing)
-            else "no"
-        )
-        return row
+        return row | {"survives": _survival(row["verdict"], [control["verdict"] for control in controls])}
 
     def _labelled(self, method: str) -> list[str]:
         return [label for label, kind in self.kinds.items() if kind == method]
 
     def _auroc_change(self, direction: int, threshold: float, level: float) -> Callable[..., list[Effect]]:
         def measure(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            before, after = (readings.metric(side, "detection", view.split()[0], "auroc", "all") for side in (old, new))
-            return [Effect("AUROC", after.change(before, level), direction, threshold)]
+            score = view.split()[0]
+            before, after = (readings.metric(side, "detection", score, "auroc", "all") for side in (old, new))
+            by_set = _gain_by_set(old, new, "detection", score)
+            return [Effect("AUROC", after.change(before, level), direction, threshold, by_set=by_set)]
 
         return measure
 
@@ -233,14 +236,18 @@ class Claims:
             return readings.metric(seeds, "probes", detectors[view], "auroc", kind)
 
         def gain(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            return [Effect("AUROC", auroc(view, new, "all").change(auroc(view, old, "all")), 1)]
+            change = auroc(view, new, "all").change(auroc(view, old, "all"))
+            return [Effect("AUROC", change, 1, by_set=_gain_by_set(old, new, "probes", detectors[view]))]
 
         def extra_gain(view: str, old: Seeds, new: Seeds) -> list[Effect]:
             before, after = (
                 replace(near := auroc(view, side, "near"), draws=near.draws - auroc(view, side, "far").draws)
                 for side in (old, new)
             )
-            return [Effect("near gain minus far gain", after.change(before), 1)]
+            gains, kind_of = _gain_by_set(old, new, "probes", detectors[view]), self.data.kinds
+            near_gain = float(np.mean([gains[name] for name in gains if kind_of[name] == "near"]))
+            by_set = {name: near_gain - gains[name] for name in gains if kind_of[name] == "far"}
+            return [Effect("near gain minus far gain", after.change(before), 1, by_set=by_set)]
 
         for without in self._labelled(SPECTRAL[0])[:1]:
             for label in self._labelled(SPECTRAL[1]):

@@ -60,6 +60,8 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
                 "claims": [
                     (claim, list(rows)) for claim, rows in groupby(tables.pop("claims").rows, lambda row: row["claim"])
                 ],
+                "controls": tables.pop("controls"),
+                "lacks_examples": not examples,
                 "figures": [(_embedded(figure), caption) for figure, caption in figures.values()],
                 "tables": [table for table in tables.values() if table.columns and table.rows],
             }

@@ -56,6 +56,14 @@ def metric(seeds: Seeds, section: str, score: str, name: str, kind: str) -> Stat
     return Statistic(draws, seeds[0].sections[section][score]["images"])
 
 
+def auroc_by_set(seeds: Seeds, section: str, score: str) -> dict[str, float]:
+    """Means over the seeds."""
+    return {
+        name: float(np.mean([result.array(section, score, "sets", name, "auroc") for result in seeds]))
+        for name in seeds[0].cell.data.kinds
+    }
+
+
 def similarity(seeds: Seeds, reading: str, kind: str) -> Statistic:
     """The Jaccard similarity of the mean strengths of ID and OOD images, averaged over the sets of a kind."""
     inside, data = [], seeds[0].cell.data

@@ -25,12 +25,18 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, str]]]] = {
         {"claim": ("claim", ""), **_METHOD, "verdict": ("verdict", ""), "evidence": ("effect", ""), **_OVER}
         | {"survives": ("survives the controls", "")},
     ),
+    "controls": (
+        "The claims under their controls",
+        {"claim": ("claim", ""), **_METHOD, "control": ("control", ""), "verdict": ("verdict", "")}
+        | {"evidence": ("effect", "")},
+    ),
     "detection": (
         "Accuracy and detection, with each method's own score",
         _METHOD
         | {"score": ("score", ""), "accuracy": ("accuracy", ".1%"), "near": ("near AUROC", ".1%")}
         | {"far": ("far AUROC", ".1%"), "auroc": ("AUROC", ".1%"), "fpr95": ("FPR95, ID-positive", ".1%"), **_OVER},
     ),
+    "by_set": ("AUROC on each OOD set, averaged over seeds", _METHOD | {"score": ("score", "")}),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
         _METHOD
@@ -55,7 +61,7 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, str]]]] = {
         | {"other_image": ("other image", ".2f")},
     ),
     "probes": (
-        "AUROC on the spectral features; published figures are ResNet-18's after 200 epochs, far being Textures",
+        "AUROC on the spectral features. Du et al. train ResNet-18 for 200 epochs, and their far set is Textures alone",
         {"detector": ("detector", ""), **_METHOD, "near": ("near", ".1%"), "published_near": ("Du et al.", ".1%")}
         | {"far": ("far", ".1%"), "published_far": ("Du et al.", ".1%")},
     ),
@@ -70,6 +76,10 @@ def _auroc(seeds: Seeds, section: str, score: str, kind: str) -> Estimate | None
     return readings.metric(seeds, section, score, "auroc", kind).interval().clipped() if known else None
 
 
+def _by_set(seeds: Seeds, section: str, score: str) -> Row:
+    return {f"auroc on {name}": value for name, value in readings.auroc_by_set(seeds, section, score).items()}
+
+
 def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     cell, model, first = seeds[0].cell, seeds[0].sections["model"], seeds[0].sections["detection"]
     accuracy = Estimate(first["accuracy"], first["accuracy_low"], first["accuracy_high"])
@@ -81,6 +91,9 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     outliers = seeds[0].saw_outliers
     score = model["score"] + (", saw outliers" if outliers else "")
     yield "detection", {"score": score, "accuracy": accuracy, **by_kind, **found, "over": over(seeds)}
+
+    for name in ("own", "energy"):
+        yield "by_set", {"score": name} | _by_set(seeds, "detection", name)
 
     if published := published_detection(cell.data.dataset, cell.model, cell.arm.method):
         epochs = (model["trained_as"] or {}).get("constants", {}).get("epochs")
@@ -98,6 +111,7 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
         if detector in seeds[0].sections.get("probes", {}):
             by_kind = {kind: _auroc(seeds, "probes", detector, kind) for kind in ("near", "far")}
             name = "kNN" if detector == KNN else f"probe on {'the ' * (detector == SEEN)}{detector}"
+            yield "by_set", {"score": name} | _by_set(seeds, "probes", detector)
             yield "probes", {"detector": name, **by_kind} | (probed if detector == SEEN else dict.fromkeys(probed))
 
 
@@ -176,28 +190,45 @@ def _explained(study: Study, results: list[Result]) -> dict[str, str]:
 def _notes(study: Study, results: list[Result]) -> list[str]:
     n_players, images = study.players.n_players, _explained(study, results)
     high, low = high_orders(n_players), low_orders(n_players)
+    explained = ", ".join(dict.fromkeys(name for data in study.data for name in data.explained))
     notes = [
         f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
         f"{order_span(high)} and low is {order_span(low)}. Similarities set them against {images['ood']} "
-        f"images of each explained OOD set, under the predicted class. Stability uses {images['stability']} images.",
+        f"images of each explained OOD set ({explained or 'none'}), under the predicted class. Stability uses "
+        f"{images['stability']} images.",
         "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
-        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets.",
+        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets; where one "
+        "set lies on the other side of a clear mean, the effect lists them all.",
         "With several seeds, intervals are t intervals over the seeds that both sides have, paired by seed, for these "
         "images. With one, they are a bootstrap over images, and the verdict is about those checkpoints, not about "
         "the method.",
         "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
         "(Bonferroni), so that they hold together.",
-        "The controls reread the same logits: the centred logit is linear in them, and the common scale is the "
-        f"log-odds with each image's centred logits at an RMS of {study.logit_scale:g}. The additive fit shows what "
-        "the softmax alone makes of logits without interactions. A claim survives if its controls give its verdict.",
-        "The papers name no threshold for ruin or for stability. Ours are set in the study file.",
+        "The log-odds, the papers' reward, tends to have more at high orders the larger the logits are, and methods "
+        "change their scale. Two controls reread the same logits without that effect: the centred logit is linear in "
+        "them, and the common scale is the log-odds with each image's centred logits at an RMS of "
+        f"{study.logit_scale:g}. The additive fit shows what the softmax alone makes of logits without interactions. "
+        "A claim survives if its controls give its verdict.",
+        "The papers name no threshold for ruin or for stability: those in the claims are ours.",
     ]
+    if any("probes" in result.sections for result in results):
+        notes.append(
+            "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
+            "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
+        )
     for result in results:
         floor, top = result.sections[INSIDE]["noise_floor"], result.array(INSIDE, "strengths", PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
             notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
         notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
     return notes
+
+
+def _with_set_columns(table: Table, study: Study) -> Table:
+    """A column for every OOD set of the study, of which an ID set may have only some."""
+    columns = {f"auroc on {name}": (name, ".1%") for data in study.data for name in data.kinds}
+    rows = [row | {key: row.get(key) for key in columns} for row in table.rows]
+    return Table(table.title, table.columns | columns, sorted(rows, key=lambda row: row["score"] != "own"))
 
 
 def study_report(study: Study, results: list[Result], failures: dict[str, str]) -> Report:
@@ -211,7 +242,10 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
         methods: dict[str, Seeds] = {
             arm.label: [one for one in members if one.cell.arm.label == arm.label] for arm in study.arms
         }
-        rows["claims"] += [group | row for row in Claims(study, methods)]
+        for row in Claims(study, methods):
+            named_row = group | {"claim": row["claim"], "method": row["method"]}
+            rows["controls"] += [named_row | control for control in row.pop("controls")]
+            rows["claims"].append(group | row)
         for label, seeds in methods.items():
             if seeds:
                 found = [*_detection_rows(seeds), *_profile_rows(study, seeds, methods[study.arms[0].label])]
@@ -226,6 +260,7 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
 
     named = {"dataset": ("ID set", ""), "model": ("model", "")} if len(groups) > 1 else {}
     tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in _TABLES.items()}
+    tables["by_set"] = _with_set_columns(tables["by_set"], study)
     finished = {result.cell.stem for result in results}
     missing = [str(cell) for cell in study.cells if cell.stem not in finished]
     findings = [f"Measured: {len(results)} of {counted(len(study.cells), 'model')}."]

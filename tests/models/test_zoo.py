@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import interact_ood
@@ -15,7 +16,8 @@ def measured(name):
     return read_description(zoo.from_zoo(name, None)[1])["measured"]
 
 
-def test_the_zoo_is_small():
+def test_the_zoo_is_small_and_has_every_method_of_the_study():
+    assert len(zoo.zoo_names()) == len(list(RESULTS.glob("*_seed0.json"))) == 10
     assert 0 < sum(file.stat().st_size for file in zoo.FOLDER.iterdir()) < 6 << 20
 
 
@@ -25,6 +27,8 @@ def test_each_model_carries_the_figures_of_its_result_file(name):
     recorded = json.loads((RESULTS / f"cifar10_resnet8_{method}_seed0.json").read_text())["sections"]
     assert (model.weights, model.trained_as["method"]) == (name, method)
     assert not hasattr(model.network, "projector")
+    assert measured(name)["weights"] == recorded["model"]["weights"]
+    assert (model.fingerprint() == measured(name)["weights"]) != method.startswith(("csi", "spectral"))
     assert measured(name)["accuracy"] == recorded["detection"]["accuracy"]
     assert measured(name)["accuracy"] > (0.83 if method == "ce" else 0.4 if method.startswith("spectral") else 0.7)
 
@@ -39,6 +43,16 @@ def test_each_model_has_its_accuracy_on_real_images(name, real_data):
 def test_a_shipped_model_can_be_fine_tuned(images):
     report = interact_ood.train("t2fnorm", "zoo:ce", images, "out", new_head=True, epochs=1, progress=False)
     assert report.facts["started_from"] == "zoo:ce"
+
+
+def test_the_spectral_commands_take_shipped_models_as_checkpoints(cli):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 70, 32, 32, 3), dtype="u1")
+    labels = np.arange(70) % 10
+    np.savez("id.npz", x_train=pixels[0], y_train=labels, x_test=pixels[1], y_test=labels)
+    np.save("far.npy", pixels[2])
+    pair, sets = ("zoo:spectral-unlabeled", "zoo:spectral-labeled"), ("--dataset", "id.npz", "--far", "far.npy")
+    assert "labels change" in cli("spectral", "probe", "--checkpoint", *pair, *sets).stdout
+    assert pair[1] in cli("spectral", "connectivity", "--unlabeled", pair[0], "--labeled", pair[1], *sets).stdout
 
 
 @pytest.mark.parametrize(

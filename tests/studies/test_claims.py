@@ -20,8 +20,10 @@ methods = {ce = {}, oe = {}, low-order = {}, high-order = {}, spectral-unlabeled
 """
 
 
-def made_up(cell, auroc=0.8, tilt=0.0, control_tilt=None, near=1.2, far=3.0, probes=(0.6, 0.9), other_grid=0.0):
-    """`tilt` moves strength to high orders; `near` and `far` scale the OOD strengths."""
+def made_up(
+    cell, auroc=0.8, tilt=0.0, control_tilt=None, near=1.2, far=3.0, probes=(0.6, 0.9), other_grid=0.0, gap=0.0
+):
+    """`tilt` moves strength to high orders; `near` and `far` scale the OOD strengths; `gap` parts the sets' AUROCs."""
     rng = np.random.default_rng([cell.seed, *cell.arm.label.encode()])
 
     def strengths(scale=1.0, extra=0.0):
@@ -29,13 +31,15 @@ def made_up(cell, auroc=0.8, tilt=0.0, control_tilt=None, near=1.2, far=3.0, pro
         noise = rng.lognormal(0, 0.05, (30, 8))
         return {name: scale * noise * np.exp((value + extra) * np.linspace(-1, 1, 8)) for name, value in tilts.items()}
 
-    def metrics(**kinds):
-        return {"images": 1000, "auroc": {kind: value + rng.normal(0, 0.001, 50) for kind, value in kinds.items()}}
+    def metrics(near, far):
+        kinds = {"near": near, "far": far, "all": (near + far) / 2}
+        draws = {kind: value + rng.normal(0, 0.001, 50) for kind, value in kinds.items()}
+        return {"images": 1000, "auroc": draws, "sets": {"a": {"auroc": near}, "b": {"auroc": far}}}
 
-    probed = metrics(near=probes[0], far=probes[1], all=np.mean(probes))
+    probed = metrics(*probes)
     sections = {
         "model": {"trained_as": {"outliers": "some" if cell.arm.method == "oe" else None}},
-        "detection": {"own": metrics(all=auroc), "energy": metrics(all=auroc)},
+        "detection": {"own": metrics(auroc - gap, auroc + gap), "energy": metrics(auroc, auroc)},
         "probes": {"same set": probed, "knn": probed},
         "profile of ID": {"strengths": strengths(), "misclassified": []},
         "profile of a": {"strengths": strengths(near)},
@@ -81,6 +85,7 @@ def test_a_planted_effect_holds_and_its_opposite_fails(claim, method, holding, f
     for planted, verdict in ((holding, "holds"), (failing, "fails")):
         row = claims(seeds, **{method.replace("-", "_"): planted})[1](claim, method)
         assert (row["verdict"], row["survives"]) == (verdict, "yes")
+        assert not row["sets_disagree"]
         assert row["over"] == ("3 seeds" if seeds == 3 else "images (one seed)")
 
 
@@ -88,6 +93,13 @@ def test_no_effect_is_inconclusive_and_an_artefact_does_not_survive():
     assert claims(oe={"near": 1.2, "far": 6})[1]("Lowers", "oe")["verdict"] == "inconclusive"
     row = claims(oe={"tilt": 0.5, "control_tilt": 0})[1]("Shifts", "oe")
     assert (row["verdict"], row["survives"]) == ("holds", "no")
+
+
+def test_a_mean_that_hides_a_set_on_the_other_side_says_so():
+    row = claims(low_order={"auroc": 0.795, "gap": 0.05})[1]("Penalising high orders ruins", "low-order")
+    assert (row["verdict"], row["sets_disagree"]) == ("fails", True)
+    assert row["evidence"].endswith("the sets disagree: a -5.5%, b +4.5%")
+    assert [control["sets_disagree"] for control in row["controls"]] == [False]
 
 
 def test_the_interval_over_seeds_is_scipys_paired_one():
