@@ -222,16 +222,18 @@ INLINE void backward_as(Shape s, const Unit *unit, long images) {
             const float *active = unit->active + (first + i) * area(unit), *raw = unit->raw + (first + i) * area(unit);
             const float *scale = unit->scale, *slope = unit->slope, *offset = unit->offset;
             float *own = products + i * s.rows * c, *gradient = s.winograd ? map : own;
-            EACH(pixel, s.size * s.size) EACH_VEC(k, c)
-                AT(gradient + pixel * c + k) =
-                    AT(scale + k) * AT(active + pixel * c + k) + AT(slope + k) * AT(raw + pixel * c + k) + AT(offset + k);
+            EACH(pixel, s.size * s.size) EACH_VEC(k, c) {
+                long at = pixel * c + k;
+                AT(gradient + at) = AT(scale + k) * AT(active + at) + AT(slope + k) * AT(raw + at) + AT(offset + k);
+            }
             if (s.winograd) exchange_output(s, own, map, 1);
             gather(s, unit[-1].active + (first + i) * area(unit - 1), padded, rows + i * s.rows * s.depth);
         }
         Ahead ahead = ahead_of(s, unit, first + count, 1);
         EACH(p, s.planes) {
             float *left = rows + p * s.in_plane, *product = products + p * s.out_plane;
-            multiply(s.depth, c, count * s.rows, left, 1, s.depth, product, unit->weight_gradient + p * matrix, 1, &ahead);
+            multiply(s.depth, c, count * s.rows, left, 1, s.depth, product, unit->weight_gradient + p * matrix, 1,
+                     &ahead);
             if (s.in_channels != 3)
                 multiply(count * s.rows, s.depth, c, product, c, 1, unit->transposed + p * matrix, left, 0, &ahead);
         }
