@@ -100,7 +100,7 @@ def findings_page(report):
     parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Measurements"]
     parts += [
         table_text(report[name])
-        for name in ("detection", "by_set", "published", "shares", "similarity", "stability", "probes")
+        for name in ("detection", "by_set", "published", "shares", "similarity", "stability", "probes", "models")
         if report[name].rows
     ]
     return "\n\n".join([*parts, "## Shipped models", shipped_table()]) + "\n"

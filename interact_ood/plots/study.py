@@ -11,20 +11,24 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 from ..analysis.report import Report, Table
 from ..games.explanation import Explanation
 from ..interactions import high_orders, low_orders
+from ..intervals import Estimate
 from .coalitions import plot_coalitions
 from .marks import curve, forest
 from .style import COLOURS, literal, method_styles, padded_layout, tidy
 
 _READINGS = ("log-odds", "centred logit", "common scale")
+_MOST_BANDS = 4  # more would hide one another
 
 
 def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[str, Any]:
     n_players, handles = report.facts["n_players"], {}
     for edge in (low_orders(n_players)[-1] + 0.5, high_orders(n_players)[0] - 0.5):
         ax.axvline(edge, color="0.5", linestyle=":", linewidth=1)
-    for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
-        rows = table.where(method=name, reading=reading)
-        handles[name] = curve(ax, rows["order"], rows["share"], **style)
+    methods = list(dict.fromkeys(table["method"]))
+    for name, style in method_styles(methods).items():
+        rows, banded = table.where(method=name, reading=reading), len(methods) <= _MOST_BANDS or name == methods[0]
+        shares = rows["share"] if banded else [Estimate(share.value) for share in rows["share"]]
+        handles[name] = curve(ax, rows["order"], shares, **style)
     ax.set(xlabel="order |S|", xticks=range(1, n_players + 1, 1 + n_players // 15), xlim=(0.5, n_players + 0.5))
     # Logarithmic, as the high orders are often a hundredth of the first. Bands can reach 0, so the values set the end.
     smallest = min((share.value for share in table["share"] if share.value > 0), default=0.01)
@@ -99,9 +103,10 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
         profile_panel(report, tables["profiles"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=True)
     ]
     _legend_below(figure, handles[0])
+    bands = "95% bands" if len(methods) <= _MOST_BANDS else f"the 95% band of {methods[0]}"
     figures["profiles"] = (
         figure,
-        "Profiles under three readings, with 95% bands. Dotted lines set off the low and the high orders.",
+        f"Profiles under three readings, with {bands}. Dotted lines set off the low and the high orders.",
     )
 
     if base in methods and len(methods) > 1:

@@ -67,7 +67,15 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, str]]]] = {
     ),
     "profiles": ("Shares by order", {}),
     "sets": ("Detection on each set", {}),
-    "models": ("Every model", {}),
+    "models": (
+        "Every model",
+        _METHOD
+        | {"seed": ("seed", "d"), "accuracy": ("accuracy", ".1%"), "auroc": ("AUROC", ".1%")}
+        | {
+            "high_share_log-odds": ("high share, log-odds", ".1%"),
+            "high_share_centred_logit": ("centred logit", ".1%"),
+        },
+    ),
 }
 
 
