@@ -82,8 +82,7 @@ def claim_table(report, claim, rows):
     return markdown(header, [[*(row[key] for key in keys), controls(row["method"])] for row in rows])
 
 
-def findings_page(report):
-    figures = study_figures(report, "cifar10", "resnet8")
+def findings_page(report, figures):
     parts = [
         "# Findings",
         "<!-- Written by experiments/publish_study.py from experiments/results/cpu. -->",
@@ -134,8 +133,8 @@ def main():
         if result.cell.seed == 0:
             ship(result, inputs)
     report = study_report(STUDY, results, {})
-    (ROOT / "docs" / "findings.md").write_text(findings_page(report), encoding="utf-8")
     figures = study_figures(report, "cifar10", "resnet8")
+    (ROOT / "docs" / "findings.md").write_text(findings_page(report, figures), encoding="utf-8")
     for name in FIGURES:
         save(figures[name][0], ROOT / "docs" / f"{name}.png")
 

@@ -86,7 +86,8 @@ def test_the_findings_are_those_of_the_committed_results():
     script = runpy.run_path(str(DOCS.parent / "experiments" / "publish_study.py"))
     study = script["STUDY"]
     report = script["study_report"](study, script["finished_results"](study, study.results), {})
-    assert (DOCS / "findings.md").read_text() == script["findings_page"](report), "run experiments/publish_study.py"
+    page = script["findings_page"](report, script["study_figures"](report, "cifar10", "resnet8"))
+    assert (DOCS / "findings.md").read_text() == page, "run experiments/publish_study.py"
 
 
 @pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
