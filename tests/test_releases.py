@@ -1,0 +1,76 @@
+"""A later version may add to what a release offered, but never drops or renames any of it."""
+
+import json
+
+import pytest
+import release
+
+import interact_ood
+
+RELEASES = [json.loads(file.read_text()) for file in sorted((release.STORED / "releases").glob("*.json"))]
+
+
+def released(part):
+    found = [item for one in RELEASES for item in one[part].items()]
+    assert found
+    return found
+
+
+def accepts_the_same_calls(new, old):
+    def positional(parameters):
+        return [one for one in parameters if "POSITIONAL" in one[1]]
+
+    added = [one for one in new if one not in old]
+    return (
+        all(one in new for one in old)
+        and positional(new)[: len(positional(old))] == positional(old)
+        and all(default != "required" for *_, default in added)
+    )
+
+
+def test_every_public_name_is_documented():
+    assert all(getattr(interact_ood, name).__doc__ for name in interact_ood.__all__)
+
+
+def test_names_and_signatures_stay():
+    today = release.library()
+    assert [name for name, _ in released("library") if name not in today] == []
+    assert [name for name, old in released("library") if old and not accepts_the_same_calls(today[name], old)] == []
+
+
+@pytest.mark.parametrize(
+    ("new", "same"),
+    [
+        (lambda a, b=1, more=2, *, c=3, d=4: 0, True),
+        (lambda a, renamed=1, *, c=3: 0, False),
+        (lambda a, more=2, b=1, *, c=3: 0, False),
+        (lambda a, b=1, *, c=3, d: 0, False),
+        (lambda a, b=2, *, c=3: 0, False),
+        (lambda a, *, b=1, c=3: 0, False),
+    ],
+)
+def test_a_changed_signature_is_noticed(new, same):
+    assert accepts_the_same_calls(*map(release._parameters, (new, lambda a, b=1, *, c=3: 0))) == same
+
+
+def test_commands_and_options_stay():
+    today, known = release.options(), dict(released("options"))
+    assert [name for name in known if name not in today] == []
+    for name, old in released("options"):
+        if old is not None:
+            new = today[name]
+            assert (new["flag"], new["default"]) == (old["flag"], old["default"]), name
+            assert new["required"] <= old["required"] and new["several"] >= old["several"], name
+            assert not new["choices"] or set(new["choices"]) >= set(old["choices"] or ["any value"]), name
+    added = {name: new for name, new in today.items() if new and name not in known}
+    assert [name for name, new in added.items() if new["required"] and name.partition(" --")[0] in known] == []
+
+
+def test_json_keys_stay():
+    today = release.json_keys()
+    for command, paths in released("json"):
+        # What was a plain value or empty may since have gained keys of its own.
+        lost = [
+            path for path in paths if not any(f"{new}.".startswith((f"{path}.", f"{path}[")) for new in today[command])
+        ]
+        assert lost == [], command
