@@ -17,7 +17,7 @@ from .options import PATH, choice, data_options, game_options, model_options
 from .output import report_command
 
 if TYPE_CHECKING:
-    from interact_ood.analysis.report import Report
+    from interact_ood.reports.report import Report
 
 Answer = tuple["Report", Path]  # and the default name of its figure, without the suffix
 
@@ -48,6 +48,7 @@ def _runs(pattern: str) -> list[str]:
 @click.argument("methods", metavar="BASELINE.h5 OTHER.h5...", nargs=-1, required=True)
 @click.option("--only-correct", is_flag=True, help="Keep only images that every model classifies correctly.")
 @click.option("--controls/--no-controls", default=True, help="Measure the controls, which read all logits.")
+@click.option("--logit-scale", type=float, help="The RMS of the logits in control (b).  [default: the baseline's]")
 @seed_option
 def compare(methods: tuple[str, ...], **options: Any) -> Answer:
     """Compare profiles with a baseline's, with intervals and a verdict.
@@ -55,7 +56,7 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
     Runs of models that train made alike but for the seed form a group. To name or group others, write
     NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
     """
-    from interact_ood.analysis.sources import distinct_names
+    from interact_ood.support.text import distinct_names
 
     if all("=" not in method or Path(method).exists() for method in methods):
         return interact_ood.compare(*methods, **options), _beside(methods[0], "compare")
@@ -83,6 +84,7 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 @click.option("--far", type=PATH, metavar="RUN.h5", multiple=True, help="A far-OOD run, for each model and set.")
 @choice("--distribution", DISTRIBUTIONS, "What the similarity compares.")
 @choice("--score", OOD_SCORES, "The OOD score to approximate by degree.")
+@click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
 @seed_option
 def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
     """Compare the interactions of ID and OOD images."""
@@ -137,4 +139,4 @@ def stability(**options: Any) -> Answer:
     return report, options["cache"] / "stability"
 
 
-COMMANDS = [decompose, compare, ood, sparsity, indices, stability]
+COMMANDS = [command for command in list(globals().values()) if isinstance(command, click.Command)]

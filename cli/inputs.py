@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import interact_ood
-from interact_ood.shards import check_shard, torchrun_shard
+from interact_ood.games.players import require_exact_size
+from interact_ood.support.shards import check_shard, torchrun_shard
 
 if TYPE_CHECKING:
+    from interact_ood.attribution.regions import Players
     from interact_ood.datasets.image_set import ImageSet
     from interact_ood.models.classifier import Classifier
-    from interact_ood.workflows.regions import Players
 
 Options = dict[str, Any]
 
@@ -21,13 +22,14 @@ def pick(options: Options, *names: str) -> Options:
 
 
 def players_from(options: Options) -> "Players":
+    require_exact_size(options["count"] or 1)  # before any download
     count, seed, shared = options["count"], options["seed"], options["shared_players"]
     if options["label_map"] is None:
         size = 8 if options["grid"] is None else options["grid"]
         return interact_ood.Grid(size, count, seed=seed, shared=shared, patches=options["patches"])
     if options["grid"] is not None or options["patches"] is not None:
         raise click.UsageError("--label-map replaces the grid: leave out --grid and --patches.")
-    from interact_ood.workflows.regions import label_map_players
+    from interact_ood.attribution.regions import label_map_players
 
     return label_map_players(options["label_map"], count, seed, shared, options["background_label"])
 

@@ -14,11 +14,15 @@ from typing import Any
 
 import click
 
-from interact_ood.analysis.tables import printable
-from interact_ood.errors import InputError
-from interact_ood.figures import default_figure
+from interact_ood.reports.figure_files import default_figure
+from interact_ood.support.errors import InputError, spelled
+from interact_ood.support.text import printable
 
 from .options import PATH, json_option
+
+# The library's settings whose flags have other names, and those that train mentions but has no flag for.
+_FLAGS = {"count": "--players", "shared": "--shared-players", "training_images": "--train-dataset"}
+_NOT_CONSTANTS = ("classes", "split", "untrained")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -61,10 +65,19 @@ def _stopping_cleanly() -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def _as_flag(name: str, value: Any) -> str:
+    command, flag = click.get_current_context().command, _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    flags = {flag for parameter in command.params for flag in parameter.opts}
+    text = ",".join(f"{number:g}" for number in value) if isinstance(value, list) else value
+    if flag not in flags and "--set" in flags and name not in _NOT_CONSTANTS:
+        return f"--set {name}={'...' if value is None else text}"
+    return flag if value is None or value is True else f"{flag} {text}"
+
+
 class PlainErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _stopping_cleanly(), warnings.catch_warnings():
+            with _stopping_cleanly(), warnings.catch_warnings(), spelled(_as_flag):
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except click.UsageError as error:
@@ -102,7 +115,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
 
     @wraps(answer)
     def callback(outputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
-        from interact_ood.analysis.report import check_output_path
+        from interact_ood.reports.report import check_output_path
 
         for path in outputs:
             check_output_path(path)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.detection import FEATURES
+from interact_ood.spectral import FEATURES
 
 from .inputs import dataset_from, pick
 from .options import PATH, architecture_options, choice, ood_options, positive_option

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.shards import gather_at_first
+from interact_ood.support.shards import gather_at_first
 
 from .inputs import take_share
 from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option

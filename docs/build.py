@@ -17,8 +17,8 @@ import interact_ood
 from interact_ood.engine.convolution import Convolution
 from interact_ood.engine.program import Program
 from interact_ood.engine.tracing import trace
-from interact_ood.games.masking import Game
-from interact_ood.plots.style import save
+from interact_ood.games.masking import Masking
+from interact_ood.reports.figure_files import save
 
 DOCS = Path(__file__).parent
 
@@ -81,7 +81,7 @@ def engine_figure():
         np.zeros((3, 32, 32)),
     )
     program = Program(trace(model), torch.zeros(1, 3, 32, 32))
-    masks, layers = [Game(blank, blank, interact_ood.Grid().player_map(32, 32)).player_bits], [0]
+    masks, layers = [Masking(blank, blank, interact_ood.Grid().player_map(32, 32)).player_bits], [0]
     for step in program.steps:
         masks.append(step.operation.reach([masks[value] for value in step.inputs]))
         layers += [len(masks) - 1] * (isinstance(step.operation, Convolution) and step.operation.taps > 1)

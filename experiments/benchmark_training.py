@@ -1,6 +1,6 @@
 """Time an epoch of `ce` against a torchvision DataLoader loop, and each method's share of augmentation.
 
-    python experiments/benchmark_training.py [--model resnet8] [--images 3840] [--device cpu] [--kernels]
+    python experiments/benchmark_training.py [--model resnet8] [--images 3840] [--device cpu]
 
 Pixels are random, which changes no timing. Use an otherwise idle machine.
 """
@@ -16,7 +16,6 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from fast_training import faster
 from PIL import Image
 from torchvision import transforms
 
@@ -107,30 +106,17 @@ def our_epochs(method, images, name, device, **options):
     return found
 
 
-def compare_kernels(*common):
-    torch.set_num_threads(1)
-    ratios = []
-    for _ in range(3):
-        plain = our_epochs("ce", *common)["training"][0]
-        with faster():
-            ratios.append(plain / our_epochs("ce", *common)["training"][0])
-    print(f"speed-up of ce: {median(ratios):.2f}x (from {min(ratios):.2f} to {max(ratios):.2f})")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="resnet8")
     parser.add_argument("--images", type=int, default=3840)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--kernels", action="store_true", help="Only time fast_training against torch, on one core.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         pixels = np.random.default_rng(0).integers(0, 256, (arguments.images, 32, 32, 3), dtype=np.uint8)
         np.savez(Path(folder, "noise.npz"), images=pixels, labels=np.arange(len(pixels)) % 10)
         images = interact_ood.load_dataset(Path(folder, "noise.npz"))
     common = images, arguments.model, arguments.device
-    if arguments.kernels:
-        return compare_kernels(*common)
 
     rounds = [(our_epochs("ce", *common)["training"][0], *(loader_epoch(*common, w) for w in (0, 2))) for _ in range(3)]
     ours, *loaders = (median(column) for column in zip(*rounds, strict=True))

@@ -34,7 +34,7 @@ from tqdm import tqdm
 import interact_ood
 from interact_ood.models.trained import read_description
 from interact_ood.store import RunWriter
-from interact_ood.workflows.training_record import TrainingRecord
+from interact_ood.training.record import TrainingRecord
 
 MODEL = """
 from torch import nn

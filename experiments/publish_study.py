@@ -11,15 +11,15 @@ from itertools import groupby
 from pathlib import Path
 
 import interact_ood
-from interact_ood.analysis.effects import HOLDS, INCONCLUSIVE
-from interact_ood.analysis.report import Table
+from interact_ood.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_checkpoint
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
-from interact_ood.plots.study import study_figures
-from interact_ood.plots.style import save
-from interact_ood.studies.claims import FAILS, PENDING
+from interact_ood.reports.figure_files import save
+from interact_ood.reports.table import Table
+from interact_ood.studies.claims import PENDING
 from interact_ood.studies.definition import read_study
+from interact_ood.studies.figures import study_figures
 from interact_ood.studies.inputs import Inputs
 from interact_ood.studies.results import finished_results
 from interact_ood.studies.tables import study_report

@@ -49,9 +49,10 @@ def fake_run(
     path, logits, *, first=0, reward="log-odds", weights=None, source="set", labels=None, target=0, **settings
 ):
     """A stored run with the given (images, 2**n, classes) logits, as if a model had produced them."""
+    from interact_ood.attribution.run import Record, to_columns
     from interact_ood.games.rewards import reward_values
-    from interact_ood.store import Header, Record
-    from interact_ood.store.format import to_columns, write_file
+    from interact_ood.store import Header
+    from interact_ood.store.format import write_file
 
     n_players, checks = logits.shape[1].bit_length() - 1, np.array([0])
     defaults = {"weights": weights or str(path), "logit_function": "logits", "preprocessing": {"size": 4}}

@@ -14,7 +14,8 @@ from PIL import Image
 from torch import nn
 
 import interact_ood
-from interact_ood import Grid, InputError, load_dataset, load_images, load_model, memory, text_files
+from interact_ood import Grid, InputError, load_dataset, load_images, load_model
+from interact_ood.support import memory, text_files
 
 # From the EXIF standard: what is stored, given the upright picture.
 STORED_AS = {

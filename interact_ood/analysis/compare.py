@@ -9,13 +9,14 @@ from os import PathLike
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..errors import InputError
+from ..attribution.run import Run
+from ..attribution.summary import model_text, reward_text
 from ..interactions import high_orders
-from ..safe_files import differences
-from ..store import Run
+from ..reports.report import Report
+from ..support.errors import InputError, spell
+from ..support.safe_files import differences
+from ..support.text import counted
 from .controls import PLAIN, Measures, control_measures, logit_scales
-from .provenance import settings_note
-from .report import Report
 from .shift import compare_measures
 from .sources import (
     RunLike,
@@ -26,15 +27,19 @@ from .sources import (
     require_alike,
     run_names,
     seed_groups,
+    settings_note,
 )
-from .summary import model_text, reward_text
-from .tables import counted
 
 Runs = RunLike | Sequence[RunLike]
 
 
 def compare(
-    baseline: Runs | Mapping[str, Runs], *others: Runs, only_correct: bool = False, controls: bool = True, seed: int = 0
+    baseline: Runs | Mapping[str, Runs],
+    *others: Runs,
+    only_correct: bool = False,
+    controls: bool = True,
+    logit_scale: float | None = None,
+    seed: int = 0,
 ) -> Report:
     """Compare the profiles of methods with a baseline's, on the images that all runs have.
 
@@ -44,8 +49,12 @@ def compare(
             seed form a group by themselves.
         only_correct: Keep only the images that every model classifies correctly.
         controls: Also measure the controls, which read all logits.
+        logit_scale: For control (b), the RMS to give the centred logits of every image, as a study does. By default
+            each image gets that of the baseline on it.
         seed: Of the bootstrap.
     """
+    if logit_scale is not None and not 0 < logit_scale < np.inf:
+        raise InputError(f"{spell('logit_scale')} must be above 0, not {logit_scale}.", setting="logit_scale")
     groups = _groups(baseline, others)
     runs = [run for group in groups.values() for run in group]
     for run in runs[1:]:
@@ -64,23 +73,20 @@ def compare(
     narrowed = iter(runs)
     groups = {name: [next(narrowed) for _ in group] for name, group in groups.items()}
 
-    measures = _measure(groups, controls)
+    measures = _measure(groups, controls, logit_scale)
     if controls and "centred-logit" not in next(iter(measures.values())):
-        notes.append("Controls (a) to (c) need logits, which a compact run lacks: compute it again without --compact.")
+        notes.append(
+            f"Controls (a) to (c) need logits, which a compact run lacks: compute it again without {spell('compact')}."
+        )
     report = compare_measures(measures, seed)
     first = runs[0]
     about = f"The {reward_text(first)}, on {counted(len(first), 'image')} of {first.header.about['dataset']}."
     report.notes[:0] = [about, *notes, *_cautions(groups)]
-    report.notes.append(
-        settings_note(
-            first,
-            "the claim and its thresholds of 0.25n and 0.75n",
-            "shares of the mean strength averaged over images, and the statistics",
-        )
-    )
-    report.facts.update(
-        reward=first.reward, runs={name: [str(run.path) for run in group] for name, group in groups.items()}
-    )
+    report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
+    ours = "shares of the mean strength averaged over images, and the statistics"
+    report.notes.append(settings_note(first, "the claim and its thresholds of 0.25n and 0.75n", ours))
+    paths = {name: [str(run.path) for run in group] for name, group in groups.items()}
+    report.facts.update(reward=first.reward, runs=paths, logit_scale=logit_scale)
     return report
 
 
@@ -106,7 +112,10 @@ def _groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> dict
 def _correctly_classified(runs: list[Run]) -> list[Run]:
     for run in runs:
         if run.column("label").min() < 0:
-            raise InputError(f"The labels in {run.path} are not known to be the model's classes; see --target label.")
+            raise InputError(
+                f"The labels in {run.path} are not known to be the model's classes; see {spell('target', 'label')}.",
+                setting="target",
+            )
     correct = np.all([run.column("label") == run.column("predicted") for run in runs], axis=0)
     if not correct.any():
         raise InputError("No image is classified correctly by every model.")
@@ -121,11 +130,12 @@ def _require_same_players(runs: list[Run]) -> None:
                 raise InputError(f"{run.path} has other players than {runs[0].path}: their label maps or sizes differ.")
 
 
-def _measure(groups: dict[str, list[Run]], controls: bool) -> dict[str, Measures]:
+def _measure(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None) -> dict[str, Measures]:
     """For each method, every measure as (seeds, images, ...)."""
     runs, scales = [run for group in groups.values() for run in group], None
     if controls and not any(run.header.settings["compact"] for run in runs):
-        scales = np.mean([logit_scales(run) for run in next(iter(groups.values()))], axis=0)
+        base = next(iter(groups.values()))
+        scales = np.full(len(base[0]), logit_scale) if logit_scale else np.mean(list(map(logit_scales, base)), axis=0)
 
     def measure(run: Run) -> Measures:
         return {PLAIN: run.column("order_strength")} | (control_measures(run, scales, bar.update) if controls else {})

@@ -1,14 +1,14 @@
 """Profiles under other readings of the same logits, which show what a shift in the plain profile is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from ..attribution.run import Run
 from ..games.rewards import reward_values
 from ..interactions import harsanyi_dividends, order_strength, summed_strength
 from ..interactions.walsh import additive_fit, mean_degree
-from ..store import Run
 
 PLAIN, DEGREE = "plain", "walsh-degree"
 CONTROLS = {
@@ -37,12 +37,14 @@ def logit_scales(run: Run) -> np.ndarray:
     return np.array([_scale(_by_class(logits)) for block in run.blocks(["logits"]) for logits in block["logits"]])
 
 
-def control_games(logits: np.ndarray, target: int, scale: float) -> list[np.ndarray]:
-    """The rewards of controls (a), (b) and (c)."""
-    by_class = _by_class(logits)
-    matched = by_class * (scale / (_scale(by_class) or 1))
-    games = (by_class, "centred-logit"), (matched, "log-odds"), (additive_fit(by_class), "log-odds")
-    return [reward_values(game.T, reward, target) for game, reward in games]
+def control_strengths(logits: Iterable[np.ndarray], targets: Iterable[int], scales: Iterable[float]) -> np.ndarray:
+    """(images, 3, n + 1): under controls (a), (b) and (c). For (b), each image's logits are given its scale."""
+    games = []
+    for by_class, target, scale in zip(map(_by_class, logits), targets, scales, strict=False):
+        matched = by_class * (scale / (_scale(by_class) or 1))
+        readings = (by_class, "centred-logit"), (matched, "log-odds"), (additive_fit(by_class), "log-odds")
+        games.append([reward_values(game.T, reward, target) for game, reward in readings])
+    return order_strength(harsanyi_dividends(games))
 
 
 def control_measures(run: Run, scales: np.ndarray | None, progress: Callable[[int], Any]) -> Measures:
@@ -54,8 +56,7 @@ def control_measures(run: Run, scales: np.ndarray | None, progress: Callable[[in
         for start in range(0, len(block["values"]), _IMAGES_AT_ONCE):
             some = {name: column[start : start + _IMAGES_AT_ONCE] for name, column in block.items()}
             if scales is not None:
-                games = list(map(control_games, some["logits"], some["target"], scales[len(degrees) :]))
-                strengths.extend(order_strength(harsanyi_dividends(games)))
+                strengths.extend(control_strengths(some["logits"], some["target"], scales[len(degrees) :]))
             degrees.extend(mean_degree(some["values"]))
         progress(len(block["values"]))
     measures = dict(zip(CONTROLS, np.swapaxes(strengths, 0, 1), strict=False)) if strengths else {}

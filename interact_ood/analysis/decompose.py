@@ -1,12 +1,15 @@
 """Theorem 2 of Cheng, Jiang and Li on stored games."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from ..errors import InputError
 from ..interactions import mean_by_order
 from ..interactions.score_change import order_weights, player_fraction, score_change
-from ..intervals import mean_interval
-from .report import Report, Table, estimate_text
+from ..reports.intervals import mean_interval
+from ..reports.report import Report
+from ..reports.style import NEGATIVE, POSITIVE
+from ..reports.table import Table, cell_text
+from ..support.errors import InputError
 from .sources import CONSTANT, Source, explanations
 
 
@@ -35,7 +38,7 @@ def decompose(source: Source, m1: float, m2: float, *, image: int | None = None)
 
     findings = [
         f"From {k1} to {k2} of {n_players} players ({m1:g} and {m2:g}, rounded down), the mean reward changes by "
-        f"{estimate_text(measured, '+.6g')}.",
+        f"{cell_text(measured, '+.6g')}.",
         f"The terms sum to {total:+.6g}; the residual is {total - measured.value:.1e} "
         f"(at most {worst:.1e} in an image).",
     ]
@@ -64,4 +67,27 @@ def decompose(source: Source, m1: float, m2: float, *, image: int | None = None)
     ]
     facts = {"m1": m1, "m2": m2, "k1": k1, "k2": k2, "n_players": n_players, "n_images": len(changes)}
     facts |= {"sum": total, "measured": measured.value, "residual": total - measured.value, "largest_residual": worst}
-    return Report("decompose", findings, {"orders": Table("Terms by order", columns, rows)}, notes, facts)
+    return Report(
+        "decompose", findings, {"orders": Table("Terms by order", columns, rows)}, notes, facts, panels=[_waterfall]
+    )
+
+
+def _waterfall(report: Report, ax: Axes) -> None:
+    facts = report.facts
+    terms = np.array([term.value for term in report["orders"]["term"][1 : facts["k2"] + 1]])
+    orders, tops = np.arange(1, len(terms) + 1), terms.cumsum()
+    ax.use_sticky_edges = False
+    steps = ax.bar(orders, terms, 0.7, tops - terms, color=np.where(terms > 0, POSITIVE, NEGATIVE).tolist())
+    ax.hlines(tops, orders + 0.35, orders + 0.65, color="0.4", linewidth=0.8)
+    totals = ax.bar([len(terms) + 1, len(terms) + 2], [facts["sum"], facts["measured"]], 0.7, color=["0.35", "0.65"])
+    for bars, heights in ((steps, terms), (totals, [facts["sum"], facts["measured"]])):
+        ax.bar_label(bars, [f"{height:+.3g}" for height in heights], fontsize=8, padding=2)
+    ax.axhline(0, color="0.2", linewidth=0.8)
+    ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "sum", "direct"])
+    ax.margins(y=0.12)
+    title = f"From {facts['k1']} to {facts['k2']} of {facts['n_players']} players"
+    ax.set(
+        xlabel="order m",
+        ylabel="running sum of w(m) mean I(S)",
+        title=title + ("" if terms.any() else ": every term is zero"),
+    )

@@ -1,11 +1,14 @@
 """Tables of the other interaction indices of one image."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from ..errors import InputError, unknown
 from ..interactions import members
+from ..reports.report import Report
+from ..reports.style import NEGATIVE, POSITIVE
+from ..reports.table import Table
+from ..support.errors import InputError, require_known
 from . import INDICES
-from .report import Report, Table
 from .sources import CONSTANT, Source, explanations
 
 _TITLES = {
@@ -32,8 +35,7 @@ def indices(
         tolerance: Of the AND-OR split; see `Explanation.and_or`.
         top: How many of the largest to show. Exports have all.
     """
-    if index not in INDICES:
-        raise unknown("index", index, INDICES)
+    require_known("index", index, INDICES)
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     results, about = explanations(source, image)
@@ -76,4 +78,23 @@ def indices(
     gain = result.values[-1] - result.values[0]
     findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
     findings += [] if np.ptp(result.values) else [CONSTANT]
-    return Report("indices", findings, tables, notes, {"index": index, "title": title, "n_players": result.n_players})
+    facts = {"index": index, "title": title, "n_players": result.n_players}
+    return Report("indices", findings, tables, notes, facts, panels=[_largest])
+
+
+def _largest(report: Report, ax: Axes) -> None:
+    rows, mixed = report["largest"].rows, report.facts["index"] == "and-or"
+    values = np.array([row["value"] for row in rows])
+    ax.barh(range(len(rows)), values, color=np.where(values > 0, POSITIVE, NEGATIVE).tolist())
+    ax.set_yticks(
+        range(len(rows)), [f"{row['index'].upper()}: {row['players']}" if mixed else row["players"] for row in rows]
+    )
+    ax.axvline(0, color="0.2", linewidth=0.8)
+    ax.grid(axis="y", visible=False)
+    title = report.facts["title"] + ("" if values.any() else ": all are zero")
+    ax.set(
+        xlabel="effect on the reward",
+        ylabel="players",
+        ylim=(len(rows) - 0.4, -0.6),
+        title=title[0].upper() + title[1:],
+    )

@@ -1,31 +1,37 @@
 """In-distribution (ID) against out-of-distribution (OOD) images: the third claim of Cheng, Jiang and Li."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from ..attribution.run import Run
+from ..attribution.summary import model_text
 from ..detection.metrics import auroc
-from ..errors import InputError, unknown
 from ..games.rewards import OOD_SCORES
 from ..interactions import order_share
-from ..interactions.similarity import jaccard
 from ..interactions.walsh import approximations_of_full
-from ..intervals import LEVEL, Estimate, bootstrap_interval, corrected_level, resampled_means
-from ..store import Run
+from ..reports.intervals import corrected_level
+from ..reports.marks import curve, forest, order_axis
+from ..reports.panels import Panel
+from ..reports.report import Report
+from ..reports.style import legend
+from ..reports.table import Table, cell_text
+from ..support.errors import InputError, require_known, spell
+from ..support.text import counted, distinct_names, literal
+from ..training.traits import method_styles
 from . import DISTRIBUTIONS
-from .effects import verdict, verdict_text
-from .provenance import settings_note
-from .report import Report, Table, estimate_text
-from .sources import RunLike, as_runs, distinct_names, game_of, on_common_images, reading_bar, require_alike, run_names
-from .summary import model_text
-from .tables import counted
+from .similarity import CEILING, by_kind, similarities
+from .sources import RunLike, as_runs, game_of, on_common_images, reading_bar, require_alike, run_names, settings_note
+from .verdicts import REVERSED, Effect, Statistic, less_similar, near_is_closer, verdict, verdict_text
 
-CEILING = "other ID"
 _MAX_SAMPLES = 20
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
+
+Similarities = dict[str, dict[str, Statistic]]  # by model, then by set
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class _Images:
     """One model on one set, a row for each image, always for the predicted class."""
 
     strength: np.ndarray
-    vectors: np.ndarray  # what the similarity compares
+    vectors: np.ndarray  # what the similarity compares, with an axis for the one seed
     approximations: np.ndarray | None  # of the OOD score, by degree
 
 
@@ -50,7 +56,7 @@ def _read(run: Run, distribution: str, score: str, progress: Callable[[int], Any
     order = np.argsort(run.keys)  # by hash: a random order that is the same in every run
     strength = np.array(strengths)[order]
     vectors = np.array(subsets)[order] if subsets else strength
-    return _Images(strength, vectors, np.array(approximations)[order] if approximations else None)
+    return _Images(strength, vectors[:, None], np.array(approximations)[order] if approximations else None)
 
 
 def _model_of(run: Run) -> str:
@@ -75,26 +81,6 @@ def _by_set(runs: list[Run], inside: list[Run], kind: str) -> dict[str, list[Run
     return dict(zip(distinct_names([found[0].header.about["dataset"] for found in ordered]), ordered, strict=True))
 
 
-def _similarities(inside: _Images, sets: dict[str, _Images], distribution: str, seed: int) -> dict[str, np.ndarray]:
-    """Of half the ID images with each set and with the other half: on the images, then on each resample."""
-
-    def profile(rows: np.ndarray, stream: int) -> np.ndarray:
-        means = resampled_means(rows, (seed, stream))
-        return means if distribution == "subsets" else (order_share(means) if distribution == "share" else means)[:, 1:]
-
-    reference = profile(inside.vectors[0::2], 0)
-    groups = {CEILING: inside.vectors[1::2]} | {name: images.vectors for name, images in sets.items()}
-    groups = {name: rows for name, rows in groups.items() if len(rows)}
-    # Noise in a mean lowers its similarity, so a larger set would look closer. All go in samples of one size.
-    size, streams = min(map(len, groups.values())), count(1)
-
-    def similarity(rows: np.ndarray) -> np.ndarray:
-        starts = range(0, len(rows) - size + 1, size)[:_MAX_SAMPLES]
-        return np.mean([jaccard(reference, profile(rows[at : at + size], next(streams))) for at in starts], axis=0)
-
-    return {name: similarity(rows) for name, rows in groups.items()}
-
-
 def compare_ood(
     inside: RunLike | Sequence[RunLike],
     *,
@@ -102,6 +88,7 @@ def compare_ood(
     far: RunLike | Sequence[RunLike] = (),
     distribution: str = "strength",
     score: str = "energy",
+    ceiling: bool = True,
     seed: int = 0,
 ) -> Report:
     """How much the interactions of OOD images resemble those of ID images, and which orders tell them apart.
@@ -112,11 +99,11 @@ def compare_ood(
         distribution: What is compared: mean "strength" or "share" by order, or the positive and negative parts
             of all dividends ("subsets"), which needs the same players on every image.
         score: The OOD score to approximate: "energy", "max-logit" or "msp".
+        ceiling: Hold half the ID images back, to show what a set scores if it is like ID. A study does not.
         seed: Of the bootstrap.
     """
-    for kind, name, known in (("distribution", distribution, DISTRIBUTIONS), ("score", score, OOD_SCORES)):
-        if name not in known:
-            raise unknown(kind, name, known)
+    require_known("distribution", distribution, DISTRIBUTIONS)
+    require_known("score", score, OOD_SCORES)
     id_runs, outside = as_runs(inside), {"near": as_runs(near), "far": as_runs(far)}
     if not id_runs or not any(outside.values()):
         raise InputError("Give an ID run, and at least one near-OOD or far-OOD run.")
@@ -143,28 +130,39 @@ def compare_ood(
             f"The reward of {name} does not depend on the players: it has no profile to compare." for name in constant
         ]
         return Report("ood", findings, {}, [], {})
-    draws = {name: _similarities(*images, distribution, seed) for name, images in models.items()}
-    half = (len(id_runs[0]) + 1) // 2
-    sizes = {CEILING: len(id_runs[0]) - half} | {label: len(runs[0]) for label, runs in sets.items()}
-    sample = min(filter(None, sizes.values()))
-    similarity, claims = _similarity_table(draws, sizes, min(half, sample)), _claims(draws, min(half, sample))
+
+    def view(means: np.ndarray) -> np.ndarray:
+        return (
+            means if distribution == "subsets" else (order_share(means) if distribution == "share" else means)[..., 1:]
+        )
+
+    measure = partial(similarities, ceiling=ceiling, most_samples=_MAX_SAMPLES, view=view, seed=seed)
+    found = {
+        name: measure(images.vectors, {label: other.vectors for label, other in others.items()})
+        for name, (images, others) in models.items()
+    }
+    held_back = len(id_runs[0]) // 2 * ceiling
+    sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
+    n_inside, sample = len(id_runs[0]) - held_back, min(filter(None, sizes.values()))
+    similarity, claims = _similarity_table(found, sizes), _claims(found)
 
     findings = [
         f"{row['model']}: the claim that {row['claim']} {verdict_text(row['verdict'])} ({row['evidence']})."
         for row in claims.rows
     ] or [
-        f"{row['model']}: the similarity of ID to {row['set']} is {estimate_text(row['similarity'], '.2f')}."
+        f"{row['model']}: the similarity of ID to {row['set']} is {cell_text(row['similarity'], '.2f')}."
         for row in similarity.rows
     ]
     findings += (
-        ["A set of one image, or fewer than four ID images, gives no interval."] if min(half, sample) < 2 else []
+        ["A set of one image, or fewer than four ID images, gives no interval."] if min(n_inside, sample) < 2 else []
     )
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
         f"The {first.reward} is taken for the predicted class on both sides. Each similarity is the Jaccard "
-        f"similarity of the mean {distribution} of {counted(half, 'ID image')} and that of {sample:,} from the set, "
-        "averaged over disjoint samples of that size. The other ID images give the ceiling: what a set scores, up to "
-        "chance, if it is like ID.",
+        f"similarity of the mean {distribution} of {counted(n_inside, 'ID image')} and that of {sample:,} "
+        "from the set, averaged over disjoint samples of that size."
+        + " The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
+        * ceiling,
         "Intervals are from a bootstrap over images, paired between models, and are about these checkpoints and not "
         "their methods. Those behind claims are Bonferroni-corrected for the number of models.",
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
@@ -176,76 +174,72 @@ def compare_ood(
     ]
     orders = _orders_table(models, score)
     if None in orders["score_auroc"]:
-        notes.append(f"The {score} needs logits, which a compact run lacks: compute it again without --compact.")
+        notes.append(
+            f"The {score} needs logits, which a compact run lacks: compute it again without {spell('compact')}."
+        )
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
-    return Report("ood", findings, {"similarity": similarity, "claims": claims, "orders": orders}, notes, facts)
+    keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
+    panels: list[Panel] = [
+        _similarity_panel,
+        *(partial(_orders_panel, label=label, key=key) for key in keys for label in sets),
+    ]
+    tables = {"similarity": similarity, "claims": claims, "orders": orders}
+    return Report("ood", findings, tables, notes, facts | {"ceiling": ceiling}, panels=panels)
 
 
 def _require_shared_players(run: Run) -> None:
     players = run.header.settings["players"]
     if not players.get("shared", True) or players.get("label_map") == "per image":
-        raise InputError("Comparing subsets needs the same players on every image: use attribute --shared-players.")
+        raise InputError(
+            f"Comparing subsets needs the same players on every image: draw them with {spell('shared', True)}.",
+            setting="shared",
+        )
     if run.header.about["n_players"] > _MAX_SUBSET_PLAYERS:
         raise InputError(f"Comparing subsets takes at most {_MAX_SUBSET_PLAYERS} players. Compare by order instead.")
 
 
-Draws = dict[str, dict[str, np.ndarray]]  # by model, then by set
-
-
-def _estimate(draws: np.ndarray, sample: int, level: float = LEVEL) -> Estimate:
-    return bootstrap_interval(draws[0], draws[1:], sample, level)
-
-
-def _similarity_table(draws: Draws, sizes: dict[str, int], sample: int) -> Table:
-    base = next(iter(draws))
+def _similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
+    base = next(iter(found))
     rows = [
-        {
-            "model": model,
-            "set": label,
-            "images": sizes[label],
-            "similarity": _estimate(values, sample).clipped(),
-            "change": None if model == base else _estimate(values - draws[base][label], sample),
-        }
-        for model, by_set in draws.items()
-        for label, values in by_set.items()
+        {"model": model, "set": label, "images": sizes[label], "similarity": one.interval().clipped()}
+        | {"change": None if model == base else one.change(found[base][label])}
+        for model, by_set in found.items()
+        for label, one in by_set.items()
     ]
-    columns = {
-        "model": ("model", ""),
-        "set": ("set", ""),
-        "images": ("images", "d"),
-        "similarity": ("similarity", ".2f"),
-    }
-    return Table(
-        "Similarity to ID", columns | ({"change": (f"change from {base}", "+.2f")} if len(draws) > 1 else {}), rows
+    columns = {"model": ("model", ""), "set": ("set", ""), "images": ("images", "d")}
+    columns |= {"similarity": ("similarity", ".2f")} | (
+        {"change": (f"change from {base}", "+.2f")} if len(found) > 1 else {}
     )
+    return Table("Similarity to ID", columns, rows)
 
 
-def _claims(draws: Draws, sample: int) -> Table:
-    kinds = {
-        kind: found
-        for kind in ("near", "far")
-        if (found := [label for label in next(iter(draws.values())) if label.startswith(kind)])
-    }
-    means = {
-        model: {kind: np.mean([by_set[label] for label in labels], axis=0) for kind, labels in kinds.items()}
-        for model, by_set in draws.items()
-    }
-    base, rows = next(iter(draws)), []
+def _claims(found: Similarities) -> Table:
+    base, rows = next(iter(found)), []
+    kinds = {label: label.partition(":")[0] for label in found[base]}
+    means = {model: by_kind(by_set, kinds) for model, by_set in found.items()}
 
-    def add(model: str, claim: str, estimates: dict[str, Estimate], direction: int) -> None:
-        judged = verdict(*(direction * one.sign for one in estimates.values()))
-        evidence = "; ".join(f"{what} {estimate_text(one, '+.2f')}" for what, one in estimates.items())
-        found = {key: estimates.get(key.replace("_", " ")) for key in ("near_minus_far", "near_change", "far_change")}
-        rows.append({"model": model, "claim": claim, "verdict": judged, "evidence": evidence, **found})
+    def add(model: str, claim: str, effects: list[Effect]) -> None:
+        row = {
+            "model": model,
+            "claim": claim,
+            "verdict": verdict(effects, REVERSED),
+            "evidence": "; ".join(map(str, effects)),
+        }
+        estimates = {effect.name.replace(" ", "_"): effect.estimate for effect in effects}
+        rows.append(row | {key: estimates.get(key) for key in ("near_minus_far", "near_change", "far_change")})
 
     for model, mean in means.items():
-        if len(kinds) == 2:
-            gap = _estimate(mean["near"] - mean["far"], sample, corrected_level(len(draws)))
-            add(model, "near-OOD resembles ID more than far-OOD does", {"near minus far": gap}, 1)
+        if len(mean) == 2:
+            add(
+                model, "near-OOD resembles ID more than far-OOD does", near_is_closer(mean, corrected_level(len(found)))
+            )
         if model != base:
-            level = corrected_level(len(draws) - 1)
-            changes = {f"{kind} change": _estimate(mean[kind] - means[base][kind], sample, level) for kind in kinds}
-            add(model, f"OOD resembles ID less than under {base}", changes, -1)
+            changes = less_similar(means[base], mean, corrected_level(len(found) - 1))
+            add(
+                model,
+                f"OOD resembles ID less than under {base}",
+                [replace(one, name=f"{one.name} change") for one in changes],
+            )
     return Table("Claims", {}, rows)
 
 
@@ -261,11 +255,30 @@ def _orders_table(models: dict[str, tuple[_Images, dict[str, _Images]]], score: 
                 if inside.approximations is not None and outside.approximations is not None:
                     row["score_auroc"] = auroc(inside.approximations[:, order], outside.approximations[:, order])
                 rows.append(row)
-    columns = {
-        "model": ("model", ""),
-        "set": ("set", ""),
-        "order": ("m", "d"),
-        "share_auroc": ("share at order m", ".2f"),
-        "score_auroc": (f"{score} of degree m", ".2f"),
-    }
+    columns = {"model": ("model", ""), "set": ("set", ""), "order": ("m", "d")}
+    columns |= {"share_auroc": ("share at order m", ".2f"), "score_auroc": (f"{score} of degree m", ".2f")}
     return Table("AUROC of ID against OOD", columns, rows)
+
+
+def _similarity_panel(report: Report, ax: Axes) -> None:
+    table = report["similarity"]
+    series = {model: table.where(model=model)["similarity"] for model in table["model"]}
+    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
+    ax.set(
+        xlabel=f"Jaccard similarity of mean {report.facts['distribution']}",
+        xlim=(-0.02, 1.02),
+        title="Similarity to ID",
+    )
+
+
+def _orders_panel(report: Report, ax: Axes, label: str, key: str) -> None:
+    table, handles, first = report["orders"].where(set=label), {}, int(key == "share_auroc")
+    for model, style in method_styles(list(dict.fromkeys(table["model"]))).items():
+        rows = table.where(model=model)
+        if rows[key][-1] is not None:
+            handles[model] = curve(ax, rows["order"][first:], rows[key][first:], **style)
+    ax.axhline(0.5, color="0.2", linewidth=0.8)
+    order_axis(ax, report.facts["n_players"], "order m" if first else "degree m", first)
+    what = "the share at order m" if first else f"{report.facts['score']} of degree m"
+    ax.set(ylabel=f"AUROC of {what}", ylim=(0, 1.02), title=literal(f"ID against {label}"))
+    legend(ax, handles)

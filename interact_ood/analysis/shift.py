@@ -1,14 +1,22 @@
 """The tables and verdicts of `compare`, from arrays."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..interactions import high_orders, low_orders, order_share
-from ..intervals import Estimate, corrected_level, resampled_means
+from ..reports.intervals import corrected_level
+from ..reports.marks import curve, forest, order_axis
+from ..reports.report import Report
+from ..reports.style import legend
+from ..reports.table import Table, cell_text
+from ..support.text import literal
+from ..training.traits import method_styles
 from .controls import CONTROLS, DEGREE, PLAIN, Measures
-from .effects import INCONCLUSIVE, Shares, Statistic, verdict, verdict_text
-from .report import Report, Table, estimate_text
+from .verdicts import INCONCLUSIVE, REVERSED, Effect, Shares, Statistic, shift, verdict, verdict_text
 
 
 def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
@@ -29,24 +37,28 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         for name, found in measures.items()
     }
 
-    def shift(name: str, reading: str) -> dict[str, Any]:
-        new, old = shares[name][reading], shares[base][reading]
-        high, low = new.high.change(old.high, level), new.low.change(old.low, level)
-        return {"method": name, "high_change": high, "low_change": low, "verdict": verdict(high.sign, -low.sign)}
+    def judged(name: str, reading: str) -> dict[str, Any]:
+        high, low = effects = shift(shares[base][reading], shares[name][reading], level)
+        return {
+            "method": name,
+            "high_change": high.estimate,
+            "low_change": low.estimate,
+            "verdict": verdict(effects, REVERSED),
+        }
 
-    verdicts = []
+    verdicts, over_images = list[dict[str, Any]](), {}
     for name in methods:
         new, old = shares[name][PLAIN], shares[base][PLAIN]
+        over_images[name] = shift(old, new, level, Statistic.change_over_images)
         verdicts.append(
-            shift(name, PLAIN)
+            judged(name, PLAIN)
             | {"seeds": seeds[name], "high_share": new.high.value, "low_share": new.low.value}
             | {"high_ratio": new.high.value / old.high.value if old.high.value else None}
             | {"high_d": _standardised(measures[base][PLAIN], measures[name][PLAIN])}
-            | {"high_change_over_images": new.high.change_over_images(old.high, level)}
-            | {"low_change_over_images": new.low.change_over_images(old.low, level)}
+            | {f"{effect.name.split()[0]}_change_over_images": effect.estimate for effect in over_images[name]}
         )
     readings = [key for key in CONTROLS if key in measures[base]]
-    controls = [shift(name, key) | {"control": key, "meaning": CONTROLS[key]} for name in methods for key in readings]
+    controls = [judged(name, key) | {"control": key, "meaning": CONTROLS[key]} for name in methods for key in readings]
 
     high, low = (order_span(orders(n_players)) for orders in (high_orders, low_orders))
     changes = {
@@ -64,15 +76,17 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         "walsh": _degrees(measures, seed, level),
         "orders": _orders({name: found[PLAIN] for name, found in shares.items()}, measures),
     }
-    findings = [
-        _finding(row, base, seeds, [one for one in controls if one["method"] == row["method"]]) for row in verdicts
-    ]
+    findings = [_finding(row, base, seeds, tables["controls"], over_images[row["method"]]) for row in verdicts]
     findings += left_out
     findings += ["One image gives no interval over images."] if n_images == 1 else []
     findings += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
-    return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts)
+    panels = [
+        *(partial(_profiles, key=key) for key in ("share", "change")),
+        *(partial(_controls, side=side) for side in ("high", "low")),
+    ]
+    return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts, panels=panels)
 
 
 def order_span(orders: list[int]) -> str:
@@ -90,9 +104,7 @@ def _standardised(baseline: np.ndarray, method: np.ndarray) -> float | None:
 
 def _degrees(measures: dict[str, Measures], seed: int, level: float) -> Table:
     degrees = {
-        name: Statistic(resampled_means(found[DEGREE][..., 0].T, seed), found[DEGREE].shape[1])
-        for name, found in measures.items()
-        if DEGREE in found
+        name: Statistic.mean_of(found[DEGREE][..., 0].T, seed) for name, found in measures.items() if DEGREE in found
     }
     base = next(iter(measures))
     rows = [
@@ -133,12 +145,16 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
     return Table("By order (95% intervals, each for its own order)", columns, rows)
 
 
-def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: list[dict[str, Any]]) -> str:
+def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: Table, over_images: list[Effect]) -> str:
     name, judged = row["method"], row["verdict"]
-    high, low = (estimate_text(row[key], "+.1%") for key in ("high_change", "low_change"))
+    high, low = (cell_text(row[key], "+.1%") for key in ("high_change", "low_change"))
     claim = verdict_text(judged)
     text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
-    free = [one["verdict"] for one in controls if one["control"] in ("centred-logit", "scale-matched")]
+    free = [
+        one["verdict"]
+        for one in controls.where(method=name).rows
+        if one["control"] in ("centred-logit", "scale-matched")
+    ]
     if judged != INCONCLUSIVE and set(free) == {INCONCLUSIVE}:
         text += " Neither scale-free control, (a) or (b), confirms this: it may come from the scale of the logits."
     elif free and set(free) != {judged}:
@@ -147,8 +163,7 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: li
         )
     if seeds[name] == seeds[base] == 1:
         return text + " With one seed each, this is about these two checkpoints, not about the method."
-    over_images: list[Estimate] = [row["high_change_over_images"], row["low_change_over_images"]]
-    if judged != INCONCLUSIVE and verdict(over_images[0].sign, -over_images[1].sign) != judged:
+    if judged != INCONCLUSIVE and verdict(over_images, REVERSED) != judged:
         text += " The seeds agree, but on too few images to be sure of others: the interval over images includes zero."
     if 1 in (seeds[name], seeds[base]):
         text += f" {name if seeds[name] == 1 else base} has one seed, which is assumed to vary like the other side's."
@@ -158,8 +173,8 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: li
 def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[str]:
     base, *counts = seeds.values()
     notes = [
-        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it is "
-        "reversed if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
+        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
+        "fails if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
         "the mean change in an image's high share over its standard deviation."
     ]
     if base == 1 and 1 in counts:
@@ -181,3 +196,40 @@ def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[s
             "that have no interactions at all. (e) does not amplify roughness, but is of the runs' own reward."
         )
     return notes
+
+
+def _profiles(report: Report, ax: Axes, key: str) -> None:
+    styles, handles = method_styles(list(report.facts["seeds"])), {}
+    for orders in (report.facts["low_orders"], report.facts["high_orders"]):
+        if orders:
+            ax.axvspan(orders[0] - 0.5, orders[-1] + 0.5, color="0.95", zorder=0)
+    for name, style in styles.items():
+        rows = report["orders"].where(method=name)
+        if rows[key][0] is not None:
+            over = rows[f"{key}_over"][0]
+            handles[f"{name} (95% over {over})"] = curve(ax, rows["order"], rows[key], **style)
+    order_axis(ax, report.facts["n_players"])
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if key == "share":
+        ax.set(ylabel="share of strength", ylim=(0, None), title="Profiles (grey: the verdict's orders)")
+    else:
+        ax.axhline(0, color="0.2", linewidth=0.8)
+        ax.set(ylabel="change in share", title=literal(f"Change from {report.facts['baseline']}"))
+    legend(ax, handles)
+
+
+def _controls(report: Report, ax: Axes, side: str) -> None:
+    key, verdicts, controls = f"{side}_change", report["verdicts"], report["controls"]
+    labels = [report.facts.get("reward", "plain"), *(CONTROLS[name] for name in dict.fromkeys(controls["control"]))]
+    series = {name: verdicts.where(method=name)[key] + controls.where(method=name)[key] for name in verdicts["method"]}
+    forest(
+        ax,
+        [label.replace("log-odds of the ", "").replace("log-odds, ", "") for label in labels],
+        series,
+        method_styles(list(report.facts["seeds"])),
+    )
+    ax.axvline(0, color="0.2", linewidth=0.8)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    title = f"{side.capitalize()} orders (claim: {'up' if side == 'high' else 'down'})"
+    ax.set(xlabel=f"{verdicts.columns[key][0]}, {100 * report.facts['level']:.3g}% interval", title=title)

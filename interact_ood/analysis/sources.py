@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any
 
-from tqdm.auto import tqdm
-
-from ..errors import InputError
-from ..games.explanation import Explanation
-from ..safe_files import differences
-from ..store import Run, open_run
-from .summary import model_text, reward_text
+from ..attribution.explanation import Explanation
+from ..attribution.run import Run, open_run
+from ..attribution.summary import baseline_text, model_text, reward_text
+from ..support.errors import InputError, spell
+from ..support.progress import Bar, progress_bar
+from ..support.safe_files import differences
+from ..support.text import distinct_names
 
 RunLike = Run | str | PathLike[str]
 Source = RunLike | Explanation
@@ -36,11 +36,11 @@ def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Exp
     run = run if image is None else run.only(image)
     images = run.column("name")[0] if len(run) == 1 else f"{len(run):,} images"
     text = f"{model_text(run)}; {reward_text(run)}; {images} of {run.header.about['dataset']}."
-    return iter(tqdm(run, "Reading", delay=3, leave=False)), text
+    return iter(progress_bar("Reading", run)), text
 
 
-def reading_bar(runs: Sequence[Run]) -> tqdm:
-    return tqdm(desc="Reading", total=sum(map(len, runs)), unit=" images", delay=3, mininterval=1, leave=False)
+def reading_bar(runs: Sequence[Run]) -> Bar:
+    return progress_bar("Reading", sum(map(len, runs)))
 
 
 def game_of(run: Run) -> dict[str, Any]:
@@ -53,7 +53,8 @@ def require_alike(first: Run, other: Run, describe: Callable[[Run], dict[str, An
     if found:
         raise InputError(
             f"{other.path} cannot be compared with {first.path}: it has {found}. "
-            "Run attribute with the same options for both; --reward and --target need no network."
+            f"Run attribute with the same options for both; {spell('reward')} and {spell('target')} need no network.",
+            setting="reward",
         )
 
 
@@ -63,10 +64,6 @@ def on_common_images(runs: Sequence[Run]) -> list[Run]:
         raise InputError(f"The runs {', '.join(str(run.path) for run in runs)} have no image in common.")
     keys = [key for key in runs[0].keys if key in common]
     return [run.select(keys) for run in runs]
-
-
-def distinct_names(names: Sequence[str]) -> list[str]:
-    return [name if names.count(name) == 1 else f"{name} ({index + 1})" for index, name in enumerate(names)]
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
@@ -94,3 +91,14 @@ def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:
         sorted(group, key=lambda run: (run.header.about.get("training") or {}).get("seed", 0))
         for group in groups.values()
     ]
+
+
+def settings_note(run: Run, from_summaries: str, ours: str) -> str:
+    players, settings = run.header.settings["players"], run.header.settings
+    follows = (players.get("grid"), players.get("margin"), players.get("count")) == (8, 1, 12)
+    used = "as here" if follows else f"whereas here there are {run.header.about['players']}"
+    return (
+        f"The supplement of Cheng, Jiang and Li fixes 12 patches from the central 6x6 of an 8x8 grid, {used}. "
+        f"From summaries of the paper, which we could not read: the log-odds reward, {from_summaries}. "
+        f"Our reading: the baseline ({baseline_text(run)}), the background ({settings['background']}), {ours}."
+    )

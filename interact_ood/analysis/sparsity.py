@@ -1,12 +1,16 @@
 """Whether a few dividends explain the game, and the three conditions under which Ren et al. prove that."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from ..errors import InputError
-from ..games.explanation import Explanation
+from ..attribution.explanation import Explanation
 from ..interactions import coalition_orders, high_orders, mean_by_order, order_share, subset_sums
-from ..intervals import mean_interval
-from .report import Report, Table, estimate_text
+from ..reports.intervals import Estimate, mean_interval
+from ..reports.marks import curve, order_axis
+from ..reports.report import Report
+from ..reports.style import COLOURS, legend
+from ..reports.table import Table, cell_text
+from ..support.errors import InputError
 from .sources import CONSTANT, Source, explanations
 
 _CURVE_POINTS = 256
@@ -112,7 +116,7 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
     }
     error = means["salient_error"].value
     findings = [
-        f"{estimate_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. "
+        f"{cell_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. "
         f"Rewards rebuilt from them are off by {error:.3g} standard deviations of v"
         + (", which is worse than guessing the mean." if error > 1 else ".")
     ]
@@ -126,4 +130,34 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
     notes += [f"{constant} images with a constant reward are left out."] if constant else []
     if noise:
         notes.append(f"In {noise} images the threshold is below the noise floor: rounding counts as salient.")
-    return Report("sparsity", findings, tables, notes, facts)
+    return Report("sparsity", findings, tables, notes, facts, panels=[_sorted_strength, _rebuilding, _by_size])
+
+
+def _quartiles(table: Table, x: str, ax: Axes) -> None:
+    estimates = [Estimate(row["median"], row["lower_quartile"], row["upper_quartile"]) for row in table.rows]
+    line = curve(ax, table[x], estimates, color=COLOURS[0], marker="" if x == "rank" else "o")
+    if table["lower_quartile"] != table["upper_quartile"]:
+        legend(ax, {"median and quartiles of images": line})
+
+
+def _sorted_strength(report: Report, ax: Axes) -> None:
+    _quartiles(report["curve"], "rank", ax)
+    ax.axhline(report.facts["threshold"], color="0.3", linestyle=":")
+    ax.annotate("salient above", (1, report.facts["threshold"]), (0, 3), textcoords="offset points", fontsize="small")
+    ax.set(xscale="log", xlabel="rank", ylabel="|I(S)| over the largest", ylim=(0, 1.05), title="Sorted strengths")
+
+
+def _rebuilding(report: Report, ax: Axes) -> None:
+    _quartiles(report["top_k"], "k", ax)
+    ax.axhline(1, color="0.3", linestyle=":")
+    ax.annotate(
+        "guessing the mean", (1, 1), (0, 3), ax.get_yaxis_transform(), "offset points", ha="right", fontsize="small"
+    )
+    ax.set(xscale="log", xlabel="dividends kept", ylabel="RMS error over the s.d. of v", title="Rebuilding the rewards")
+    ax.set_ylim(0, max(1.2, ax.get_ylim()[1]))
+
+
+def _by_size(report: Report, ax: Axes) -> None:
+    _quartiles(report["sizes"], "size", ax)
+    order_axis(ax, report.facts["n_players"], "players present", 0)
+    ax.set(ylabel="mean v", title="Reward by coalition size")

@@ -1,19 +1,149 @@
 """How much a profile depends on choices that should not matter (Eq. 7 and 8 of the supplement)."""
 
-from typing import Any
+import copy
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
+import torch
+from matplotlib.axes import Axes
+from torch import nn
 
-from ..interactions import order_share
-from ..interactions.similarity import jaccard
-from ..intervals import mean_interval
-from .report import Report, Table, estimate_text
-from .sources import CONSTANT
+from ..attribution.attribute import attribute
+from ..attribution.summary import model_text, reward_text
+from ..datasets.image_set import ImageSet
+from ..games.masking import MID_GREY, Colour, parse_baseline
+from ..games.players import Grid
+from ..interactions import jaccard, order_share
+from ..models.classifier import Classifier
+from ..reports.intervals import mean_interval
+from ..reports.marks import curve, forest, order_axis
+from ..reports.report import Report
+from ..reports.style import COLOURS, legend
+from ..reports.table import Table, cell_text
+from ..support.errors import InputError, spell
+from ..support.progress import progress_bar
+from .sources import CONSTANT, settings_note
 
 REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
 
+DEFAULT_IMAGES = 10
+_OVERLAYS = {
+    "Two draws of players": ["players"],
+    "Two patch sizes": ["grid"],
+    "Other masking": ["baseline", "background"],
+}
 
-def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:
+
+def untrained_copy(model: Classifier, seed: int) -> Classifier:
+    """The same architecture and preprocessing, initialised afresh."""
+    device = next(model.parameters(), torch.empty(0)).device
+    fresh = copy.deepcopy(model).cpu()
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(seed + 0x5EED)  # not the seed that the model itself may come from
+        for module in fresh.modules():
+            if callable(reset := getattr(module, "reset_parameters", None)):
+                reset()
+            else:  # such as position embeddings: noise of the same size
+                for parameter in module.parameters(recurse=False):
+                    nn.init.normal_(parameter, std=float(parameter.square().mean().sqrt()))
+    fresh.weights = f"untrained (seed {seed})"
+    return fresh.to(device)
+
+
+def other_grid(grid: Grid) -> Grid:
+    """Half the cells along each side, as in the supplement, unless that leaves too few to draw from."""
+    size = grid.size // 2 if (grid.size // 2) ** 2 >= grid.n_players else grid.size * 2
+    return replace(grid, size=size, count=grid.n_players, margin=None)
+
+
+def stability(
+    model: Classifier,
+    images: ImageSet,
+    *,
+    draws: int = 3,
+    limit: int | None = None,
+    indices: Sequence[int] | None = None,
+    image_seed: int = 0,
+    players: Grid | None = None,
+    baseline: Colour | str = MID_GREY,
+    background: Literal["keep", "mask"] = "keep",
+    reward: str = "log-odds",
+    target: str | int = "auto",
+    engine: Literal["auto", "dense"] = "auto",
+    memory: float | None = None,
+    cache: str | PathLike[str] = "runs/stability",
+    progress: bool = True,
+) -> Report:
+    """Measure how much profiles change with the players, the grid, the baseline and the background.
+
+    Each image takes six games for each draw. They are kept as runs in `cache`, so nothing is computed twice.
+
+    Args:
+        draws: How many times players are drawn for each image.
+        limit: How many images; 10 unless `indices` are given.
+
+    The other arguments are those of `attribute`, and describe the reference.
+    """
+    grid = players or Grid()
+    if not isinstance(grid, Grid) or grid.patches is not None:
+        raise InputError("stability draws its players from grids, so it takes neither listed patches nor a label map.")
+    if draws < 1:
+        raise InputError(f"{spell('draws')} must be at least 1, not {draws}.", setting="draws")
+    second_grid = other_grid(grid)
+    other_baseline = MID_GREY if parse_baseline(baseline) == "blur" else "blur"
+    other_background = "mask" if background == "keep" else "keep"
+    # Each variation: what it means, how far its seed is from the reference's, and what it changes.
+    variations: dict[str, tuple[str, int, dict[str, Any]]] = {
+        REFERENCE: (f"reference, {grid.size}x{grid.size} grid", 0, {}),
+        "players": ("another draw of players", 1, {}),
+        "grid": (f"{second_grid.size}x{second_grid.size} grid", 0, {"players": second_grid}),
+        "baseline": (f"{'blur' if other_baseline == 'blur' else 'grey'} baseline", 0, {"baseline": other_baseline}),
+        "background": (
+            f"background {'masked' if other_background == 'mask' else 'kept'}",
+            0,
+            {"background": other_background},
+        ),
+        UNTRAINED: ("unrelated: an untrained network", 0, {"model": untrained_copy(model, grid.seed)}),
+    }
+    common: dict[str, Any] = {"model": model, "images": images, "engine": engine, "memory": memory}
+    common |= {"players": grid, "baseline": baseline, "background": background}
+    common |= {"reward": reward, "target": target, "image_seed": image_seed, "indices": indices}
+    common["limit"] = DEFAULT_IMAGES if limit is None and indices is None else limit
+
+    if Path(cache).is_file():
+        raise InputError(f"{spell('cache')} names a folder for runs, but {cache} is a file.", setting="cache")
+    Path(cache).mkdir(parents=True, exist_ok=True)
+    strengths: dict[str, list[np.ndarray]] = {name: [] for name in variations}
+    games = [(draw, name) for draw in range(draws) for name in variations]
+    with warnings.catch_warnings():
+        for draw, name in progress_bar("Stability", games, progress, main=True):
+            _, offset, change = variations[name]
+            options = common | change
+            options["players"] = replace(options["players"], seed=grid.seed + 2 * draw + offset)
+            run = attribute(out=cache, progress=False, **options)
+            strengths[name].append(run.column("order_strength"))
+            if (draw, name) == games[0]:
+                notes = [
+                    f"{model_text(run)}; {reward_text(run)}; {images.name}.",
+                    "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids "
+                    "(Eq. 8). It names no threshold, so there is no verdict: read the figures against the "
+                    "unrelated rows.",
+                    settings_note(
+                        run, "taken for the true class", "leaving out order 0, the shares and all other rows"
+                    ),
+                ]
+                warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
+    stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
+    return _report(stacked, {name: meaning for name, (meaning, _, _) in variations.items()}, notes)
+
+
+def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:
     """From the (images, draws, n + 1) strengths of the reference and of each variation on it."""
     reference = strengths[REFERENCE]
     n_images, n_draws, n_orders = reference.shape
@@ -45,7 +175,7 @@ def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str],
         for order in range(1, n_orders)
     ]
 
-    scores = {row["variation"]: estimate_text(row["strength"], ".2f") for row in rows}
+    scores = {row["variation"]: cell_text(row["strength"], ".2f") for row in rows}
     floors = [
         f"{text} {scores[name]}"
         for name, text in ((OTHER_IMAGE, "another image"), (UNTRAINED, "an untrained network"))
@@ -64,19 +194,33 @@ def stability_report(strengths: dict[str, np.ndarray], meanings: dict[str, str],
         "similarity": Table("Jaccard similarity to the reference", columns, rows),
         "profiles": Table("Mean profiles", {}, profiles),
     }
-    return Report(
-        "stability",
-        findings,
-        tables,
-        [
-            method,
-            "An untrained network responds far less, so its strengths differ by scale alone: read its shares.",
-            *notes,
-        ],
-        {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1},
-    )
+    notes = [
+        method,
+        "An untrained network responds far less, so its strengths differ by scale alone: read its shares.",
+        *notes,
+    ]
+    facts = {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1}
+    overlays = [partial(_overlay, title=title) for title in _OVERLAYS]
+    return Report("stability", findings, tables, notes, facts, panels=[_similarities, *overlays])
 
 
 def _units(strengths: np.ndarray) -> np.ndarray:
     """Independent rows: the images, or the draws of a single one."""
     return strengths.mean(axis=1) if len(strengths) > 1 else strengths[0]
+
+
+def _similarities(report: Report, ax: Axes) -> None:
+    table = report["similarity"]
+    styles = {"strengths": {"color": COLOURS[0], "marker": "o"}, "shares": {"color": COLOURS[1], "marker": "s"}}
+    forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
+    ax.set(xlabel="Jaccard similarity", xlim=(-0.02, 1.02), title="Similarity to the reference")
+
+
+def _overlay(report: Report, ax: Axes, title: str) -> None:
+    handles = {}
+    for name, colour in zip((REFERENCE, *_OVERLAYS[title]), ("0.25", *COLOURS[2:]), strict=False):
+        rows = report["profiles"].where(variation=name)
+        handles[rows["meaning"][0]] = curve(ax, rows["order"], rows["strength"], color=colour)
+    order_axis(ax, report.facts["n_players"])
+    ax.set(ylabel="mean |I(S)|", ylim=(0, None), title=title)
+    legend(ax, handles)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError, brief
-from ..memory import require_loadable
+from ..support.errors import InputError, brief
+from ..support.memory import require_loadable
 from .files import open_image
 from .image_set import NO_LABEL, ImageSet
 

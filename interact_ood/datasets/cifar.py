@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..class_names import CIFAR_CLASSES
-from ..errors import InputError, brief
-from ..memory import require_loadable
+from ..support.class_names import CIFAR_CLASSES
+from ..support.errors import InputError, brief
+from ..support.memory import require_loadable
 from .arrays import array_set
 from .image_set import ImageSet
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
-from ..errors import InputError, brief
+from ..support.errors import InputError, brief, spell
 
 _TIMEOUT = 30  # seconds of silence; torchvision sets none
 
@@ -33,7 +33,7 @@ DOWNLOADS = {
 def fetch(name: str, root: Path, allowed: bool) -> None:
     """Put a named set into `root`, whole or not at all. An archive that is already there is unpacked."""
     download = DOWNLOADS[name]
-    by_hand = f"Put {download.url} in {root.resolve()}, or name the folder that has it with --data-root."
+    by_hand = f"Put {download.url} in {root.resolve()}, or name the folder that has it with {spell('data_root')}."
     present = root / download.file
     if not allowed and not present.exists():
         raise InputError(f"{name} is not in {root}. {by_hand}")

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..errors import InputError, brief
-from ..text_files import read_lines
+from ..support.errors import InputError, brief, spell
+from ..support.text_files import read_lines
 from .image_set import NO_LABEL, ImageSet
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
@@ -122,6 +122,7 @@ def read_image_list(path: Path, image_root: Path | None, data_root: Path) -> Ima
     if root is None and names:
         raise InputError(
             f"Cannot find {names[0]}, the first image in {path}. Give the folder that the list's paths start "
-            "from with --image-root."
+            f"from with {spell('image_root')}.",
+            setting="image_root",
         )
     return file_set(path.stem, str(path.resolve()), [Path(root or "", name) for name in names], names, labels)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError, spell
 
 NO_LABEL = -1
 
@@ -75,7 +75,7 @@ class ImageSet:
         """The listed images, or the first `limit` of a seeded order that takes the classes in turn, or all."""
         if indices is not None:
             if limit is not None:
-                raise InputError("Give --limit or --indices, not both.")
+                raise InputError(f"Give {spell('limit')} or {spell('indices')}, not both.", setting="limit")
             for index in indices:
                 if not 0 <= index < len(self):
                     raise InputError(f"There is no image {index} in {self.name}: they are 0 to {len(self) - 1}.")
@@ -83,7 +83,7 @@ class ImageSet:
         if limit is None:
             return list(range(len(self)))
         if limit < 1:
-            raise InputError(f"--limit must be at least 1, not {limit}.")
+            raise InputError(f"{spell('limit')} must be at least 1, not {limit}.", setting="limit")
 
         def shuffled(name: str) -> bytes:
             return hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()

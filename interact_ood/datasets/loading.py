@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..errors import InputError, unknown
-from ..safe_files import AnyPath
+from ..support.errors import InputError, require_known, spell, unknown
+from ..support.safe_files import AnyPath
 from . import SPLITS
 from .arrays import read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
@@ -26,7 +26,7 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
         files = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
     for file in files:
         if not file.is_file():
-            problem = "is a folder: give it as --dataset" if file.is_dir() else "does not exist"
+            problem = f"is a folder: give it as {spell('dataset')}" if file.is_dir() else "does not exist"
             raise InputError(f"The image {file} {problem}.")
     names = [file.name for file in files]
     if len(set(names)) < len(names):
@@ -52,8 +52,7 @@ def load_dataset(
         image_root: Where an image list's paths start.
         download: Whether to fetch a named set that is absent.
     """
-    if split not in SPLITS:
-        raise unknown("split", split, SPLITS)
+    require_known("split", split, SPLITS)
     root = Path(data_root or os.environ.get("INTERACT_OOD_DATA") or "data").expanduser()
     name = dataset.lower().replace("-", "") if isinstance(dataset, str) else ""
     if name in NAMED_SETS:
@@ -91,7 +90,9 @@ def _folder(folder: Path, split: str) -> ImageSet:
         return read_folder(folder, name)
     chosen = "val" if split == "test" and splits[0] == "val" else split
     if chosen not in splits:
-        raise InputError(f"{folder} has no {split} folder, only {', '.join(splits)}. Choose with --split.")
+        raise InputError(
+            f"{folder} has no {split} folder, only {', '.join(splits)}. Choose with {spell('split')}.", setting="split"
+        )
     return read_folder(folder / chosen, f"{name} {chosen}")
 
 

@@ -5,4 +5,3 @@ FPR95_CONVENTIONS = {
     "id": "ID-positive: the part of OOD images accepted when 95% of ID images are",
     "ood": "OOD-positive: the part of ID images rejected when 95% of OOD images are",
 }
-FEATURES = ("backbone", "projector")

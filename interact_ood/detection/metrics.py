@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from ..intervals import LEVEL, Estimate, t_interval
+from ..reports.intervals import LEVEL, Estimate, t_interval
+from . import FPR95_CONVENTIONS
 
 
 def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -76,3 +77,36 @@ def detection_metrics(counts: list[np.ndarray], positive: str) -> dict[str, floa
         "aupr_out": _average_precision(*as_ood),
         "fpr95": _fpr95(inside, outside) if positive == "id" else _fpr95(*as_ood),
     }
+
+
+_RESAMPLES = 500
+
+
+def resampled_metrics(
+    inside: np.ndarray, outside: np.ndarray, positive: str, stream: int, resamples: int = _RESAMPLES
+) -> dict[str, np.ndarray]:
+    """Each metric on the images, then on each resample. All sets see the same resamples of the ID images."""
+    ranking, generators = Ranking(inside, outside), [np.random.default_rng(seed) for seed in (0, 1 + stream)]
+    rows = [detection_metrics(ranking.counts(), positive)]
+    for _ in range(resamples):
+        sizes = len(inside), len(outside)
+        weights = (
+            np.bincount(rng.integers(size, size=size), minlength=size)
+            for rng, size in zip(generators, sizes, strict=True)
+        )
+        rows.append(detection_metrics(ranking.counts(*weights), positive))
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def percentile_interval(draws: np.ndarray, fewer: int, bounded: bool = True) -> Estimate:
+    value = float(draws[0])
+    if fewer < 2:
+        return Estimate(value)
+    low, high = np.quantile(draws[1:], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    if bounded and value in (0, 1):
+        return certain_bound(value, fewer)
+    return Estimate(value, min(value, float(low)), max(value, float(high)))
+
+
+def fpr95_note(positive: str) -> str:
+    return f"FPR95 is {FPR95_CONVENTIONS[positive]}. Papers use both conventions, and their numbers differ."

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..errors import InputError
 from ..games.rewards import reward_values
+from ..support.errors import InputError
 
 _BLOCK = 1 << 24  # distances held at a time
 

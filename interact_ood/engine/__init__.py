@@ -5,7 +5,7 @@ tables, workspace               how an activation is held for all coalitions at 
 kernels, convolution            the operations on tables, in torch (winograd has their coefficients)
 compiled, jit                   the float32 CPU convolution, in Numba
 cost, plan, executor            choose kernels, chunks and the hand-over point, then run them
-dense, probe, reference, guard  the unmodified model: in batches, measured, in float64, and left as it was found
+dense, probe, reference         the unmodified model: in batches, measured, and in float64
 check, solver                   hold the result against that model, and tie all this together
 """
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InputError, NotFiniteError
+from ..support.errors import InputError, NotFiniteError
+from ..support.guard import Model, logits_of
 from .dense import MaskedImages
-from .guard import Model, logits_of
 from .reference import float64_logits
 
 CHECKS = 8

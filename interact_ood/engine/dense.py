@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..games.masking import Game
-from .guard import Model, logits_of
+from ..games.masking import Masking
+from ..support.guard import Model, logits_of
 
 Batch = tuple[np.ndarray, Tensor]  # coalitions and their logits
 
@@ -15,13 +15,16 @@ Batch = tuple[np.ndarray, Tensor]  # coalitions and their logits
 class MaskedImages:
     """Makes the images of any coalitions, with the dtype and device of `like`."""
 
-    def __init__(self, game: Game, like: Tensor) -> None:
+    def __init__(self, game: Masking, like: Tensor) -> None:
         self._present, self._absent = (torch.from_numpy(image).to(like) for image in (game.present, game.absent))
-        self._bits = torch.from_numpy(game.player_bits).to(like.device)
+        self._players, self._n_players = torch.from_numpy(game.players).to(like.device, torch.int64), game.n_players
 
     def __call__(self, coalitions: np.ndarray) -> Tensor:
-        wanted = torch.from_numpy(coalitions).to(self._bits.device, non_blocking=True).view(-1, 1, 1, 1)
-        return torch.where(wanted & self._bits != 0, self._present, self._absent).contiguous()
+        """Coalitions are rows of booleans, or numbers whose bit i is player i."""
+        rows = coalitions if coalitions.ndim == 2 else coalitions[:, None] >> np.arange(self._n_players) & 1 == 1
+        # The background's -1 picks the last player, to no effect: both pictures agree there.
+        shown = torch.from_numpy(rows).to(self._players.device, non_blocking=True)[:, None, self._players]
+        return torch.where(shown, self._present, self._absent).contiguous()
 
 
 def dense_batches(model: Model, images: MaskedImages, coalitions: np.ndarray, batch_size: int) -> Iterator[Batch]:

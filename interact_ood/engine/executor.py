@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..games.masking import Game
+from ..games.masking import Masking
+from ..support.guard import logits_of
 from .dense import Batch
-from .guard import logits_of
 from .plan import Plan, table_places
 from .program import Program
 from .tables import matching_rows, pack_bits, row_counts, row_offsets, subsets
@@ -36,7 +36,7 @@ class Executor:
         self._indices: dict[tuple[int, int, int], tuple[Tensor, Tensor]] = {}
         self._expansions: dict[int, Tensor] = {}
 
-    def batches(self, game: Game) -> Iterator[Batch]:
+    def batches(self, game: Masking) -> Iterator[Batch]:
         bits = game.player_bits.ravel()
         first_rows = row_offsets(bits)[:-1]
         table = np.repeat(game.absent.reshape(-1, bits.size).T, row_counts(bits), axis=0)

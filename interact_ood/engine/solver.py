@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError, brief, unknown
-from ..games.masking import Game
+from ..games.masking import Masking
+from ..support.errors import InputError, brief, require_known, spell
+from ..support.guard import Ensemble, Evaluation, Model, first_logits, logits_of, unwrap
 from . import ENGINES
 from .check import Check, check_coalitions, require_finite, require_repeated
 from .cost import machine_for
 from .dense import Batch, MaskedImages, dense_batches
 from .executor import Executor
-from .guard import Evaluation, Model, logits_of, unwrap
-from .plan import make_plan
+from .plan import Plan, make_plan
 from .probe import Probe
 from .program import Program
 from .tracing import Untraceable, trace
@@ -50,24 +50,17 @@ class Engine:
     def __init__(
         self, model: Model, sample: Tensor, engine: str = "auto", max_batch: int = 1024, memory: float | None = None
     ) -> None:
-        if engine not in ENGINES:
-            raise unknown("engine", engine, ENGINES)
+        require_known("engine", engine, ENGINES)
         if memory is not None and not 0 < memory < inf:
-            raise InputError(f"--memory is a number of GiB above 0, not {memory}.")
+            raise InputError(f"{spell('memory')} is a number of GiB above 0, not {memory}.", setting="memory")
         self.model, self.max_batch, self._dense_only = unwrap(model), max_batch, engine == "dense"
         weights = [*self.model.parameters(), *self.model.buffers()] if isinstance(self.model, nn.Module) else []
         like = next((tensor for tensor in weights if tensor.is_floating_point()), sample)
         self.device, self.dtype = like.device, torch.promote_types(like.dtype, torch.float32)
         self._sample = sample.detach().to(self.device, self.dtype)[None]
         self._fallback, self._repeatable = "", False
-        try:
-            with Evaluation(self.model, self.device), Probe() as self._probe:
-                self._sample_logits = logits_of(self.model(self._sample.clone()), 1).to("cpu", self.dtype, copy=True)
-        except RuntimeError as error:
-            raise InputError(
-                f"The model fails on an image of shape {tuple(sample.shape)} ({brief(error)}). "
-                "Check the input size and the number of channels."
-            ) from error
+        with Evaluation(self.model, self.device), Probe() as self._probe:
+            self._sample_logits = first_logits(self.model, self._sample.clone()).to("cpu", self.dtype, copy=True)
         self.n_classes = self._sample_logits.shape[1]
         # Small batches stay in cache, but large weights need enough images to pay for reading them.
         self.machine = machine = machine_for(self.device)
@@ -84,37 +77,35 @@ class Engine:
         self._workspace = Workspace(self._sample, self.machine)
 
     @cached_property
-    def _graph(self) -> tuple[Program, int] | None:
-        """The program, and in how many quarter turns it is run."""
-        # A model that averages over quarter turns of a square image is four games on one simpler network.
-        square = self._sample.shape[2] == self._sample.shape[3]
-        joint = getattr(self.model, "rotation_network", None) if square else None
+    def _graph(self) -> tuple[Program, Ensemble] | None:
+        """A mean over views of the image is several games on one simpler network. Any other model is its only view."""
+        ensemble, blank = getattr(self.model, "_ensemble", None), np.empty(self._sample.shape[2:])
+        if not isinstance(ensemble, Ensemble) or any(view(blank).shape != blank.shape for view, _ in ensemble.views):
+            ensemble = Ensemble(self.model, [(np.asarray, slice(None))])
         try:
-            program = Program(trace(self.model if joint is None else joint), self._sample)
+            program = Program(trace(ensemble.network), self._sample)
         except Untraceable as reason:
             self._fallback = str(reason)
         except Exception as error:  # the graph is not the model: it need not even run
             self._fallback = f"the traced graph does not run ({brief(error)})"
         else:
             if program.steps and all(cut.live for cut in program.cuts):
-                return program, 1 if joint is None else 4
+                return program, ensemble
             self._fallback = "the model's first operation has a hook, or no fast rule"
         return None
 
-    def _logits_of_one(self, image: np.ndarray) -> np.ndarray:
+    def logits_of_one(self, image: np.ndarray) -> np.ndarray:
         batch = torch.tensor(image[None]).to(self._sample)
         if torch.equal(batch, self._sample):
             return self._sample_logits[0].numpy()
         with Evaluation(self.model, self.device):
             return logits_of(self.model(batch), 1)[0].to("cpu", self.dtype).numpy()
 
-    def predict(self, image: np.ndarray, game: Game, solution: Solution) -> int:
+    def predict(self, image: np.ndarray, game: Masking, solution: Solution) -> int:
         """The class of the whole (C, H, W) image, which is the full coalition unless the background is masked."""
-        return int(
-            (solution.logits[-1] if np.array_equal(image, game.present) else self._logits_of_one(image)).argmax()
-        )
+        return int((solution.logits[-1] if np.array_equal(image, game.present) else self.logits_of_one(image)).argmax())
 
-    def solve(self, game: Game, progress: Progress = lambda done: None, noise_floor: bool = False) -> Solution:
+    def solve(self, game: Masking, progress: Progress = lambda done: None, noise_floor: bool = False) -> Solution:
         """With `noise_floor`, the check in float64 is run even where it is a large part of the work."""
         done = 0.0
 
@@ -124,19 +115,40 @@ class Engine:
             progress(-done if more is None else more)
             done = 0 if more is None else done + more
 
+        checked = noise_floor or game.n_players >= ALWAYS_CHECKED
+        return self._guarded(lambda: self._solve(game, report, checked), lambda: report(None))
+
+    def logits(self, game: Masking, coalitions: np.ndarray) -> np.ndarray:
+        """Of some coalitions, given as rows of booleans, from the unmodified model."""
+
+        def run(rows: np.ndarray) -> np.ndarray:
+            batches = dense_batches(self.model, MaskedImages(game, self._sample), rows, self.batch_size)
+            # Copies, since a model may reuse its output.
+            logits = torch.cat([batch.to(self.dtype, copy=True) for _, batch in batches]).cpu().numpy()
+            require_finite(logits)
+            return logits
+
+        if not self._repeatable:
+            ends = np.repeat([[False], [True]], game.n_players, axis=1)
+            require_repeated(self._guarded(lambda: run(ends)), self.logits_of_one(game.present))
+            self._repeatable = True
+        return self._guarded(lambda: run(coalitions))
+
+    def _guarded(self, work: Callable[[], Any], undo: Callable[[], None] = lambda: None) -> Any:
+        """With the model in evaluation mode, and again in smaller chunks if memory runs out."""
         while True:
             try:
                 with Evaluation(self.model, self.device), self._workspace.threaded():
-                    return self._solve(game, report, noise_floor or game.n_players >= ALWAYS_CHECKED)
+                    return work()
             except (torch.OutOfMemoryError, MemoryError) as error:
                 if self.machine.budget <= _SMALLEST_BUDGET:
                     raise InputError(f"Even the smallest chunks do not fit on {self.device}: {brief(error)}.") from None
             # Outside the handler, whose traceback holds the tensors.
-            report(None)
+            undo()
             self._set_budget(self.machine.budget // 2)
             torch.cuda.empty_cache()
 
-    def _solve(self, game: Game, report: Callable[[float | None], None], checked: bool) -> Solution:
+    def _solve(self, game: Masking, report: Callable[[float | None], None], checked: bool) -> Solution:
         images, coalitions = MaskedImages(game, self._sample), check_coalitions(game.n_players)
         check = Check(self.model, images, game.n_players, self.batch_size) if checked else None
         logits, fallback = self._fast(game, report, checked)
@@ -148,31 +160,33 @@ class Engine:
             report(None)
 
         batches = dense_batches(self.model, images, np.arange(1 << game.n_players), self.batch_size)
-        logits = self._collect(game, [batches], report)
+        logits = self._collect(game, [(batches, slice(None))], report)
         require_finite(logits)
         if check is not None:
             check.require_repeatable(logits)
         elif not self._repeatable:
-            require_repeated(logits, self._logits_of_one(game.present))
+            require_repeated(logits, self.logits_of_one(game.present))
         self._repeatable = True
         exact = np.full((len(coalitions), self.n_classes), np.nan) if check is None else check.exact
         return Solution(logits, "dense", fallback, coalitions, exact)
 
-    def _collect(self, game: Game, turns: list[Iterable[Batch]], report: Callable[[float], None]) -> np.ndarray:
-        """The mean over turns of each one's share of the outputs. It stays on the device until all is done."""
+    def _collect(self, game: Masking, views: list[tuple[Iterable[Batch], slice]], report: Progress) -> np.ndarray:
+        """The mean over views of each one's outputs. It stays on the device until all is done."""
         logits = self._sample.new_zeros(1 << game.n_players, self.n_classes)
-        for turn, batches in enumerate(turns):
+        for batches, outputs in views:
             for coalitions, batch in batches:
-                part = batch.chunk(len(turns), dim=1)[turn].to(logits)
-                logits.index_add_(0, self._workspace.index(coalitions), part, alpha=1 / len(turns))
-                report(len(coalitions) / len(turns))
+                part = batch[:, outputs].to(logits)
+                logits.index_add_(0, self._workspace.index(coalitions), part, alpha=1 / len(views))
+                report(len(coalitions) / len(views))
         return logits.cpu().numpy()
 
     def _give_up(self, reason: str) -> str:
         self._graph, self._fallback, self._workspace = None, reason, Workspace(self._sample, self.machine)
         return reason
 
-    def _fast(self, game: Game, report: Callable[[float | None], None], checked: bool) -> tuple[np.ndarray | None, str]:
+    def _fast(
+        self, game: Masking, report: Callable[[float | None], None], checked: bool
+    ) -> tuple[np.ndarray | None, str]:
         """The fast engine's logits, or else the reason why there are none."""
         if self._dense_only:
             return None, ""
@@ -180,19 +194,18 @@ class Engine:
             return None, _NO_GAIN if self._probe.convolutions else "no 2-D convolution of the model is visible"
         if self._graph is None:
             return None, self._fallback
-        program, n_turns = self._graph
-        games = [game.rotated(turns) for turns in range(n_turns)]
+        program, (_, views) = self._graph
+        games = [game.rearranged(view) for view, _ in views]
         plans = [make_plan(program, one.player_bits, one.n_players, self.machine) for one in games]
         if not any(plan.kernels for plan in plans):
             return None, _NO_GAIN
 
-        def batches(turn: int) -> Iterable[Batch]:
-            yield from Executor(program, plans[turn], self._workspace, self.batch_size, self.max_batch).batches(
-                games[turn]
-            )
+        def batches(plan: Plan, one: Masking) -> Iterable[Batch]:
+            yield from Executor(program, plan, self._workspace, self.batch_size, self.max_batch).batches(one)
 
         try:
-            return self._collect(game, list(map(batches, range(n_turns))), report), ""
+            parts = zip(map(batches, plans, games), (outputs for _, outputs in views), strict=True)
+            return self._collect(game, list(parts), report), ""
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:  # such as a kernel that this device lacks

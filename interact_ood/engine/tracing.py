@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, fx, nn
 from torch.nn.modules import module as module_internals
 
-from ..errors import brief
+from ..support.errors import brief
 
 
 class Untraceable(Exception):

@@ -1,10 +1,11 @@
 """What the model sees in place of an absent player."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import InputError, unknown
+from ..support.errors import InputError, require_known
 from .players import BACKGROUND
 
 MID_GREY = (128, 128, 128)
@@ -14,7 +15,7 @@ Colour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
-class Game:
+class Masking:
     """An image under every coalition: a player shows `present` if it is in the coalition, else `absent`.
 
     Both pictures are (C, H, W), in the model's input space, and agree on the background.
@@ -28,26 +29,20 @@ class Game:
     def n_players(self) -> int:
         return int(self.players.max()) + 1
 
-    def rotated(self, turns: int) -> "Game":
-        parts = self.present, self.absent, self.players
-        return Game(*(np.ascontiguousarray(np.rot90(part, turns, (-2, -1))) for part in parts))
+    def rearranged(self, view: Callable[[np.ndarray], np.ndarray]) -> "Masking":
+        return Masking(*(np.ascontiguousarray(view(part)) for part in (self.present, self.absent, self.players)))
 
     @property
     def player_bits(self) -> np.ndarray:
-        """The bit of each pixel's player; 0 on the background."""
+        """The bit of each pixel's player; 0 on the background. Only for the few players of an exact game."""
         return (1 << (self.players.astype(np.int64) + 1)) >> 1
 
 
-def make_game(image: np.ndarray, baseline: np.ndarray, players: np.ndarray, background: str) -> Game:
-    check_background(background)
+def make_masking(image: np.ndarray, baseline: np.ndarray, players: np.ndarray, background: str) -> Masking:
+    require_known("background", background, BACKGROUNDS)
     shown = image if background == "keep" else baseline
     outside = players == BACKGROUND
-    return Game(np.where(outside, shown, image), np.where(outside, shown, baseline), players)
-
-
-def check_background(background: str) -> None:
-    if background not in BACKGROUNDS:
-        raise unknown("background", background, BACKGROUNDS)
+    return Masking(np.where(outside, shown, image), np.where(outside, shown, baseline), players)
 
 
 def blur(image: np.ndarray) -> np.ndarray:

@@ -6,26 +6,31 @@ A player map is an integer (H, W) array: 0..n-1 on the players and -1 on the bac
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..support.errors import InputError, spell
 
 BACKGROUND = -1
 DEFAULT_PLAYERS = 12
 MAX_PLAYERS = 20
 
 
-def check_player_count(count: int) -> None:
+def _require_a_player(count: int) -> None:
     if count < 1:
         raise InputError(f"A game needs at least one player, but has {count}.")
+
+
+def require_exact_size(count: int) -> None:
+    """For work that takes every coalition."""
     if count > MAX_PLAYERS:
         passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
         raise InputError(
             f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12. "
-            f"The limit is {MAX_PLAYERS}: draw fewer (--players 12), or merge regions."
+            f"The limit is {MAX_PLAYERS}: draw fewer ({spell('count', 12)}), or merge regions.",
+            setting="count",
         )
 
 
@@ -36,7 +41,7 @@ def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> l
 
 
 def _number(regions: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
-    players = np.full(regions.shape, BACKGROUND, dtype=np.int8)
+    players = np.full(regions.shape, BACKGROUND, dtype=np.min_scalar_type(-len(chosen) - 1))
     for player, region in enumerate(chosen):
         players[regions == region] = player
     return players
@@ -49,6 +54,7 @@ class Grid:
     Args:
         size: Cells along each side. Where it does not divide the image, cells differ by one pixel.
         count: How many cells to draw, numbered in reading order; by default 12, or all of a smaller grid.
+            With "all", they cover the whole image.
         seed: Fixes the draw, together with the image.
         shared: Draw the same cells for every image.
         margin: Outer rings of cells left out of the draw; by default `size // 8`.
@@ -56,7 +62,7 @@ class Grid:
     """
 
     size: int = 8
-    count: int | None = None
+    count: int | Literal["all"] | None = None
     _: KW_ONLY
     seed: int = 0
     shared: bool = False
@@ -66,9 +72,11 @@ class Grid:
     def __post_init__(self) -> None:
         if not 1 <= self.size <= 256:
             raise InputError(f"A grid has 1 to 256 cells along each side, not {self.size}.")
+        if isinstance(self.count, str) and self.count != "all":
+            raise InputError(f"A grid's count is a number of cells or 'all', not {self.count!r}.")
         if not 0 <= 2 * self._margin < self.size:
             raise InputError(f"A margin of {self._margin} does not fit a grid of size {self.size}.")
-        check_player_count(self.n_players)
+        _require_a_player(self.n_players)
         if self.patches is not None:
             self._check_patches([(row, column) for row, column in self.patches])
         elif self.n_players > self._side**2:
@@ -88,7 +96,7 @@ class Grid:
 
     @property
     def _margin(self) -> int:
-        return self.size // 8 if self.margin is None else self.margin
+        return self.size // 8 * (self.count != "all") if self.margin is None else self.margin
 
     @property
     def _side(self) -> int:
@@ -98,6 +106,8 @@ class Grid:
     def n_players(self) -> int:
         if self.patches is not None:
             return len(self.patches)
+        if self.count == "all":
+            return self._side**2
         return min(DEFAULT_PLAYERS, self._side**2) if self.count is None else self.count
 
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
@@ -162,7 +172,7 @@ class LabelMap:
         self._ids = np.unique(self.labels[self.labels != BACKGROUND]).tolist()
         self.n_players = len(self._ids) if count is None else count
         self.seed, self.shared = seed, shared
-        check_player_count(self.n_players)
+        _require_a_player(self.n_players)
         if self.n_players > len(self._ids):
             raise InputError(f"Cannot draw {count} players from a label map with {len(self._ids)} regions.")
 

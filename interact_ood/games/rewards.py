@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..errors import InputError, unknown
+from ..support.errors import InputError, require_known
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
@@ -57,19 +57,14 @@ OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
 _BLOCK = 1 << 20  # logits converted to float64 at a time
 
 
-def check_reward(reward: str) -> None:
-    if reward not in REWARDS:
-        raise unknown("reward", reward, REWARDS)
-
-
 def check_class(target: int, n_classes: int) -> None:
     if not 0 <= target < n_classes:
-        raise InputError(f"There is no class {target}: the model's classes are 0 to {n_classes - 1}.")
+        raise InputError(f"There is no class {target}: the model's classes are 0 to {n_classes - 1}.", setting="target")
 
 
 def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     """The float64 reward of each row of logits. A lone logit competes with a second class fixed at 0."""
-    check_reward(reward)
+    require_known("reward", reward, REWARDS)
     n_rows, n_classes = logits.shape
     check_class(target, n_classes)
     values = np.empty(n_rows)

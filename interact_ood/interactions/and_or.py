@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .dividends import harsanyi_dividends, player_count, subset_sums, superset_sums
 
 MAX_PLAYERS = 13  # the normal equations have 4^n entries

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..support.errors import InputError
 
 
 def player_count(values: np.ndarray) -> int:

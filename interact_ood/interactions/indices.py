@@ -4,7 +4,7 @@ from math import comb
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .dividends import coalition_orders, harsanyi_dividends, player_count, superset_sums
 
 

@@ -52,3 +52,9 @@ def high_orders(n_players: int) -> list[int]:
 def low_orders(n_players: int) -> list[int]:
     """Those below 0.25 n, without 0."""
     return [order for order in range(1, n_players + 1) if 4 * order < n_players]
+
+
+def jaccard(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The sum of minima over the sum of maxima along the last axis of non-negative arrays; 1 if both are zero."""
+    shared, either = np.minimum(first, second).sum(axis=-1), np.maximum(first, second).sum(axis=-1)
+    return np.divide(shared, either, out=np.ones_like(either, dtype=np.float64), where=either > 0)

@@ -4,6 +4,7 @@ import argparse
 import pickle
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -12,8 +13,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ..errors import InputError, brief
-from ..memory import require_loadable
+from ..support.errors import InputError, brief, spell
+from ..support.memory import require_loadable
 
 State = dict[str, Tensor]
 
@@ -42,19 +43,22 @@ def read_checkpoint(path: Path) -> State:
     require_loadable(path)
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
-    try:
-        with torch.serialization.safe_globals(_harmless_types()):
+    with torch.serialization.safe_globals(_harmless_types()):
+        try:
             content = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-    except Exception as error:  # each of the formats fails in its own ways
-        needs = re.search(r"GLOBAL (\S+)", str(error))
-        if isinstance(error, pickle.UnpicklingError) and needs:
-            raise InputError(
-                f"Refusing {path}: loading it would run code ({needs[1]}). "
-                "Save the weights alone: torch.save(model.state_dict(), path)."
-            ) from error
-        detail = "" if isinstance(error, pickle.UnpicklingError) else f" ({brief(error)})"
-        raise InputError(f"{path} is not a PyTorch or safetensors file of weights, or is cut short{detail}.") from error
+        except Exception as error:  # each of the formats fails in its own ways
+            raise _refusal(path, error) from error
     return {_WRAPPERS.sub("", key): tensor for key, tensor in _find_state(content, path).items()}
+
+
+def _refusal(path: Path, error: Exception) -> InputError:
+    advice, detail = "Save the weights alone: torch.save(model.state_dict(), path).", f" ({brief(error)})."
+    if isinstance(error, pickle.UnpicklingError):
+        with suppress(ValueError, pickle.UnpicklingError):  # torch lists them only for the format it has used since 1.6
+            for name in sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path)):
+                return InputError(f"Refusing {path}: loading it would run code ({name}). {advice}")
+        detail = f". If it holds a whole model, loading it would run code. {advice}"
+    return InputError(f"{path} is not a PyTorch or safetensors file of weights, or is cut short{detail}")
 
 
 def _tensors_in(content: Any) -> State:
@@ -108,5 +112,7 @@ def load_strictly(network: nn.Module, state: State, source: str, name: str) -> N
     }
     if any(problems.values()):
         found = "; ".join(f"{problem}: {_some(keys)}" for problem, keys in problems.items() if keys)
-        raise InputError(f"{source} does not fit {name} ({found}). Name its architecture with --model.")
+        raise InputError(
+            f"{source} does not fit {name} ({found}). Name its architecture with {spell('model')}.", setting="model"
+        )
     network.load_state_dict({original: state.get(key, tensor) for key, (original, tensor) in own.items()})

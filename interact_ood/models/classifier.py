@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..engine.solver import Engine
-from ..errors import InputError
-from .networks import CSINet, Encoder, Network
+from ..support.errors import InputError
+from ..support.guard import Ensemble, Evaluation, first_logits, unwrap
+from .networks import Encoder, Network
 from .preprocessing import Preprocessing
 
 
@@ -56,7 +56,7 @@ class Classifier(nn.Module):
 
     @property
     def logit_functions(self) -> tuple[str, ...]:
-        return tuple(getattr(self.network, "logit_functions", ("logits",)))
+        return tuple(getattr(self.network, "logit_functions", Network.logit_functions))
 
     def forward(self, images: Tensor, logits: str | None = None) -> Any:
         if type(self.network) is Encoder:
@@ -64,23 +64,22 @@ class Classifier(nn.Module):
                 f"{self.weights} holds features but no classifier, so it has no logits to explain. "
                 "Fit a linear head on its features, and save that with it as 'fc'."
             )
-        if hasattr(self.network, "logit_functions"):
+        if self.logit_functions != Network.logit_functions:
             return self.network(images, logits or self.logit_function)
         return self.network(images)
 
     @property
-    def rotation_network(self) -> nn.Module | None:
-        """If the logits are the mean over r of the r-th quarter of a network's outputs on the image turned r times."""
-        if isinstance(self.network, CSINet) and self.logit_function == "ensemble":
-            return nn.Sequential(self.network.trunk, self.network.joint_head)
-        return None
+    def _ensemble(self) -> Ensemble | None:
+        return self.network.ensemble(self.logit_function) if isinstance(self.network, Network) else None
 
     @property
     def n_classes(self) -> int:
         if isinstance(self.network, Network):
             return self.network.n_classes
-        like, size = next(self.parameters(), torch.empty(0)), self.preprocessing.size
-        return Engine(self, like.new_zeros(len(self.preprocessing.mean), size, size), "dense").n_classes
+        model: Any = unwrap(self)
+        like, size = next(model.parameters(), torch.empty(0)), self.preprocessing.size
+        with Evaluation(model, like.device):
+            return first_logits(model, like.new_zeros(1, len(self.preprocessing.mean), size, size)).shape[1]
 
     @property
     def blueprint(self) -> dict[str, Any]:
@@ -175,3 +174,8 @@ def _source(owner: Any) -> str:
         return "" if installed or ours else path.read_text(errors="replace")
     except (OSError, TypeError):
         return ""
+
+
+def require_classifier(model: object) -> None:
+    if not isinstance(model, Classifier):
+        raise InputError("The model's preprocessing must be known: pass load_model(model, mean=..., std=...).")

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import nn
 
-from ..errors import InputError
-from ..user_code import imported
+from ..support.errors import InputError
+from ..support.user_code import imported
 from .checkpoints import State, load_strictly
 from .classifier import Classifier
 from .imagenet import class_count, imagenet_classes, timm_preprocessing, unavailable

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torchvision import models
 
-from ..errors import InputError, brief
+from ..support.errors import InputError, brief, spell
 from .checkpoints import State, load_strictly, read_checkpoint, without_common_prefix
 from .classifier import Classifier, last_layer
 from .preprocessing import Preprocessing
@@ -41,7 +41,8 @@ def _torchvision_preprocessing(name: str) -> Preprocessing:
 def unavailable(weights: str, error: Exception) -> InputError:
     return InputError(
         f"Cannot get the weights {weights} ({brief(error)}). "
-        "Download them where there is a connection, and pass the file with --checkpoint."
+        f"Download them where there is a connection, and pass the file with {spell('checkpoint')}.",
+        setting="checkpoint",
     )
 
 

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from torch import nn
 
-from ..class_names import CIFAR_CLASSES
-from ..errors import InputError
+from ..support.class_names import CIFAR_CLASSES
+from ..support.errors import InputError, spell
 from . import CIFAR_RESNETS, WIDE_RESNETS, preprocessing
 from .checkpoints import State, load_strictly, without_common_prefix
 from .classifier import Classifier
-from .networks import CSINet, Encoder, Network, T2FNormNet, build_trunk
+from .networks import Encoder, Network, build_trunk
 from .preprocessing import Preprocessing, Statistics
 
 _RENAMES = [
@@ -74,13 +75,13 @@ def describe_small_network(name: str, network: nn.Module) -> str:
     else:
         projects = any(".shortcut." in key for key in network.state_dict())
         parts = ["32 px ResNet", "3x3 stem", f"{'projection' if projects else 'zero-padded'} shortcuts"]
-    parts += [label for kind, label in ((T2FNormNet, "T2FNorm"), (CSINet, "CSI heads")) if isinstance(network, kind)]
+    parts += [network.label] if isinstance(network, Network) and network.label else []
     parts.append(f"{network.n_classes} classes" if isinstance(network, Network) else "no classifier")
     return ", ".join(parts)
 
 
-def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifier:
-    """The network whose weights these are."""
+def cifar_classifier(state: State, source: str, wanted: str | None, kinds: Iterable[type[Network]]) -> Classifier:
+    """The network whose weights these are. `kinds` are the networks with other heads that it may be."""
     original = _bare(state)
     # Parts that no logit depends on: id_label's projector, and a trunk's own head where CSI's replaces it.
     unused = (
@@ -90,9 +91,12 @@ def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifie
     renamed = {_renamed(key): tensor for key, tensor in original.items() if not key.startswith(unused)}
     name = _architecture(renamed)
     if name is None:
-        raise InputError(f"{source} is none of the built-in networks. Build it with --model module:function.")
+        raise InputError(
+            f"{source} is none of the built-in networks. Build it with {spell('model', 'module:function')}.",
+            setting="model",
+        )
     if wanted not in (None, name):
-        raise InputError(f"{source} holds a {name}, not a {wanted}. Use --model {name}.")
+        raise InputError(f"{source} holds a {name}, not a {wanted}. Use {spell('model', name)}.", setting="model")
 
     n_classes = len(renamed.get("head.weight", ()))
     origin, (mean, std) = _origin(original, name, n_classes)
@@ -101,10 +105,11 @@ def cifar_classifier(state: State, source: str, wanted: str | None) -> Classifie
     if origin == "id_label" and not n_classes:
         network = Encoder(trunk)
     else:
-        kind = CSINet if origin == "CSI" else T2FNormNet if "tau" in renamed else Network
+        kind = next((kind for kind in kinds if kind.telltale in renamed), Network)
         network = kind(trunk, n_features, max(1, n_classes))
-    if "tau" in renamed and renamed["tau"].numel() == 1:
-        renamed["tau"] = renamed["tau"].reshape(())
+    for key, own in network.state_dict().items():
+        if not own.ndim and key in renamed and renamed[key].numel() == 1:  # a number, saved as a vector of one
+            renamed[key] = renamed[key].reshape(())
     load_strictly(network, renamed, source, name)
 
     assumptions = {"statistics": f"those usual for the {origin} layout"}

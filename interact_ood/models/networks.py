@@ -1,13 +1,8 @@
-"""A trunk, and the heads that training methods put on it.
+"""A trunk with a head. Training methods derive networks with other heads from it."""
 
-A network with several logit functions lists them in `logit_functions`, the default first, and takes the
-name of one as the second argument of `forward`.
-"""
-
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from ..support.guard import Ensemble
 from . import CIFAR_RESNETS, WIDE_RESNETS
 from .resnet import resnet_trunk
 from .wide_resnet import wide_resnet_trunk
@@ -34,6 +29,16 @@ class Encoder(nn.Module):
 
 
 class Network(Encoder):
+    """Attributes:
+    label: What its description says of its heads.
+    telltale: A tensor by which other people's checkpoints of it are recognised.
+    logit_functions: If it has several, the default first, `forward` takes the name of one as its second argument.
+    scoring_function: The one that its method's OOD score reads, if that is not the one in use.
+    """
+
+    label = telltale = scoring_function = ""
+    logit_functions: tuple[str, ...] = ("logits",)
+
     def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
         super().__init__(trunk)
         self.n_features, self.n_classes = n_features, n_classes
@@ -42,49 +47,6 @@ class Network(Encoder):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
 
-
-class T2FNormNet(Network):
-    """T2FNorm (Regmi et al.) classifies normalised features over tau, and scores OOD without normalising."""
-
-    logit_functions = ("classifying", "scoring")
-    scoring_function = "scoring"
-    tau: Tensor
-
-    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int, tau: float = 0.1) -> None:
-        super().__init__(trunk, n_features, n_classes)
-        self.register_buffer("tau", torch.tensor(tau))
-
-    def forward(self, images: Tensor, logits: str = "classifying") -> Tensor:
-        features = self.features(images)
-        return self.head((features if logits == "scoring" else F.normalize(features, dim=1)) / self.tau)
-
-
-class CSINet(Network):
-    """Supervised CSI (Tack et al.). Its ensemble averages the joint head's logits over four rotations."""
-
-    logit_functions = ("classifying", "ensemble")
-
-    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
-        super().__init__(trunk, n_features, n_classes)
-        self.projector = nn.Sequential(nn.Linear(n_features, n_features), nn.ReLU(), nn.Linear(n_features, 128))
-        self.rotation_head = nn.Linear(n_features, 4)
-        self.joint_head = nn.Linear(n_features, 4 * n_classes)
-
-    def forward(self, images: Tensor, logits: str = "classifying") -> Tensor:
-        if logits != "ensemble":
-            return self.head(self.features(images))
-        views = [torch.rot90(images, turns, (2, 3)) if turns else images for turns in range(4)]
-        joint = [self.joint_head(self.features(view)).unflatten(1, (4, -1)) for view in views]
-        return torch.stack([scores[:, turns] for turns, scores in enumerate(joint)]).mean(dim=0)
-
-
-class SpectralNet(Network):
-    """With the projector of spectral contrastive learning (Du, Sun and Li)."""
-
-    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
-        super().__init__(trunk, n_features, n_classes)
-        hidden = nn.Linear(n_features, 2048), nn.BatchNorm1d(2048), nn.ReLU()
-        self.projector = nn.Sequential(*hidden, nn.Linear(2048, 1000), nn.BatchNorm1d(1000))
-
-
-NETWORKS: dict[str, type[Network]] = {"plain": Network, "t2fnorm": T2FNormNet, "csi": CSINet, "spectral": SpectralNet}
+    def ensemble(self, logits: str) -> Ensemble | None:
+        """The parts of a logit function that is a mean over views of the image. The fast engine follows those."""
+        return None

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from ..engine.guard import logits_of
-from ..errors import InputError, brief
+from ..support.errors import InputError, brief, spell
+from ..support.guard import logits_of
 from .classifier import Classifier, last_layer
-from .networks import NETWORKS, Encoder, Network
+from .networks import Encoder, Network
 
 
 class _Trunk(nn.Module):
@@ -52,7 +52,7 @@ def _resize_last_layer(trunk: nn.Module, n_classes: int) -> None:
 
 
 @torch.no_grad()
-def with_heads(model: Classifier, kind: str, n_classes: int, new_head: bool = False) -> Network:
+def with_heads(model: Classifier, kind: type[Network], n_classes: int, new_head: bool = False) -> Network:
     """The model's trunk under the heads of a kind of network. Its own heads are kept where they fit."""
     size, channels = model.preprocessing.size, len(model.preprocessing.mean)
     sample, source = torch.rand(2, channels, size, size), model.network.eval()
@@ -60,7 +60,8 @@ def with_heads(model: Classifier, kind: str, n_classes: int, new_head: bool = Fa
         (source.trunk if isinstance(source, Encoder) else source)(sample)
     except (RuntimeError, AssertionError) as error:
         raise InputError(
-            f"The model fails on images of shape {tuple(sample.shape[1:])} ({brief(error)}). See --input-size."
+            f"The model fails on the shape {tuple(sample.shape[1:])} ({brief(error)}). See {spell('input_size')}.",
+            setting="input_size",
         ) from error
     if isinstance(source, Encoder):
         trunk, head = source.trunk, getattr(source, "head", None)
@@ -70,7 +71,7 @@ def with_heads(model: Classifier, kind: str, n_classes: int, new_head: bool = Fa
         headless = head is None
     if headless:
         _resize_last_layer(trunk, n_classes)
-    network = NETWORKS[kind](trunk, trunk(sample).shape[1], n_classes)
+    network = kind(trunk, trunk(sample).shape[1], n_classes)
     if headless:
         network.head = nn.Identity()
     elif isinstance(head, nn.Linear) and head.out_features == n_classes and not new_head:

@@ -8,8 +8,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..errors import require_known_version
-from ..safe_files import replacing
+from ..support.errors import require_known_version
+from ..support.safe_files import replacing
 from .checkpoints import State
 
 FILE_NAME = "model.safetensors"

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import InputError, unknown
+from ..support.errors import InputError, require_known, spell
 
 PREFIX = "zoo:"
 FOLDER = Path(__file__).with_name("shipped")
@@ -17,8 +17,7 @@ def zoo_names() -> list[str]:
 
 
 def _file_of(name: str) -> Path:
-    if name not in zoo_names():
-        raise unknown("model", name, zoo_names())
+    require_known("model", name, zoo_names())
     return FOLDER / f"{name.removeprefix(PREFIX)}.safetensors"
 
 
@@ -27,6 +26,6 @@ def from_zoo(model: Named, checkpoint: str | PathLike[str] | None) -> tuple[Name
     if isinstance(model, str) and model.startswith(PREFIX):
         file = _file_of(model)
         if checkpoint is not None:
-            raise InputError(f"{model} has its own weights: leave out --checkpoint.")
+            raise InputError(f"{model} has its own weights: leave out {spell('checkpoint')}.", setting="checkpoint")
         return None, file
     return model, _file_of(str(checkpoint)) if str(checkpoint).startswith(PREFIX) else checkpoint

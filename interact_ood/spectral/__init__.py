@@ -1,1 +1,3 @@
-"""The closed-form theory of Du, Sun and Li (2024), in NumPy and SciPy. Equation numbers are the paper's."""
+"""What follows Du, Sun and Li (2024), apart from their training methods. Equation numbers are the paper's."""
+
+FEATURES = ("backbone", "projector")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .graph import Linked
 
 _DENSE_NODES = 1500

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..errors import InputError
+from ..support.errors import InputError
 
 Matrix = Any  # a NumPy or a SciPy sparse array
 

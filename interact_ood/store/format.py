@@ -11,9 +11,8 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ..errors import InputError, require_known_version
-from ..games.explanation import Explanation
-from ..safe_files import replacing
+from ..support.errors import InputError, require_known_version
+from ..support.safe_files import replacing
 
 FORMAT = "interact-ood run"
 FORMAT_VERSION = 1
@@ -29,43 +28,6 @@ class Header:
     settings: dict[str, Any]  # identifies the logits: runs with equal settings hold equal numbers
     view: dict[str, Any]  # the reward and class rule by which the rest was derived from the logits
     about: dict[str, Any]  # for people; never compared
-
-
-@dataclass(frozen=True)
-class Record:
-    """One image of a run."""
-
-    key: str
-    name: str
-    set_label: int  # as the image's set numbers it, or -1
-    set_class: str  # as the image's set names it, or ""
-    label: int  # as a class of the model, or -1 where that is not known
-    seconds: float
-    provenance: str  # JSON: versions and device
-    explanation: Explanation
-
-
-_OWN = [field.name for field in fields(Record) if field.name != "explanation"]
-_EXPLAINED = [field.name for field in fields(Explanation) if field.name != "reward"]
-
-
-def to_columns(record: Record) -> Columns:
-    explanation = record.explanation
-    row = {name: getattr(record, name) for name in _OWN} | {name: getattr(explanation, name) for name in _EXPLAINED}
-    row |= {"order_strength": explanation.order_strength(), "noise_floor": explanation.noise_floor()}
-    return {
-        name: np.array([value], dtype=object) if isinstance(value, str) else np.asarray(value)[None]
-        for name, value in row.items()
-        if value is not None
-    }
-
-
-def to_record(columns: Columns, row: int, reward: str) -> Record:
-    values: dict[str, Any] = {"logits": None}
-    for name, column in columns.items():
-        values[name] = column[row].item() if isinstance(column[row], np.generic) else column[row]
-    explanation = Explanation(reward=reward, **{name: values[name] for name in _EXPLAINED})
-    return Record(explanation=explanation, **{name: values[name] for name in _OWN})
 
 
 def parts_folder(path: Path) -> Path:

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
-from ..errors import InputError
-from ..safe_files import differences
-from .reader import Run
+from ..support.errors import InputError
+from ..support.progress import progress_bar
+from ..support.safe_files import differences
+from .reader import StoredRun
 from .writer import RunWriter
 
 
-def merge_runs(runs: Sequence[Run], out: Path) -> Run:
+def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
     first = runs[0].header
     with RunWriter(out, first.settings) as writer:
         for run in (*runs, *([] if writer.existing is None else [writer.existing])):
@@ -24,8 +23,6 @@ def merge_runs(runs: Sequence[Run], out: Path) -> Run:
         held = set(writer.existing.keys if writer.existing else ())
         new = {key: run for run in reversed(runs) for key in run.keys if key not in held}
         order = sorted(new, key=lambda key: (new[key]._place(key), runs.index(new[key])))
-        for place, key in enumerate(tqdm(order, "Merging", delay=2, leave=False)):
-            record = next(new[key].select([key]).records())
-            writer.add(first, record, max(place, new[key]._place(key)))
+        for place, key in enumerate(progress_bar("Merging", order)):
+            writer.add(first, next(new[key].select([key]).blocks()), max(place, new[key]._place(key)))
         writer.consolidate(first)
-    return Run(out)

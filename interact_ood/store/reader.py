@@ -2,17 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from .. import interactions
-from ..errors import InputError
-from ..figures import Plottable
-from ..games.explanation import Explanation
-from ..safe_files import behind_link
-from .format import Columns, Header, Record, open_file, part_files, parts_folder, read_header, read_rows, to_record
+from ..support.errors import InputError, spell
+from ..support.safe_files import behind_link
+from .format import Columns, Header, open_file, part_files, parts_folder, read_header, read_rows
 
 _BLOCK_BYTES = 32 << 20
 
@@ -21,21 +18,18 @@ def run_exists(path: Path) -> bool:
     return bool(part_files(path)) or path.exists()  # in this order, a merge in between cannot hide both
 
 
-class Run(Plottable):
-    """The images of a stored run, as of when it was opened. `run[i]` is the `Explanation` of one.
+class PartError(InputError):
+    """One of a run's parts cannot be used."""
 
-    Attributes:
-        path: The HDF5 file.
-        keys: The identity of each image.
-        computed: How many of them the call that returned this object had to compute.
-        pending: How many more that call left to other shards.
-    """
+
+class StoredRun:
+    """The columns of a stored run, as of when it was opened."""
 
     header: Header
 
     def __init__(self, path: Path, header: Header | None = None) -> None:
         """With a `header`, a run that does not exist yet is empty."""
-        self.path, self.computed, self.pending = behind_link(path), 0, 0
+        self.path = behind_link(path)
         self.header, self._places = (header, {}) if header and not run_exists(self.path) else self._scan()
         self.keys = list(self._places)
 
@@ -56,19 +50,20 @@ class Run(Plottable):
     def _index(self, files: list[Path]) -> tuple[Header, dict[str, tuple[Path, int]]]:
         header, places = None, dict[str, tuple[Path, int]]()
         for path in files:
-            with open_file(path) as file:
-                own, keys = read_header(file), read_rows(file["key"], slice(None))
+            try:
+                with open_file(path) as file:
+                    own, keys = read_header(file), read_rows(file["key"], slice(None))
+            except InputError as error:
+                raise error if path == self.path else PartError(str(error)) from error.__cause__
             header = header or own
             new = {key: (path, row) for row, key in enumerate(keys) if key not in places}
             if new and (own.settings, own.view) != (header.settings, header.view):
-                raise InputError(
-                    f"{path} belongs to another run than {self.path}: move {parts_folder(self.path)} away."
-                )
+                raise PartError(f"{path} belongs to another run than {self.path}: move {parts_folder(self.path)} away.")
             places |= new
         assert header is not None
         return header, places
 
-    def select(self, keys: Sequence[str]) -> "Run":
+    def select(self, keys: Sequence[str]) -> Self:
         """The same run, narrowed to some of its images."""
         narrowed = copy.copy(self)
         narrowed.keys = list(keys)
@@ -79,7 +74,7 @@ class Run(Plottable):
         path, row = self._places[key]
         return row if path == self.path else int(path.name.partition("-")[0])
 
-    def only(self, image: int) -> "Run":
+    def only(self, image: int) -> Self:
         if not 0 <= image < len(self):
             raise InputError(f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}.")
         return self.select([self.keys[image]])
@@ -111,7 +106,10 @@ class Run(Plottable):
         with open_file(path) as file:
             names = list(file) if names is None else names
             if "logits" in names and "logits" not in file:
-                raise InputError(f"{self.path} is compact and has no logits. Compute it again without --compact.")
+                raise InputError(
+                    f"{self.path} is compact and has no logits. Compute it again without {spell('compact')}.",
+                    setting="compact",
+                )
             columns = {name: file[name] for name in {*names, "key"}}
             row_bytes = sum(columns[name].nbytes for name in names) // len(columns["key"])
             keys, rows = [], []
@@ -133,55 +131,5 @@ class Run(Plottable):
         """One dataset of the file format, with a row for each image."""
         return np.concatenate([block[name] for block in self.blocks([name])])
 
-    def records(self) -> Iterator[Record]:
-        for block in self.blocks():
-            for row in range(len(block["key"])):
-                yield to_record(block, row, self.reward)
-
     def __len__(self) -> int:
         return len(self.keys)
-
-    def __getitem__(self, index: int) -> Explanation:
-        return next(self.select([self.keys[index]]).records()).explanation
-
-    def __iter__(self) -> Iterator[Explanation]:
-        return (record.explanation for record in self.records())
-
-    @property
-    def reward(self) -> str:
-        return self.header.view["reward"]
-
-    def class_name(self, index: int) -> str:
-        names = self.header.about["classes"]
-        return names[index] if names else f"class {index}"
-
-    def order_strength(self) -> np.ndarray:
-        """(n + 1,): the mean |I(S)| at orders 0..n, averaged over the images."""
-        return self.column("order_strength").mean(axis=0)
-
-    def summed_strength(self) -> np.ndarray:
-        """(n + 1,): the sum of |I(S)| at orders 0..n, averaged over the images."""
-        return interactions.summed_strength(self.order_strength())
-
-    def order_share(self) -> np.ndarray:
-        """(n + 1,): each order's part of `order_strength()` at orders 1..n; 0 at order 0."""
-        return interactions.order_share(self.order_strength())
-
-    def noise_floor(self) -> np.ndarray:
-        """(n + 1,): the size of dividends that rounding alone would give, averaged over the images that have one."""
-        floors = self.column("noise_floor")
-        measured = np.isfinite(floors).all(axis=1)
-        return floors[measured if measured.any() else slice(None)].mean(axis=0)
-
-    def __repr__(self) -> str:
-        about = self.header.about
-        return f"<Run {self.path}: {self.reward} of {about['model']} on {len(self)} images of {about['dataset']}>"
-
-
-def open_run(path: str | PathLike[str]) -> Run:
-    """Open a stored run. One that is being written, or was interrupted, shows its finished images."""
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"This needs a stored run or its file, not a {type(path).__name__}: make one with attribute.")
-    if Path(path).is_dir():
-        raise InputError(f"{str(path)!r} is not a run: name its .h5 file.")
-    return Run(Path(path))

@@ -1,14 +1,16 @@
 """Add images to a run without ever putting the finished ones at risk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..safe_files import BusyError, behind_link, differences, sole_writer
-from .format import Header, Record, open_file, part_files, parts_folder, read_header, to_columns, write_file
-from .reader import Run, run_exists
+from ..support.errors import InputError, spell
+from ..support.safe_files import BusyError, behind_link, differences, sole_writer
+from .format import Columns, Header, open_file, part_files, parts_folder, read_header, write_file
+from .reader import PartError, StoredRun, run_exists
+
+Change = Callable[[Iterable[Columns]], Iterable[Columns]]
 
 
 class RunWriter:
@@ -22,7 +24,7 @@ class RunWriter:
 
     def __init__(self, path: Path, settings: dict[str, Any], shared: bool = False) -> None:
         self.path, self._settings, self.shared = behind_link(path), settings, shared
-        self.existing: Run | None = None
+        self.existing: StoredRun | None = None
         self._added = 0
 
     def __enter__(self) -> "RunWriter":
@@ -37,26 +39,26 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def _open_existing(self) -> Run | None:
+    def _open_existing(self) -> StoredRun | None:
         if not run_exists(self.path):
             return None
         try:
-            run = Run(self.path)
+            run = StoredRun(self.path)
         except InputError as error:
-            damaged_part = str(error).startswith(str(parts_folder(self.path)))
-            advice = (
-                "Move that part away, and its image is computed again." if damaged_part else "Choose another --out."
-            )
-            raise InputError(f"{error} It was left as it is. {advice}") from error
+            part_advice = "Move that part away, and its image is computed again."
+            advice = part_advice if isinstance(error, PartError) else f"Choose another {spell('out')}."
+            raise InputError(f"{error} It was left as it is. {advice}", setting="out") from error
         self._require_same(run.header.settings, self._settings)
         return run
 
     def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         if changed := "; ".join(differences(stored, wanted)):
             holder = self.path if self.path.exists() else parts_folder(self.path)
-            raise InputError(f"{holder} holds other work ({changed}). Choose another --out, or delete it.")
+            raise InputError(
+                f"{holder} holds other work ({changed}). Choose another {spell('out')}, or delete it.", setting="out"
+            )
 
-    def add(self, header: Header, record: Record, place: int) -> None:
+    def add(self, header: Header, image: Columns, place: int) -> None:
         """Once this returns, the image survives any crash. Parts are merged in the order of their `place`."""
         # A shared writer may have begun other work here while the first image was computed.
         found = None if self._added else self._open_existing()
@@ -68,22 +70,22 @@ class RunWriter:
             with open_file(self.path) as file:
                 self._require_same(read_header(file).view, header.view)
         if self._added or found is not None or self.shared:
-            self._add_part(header, record, parts_folder(self.path) / f"{place:08d}-{record.key}.h5")
+            self._add_part(header, image, parts_folder(self.path) / f"{place:08d}-{image['key'][0]}.h5")
         else:
-            write_file(self.path, header, 1, [to_columns(record)])
+            write_file(self.path, header, 1, [image])
         self._added += 1
 
-    def _add_part(self, header: Header, record: Record, part: Path) -> None:
+    def _add_part(self, header: Header, image: Columns, part: Path) -> None:
         for attempts_left in (2, 1, 0):
             try:
                 part.parent.mkdir(exist_ok=True)
-                return write_file(part, header, 1, [to_columns(record)], shared=True)
+                return write_file(part, header, 1, [image], shared=True)
             except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
                 if not attempts_left:
                     raise
 
-    def consolidate(self, header: Header, change: Callable[[Record], Record] | None = None) -> None:
-        """Replace the run by one file with all its images, each passed through `change` if that is given.
+    def consolidate(self, header: Header, change: Change | None = None) -> None:
+        """Replace the run by one file with all its images, passed through `change` if that is given.
 
         A shared writer leaves that to whoever has the lock.
         """
@@ -92,10 +94,10 @@ class RunWriter:
         with suppress(BusyError), sole_writer(self.path):
             self._consolidate(header, change)
 
-    def _consolidate(self, header: Header, change: Callable[[Record], Record] | None) -> None:
-        parts, run = part_files(self.path), Run(self.path)
+    def _consolidate(self, header: Header, change: Change | None) -> None:
+        parts, run = part_files(self.path), StoredRun(self.path)
         if parts or change or header != run.header:
-            blocks = run.blocks() if change is None else (to_columns(change(record)) for record in run.records())
+            blocks = run.blocks() if change is None else change(run.blocks())
             write_file(self.path, header, len(run), blocks)
         for leftover in [*parts, *parts_folder(self.path).glob(".*.tmp")]:
             leftover.unlink(missing_ok=True)

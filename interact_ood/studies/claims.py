@@ -1,66 +1,47 @@
 """The verdict on each claim of Cheng, Jiang and Li and of Du, Sun and Li, for one ID set and architecture."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import norm, rankdata
 
-from ..analysis.effects import HOLDS, INCONCLUSIVE, REVERSED, Statistic, verdict
-from ..analysis.probes import AUXILIARY, KNN, SEEN
-from ..analysis.report import estimate_text
-from ..intervals import LEVEL, Estimate, corrected_level
+from ..analysis.verdicts import (
+    FAILS,
+    HOLDS,
+    INCONCLUSIVE,
+    Effect,
+    Statistic,
+    less_similar,
+    near_is_closer,
+    shift,
+    verdict,
+)
+from ..reports.intervals import LEVEL, Estimate, corrected_level
+from ..spectral.probes import AUXILIARY, KNN, SEEN
+from ..training.traits import trait
 from . import readings
 from .definition import Study
 from .readings import CENTRED, MATCHED, PLAIN, Seeds
 
-FAILS, PENDING = "fails", "not measured"
-PENALISED = ("low-order", "high-order", "order")
-SPECTRAL = ("spectral-unlabeled", "spectral-labeled")
+PENDING = "not measured"
 _PROFILE_READINGS = (PLAIN, CENTRED, MATCHED)
+_SCORES = ("own score", "energy score")
 _FEWEST_METHODS = 5  # for an interval on a correlation
 
 Row = dict[str, Any]
 
 
-@dataclass
-class Effect:
-    """A claim says that this estimate lies above (1) or below (-1) a threshold."""
-
-    name: str
-    estimate: Estimate
-    direction: int
-    threshold: float = 0
-    spec: str = "+.1%"
-    by_set: dict[str, float] = field(default_factory=dict)  # if it is a mean over OOD sets
-
-    def __post_init__(self) -> None:
-        """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
-        self.estimate = self.estimate.clipped(min(-1, self.estimate.value), max(1, self.estimate.value))
-
-    @property
-    def support(self) -> int:
-        value, low, high = (end if end is None else end - self.threshold for end in vars(self.estimate).values())
-        return self.direction * Estimate(value or 0, low, high).sign
-
-    @property
-    def sets_disagree(self) -> bool:
-        """Whether a clear mean hides a set that lies on the other side."""
-        return any(self.support * self.direction * (value - self.threshold) < 0 for value in self.by_set.values())
-
-    def __str__(self) -> str:
-        text = f"{self.name} {estimate_text(self.estimate, self.spec)}"
-        sets = ", ".join(f"{name} {value:{self.spec}}" for name, value in self.by_set.items())
-        return f"{text}, but the sets disagree: {sets}" if self.sets_disagree else text
+def _bounded(effect: Effect) -> Effect:
+    """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
+    value = effect.estimate.value
+    return replace(effect, estimate=effect.estimate.clipped(min(-1, value), max(1, value)))
 
 
 def _judged(effects: Sequence[Effect]) -> Row:
-    return {
-        "verdict": verdict(*(effect.support for effect in effects)).replace(REVERSED, FAILS),
-        "evidence": "; ".join(map(str, effects)),
-        "sets_disagree": any(effect.sets_disagree for effect in effects),
-    }
+    evidence, disagree = "; ".join(str(_bounded(one)) for one in effects), any(one.sets_disagree for one in effects)
+    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree}
 
 
 def _survival(main: str, controls: list[str]) -> str:
@@ -111,9 +92,7 @@ class Claims:
 
     def __init__(self, study: Study, methods: dict[str, Seeds]) -> None:
         self.study, self.methods, self.base = study, methods, study.arms[0].label
-        self.kinds = {arm.label: arm.method for arm in study.arms}
-        others = [arm for arm in study.arms[1:] if arm.method not in (*PENALISED, *SPECTRAL)]
-        self.enhanced = [arm.label for arm in others]
+        self.enhanced = [label for label in self._with(role="detector") if label != self.base]
         self.data = next(seeds[0].cell.data for seeds in methods.values() if seeds)
 
     def __iter__(self) -> Iterator[Row]:
@@ -122,7 +101,12 @@ class Claims:
         yield from self._prediction()
 
     def _row(
-        self, claim: str, label: str, needs: Sequence[str], measure: Callable[..., list[Effect]], views: Sequence[str]
+        self,
+        claim: str,
+        label: str,
+        needs: Sequence[str],
+        measure: Callable[..., list[Effect]],
+        views: Sequence[str] = _PROFILE_READINGS,
     ) -> Row:
         """`measure` takes a view and the seeds of each method it `needs`. The views after the first are controls."""
         row: Row = {"claim": claim, "method": label, "verdict": PENDING, "evidence": "", "over": "", "survives": ""}
@@ -134,11 +118,12 @@ class Claims:
         main = measure(views[0], *sides)
         controls = [{"control": view} | _judged(measure(view, *sides)) for view in views[1:]]
         row |= _judged(main) | {"over": over(*sides), "controls": controls}
-        row |= dict(zip(("effect", "second_effect"), (effect.estimate for effect in main), strict=False))
+        row |= dict(zip(("effect", "second_effect"), (_bounded(effect).estimate for effect in main), strict=False))
         return row | {"survives": _survival(row["verdict"], [control["verdict"] for control in controls])}
 
-    def _labelled(self, method: str) -> list[str]:
-        return [label for label, kind in self.kinds.items() if kind == method]
+    def _with(self, **traits: Any) -> list[str]:
+        """The entries whose methods declare these."""
+        return [arm.label for arm in self.study.arms if all(trait(arm.method, key) == traits[key] for key in traits)]
 
     def _auroc_change(self, direction: int, threshold: float, level: float) -> Callable[..., list[Effect]]:
         def measure(view: str, old: Seeds, new: Seeds) -> list[Effect]:
@@ -152,67 +137,47 @@ class Claims:
     def _detection(self) -> Iterator[Row]:
         measure = self._auroc_change(1, 0, corrected_level(len(self.enhanced)))
         for label in self.enhanced:
-            row = self._row(
-                f"Detects OOD better than {self.base}",
-                label,
-                (self.base, label),
-                measure,
-                ("own score", "energy score"),
-            )
+            row = self._row(f"Detects OOD better than {self.base}", label, (self.base, label), measure, _SCORES)
             exposed = any(result.saw_outliers for result in self.methods[label])
             yield row | {"evidence": f"{row['evidence']}; saw outliers"} if exposed else row
 
-    def _share_change(self, directions: dict[str, int], level: float = LEVEL) -> Callable[..., list[Effect]]:
+    def _share_change(self, level: float = LEVEL, lowered: str = "") -> Callable[..., list[Effect]]:
+        """The shift to high orders, or only that one of its two shares is lowered."""
+
         def measure(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            before, after = (readings.shares(side, view) for side in (old, new))
-            return [
-                Effect(f"{part} share", getattr(after, part).change(getattr(before, part), level), direction)
-                for part, direction in directions.items()
-            ]
+            effects = shift(readings.shares(old, view), readings.shares(new, view), level)
+            return [replace(effects[lowered == "low"], direction=-1)] if lowered else effects
 
         return measure
 
     def _shift(self) -> Iterator[Row]:
-        measure = self._share_change({"high": 1, "low": -1}, corrected_level(len(self.enhanced)))
+        measure = self._share_change(corrected_level(len(self.enhanced)))
         for label in self.enhanced:
-            yield self._row("Shifts strength to high orders", label, (self.base, label), measure, _PROFILE_READINGS)
+            yield self._row("Shifts strength to high orders", label, (self.base, label), measure)
 
     def _penalties(self) -> Iterator[Row]:
         margin = self.study.margin
-        for method, part, verb, direction in (
-            ("low-order", "high", "ruins", -1),
-            ("high-order", "low", "does not ruin", 1),
-        ):
-            for label in self._labelled(method):
+        for part, verb, direction in (("high", "ruins", -1), ("low", "does not ruin", 1)):
+            for label in self._with(penalises=part):
                 claim = f"Penalising {part} orders {verb} detection (a loss of over {100 * margin:g} points)"
                 measure = self._auroc_change(direction, -margin, LEVEL)
-                yield self._row(claim, label, (self.base, label), measure, ("own score", "energy score"))
+                yield self._row(claim, label, (self.base, label), measure, _SCORES)
                 claim = f"Penalising {part} orders lowers their share"
-                yield self._row(claim, label, (self.base, label), self._share_change({part: -1}), _PROFILE_READINGS)
+                yield self._row(claim, label, (self.base, label), self._share_change(lowered=part))
 
     def _similarity(self) -> Iterator[Row]:
-        kinds = [kind for kind in ("near", "far") if kind in map(self.data.kinds.get, self.data.explained)]
+        n_kinds, count = len({self.data.kinds[name] for name in self.data.explained}), len(self.enhanced)
 
         def gap(view: str, seeds: Seeds) -> list[Effect]:
-            near, far = (readings.similarity(seeds, view, kind) for kind in kinds)
-            estimate = replace(near, draws=near.draws - far.draws).interval(corrected_level(1 + len(self.enhanced)))
-            return [Effect("near minus far", estimate, 1, spec="+.2f")]
+            return near_is_closer(readings.similarity(seeds, view), corrected_level(1 + count))
 
         def change(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            level = corrected_level(len(self.enhanced))
-            pairs = {kind: [readings.similarity(side, view, kind) for side in (new, old)] for kind in kinds}
-            return [
-                Effect(kind, after.change(before, level), -1, spec="+.2f") for kind, (after, before) in pairs.items()
-            ]
+            return less_similar(readings.similarity(old, view), readings.similarity(new, view), corrected_level(count))
 
-        for label in (self.base, *self.enhanced) if len(kinds) == 2 else ():
-            yield self._row(
-                "Near-OOD interactions resemble ID more than far-OOD do", label, (label,), gap, _PROFILE_READINGS
-            )
-        for label in self.enhanced if kinds else ():
-            yield self._row(
-                "Lowers the similarity of OOD to ID interactions", label, (self.base, label), change, _PROFILE_READINGS
-            )
+        for label in (self.base, *self.enhanced) if n_kinds == 2 else ():
+            yield self._row("Near-OOD interactions resemble ID more than far-OOD do", label, (label,), gap)
+        for label in self.enhanced if n_kinds else ():
+            yield self._row("Lowers the similarity of OOD to ID interactions", label, (self.base, label), change)
 
     def _stability(self) -> Iterator[Row]:
         stable = self.study.stable
@@ -225,7 +190,7 @@ class Claims:
                 return [Effect("similarity", estimate, 1, stable, ".2f")]
 
             claim = f"The profile is stable over {what} (similarity above {stable:g})"
-            yield self._row(claim, self.base, (self.base,), measure, _PROFILE_READINGS)
+            yield self._row(claim, self.base, (self.base,), measure)
 
     def _labels(self) -> Iterator[Row]:
         detectors = {"probe on the same set": SEEN, "probe on outliers": AUXILIARY, "kNN": KNN}
@@ -240,33 +205,24 @@ class Claims:
             return [Effect("AUROC", change, 1, by_set=_gain_by_set(old, new, "probes", detectors[view]))]
 
         def extra_gain(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            before, after = (
-                replace(near := auroc(view, side, "near"), draws=near.draws - auroc(view, side, "far").draws)
-                for side in (old, new)
-            )
+            before, after = (auroc(view, side, "near") - auroc(view, side, "far") for side in (old, new))
             gains, kind_of = _gain_by_set(old, new, "probes", detectors[view]), self.data.kinds
             near_gain = float(np.mean([gains[name] for name in gains if kind_of[name] == "near"]))
             by_set = {name: near_gain - gains[name] for name in gains if kind_of[name] == "far"}
             return [Effect("near gain minus far gain", after.change(before), 1, by_set=by_set)]
 
-        for without in self._labelled(SPECTRAL[0])[:1]:
-            for label in self._labelled(SPECTRAL[1]):
+        for without in self._with(role="representation", uses_labels=False)[:1]:
+            for label in self._with(role="representation", uses_labels=True):
                 yield self._row("Labels help a probe detect OOD", label, (without, label), gain, views)
                 if len(kinds) == 2:
                     yield self._row("Labels help most on near-OOD", label, (without, label), extra_gain, views)
-                measure = self._share_change({"high": 1, "low": -1})
-                yield self._row(
-                    "Our question: labels shift strength to high orders",
-                    label,
-                    (without, label),
-                    measure,
-                    _PROFILE_READINGS,
-                )
+                claim = "Our question: labels shift strength to high orders"
+                yield self._row(claim, label, (without, label), self._share_change())
 
     def _prediction(self) -> Iterator[Row]:
         """Seeds of a method resemble one another, so each method counts once."""
         done = [label for label, seeds in self.methods.items() if seeds]
-        supervised = [label for label in done if self.kinds[label] not in SPECTRAL]
+        supervised = [label for label in done if label not in self._with(role="representation")]
         without_spectral = "without the spectral pair"
 
         def measure(view: str, *_: Seeds) -> list[Effect]:
@@ -277,9 +233,8 @@ class Claims:
 
         views = [*_PROFILE_READINGS, *([without_spectral] if 2 < len(supervised) < len(done) else [])]
         if len(done) > 2:
-            yield self._row("The high-order share predicts AUROC", "all", done, measure, views) | {
-                "over": f"{len(done)} methods"
-            }
+            row = self._row("The high-order share predicts AUROC", "all", done, measure, views)
+            yield row | {"over": f"{len(done)} methods"}
 
 
 def tally(rows: Sequence[Row]) -> str:

@@ -8,17 +8,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, require_known_version, unknown
-from ..games.masking import check_background, parse_baseline
-from ..games.players import Grid
+from ..games.masking import parse_baseline
+from ..games.players import Grid, require_exact_size
+from ..support.errors import InputError, concerning, require_known
 from ..training import METHODS, PRESETS
-from .toml_file import Section, read_toml
+from ..training.traits import trait
+from .study_file import DataTable, MethodTable, StudyFile, read_study_file
 
-FORMAT_VERSION = 1
-SCRATCH, ID = "scratch", "ID"
-_TRAINING_KEYS = ("method", "preset", "limit", "start")
+ID = "ID"
 _LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes")
-_FLAGS_WITH_KEYS = r"(?<!\S)--(checkpoint|classes|dataset|input-size|limit|lr|mean|outliers|players|std)\b"
+_OWN_KEYS = ("checkpoint", "method", "seeds", *_LOADING_KEYS)  # of a method that is not trained
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,11 @@ class Arm:
     training: Training | None
     checkpoint: str | None
     loading: dict[str, Any]  # options of load_model
+
+    @property
+    def probed(self) -> bool:
+        """Whether its features are judged by probes, and not against the baseline."""
+        return trait(self.method, "role") == "representation"
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Study:
         sets = {"dataset": data.dataset, "ood": data.kinds, "limit": self.evaluation_limit}
         game = {"players": self.players.settings(), **self.game, "logit_scale": self.logit_scale}
         sections = {"model": source | {"dataset": data.dataset, "loading": cell.arm.loading}, "detection": sets}
-        if cell.arm.method.startswith("spectral-"):
+        if cell.arm.probed:
             sections["probes"] = sets | {"outliers": data.outliers}
         sections[f"profile of {ID}"] = game | {"set": data.dataset, "images": self.images["id"]}
         sections |= {
@@ -141,143 +145,91 @@ def file_name(label: str) -> str:
     return label if plain == label else f"{plain}-{digest(label)}".lstrip("-")
 
 
-def in_terms_of_file(message: str) -> str:
-    """The commands' errors advise flags, whose place a study file's keys take."""
-
-    def assignment(found: re.Match[str]) -> str:
-        return f'{found[1]} = "{found[2]}"' if found[2].isalpha() else f"{found[1]} = {found[2]}"
-
-    message = re.sub(r"(?<!\S)--set (\w+)=([\w.]*\w)", assignment, message)
-    message = message.replace("give it with --set", "give it in the method's table")
-    message = re.sub(r"(?<!\S)--model\b", "models", message)
-    return re.sub(_FLAGS_WITH_KEYS, lambda flag: flag[1].replace("-", "_"), message)
-
-
-def _path(text: str) -> str:
-    return text.replace("\\", "/")
-
-
-def _data(label: str, section: Section) -> Data:
-    section.allow(("dataset", "near", "far", "explain", "outliers"))
-    listed = [(_path(name), kind) for kind in ("near", "far") for name in section.several(kind, str)]
-    dataset, kinds, outliers = _path(section.one("dataset", str, label)), dict(listed), section.one("outliers", str)
+def _data(label: str, table: DataTable) -> Data:
+    listed = [(name, kind) for kind in ("near", "far") for name in getattr(table, kind)]
+    dataset, kinds = table.dataset or label.replace("\\", "/"), dict(listed)
     if not kinds:
-        raise section.refuse("Name at least one OOD set, as near or far.")
-    roles = [ID, dataset, *(name for name, _ in listed), *([_path(outliers)] if outliers else [])]
+        raise InputError("Name at least one OOD set, as near or far.")
+    roles = [ID, dataset, *(name for name, _ in listed), *filter(None, [table.outliers])]
     if repeated := [name for name in roles if roles.count(name) > 1]:
-        raise section.refuse(f"{repeated[0]} has two roles, but a set is ID, near, far or outliers.")
-    explained = tuple(map(_path, section.several("explain", str, kinds)))
-    for name in set(explained) - set(kinds):
-        raise section.refuse(str(unknown("OOD set to explain", name, kinds)))
-    return Data(label, dataset, kinds, explained, outliers and _path(outliers))
+        raise InputError(f"{repeated[0]} has two roles, but a set is ID, near, far or outliers.")
+    for name in (explained := tuple(kinds) if table.explain is None else table.explain):
+        require_known("explain", name, kinds, "OOD set to explain")
+    return Data(label, dataset, kinds, explained, table.outliers)
 
 
-def _training(section: Section, method: str, starts: dict[str, Training]) -> Training:
-    preset, start = section.one("preset", str, "official"), section.one("start", str, SCRATCH)
-    for kind, name, known in (
-        ("method", method, METHODS),
-        ("preset", preset, PRESETS),
-        ("start", start, [SCRATCH, *starts]),
-    ):
-        if name not in known and not (kind == "method" and ":" in name):
-            raise section.refuse(str(unknown(kind, name, known)))
-    constants = {
-        key: value for key, value in section.values.items() if key not in (*_TRAINING_KEYS, *_LOADING_KEYS, "seeds")
-    }
-    for key, value in constants.items():
-        if meant := get_close_matches(key, (*_TRAINING_KEYS, *_LOADING_KEYS, "seeds", "checkpoint"), 1, 0.8):
-            raise section.refuse(f"Unknown key {key!r}. Did you mean {meant[0]!r}?")
-        if not isinstance(value, str | int | float | list):
-            raise section.refuse(f"{key} takes a number, text or a list, not {value!r}.")
-    return Training(method, preset, section.one("limit", int, least=1), constants, starts.get(start))
+def _training(table: MethodTable, method: str, starts: dict[str, Training]) -> Training:
+    if ":" not in method:
+        require_known("method", method, METHODS)
+    require_known("preset", table.preset, PRESETS)
+    require_known("start", table.start, ["scratch", *starts])
+    return Training(method, table.preset, table.limit, table.model_extra or {}, starts.get(table.start))
 
 
-def _seeds(section: Section, default: tuple[int, ...]) -> tuple[int, ...]:
-    seeds = section.several("seeds", int, default)
-    if not seeds or min(seeds) < 0:
-        raise section.refuse("seeds lists one or more whole numbers from 0, such as [0, 1, 2].")
-    return seeds
-
-
-def _arm(label: str, section: Section, common: Section, starts: dict[str, Training], seeds: tuple[int, ...]) -> Arm:
-    method, seeds = section.one("method", str, label), _seeds(section, seeds)
-    loading = {key: value for key, value in section.values.items() if key in _LOADING_KEYS}
-    if (checkpoint := section.one("checkpoint", str)) is None:
+def _arm(label: str, table: MethodTable, file: StudyFile, starts: dict[str, Training]) -> Arm:
+    method, seeds = table.method or label, file.seeds if table.seeds is None else table.seeds
+    given = table.model_dump(exclude_unset=True)
+    loading = {key: value for key, value in given.items() if key in _LOADING_KEYS}
+    if not seeds:
+        raise InputError("seeds lists one or more whole numbers from 0, such as [0, 1, 2].", setting="seeds")
+    if table.checkpoint is None:
         for key in loading.keys() - {"logits"}:
-            raise section.refuse(f"{key} describes a given checkpoint, and this method is trained.")
+            raise InputError(f"{key} describes a given checkpoint, and this method is trained.", setting=key)
         return Arm(
-            label,
-            method,
-            seeds,
-            _training(Section(common.values | section.values, section.name), method, starts),
-            None,
-            loading,
+            label, method, seeds, _training(file.training.model_copy(update=given), method, starts), None, loading
         )
-    section.allow(("checkpoint", "method", "seeds", *_LOADING_KEYS))
-    if "method" in section.values and method not in METHODS:
-        raise section.refuse(str(unknown("method", method, METHODS)))
+    for key in given:
+        require_known(key, key, _OWN_KEYS, "key")
+    if table.method:
+        require_known("method", method, METHODS)
     if method not in METHODS and (meant := get_close_matches(method, METHODS, 1, 0.85)):
-        raise section.refuse(f"Did you mean {meant[0]!r}? The method decides its claims: give it as method = ...")
-    if len(seeds) > 1 and "{seed}" not in checkpoint:
-        raise section.refuse("One checkpoint is one seed: put {seed} in its path, or add seeds = [0].")
-    return Arm(label, method, seeds, None, _path(checkpoint), loading)
+        raise InputError(f"Did you mean {meant[0]!r}? The method decides its claims: give it as method = ...")
+    if len(seeds) > 1 and "{seed}" not in table.checkpoint:
+        raise InputError("One checkpoint is one seed: put {seed} in its path, or add seeds = [0].", setting="seeds")
+    return Arm(label, method, seeds, None, table.checkpoint, loading)
 
 
 def read_study(path: Path) -> Study:
     """Checks all that needs neither torch nor the data."""
-    file = read_toml(path)
-    tables = ("data", "training", "starts", "methods", "attribute", "evaluate", "claims")
-    require_known_version(path, file.one("format_version", int, FORMAT_VERSION), FORMAT_VERSION)
-    file.allow(("format_version", "title", "remarks", "results", "seeds", "models", *tables))
-    starts: dict[str, Training] = {}
-    for name, section in file.tables("starts").items():
-        starts[name] = _training(section, section.one("method", str, "ce"), starts)
-    common, seeds = file.table("training"), _seeds(file, (0,))
-    for key in common.values.keys() & {"method", "seeds", "checkpoint", *_LOADING_KEYS}:
-        raise common.refuse(f"{key} belongs in a method's own table.")
-    arms = [_arm(label, section, common, starts, seeds) for label, section in file.tables("methods").items()]
-    data = [_data(label, section) for label, section in file.tables("data").items()]
-    models = file.several("models", str)
-    for found, what in (
-        (data, "an ID set, as [data.cifar10]"),
-        (arms, "methods, as [methods.ce]"),
-        (models, 'models = ["resnet18"]'),
-    ):
-        if not found:
-            raise InputError(f"{path} must name {what}.")
-
+    file, starts, arms, data = read_study_file(path), dict[str, Training](), [], []
+    for name, table in file.starts.items():
+        with concerning(f"In [starts.{name}]"):
+            if table.checkpoint is not None:
+                raise InputError("A start is trained, so it takes no checkpoint.", setting="checkpoint")
+            starts[name] = _training(table, table.method or "ce", starts)
+    for key in file.training.model_fields_set & set(_OWN_KEYS):
+        raise InputError(f"In [training]: {key} belongs in a method's own table.", setting=key)
+    for label, table in file.methods.items():
+        with concerning(f"In [methods.{label}]"):
+            arms.append(_arm(label, table, file, starts))
+    for label, sets in file.data.items():
+        with concerning(f"In [data.{label}]"):
+            data.append(_data(label, sets))
+    needs = {
+        "an ID set, as [data.cifar10]": data,
+        "methods, as [methods.ce]": arms,
+        'models = ["resnet18"]': file.models,
+    }
+    for what in (what for what, found in needs.items() if not found):
+        raise InputError(f"{path} must name {what}.")
     used = [one for arm in arms for one in trainings(arm.training)]
     for name in (name for name, start in starts.items() if not any(start is one for one in used)):
         raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".')
 
-    counts = {"id": 200, "ood": 100, "stability": 20}
-    game = file.table("attribute")
-    game.allow(
-        ("players", "grid", "seed", "baseline", "background", "logit_scale", *(f"{key}_images" for key in counts))
-    )
-    images = {
-        key: game.one(f"{key}_images", int, count, least=0 if key == "stability" else 2)
-        for key, count in counts.items()
-    }
-    images["stability"] = min(images["stability"], images["id"])
-    check_background(background := game.one("background", str, "keep"))
-    claims = file.table("claims").allow(("margin", "stable"))
-    results = file.one("results", str)
+    game = file.attribute
+    require_exact_size(game.players)
     return Study(
         path=path,
-        title=file.one("title", str, path.stem),
-        remarks=" ".join(file.one("remarks", str, "").split()),
-        results=results and path.parent / _path(results),
+        title=path.stem if file.title is None else file.title,
+        remarks=" ".join(file.remarks.split()),
+        results=path.parent / file.results if file.results else None,
         data=data,
-        models=models,
+        models=file.models,
         arms=arms,
-        players=Grid(
-            game.one("grid", int, 8), game.one("players", int, 12, least=5), seed=game.one("seed", int, 0, least=0)
-        ),
-        game={"baseline": parse_baseline(game.one("baseline", str, "128,128,128")), "background": background},
-        logit_scale=game.one("logit_scale", float, 3.0, least=0.001),
-        images=images,
-        evaluation_limit=file.table("evaluate").allow(("limit",)).one("limit", int, least=4),
-        margin=claims.one("margin", float, 0.02, least=0),
-        stable=claims.one("stable", float, 0.8, least=0),
+        players=Grid(game.grid, game.players, seed=game.seed),
+        game={"baseline": parse_baseline(game.baseline), "background": game.background},
+        logit_scale=game.logit_scale,
+        images={"id": game.id_images, "ood": game.ood_images, "stability": min(game.stability_images, game.id_images)},
+        evaluation_limit=file.evaluate.limit,
+        **file.claims.model_dump(),
     )

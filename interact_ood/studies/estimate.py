@@ -7,29 +7,21 @@ from typing import Any
 
 import torch
 
-from ..analysis.report import Report, Table
-from ..analysis.tables import counted
-from ..engine.guard import Evaluation, logits_of
-from ..errors import size_text
+from ..attribution.limits import image_bytes
+from ..models.networks import Network
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
-from ..workflows.limits import image_bytes
-from ..workflows.training_inputs import starting_model
+from ..reports.report import Report
+from ..reports.table import Table
+from ..support.errors import size_text
+from ..support.guard import Evaluation, logits_of
+from ..support.text import counted
+from ..training.inputs import starting_model
+from ..training.settings import find_method
 from .definition import Cell, Training, trainings
 from .inputs import Inputs
 from .results import Sections
 
-# The cost of an epoch, in epochs of ce: the views that each image gives.
-_VIEWS = {
-    "csi": 9,
-    "oe": 3,
-    "dal": 3,
-    "low-order": 3,
-    "high-order": 2,
-    "order": 3,
-    "spectral-labeled": 5,
-    "spectral-unlabeled": 2.5,
-}
 _ENGINE_GAIN = {"cpu": 4}  # a low figure from docs/performance.md; on other devices it is unmeasured
 
 
@@ -65,7 +57,7 @@ class Estimator:
             images = self.inputs.images(cell.data.dataset)
             model = starting_model(cell.model, None, images, None, None, None, 0)
             size, count = model.preprocessing.size, 128 if self.device.type == "cuda" else 16
-            network = with_heads(model, "plain", 10).requires_grad_().to(self.device)
+            network = with_heads(model, Network, 10).requires_grad_().to(self.device)
             count = max(2, count * 32**2 // size**2)
             batch = torch.zeros(count, len(model.preprocessing.mean), size, size, device=self.device)
             with Evaluation(network, self.device):
@@ -83,7 +75,7 @@ class Estimator:
         about, rates = read_description(folder / FILE_NAME), self.rates(cell)
         recipe = self.inputs.recipe(cell, training)
         left = 1 - len(about["log"]) / about["epochs"] if about else 1
-        seen = recipe.epochs * min(len(images), training.limit or len(images)) * _VIEWS.get(training.method, 1)
+        seen = recipe.epochs * min(len(images), training.limit or len(images)) * find_method(training.method).epoch_cost
         return left * seen * rates.step, 0 if about else 2 * rates.weight_bytes
 
     def row(self, cell: Cell, kept: Sections) -> dict[str, Any]:

@@ -7,18 +7,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
 from ..datasets.loading import load_dataset
-from ..errors import InputError, concerning, unknown
 from ..models import zoo
 from ..models.classifier import Classifier
-from ..models.loading import is_users, load_model
-from ..models.networks import NETWORKS
+from ..models.loading import is_users
+from ..support.errors import InputError, concerning, require_known, spell
 from ..training.data import digest as array_digest
+from ..training.inputs import split_off_validation, starting_model
+from ..training.loading import load_model
 from ..training.recipe import Recipe
-from ..training.settings import configure, find_method
-from ..workflows.class_rule import model_labels
-from ..workflows.training_inputs import split_off_validation, starting_model
+from ..training.settings import configure, find_method, network_kinds
 from .definition import Cell, Study, Training, digest, file_name, trainings
 
 _SAMPLED_IMAGES = 16
@@ -112,7 +112,10 @@ class Inputs:
         methods = [training.method for arm in study.arms for training in trainings(arm.training)]
         for name in [*filter(is_users, study.models), *filter(is_users, methods)]:
             if not allow_code:
-                raise InputError(f"{study.path} names code to run ({name}). If you trust it, add --allow-code.")
+                raise InputError(
+                    f"{study.path} names code to run ({name}). If you trust it, add {spell('allow_code', True)}.",
+                    setting="allow_code",
+                )
         checked = set()
         for cell in study.cells:
             with concerning(f"[data.{cell.data.label}]"):
@@ -131,7 +134,7 @@ class Inputs:
             raise InputError("Two of its sets are the same one.")
         if inside.labels.min() < 0:
             raise InputError(f"The ID set {inside.name} needs a label for every image.")
-        needs_training_set = cell.arm.training is not None or cell.arm.method.startswith("spectral-")
+        needs_training_set = cell.arm.training is not None or cell.arm.probed
         if needs_training_set and self.images(cell.data.dataset, "train").source == inside.source:
             raise InputError(f"{inside.name} has no training split apart from its test images: use train/ and test/.")
 
@@ -141,9 +144,9 @@ class Inputs:
             self.recipe(cell, training)
             split_off_validation(images, training.limit, 0, kind.uses_labels)
             self.outliers(cell, training)
-            logits = getattr(NETWORKS[kind.network_kind], "logit_functions", ("logits",))
-            if training is cell.arm.training and (wanted := cell.arm.loading.get("logits", logits[0])) not in logits:
-                raise unknown("logit function", wanted, logits)
+            logits = network_kinds()[kind.network_kind].logit_functions
+            if training is cell.arm.training:
+                require_known("logits", cell.arm.loading.get("logits", logits[0]), logits, "logit function")
             if training.start is None:
                 size = starting_model(cell.model, None, images, None, None, None, 0).preprocessing.size
                 self.study.players.player_map(size, size)

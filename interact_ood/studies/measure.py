@@ -2,31 +2,30 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from .. import __version__
-from ..analysis.controls import control_games
-from ..analysis.detection import resampled_metrics
-from ..analysis.probes import Features, probe_scores
-from ..games.explanation import Explanation
+from ..analysis.controls import control_strengths
+from ..analysis.stability import other_grid
+from ..attribution.attribute import attribute
+from ..attribution.explanation import Explanation
+from ..attribution.run import Run
+from ..detection.metrics import resampled_metrics
+from ..detection.scoring import score_sets
 from ..games.players import Grid
-from ..interactions import harsanyi_dividends, order_strength
 from ..interactions.walsh import mean_degree
 from ..models.classifier import Classifier
-from ..models.loading import device_name, is_users, load_model
+from ..models.loading import device_name, is_users
 from ..models.trained import FILE_NAME
-from ..safe_files import sole_writer
-from ..store import Run
-from ..workflows.attribute import attribute
-from ..workflows.scoring import score_sets
-from ..workflows.spectral import features_of
-from ..workflows.stability import other_grid
-from ..workflows.train import train
+from ..spectral.features import features_of
+from ..spectral.probes import Features, probe_scores
+from ..support.safe_files import sole_writer
+from ..support.version import versions
+from ..training.loading import load_model
+from ..training.train import train
 from .definition import ID, Cell, digest, trainings
 from .inputs import Inputs
 from .readings import READINGS, RESAMPLES, runs_folder
@@ -91,7 +90,7 @@ class Measurer:
             "logit_function": self.model.logit_function,
             "score": self.model.score,
             "trained_as": self.model.trained_as,
-            "provenance": {"interact-ood": __version__, "torch": version("torch"), "device": device_name(self.device)},
+            "provenance": versions("torch") | {"device": device_name(self.device)},
         }
 
     def _metrics(self, pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
@@ -170,8 +169,8 @@ class Measurer:
         rows: list[np.ndarray] = []
         for result in results:
             assert result.logits is not None
-            games = [result.values, *control_games(result.logits, result.target, self.study.logit_scale)]
-            rows.append(order_strength(harsanyi_dividends(games))[:, 1:])
+            controls = control_strengths([result.logits], [result.target], [self.study.logit_scale])[0]
+            rows.append(np.vstack([result.order_strength(), controls])[:, 1:])
         return {reading: [rounded(row[index]) for row in rows] for index, reading in enumerate(READINGS)}
 
     def _profile(self, settings: dict[str, Any], inside: bool) -> dict[str, Any]:

@@ -10,14 +10,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..analysis.report import Report
-from ..errors import InputError
-from ..plots.study import example_figure, study_figures
-from ..plots.style import save
-from ..safe_files import write_text
-from ..store import open_run
-from ..text_files import read_text
+from ..attribution.run import open_run
+from ..reports.figure_files import save
+from ..reports.report import Report
+from ..support.errors import InputError
+from ..support.safe_files import write_text
+from ..support.text_files import read_text
 from .definition import Study, file_name
+from .figures import example_figure, study_figures
 from .readings import INSIDE, runs_folder
 from .results import Result
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..analysis.effects import Shares, Statistic
-from ..errors import InputError
-from ..interactions import order_share, summed_strength
-from ..interactions.similarity import jaccard
-from ..intervals import resampled_means
+from ..analysis.similarity import by_kind, similarities
+from ..analysis.verdicts import Shares, Statistic
+from ..interactions import jaccard, order_share, summed_strength
+from ..reports.intervals import resampled_means
+from ..support.errors import InputError
 from .definition import ID, Cell
 from .results import Result
 
@@ -47,8 +47,7 @@ def shares(seeds: Seeds, reading: str) -> Shares:
 
 
 def walsh_degree(seeds: Seeds) -> Statistic:
-    degrees = np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T
-    return Statistic(resampled_means(degrees, 0), len(degrees))
+    return Statistic.mean_of(np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T)
 
 
 def metric(seeds: Seeds, section: str, score: str, name: str, kind: str) -> Statistic:
@@ -64,8 +63,8 @@ def auroc_by_set(seeds: Seeds, section: str, score: str) -> dict[str, float]:
     }
 
 
-def similarity(seeds: Seeds, reading: str, kind: str) -> Statistic:
-    """The Jaccard similarity of the mean strengths of ID and OOD images, averaged over the sets of a kind."""
+def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
+    """Of the mean strengths of ID and OOD images, for near and for far."""
     inside, data = [], seeds[0].cell.data
     for result in seeds:
         inside.append(result.array(INSIDE, "strengths", reading))
@@ -75,14 +74,7 @@ def similarity(seeds: Seeds, reading: str, kind: str) -> Statistic:
         name: np.stack([result.array(f"profile of {name}", "strengths", reading) for result in seeds], 1)
         for name in data.explained
     }
-    # Noise in a mean lowers its similarity, so all sets go in at one size.
-    size, reference = min(map(len, sets.values())), resampled_means(np.stack(inside, axis=1), (0, 0))
-    draws = [
-        jaccard(reference, resampled_means(rows[:size], (0, stream)))
-        for stream, (name, rows) in enumerate(sets.items(), start=1)
-        if data.kinds[name] == kind
-    ]
-    return Statistic(np.mean(draws, axis=0), min(size, len(inside[0])))
+    return by_kind(similarities(np.stack(inside, axis=1), sets, ceiling=False, most_samples=1), data.kinds)
 
 
 def stability_pair(seeds: Seeds, reading: str, variation: str) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +87,3 @@ def profile_stability(seeds: Seeds, reading: str, variation: str) -> Statistic:
     """The Jaccard similarity of the model's two profiles."""
     pair = stability_pair(seeds, reading, variation)
     return Statistic(jaccard(*(order_share(_from_order_zero(resampled_means(side, 0))) for side in pair)), len(pair[0]))
-
-
-def image_stability(first: np.ndarray, second: np.ndarray) -> Statistic:
-    """The supplement's Eq. 7 and 8, averaged over images."""
-    return Statistic(resampled_means(jaccard(first, second), 0), len(first))

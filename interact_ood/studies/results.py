@@ -1,16 +1,17 @@
 """One small JSON file for each model: all that the report needs of it, and no image."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, require_known_version
-from ..safe_files import write_text
+from ..support.errors import InputError, require_known_version
+from ..support.safe_files import write_text
+from ..training.traits import trait
 from .definition import Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1
@@ -25,9 +26,8 @@ class Result:
 
     @property
     def saw_outliers(self) -> bool:
-        return self.cell.arm.method in ("oe", "dal") or bool(
-            (self.sections["model"]["trained_as"] or {}).get("outliers")
-        )
+        recorded = (self.sections["model"]["trained_as"] or {}).get("outliers")
+        return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
 
     def array(self, section: str, *keys: str) -> np.ndarray:
         found: Any = self.sections[section]
@@ -60,11 +60,11 @@ def read_sections(path: Path) -> Sections:
 
 
 def write_sections(path: Path, cell: Cell, sections: Sections) -> None:
-    stored = {"format": FORMAT, "format_version": FORMAT_VERSION, **cell.key, "sections": sections}
-    text = json.dumps(stored, indent=0, allow_nan=False)
-    # A list of numbers takes one line. Text cannot match, as its line breaks are escaped.
-    text = re.sub(r"\[\n[-+.,e\d\n]*\]", lambda numbers: numbers[0].replace("\n", ""), text)
-    write_text(path, f"{text}\n")
+    """A line for each section."""
+    compact = partial(json.dumps, separators=(",", ":"), allow_nan=False)
+    head = compact({"format": FORMAT, "format_version": FORMAT_VERSION, **cell.key}).removesuffix("}")
+    lines = ",\n".join(f"{compact(name)}:{compact(section)}" for name, section in sections.items())
+    write_text(path, head + ',"sections":{\n' + lines + "}}\n")
 
 
 def current(stored: Sections, wanted: Sections, data: dict[str, Any] | None = None) -> Sections:
@@ -87,7 +87,7 @@ def finished_results(study: Study, folder: Path) -> list[Result]:
 
 
 def merge_results(folders: Sequence[Path], out: Path) -> Path:
-    """Each folder is the --out of a study, or holds its result files itself. Nothing is copied if any two disagree."""
+    """Each folder is the `out` of a study, or holds its result files itself. Nothing is copied if any two disagree."""
 
     def results_in(folder: Path) -> Path:
         return folder if any(folder.glob("*_seed*.json")) else folder / "results"

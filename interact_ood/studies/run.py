@@ -7,20 +7,22 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.report import Report
-from ..analysis.tables import printable
-from ..errors import InputError, brief, size_text
-from ..safe_files import sole_writer, write_text
-from ..shards import Shard, check_shard
-from .definition import Cell, Study, in_terms_of_file, read_study
+from ..reports.report import Report
+from ..support.errors import InputError, brief, size_text, spell, spelled
+from ..support.safe_files import sole_writer, write_text
+from ..support.shards import Shard, check_shard
+from ..support.text import printable
+from .definition import Cell, Study, read_study
 from .pages import write_report
 from .results import Sections, current, finished_results, read_sections, result_path, write_sections
+from .study_file import as_key
 from .tables import study_report
 
 if TYPE_CHECKING:
     from .inputs import Inputs
 
 
+@spelled(as_key)
 def study(
     file: str | PathLike[str],
     out: str | PathLike[str] | None = None,
@@ -50,7 +52,9 @@ def study(
         allow_code: Let the file name models and methods as "module:name", which runs that code.
     """
     if dry_run and report_only:
-        raise InputError("--dry-run and --report-only contradict each other: give one.")
+        raise InputError(
+            f"{spell('dry_run')} and {spell('report_only')} contradict each other: give one.", setting="dry_run"
+        )
 
     def say(text: str) -> None:
         if progress:
@@ -59,7 +63,7 @@ def study(
     definition = read_study(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     if folder.is_file():
-        raise InputError(f"--out names a folder, but {folder} is a file.")
+        raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
     results = definition.results or folder / "results"
     if not report_only:
         from ..models.loading import find_device
@@ -68,10 +72,7 @@ def study(
 
         index, count = check_shard(shard)
         inputs, place = Inputs(definition, folder, data_root, download), find_device(device)
-        try:
-            inputs.check(allow_code)
-        except InputError as refusal:
-            raise InputError(in_terms_of_file(str(refusal))) from refusal
+        inputs.check(allow_code)
         kept = [
             (cell, current(read_sections(result_path(results, cell)), definition.sections(cell), inputs.data(cell)))
             for cell in _share(definition, index, count)
@@ -118,7 +119,9 @@ def _require_disk(folder: Path, needed: float) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"The study needs {size_text(needed)}, and {folder} has {size_text(free)} free. Choose another --out."
+            f"The study needs {size_text(needed)}, and {folder} has {size_text(free)} free. "
+            f"Choose another {spell('out')}.",
+            setting="out",
         )
 
 
@@ -133,7 +136,7 @@ def _run_cell(
         with alone():
             write_sections(path, cell, Measurer(inputs, cell, device, memory, progress).complete(kept))
     except (InputError, OSError) as error:
-        return in_terms_of_file(str(error))
+        return str(error)
     except Exception as error:  # hours of other cells should not wait on one surprise
         return f"{brief(error)}. The traceback is in {_failure_file(inputs.out, cell)}.\n\n{traceback.format_exc()}"
     return ""

@@ -1,19 +1,23 @@
 """The report of a study, from its result files alone."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..analysis.probes import AUXILIARY, KNN, SEEN
-from ..analysis.report import Report, Table
 from ..analysis.shift import order_span
-from ..analysis.tables import counted
-from ..interactions import high_orders, low_orders
-from ..intervals import Estimate, mean_interval
+from ..analysis.verdicts import Statistic, shift
+from ..interactions import high_orders, jaccard, low_orders
+from ..reports.intervals import Estimate, mean_interval
+from ..reports.report import Report
+from ..reports.table import Table
+from ..spectral.probes import AUXILIARY, KNN, SEEN
+from ..support.text import counted
 from . import readings
 from .claims import Claims, Row, over, paired, tally
 from .definition import Study
+from .figures import study_panels
 from .published import published_detection, published_probes
 from .readings import ADDITIVE, CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
 from .results import Result
@@ -95,10 +99,10 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
         accuracy = mean_interval(np.array([result.sections["detection"]["accuracy"] for result in seeds])).clipped()
     found: Row = {"auroc": _auroc(seeds, "detection", "own", "all")}
     found["fpr95"] = readings.metric(seeds, "detection", "own", "fpr95", "all").interval().clipped()
-    by_kind = {kind: _auroc(seeds, "detection", "own", kind) for kind in ("near", "far")}
+    aurocs = {kind: _auroc(seeds, "detection", "own", kind) for kind in ("near", "far")}
     outliers = seeds[0].saw_outliers
     score = model["score"] + (", saw outliers" if outliers else "")
-    yield "detection", {"score": score, "accuracy": accuracy, **by_kind, **found, "over": over(seeds)}
+    yield "detection", {"score": score, "accuracy": accuracy, **aurocs, **found, "over": over(seeds)}
 
     for name in ("own", "energy"):
         yield "by_set", {"score": name} | _by_set(seeds, "detection", name)
@@ -117,10 +121,10 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     probed = {"published_near": near, "published_far": far}
     for detector in (SEEN, AUXILIARY, KNN):
         if detector in seeds[0].sections.get("probes", {}):
-            by_kind = {kind: _auroc(seeds, "probes", detector, kind) for kind in ("near", "far")}
+            aurocs = {kind: _auroc(seeds, "probes", detector, kind) for kind in ("near", "far")}
             name = "kNN" if detector == KNN else f"probe on {'the ' * (detector == SEEN)}{detector}"
             yield "by_set", {"score": name} | _by_set(seeds, "probes", detector)
-            yield "probes", {"detector": name, **by_kind} | (probed if detector == SEEN else dict.fromkeys(probed))
+            yield "probes", {"detector": name, **aurocs} | (probed if detector == SEEN else dict.fromkeys(probed))
 
 
 def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
@@ -134,31 +138,25 @@ def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str
         }
         row |= {"high_change": None, "low_change": None}
         if pair:
-            old, new = (readings.shares(side, reading) for side in pair)
-            row |= {"high_change": new.high.change(old.high), "low_change": new.low.change(old.low)}
+            high, low = shift(readings.shares(pair[0], reading), readings.shares(pair[1], reading))
+            row |= {"high_change": high.estimate, "low_change": low.estimate}
         yield "shares", row
         for order in range(1, study.players.n_players + 1) if reading in (PLAIN, CENTRED, MATCHED) else ():
             yield "profiles", {"reading": reading, "order": order, "share": shares.at([order]).interval().clipped()}
     change = readings.walsh_degree(pair[1]).change(readings.walsh_degree(pair[0])) if pair else None
     yield "walsh", {"degree": readings.walsh_degree(seeds).interval(), "change": change}
 
-    data = seeds[0].cell.data
-    if kinds := {data.kinds[name] for name in data.explained}:
-        yield (
-            "similarity",
-            {
-                kind: readings.similarity(seeds, PLAIN, kind).interval().clipped() if kind in kinds else None
-                for kind in ("near", "far")
-            },
-        )
+    if seeds[0].cell.data.explained:
+        similar = {kind: one.interval().clipped() for kind, one in readings.similarity(seeds, PLAIN).items()}
+        yield "similarity", {"near": None, "far": None} | similar
     if study.images["stability"]:
         found = {}
         for variation in ("players", "grid"):
             reference, other = readings.stability_pair(seeds, PLAIN, variation)
             found[variation] = readings.profile_stability(seeds, PLAIN, variation)
-            found[f"image_{variation}"] = readings.image_stability(reference, other)
+            found[f"image_{variation}"] = Statistic.mean_of(jaccard(reference, other))
         everything = np.stack([result.array(INSIDE, "strengths", PLAIN) for result in seeds], axis=1)
-        found["other_image"] = readings.image_stability(everything[:-1:2], everything[1::2])
+        found["other_image"] = Statistic.mean_of(jaccard(everything[:-1:2], everything[1::2]))
         yield "stability", {key: statistic.interval().clipped() for key, statistic in found.items()}
 
 
@@ -169,19 +167,11 @@ def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
     row |= {
         f"high_share_{name.replace(' ', '_')}": readings.shares([result], name).high.value for name in (PLAIN, CENTRED)
     }
-    yield "models", row | model["provenance"]
+    yield "models", row | {"training_kernels": None} | model["provenance"]
     for score in ("own", "energy"):
         for name, metrics in detection[score]["sets"].items():
-            yield (
-                "sets",
-                {
-                    "seed": result.cell.seed,
-                    "score": score,
-                    "set": name,
-                    "kind": result.cell.data.kinds[name],
-                    **metrics,
-                },
-            )
+            cell = result.cell
+            yield "sets", {"seed": cell.seed, "score": score, "set": name, "kind": cell.data.kinds[name], **metrics}
 
 
 def _explained(study: Study, results: list[Result]) -> dict[str, str]:
@@ -224,6 +214,8 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
             "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
             "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
         )
+    kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
+    notes += [f"Models trained wholly or partly through {name}: {count}." for name, count in kernels.items() if name]
     for result in results:
         floor, top = result.sections[INSIDE]["noise_floor"], result.array(INSIDE, "strengths", PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
@@ -280,4 +272,5 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
         "n_players": study.players.n_players,
     }
     facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
-    return Report("study", findings, tables, [*filter(None, [study.remarks]), *_notes(study, results)], facts)
+    notes = [*filter(None, [study.remarks]), *_notes(study, results)]
+    return Report("study", findings, tables, notes, facts, panels=study_panels(groups))

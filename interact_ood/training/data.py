@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
 from ..models.preprocessing import GREY, Preprocessing
+from ..support.errors import InputError
 from . import distributed
 from .batch import Batch
 

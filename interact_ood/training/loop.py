@@ -9,12 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
-from tqdm.auto import tqdm
 
-from ..errors import InputError
 from ..models.networks import Network
 from ..models.trained import RESUME_PREFIX
-from ..progress import progress_bar
+from ..support.errors import InputError, spell
+from ..support.progress import Bar, progress_bar
 from . import distributed
 from .batch import Batch
 from .data import TrainingData, step_seed
@@ -134,7 +133,7 @@ class Trainer:
                 done = sum(row["stage"] == stage.name for row in self.log)
                 if done < stage.recipe.epochs:
                     steps = self._steps[index]
-                    with progress_bar(steps * stage.recipe.epochs, progress, initial=steps * done) as bar:
+                    with progress_bar("", steps * stage.recipe.epochs, progress, main=True, done=steps * done) as bar:
                         self._run_stage(index, done, after_epoch, bar)
 
     def _optimiser(self, stage: Stage, resuming: bool) -> tuple[torch.optim.SGD, dict[str, nn.Parameter]]:
@@ -159,7 +158,7 @@ class Trainer:
             if stage.recipe.freeze_batch_norm and isinstance(module, _BatchNorm):
                 module.eval()
 
-    def _run_stage(self, index: int, done: int, after_epoch: Callable[[Row], None], bar: tqdm) -> None:
+    def _run_stage(self, index: int, done: int, after_epoch: Callable[[Row], None], bar: Bar) -> None:
         stage, steps = self.stages[index], self._steps[index]
         recipe, (optimiser, parameters) = stage.recipe, self._optimiser(stage, resuming=done > 0)
         objective: nn.Module = _Objective(self.network, self.method, stage)
@@ -229,7 +228,7 @@ class Trainer:
         cause = (
             "No weight had moved yet, so look at the starting weights and the method's constants."
             if not self.log and step == 0
-            else f"Training has diverged at a learning rate of {rate:.3g}: lower --lr, or --set warmup=0.05."
+            else f"It has diverged at a rate of {rate:.3g}: lower {spell('lr')}, or use {spell('warmup', 0.05)}."
         )
         kept = f" The checkpoint of epoch {len(self.log)} is kept." if self.log else ""
         raise InputError(

@@ -2,17 +2,21 @@
 
 from dataclasses import MISSING, Field, fields
 from importlib import import_module
-from math import isfinite
-from typing import Any
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import FiniteFloat
 
 from ..detection import SCORES
-from ..errors import InputError, unknown
-from ..user_code import imported
+from ..models.networks import Network
+from ..support.errors import InputError, require_known, spell, unknown
+from ..support.user_code import imported
+from ..support.validation import validated
 from . import METHODS, PRESETS
 from .method import Method
 from .recipe import CHENG, Recipe
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# What a bare annotation means. It may be text, under `from __future__ import annotations`.
+_PLAIN: dict[str, Any] = {"bool": bool, "int": int, "float": float, "tuple": tuple[FiniteFloat, ...]}
 
 
 def find_method(method: str | type[Method]) -> type[Method]:
@@ -27,35 +31,32 @@ def find_method(method: str | type[Method]) -> type[Method]:
         raise unknown("method", method, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
     if not (isinstance(found, type) and issubclass(found, Method) and found.loss is not Method.loss):
         raise InputError(f"The method {method} must be a class, derived from interact_ood.Method, that defines loss.")
-    if found.score not in SCORES[1:]:
-        raise unknown("score", found.score, SCORES[1:])
+    require_known("score", found.score, SCORES[1:])
     return found
 
 
+def network_kinds() -> dict[str, type[Network]]:
+    """The networks of the built-in methods, by the name that a checkpoint records."""
+    return {method.network_kind: method.network_class for method in map(find_method, METHODS)}
+
+
 def _typed(field: Field[Any], value: Any) -> Any:
-    """A value, perhaps typed on a command line, in the type that the constant declares."""
-    declared = (field.type if isinstance(field.type, str) else getattr(field.type, "__name__", "")).partition("[")[0]
-    try:
-        if declared == "bool":
-            return _TRUTH[str(value).lower()]
-        if declared == "tuple":
-            return tuple(map(float, value.replace(",", " ").split() if isinstance(value, str) else value))
-        if declared not in ("int", "float"):
-            return value
-        number = float(value)
-        if isfinite(number) and (declared == "float" or number.is_integer()):
-            return number if declared == "float" else int(number)
-    except (KeyError, TypeError, ValueError):
-        pass
-    kind = {"bool": "true or false", "int": "a whole number", "float": "a finite number", "tuple": "numbers"}[declared]
-    raise InputError(f"{field.name} takes {kind}, not {value!r}.")
+    """A value, perhaps typed on a command line, in the type that the constant declares. Other types are not checked."""
+    declared: Any = field.type
+    if get_origin(declared) not in (Annotated, Literal, tuple):
+        declared = _PLAIN.get(getattr(declared, "__name__", str(declared)).partition("[")[0], Any)
+    base = get_args(declared)[0] if get_origin(declared) is Annotated else get_origin(declared) or declared
+    if base in (int, float):
+        value = validated(FiniteFloat, value, field.name)  # which also reads 1e3 as a whole number
+    elif base is tuple and isinstance(value, str):
+        value = value.replace(",", " ").split()
+    return validated(declared, value, field.name)
 
 
 def configure(
     kind: type[Method], preset: str, overrides: dict[str, Any], n_classes: int, fine_tuning: bool
 ) -> tuple[Method, Recipe]:
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
+    require_known("preset", preset, PRESETS)
     declared = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]
     own, shared = {name: field.default for name, field in declared.items()}, vars(Recipe())
     if clashes := sorted(own.keys() & shared.keys()):
@@ -69,10 +70,14 @@ def configure(
         values |= {name: own[name] for name in kind.tuned_with_recipe}
     for name, value in overrides.items():
         if name not in values:
-            raise unknown(f"constant of {kind.name}", name, values)
+            raise unknown(name, name, values, kind=f"constant of {kind.name}")
         values[name] = _typed(declared[name], value)
     if "milestones" in overrides and values["schedule"] != "step":
-        raise InputError("milestones belong to the step schedule: add --set schedule=step.")
+        raise InputError(
+            f"milestones belong to the step schedule: add {spell('schedule', 'step')}.", setting="schedule"
+        )
     if missing := [name for name, value in values.items() if value is MISSING]:
-        raise InputError(f"{kind.name} has no default for {missing[0]}: give it with --set.")
+        raise InputError(
+            f"{kind.name} has no default for {missing[0]}: give it as {spell(missing[0])}.", setting=missing[0]
+        )
     return kind(**{name: values[name] for name in own}), Recipe(**{name: values[name] for name in shared})

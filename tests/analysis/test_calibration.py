@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from interact_ood import intervals
-from interact_ood.analysis.effects import Shares, verdict
+from interact_ood.analysis.verdicts import Shares, shift, verdict
 from interact_ood.detection.metrics import auroc
+from interact_ood.reports import intervals
 
 PROFILE = np.array([8, 1.9, 0.9, 0.6, 0.5, 0.55, 0.6, 0.7, 0.9, 1.1, 1.3, 1.5, 1.3])
 TILT = np.linspace(-1, 1, 13)
@@ -19,7 +19,7 @@ def fewer_resamples(monkeypatch):
     monkeypatch.setattr(intervals, "RESAMPLES", 100)
 
 
-def simulate(rng, seeds, n_images, seed_spread, shift=0.0):
+def simulate(rng, seeds, n_images, seed_spread, tilt=0.0):
     """Skewed strengths: images differ in size and tilt, models by their seed, and each pair of the two by chance."""
     images = rng.normal(0, 0.5, (n_images, 1)) + rng.normal(0, 0.4, (n_images, 1)) * TILT
 
@@ -27,8 +27,8 @@ def simulate(rng, seeds, n_images, seed_spread, shift=0.0):
         tilts = tilt + rng.normal(0, seed_spread, (count, 1, 1)) + rng.normal(0, 0.3, (count, n_images, 1))
         return Shares(PROFILE * np.exp(images + tilts * TILT + rng.normal(0, 0.2, (count, n_images, 13))), seed=0)
 
-    old, new = method(seeds[0], 0), method(seeds[1], shift)
-    return new.high.change(old.high), new.low.change(old.low)
+    old, new = method(seeds[0], 0), method(seeds[1], tilt)
+    return shift(old, new)
 
 
 @pytest.mark.parametrize(
@@ -42,18 +42,18 @@ def simulate(rng, seeds, n_images, seed_spread, shift=0.0):
 )
 def test_false_alarms_are_about_five_percent(seeds, n_images, seed_spread):
     rng = np.random.default_rng(0)
-    signs = np.array([[e.sign for e in simulate(rng, seeds, n_images, seed_spread)] for _ in range(TRIALS)])
+    signs = np.array([[e.estimate.sign for e in simulate(rng, seeds, n_images, seed_spread)] for _ in range(TRIALS)])
     rates = np.abs(signs).mean(axis=0)
     print(seeds, n_images, seed_spread, rates)
     assert ((rates > 0.025) & (rates < 0.075)).all()
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [((1, 1), 0), ((5, 5), 0.05)])
-@pytest.mark.parametrize(("shift", "expected"), [(0.3, "holds"), (-0.3, "reversed")])
-def test_a_planted_shift_is_found(seeds, seed_spread, shift, expected):
+@pytest.mark.parametrize(("tilt", "expected"), [(0.3, "holds"), (-0.3, "fails")])
+def test_a_planted_shift_is_found(seeds, seed_spread, tilt, expected):
     rng = np.random.default_rng(0)
-    changes = [simulate(rng, seeds, 100, seed_spread, shift) for _ in range(50)]
-    assert np.mean([verdict(high.sign, -low.sign) == expected for high, low in changes]) > 0.9
+    changes = [simulate(rng, seeds, 100, seed_spread, tilt) for _ in range(50)]
+    assert np.mean([verdict(effects) == expected for effects in changes]) > 0.9
 
 
 def test_intervals_over_seeds_equal_scipys():

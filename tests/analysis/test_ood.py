@@ -4,8 +4,9 @@ from helpers import fake_run, random_logits
 from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score
 
-from interact_ood import InputError, compare_ood, intervals
-from interact_ood.analysis.ood import _Images, _similarities
+from interact_ood import InputError, compare_ood
+from interact_ood.analysis.similarity import similarities
+from interact_ood.reports import intervals
 
 
 def runs_of(model, roughness, **options):
@@ -60,8 +61,8 @@ def test_runs_that_do_not_belong_together_are_refused():
         ({"inside": base[0], "near": method[1]}, "no ID run"),
         ({"inside": base[0], "near": base[0]}, "shares 60 images"),
         ({"inside": [base[0], method[0]], "near": base[1]}, "one run of each model"),
-        ({"inside": compact[0], "near": compact[1]}, "--compact"),
-        ({"inside": drawn[0], "near": drawn[1], "distribution": "subsets"}, "--shared-players"),
+        ({"inside": compact[0], "near": compact[1]}, "without `compact`"),
+        ({"inside": drawn[0], "near": drawn[1], "distribution": "subsets"}, "`shared=True`"),
     ):
         with pytest.raises(InputError, match=message):
             compare_ood(**arguments)
@@ -71,8 +72,8 @@ def test_a_larger_set_does_not_look_closer(monkeypatch):
     monkeypatch.setattr(intervals, "RESAMPLES", 100)
     rng, gaps = np.random.default_rng(0), []
     for _ in range(200):
-        inside, near, far = (_Images(None, rng.lognormal(size=(count, 13)), None) for count in (100, 200, 10))
-        found = _similarities(inside, {"near": near, "far": far}, "strength", 0)
-        gaps.append(intervals.bootstrap_interval((gap := found["near"] - found["far"])[0], gap[1:], 10))
+        inside, near, far = (rng.lognormal(size=(count, 1, 12)) for count in (100, 200, 10))
+        found = similarities(inside, {"near": near, "far": far}, ceiling=True, most_samples=20)
+        gaps.append((found["near"] - found["far"]).interval())
     assert abs(np.mean([gap.value for gap in gaps])) < 0.01
     assert np.mean([abs(gap.sign) for gap in gaps]) < 0.075

@@ -115,7 +115,7 @@ def test_an_openood_list_as_people_save_it():
     assert_holds(load_dataset("store/benchmark_imglist/set/test.txt"), [7, -1], PIXELS[:2])
     write("list.txt", text)
     assert_holds(load_dataset("list.txt", image_root="store/images_classic"), [7, -1], PIXELS[:2])
-    with pytest.raises(InputError, match="--image-root"):
+    with pytest.raises(InputError, match="`image_root`"):
         load_dataset("list.txt")
     write("list.txt", b"a.png 1\nb.png cat\n")
     with pytest.raises(InputError, match="Line 2"):

@@ -4,9 +4,8 @@ import shapiq
 from scipy.optimize import linprog
 
 from interact_ood import InputError
-from interact_ood.interactions import coalition_orders, harsanyi_dividends, indices, members
+from interact_ood.interactions import coalition_orders, harsanyi_dividends, indices, jaccard, members
 from interact_ood.interactions.and_or import sparsest_and_or
-from interact_ood.interactions.similarity import jaccard
 from interact_ood.interactions.walsh import additive_fit, approximations_of_full, mean_degree
 
 

@@ -30,7 +30,7 @@ def build():
         ("resnet8", {"checkpoint": "absent.pt"}, "does not exist"),
         ("resnet8", {"untrained": True, "mean": [0.5] * 3}, "together"),
         ("resnet8", {"untrained": True, "mean": [0.5] * 3, "std": [0] * 3}, "above 0"),
-        ("resnet8", {"untrained": True, "device": "abacus"}, "--device cpu"),
+        ("resnet8", {"untrained": True, "device": "abacus"}, "`device='cpu'`"),
     ],
 )
 def test_models_that_cannot_be_had_are_explained(name, options, message):

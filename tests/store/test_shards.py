@@ -15,8 +15,8 @@ from helpers import small_run, torchrun
 
 import interact_ood
 from interact_ood import InputError, open_run
-from interact_ood.safe_files import sole_writer
-from interact_ood.workflows.job import Job
+from interact_ood.attribution.job import Job
+from interact_ood.support.safe_files import sole_writer
 
 
 def assert_same_run(path, expected):

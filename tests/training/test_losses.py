@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch import nn
 
-from interact_ood.models.networks import NETWORKS
 from interact_ood.training import METHODS
 from interact_ood.training.batch import Batch
 from interact_ood.training.loop import apply_lars
@@ -27,7 +26,7 @@ def make_batch(count=4):
 def make(name, **constants):
     method = find_method(name)(**constants)
     trunk = nn.Sequential(nn.Conv2d(3, 5, 5, 3), nn.BatchNorm2d(5), nn.Tanh(), nn.Flatten(), nn.Linear(80, 6))
-    network = NETWORKS[method.network_kind](trunk, 6, CLASSES)
+    network = method.network_class(trunk, 6, CLASSES)
     method.setup(network)
     return method, network, copy.deepcopy(network)
 

@@ -10,6 +10,7 @@ from ..method import Method
 
 class CrossEntropy(Method):
     name = "ce"
+    look = "#000000", "o"
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
         return F.cross_entropy(network(batch.augmented()), batch.labels)

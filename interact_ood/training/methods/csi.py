@@ -1,17 +1,47 @@
 """Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own."""
 
-from math import inf
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...models.networks import CSINet
+from ...models.networks import Network
+from ...support.guard import Ensemble
 from .. import augment
 from ..batch import Batch
 from ..method import Method, Stage
-from ..recipe import Recipe, require_positive, require_within
+from ..recipe import Recipe
+
+
+class CSINet(Network):
+    """Its ensemble averages the joint head's logits over four rotations."""
+
+    label, telltale = "CSI heads", "projector.0.weight"
+    logit_functions = ("classifying", "ensemble")
+
+    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
+        super().__init__(trunk, n_features, n_classes)
+        self.projector = nn.Sequential(nn.Linear(n_features, n_features), nn.ReLU(), nn.Linear(n_features, 128))
+        self.rotation_head = nn.Linear(n_features, 4)
+        self.joint_head = nn.Linear(n_features, 4 * n_classes)
+
+    def forward(self, images: Tensor, logits: str = "classifying") -> Tensor:
+        if logits != "ensemble":
+            return self.head(self.features(images))
+        views = [torch.rot90(images, turns, (2, 3)) if turns else images for turns in range(4)]
+        joint = [self.joint_head(self.features(view)).unflatten(1, (4, -1)) for view in views]
+        return torch.stack([scores[:, turns] for turns, scores in enumerate(joint)]).mean(dim=0)
+
+    def ensemble(self, logits: str) -> Ensemble | None:
+        views = [
+            (partial(np.rot90, k=turns, axes=(-2, -1)), slice(turns * self.n_classes, (turns + 1) * self.n_classes))
+            for turns in range(4)
+        ]
+        return Ensemble(nn.Sequential(self.trunk, self.joint_head), views) if logits == "ensemble" else None
 
 
 def supervised_contrastive_loss(projections: Tensor, labels: Tensor, temperature: float) -> Tensor:
@@ -30,24 +60,22 @@ def supervised_contrastive_loss(projections: Tensor, labels: Tensor, temperature
 
 
 class CSI(Method):
-    network_kind = "csi"
+    look = "#D55E00", "D"
+    epoch_cost = 9
+    network_class = CSINet
     needs_features = True
 
-    temperature: float = 0.07
-    smallest_crop: float = 0.08
-    head_epochs: int = 0  # 0 means a seventh of `epochs`, as in the official 700 and 100
-    head_lr: float = 0.1
-    head_batch_size: int = 32
-    head_weight_decay: float = 1e-6
+    temperature: PositiveFloat = 0.07
+    smallest_crop: Annotated[float, Field(gt=0, le=1)] = 0.08
+    head_epochs: NonNegativeInt = 0  # 0 means a seventh of `epochs`, as in the official 700 and 100
+    head_lr: PositiveFloat = 0.1
+    head_batch_size: PositiveInt = 32
+    head_weight_decay: NonNegativeFloat = 1e-6
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
         optimiser = {"lars_trust": 0.001, "nesterov": False, "weight_decay": 1e-6}
         return optimiser | {"epochs": 700, "lr": 1.0, "warmup": 10 / 700, "final_lr": 0.0}
-
-    def setup(self, network: CSINet) -> None:
-        require_positive(self, "temperature", "smallest_crop", "head_lr", "head_batch_size")
-        require_within(self, smallest_crop=(0, 1), head_epochs=(0, inf))
 
     def views(self, batch: Batch, copies: int) -> tuple[Tensor, Tensor, Tensor]:
         """Flipped copies, each in four rotations and then augmented; with their labels and quarter turns."""

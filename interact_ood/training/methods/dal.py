@@ -7,16 +7,17 @@ comes near rho. The push is absolute, and was set for the 128 features of WRN-40
 from typing import Any
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from ...models.networks import Network
 from ..batch import Batch
 from ..distributed import mean_over_processes
-from ..recipe import require_positive
 from .oe import OutlierExposure, uniform_loss
 
 
 class DAL(OutlierExposure):
+    look = "#CC79A7", "P"
     needs_features = True
     needs_trained_start = True
 
@@ -25,7 +26,7 @@ class DAL(OutlierExposure):
     beta: float = 0.01
     rho: float = 10.0
     strength: float = 1.0
-    iterations: int = 10
+    iterations: PositiveInt = 10
     plain_epochs: int = 0  # at the start, without a push
 
     @classmethod
@@ -33,7 +34,6 @@ class DAL(OutlierExposure):
         return {"epochs": 50, "lr": 0.07, "beta": 0.005 if n_classes >= 100 else 0.01}
 
     def setup(self, network: Network) -> None:
-        require_positive(self, "outliers_per_image", "iterations")
         self.state.register_buffer("gamma", torch.tensor(self.gamma))
 
     def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
 from ...models.networks import Network
 from ..batch import Batch
 from ..method import Method
-from ..recipe import require_positive
 
 
 def logit_norm_loss(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
@@ -17,17 +17,15 @@ def logit_norm_loss(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
 
 
 class LogitNorm(Method):
+    look = "#0072B2", "s"
     tuned_with_recipe = ("tau",)
 
-    tau: float = 0.04  # OpenOOD's
+    tau: PositiveFloat = 0.04  # OpenOOD's
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
         schedule = {"epochs": 200, "nesterov": False, "schedule": "step", "milestones": (0.4, 0.7)}
         return schedule | {"tau": 0.0085 if n_classes >= 100 else 0.01}
-
-    def setup(self, network: Network) -> None:
-        require_positive(self, "tau")
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
         return logit_norm_loss(network(batch.augmented()), batch.labels, self.tau)

@@ -3,13 +3,13 @@
 from typing import Any
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
 from ...models.networks import Network
 from ..batch import Batch
 from ..method import Method
-from ..recipe import require_positive
 
 
 def uniform_loss(logits: Tensor) -> Tensor:
@@ -19,17 +19,16 @@ def uniform_loss(logits: Tensor) -> Tensor:
 
 class OutlierExposure(Method):
     name = "oe"
+    look = "#E69F00", "v"
+    epoch_cost = 3
     needs_outliers = True
 
     weight: float = 0.5
-    outliers_per_image: int = 2
+    outliers_per_image: PositiveInt = 2
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
         return {"epochs": 10, "lr": 0.001} if fine_tuning else {}
-
-    def setup(self, network: Network) -> None:
-        require_positive(self, "outliers_per_image")
 
     def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:
         """The outliers' features as the loss is to see them."""

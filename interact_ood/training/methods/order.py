@@ -5,19 +5,20 @@ By Theorem 2, an order-m dividend enters that change with a weight of about m2^m
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...errors import InputError, unknown
 from ...interactions.score_change import player_fraction
 from ...models.networks import Network
+from ...support.errors import InputError
 from ..batch import Batch
 from ..method import Method
-from ..recipe import CHENG, require_positive
+from ..recipe import CHENG
 
-GOALS = ("penalise", "encourage")
+Goal = Literal["penalise", "encourage"]
 
 
 @contextmanager
@@ -33,12 +34,14 @@ def _evaluating(network: nn.Module) -> Iterator[None]:
 
 class OrderLoss(Method):
     name = "order"
+    epoch_cost = 3
+    role = "ablation"
 
     m1: float = 0.3
     m2: float = 0.7
-    goal: str = "encourage"
+    goal: Goal = "encourage"
     weight: float = 0.1
-    grid: int = 16
+    grid: PositiveInt = 16
     cancel_first_order: bool = False  # Deng's factor m2 / m1 on the smaller coalition; Cheng has none
 
     @classmethod
@@ -46,11 +49,8 @@ class OrderLoss(Method):
         return CHENG
 
     def setup(self, network: Network) -> None:
-        require_positive(self, "grid")
         if not 0 <= self.m1 < self.m2 <= 1:
             raise InputError(f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}].")
-        if self.goal not in GOALS:
-            raise unknown("goal", self.goal, GOALS)
 
     def masked(self, images: Tensor, batch: Batch) -> list[Tensor]:
         """The images with the first m1, and the first m2, of a random order of cells. Others show the mean colour."""
@@ -78,17 +78,22 @@ class LowOrder(OrderLoss):
     """Keeps to low orders, by making the change over the last 30% of the image say nothing about the class."""
 
     name = "low-order"
+    look = "#56B4E9", "<"
+    penalises = "high"
 
     m1: float = 0.7
     m2: float = 1.0
-    goal: str = "penalise"
+    goal: Goal = "penalise"
 
 
 class HighOrder(OrderLoss):
     """Keeps to high orders, by making the change over the first 30% of the image say nothing about the class."""
 
     name = "high-order"
+    look = "#999999", ">"
+    epoch_cost = 2
+    penalises = "low"
 
     m1: float = 0.0
     m2: float = 0.3
-    goal: str = "penalise"
+    goal: Goal = "penalise"

@@ -1,18 +1,27 @@
 """Spectral contrastive learning with and without labels (Du, Sun and Li, 2024), then a linear classifier."""
 
 from dataclasses import replace
-from math import inf
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...models.networks import SpectralNet
+from ...models.networks import Network
 from .. import augment
 from ..batch import Batch
 from ..method import Method, Stage
-from ..recipe import Recipe, require_positive, require_within
+from ..recipe import Recipe
+
+
+class SpectralNet(Network):
+    """With the projector on whose outputs the loss is taken."""
+
+    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
+        super().__init__(trunk, n_features, n_classes)
+        hidden = nn.Linear(n_features, 2048), nn.BatchNorm1d(2048), nn.ReLU()
+        self.projector = nn.Sequential(*hidden, nn.Linear(2048, 1000), nn.BatchNorm1d(1000))
 
 
 def _between_images(first: Tensor, second: Tensor) -> Tensor:
@@ -41,17 +50,21 @@ def labeled_loss(views: list[Tensor], labels: Tensor, phi_u: float, phi_l: float
 
 class SpectralUnlabeled(Method):
     name = "spectral-unlabeled"
+    look = "#882255", "*"
+    epoch_cost = 2.5
+    role = "representation"
+    network_class = SpectralNet
     network_kind = "spectral"
     needs_features = True
     uses_labels = False
     score = "knn"
 
-    phi_u: float = 1.0
+    phi_u: PositiveFloat = 1.0
     clip: bool = True  # outputs to the unit ball
-    smallest_crop: float = 0.2
-    head_epochs: int = 0  # 0 means a tenth of `epochs`, and at least 2
-    head_lr: float = 0.1
-    head_batch_size: int = 128
+    smallest_crop: Annotated[float, Field(gt=0, le=1)] = 0.2
+    head_epochs: NonNegativeInt = 0  # 0 means a tenth of `epochs`, and at least 2
+    head_lr: PositiveFloat = 0.1
+    head_batch_size: PositiveInt = 128
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
@@ -59,8 +72,6 @@ class SpectralUnlabeled(Method):
         return {"epochs": 200, "batch_size": 512, "lr": 0.06, "final_lr": 0.0, "nesterov": False}
 
     def setup(self, network: SpectralNet) -> None:
-        require_positive(self, "phi_u", "smallest_crop", "head_lr", "head_batch_size")
-        require_within(self, smallest_crop=(0, 1), head_epochs=(0, inf))
         # The loss leaves the features' scale open, so the classifier is fitted on standardised ones.
         standardise = nn.BatchNorm1d(network.n_features, affine=False)
         self.state.classifier = nn.Sequential(standardise, nn.Linear(network.n_features, network.n_classes))
@@ -114,10 +125,12 @@ class SpectralUnlabeled(Method):
 
 class SpectralLabeled(SpectralUnlabeled):
     name = "spectral-labeled"
+    look = "#332288", "X"
+    epoch_cost = 5
     uses_labels = True
 
-    phi_u: float = 0.5
-    phi_l: float = 0.25
+    phi_u: PositiveFloat = 0.5
+    phi_l: NonNegativeFloat = 0.25
     double_fourth_term: bool = True  # as the official code does; False is the paper's Eq. 4
 
     @classmethod
@@ -125,10 +138,6 @@ class SpectralLabeled(SpectralUnlabeled):
         # Three terms are sums over classes, so more classes need a smaller phi_l.
         weights = {"phi_u": 3.0, "phi_l": 0.0225} if n_classes >= 100 else {}
         return SpectralUnlabeled.official(n_classes, fine_tuning) | weights
-
-    def setup(self, network: SpectralNet) -> None:
-        require_within(self, phi_l=(0, inf))
-        super().setup(network)
 
     def loss(self, network: SpectralNet, batch: Batch) -> Tensor:
         views, labels = self.views(network, batch, 4), batch.gather(batch.labels)

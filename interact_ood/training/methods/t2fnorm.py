@@ -1,16 +1,37 @@
-"""T2FNorm (Regmi et al., 2023): cross-entropy through normalised features. `T2FNormNet` does the normalising."""
+"""T2FNorm (Regmi et al., 2023): cross-entropy through normalised features."""
 
-from ...models.networks import T2FNormNet
-from ..recipe import require_positive
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...models.networks import Network
 from .ce import CrossEntropy
 
 
+class T2FNormNet(Network):
+    """Classifies normalised features over tau, and scores OOD without normalising."""
+
+    label, telltale = "T2FNorm", "tau"
+    logit_functions = ("classifying", "scoring")
+    scoring_function = "scoring"
+    tau: Tensor
+
+    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int, tau: float = 0.1) -> None:
+        super().__init__(trunk, n_features, n_classes)
+        self.register_buffer("tau", torch.tensor(tau))
+
+    def forward(self, images: Tensor, logits: str = "classifying") -> Tensor:
+        features = self.features(images)
+        return self.head((features if logits == "scoring" else F.normalize(features, dim=1)) / self.tau)
+
+
 class T2FNorm(CrossEntropy):
-    network_kind = "t2fnorm"
+    look = "#009E73", "^"
+    network_class = T2FNormNet
     needs_features = True
 
-    tau: float = 0.1
+    tau: PositiveFloat = 0.1
 
     def setup(self, network: T2FNormNet) -> None:
-        require_positive(self, "tau")
         network.tau.fill_(self.tau)

@@ -1,0 +1,124 @@
+"""The one rule for verdicts, and the effects that `compare`, `ood` and `study` judge by it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..interactions import high_orders, low_orders, order_share
+from ..reports.intervals import LEVEL, Estimate, bootstrap_interval, difference_of_means, mean_interval, resampled_means
+from ..reports.table import Worded, cell_text
+
+HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
+REVERSED = Worded("reversed")  # FAILS, as the data of compare and ood spell it
+REVERSED.wording = FAILS
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample."""
+
+    draws: np.ndarray
+    n_images: int
+
+    @property
+    def value(self) -> float:
+        return float(self.draws[0].mean())
+
+    def __sub__(self, other: "Statistic") -> "Statistic":
+        return Statistic(self.draws - other.draws, self.n_images)
+
+    @staticmethod
+    def mean_of(rows: np.ndarray, seed: int = 0) -> "Statistic":
+        """From a number for each image and seed."""
+        return Statistic(resampled_means(rows, seed), len(rows))
+
+    def interval(self, level: float = LEVEL) -> Estimate:
+        if self.draws.shape[1] > 1:
+            return mean_interval(self.draws[0], level)
+        return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level)
+
+    def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
+        changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)
+        return bootstrap_interval(changes[0], changes[1:], self.n_images, level)
+
+    def change(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
+        """Over seeds if either side has several, and otherwise over images."""
+        if self.draws.shape[1] == baseline.draws.shape[1] == 1:
+            return self.change_over_images(baseline, level)
+        return difference_of_means(baseline.draws[0], self.draws[0], level)
+
+
+class Shares:
+    """A method's shares by order, from its (seeds, images, n + 1) strengths. One seed pairs the resamples."""
+
+    def __init__(self, strengths: np.ndarray, seed: int) -> None:
+        self._draws = order_share(resampled_means(strengths.swapaxes(0, 1), seed))
+        self._n_images, self._n_players = strengths.shape[1], strengths.shape[2] - 1
+
+    def at(self, orders: list[int]) -> Statistic:
+        return Statistic(self._draws[..., orders].sum(axis=-1), self._n_images)
+
+    @property
+    def high(self) -> Statistic:
+        return self.at(high_orders(self._n_players))
+
+    @property
+    def low(self) -> Statistic:
+        return self.at(low_orders(self._n_players))
+
+
+@dataclass
+class Effect:
+    """A claim says that this estimate lies above (1) or below (-1) a threshold."""
+
+    name: str
+    estimate: Estimate
+    direction: int
+    threshold: float = 0
+    spec: str = "+.1%"
+    by_set: dict[str, float] = field(default_factory=dict)  # if it is a mean over OOD sets
+
+    @property
+    def support(self) -> int:
+        value, low, high = (end if end is None else end - self.threshold for end in vars(self.estimate).values())
+        return self.direction * Estimate(value or 0, low, high).sign
+
+    @property
+    def sets_disagree(self) -> bool:
+        """Whether a clear mean hides a set that lies on the other side."""
+        return any(self.support * self.direction * (value - self.threshold) < 0 for value in self.by_set.values())
+
+    def __str__(self) -> str:
+        text = f"{self.name} {cell_text(self.estimate, self.spec)}"
+        sets = ", ".join(f"{name} {value:{self.spec}}" for name, value in self.by_set.items())
+        return f"{text}, but the sets disagree: {sets}" if self.sets_disagree else text
+
+
+def verdict(effects: Iterable[Effect], failing: str = FAILS) -> str:
+    """A claim holds if every interval lies on the claimed side, and fails if every one lies on the other."""
+    sides = {effect.support for effect in effects}
+    return HOLDS if sides == {1} else failing if sides == {-1} else INCONCLUSIVE
+
+
+def verdict_text(judged: str) -> str:
+    return f"is {judged}" if judged == INCONCLUSIVE else cell_text(judged, "")
+
+
+def shift(old: Shares, new: Shares, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:
+    """The claim that strength moves to high orders."""
+    return [
+        Effect("high share", change(new.high, old.high, level), 1),
+        Effect("low share", change(new.low, old.low, level), -1),
+    ]
+
+
+def near_is_closer(similarity: Mapping[str, Statistic], level: float) -> list[Effect]:
+    """The claim that near-OOD resembles ID more than far-OOD does."""
+    return [Effect("near minus far", (similarity["near"] - similarity["far"]).interval(level), 1, spec="+.2f")]
+
+
+def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], level: float) -> list[Effect]:
+    """The claim that a method makes each kind of OOD set resemble ID less."""
+    return [Effect(kind, new[kind].change(old[kind], level), -1, spec="+.2f") for kind in new]

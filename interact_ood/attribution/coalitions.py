@@ -1,0 +1,66 @@
+"""Players and coalitions, drawn on the image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import patheffects
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from scipy.ndimage import distance_transform_edt
+
+from ..reports.style import NEGATIVE, POSITIVE
+from .explanation import Explanation
+
+
+def _outline(ax: Axes, regions: np.ndarray, colour: str, width: float) -> None:
+    """Lines along the pixel edges at which the region changes."""
+    padded = np.pad(regions, 1, constant_values=-1)
+    rows, columns = np.nonzero(padded[1:, 1:-1] != padded[:-1, 1:-1])
+    edges = [[(x - 0.5, y - 0.5), (x + 0.5, y - 0.5)] for y, x in zip(rows, columns, strict=True)]
+    rows, columns = np.nonzero(padded[1:-1, 1:] != padded[1:-1, :-1])
+    edges += [[(x - 0.5, y - 0.5), (x - 0.5, y + 0.5)] for y, x in zip(rows, columns, strict=True)]
+    ax.add_collection(LineCollection(edges, colors=colour, linewidths=width, capstyle="projecting"))
+
+
+def _draw_players(ax: Axes, explanation: Explanation) -> None:
+    ax.imshow(explanation.image, interpolation="nearest")
+    _outline(ax, explanation.players, "white", 0.8)
+    halo = [patheffects.withStroke(linewidth=1.8, foreground="black")]
+    for player in range(explanation.n_players):
+        # The point deepest inside the region; its centroid may lie outside it.
+        depth = distance_transform_edt(np.pad(explanation.players == player, 1))[1:-1, 1:-1]
+        deepest = np.argwhere(depth == depth.max())
+        nearest = deepest[np.abs(deepest - deepest[len(deepest) // 2]).max(axis=1) <= 1]
+        y, x = nearest.mean(axis=0)
+        ax.text(x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo)
+    ax.set_title("players", fontsize="medium")
+
+
+def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...], dividend: float) -> None:
+    inside = np.isin(explanation.players, players)
+    faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
+    ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
+    _outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
+    noise = ", noise" if abs(dividend) < 3 * explanation.noise_floor()[len(players)] else ""
+    ax.set_title(f"I = {dividend:+.3g}, order {len(players)}{noise}", fontsize="medium")
+
+
+def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None, *, top: int = 5) -> list[Axes]:
+    """Draw the numbered players on the first axes, and one of the strongest coalitions on each of the others.
+
+    Orange outlines raise the reward and blue ones lower it. Without axes, makes room for `top` coalitions.
+    """
+    if axes is None:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure(figsize=(1.9 * (top + 1), 2.2), layout="constrained")
+        axes = list(figure.subplots(1, top + 1, squeeze=False)[0])
+    for ax in axes:
+        ax.set_axis_off()
+    _draw_players(axes[0], explanation)
+    strongest = explanation.strongest(len(axes) - 1)
+    for ax, (players, dividend) in zip(axes[1:], strongest, strict=False):
+        _draw_coalition(ax, explanation, players, dividend)
+    if len(axes) > 1 and not strongest:
+        axes[1].text(0.5, 0.5, "Every dividend\nis zero", ha="center", va="center")
+    return list(axes)

@@ -1,0 +1,139 @@
+"""The solved game of one image."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import interactions
+from ..games.rewards import reward_values
+from ..interactions import indices
+from ..support.errors import InputError, spell
+from ..support.progress import progress_bar
+from .profile import Profiled
+from .shapiq import interaction_values
+
+if TYPE_CHECKING:
+    from ..interactions.and_or import AndOr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Profiled):
+    """The rewards and Harsanyi dividends of every coalition.
+
+    `result[0, 2]` is the dividend of players 0 and 2. In the arrays, bit i of an index is player i.
+
+    Attributes:
+        values: (2**n,) float64: the reward v(T).
+        logits: (2**n, classes), or None from a compact run.
+        players: (H, W): each pixel's player, -1 on the background.
+        image: (H, W, 3) bytes, for drawing.
+        reward: The name of the reward.
+        target: The class it is taken for.
+        predicted: The class predicted on the whole image.
+        engine: "fast" or "dense".
+        fallback: Why the dense engine stood in for the fast one, if it did.
+        check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor.
+    """
+
+    values: np.ndarray
+    logits: np.ndarray | None
+    players: np.ndarray
+    image: np.ndarray
+    reward: str
+    target: int
+    predicted: int
+    engine: str
+    fallback: str
+    check_coalitions: np.ndarray
+    check_logits: np.ndarray
+
+    @property
+    def n_players(self) -> int:
+        return interactions.player_count(self.values)
+
+    @cached_property
+    def dividends(self) -> np.ndarray:
+        """(2**n,) float64: I(S)."""
+        return interactions.harsanyi_dividends(self.values)
+
+    def __getitem__(self, coalition: Any) -> float:
+        """The dividend of some players, as in `result[0, 2]`, or of a row of booleans as a `Game` takes it."""
+        players = np.atleast_1d(sorted(coalition) if isinstance(coalition, set | frozenset) else coalition)
+        if players.dtype == bool and players.shape == (self.n_players,):
+            players = np.flatnonzero(players)
+        known = players.ndim == 1 and players.dtype.kind in "iu" and np.isin(players, range(self.n_players)).all()
+        if players.size and not (known and len(set(players)) == len(players)):
+            raise InputError(f"A coalition lists distinct players from 0 to {self.n_players - 1}, unlike {coalition}.")
+        return float(self.dividends[sum(1 << player for player in players.tolist())])
+
+    __iter__ = None  # Python would otherwise iterate by indexing, and give only the single players
+
+    def _strengths(self) -> np.ndarray:
+        return interactions.order_strength(self.dividends)[None]
+
+    def noise_floor(self) -> np.ndarray:
+        """(n + 1,): the size of dividends that rounding alone would give; NaN where it was not measured."""
+        errors = self.values[self.check_coalitions] - reward_values(self.check_logits, self.reward, self.target)
+        return interactions.noise_floor(float(np.sqrt(np.mean(errors**2))), self.n_players)
+
+    def strongest(self, count: int = 5) -> list[tuple[tuple[int, ...], float]]:
+        """The players and dividends of the non-empty coalitions with the largest |I(S)|, zeros left out."""
+        ranked = np.argsort(-np.abs(self.dividends[1:]), kind="stable")[:count] + 1
+        return [(interactions.members(int(s)), float(self.dividends[s])) for s in ranked if self.dividends[s]]
+
+    def shapley_values(self) -> np.ndarray:
+        """(n,): they sum to v(all) - v(empty)."""
+        return indices.shapley_values(self.dividends)
+
+    def banzhaf_values(self) -> np.ndarray:
+        """(n,): each player's mean marginal contribution."""
+        return indices.banzhaf_values(self.dividends)
+
+    def or_interactions(self) -> np.ndarray:
+        """(2**n,): v(T) is entry 0 plus the entries of all S that meet T."""
+        return indices.or_interactions(self.values)
+
+    def shapley_interactions(self) -> np.ndarray:
+        """(2**n,): the Shapley interaction index of every coalition."""
+        return indices.shapley_interactions(self.dividends)
+
+    def shapley_taylor(self, order: int = 2) -> np.ndarray:
+        """(2**n,): the Shapley-Taylor index of that order; zero above it."""
+        return indices.shapley_taylor(self.dividends, order)
+
+    def and_or(self, tolerance: float = 0, *, progress: bool = False) -> "AndOr":
+        """The AND and OR effects with the least total size that rebuild the rewards, for up to 13 players.
+
+        With a `tolerance`, each reward may be missed by that fraction of |v(all) - v(empty)|.
+        """
+
+        from ..interactions.and_or import sparsest_and_or
+
+        with progress_bar("AND-OR split, of about 20 steps", None, progress) as bar:
+            return sparsest_and_or(self.values, tolerance, bar.update)
+
+    def to_shapiq(self) -> Any:
+        """The dividends as shapiq's `InteractionValues`, with the index "Moebius"."""
+        return interaction_values(self.dividends)
+
+    def with_reward(self, reward: str, target: int | None = None) -> "Explanation":
+        """The same game under another reward or class, without running the model."""
+        target = self.target if target is None else target
+        if (reward, target) == (self.reward, self.target):
+            return self
+        if self.logits is None:
+            raise InputError(
+                f"This run is compact: it kept the {self.reward} of its classes, not the logits that another "
+                f"reward or class needs. Compute it again without {spell('compact')}.",
+                setting="compact",
+            )
+        return replace(self, values=reward_values(self.logits, reward, target), reward=reward, target=target)
+
+    def __repr__(self) -> str:
+        shares = " ".join(f"{share:.0%}" for share in self.order_share()[1:])
+        return (
+            f"<Explanation of the {self.reward} for class {self.target}: {self.n_players} players, "
+            f"{self.engine} engine; share at orders 1..{self.n_players}: {shares}>"
+        )

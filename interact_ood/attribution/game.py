@@ -1,0 +1,192 @@
+"""The game of a model on one image, to play or to solve."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ..engine.jit import announcing_compilation
+from ..engine.solver import Engine, Solution
+from ..games.masking import MID_GREY, blur, make_masking
+from ..games.players import Grid, LabelMap
+from ..games.rewards import REWARDS, check_class, reward_values, warn_of_probabilities
+from ..models.classifier import Classifier
+from ..support.errors import InputError, require_known
+from ..support.guard import Model
+from ..support.progress import Bar, progress_bar
+from .explanation import Explanation
+from .limits import check_memory
+from .shapiq import shapiq_game
+
+_BLOCK = 4096  # coalitions whose logits are held at a time
+
+
+class Game:
+    """A model on one image, as a function from coalitions of any number of players to their rewards.
+
+    `game(coalitions)` takes booleans of shape (m, n_players), True where a player is shown, and gives m float64
+    rewards. The arguments are those of `explain`. After changing the model, make a new game.
+
+    Attributes:
+        n_players: How many there are.
+        players: (H, W): each pixel's player, -1 on the background.
+        reward, target: The reward's name, and the class that it is taken for.
+        predicted: The class predicted on the whole image.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        image: Tensor,
+        *,
+        players: Grid | LabelMap | ArrayLike | None = None,
+        target: int | None = None,
+        baseline: float | ArrayLike | Literal["blur"] | None = None,
+        background: Literal["keep", "mask"] = "keep",
+        reward: str = "log-odds",
+        engine: Literal["auto", "dense"] = "auto",
+        memory: float | None = None,
+    ) -> None:
+        require_known("reward", reward, REWARDS)
+        image = torch.as_tensor(image)
+        image = image[0] if image.ndim == 4 and len(image) == 1 else image
+        if image.ndim != 3 or not image.is_floating_point():
+            raise InputError(f"The image must be a (C, H, W) tensor of floats, not {image.dtype} {tuple(image.shape)}.")
+        pixels = to_array(image)
+        if not np.isfinite(pixels).all():
+            raise InputError("The image holds NaN or infinite values.")
+        if not isinstance(players, Grid | LabelMap):
+            players = Grid() if players is None else LabelMap(players.cpu() if isinstance(players, Tensor) else players)
+        preprocessing = model.preprocessing if isinstance(model, Classifier) else None
+        if baseline is None:
+            baseline = preprocessing.normalise(np.array([[MID_GREY]])) if preprocessing else 0.0
+        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
+        self._masking = make_masking(pixels, _baseline_image(baseline, pixels), self.players, background)
+        self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
+        self._engine = Engine(model, image, engine, memory=memory)
+        self.reward, self.predicted = reward, int(self._engine.logits_of_one(pixels).argmax())
+        self.target = self.predicted if target is None else int(target)
+        check_class(self.target, self._engine.n_classes)
+
+    def __call__(self, coalitions: ArrayLike) -> np.ndarray:
+        """The reward of each row."""
+        rows = self._as_rows(coalitions)
+        values = np.empty(len(rows))
+        for start in range(0, len(rows), _BLOCK):
+            logits = self._engine.logits(self._masking, rows[start : start + _BLOCK])
+            values[start : start + _BLOCK] = _rewards(logits, self.reward, self.target)
+        return values
+
+    def _as_rows(self, coalitions: Any) -> np.ndarray:
+        expected = f"Coalitions are booleans of shape (m, {self.n_players}), True where a player is present"
+        try:
+            rows = np.atleast_2d(coalitions.detach().cpu() if isinstance(coalitions, Tensor) else coalitions)
+        except ValueError:
+            raise InputError(f"{expected}, but these rows differ in length.") from None
+        if rows.shape[1:] != (self.n_players,):
+            raise InputError(f"{expected}, but these have shape {rows.shape}.")
+        if rows.dtype != bool and not (rows.dtype.kind in "iuf" and np.isin(rows, (0, 1)).all()):
+            raise InputError(f"{expected}, but these hold other values than 0 and 1.")
+        return rows.astype(bool, order="C")
+
+    def explain(self, *, noise_floor: bool = False, progress: bool = False) -> Explanation:
+        """Play every coalition, on the fast engine where it applies. For up to 20 players."""
+        check_memory(self.n_players, self._engine.n_classes)
+        with solving_bar(2**self.n_players, progress) as bar:
+            solution = self._engine.solve(self._masking, bar.update, noise_floor)
+        return to_explanation(solution, self.players, self._picture, self.reward, self.target, self.predicted)
+
+    def to_shapiq(self) -> Any:
+        """A `shapiq.Game` with the same rewards, for its estimators."""
+        return shapiq_game(self, self.n_players)
+
+    def __repr__(self) -> str:
+        return f"<Game of {self.n_players} players for the {self.reward} of class {self.target}>"
+
+
+def explain(
+    model: Model,
+    image: Tensor,
+    *,
+    players: Grid | LabelMap | ArrayLike | None = None,
+    target: int | None = None,
+    baseline: float | ArrayLike | Literal["blur"] | None = None,
+    background: Literal["keep", "mask"] = "keep",
+    reward: str = "log-odds",
+    engine: Literal["auto", "dense"] = "auto",
+    memory: float | None = None,
+    noise_floor: bool = False,
+    progress: bool = False,
+) -> Explanation:
+    """Compute the exact Harsanyi dividends of one image.
+
+    Args:
+        model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
+        image: (C, H, W), as the model takes it.
+        players: An integer (H, W) map with -1 for the background, a `Grid` or a `LabelMap`. By default 12
+            patches from the central 6x6 of an 8x8 grid. A draw depends on its seed alone, because a
+            normalised tensor does not tell which picture it is.
+        target: The class; by default the one predicted on the whole image.
+        baseline: What absent players show, in the model's input space: a number, one per channel, an image,
+            or "blur". By default mid-grey for a model from `load_model`, and otherwise 0.
+        background: Whether pixels of no player are kept or masked.
+        reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp".
+        engine: "auto" is the fast engine wherever it applies; "dense" runs the unmodified model throughout.
+        memory: The engine's budget in GiB; by default 1, or 2 on a GPU.
+        noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
+        progress: Show a progress bar.
+    """
+    options: dict[str, Any] = {"target": target, "reward": reward, "engine": engine, "memory": memory}
+    game = Game(model, image, players=players, baseline=baseline, background=background, **options)
+    return game.explain(noise_floor=noise_floor, progress=progress)
+
+
+def _rewards(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
+    if reward != "logit":
+        warn_of_probabilities(logits)
+    return reward_values(logits, reward, target)
+
+
+def to_explanation(
+    solution: Solution, players: np.ndarray, picture: np.ndarray, reward: str, target: int, predicted: int
+) -> Explanation:
+    facts: dict[str, Any] = {"reward": reward, "target": target, "predicted": predicted, **vars(solution)}
+    return Explanation(_rewards(solution.logits, reward, target), players=players, image=picture, **facts)
+
+
+@contextmanager
+def solving_bar(coalitions: int, shown: bool) -> Iterator[Bar]:
+    with (
+        progress_bar("", coalitions, shown, main=True) as bar,
+        announcing_compilation(lambda text: shown and bar.write(text, sys.stderr)),
+    ):
+        yield bar
+
+
+def to_array(values: Any) -> np.ndarray:
+    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else np.asarray(values, dtype=float)
+
+
+def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
+    if isinstance(baseline, str) and baseline == "blur":
+        return blur(image)
+    try:
+        values = to_array(baseline)
+        values = values[:, None, None] if values.ndim == 1 else values
+        return np.broadcast_to(np.asarray_chkfinite(values), (1, *image.shape))[0]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The baseline must be 'blur', a finite number, one for each channel, or an image of shape {image.shape}."
+        ) from None
+
+
+def picture_of(image: np.ndarray) -> np.ndarray:
+    """An input of unknown normalisation, stretched to bytes for drawing."""
+    colours = image if len(image) == 3 else np.repeat(image.mean(axis=0, keepdims=True), 3, axis=0)
+    stretched = (colours - colours.min()) / (np.ptp(colours) or 1)
+    return (stretched.transpose(1, 2, 0) * 255).round().astype(np.uint8)

@@ -1,0 +1,102 @@
+"""Every image's OOD scores, and the accuracy on the ID set, from one pass over each set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..datasets.class_rule import model_labels
+from ..datasets.image_set import NO_LABEL, ImageSet
+from ..games.rewards import warn_of_probabilities
+from ..models.classifier import Classifier
+from ..reports.intervals import Estimate
+from ..support.errors import InputError, spell
+from .inference import outputs, warn_of_enlarging
+from .metrics import proportion
+from .scores import knn_scores, logit_scores
+
+_FEATURES = "features"
+
+
+@dataclass(frozen=True)
+class Scores:
+    label: str
+    inside: np.ndarray
+    outside: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    scores: dict[str, Scores]  # by the names that were asked for
+    n_images: int  # readable ones of the ID set
+    accuracy: Estimate | None
+    neighbour: int
+    bank_size: int  # 0 without kNN
+
+    def accuracy_facts(self) -> dict[str, float | None]:
+        ends = vars(self.accuracy).values() if self.accuracy else [None] * 3
+        return dict(zip(("accuracy", "accuracy_low", "accuracy_high"), ends, strict=True))
+
+
+def _formula_and_output(name: str, model: Classifier) -> tuple[str, str]:
+    formula = model.score if name == "own" else name
+    own_output = getattr(model.network, "scoring_function", "") or model.logit_function
+    return formula, _FEATURES if formula == "knn" else own_output if name == "own" else model.logit_function
+
+
+def _label(name: str, model: Classifier) -> str:
+    if name != "own":
+        return name
+    formula, output = _formula_and_output(name, model)
+    return f"own: {formula}" + ("" if output in (model.logit_function, _FEATURES) else f" of {output} logits")
+
+
+def score_sets(
+    model: Classifier,
+    images: ImageSet,
+    sets: Mapping[str, ImageSet],
+    names: Sequence[str],
+    *,
+    training_images: ImageSet | None,
+    k: int | None = None,
+    limit: int | None,
+    progress: bool,
+) -> Scoring:
+    """The arguments are those of `evaluate`."""
+    warn_of_enlarging(model, images)
+    labelled = images.labels.min() != NO_LABEL
+    advice = f"Give the model's own test set as {spell('dataset')}, or its class names with {spell('classes')}."
+    labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
+
+    wanted = {name: _formula_and_output(name, model) for name in names if sets}
+    functions: dict[str, Callable[..., Any]] = {
+        output: model.features if output == _FEATURES else partial(model, logits=output)
+        for _, output in wanted.values()
+    }
+    bank, neighbour = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
+    if _FEATURES in functions:
+        if training_images is None or training_images.source == images.source:
+            raise InputError(
+                f"kNN needs the ID training images, apart from the test images: give {spell('training_images')}.",
+                setting="training_images",
+            )
+        bank = outputs(model, training_images, {_FEATURES: model.features}, None, progress)[_FEATURES]
+    inside = outputs(model, images, functions | {model.logit_function: model}, limit, progress)
+    logits, index = inside[model.logit_function], inside["index"]
+    warn_of_probabilities(logits)
+    outside = {name: outputs(model, other, functions, limit, progress) for name, other in sets.items()}
+
+    def scored(name: str, rows: dict[str, np.ndarray]) -> np.ndarray:
+        formula, output = wanted[name]
+        return knn_scores(rows[output], bank, neighbour) if formula == "knn" else logit_scores(rows[output], formula)
+
+    scores = {
+        name: Scores(
+            _label(name, model), scored(name, inside), {key: scored(name, rows) for key, rows in outside.items()}
+        )
+        for name in wanted
+    }
+    accuracy = None if labels is None else proportion(int((logits.argmax(axis=1) == labels[index]).sum()), len(index))
+    return Scoring(scores, len(index), accuracy, neighbour, len(bank))

@@ -1,1 +1,0 @@
-"""Bridges to Captum and shapiq."""

@@ -1,0 +1,22 @@
+"""What outputs say of a model. It needs no torch, so that a stored run can say the same."""
+
+from typing import Any
+
+from ..support.errors import spell
+
+
+def describe_model(about: dict[str, Any], settings: dict[str, Any]) -> str:
+    size, logits = settings["preprocessing"]["size"], settings["logit_function"]
+    function = "" if logits == "logits" else f", {logits} logits"
+    return f"{about['model']} ({about['variant']}{function}), weights {about['weights']}, {size}x{size} input"
+
+
+def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    steps = settings["preprocessing"]
+    mean, std = (spell(key, [float(f"{value:.4g}") for value in steps[key]]) for key in ("mean", "std"))
+    wording = {
+        "statistics": ("input statistics", f"{mean} {std}"),
+        "classes": ("classes", spell("classes")),
+        "size": ("input size", spell("input_size")),
+    }
+    return ["{0}: {2}; change with {1}".format(*wording[topic], text) for topic, text in about["assumptions"].items()]

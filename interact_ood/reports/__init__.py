@@ -1,0 +1,1 @@
+"""What analyses return: reports, their tables and intervals, and the look of their figures."""

@@ -1,0 +1,88 @@
+"""Rows of results, with their intervals."""
+
+import html
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..support.text import printable
+from .exports import latex_text, text_table
+from .intervals import Estimate
+
+
+class Worded(str):
+    """A value that programs rely on, for which people read another word."""
+
+    wording: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, numbers and `Estimate`s.
+
+    `columns` gives the heading and number format of those keys that are shown; exports have all keys.
+    """
+
+    title: str
+    columns: dict[str, tuple[str, str]]
+    rows: list[dict[str, Any]]
+
+    def __getitem__(self, key: str) -> list[Any]:
+        return [row[key] for row in self.rows]
+
+    def where(self, **wanted: Any) -> "Table":
+        rows = [row for row in self.rows if all(row[key] == value for key, value in wanted.items())]
+        return Table(self.title, self.columns, rows)
+
+    def cells(self) -> list[list[str]]:
+        return [[cell_text(row[key], spec) for key, (_, spec) in self.columns.items()] for row in self.rows]
+
+    def flat_rows(self) -> Iterator[dict[str, Any]]:
+        """With each estimate as three columns: `key`, `key_low` and `key_high`."""
+        estimated = {key for row in self.rows for key, value in row.items() if isinstance(value, Estimate)}
+        for row in self.rows:
+            flat: dict[str, Any] = {}
+            for key, value in row.items():
+                if key in estimated:
+                    ends = asdict(value).values() if isinstance(value, Estimate) else (value, None, None)
+                    flat |= zip((key, f"{key}_low", f"{key}_high"), ends, strict=True)
+                else:
+                    flat[key] = value
+            yield flat
+
+    def __str__(self) -> str:
+        headings, specs = zip(*self.columns.values(), strict=True)
+        alignment = "".join(">" if spec else "<" for spec in specs)
+        return f"{printable(self.title)}\n{text_table(headings, self.cells(), alignment)}"
+
+    def latex(self) -> str:
+        """The shown columns, or all if none is shown."""
+        columns = self.columns or {
+            key: (key, "" if isinstance(value, str) else ".4g") for key, value in self.rows[0].items()
+        }
+        headings, specs = zip(*columns.values(), strict=True)
+        alignment = "".join("r" if spec else "l" for spec in specs)
+        return latex_text(self.title, headings, Table("", columns, self.rows).cells(), alignment)
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Any) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        head = line("th", (heading for heading, _ in self.columns.values()))
+        body = "".join(line("td", row) for row in self.cells())
+        return f"<table><caption>{html.escape(self.title)}</caption>{head}{body}</table>"
+
+
+def cell_text(value: Any, spec: str) -> str:
+    if isinstance(value, Estimate):
+        ends = "" if value.low is None else f" [{cell_text(value.low, spec)}, {cell_text(value.high, spec)}]"
+        return cell_text(value.value, spec) + ends
+    if value is None:
+        return "-"
+    return getattr(value, "wording", value) if isinstance(value, str) else format(value, spec)
+
+
+def shown(*plain: str, **others: str | tuple[str, str]) -> dict[str, tuple[str, str]]:
+    """A table's `columns`: keys of text, then keys with their number format, or with their heading and format."""
+    given = dict.fromkeys(plain, "") | others
+    return {key: (key.replace("_", " "), form) if isinstance(form, str) else form for key, form in given.items()}

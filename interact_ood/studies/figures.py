@@ -1,0 +1,159 @@
+"""The figures of a study, for one ID set and architecture at a time."""
+
+from collections.abc import Mapping
+from functools import partial
+from math import ceil
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from ..attribution.coalitions import plot_coalitions
+from ..attribution.explanation import Explanation
+from ..interactions import high_orders, low_orders
+from ..reports.intervals import Estimate
+from ..reports.marks import curve, forest, order_axis
+from ..reports.panels import Panel
+from ..reports.report import Report
+from ..reports.style import COLOURS, legend, padded_layout, tidy
+from ..reports.table import Table
+from ..support.text import literal
+from ..training.traits import method_styles
+
+_READINGS = ("log-odds", "centred logit", "common scale")
+_MOST_BANDS = 4  # more would hide one another
+
+
+def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[str, Any]:
+    n_players, handles = report.facts["n_players"], {}
+    for edge in (low_orders(n_players)[-1] + 0.5, high_orders(n_players)[0] - 0.5):
+        ax.axvline(edge, color="0.5", linestyle=":", linewidth=1)
+    methods = list(dict.fromkeys(table["method"]))
+    for name, style in method_styles(methods).items():
+        rows, banded = table.where(method=name, reading=reading), len(methods) <= _MOST_BANDS or name == methods[0]
+        shares = rows["share"] if banded else [Estimate(share.value) for share in rows["share"]]
+        handles[name] = curve(ax, rows["order"], shares, **style)
+    order_axis(ax, n_players)
+    # Logarithmic, as the high orders are often a hundredth of the first. Bands can reach 0, so the values set the end.
+    smallest = min((share.value for share in table["share"] if share.value > 0), default=0.01)
+    ax.set(ylabel="share of strength", yscale="log", ylim=(smallest / 1.5, 1), title=reading)
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    return handles
+
+
+def _by_method(table: Table, series: Mapping[str, str], ax: Axes, percent: bool = True, **labels: Any) -> None:
+    """A row for each method, and a mark for each of some columns."""
+    found = {name: table[key] for name, key in series.items() if None not in table[key]}
+    styles = {name: {"color": COLOURS[index], "marker": "os^"[index]} for index, name in enumerate(series)}
+    forest(ax, table["method"], found, styles)
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if percent:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(**labels)
+
+
+def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
+    methods = [name for name in dict.fromkeys(shares["method"]) if name != base]
+    rows = [
+        {"method": name}
+        | {reading: shares.where(method=name, reading=reading)[f"{part}_change"][0] for reading in _READINGS}
+        for name in methods
+    ]
+    _by_method(
+        Table("", {}, rows), dict(zip(_READINGS, _READINGS, strict=True)), ax, title=f"{part.capitalize()} orders"
+    )
+    ax.set_xlabel(literal(f"change in share from {base}"))
+    ax.axvline(0, color="0.2", linewidth=0.8)
+
+
+def _scatter(models: Table, reading: str, ax: Axes) -> dict[str, Any]:
+    handles = {}
+    for name, style in method_styles(list(dict.fromkeys(models["method"]))).items():
+        rows = models.where(method=name)
+        (handles[name],) = ax.plot(
+            rows[f"high_share_{reading.replace(' ', '_')}"], rows["auroc"], linestyle="", **style
+        )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_locator(MaxNLocator(6))
+    ax.set(xlabel="share at high orders", ylabel="AUROC", title=reading)
+    return handles
+
+
+def _row_of_axes(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(count * width, height), layout=padded_layout())
+    axes = [figure.add_subplot(1, count, index + 1) for index in range(count)]
+    for ax in axes:
+        tidy(ax)
+    return figure, axes
+
+
+def _legend_below(figure: Figure, handles: Mapping[str, Any]) -> None:
+    labels = [literal(name) for name in handles]
+    columns = ceil(len(labels) / ceil(len(labels) / 7))  # rows of equal length
+    figure.legend(list(handles.values()), labels, loc="outside lower center", ncols=columns, edgecolor="none")
+
+
+def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
+    """By name, each with its caption."""
+    tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
+    methods, base, figures = tables["detection"]["method"], report.facts["baseline"], {}
+    height, kinds = 2.2 + 0.3 * len(methods), {"near-OOD": "near", "far-OOD": "far"}
+
+    figure, axes = _row_of_axes(3, 3.9, 3.9)
+    handles = [
+        profile_panel(report, tables["profiles"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=True)
+    ]
+    _legend_below(figure, handles[0])
+    bands = "95% bands" if len(methods) <= _MOST_BANDS else f"the 95% band of {methods[0]}"
+    figures["profiles"] = (
+        figure,
+        f"Profiles under three readings, with {bands}. Dotted lines set off the low and the high orders.",
+    )
+
+    if base in methods and len(methods) > 1:
+        figure, axes = _row_of_axes(2, 5.4, height)
+        for part, ax in zip(("high", "low"), axes, strict=True):
+            _changes(tables["shares"], part, base, ax)
+        figures["shift"] = (
+            figure,
+            "The claim is a rise at high orders and a fall at low ones. Lines are 95% intervals, each for itself: "
+            "those behind the verdicts on several methods are wider.",
+        )
+
+    extras = [name for name in ("similarity", "stability") if tables[name].rows]
+    figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)
+    _by_method(tables["detection"], kinds, axes[0], xlabel="AUROC", title="Detection")
+    for name, ax in zip(extras, axes[1:], strict=True):
+        series = kinds if name == "similarity" else {"other draw": "players", "other grid": "grid"}
+        title = "OOD against ID strengths" if name == "similarity" else "Stability of the profile"
+        _by_method(tables[name], series, ax, percent=False, xlabel="Jaccard similarity", title=title)
+    figures["detection"] = figure, "Each method with its own score. Lines are 95% intervals."
+
+    figure, axes = _row_of_axes(2, 5.4, 3.9)
+    handles = [_scatter(tables["models"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=False)]
+    _legend_below(figure, handles[0])
+    figures["prediction"] = figure, "High-order share against detection: one mark for each model."
+    return figures
+
+
+def example_figure(examples: Mapping[str, Explanation]) -> Figure:
+    figure = Figure(figsize=(9, 2.3 * len(examples)), layout=padded_layout())
+    for (name, explanation), row in zip(
+        examples.items(), figure.subfigures(len(examples), squeeze=False)[:, 0], strict=True
+    ):
+        plot_coalitions(explanation, list(row.subplots(1, 5)))
+        row.suptitle(literal(name), x=0.01, ha="left", fontweight="bold")
+    return figure
+
+
+def _study_profiles(report: Report, ax: Axes, group: tuple[str, str], reading: str) -> None:
+    legend(ax, profile_panel(report, report["profiles"].where(dataset=group[0], model=group[1]), reading, ax))
+    ax.set_title(literal(f"{group[1]} on {group[0]}: {reading}"))
+
+
+def study_panels(groups: list[tuple[str, str]]) -> list[Panel]:
+    return [partial(_study_profiles, group=group, reading=reading) for group in groups for reading in _READINGS[:2]]

@@ -1,0 +1,151 @@
+"""A study file as people save it: its tables, their keys, and the values that each takes."""
+
+import json
+import re
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+from ..support.errors import InputError, require_known_version, unknown
+from ..support.text_files import read_text
+from ..support.validation import validated
+
+FORMAT_VERSION = 1
+_STRINGS = re.compile(r"#.*|'[^'\n]*'|" + r'"(?:\\.|[^"\\\n])*"')  # comments too, whose quotes mean nothing
+_BACKSLASHES = re.compile(r'\\[\\"]|\\u[0-9a-fA-F]{4}|\\')
+
+
+def _keep_backslashes(string: re.Match[str]) -> str:
+    """In "data\\textures", nobody means a tab."""
+    if not string[0].startswith('"'):
+        return string[0]
+    return _BACKSLASHES.sub(lambda found: found[0] * (2 if found[0] == "\\" else 1), string[0])
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"The study file {path} does not exist.")
+    try:
+        return tomllib.loads(_STRINGS.sub(_keep_backslashes, read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len(set(values)) < len(values):
+        raise ValueError("lists something twice.")
+    return values
+
+
+Item = TypeVar("Item")
+Several = Annotated[  # one value needs no brackets
+    tuple[Item, ...],
+    BeforeValidator(lambda given: tuple(given) if isinstance(given, list) else (given,)),
+    AfterValidator(_distinct),
+]
+Location = Annotated[str, AfterValidator(lambda text: text.replace("\\", "/"))]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """A table that takes constants refuses only what looks like a slip. The method checks the others later."""
+        for key in given if isinstance(given, dict) else ():
+            is_slip = cls.model_config.get("extra") != "allow" or get_close_matches(key, cls.model_fields, 1, 0.8)
+            if key not in cls.model_fields and is_slip:
+                raise unknown(key, key, cls.model_fields, kind="key")
+            if key not in cls.model_fields and not isinstance(given[key], str | int | float | list):
+                raise InputError(f"{key} takes a number, text or a list, not {given[key]!r}.", setting=key)
+        return given
+
+
+class DataTable(_Table):
+    dataset: Location | None = None
+    near: Several[Location] = ()
+    far: Several[Location] = ()
+    explain: Several[Location] | None = None
+    outliers: Location | None = None
+
+
+class MethodTable(_Table, extra="allow"):
+    """Also that of a start, and of the defaults in [training]."""
+
+    method: str | None = None
+    preset: str = "official"
+    limit: PositiveInt | None = None
+    start: str = "scratch"
+    seeds: Several[NonNegativeInt] | None = None
+    checkpoint: Location | None = None
+    logits: str | None = None
+    input_size: PositiveInt | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    classes: Any = None
+
+
+class AttributeTable(_Table):
+    players: Annotated[int, Field(ge=5)] = 12
+    grid: int = 8
+    seed: NonNegativeInt = 0
+    baseline: str = "128,128,128"
+    background: Literal["keep", "mask"] = "keep"
+    logit_scale: Annotated[float, Field(ge=0.001)] = 3.0
+    id_images: Annotated[int, Field(ge=2)] = 200
+    ood_images: Annotated[int, Field(ge=2)] = 100
+    stability_images: NonNegativeInt = 20
+
+
+class EvaluateTable(_Table):
+    limit: Annotated[int, Field(ge=4)] | None = None
+
+
+class ClaimsTable(_Table):
+    margin: NonNegativeFloat = 0.02  # a loss of AUROC that counts as ruin
+    stable: NonNegativeFloat = 0.8  # the similarity that counts as stable
+
+
+class StudyFile(_Table):
+    format_version: int = FORMAT_VERSION
+    title: str | None = None
+    remarks: str = ""
+    results: Location | None = None
+    seeds: Several[NonNegativeInt] = (0,)
+    models: Several[str] = ()
+    data: dict[str, DataTable] = {}
+    training: MethodTable = MethodTable()
+    starts: dict[str, MethodTable] = {}
+    methods: dict[str, MethodTable] = {}
+    attribute: AttributeTable = AttributeTable()
+    evaluate: EvaluateTable = EvaluateTable()
+    claims: ClaimsTable = ClaimsTable()
+
+
+def read_study_file(path: Path) -> StudyFile:
+    content = _read_toml(path)
+    if isinstance(version := content.get("format_version"), int):  # first, since a later one may have other keys
+        require_known_version(path, version, FORMAT_VERSION)
+    return validated(StudyFile, content)
+
+
+def as_key(name: str, value: Any) -> str | None:
+    """How a study file spells a setting. Those of the call itself are not the file's."""
+    if name in ("out", "dry_run", "report_only", "shard", "data_root", "download", "device", "memory", "allow_code"):
+        return None
+    key = {"model": "models", "count": "players"}.get(name, name)
+    return key if value is None else f"{key} = {json.dumps(value)}"

@@ -1,0 +1,21 @@
+"""Help with wording, in which users' text stays text."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Users' text, with anything that would steer the terminal spelt out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name} ({index + 1})" for index, name in enumerate(names)]
+
+
+def literal(text: str) -> str:
+    """Users' text as matplotlib must be given it: dollar signs would start mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,9 @@
+"""The package's version, and those that results record."""
+
+__version__ = "0.1.0"
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"interact-ood": __version__} | {library: version(library) for library in libraries}

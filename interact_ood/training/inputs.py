@@ -1,0 +1,148 @@
+"""What a training starts from: its images, its classes, its weights, and earlier work in its folder."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ..datasets.class_rule import model_labels
+from ..datasets.image_set import NO_LABEL, ImageSet
+from ..models.checkpoints import State, read_checkpoint
+from ..models.classifier import Classifier
+from ..models.loading import is_users
+from ..models.networks import Encoder
+from ..models.preprocessing import SMALL_IMAGE
+from ..models.trained import FILE_NAME, read_description
+from ..support.errors import InputError, spell
+from ..support.safe_files import differences, sole_writer
+from . import distributed
+from .loading import load_model
+from .loop import Row
+
+
+def split_off_validation(
+    images: ImageSet, limit: int | None, validation: float, by_class: bool
+) -> tuple[list[int], list[int]]:
+    """The indices to train on and to hold out. Neither depends on the training seed, so seeds see the same data."""
+    if images.labels.min() == NO_LABEL:
+        raise InputError(
+            f"Training needs a label for every image, and {images.name} lacks some. Use one folder for each class."
+        )
+    if images.name.rpartition(" ")[2] in ("test", "val"):
+        raise InputError(f"{images.name} is a test set. Train on the training split.")
+    order = (images if by_class else replace(images, labels=np.zeros_like(images.labels))).select(
+        len(images) if limit is None else limit
+    )
+    held = round(validation * len(order)) if 0 <= validation < 1 else len(order)
+    if held == len(order) or (validation and not held):
+        raise InputError(
+            f"{spell('validation')} {validation:g} of {len(order)} images leaves none on one side. It is a fraction.",
+            setting="validation",
+        )
+    return sorted(order[held:]), sorted(order[:held])
+
+
+def starting_model(
+    model: str | nn.Module | None,
+    checkpoint: str | PathLike[str] | None,
+    images: ImageSet,
+    input_size: int | None,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+    seed: int,
+) -> Classifier:
+    if isinstance(model, Classifier):
+        if any(option is not None for option in (checkpoint, input_size, mean, std)):
+            raise InputError("A loaded model brings its weights and preprocessing: give those options to load_model.")
+        return copy.deepcopy(model).cpu()
+    side, scratch = images.side(), checkpoint is None and not is_users(model)
+    options: dict[str, Any] = {"input_size": input_size, "mean": mean, "std": std, "seed": seed, "data_size": side}
+    start = load_model(copy.deepcopy(model), checkpoint, untrained=scratch, device="cpu", **options)
+    if scratch:
+        small = side is not None and side <= SMALL_IMAGE and not isinstance(start.network, Encoder)
+        size = input_size or (side if small and side else start.preprocessing.size)
+        start.preprocessing = replace(start.preprocessing, size=size, resize=size)
+    elif (assumed := start.assumptions.get("statistics")) and checkpoint is not None:
+        warnings.warn(
+            f"Assuming input statistics: {assumed}; change with {spell('mean')} and {spell('std')}.",
+            stacklevel=3,
+        )
+    return start
+
+
+def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) -> tuple[list[str], np.ndarray]:
+    """The class names, and each image's label among them."""
+    names = list(images.classes or map(str, range(images.labels.max() + 1)))
+    if len(set(images.labels.tolist())) < 2:
+        raise InputError(f"{images.name} has only one class. Training needs at least two.")
+    if not keeps_head or (isinstance(start.network, Encoder) and not hasattr(start.network, "head")):
+        return names, images.labels
+    if start.n_classes != len(names):
+        raise InputError(
+            f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}. "
+            f"To keep only its trunk, add {spell('new_head', True)}.",
+            setting="new_head",
+        )
+    known = None if "classes" in start.assumptions else start.classes
+    labels = model_labels(
+        images,
+        known,
+        start.n_classes,
+        start.imagenet_weights,
+        f"To keep only its trunk, add {spell('new_head', True)}.",
+    )
+    return list(known or names), labels
+
+
+def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tuple[State, list[Row]] | None:
+    """The tensors and log of this very training, if the folder has them. Only the first process looks."""
+    found: Any = None
+    if distributed.rank() == 0:
+        try:
+            if folder.is_file():
+                raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
+            stack.enter_context(sole_writer(folder / FILE_NAME))
+            found = _read_folder(folder, settings)
+        except (InputError, OSError) as error:
+            found = error
+    found = distributed.from_first(found)
+    if isinstance(found, Exception):
+        raise found
+    return found
+
+
+def _read_folder(folder: Path, settings: dict[str, Any]) -> tuple[State, list[Row]] | None:
+    path = folder / FILE_NAME
+    if not path.exists():
+        foreign = (
+            [entry.name for entry in folder.iterdir() if not entry.name.startswith((".", "epoch-0001."))]
+            if folder.exists()
+            else []
+        )
+        if foreign:
+            raise InputError(
+                f"{folder} holds other files, such as {foreign[0]}. Choose an empty or new folder for {spell('out')}.",
+                setting="out",
+            )
+        return None
+    description = read_description(path)
+    if description is None:
+        raise InputError(
+            f"{path} is damaged, or was not written by train. It was left as it is; choose another {spell('out')}.",
+            setting="out",
+        )
+    if changed := "; ".join(differences(description["settings"], settings)):
+        hint = " To resume a module, build it from the same seed." * (
+            description["settings"]["start"] != settings["start"]
+        )
+        raise InputError(
+            f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"
+        )
+    return read_checkpoint(path), description["log"]

@@ -1,0 +1,143 @@
+"""`load_model`. It is here and not in models/, because it rebuilds the heads that training methods define."""
+
+import copy
+import re
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..models import zoo
+from ..models.checkpoints import State, load_strictly, read_checkpoint
+from ..models.classifier import Classifier
+from ..models.external import own_classifier
+from ..models.layouts import describe_small_network
+from ..models.loading import canonical_name, class_names, find_device, is_users, named_classifier, set_preprocessing
+from ..models.networks import Network, build_trunk
+from ..models.preprocessing import SMALL_IMAGE, Preprocessing
+from ..models.splitting import with_heads
+from ..models.trained import checkpoint_file, network_state, read_description
+from ..support.errors import InputError, require_known, spell
+from ..support.guard import without_wrappers
+from .settings import network_kinds
+
+
+def load_model(
+    model: str | nn.Module | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    *,
+    logits: str | None = None,
+    input_size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    classes: str | PathLike[str] | Sequence[str] | None = None,
+    device: str | torch.device | None = None,
+    untrained: bool = False,
+    seed: int = 0,
+    data_size: int | None = None,
+) -> Classifier:
+    """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
+
+    Args:
+        model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "module:function", or a module. By
+            default what the checkpoint holds, or without one ImageNet ResNet-18.
+        checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
+            weights are downloaded.
+        logits: Which logit function to use, if the model has several.
+        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1].
+        classes: Names in logit order: a list, a file with one per line, "cifar10", "cifar100" or "imagenet".
+        device: By default CUDA if there is one. A module given as `model` stays where it is.
+        untrained: Initialise at random, as a control.
+        seed: Of any random initialisation.
+        data_size: The side of the images to come. It decides only where model and checkpoint do not.
+    """
+    model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
+    if untrained and checkpoint is not None:
+        raise InputError(
+            f"{spell('untrained')} and a {spell('checkpoint')} or zoo model contradict each other: give one.",
+            setting="untrained",
+        )
+    if untrained and is_users(model):
+        raise InputError(
+            f"{spell('untrained')} is for named architectures. Your own model has the weights that it comes with.",
+            setting="untrained",
+        )
+    state = description = None
+    source = f"untrained (seed {seed})" if untrained else ""
+    if checkpoint is not None:
+        path = checkpoint_file(Path(checkpoint))
+        state, description = read_checkpoint(path), read_description(path)
+        source = f"{path.resolve().parent.name}/{path.name}" if description else path.name
+        source = zoo.PREFIX + path.stem if path.parent == zoo.FOLDER else source
+    size = input_size or (data_size if data_size and data_size <= SMALL_IMAGE else 224)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if state is not None and description is not None:
+            classifier = _self_described(description, state, source, model)
+        elif isinstance(model, nn.Module):
+            classifier = own_classifier(model, type(model).__name__, type(model), state, source, size)
+        else:
+            classifier = named_classifier(model, state, source, untrained, size, network_kinds().values())
+    if classifier.network is not model:
+        classifier.eval()
+        device = device or "default"
+
+    set_preprocessing(classifier, input_size, mean, std)
+    if classes is not None:
+        classifier.classes = class_names(classes)
+        classifier.assumptions.pop("classes", None)
+    if logits is not None:
+        require_known("logits", logits, classifier.logit_functions, "logit function")
+        classifier.logit_function = logits
+    return classifier if device is None else classifier.to(find_device(None if device == "default" else device))
+
+
+def _self_described(
+    description: dict[str, Any], state: State, source: str, model: str | nn.Module | None
+) -> Classifier:
+    """A checkpoint that `train` wrote."""
+    settings, architecture, classes = description["settings"], description["architecture"], description["classes"]
+    name, steps = settings["model"], settings["preprocessing"]
+    preprocessing = Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
+    if architecture["family"] == "user":
+        # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
+        if model is None or (isinstance(model, str) and ":" not in model):
+            raise InputError(
+                f"{source} is a model of your own ({name}). Name it again with {spell('model')}, as files run no code.",
+                setting="model",
+            )
+        classifier = load_model(copy.deepcopy(model), device="cpu")
+    elif model is not None and not (
+        isinstance(model, str) and name == (model if ":" in model else canonical_name(model))
+    ):
+        raise InputError(f"{source} holds a {name}. Leave out {spell('model')}.", setting="model")
+    elif architecture["family"] == "32 px":
+        network = Network(*build_trunk(name, architecture["projection"]), len(classes))
+        classifier = Classifier(network, name=name, variant="", weights="", preprocessing=preprocessing)
+    else:
+        classifier = named_classifier(
+            name if name.startswith("timm:") else canonical_name(name), None, source, True, 224
+        )
+
+    classifier.preprocessing = preprocessing
+    classifier.network = with_heads(classifier, network_kinds()[architecture["network"]], len(classes))
+    if description.get("without_projector"):
+        del classifier.network.projector
+    load_strictly(classifier.network, network_state(state), source, name)
+    if architecture["family"] == "32 px":
+        classifier.variant = describe_small_network(name, classifier.network)
+    else:
+        classifier.variant = re.sub(r"(, \d+ classes)?$", f", {len(classes)} classes", classifier.variant, count=1)
+    classifier.variant += f", trained with {settings['method']}"
+    classifier.weights, classifier.classes, classifier.assumptions = source, tuple(classes), {}
+    classifier.logit_function, classifier.score = classifier.logit_functions[0], description["score"]
+    classifier.trained_as = {key: settings[key] for key in ("method", "seed", "constants")}
+    classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers", "uses_labels")}
+    if (done := len(description["log"])) < description["epochs"]:
+        headless = "" if description["log"][-1]["stage"] == description["stages"][-1] else ", classifier untrained"
+        classifier.weights += f" (epoch {done} of {description['epochs']}{headless})"
+        classifier.trained_as["unfinished_at"] = done
+    return classifier

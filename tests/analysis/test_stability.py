@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from helpers import small_run
+
+from interact_ood import Grid, InputError, load_images, stability
+from interact_ood.analysis.stability import untrained_copy
+
+
+def test_similarities_equal_those_of_runs_made_one_by_one(model, images):
+    before = model.fingerprint()
+    report = stability(model, images, limit=4, draws=2, players=Grid(count=4), progress=False)
+
+    def strengths(seeds, size=8, network=model, **options):
+        runs = [small_run(network, images, None, Grid(size, 4, seed=seed), limit=4, **options) for seed in seeds]
+        return np.array([run.column("order_strength")[:, 1:] for run in runs])
+
+    reference = strengths([0, 2])
+    pairs = {
+        "players": (reference, strengths([1, 3])),
+        "grid": (reference, strengths([0, 2], 4)),
+        "baseline": (reference, strengths([0, 2], baseline="blur")),
+        "background": (reference, strengths([0, 2], background="mask")),
+        "untrained": (reference, strengths([0, 2], network=untrained_copy(model, 0))),
+        "image": (reference[:, ::2], reference[:, 1::2]),
+    }
+    for row in report["similarity"].rows:
+        raw = np.array(pairs.pop(row["variation"]))
+        for key, both in (("strength", raw), ("share", raw / raw.sum(axis=-1, keepdims=True))):
+            assert row[key].value == pytest.approx((both.min(axis=0).sum(-1) / both.max(axis=0).sum(-1)).mean())
+            assert row[key].low < row[key].value < row[key].high
+    assert not pairs
+    assert model.fingerprint() == before != untrained_copy(model, 0).fingerprint()
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_image_and_one_draw_give_figures_without_intervals(model):
+    report = stability(model, load_images(), draws=1, players=Grid(count=3), progress=False)
+    assert "image" not in report["similarity"]["variation"]
+    assert all(found.low is None for found in report["similarity"]["strength"])
+    report.save("figure.png")
+
+
+def test_fixed_players_cannot_be_redrawn(model, images):
+    with pytest.raises(InputError, match="listed patches"):
+        stability(model, images, players=Grid(patches=[(1, 1)]))
