@@ -29,5 +29,6 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-for command in (attribute, merge, plot, train, evaluate, spectral, study, *analyses.COMMANDS):
-    main.add_command(command)
+for command in (attribute, merge, plot, train, evaluate, spectral, study, *vars(analyses).values()):
+    if isinstance(command, click.Command):
+        main.add_command(command)

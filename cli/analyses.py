@@ -137,6 +137,3 @@ def stability(**options: Any) -> Answer:
             model_from(options, images), images, players=players, **selection_from(options), **game
         )
     return report, options["cache"] / "stability"
-
-
-COMMANDS = [command for command in list(globals().values()) if isinstance(command, click.Command)]

@@ -58,7 +58,11 @@ def library_section(name):
         for key, member in vars(owner).items()
         if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property))
     ]
-    made = f"`{call(name, found)}`\n\n" if name in ("Grid", "LabelMap", "HarsanyiAttribution", "SpectralGraph") else ""
+    made = (
+        f"`{call(name, found)}`\n\n"
+        if name in ("Game", "Grid", "LabelMap", "HarsanyiAttribution", "SpectralGraph")
+        else ""
+    )
     return "\n\n".join(filter(None, [f"### {name}\n\n{made}```text\n{inspect.getdoc(found)}\n```", "\n".join(members)]))
 
 

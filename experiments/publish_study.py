@@ -7,7 +7,6 @@ shipping other models, run the README's comparison and keep its figure as docs/c
 """
 
 import argparse
-from itertools import groupby
 from pathlib import Path
 
 import interact_ood
@@ -21,6 +20,7 @@ from interact_ood.studies.claims import PENDING
 from interact_ood.studies.definition import read_study
 from interact_ood.studies.figures import study_figures
 from interact_ood.studies.inputs import Inputs
+from interact_ood.studies.pages import by_claim
 from interact_ood.studies.results import finished_results
 from interact_ood.studies.tables import study_report
 
@@ -48,10 +48,6 @@ def shipped_table():
     return markdown(["model", "accuracy", "score", *(f"AUROC, {name}" for name in sets)], rows)
 
 
-def claim_groups(report):
-    return [(claim, list(rows)) for claim, rows in groupby(report["claims"].rows, lambda row: row["claim"])]
-
-
 def overview(report):
     """The methods under each verdict, for each claim and for those of its controls that change a verdict."""
     found = report["claims"]["verdict"] + report["controls"]["verdict"]
@@ -63,7 +59,7 @@ def overview(report):
             for verdict in verdicts
         ]
 
-    for claim, rows in claim_groups(report):
+    for claim, rows in by_claim(report["claims"]):
         lines.append([f"**{claim}**", *cells(rows)])
         controls = report["controls"].where(claim=claim)
         for name in dict.fromkeys(controls["control"]):
@@ -95,7 +91,7 @@ def findings_page(report, figures):
         *(f"![The study's {name}]({name}.png)\n\n{figures[name][1]}" for name in FIGURES),
         "## Claims",
     ]
-    parts += [f"**{claim}**\n\n{claim_table(report, claim, rows)}" for claim, rows in claim_groups(report)]
+    parts += [f"**{claim}**\n\n{claim_table(report, claim, rows)}" for claim, rows in by_claim(report["claims"])]
     parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Measurements"]
     parts += [
         table_text(report[name])

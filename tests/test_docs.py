@@ -3,6 +3,9 @@
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -98,3 +101,26 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_an_analysis_and_a_method_are_added_as_the_page_says(images):
+    for name, folder in (("interact_ood", "interact_ood"), ("interact_ood_cli", "cli")):
+        shutil.copytree(DOCS.parent / folder, name)
+    blocks = re.findall(r"```python\n# (\S+)\n(.*?)```", (DOCS / "development.md").read_text(), re.DOTALL)
+    for name, code in blocks:
+        file = Path(name.replace("cli/", "interact_ood_cli/"))
+        text = file.read_text() if file.exists() else ""
+        file.write_text(
+            text.replace("METHODS = {\n", f"METHODS = {{\n{code}") if "METHODS = {" in text else text + code
+        )
+
+    def command(line):
+        arguments = [sys.executable, "-m", "interact_ood_cli", *line.split()]
+        return subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    command("train --method cosine --model resnet8 --dataset set.npz --epochs 1 --out trained")
+    assert "unit features" in command("attribute --checkpoint trained --players 3 --out cosine.h5")
+    assert "The rewards span" in command("reach cosine.h5 --out reach.svg")
+    assert "range of the reward" in Path("reach.svg").read_text()
+    command("plot cosine.h5 --out profile.svg")
+    assert "#117733" in Path("profile.svg").read_text()

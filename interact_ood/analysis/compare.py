@@ -13,7 +13,7 @@ from ..attribution.run import Run
 from ..attribution.summary import model_text, reward_text
 from ..interactions import high_orders
 from ..reports.report import Report
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised, spell
 from ..support.safe_files import differences
 from ..support.text import counted
 from .controls import PLAIN, Measures, control_measures, logit_scales
@@ -112,9 +112,8 @@ def _groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> dict
 def _correctly_classified(runs: list[Run]) -> list[Run]:
     for run in runs:
         if run.column("label").min() < 0:
-            raise InputError(
-                f"The labels in {run.path} are not known to be the model's classes; see {spell('target', 'label')}.",
-                setting="target",
+            raise advised(
+                f"The labels in {run.path} are not known to be the model's classes;", "see {target}.", target="label"
             )
     correct = np.all([run.column("label") == run.column("predicted") for run in runs], axis=0)
     if not correct.any():

@@ -8,7 +8,7 @@ from ..interactions.score_change import order_weights, player_fraction, score_ch
 from ..reports.intervals import mean_interval
 from ..reports.report import Report
 from ..reports.style import NEGATIVE, POSITIVE
-from ..reports.table import Table, cell_text
+from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError
 from .sources import CONSTANT, Source, explanations
 
@@ -45,20 +45,10 @@ def decompose(source: Source, m1: float, m2: float, *, image: int | None = None)
     findings += [] if varies else [CONSTANT]
     findings += ["Both fractions give the same count, so every weight is zero."] if k1 == k2 else []
     rows = [
-        {
-            "order": m,
-            "weight": int(weights[m]),
-            "mean_dividend": float(signed[:, m].mean()),
-            "term": mean_interval(terms[:, m]),
-        }
-        for m in range(n_players + 1)
+        {"order": m, "weight": int(weight), "mean_dividend": float(dividends.mean()), "term": mean_interval(term)}
+        for m, (weight, dividends, term) in enumerate(zip(weights, signed.T, terms.T, strict=True))
     ]
-    columns = {
-        "order": ("order", "d"),
-        "weight": ("w(m)", "d"),
-        "mean_dividend": ("mean I(S)", "+.4g"),
-        "term": ("product", "+.4g"),
-    }
+    columns = show(order="d", weight=("w(m)", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("product", "+.4g"))
     notes = [
         about,
         "w(m) = C(k2, m) - C(k1, m). The change is measured from the rewards, the terms from the dividends.",
@@ -86,8 +76,5 @@ def _waterfall(report: Report, ax: Axes) -> None:
     ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "sum", "direct"])
     ax.margins(y=0.12)
     title = f"From {facts['k1']} to {facts['k2']} of {facts['n_players']} players"
-    ax.set(
-        xlabel="order m",
-        ylabel="running sum of w(m) mean I(S)",
-        title=title + ("" if terms.any() else ": every term is zero"),
-    )
+    title += "" if terms.any() else ": every term is zero"
+    ax.set(xlabel="order m", ylabel="running sum of w(m) mean I(S)", title=title)

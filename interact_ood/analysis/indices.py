@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from ..interactions import members
 from ..reports.report import Report
 from ..reports.style import NEGATIVE, POSITIVE
-from ..reports.table import Table
+from ..reports.table import Table, show
 from ..support.errors import InputError, require_known
 from . import INDICES
 from .sources import CONSTANT, Source, explanations
@@ -62,18 +62,13 @@ def indices(
         effects = {index: (result.dividends if index == "and" else result.or_interactions())[1:]}
 
     rows = [
-        {
-            "index": name,
-            "players": " ".join(map(str, members(coalition))),
-            "order": coalition.bit_count(),
-            "value": value,
-        }
+        {"index": name, "players": " ".join(map(str, players)), "order": len(players), "value": value}
         for name, values in effects.items()
-        for coalition, value in zip(coalitions.tolist(), values.tolist(), strict=True)
+        for players, value in zip(map(members, coalitions.tolist()), values.tolist(), strict=True)
     ]
     largest = sorted(rows, key=lambda row: -abs(row["value"]))[:top]
-    columns = {"index": ("index", "")} if len(effects) > 1 else {}
-    columns |= {"value": ("value", "+.4g"), "order": ("order", "d"), "players": ("players", "")}
+    columns = show("index") if len(effects) > 1 else {}
+    columns |= show(value="+.4g", order="d", players="")
     tables = {"values": Table(title, {}, rows), "largest": Table(f"The {len(largest)} largest", columns, largest)}
     gain = result.values[-1] - result.values[0]
     findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
@@ -92,9 +87,5 @@ def _largest(report: Report, ax: Axes) -> None:
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.grid(axis="y", visible=False)
     title = report.facts["title"] + ("" if values.any() else ": all are zero")
-    ax.set(
-        xlabel="effect on the reward",
-        ylabel="players",
-        ylim=(len(rows) - 0.4, -0.6),
-        title=title[0].upper() + title[1:],
-    )
+    ax.set_title(title[0].upper() + title[1:])
+    ax.set(xlabel="effect on the reward", ylabel="players", ylim=(len(rows) - 0.4, -0.6))

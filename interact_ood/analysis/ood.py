@@ -19,8 +19,8 @@ from ..reports.marks import curve, forest, order_axis
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import legend
-from ..reports.table import Table, cell_text
-from ..support.errors import InputError, require_known, spell
+from ..reports.table import Table, cell_text, show
+from ..support.errors import InputError, advised, require_known, spell
 from ..support.text import counted, distinct_names, literal
 from ..training.traits import method_styles
 from . import DISTRIBUTIONS
@@ -118,11 +118,9 @@ def compare_ood(
     id_runs, names = on_common_images(id_runs), run_names(id_runs)
 
     with reading_bar([*id_runs, *(run for runs in sets.values() for run in runs)]) as bar:
+        read = partial(_read, distribution=distribution, score=score, progress=bar.update)
         models = {
-            name: (
-                _read(id_runs[index], distribution, score, bar.update),
-                {label: _read(runs[index], distribution, score, bar.update) for label, runs in sets.items()},
-            )
+            name: (read(id_runs[index]), {label: read(runs[index]) for label, runs in sets.items()})
             for index, name in enumerate(names)
         }
     if constant := [name for name, (images, _) in models.items() if not images.strength[:, 1:].any()]:
@@ -190,9 +188,8 @@ def compare_ood(
 def _require_shared_players(run: Run) -> None:
     players = run.header.settings["players"]
     if not players.get("shared", True) or players.get("label_map") == "per image":
-        raise InputError(
-            f"Comparing subsets needs the same players on every image: draw them with {spell('shared', True)}.",
-            setting="shared",
+        raise advised(
+            "Comparing subsets needs the same players on every image:", "draw them with {shared}.", shared=True
         )
     if run.header.about["n_players"] > _MAX_SUBSET_PLAYERS:
         raise InputError(f"Comparing subsets takes at most {_MAX_SUBSET_PLAYERS} players. Compare by order instead.")
@@ -206,10 +203,8 @@ def _similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
         for model, by_set in found.items()
         for label, one in by_set.items()
     ]
-    columns = {"model": ("model", ""), "set": ("set", ""), "images": ("images", "d")}
-    columns |= {"similarity": ("similarity", ".2f")} | (
-        {"change": (f"change from {base}", "+.2f")} if len(found) > 1 else {}
-    )
+    columns = show("model", "set", images="d")
+    columns |= show(similarity=".2f") | (show(change=(f"change from {base}", "+.2f")) if len(found) > 1 else {})
     return Table("Similarity to ID", columns, rows)
 
 
@@ -219,12 +214,8 @@ def _claims(found: Similarities) -> Table:
     means = {model: by_kind(by_set, kinds) for model, by_set in found.items()}
 
     def add(model: str, claim: str, effects: list[Effect]) -> None:
-        row = {
-            "model": model,
-            "claim": claim,
-            "verdict": verdict(effects, REVERSED),
-            "evidence": "; ".join(map(str, effects)),
-        }
+        row = {"model": model, "claim": claim, "verdict": verdict(effects, REVERSED)}
+        row["evidence"] = "; ".join(map(str, effects))
         estimates = {effect.name.replace(" ", "_"): effect.estimate for effect in effects}
         rows.append(row | {key: estimates.get(key) for key in ("near_minus_far", "near_change", "far_change")})
 
@@ -235,11 +226,8 @@ def _claims(found: Similarities) -> Table:
             )
         if model != base:
             changes = less_similar(means[base], mean, corrected_level(len(found) - 1))
-            add(
-                model,
-                f"OOD resembles ID less than under {base}",
-                [replace(one, name=f"{one.name} change") for one in changes],
-            )
+            changes = [replace(change, name=f"{change.name} change") for change in changes]
+            add(model, f"OOD resembles ID less than under {base}", changes)
     return Table("Claims", {}, rows)
 
 
@@ -255,8 +243,8 @@ def _orders_table(models: dict[str, tuple[_Images, dict[str, _Images]]], score: 
                 if inside.approximations is not None and outside.approximations is not None:
                     row["score_auroc"] = auroc(inside.approximations[:, order], outside.approximations[:, order])
                 rows.append(row)
-    columns = {"model": ("model", ""), "set": ("set", ""), "order": ("m", "d")}
-    columns |= {"share_auroc": ("share at order m", ".2f"), "score_auroc": (f"{score} of degree m", ".2f")}
+    columns = show("model", "set", order=("m", "d"))
+    columns |= show(share_auroc=("share at order m", ".2f"), score_auroc=(f"{score} of degree m", ".2f"))
     return Table("AUROC of ID against OOD", columns, rows)
 
 
@@ -264,11 +252,8 @@ def _similarity_panel(report: Report, ax: Axes) -> None:
     table = report["similarity"]
     series = {model: table.where(model=model)["similarity"] for model in table["model"]}
     forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
-    ax.set(
-        xlabel=f"Jaccard similarity of mean {report.facts['distribution']}",
-        xlim=(-0.02, 1.02),
-        title="Similarity to ID",
-    )
+    ax.set_title("Similarity to ID")
+    ax.set(xlabel=f"Jaccard similarity of mean {report.facts['distribution']}", xlim=(-0.02, 1.02))
 
 
 def _orders_panel(report: Report, ax: Axes, label: str, key: str) -> None:

@@ -15,7 +15,7 @@ from ..attribution.summary import model_text, reward_text
 from ..reports.figure_files import save
 from ..reports.panels import figure_of
 from ..reports.report import Report
-from ..reports.style import new_axes, padded_layout
+from ..reports.style import padded_layout
 from ..support.errors import InputError
 from ..support.text import distinct_names, literal
 from ..training.traits import method_styles
@@ -48,7 +48,11 @@ def plot_orders(
 
     The band around a run of several images holds the middle half of them.
     """
-    results, ax = as_list(results), new_axes(ax)
+    results = as_list(results)
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.figure(figsize=(5.5, 3.6), layout="constrained").add_subplot()
     draw_orders(results, method_styles(distinct_names(labels or default_labels(results))), ax, shares)
     return ax
 

@@ -10,9 +10,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ..interactions import high_orders, low_orders, order_share
 from ..reports.intervals import corrected_level
 from ..reports.marks import curve, forest, order_axis
+from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import legend
-from ..reports.table import Table, cell_text
+from ..reports.table import Table, cell_text, show
 from ..support.text import literal
 from ..training.traits import method_styles
 from .controls import CONTROLS, DEGREE, PLAIN, Measures
@@ -39,12 +40,8 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
 
     def judged(name: str, reading: str) -> dict[str, Any]:
         high, low = effects = shift(shares[base][reading], shares[name][reading], level)
-        return {
-            "method": name,
-            "high_change": high.estimate,
-            "low_change": low.estimate,
-            "verdict": verdict(effects, REVERSED),
-        }
+        changes = {"high_change": high.estimate, "low_change": low.estimate}
+        return {"method": name, **changes, "verdict": verdict(effects, REVERSED)}
 
     verdicts, over_images = list[dict[str, Any]](), {}
     for name in methods:
@@ -61,18 +58,12 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     controls = [judged(name, key) | {"control": key, "meaning": CONTROLS[key]} for name in methods for key in readings]
 
     high, low = (order_span(orders(n_players)) for orders in (high_orders, low_orders))
-    changes = {
-        "high_change": (f"change at {high}", "+.1%"),
-        "low_change": (f"change at {low}", "+.1%"),
-        "verdict": ("verdict", ""),
-    }
-    sizes = {"high_share": ("high share", ".1%"), "high_ratio": ("ratio", ".2f"), "high_d": ("d", "+.2f")}
-    method = {"method": ("method", "")}
+    changes = show(high_change=(f"change at {high}", "+.1%"), low_change=(f"change at {low}", "+.1%"), verdict="")
+    sizes = show(high_share=".1%", high_ratio=("ratio", ".2f"), high_d=("d", "+.2f"))
+    method = show("method")
     tables = {
-        "verdicts": Table(
-            f"Share of strength against {base}", method | {"seeds": ("seeds", "d")} | changes | sizes, verdicts
-        ),
-        "controls": Table("Controls", method | {"meaning": ("control", "")} | changes, controls),
+        "verdicts": Table(f"Share of strength against {base}", method | show(seeds="d") | changes | sizes, verdicts),
+        "controls": Table("Controls", method | show(meaning=("control", "")) | changes, controls),
         "walsh": _degrees(measures, seed, level),
         "orders": _orders({name: found[PLAIN] for name, found in shares.items()}, measures),
     }
@@ -82,10 +73,8 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     findings += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
-    panels = [
-        *(partial(_profiles, key=key) for key in ("share", "change")),
-        *(partial(_controls, side=side) for side in ("high", "low")),
-    ]
+    panels: list[Panel] = [partial(_profiles, key=key) for key in ("share", "change")]
+    panels += [partial(_controls, side=side) for side in ("high", "low")]
     return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts, panels=panels)
 
 
@@ -107,16 +96,9 @@ def _degrees(measures: dict[str, Measures], seed: int, level: float) -> Table:
         name: Statistic.mean_of(found[DEGREE][..., 0].T, seed) for name, found in measures.items() if DEGREE in found
     }
     base = next(iter(measures))
-    rows = [
-        {
-            "method": name,
-            "degree": degree.value,
-            "change": None if name == base else degree.change(degrees[base], level),
-        }
-        for name, degree in degrees.items()
-    ]
-    columns = {"method": ("method", ""), "degree": ("degree", ".3f"), "change": ("change", "+.3f")}
-    return Table("Control (e): mean Walsh degree", columns, rows)
+    changes = {name: degree.change(degrees[base], level) for name, degree in degrees.items() if name != base}
+    rows = [{"method": name, "degree": degree.value, "change": changes.get(name)} for name, degree in degrees.items()]
+    return Table("Control (e): mean Walsh degree", show("method", degree=".3f", change="+.3f"), rows)
 
 
 def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
@@ -134,14 +116,9 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
         for name, share in shares.items()
         for order in range(1, measures[base][PLAIN].shape[-1])
     ]
-    columns = {
-        "method": ("method", ""),
-        "order": ("order", "d"),
-        "strength": ("mean |I|", ".4g"),
-        "share": ("share", ".1%"),
-        "share_over": ("over", ""),
-        "change": ("change", "+.1%"),
-    }
+    columns = show(
+        "method", order="d", strength=("mean |I|", ".4g"), share=".1%", share_over=("over", ""), change="+.1%"
+    )
     return Table("By order (95% intervals, each for its own order)", columns, rows)
 
 
@@ -150,11 +127,8 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: Ta
     high, low = (cell_text(row[key], "+.1%") for key in ("high_change", "low_change"))
     claim = verdict_text(judged)
     text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
-    free = [
-        one["verdict"]
-        for one in controls.where(method=name).rows
-        if one["control"] in ("centred-logit", "scale-matched")
-    ]
+    under = {one["control"]: one["verdict"] for one in controls.where(method=name).rows}
+    free = [under[control] for control in ("centred-logit", "scale-matched") if control in under]
     if judged != INCONCLUSIVE and set(free) == {INCONCLUSIVE}:
         text += " Neither scale-free control, (a) or (b), confirms this: it may come from the scale of the logits."
     elif free and set(free) != {judged}:
@@ -222,12 +196,8 @@ def _controls(report: Report, ax: Axes, side: str) -> None:
     key, verdicts, controls = f"{side}_change", report["verdicts"], report["controls"]
     labels = [report.facts.get("reward", "plain"), *(CONTROLS[name] for name in dict.fromkeys(controls["control"]))]
     series = {name: verdicts.where(method=name)[key] + controls.where(method=name)[key] for name in verdicts["method"]}
-    forest(
-        ax,
-        [label.replace("log-odds of the ", "").replace("log-odds, ", "") for label in labels],
-        series,
-        method_styles(list(report.facts["seeds"])),
-    )
+    labels = [label.replace("log-odds of the ", "").replace("log-odds, ", "") for label in labels]
+    forest(ax, labels, series, method_styles(list(report.facts["seeds"])))
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.set_major_locator(MaxNLocator(5))

@@ -18,12 +18,9 @@ Source = RunLike | Explanation
 CONSTANT = "The reward does not depend on the players: there are no interactions."
 
 
-def as_run(run: RunLike) -> Run:
-    return run if isinstance(run, Run) else open_run(run)
-
-
 def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
-    return [as_run(runs)] if isinstance(runs, Run | str | PathLike | Explanation) else [as_run(run) for run in runs]
+    listed: Any = [runs] if isinstance(runs, Run | str | PathLike | Explanation) else runs
+    return [run if isinstance(run, Run) else open_run(run) for run in listed]
 
 
 def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str]:
@@ -32,7 +29,7 @@ def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Exp
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
         return iter([source]), f"The {source.reward} of class {source.target}, on one image."
-    run = as_run(source)
+    (run,) = as_runs([source])
     run = run if image is None else run.only(image)
     images = run.column("name")[0] if len(run) == 1 else f"{len(run):,} images"
     text = f"{model_text(run)}; {reward_text(run)}; {images} of {run.header.about['dataset']}."
@@ -69,12 +66,8 @@ def on_common_images(runs: Sequence[Run]) -> list[Run]:
 def run_names(runs: Sequence[Run]) -> list[str]:
     """The training method where that tells a run from the others, and otherwise its file's name."""
     methods = [(run.header.about.get("training") or {}).get("method") for run in runs]
-    return distinct_names(
-        [
-            method if method and methods.count(method) == 1 else run.path.stem
-            for method, run in zip(methods, runs, strict=True)
-        ]
-    )
+    telling = [method if methods.count(method) == 1 else None for method in methods]
+    return distinct_names([method or run.path.stem for method, run in zip(telling, runs, strict=True)])
 
 
 def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:

@@ -9,7 +9,7 @@ from ..reports.intervals import Estimate, mean_interval
 from ..reports.marks import curve, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table, cell_text
+from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError
 from .sources import CONSTANT, Source, explanations
 
@@ -99,18 +99,11 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
         ]
 
     rows = [{"measure": name, "meaning": meaning, "mean": means[name]} for name, (meaning, _) in meanings.items()]
-    spread = {
-        "median": ("median error", ".3g"),
-        "lower_quartile": ("lower quartile", ".3g"),
-        "upper_quartile": ("upper quartile", ".3g"),
-    }
+    spread = show(median=("median error", ".3g"), lower_quartile=".3g", upper_quartile=".3g")
+    errors = quartiles("errors", "k", _counts(n_players))
     tables = {
-        "measures": Table("Means over images", {"meaning": ("measure", ""), "mean": ("mean", ".4g")}, rows),
-        "top_k": Table(
-            "Rebuilding all rewards from the top k",
-            {"k": ("k", "d")} | spread,
-            quartiles("errors", "k", _counts(n_players)),
-        ),
+        "measures": Table("Means over images", show(meaning=("measure", ""), mean=".4g"), rows),
+        "top_k": Table("Rebuilding all rewards from the top k", show(k="d") | spread, errors),
         "curve": Table("Sorted strengths", {}, quartiles("curve", "rank", _ranks(n_players).tolist())),
         "sizes": Table("Mean reward by coalition size", {}, quartiles("by_size", "size", list(range(n_players + 1)))),
     }

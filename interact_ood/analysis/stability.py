@@ -25,7 +25,7 @@ from ..reports.intervals import mean_interval
 from ..reports.marks import curve, forest, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table, cell_text
+from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
 from .sources import CONSTANT, settings_note
@@ -105,7 +105,7 @@ def stability(
         "grid": (f"{second_grid.size}x{second_grid.size} grid", 0, {"players": second_grid}),
         "baseline": (f"{'blur' if other_baseline == 'blur' else 'grey'} baseline", 0, {"baseline": other_baseline}),
         "background": (
-            f"background {'masked' if other_background == 'mask' else 'kept'}",
+            f"background {'kept' if background == 'mask' else 'masked'}",
             0,
             {"background": other_background},
         ),
@@ -129,16 +129,14 @@ def stability(
             run = attribute(out=cache, progress=False, **options)
             strengths[name].append(run.column("order_strength"))
             if (draw, name) == games[0]:
-                notes = [
-                    f"{model_text(run)}; {reward_text(run)}; {images.name}.",
-                    "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids "
-                    "(Eq. 8). It names no threshold, so there is no verdict: read the figures against the "
-                    "unrelated rows.",
-                    settings_note(
-                        run, "taken for the true class", "leaving out order 0, the shares and all other rows"
-                    ),
-                ]
+                reference = run
                 warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
+    notes = [
+        f"{model_text(reference)}; {reward_text(reference)}; {images.name}.",
+        "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids (Eq. 8). It "
+        "names no threshold, so there is no verdict: read the figures against the unrelated rows.",
+        settings_note(reference, "taken for the true class", "leaving out order 0, the shares and all other rows"),
+    ]
     stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
     return _report(stacked, {name: meaning for name, (meaning, _, _) in variations.items()}, notes)
 
@@ -162,15 +160,11 @@ def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: l
             row[scale] = mean_interval(similar.mean(axis=1) if n_images > 1 else similar[0]).clipped()
             row[f"mean_{scale}"] = float(jaccard(*(view(side.mean(axis=(0, 1)))[1:] for side in sides)))
         rows.append(row)
-    columns = {"meaning": ("against", ""), "strength": ("strengths", ".2f"), "share": ("shares", ".2f")}
-    columns |= {"mean_strength": ("mean strengths", ".2f"), "mean_share": ("mean shares", ".2f")}
+    columns = show(meaning=("against", ""), strength=("strengths", ".2f"), share=("shares", ".2f"))
+    columns |= show(mean_strength=("mean strengths", ".2f"), mean_share=("mean shares", ".2f"))
     profiles = [
-        {
-            "variation": name,
-            "meaning": meanings[name],
-            "order": order,
-            "strength": mean_interval(_units(found)[:, order]).clipped(0, np.inf),
-        }
+        {"variation": name, "meaning": meanings[name], "order": order}
+        | {"strength": mean_interval(_units(found)[:, order]).clipped(0, np.inf)}
         for name, found in strengths.items()
         for order in range(1, n_orders)
     ]
@@ -194,14 +188,10 @@ def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: l
         "similarity": Table("Jaccard similarity to the reference", columns, rows),
         "profiles": Table("Mean profiles", {}, profiles),
     }
-    notes = [
-        method,
-        "An untrained network responds far less, so its strengths differ by scale alone: read its shares.",
-        *notes,
-    ]
+    scale = "An untrained network responds far less, so its strengths differ by scale alone: read its shares."
     facts = {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1}
     overlays = [partial(_overlay, title=title) for title in _OVERLAYS]
-    return Report("stability", findings, tables, notes, facts, panels=[_similarities, *overlays])
+    return Report("stability", findings, tables, [method, scale, *notes], facts, panels=[_similarities, *overlays])
 
 
 def _units(strengths: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..models.classifier import Classifier, require_classifier
 from ..store import Header, RunWriter
 from ..store.format import Columns, part_files
 from ..store.reader import StoredRun
-from ..support.errors import InputError, NotFiniteError, concerning, require_known, spell
+from ..support.errors import InputError, NotFiniteError, concerning, occupied, require_known
 from ..support.progress import Bar
 from ..support.shards import Shard, check_shard
 from ..support.text import counted
@@ -139,9 +139,7 @@ def _continue_run(writer: RunWriter, run: StoredRun, header: Header, rule: Class
     # A set that has only moved still holds the run's images.
     if run.header.about["source"] != header.about["source"] and not keys.keys() >= set(run.keys):
         old, new = (about["source"] or "image files" for about in (run.header.about, header.about))
-        raise InputError(
-            f"{run.path} holds images of {old}, not of {new}. Choose another {spell('out')}.", setting="out"
-        )
+        raise occupied(f"{run.path} holds images of {old}, not of {new}.")
 
     def rescore(blocks: Iterable[Columns]) -> Iterator[Columns]:
         for record in (record for block in blocks for record in to_records(block, run.header.view["reward"])):

@@ -130,11 +130,8 @@ class HarsanyiAttribution(PerturbationAttribution):
                 game, column = make_masking(image, blank, players, "keep"), _column(target, index, count, output_shape)
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
-                self.explanations.append(
-                    to_explanation(
-                        solution, players, picture_of(image), self.reward, column, solver.predict(image, game, solution)
-                    )
-                )
+                picture, predicted = picture_of(image), solver.predict(image, game, solution)
+                self.explanations.append(to_explanation(solution, players, picture, self.reward, column, predicted))
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.
         outputs = output_shape if target is None and output_shape.numel() > 1 else torch.Size()

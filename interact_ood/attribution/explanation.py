@@ -60,13 +60,13 @@ class Explanation(Profiled):
 
     def __getitem__(self, coalition: Any) -> float:
         """The dividend of some players, as in `result[0, 2]`, or of a row of booleans as a `Game` takes it."""
-        players = np.atleast_1d(sorted(coalition) if isinstance(coalition, set | frozenset) else coalition)
-        if players.dtype == bool and players.shape == (self.n_players,):
-            players = np.flatnonzero(players)
-        known = players.ndim == 1 and players.dtype.kind in "iu" and np.isin(players, range(self.n_players)).all()
-        if players.size and not (known and len(set(players)) == len(players)):
+        players = list(coalition) if np.iterable(coalition) else [coalition]
+        if [np.asarray(player).dtype for player in players] == [bool] * self.n_players:
+            players = np.flatnonzero(players).tolist()
+        known = {int(player) for player in players if np.asarray(player).dtype.kind in "iu" and not np.ndim(player)}
+        if len(known & set(range(self.n_players))) < len(players):
             raise InputError(f"A coalition lists distinct players from 0 to {self.n_players - 1}, unlike {coalition}.")
-        return float(self.dividends[sum(1 << player for player in players.tolist())])
+        return float(self.dividends[sum(1 << player for player in known)])
 
     __iter__ = None  # Python would otherwise iterate by indexing, and give only the single players
 

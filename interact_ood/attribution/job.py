@@ -20,7 +20,7 @@ from ..games.masking import Colour, blur, make_masking
 from ..models.classifier import Classifier
 from ..models.loading import device_name
 from ..store.reader import StoredRun
-from ..support.errors import InputError, concerning, spell
+from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar
 from ..support.version import versions
 from .game import to_explanation
@@ -105,17 +105,13 @@ class Job:
                 players = self._player_map(index, key, pixels)
                 count = int(players.max()) + 1
                 if count != (n_players := n_players or count):
-                    raise InputError(
-                        f"It has {count} players and others have {n_players}: fix that with {spell('players')}.",
-                        setting="players",
+                    raise advised(
+                        f"It has {count} players and others have {n_players}:", "draw equally many with {players}."
                     )
                 # Settings cannot tell whether one image's own label map has been edited.
                 editable = isinstance(self.players, LabelMapFolder) and key in stored
                 if editable and existing and (existing.select([key]).column("players")[0] != players).any():
-                    raise InputError(
-                        f"Its label map has changed since {existing.path} was made. Choose another {spell('out')}.",
-                        setting="out",
-                    )
+                    raise occupied(f"Its label map has changed since {existing.path} was made.")
         if not keys or n_players is None:
             raise InputError(f"None of the chosen images of {self.images.name} can be read.")
         return keys, n_players
@@ -131,25 +127,12 @@ class Job:
         # With few players, measuring every image's noise floor would cost more than the images.
         solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
 
-        name, set_label, set_class = (
-            self.images.names[index],
-            int(self.images.labels[index]),
-            self.images.label_name(index),
-        )
+        name = self.images.names[index]
+        set_label, set_class = int(self.images.labels[index]), self.images.label_name(index)
         label, predicted = rule.label(set_label, set_class), self.engine.predict(image, game, solution)
-        explanation = to_explanation(
-            solution, game.players, picture, reward, rule.target(label, predicted, name), predicted
-        )
-        return Record(
-            key=key,
-            name=name,
-            set_label=set_label,
-            set_class=set_class,
-            label=label,
-            seconds=time.perf_counter() - started,
-            provenance=self._provenance,
-            explanation=replace(explanation, logits=None) if self.compact else explanation,
-        )
+        result = to_explanation(solution, game.players, picture, reward, rule.target(label, predicted, name), predicted)
+        result = replace(result, logits=None) if self.compact else result
+        return Record(key, name, set_label, set_class, label, time.perf_counter() - started, self._provenance, result)
 
     @cached_property
     def _provenance(self) -> str:

@@ -26,9 +26,9 @@ def shapiq_game(rewards: Callable[[np.ndarray], np.ndarray], n_players: int) -> 
 def interaction_values(dividends: np.ndarray) -> Any:
     n_players = player_count(dividends)
     # A bare array would be read by size and not by bits, and without the baseline v(empty) would become 0.
-    coalitions = sorted(((members(index), float(value)) for index, value in enumerate(dividends)), key=_by_size)
+    indices = sorted(range(len(dividends)), key=lambda index: (index.bit_count(), members(index)))
     return _shapiq().InteractionValues(
-        dict(coalitions),
+        {members(index): float(dividends[index]) for index in indices},
         index="Moebius",
         min_order=0,
         max_order=n_players,
@@ -36,7 +36,3 @@ def interaction_values(dividends: np.ndarray) -> Any:
         estimated=False,
         baseline_value=float(dividends[0]),
     )
-
-
-def _by_size(item: tuple[tuple[int, ...], float]) -> tuple[int, tuple[int, ...]]:
-    return len(item[0]), item[0]

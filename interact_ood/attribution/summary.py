@@ -79,16 +79,14 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
     reward = reward_text(run)
     if summary["class_rule"] == "predicted" and summary["misclassified"] is None and run.column("set_label").max() >= 0:
         reward += f" (the set's labels are not known to be the model's; if they are, use {spell('target', 'label')})"
+    background = "kept" if settings["background"] == "keep" else "masked"
     engine = summary["engine"] + "".join(f"; {reason}" for reason in summary["fallback"])
     return [
         ("Model", model_text(run)),
         *(("Assumed", text) for text in assumption_lines(run.header.about, settings)),
         ("Images", f"{summary['dataset']}: {count} ({run.computed} computed, {count - run.computed} cached){wrong}"),
         ("Players", summary["players"]),
-        (
-            "Masking",
-            f"baseline {baseline_text(run)}, background {'kept' if settings['background'] == 'keep' else 'masked'}",
-        ),
+        ("Masking", f"baseline {baseline_text(run)}, background {background}"),
         ("Reward", reward),
         ("Engine", engine),
     ]

@@ -17,14 +17,8 @@ from .image_set import NO_LABEL, ImageSet
 _IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
 _LABEL_KEYS = ("labels", "y", "Y", "targets", "arr_1")
 _ROUNDING = 1e-3  # under half a grey level
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    EOFError,
-    MemoryError,
-    zipfile.BadZipFile,
-    zlib.error,
-)  # a damaged header can claim any size
+# With MemoryError, since a damaged header can claim any size.
+_UNREADABLE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
 def _check_pixels(count: int, source: str) -> None:

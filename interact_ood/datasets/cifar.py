@@ -34,12 +34,9 @@ def _layouts(dataset: str, folders: tuple[str, str], train: list[str], test: str
     ]
 
 
-LAYOUTS = [
-    *_layouts(
-        "cifar10", ("cifar-10-batches-py", "cifar-10-batches-bin"), [f"data_batch_{i}" for i in "12345"], "test_batch"
-    ),
-    *_layouts("cifar100", ("cifar-100-python", "cifar-100-binary"), ["train"], "test"),
-]
+_BATCHES = [f"data_batch_{i}" for i in "12345"]
+LAYOUTS = _layouts("cifar10", ("cifar-10-batches-py", "cifar-10-batches-bin"), _BATCHES, "test_batch")
+LAYOUTS += _layouts("cifar100", ("cifar-100-python", "cifar-100-binary"), ["train"], "test")
 
 
 class _ArrayUnpickler(pickle.Unpickler):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..games.rewards import check_class
-from ..support.errors import InputError, spell, unknown
+from ..support.errors import InputError, advised, spell, unknown
 from .image_set import NO_LABEL, ImageSet
 
 
@@ -32,9 +32,7 @@ class ClassRule:
 
     def target(self, label: int, predicted: int, image: str) -> int:
         if self.rule == "label" and label == NO_LABEL:
-            raise InputError(
-                f"{image} has no label among the model's classes: use {spell('target', 'predicted')}.", setting="target"
-            )
+            raise advised(f"{image} has no label among the model's classes:", "use {target}.", target="predicted")
         return self.rule if isinstance(self.rule, int) else label if self.rule == "label" else predicted
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..support.errors import InputError, brief, spell
+from ..support.errors import InputError, advised, brief
 from ..support.text_files import read_lines
 from .image_set import NO_LABEL, ImageSet
 
@@ -120,9 +120,8 @@ def read_image_list(path: Path, image_root: Path | None, data_root: Path) -> Ima
     roots = [image_root] if image_root else [path.parent, data_root, *usual]
     root = next((root for root in roots if any(os.path.isfile(root / name) for name in names[:20])), None)  # noqa: PTH113
     if root is None and names:
-        raise InputError(
-            f"Cannot find {names[0]}, the first image in {path}. Give the folder that the list's paths start "
-            f"from with {spell('image_root')}.",
-            setting="image_root",
+        raise advised(
+            f"Cannot find {names[0]}, the first image in {path}.",
+            "Give the folder that the list's paths start from with {image_root}.",
         )
     return file_set(path.stem, str(path.resolve()), [Path(root or "", name) for name in names], names, labels)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..support.errors import InputError, require_known, spell, unknown
+from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.safe_files import AnyPath
 from . import SPLITS
 from .arrays import read_numpy, read_svhn
@@ -90,9 +90,7 @@ def _folder(folder: Path, split: str) -> ImageSet:
         return read_folder(folder, name)
     chosen = "val" if split == "test" and splits[0] == "val" else split
     if chosen not in splits:
-        raise InputError(
-            f"{folder} has no {split} folder, only {', '.join(splits)}. Choose with {spell('split')}.", setting="split"
-        )
+        raise advised(f"{folder} has no {split} folder, only {', '.join(splits)}.", "Choose with {split}.")
     return read_folder(folder / chosen, f"{name} {chosen}")
 
 

@@ -32,10 +32,8 @@ def curve_tables(scored: dict[str, dict[str, np.ndarray]]) -> dict[str, Table]:
                 for a, b, share in zip(edges, edges[1:], shares, strict=False)
             ]
             if index:
-                accepted = np.pad(np.cumsum(Ranking(inside, values).counts(), axis=1), ((0, 0), (1, 0))) / [
-                    [len(inside)],
-                    [len(values)],
-                ]
+                accepted = np.pad(np.cumsum(Ranking(inside, values).counts(), axis=1), ((0, 0), (1, 0)))
+                accepted = accepted / accepted[:, -1:]
                 kept = np.unique(np.linspace(0, accepted.shape[1] - 1, _CURVE_POINTS).round().astype(int))
                 points += [
                     {"score": score, "set": name, "id_accepted": a, "ood_accepted": b}
@@ -80,11 +78,6 @@ def _roc(report: Report, ax: Axes, score: str) -> None:
         ax.axhline(0.95, color="0.3", linestyle=":")
     else:
         ax.axvline(0.05, color="0.3", linestyle=":")
-    ax.set(
-        xlabel="OOD images accepted",
-        ylabel="ID images accepted",
-        xlim=(-0.01, 1),
-        ylim=(0, 1.01),
-        title=f"ROC of {score}",
-    )
+    ax.set_title(f"ROC of {score}")
+    ax.set(xlabel="OOD images accepted", ylabel="ID images accepted", xlim=(-0.01, 1), ylim=(0, 1.01))
     legend(ax, handles, loc="lower right", title=f"AUROC, FPR95 ({convention})", title_fontsize="small")

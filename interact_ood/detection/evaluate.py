@@ -8,9 +8,8 @@ import numpy as np
 from ..datasets.image_set import ImageSet, require_image_sets
 from ..models.classifier import Classifier, require_classifier
 from ..models.description import assumption_lines, describe_model
-from ..reports.intervals import Estimate
 from ..reports.report import Report
-from ..reports.table import Table, cell_text
+from ..reports.table import Table, cell_text, show
 from ..support.errors import require_known, spell
 from . import FPR95_CONVENTIONS, SCORES
 from .curves import curve_tables, score_panels
@@ -21,10 +20,8 @@ from .sets import Sets, ood_sets
 
 def model_facts(model: Classifier) -> tuple[dict[str, Any], list[str]]:
     """What every output says of the model, as data and as notes."""
-    about, settings = (
-        model.about(),
-        {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function},
-    )
+    about = model.about()
+    settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
     facts = {key: about[key] for key in ("variant", "weights", "assumptions", "training")} | settings
     notes = [f"{describe_model(about, settings)}.", *(f"Assumed {line}." for line in assumption_lines(about, settings))]
     return {"name": model.name, "input_size": model.preprocessing.size} | facts, notes
@@ -80,22 +77,17 @@ def evaluate(
         notes += _notes(model, first.outside, kinds, positive)
     if scoring.bank_size:
         notes.append(f"kNN uses neighbour {scoring.neighbour} among {scoring.bank_size:,} training images.")
-    facts = {"model": about, "dataset": images.name, "n_images": scoring.n_images}
-    return Report(
-        "evaluate",
-        [_accuracy_text(scoring.accuracy, scoring.n_images, images)],
-        {"metrics": metric_table(rows, positive)} | curve_tables(scored),
-        notes,
-        facts | {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts(),
-        {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()},
-        score_panels(scored),
-    )
-
-
-def _accuracy_text(accuracy: Estimate | None, count: int, images: ImageSet) -> str:
-    if accuracy is None:
-        return f"The {count:,} images of {images.name} have no labels, so there is no accuracy."
-    return f"Accuracy {cell_text(accuracy, '.2%')} on {count:,} images of {images.name}."
+    facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": scoring.n_images}
+    facts |= {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts()
+    counted_images = f"{scoring.n_images:,} images of {images.name}"
+    finding = f"The {counted_images} have no labels, so there is no accuracy."
+    if scoring.accuracy is not None:
+        finding = f"Accuracy {cell_text(scoring.accuracy, '.2%')} on {counted_images}."
+    columns = show("score", "set", auroc=("AUROC", ".1%"), aupr_in=("AUPR-In", ".1%"), aupr_out=("AUPR-Out", ".1%"))
+    columns["fpr95"] = f"FPR95, {positive.upper()}-positive", ".1%"
+    tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored)
+    arrays = {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()}
+    return Report("evaluate", [finding], tables, notes, facts, arrays, score_panels(scored))
 
 
 def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str) -> list[str]:
@@ -135,9 +127,3 @@ def metric_rows(
             row |= {"auroc": auroc(inside, sets[names[0]])} if len(names) == 1 else {}
             rows.append(row | {"fpr95_convention": f"{positive}-positive"})
     return rows
-
-
-def metric_table(rows: list[dict[str, Any]], positive: str) -> Table:
-    columns = {"score": ("score", ""), "set": ("set", ""), "auroc": ("AUROC", ".1%"), "aupr_in": ("AUPR-In", ".1%")}
-    columns |= {"aupr_out": ("AUPR-Out", ".1%"), "fpr95": (f"FPR95, {positive.upper()}-positive", ".1%")}
-    return Table("Detection", columns, rows)

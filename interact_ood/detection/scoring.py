@@ -12,7 +12,7 @@ from ..datasets.image_set import NO_LABEL, ImageSet
 from ..games.rewards import warn_of_probabilities
 from ..models.classifier import Classifier
 from ..reports.intervals import Estimate
-from ..support.errors import InputError, spell
+from ..support.errors import advised, spell
 from .inference import outputs, warn_of_enlarging
 from .metrics import proportion
 from .scores import knn_scores, logit_scores
@@ -78,10 +78,7 @@ def score_sets(
     bank, neighbour = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
     if _FEATURES in functions:
         if training_images is None or training_images.source == images.source:
-            raise InputError(
-                f"kNN needs the ID training images, apart from the test images: give {spell('training_images')}.",
-                setting="training_images",
-            )
+            raise advised("kNN needs the ID training images, apart from the test images:", "give {training_images}.")
         bank = outputs(model, training_images, {_FEATURES: model.features}, None, progress)[_FEATURES]
     inside = outputs(model, images, functions | {model.logit_function: model}, limit, progress)
     logits, index = inside[model.logit_function], inside["index"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 
 from ..datasets.image_set import ImageSet, require_image_sets
-from ..support.errors import InputError
+from ..support.errors import InputError, advised
 from ..support.text import distinct_names
 
 Sets = ImageSet | Sequence[ImageSet]
@@ -22,7 +22,9 @@ def known_kind(name: str, inside: str) -> str:
     return "near" if re.fullmatch(_NEAR, stem) else "far" if re.fullmatch(_FAR, stem) else "other"
 
 
-def ood_sets(inside: ImageSet, ood: Sets, near: Sets, far: Sets) -> tuple[dict[str, ImageSet], dict[str, str]]:
+def ood_sets(
+    inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False
+) -> tuple[dict[str, ImageSet], dict[str, str]]:
     """The sets by name, and the kind of each. One that is also given as near or far is that."""
     by_source: dict[str, tuple[ImageSet, str]] = {}
     for kind, group in (("", ood), ("near", near), ("far", far)):
@@ -31,6 +33,8 @@ def ood_sets(inside: ImageSet, ood: Sets, near: Sets, far: Sets) -> tuple[dict[s
             if images.source == inside.source != "":
                 raise InputError(f"{images.name} is the ID set, so it cannot be an OOD set too.")
             by_source[images.source or str(id(images))] = images, kind or known_kind(images.name, inside.name)
+    if required and not by_source:
+        raise advised("Give at least one OOD set, with {ood}, {near} or {far}.")
     names = distinct_names([inside.name, *(images.name for images, _ in by_source.values())])[1:]
     found = dict(zip(names, by_source.values(), strict=True))
     return {name: images for name, (images, _) in found.items()}, {name: kind for name, (_, kind) in found.items()}

@@ -1,21 +1,29 @@
 """Compile small loops with Numba."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import get_host_cpu_name
 from numba.core import event
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """A function that Python calls. It releases the GIL.
+def cache_key(engine: Path = Path(__file__).parent) -> str:
+    """All that compiled code depends on. Numba itself notices only changes to a function's own file."""
+    target = f"{get_host_cpu_name()} {get_host_cpu_features()} {bool(numba.config.BOUNDSCHECK)}".encode()
+    return hashlib.sha256(b"".join([target, *map(Path.read_bytes, sorted(engine.rglob("*.py")))])).hexdigest()[:12]
 
-    Numba's cache notices changes to the function's own file only, not to what it calls.
-    """
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """A function that Python calls. It releases the GIL."""
+    function.__qualname__ += f"_{cache_key()}"  # Numba names the files of its cache after this
     try:
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # no folder is writable, so every process compiles anew

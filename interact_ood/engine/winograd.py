@@ -58,7 +58,7 @@ class Algorithm(NamedTuple):
     filters: np.ndarray  # (kinds, taps)
     kinds: np.ndarray  # (products,)
     outputs: np.ndarray  # (out_length, products)
-    tiles: np.ndarray  # each tile's first pick, product and output; then the numbers of all three
+    tiles: np.ndarray  # each tile's first `pick`, `product` and `output`; then the numbers of all three
     padded: np.ndarray  # for a tile of F(4, 3), how many of its first inputs are zero padding, 0 or 1; else -1
 
 
@@ -132,6 +132,6 @@ def algorithm(window: Window, tile: int) -> Algorithm:
         filters=np.vstack(filters)[used],
         kinds=renumbered,
         outputs=block_diag(*outputs),
-        tiles=np.cumsum(counts, axis=0),
+        tiles=np.cumsum(counts, axis=0).view([(name, np.int64) for name in ("pick", "product", "output")])[:, 0],
         padded=np.array(list(map(_padded_inputs, inputs, outputs))),
     )

@@ -14,43 +14,15 @@ def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
     return peak + np.log(np.exp(shifted, out=shifted).sum(axis=-1))
 
 
-def log_odds(logits: np.ndarray, target: int) -> np.ndarray:
-    """log(p / (1 - p)), taken from the logits because probabilities saturate."""
-    return logits[..., target] - _log_sum_exp(np.delete(logits, target, axis=-1))
-
-
-def logit(logits: np.ndarray, target: int) -> np.ndarray:
-    return logits[..., target]
-
-
-def centred_logit(logits: np.ndarray, target: int) -> np.ndarray:
-    return logits[..., target] - logits.mean(axis=-1)
-
-
-def probability(logits: np.ndarray, target: int) -> np.ndarray:
-    return np.exp(logits[..., target] - _log_sum_exp(logits))
-
-
-def energy(logits: np.ndarray, target: int) -> np.ndarray:
-    return _log_sum_exp(logits)
-
-
-def max_logit(logits: np.ndarray, target: int) -> np.ndarray:
-    return logits.max(axis=-1)
-
-
-def max_softmax(logits: np.ndarray, target: int) -> np.ndarray:
-    return np.exp(logits.max(axis=-1) - _log_sum_exp(logits))
-
-
+# Of logits z and class y. The log-odds, log(p / (1 - p)), is taken from the logits because probabilities saturate.
 REWARDS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
-    "log-odds": log_odds,
-    "logit": logit,
-    "centred-logit": centred_logit,
-    "probability": probability,
-    "energy": energy,
-    "max-logit": max_logit,
-    "msp": max_softmax,
+    "log-odds": lambda z, y: z[..., y] - _log_sum_exp(np.delete(z, y, axis=-1)),
+    "logit": lambda z, y: z[..., y],
+    "centred-logit": lambda z, y: z[..., y] - z.mean(axis=-1),
+    "probability": lambda z, y: np.exp(z[..., y] - _log_sum_exp(z)),
+    "energy": lambda z, y: _log_sum_exp(z),
+    "max-logit": lambda z, y: z.max(axis=-1),
+    "msp": lambda z, y: np.exp(z.max(axis=-1) - _log_sum_exp(z)),
 }
 OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
 

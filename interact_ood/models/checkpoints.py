@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ..support.errors import InputError, brief, spell
+from ..support.errors import InputError, advised, brief
 from ..support.memory import require_loadable
 
 State = dict[str, Tensor]
@@ -112,7 +112,5 @@ def load_strictly(network: nn.Module, state: State, source: str, name: str) -> N
     }
     if any(problems.values()):
         found = "; ".join(f"{problem}: {_some(keys)}" for problem, keys in problems.items() if keys)
-        raise InputError(
-            f"{source} does not fit {name} ({found}). Name its architecture with {spell('model')}.", setting="model"
-        )
+        raise advised(f"{source} does not fit {name} ({found}).", "Name its architecture with {model}.")
     network.load_state_dict({original: state.get(key, tensor) for key, (original, tensor) in own.items()})

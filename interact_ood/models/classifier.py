@@ -86,19 +86,15 @@ class Classifier(nn.Module):
         """With the name, what it takes to build the trunk again."""
         small = isinstance(self.network, Encoder) and isinstance(self.network.trunk, nn.Sequential)
         projects = any(".shortcut." in key for key in self.network.state_dict())
-        return (
-            {"family": "32 px", "projection": projects} if small else {"family": "user" if self._factory else "library"}
-        )
+        if small:
+            return {"family": "32 px", "projection": projects}
+        return {"family": "user" if self._factory else "library"}
 
     def about(self) -> dict[str, Any]:
         """What outputs record of it, for people."""
         known = {"variant": self.variant, "weights": self.weights, "assumptions": self.assumptions}
-        return {
-            "model": self.name,
-            **known,
-            "classes": self.classes and list(self.classes),
-            "training": self.trained_as,
-        }
+        classes = self.classes and list(self.classes)
+        return {"model": self.name, **known, "classes": classes, "training": self.trained_as}
 
     @property
     def head(self) -> nn.Module:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torchvision import models
 
-from ..support.errors import InputError, brief, spell
+from ..support.errors import InputError, advised, brief
 from .checkpoints import State, load_strictly, read_checkpoint, without_common_prefix
 from .classifier import Classifier, last_layer
 from .preprocessing import Preprocessing
@@ -39,10 +39,9 @@ def _torchvision_preprocessing(name: str) -> Preprocessing:
 
 
 def unavailable(weights: str, error: Exception) -> InputError:
-    return InputError(
-        f"Cannot get the weights {weights} ({brief(error)}). "
-        f"Download them where there is a connection, and pass the file with {spell('checkpoint')}.",
-        setting="checkpoint",
+    return advised(
+        f"Cannot get the weights {weights} ({brief(error)}).",
+        "Download them where there is a connection, and pass the file with {checkpoint}.",
     )
 
 
@@ -53,11 +52,8 @@ def _download(name: str) -> tuple[State, str, Preprocessing]:
             config, weights = (_hub_file(repository, file) for file in ("config.json", "model.safetensors"))
         except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
             raise unavailable(f"model.safetensors of huggingface.co/{repository}", error) from error
-        return (
-            read_checkpoint(weights),
-            repository,
-            timm_preprocessing(json.loads(config.read_bytes())["pretrained_cfg"]),
-        )
+        preprocessing = timm_preprocessing(json.loads(config.read_bytes())["pretrained_cfg"])
+        return read_checkpoint(weights), repository, preprocessing
     default = models.get_model_weights(name).DEFAULT
     try:
         state = default.get_state_dict(check_hash=True, weights_only=True, map_location="cpu")

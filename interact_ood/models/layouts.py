@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torch import nn
 
 from ..support.class_names import CIFAR_CLASSES
-from ..support.errors import InputError, spell
+from ..support.errors import advised
 from . import CIFAR_RESNETS, WIDE_RESNETS, preprocessing
 from .checkpoints import State, load_strictly, without_common_prefix
 from .classifier import Classifier
@@ -91,12 +91,9 @@ def cifar_classifier(state: State, source: str, wanted: str | None, kinds: Itera
     renamed = {_renamed(key): tensor for key, tensor in original.items() if not key.startswith(unused)}
     name = _architecture(renamed)
     if name is None:
-        raise InputError(
-            f"{source} is none of the built-in networks. Build it with {spell('model', 'module:function')}.",
-            setting="model",
-        )
+        raise advised(f"{source} is none of the built-in networks.", "Build it with {model}.", model="module:function")
     if wanted not in (None, name):
-        raise InputError(f"{source} holds a {name}, not a {wanted}. Use {spell('model', name)}.", setting="model")
+        raise advised(f"{source} holds a {name}, not a {wanted}.", "Use {model}.", model=name)
 
     n_classes = len(renamed.get("head.weight", ()))
     origin, (mean, std) = _origin(original, name, n_classes)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..support.class_names import CIFAR_CLASSES
-from ..support.errors import InputError, brief, spell, unknown
+from ..support.errors import InputError, advised, brief, spell, unknown
 from ..support.text_files import read_lines
 from . import CIFAR_MODELS, DEFAULT_MODEL, zoo
 from .checkpoints import State
@@ -37,9 +37,7 @@ def find_device(device: str | torch.device | None) -> torch.device:
             return torch.empty(0, device=found).device
         return torch.device("cuda", torch.cuda.current_device())
     except (AssertionError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot use the device {device!r} ({brief(error)}). Try {spell('device', 'cpu')}.", setting="device"
-        ) from error
+        raise advised(f"Cannot use the device {device!r} ({brief(error)}).", "Try {device}.", device="cpu") from error
 
 
 def device_name(device: torch.device) -> str:
@@ -60,7 +58,7 @@ def named_classifier(
         return cifar_classifier(state, source, name, kinds)
     name = name or (DEFAULT_MODEL if state is None else guess_resnet(state))
     if name is None:
-        raise InputError(f"Cannot tell which network {source} holds. Name it with {spell('model')}.", setting="model")
+        raise advised(f"Cannot tell which network {source} holds.", "Name it with {model}.")
     has_imagenet_variant = name in torchvision_names()
     if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
         network = Network(*build_trunk(name), 10)
@@ -69,14 +67,8 @@ def named_classifier(
     if has_imagenet_variant:
         return imagenet_classifier(name, state, source, untrained)
     if state is not None:
-        raise InputError(
-            f"{source} does not hold a {name}: it has no 3x3 'conv1'. Name its network with {spell('model')}.",
-            setting="model",
-        )
-    raise InputError(
-        f"{name} has no pretrained weights. Give trained ones with {spell('checkpoint')}, or use {spell('untrained')}.",
-        setting="checkpoint",
-    )
+        raise advised(f"{source} does not hold a {name}: it has no 3x3 'conv1'.", "Name its network with {model}.")
+    raise advised(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
 
 
 def canonical_name(name: str) -> str:
@@ -96,7 +88,7 @@ def set_preprocessing(
         steps = replace(steps, size=size, resize=round(size * steps.resize / steps.size))
         classifier.assumptions.pop("size", None)
     if (mean is None) != (std is None):
-        raise InputError(f"Give {spell('mean')} and {spell('std')} together.", setting="mean")
+        raise advised("Give {mean} and {std} together.")
     if mean is not None and std is not None:
         steps = replace(steps, mean=tuple(map(float, mean)), std=tuple(map(float, std)))
         classifier.assumptions.pop("statistics", None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard deviation of pixels in [0, 1]
 
@@ -39,14 +39,9 @@ class Preprocessing:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
             raise InputError(f"The input size must be from 1 to {MAX_INPUT_SIZE} pixels, not {self.size}.")
         if len(self.mean) != len(self.std) or len(self.mean) not in (1, 3):
-            raise InputError(
-                f"{spell('mean')} and {spell('std')} each take three numbers, or one each for a grey model.",
-                setting="mean",
-            )
+            raise advised("{mean} and {std} each take three numbers, or one each for a grey model.")
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:
-            raise InputError(
-                f"{spell('mean')} and {spell('std')} must be finite, and {spell('std')} above 0.", setting="mean"
-            )
+            raise advised("{mean} and {std} must be finite, and {std} above 0.")
 
     def _fit(self, image: Image.Image, resampling: Image.Resampling) -> np.ndarray:
         # The rounding follows torchvision's Resize and CenterCrop, with which the weights were evaluated.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..support.errors import InputError, brief, spell
+from ..support.errors import advised, brief
 from ..support.guard import logits_of
 from .classifier import Classifier, last_layer
 from .networks import Encoder, Network
@@ -59,9 +59,8 @@ def with_heads(model: Classifier, kind: type[Network], n_classes: int, new_head:
     try:
         (source.trunk if isinstance(source, Encoder) else source)(sample)
     except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"The model fails on the shape {tuple(sample.shape[1:])} ({brief(error)}). See {spell('input_size')}.",
-            setting="input_size",
+        raise advised(
+            f"The model fails on images of shape {tuple(sample.shape[1:])} ({brief(error)}).", "See {input_size}."
         ) from error
     if isinstance(source, Encoder):
         trunk, head = source.trunk, getattr(source, "head", None)

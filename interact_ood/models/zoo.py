@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from ..support.errors import InputError, require_known, spell
+from ..support.errors import advised, require_known
 
 PREFIX = "zoo:"
 FOLDER = Path(__file__).with_name("shipped")
@@ -26,6 +26,6 @@ def from_zoo(model: Named, checkpoint: str | PathLike[str] | None) -> tuple[Name
     if isinstance(model, str) and model.startswith(PREFIX):
         file = _file_of(model)
         if checkpoint is not None:
-            raise InputError(f"{model} has its own weights: leave out {spell('checkpoint')}.", setting="checkpoint")
+            raise advised(f"{model} has its own weights:", "leave out {checkpoint}.")
         return None, file
     return model, _file_of(str(checkpoint)) if str(checkpoint).startswith(PREFIX) else checkpoint

@@ -13,7 +13,7 @@ _RESOLUTION = 1e-6  # smaller differences of shares or similarities are float32 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its interval; the ends are None where the data allow none."""
+    """A `value` and its interval from `low` to `high`; the ends are None where the data allow none."""
 
     value: float
     low: float | None = None

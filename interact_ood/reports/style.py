@@ -30,24 +30,12 @@ def series_styles(
 
 def legend(ax: Axes, handles: Mapping[str, Artist], **placement: Any) -> None:
     if handles:
-        options: dict[str, Any] = {
-            "fontsize": "small",
-            "edgecolor": "none",
-            "ncols": 1 + (len(handles) > 6),
-        } | placement
-        ax.legend(list(handles.values()), [literal(label) for label in handles], **options)
+        usual: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "ncols": 1 + (len(handles) > 6)}
+        ax.legend(list(handles.values()), [literal(label) for label in handles], **usual | placement)
 
 
 def padded_layout() -> ConstrainedLayoutEngine:
     return ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
-
-
-def new_axes(ax: Axes | None, width: float = 5.5, height: float = 3.6) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.figure(figsize=(width, height), layout="constrained").add_subplot()
-    return ax
 
 
 def tidy(ax: Axes) -> None:

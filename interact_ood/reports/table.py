@@ -82,7 +82,7 @@ def cell_text(value: Any, spec: str) -> str:
     return getattr(value, "wording", value) if isinstance(value, str) else format(value, spec)
 
 
-def shown(*plain: str, **others: str | tuple[str, str]) -> dict[str, tuple[str, str]]:
+def show(*plain: str, **others: str | tuple[str, str]) -> dict[str, tuple[str, str]]:
     """A table's `columns`: keys of text, then keys with their number format, or with their heading and format."""
     given = dict.fromkeys(plain, "") | others
     return {key: (key.replace("_", " "), form) if isinstance(form, str) else form for key, form in given.items()}

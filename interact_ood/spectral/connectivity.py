@@ -17,13 +17,14 @@ from ..models.classifier import Classifier
 from ..models.trained import checkpoint_file, read_description
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table
+from ..reports.table import Table, show
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
 from ..support.text import literal
 from ..training.loading import load_model
-from .features import features_of, require_sets
+from .features import features_of
 from .probing import error_bound
+from .theory_report import by_arm
 
 Checkpoint = Classifier | str | PathLike[str]
 
@@ -79,8 +80,7 @@ def spectral_connectivity(
 
     The other arguments are those of `spectral_probe`.
     """
-    sets, kinds = ood_sets(training_images, ood, near, far)
-    require_sets(sets)
+    sets, kinds = ood_sets(training_images, ood, near, far, required=True)
     rows, pairs = [], _pairs(unlabeled, labeled)
     for epoch, sources in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):
         found: dict[str, dict[str, Any]] = {name: {"epoch": epoch, "set": name, "kind": kinds[name]} for name in sets}
@@ -106,33 +106,17 @@ def spectral_connectivity(
                     )
                 if arm == "unlabeled":
                     ood_norm = connectivity_norm(outside, inside)
-                    row |= {
-                        "id_images": len(inside),
-                        "ood_images": len(outside),
-                        "id_norm": id_norm,
-                        "ood_norm": ood_norm,
-                    }
-                    row |= {
-                        "id_cosine": id_norm / len(inside),
-                        "ood_cosine": ood_norm / (len(inside) * len(outside)) ** 0.5,
-                    }
+                    row.update(id_images=len(inside), ood_images=len(outside), id_norm=id_norm, ood_norm=ood_norm)
+                    row.update(
+                        id_cosine=id_norm / len(inside), ood_cosine=ood_norm / (len(inside) * len(outside)) ** 0.5
+                    )
                 row[f"bound_{arm}"] = error_bound(inside, outside, intercept)
         rows += [row | {"gain": row["bound_unlabeled"] - row["bound_labeled"]} for row in found.values()]
 
-    columns = {
-        "epoch": ("epoch", "d"),
-        "set": ("OOD set", ""),
-        "ood_images": ("images", "d"),
-        "id_norm": ("ID-ID", ".0f"),
-        "id_cosine": ("RMS", ".3f"),
-    }
-    columns |= {
-        "ood_norm": ("OOD-ID", ".0f"),
-        "ood_cosine": ("RMS", ".3f"),
-        "bound_unlabeled": ("bound without", ".3f"),
-        "bound_labeled": ("with", ".3f"),
-        "gain": ("G", "+.3f"),
-    }
+    columns = show(epoch="d", set=("OOD set", ""), ood_images=("images", "d"))
+    for side, heading in (("id", "ID-ID"), ("ood", "OOD-ID")):
+        columns |= {f"{side}_norm": (heading, ".0f"), f"{side}_cosine": ("RMS", ".3f")}
+    columns |= by_arm("bound") | show(gain=("G", "+.3f"))
     findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in rows[-len(sets) :]]
     notes += [
         f"The paper does not define connectivity on real data. Ours is the cosine similarity of the unlabeled model's "
@@ -141,10 +125,8 @@ def spectral_connectivity(
         "G is Eq. 11 on unit features; above 0, labels help. It is fitted and measured on the same images, has no "
         f"interval, and depends on the ratio of OOD to ID images: use {spell('limit')} to compare sets at one size.",
     ]
-    tables, facts = (
-        {"connectivity": Table("Connectivity and gain", columns, rows)},
-        {"features": features, "intercept": intercept},
-    )
+    tables = {"connectivity": Table("Connectivity and gain", columns, rows)}
+    facts = {"features": features, "intercept": intercept}
     curves = {"gain": "gain G", "ood_cosine": "RMS cosine, OOD to ID", "id_cosine": "RMS cosine, ID to ID"}
     panels = [partial(_over_epochs, key=key, label=label) for key, label in curves.items()]
     return Report("spectral-connectivity", findings, tables, notes, facts, panels=panels)

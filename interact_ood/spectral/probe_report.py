@@ -16,11 +16,11 @@ from ..models.classifier import Classifier, require_classifier
 from ..reports.intervals import mean_interval
 from ..reports.marks import forest
 from ..reports.report import Report
-from ..reports.table import Table, cell_text
-from ..support.errors import InputError, require_known, spell
+from ..reports.table import Table, cell_text, show
+from ..support.errors import InputError, advised, require_known, spell
 from ..support.text import distinct_names
 from ..training.traits import method_styles
-from .features import features_of, require_sets
+from .features import features_of
 from .probes import AUXILIARY, KNN, SEEN, Features, probe_scores
 
 
@@ -56,21 +56,12 @@ def spectral_probe(
         listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
         for model in listed:
             require_classifier(model)
-        models = dict(
-            zip(
-                distinct_names([(model.trained_as or {}).get("method", model.name) for model in listed]),
-                listed,
-                strict=True,
-            )
-        )
+        names = distinct_names([(model.trained_as or {}).get("method", model.name) for model in listed])
+        models = dict(zip(names, listed, strict=True))
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
     if training_images.source == images.source:
-        raise InputError(
-            f"The probes need ID training images apart from the test images: give {spell('training_images')}.",
-            setting="training_images",
-        )
-    sets, kinds = ood_sets(images, ood, near, far)
-    require_sets(sets)
+        raise advised("The probes need ID training images apart from the test images:", "give {training_images}.")
+    sets, kinds = ood_sets(images, ood, near, far, required=True)
     if outliers is not None and outliers.source in [other.source for other in sets.values()]:
         raise InputError(f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too.")
 
@@ -113,34 +104,22 @@ def probe_report(
             row |= {"fpr95": percentile_interval(draws[model]["fpr95"], fewer), "auroc": auroc(inside, outside)}
             if detector != KNN:
                 margins = np.r_[inside, -outside]
-                row |= {
-                    "error": proportion(int((margins <= 0).sum()), len(margins)),
-                    "loss": mean_interval(np.logaddexp(0, -margins)),
-                }
+                row["error"] = proportion(int((margins <= 0).sum()), len(margins))
+                row["loss"] = mean_interval(np.logaddexp(0, -margins))
             rows.append(row)
         if len(by_labels["-"]) == len(by_labels["+"]) == 1:
             without, labelled = (draws[by_labels[sign][0]] for sign in "-+")
-            gains.append(
-                common
-                | {
-                    key: percentile_interval(labelled[key] - without[key], fewer, bounded=False)
-                    for key in ("fpr95", "auroc")
-                }
-            )
+            changes = {key: labelled[key] - without[key] for key in ("fpr95", "auroc")}
+            gains.append(common | {key: percentile_interval(one, fewer, bounded=False) for key, one in changes.items()})
 
     fpr95 = f"FPR95, {positive.upper()}-positive"
-    columns = {"kind": ("kind", ""), "set": ("OOD set", ""), "model": ("model", ""), "labels": ("labels", "")}
-    columns |= {"fpr95": (fpr95, ".1%"), "auroc": ("AUROC", ".1%")}
+    columns = show("kind", set=("OOD set", ""), model="", labels="")
+    columns |= show(fpr95=(fpr95, ".1%"), auroc=("AUROC", ".1%"))
     everything, tables = Table("All detectors", {}, rows), {}
     for detector, title in _TITLES.items():
-        shown = columns | ({} if detector == KNN else {"error": ("error rate", ".1%"), "loss": ("loss", ".3f")})
+        shown = columns | ({} if detector == KNN else show(error=("error rate", ".1%"), loss=".3f"))
         tables[detector.replace(" ", "_")] = Table(title, shown, everything.where(detector=detector).rows)
-    change = {
-        "detector": ("detector", ""),
-        "set": ("OOD set", ""),
-        "fpr95": (fpr95, "+.1%"),
-        "auroc": ("AUROC", "+.1%"),
-    }
+    change = show("detector", set=("OOD set", ""), fpr95=(fpr95, "+.1%"), auroc=("AUROC", "+.1%"))
     tables["gains"] = Table("With labels minus without", change, gains)
     findings = [
         "The first probe has seen OOD data: it is fitted on 75% of each OOD set, so it is no post-hoc detector."

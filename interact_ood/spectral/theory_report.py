@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table
+from ..reports.table import Table, show
 from .graph import SpectralGraph
 from .theory import ARMS, Theory, solve
 
@@ -23,27 +23,13 @@ def checks_table(theory: Theory, k: int, phi_l: float) -> Table:
     gap, epsilon, gain = theory.eigengap, theory.epsilon, theory.gain
     points = sum(map(len, (theory.embeddings["labeled"].inside, theory.embeddings["labeled"].outside)))
     lemma = [(theory.errors[arm][0], theory.bounds[arm]) for arm in ARMS]
+    gap_text, span, scaling = "infinite" if gap is None else f"{gap:.4g}", theory.span_residual, theory.scaling_residual
+    errors = "; ".join(f"{error:.3g} against {bound:.3g}" for error, bound in lemma)
     checks: list[tuple[str, bool | None, str]] = [
-        (
-            "Assumption 1: eigengap above k",
-            gap is None or gap > k,
-            f"{'infinite' if gap is None else f'{gap:.4g}'} against {k}",
-        ),
-        (
-            "Assumption 2: q in the top eigenspace",
-            theory.span_residual < _MET,
-            f"relative residual {theory.span_residual:.2g}",
-        ),
-        (
-            "Assumption 2: q unchanged by its eigenvalues",
-            theory.scaling_residual < _MET,
-            f"relative residual {theory.scaling_residual:.2g}",
-        ),
-        (
-            "Lemma 2: error within its bound",
-            all(a <= b + 1e-9 for a, b in lemma),
-            "; ".join(f"{a:.3g} against {b:.3g}" for a, b in lemma),
-        ),
+        ("Assumption 1: eigengap above k", gap is None or gap > k, f"{gap_text} against {k}"),
+        ("Assumption 2: q in the top eigenspace", span < _MET, f"relative residual {span:.2g}"),
+        ("Assumption 2: q unchanged by its eigenvalues", scaling < _MET, f"relative residual {scaling:.2g}"),
+        ("Lemma 2: error within its bound", all(error <= bound + 1e-9 for error, bound in lemma), errors),
     ]
     first, second = "Theorem 1: G >= C phi_l epsilon / (N + M) for some C > 0", "Theorem 2: epsilon above its floor"
     if epsilon is None:
@@ -58,7 +44,7 @@ def checks_table(theory: Theory, k: int, phi_l: float) -> Table:
         checks.append((second, epsilon >= theory.epsilon_floor, f"{epsilon:.3g} against {theory.epsilon_floor:.3g}"))
     answers = {True: "holds", False: "fails", None: "undefined"}
     rows = [{"statement": name, "result": answers[holds], "evidence": evidence} for name, holds, evidence in checks]
-    return Table("Assumptions and inequalities", {key: (key, "") for key in rows[0]}, rows)
+    return Table("Assumptions and inequalities", show(*rows[0]), rows)
 
 
 def theory_facts(theory: Theory) -> dict[str, Any]:
@@ -66,6 +52,11 @@ def theory_facts(theory: Theory) -> dict[str, Any]:
     for arm in ARMS:
         facts |= {f"error_{arm}": theory.errors[arm][0], f"bound_{arm}": theory.bounds[arm]}
     return facts | {"gain": theory.gain, "errors_exact": all(exact for _, exact in theory.errors.values())}
+
+
+def by_arm(quantity: str) -> dict[str, tuple[str, str]]:
+    """Its columns without labels and with them."""
+    return {f"{quantity}_unlabeled": (f"{quantity} without", ".3f"), f"{quantity}_labeled": ("with", ".3f")}
 
 
 def embedding_arrays(theory: Theory, prefix: str = "") -> dict[str, np.ndarray]:
@@ -104,20 +95,10 @@ def spectral_theory(
     """
     theory = solve(graph, k, phi_u, phi_l, intercept, normalise_ood)
     rows = [
-        {
-            "arm": arm,
-            "error": theory.errors[arm][0],
-            "exact": "yes" if theory.errors[arm][1] else "at most",
-            "bound": theory.bounds[arm],
-        }
-        for arm in ARMS
+        {"arm": arm, "error": error, "exact": "yes" if exact else "at most", "bound": theory.bounds[arm]}
+        for arm, (error, exact) in theory.errors.items()
     ]
-    columns = {
-        "arm": ("", ""),
-        "error": ("error (Eq. 9)", ".4f"),
-        "exact": ("exact", ""),
-        "bound": ("bound (Eq. 10)", ".4f"),
-    }
+    columns = show(arm=("", ""), error=("error (Eq. 9)", ".4f"), exact="", bound=("bound (Eq. 10)", ".4f"))
     checks = checks_table(theory, k, phi_l)
     failed = checks.where(result="fails")["statement"]
     findings = [
@@ -146,14 +127,10 @@ def _embedding(report: Report, ax: Axes, case: str, arm: str) -> None:
     facts, prefix = report.facts["cases"][case] if case else report.facts, f"{case} " if case else ""
     inside, outside = (report.arrays[f"{prefix}{arm} {side}"] for side in ("id", "ood"))
     classes, handles = report.arrays["classes"], {}
-    groups = (
-        {f"ID class {label + 1}": inside[classes == label] for label in np.unique(classes)}
-        if classes.max() < 5
-        else {"ID": inside}
-    )
-    for (name, points), colour in zip(
-        (groups | {"OOD": outside}).items(), [*COLOURS[: len(groups)], "black"], strict=True
-    ):
+    groups = {f"ID class {label + 1}": inside[classes == label] for label in np.unique(classes)}
+    groups = groups if classes.max() < 5 else {"ID": inside}
+    colours = [*COLOURS[: len(groups)], "black"]
+    for (name, points), colour in zip((groups | {"OOD": outside}).items(), colours, strict=True):
         shown = points[:: 1 + len(points) // _MAX_POINTS]
         heights = shown[:, 1] if shown.shape[1] > 1 else np.zeros(len(shown))
         handles[name] = ax.scatter(
@@ -163,12 +140,5 @@ def _embedding(report: Report, ax: Axes, case: str, arm: str) -> None:
     title = f"{case + ', ' if case else ''}{ARM_NAMES[arm]}\n"
     title += f"error {facts[f'error_{arm}']:.2f}, bound {facts[f'bound_{arm}']:.2f}"
     ax.set(xlabel="feature 1", ylabel="feature 2", title=title)
-    legend(
-        ax,
-        handles if arm == "unlabeled" else {},
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.2),
-        ncols=4,
-        columnspacing=0.2,
-        handletextpad=0,
-    )
+    if arm == "unlabeled":
+        legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=0.2, handletextpad=0)

@@ -10,9 +10,17 @@ from matplotlib.axes import Axes
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table
+from ..reports.table import Table, show
 from .theory import ARMS, Theory, solve
-from .theory_report import ARM_NAMES, THEORY_NOTES, checks_table, embedding_arrays, embedding_panels, theory_facts
+from .theory_report import (
+    ARM_NAMES,
+    THEORY_NOTES,
+    by_arm,
+    checks_table,
+    embedding_arrays,
+    embedding_panels,
+    theory_facts,
+)
 from .toy import LABELS, OOD_POINTS, PHI_L, PHI_U, Toy
 
 CASES: dict[str, dict[str, Any]] = {
@@ -49,6 +57,11 @@ _READINGS: dict[str, dict[str, Any]] = {
     "k = 3": {"k": 3},
     "tied to one class": {"one_class": True},
 }
+_PUBLISHED_COLUMNS = show("case", "quantity", paper="g", ours=".3g", reproduces="")
+_READING_COLUMNS = show("reading", eigengap=".3g") | by_arm("error") | by_arm("bound")
+_READING_COLUMNS |= show(gain=("G", "+.4f"), far_gain=("far G", "+.4f"))
+_SWEEP_COLUMNS = show(ood_norm=("norm of the OOD block", "d"), paper_gain=("paper's G", ".2f"), gain=("our G", "+.4f"))
+_SWEEP_COLUMNS |= show(paper_bound=("paper's bound", ".2f"), bound_over_c=("our bound / C", ".3g"))
 
 
 def _solved(toy: Toy, k: int = 2, intercept: bool = False, normalise_ood: bool = False, **changes: Any) -> Theory:
@@ -80,24 +93,13 @@ def spectral_toy(
     toy, probe = replace(base, one_class=one_class, literal_bounds=literal_bounds), (k, intercept, normalise_ood)
     theories = {case: _solved(toy, *probe, **changes) for case, changes in CASES.items()}
     facts = {case: theory_facts(theory) for case, theory in theories.items()}
-    published = [
-        {
-            "case": case,
-            "quantity": name,
-            "paper": value,
-            "ours": facts[case][key],
-            "reproduces": _reproduces(facts[case][key], value),
-        }
-        for case, name, key, value in _PUBLISHED
-    ]
-    readings = [
-        {
-            "reading": name,
-            **theory_facts(_solved(base, **changes)),
-            "far_gain": _solved(base, scenario="far", **changes).gain,
-        }
-        for name, changes in _READINGS.items()
-    ]
+    published, readings = [], []
+    for case, name, key, value in _PUBLISHED:
+        row = {"case": case, "quantity": name, "paper": value, "ours": facts[case][key]}
+        published.append(row | {"reproduces": _reproduces(facts[case][key], value)})
+    for name, changes in _READINGS.items():
+        near, far = (_solved(base, scenario=scenario, **changes) for scenario in ("near", "far"))
+        readings.append({"reading": name, **theory_facts(near), "far_gain": far.gain})
     sweep = []
     for norm, gain, bound in _SWEEP:
         theory = _solved(toy, *probe, ood_norm=norm)
@@ -106,43 +108,11 @@ def spectral_toy(
             {"ood_norm": norm, "paper_gain": gain, "gain": theory.gain, "paper_bound": bound, "bound_over_c": unit}
         )
 
+    title = "Near OOD under each reading (paper: from 0.09 to 0, and for far OOD G = 0)"
     tables = {
-        "published": Table(
-            "The paper's values beside ours",
-            {
-                "case": ("case", ""),
-                "quantity": ("quantity", ""),
-                "paper": ("paper", "g"),
-                "ours": ("ours", ".3g"),
-                "reproduces": ("reproduces", ""),
-            },
-            published,
-        ),
-        "readings": Table(
-            "Near OOD under each reading (paper: from 0.09 to 0, and for far OOD G = 0)",
-            {
-                "reading": ("reading", ""),
-                "eigengap": ("eigengap", ".3g"),
-                "error_unlabeled": ("error without", ".3f"),
-                "error_labeled": ("with", ".3f"),
-                "bound_unlabeled": ("bound without", ".3f"),
-                "bound_labeled": ("with", ".3f"),
-                "gain": ("G", "+.4f"),
-                "far_gain": ("far G", "+.4f"),
-            },
-            readings,
-        ),
-        "sweep": Table(
-            "Table 9",
-            {
-                "ood_norm": ("norm of the OOD block", "d"),
-                "paper_gain": ("paper's G", ".2f"),
-                "gain": ("our G", "+.4f"),
-                "paper_bound": ("paper's bound", ".2f"),
-                "bound_over_c": ("our bound / C", ".3g"),
-            },
-            sweep,
-        ),
+        "published": Table("The paper's values beside ours", _PUBLISHED_COLUMNS, published),
+        "readings": Table(title, _READING_COLUMNS, readings),
+        "sweep": Table("Table 9", _SWEEP_COLUMNS, sweep),
         "checks": checks_table(theories["near OOD"], k, PHI_L),
     }
     outcomes = {
@@ -168,14 +138,8 @@ def spectral_toy(
         arrays |= embedding_arrays(theories[case], f"{case} ")
         for arm, (inside, outside) in zip(ARMS, (graph.adjacencies(), graph.adjacencies(PHI_U, PHI_L)), strict=True):
             arrays |= {f"{case} {arm} adjacency": inside.toarray(), f"{case} {arm} block": outside.toarray()}
-    options = {
-        "k": k,
-        "intercept": intercept,
-        "normalise_ood": normalise_ood,
-        "one_class": one_class,
-        "literal_bounds": literal_bounds,
-        "seed": seed,
-    }
+    options = {"k": k, "intercept": intercept, "normalise_ood": normalise_ood, "one_class": one_class}
+    options |= {"literal_bounds": literal_bounds, "seed": seed}
     return Report("spectral-toy", findings, tables, notes, options | {"cases": facts}, arrays, _panels())
 
 
@@ -200,19 +164,11 @@ def _ood_block(report: Report, ax: Axes, case: str) -> None:
 
 
 def _sweep(report: Report, ax: Axes) -> None:
-    table = report["sweep"]
-    lines = {
-        "paper's G": ("paper_gain", "0.5", "--"),
-        "paper's bound": ("paper_bound", "0.5", ":"),
-        "our G": ("gain", COLOURS[0], "-"),
-    }
-    legend(
-        ax,
-        {
-            name: ax.plot(table["ood_norm"], table[key], "o", color=colour, linestyle=style)[0]
-            for name, (key, colour, style) in lines.items()
-        },
-    )
+    def line(key: str, colour: str, style: str) -> Any:
+        return ax.plot(report["sweep"]["ood_norm"], report["sweep"][key], "o", color=colour, linestyle=style)[0]
+
+    published = {"paper's G": line("paper_gain", "0.5", "--"), "paper's bound": line("paper_bound", "0.5", ":")}
+    legend(ax, published | {"our G": line("gain", COLOURS[0], "-")})
     ax.set(xlabel="norm of the OOD block", ylabel="gain G", title="Table 9")
 
 

@@ -74,11 +74,8 @@ def _gathered(blocks: Iterable[Columns]) -> Iterator[Columns]:
         waiting += [block] if block else []
         size += sum(rows.nbytes + _ARRAY_BYTES for rows in block.values())
         if waiting and (not block or size > _GATHERED_BYTES):
-            yield (
-                waiting[0]
-                if len(waiting) == 1
-                else {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
-            )
+            first, *others = waiting
+            yield {name: np.concatenate([one[name] for one in waiting]) for name in first} if others else first
             waiting, size = [], 0
 
 

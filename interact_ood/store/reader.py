@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised
 from ..support.safe_files import behind_link
 from .format import Columns, Header, open_file, part_files, parts_folder, read_header, read_rows
 
@@ -106,10 +106,7 @@ class StoredRun:
         with open_file(path) as file:
             names = list(file) if names is None else names
             if "logits" in names and "logits" not in file:
-                raise InputError(
-                    f"{self.path} is compact and has no logits. Compute it again without {spell('compact')}.",
-                    setting="compact",
-                )
+                raise advised(f"{self.path} is compact and has no logits.", "Compute it again without {compact}.")
             columns = {name: file[name] for name in {*names, "key"}}
             row_bytes = sum(columns[name].nbytes for name in names) // len(columns["key"])
             keys, rows = [], []

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised, spell
 from ..support.safe_files import BusyError, behind_link, differences, sole_writer
 from .format import Columns, Header, open_file, part_files, parts_folder, read_header, write_file
 from .reader import PartError, StoredRun, run_exists
@@ -54,9 +54,7 @@ class RunWriter:
     def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         if changed := "; ".join(differences(stored, wanted)):
             holder = self.path if self.path.exists() else parts_folder(self.path)
-            raise InputError(
-                f"{holder} holds other work ({changed}). Choose another {spell('out')}, or delete it.", setting="out"
-            )
+            raise advised(f"{holder} holds other work ({changed}).", "Choose another {out}, or delete it.")
 
     def add(self, header: Header, image: Columns, place: int) -> None:
         """Once this returns, the image survives any crash. Parts are merged in the order of their `place`."""

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +100,8 @@ class Study:
     def cells(self) -> list[Cell]:
         """Seed by seed, so that a study that is cut short has every method."""
         seeds = dict.fromkeys(seed for arm in self.arms for seed in arm.seeds)
-        return [
-            Cell(data, model, arm, seed)
-            for data in self.data
-            for model in self.models
-            for seed in seeds
-            for arm in self.arms
-            if seed in arm.seeds
-        ]
+        everything = product(self.data, self.models, seeds, self.arms)
+        return [Cell(data, model, arm, seed) for data, model, seed, arm in everything if seed in arm.seeds]
 
     def checkpoint(self, cell: Cell) -> str:
         assert cell.arm.checkpoint is not None
@@ -205,12 +200,8 @@ def read_study(path: Path) -> Study:
     for label, sets in file.data.items():
         with concerning(f"In [data.{label}]"):
             data.append(_data(label, sets))
-    needs = {
-        "an ID set, as [data.cifar10]": data,
-        "methods, as [methods.ce]": arms,
-        'models = ["resnet18"]': file.models,
-    }
-    for what in (what for what, found in needs.items() if not found):
+    needs = "an ID set, as [data.cifar10]", "methods, as [methods.ce]", 'models = ["resnet18"]'
+    for what in (what for what, found in zip(needs, (data, arms, file.models), strict=True) if not found):
         raise InputError(f"{path} must name {what}.")
     used = [one for arm in arms for one in trainings(arm.training)]
     for name in (name for name, start in starts.items() if not any(start is one for one in used)):

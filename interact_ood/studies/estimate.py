@@ -12,7 +12,7 @@ from ..models.networks import Network
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
 from ..reports.report import Report
-from ..reports.table import Table
+from ..reports.table import Table, show
 from ..support.errors import size_text
 from ..support.guard import Evaluation, logits_of
 from ..support.text import counted
@@ -105,13 +105,9 @@ class Estimator:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:,.1f} h"
-        if seconds >= 5400
-        else f"{seconds / 60:.0f} min"
-        if seconds >= 90
-        else f"{seconds:.0f} s"
-    )
+    if seconds >= 5400:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
 def plan_report(inputs: Inputs, kept: list[tuple[Cell, Sections]], device: torch.device) -> Report:
@@ -119,19 +115,12 @@ def plan_report(inputs: Inputs, kept: list[tuple[Cell, Sections]], device: torch
     estimator = Estimator(inputs, device)
     rows = [estimator.row(cell, sections) for cell, sections in kept]
     rows = [row | {"time": _duration(row["seconds"]), "disk": size_text(row["bytes"])} for row in rows]
-    left, seconds, size = (
-        [row for row in rows if row["work"] != "recorded"],
-        sum(row["seconds"] for row in rows),
-        sum(row["bytes"] for row in rows),
-    )
+    left = [row for row in rows if row["work"] != "recorded"]
+    seconds, size = (sum(row[key] for row in rows) for key in ("seconds", "bytes"))
     finding = f"{inputs.study.title}: {counted(len(rows), 'model')}, of which {len(rows) - len(left)} recorded."
-    finding += f" The rest takes about {_duration(seconds)} on {device}, and {size_text(size)} in {inputs.out}." * bool(
-        left
-    )
-    columns = {
-        key: (key, "d" if key == "seed" else "")
-        for key in ("dataset", "model", "method", "seed", "work", "time", "disk")
-    }
+    if left:
+        finding += f" The rest takes about {_duration(seconds)} on {device}, and {size_text(size)} in {inputs.out}."
+    columns = show("dataset", "model", "method", seed="d", work="", time="", disk="")
     note = (
         "Times are scaled from a few passes of each architecture. They may be off by a factor of two, "
         "and leave out some seconds of set-up for each model."

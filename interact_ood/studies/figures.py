@@ -20,8 +20,9 @@ from ..reports.style import COLOURS, legend, padded_layout, tidy
 from ..reports.table import Table
 from ..support.text import literal
 from ..training.traits import method_styles
+from .readings import CENTRED, MATCHED, PLAIN
 
-_READINGS = ("log-odds", "centred logit", "common scale")
+_READINGS = PLAIN, CENTRED, MATCHED
 _MOST_BANDS = 4  # more would hide one another
 
 
@@ -44,11 +45,13 @@ def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[
     return handles
 
 
-def _by_method(table: Table, series: Mapping[str, str], ax: Axes, percent: bool = True, **labels: Any) -> None:
-    """A row for each method, and a mark for each of some columns."""
-    found = {name: table[key] for name, key in series.items() if None not in table[key]}
+def _by_method(
+    methods: list[str], series: Mapping[str, list[Any]], ax: Axes, percent: bool = True, **labels: Any
+) -> None:
+    """A row for each method, and a mark for each series that is complete."""
+    found = {name: estimates for name, estimates in series.items() if None not in estimates}
     styles = {name: {"color": COLOURS[index], "marker": "os^"[index]} for index, name in enumerate(series)}
-    forest(ax, table["method"], found, styles)
+    forest(ax, methods, found, styles)
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if percent:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
@@ -56,15 +59,9 @@ def _by_method(table: Table, series: Mapping[str, str], ax: Axes, percent: bool 
 
 
 def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
-    methods = [name for name in dict.fromkeys(shares["method"]) if name != base]
-    rows = [
-        {"method": name}
-        | {reading: shares.where(method=name, reading=reading)[f"{part}_change"][0] for reading in _READINGS}
-        for name in methods
-    ]
-    _by_method(
-        Table("", {}, rows), dict(zip(_READINGS, _READINGS, strict=True)), ax, title=f"{part.capitalize()} orders"
-    )
+    others = Table("", {}, [row for row in shares.rows if row["method"] != base])
+    changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in _READINGS}
+    _by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
     ax.set_xlabel(literal(f"change in share from {base}"))
     ax.axvline(0, color="0.2", linewidth=0.8)
 
@@ -126,11 +123,13 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
 
     extras = [name for name in ("similarity", "stability") if tables[name].rows]
     figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)
-    _by_method(tables["detection"], kinds, axes[0], xlabel="AUROC", title="Detection")
+    aurocs = {label: tables["detection"][key] for label, key in kinds.items()}
+    _by_method(methods, aurocs, axes[0], xlabel="AUROC", title="Detection")
     for name, ax in zip(extras, axes[1:], strict=True):
-        series = kinds if name == "similarity" else {"other draw": "players", "other grid": "grid"}
+        keys = kinds if name == "similarity" else {"other draw": "players", "other grid": "grid"}
         title = "OOD against ID strengths" if name == "similarity" else "Stability of the profile"
-        _by_method(tables[name], series, ax, percent=False, xlabel="Jaccard similarity", title=title)
+        series = {label: tables[name][key] for label, key in keys.items()}
+        _by_method(methods, series, ax, percent=False, xlabel="Jaccard similarity", title=title)
     figures["detection"] = figure, "Each method with its own score. Lines are 95% intervals."
 
     figure, axes = _row_of_axes(2, 5.4, 3.9)

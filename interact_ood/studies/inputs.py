@@ -13,7 +13,7 @@ from ..datasets.loading import load_dataset
 from ..models import zoo
 from ..models.classifier import Classifier
 from ..models.loading import is_users
-from ..support.errors import InputError, concerning, require_known, spell
+from ..support.errors import InputError, advised, concerning, require_known
 from ..training.data import digest as array_digest
 from ..training.inputs import split_off_validation, starting_model
 from ..training.loading import load_model
@@ -112,9 +112,8 @@ class Inputs:
         methods = [training.method for arm in study.arms for training in trainings(arm.training)]
         for name in [*filter(is_users, study.models), *filter(is_users, methods)]:
             if not allow_code:
-                raise InputError(
-                    f"{study.path} names code to run ({name}). If you trust it, add {spell('allow_code', True)}.",
-                    setting="allow_code",
+                raise advised(
+                    f"{study.path} names code to run ({name}).", "If you trust it, add {allow_code}.", allow_code=True
                 )
         checked = set()
         for cell in study.cells:

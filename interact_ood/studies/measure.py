@@ -1,7 +1,8 @@
 """Train one cell's model, and measure the sections of its result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,9 @@ from ..support.safe_files import sole_writer
 from ..support.version import versions
 from ..training.loading import load_model
 from ..training.train import train
-from .definition import ID, Cell, digest, trainings
+from .definition import Cell, digest, trainings
 from .inputs import Inputs
-from .readings import READINGS, RESAMPLES, runs_folder
+from .readings import INSIDE, READINGS, RESAMPLES, runs_folder
 from .results import Sections, rounded
 
 _NEIGHBOUR = 25  # of Du et al.'s kNN
@@ -68,18 +69,11 @@ class Measurer:
         if kept and kept["model"]["weights"] != self.model.fingerprint():
             kept = {}
         data, sections = self.inputs.data(self.cell), {}
-        measures: dict[str, Callable[[], dict[str, Any]]] = {
-            "model": self._description,
-            "detection": self._detection,
-            "probes": self._probes,
-            "stability": self._stability,
-        }
+        measures = {"model": self._description, "detection": self._detection, "probes": self._probes}
+        measures["stability"] = self._stability
         for name, settings in self.study.sections(self.cell).items():
-            if name not in kept:
-                found = measures[name]() if name in measures else self._profile(settings, name.endswith(f" of {ID}"))
-                sections[name] = {"settings": settings, "data": data[name], **found}
-            else:
-                sections[name] = kept[name]
+            measure = measures.get(name) or partial(self._profile, settings, name == INSIDE)
+            sections[name] = kept.get(name) or {"settings": settings, "data": data[name], **measure()}
         return sections
 
     def _description(self) -> dict[str, Any]:
@@ -152,17 +146,8 @@ class Measurer:
         folder: Path = runs_folder(self.inputs.out, self.cell)
         folder.mkdir(parents=True, exist_ok=True)
         options: dict[str, Any] = {"memory": self.memory, "progress": self.progress, **self.study.game}
-        images = self.inputs.images(name)
-        return attribute(
-            self.model,
-            images,
-            folder,
-            limit=limit,
-            image_seed=self.study.players.seed,
-            players=players,
-            target=target,
-            **options,
-        )
+        options |= {"limit": limit, "image_seed": self.study.players.seed}
+        return attribute(self.model, self.inputs.images(name), folder, players=players, target=target, **options)
 
     def _strengths(self, results: Iterable[Explanation]) -> dict[str, Any]:
         """Under each reading, a row for each image with the mean |I(S)| at orders 1..n."""

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..attribution.run import open_run
 from ..reports.figure_files import save
 from ..reports.report import Report
+from ..reports.table import Table
 from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text_files import read_text
@@ -41,6 +41,10 @@ def _embedded(figure: Any) -> str:
     return base64.b64encode(stream.getvalue()).decode()
 
 
+def by_claim(claims: Table) -> list[tuple[str, list[dict[str, Any]]]]:
+    return [(claim, claims.where(claim=claim).rows) for claim in dict.fromkeys(claims["claim"])]
+
+
 def write_report(study: Study, report: Report, results: list[Result], out: Path) -> Path:
     folder, groups = out / "report", []
     for suffix in ("csv", "tex"):
@@ -54,18 +58,14 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
         for name, (figure, _) in figures.items():
             save(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")
         tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
-        groups.append(
-            {
-                "name": f"{model} on {dataset}",
-                "claims": [
-                    (claim, list(rows)) for claim, rows in groupby(tables.pop("claims").rows, lambda row: row["claim"])
-                ],
-                "controls": tables.pop("controls"),
-                "lacks_examples": not examples,
-                "figures": [(_embedded(figure), caption) for figure, caption in figures.values()],
-                "tables": [table for table in tables.values() if table.columns and table.rows],
-            }
-        )
+        group = {
+            "name": f"{model} on {dataset}",
+            "claims": by_claim(tables.pop("claims")),
+            "controls": tables.pop("controls"),
+        }
+        pictures = [(_embedded(figure), caption) for figure, caption in figures.values()]
+        shown = [table for table in tables.values() if table.columns and table.rows]
+        groups.append(group | {"lacks_examples": not examples, "figures": pictures, "tables": shown})
     recipes = {
         f"{result.cell.arm.label}, {result.cell.model} on {result.cell.data.label}": json.dumps(trained["constants"])
         for result in results

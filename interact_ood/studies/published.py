@@ -32,6 +32,6 @@ def published_detection(dataset: str, model: str, method: str) -> tuple[str, flo
     return _MODELS[index], fpr95 / 100, auroc / 100
 
 
-def published_probes(dataset: str, method: str) -> tuple[float, float] | None:
-    near, far = _PROBES.get((dataset, method), (0, 0))
-    return (near / 100, far / 100) if near else None
+def published_probes(dataset: str, method: str) -> dict[str, float | None]:
+    near, far = _PROBES.get((dataset, method), (None, None))
+    return {"published_near": near and near / 100, "published_far": far and far / 100}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..reports.report import Report
-from ..support.errors import InputError, brief, size_text, spell, spelled
+from ..support.errors import InputError, advised, brief, occupied, size_text, spell, spelled
 from ..support.safe_files import sole_writer, write_text
 from ..support.shards import Shard, check_shard
 from ..support.text import printable
@@ -52,9 +52,7 @@ def study(
         allow_code: Let the file name models and methods as "module:name", which runs that code.
     """
     if dry_run and report_only:
-        raise InputError(
-            f"{spell('dry_run')} and {spell('report_only')} contradict each other: give one.", setting="dry_run"
-        )
+        raise advised("{dry_run} and {report_only} contradict each other: give one.")
 
     def say(text: str) -> None:
         if progress:
@@ -80,7 +78,9 @@ def study(
         plan = plan_report(inputs, kept, place)
         if dry_run:
             return plan
-        _require_disk(folder, plan.facts["bytes"])
+        folder.mkdir(parents=True, exist_ok=True)
+        if (needed := plan.facts["bytes"]) > (free := shutil.disk_usage(folder).free):
+            raise occupied(f"The study needs {size_text(needed)}, and {folder} has {size_text(free)} free.")
         say(f"{plan}\n")
         todo = [(cell, sections) for cell, sections in kept if len(sections) < len(definition.sections(cell))]
         for number, (cell, sections) in enumerate(todo, start=1):
@@ -113,16 +113,6 @@ def _share(definition: Study, index: int, count: int) -> list[Cell]:
     cells = definition.cells
     by_method = sorted(range(len(cells)), key=lambda place: definition.arms.index(cells[place].arm))
     return [cells[place] for place in sorted(by_method[index::count])]
-
-
-def _require_disk(folder: Path, needed: float) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise InputError(
-            f"The study needs {size_text(needed)}, and {folder} has {size_text(free)} free. "
-            f"Choose another {spell('out')}.",
-            setting="out",
-        )
 
 
 def _run_cell(

@@ -11,7 +11,7 @@ from ..analysis.verdicts import Statistic, shift
 from ..interactions import high_orders, jaccard, low_orders
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.report import Report
-from ..reports.table import Table
+from ..reports.table import Table, show
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..support.text import counted
 from . import readings
@@ -19,68 +19,59 @@ from .claims import Claims, Row, over, paired, tally
 from .definition import Study
 from .figures import study_panels
 from .published import published_detection, published_probes
-from .readings import ADDITIVE, CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
+from .readings import CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
 from .results import Result
 
-_METHOD, _OVER = {"method": ("method", "")}, {"over": ("interval over", "")}
-_TABLES: dict[str, tuple[str, dict[str, tuple[str, str]]]] = {
+_OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
+_TABLES = {
     "claims": (
         "Claims",
-        {"claim": ("claim", ""), **_METHOD, "verdict": ("verdict", ""), "evidence": ("effect", ""), **_OVER}
-        | {"survives": ("survives the controls", "")},
+        show("claim", "method", "verdict", evidence=("effect", ""), **_OVER, survives=("survives the controls", "")),
     ),
     "controls": (
         "The claims under their controls",
-        {"claim": ("claim", ""), **_METHOD, "control": ("control", ""), "verdict": ("verdict", "")}
-        | {"evidence": ("effect", "")},
+        show("claim", "method", "control", "verdict", evidence=("effect", "")),
     ),
     "detection": (
         "Accuracy and detection, with each method's own score",
-        _METHOD
-        | {"score": ("score", ""), "accuracy": ("accuracy", ".1%"), "near": ("near AUROC", ".1%")}
-        | {"far": ("far AUROC", ".1%"), "auroc": ("AUROC", ".1%"), "fpr95": ("FPR95, ID-positive", ".1%"), **_OVER},
+        show("method", "score", accuracy=".1%", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
+        | show(auroc=("AUROC", ".1%"), fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
     ),
-    "by_set": ("AUROC on each OOD set, averaged over seeds", _METHOD | {"score": ("score", "")}),
+    "by_set": ("AUROC on each OOD set, averaged over seeds", show("method", "score")),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
-        _METHOD
-        | {"auroc": ("our AUROC", ".1%"), "published_auroc": ("theirs", ".1%"), "fpr95": ("our FPR95", ".1%")}
-        | {"published_fpr95": ("theirs", ".1%"), "differences": ("not comparable in", "")},
+        show("method", auroc=("our AUROC", ".1%"), published_auroc=_THEIRS, fpr95=("our FPR95", ".1%"))
+        | show(published_fpr95=_THEIRS, differences=("not comparable in", "")),
     ),
     "shares": (
         "Shares of strength under each reading, and their change from the baseline",
-        {"reading": ("reading", ""), **_METHOD, "high": ("high share", ".1%"), "high_change": ("change", "+.1%")}
-        | {"low": ("low share", ".1%"), "low_change": ("change", "+.1%")},
+        show("reading", "method", high=("high share", ".1%"), high_change=("change", "+.1%"))
+        | show(low=("low share", ".1%"), low_change=("change", "+.1%")),
     ),
-    "walsh": ("Mean Walsh degree", _METHOD | {"degree": ("degree", ".3f"), "change": ("change", "+.3f")}),
-    "similarity": (
-        "Jaccard similarity of OOD to ID strengths",
-        _METHOD | {"near": ("near", ".2f"), "far": ("far", ".2f")},
-    ),
+    "walsh": ("Mean Walsh degree", show("method", degree=".3f", change="+.3f")),
+    "similarity": ("Jaccard similarity of OOD to ID strengths", show("method", near=".2f", far=".2f")),
     "stability": (
         "Jaccard similarity under other players",
-        _METHOD
-        | {"players": ("profile: other draw", ".2f"), "grid": ("other grid", ".2f")}
-        | {"image_players": ("one image: other draw (Eq. 7)", ".2f"), "image_grid": ("other grid (Eq. 8)", ".2f")}
-        | {"other_image": ("other image", ".2f")},
+        show("method", players=("profile: other draw", ".2f"), grid=("other grid", ".2f"))
+        | show(image_players=("one image: other draw (Eq. 7)", ".2f"), image_grid=("other grid (Eq. 8)", ".2f"))
+        | show(other_image=".2f"),
     ),
     "probes": (
         "AUROC on the spectral features. Du et al. train ResNet-18 for 200 epochs, and their far set is Textures alone",
-        {"detector": ("detector", ""), **_METHOD, "near": ("near", ".1%"), "published_near": ("Du et al.", ".1%")}
-        | {"far": ("far", ".1%"), "published_far": ("Du et al.", ".1%")},
+        show("detector", "method", near=".1%", published_near=_DU, far=".1%", published_far=_DU),
     ),
     "profiles": ("Shares by order", {}),
     "sets": ("Detection on each set", {}),
     "models": (
         "Every model",
-        _METHOD
-        | {"seed": ("seed", "d"), "accuracy": ("accuracy", ".1%"), "auroc": ("AUROC", ".1%")}
+        show("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
         | {
             "high_share_log-odds": ("high share, log-odds", ".1%"),
             "high_share_centred_logit": ("centred logit", ".1%"),
         },
     ),
 }
+_SHARE_READINGS = (*readings.READINGS, SUMMED)
 
 
 def _auroc(seeds: Seeds, section: str, score: str, kind: str) -> Estimate | None:
@@ -117,8 +108,7 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
         theirs = {"published_fpr95": published[1], "published_auroc": published[2]}
         yield "published", ours | theirs | {"differences": ", ".join(differences)}
 
-    near, far = published_probes(cell.data.dataset, cell.arm.method) or (None, None)
-    probed = {"published_near": near, "published_far": far}
+    probed = published_probes(cell.data.dataset, cell.arm.method)
     for detector in (SEEN, AUXILIARY, KNN):
         if detector in seeds[0].sections.get("probes", {}):
             aurocs = {kind: _auroc(seeds, "probes", detector, kind) for kind in ("near", "far")}
@@ -129,14 +119,10 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
 
 def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
     pair = paired(base, seeds) if base and base is not seeds else None
-    for reading in (PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED):
+    for reading in _SHARE_READINGS:
         shares = readings.shares(seeds, reading)
-        row: Row = {
-            "reading": reading,
-            "high": shares.high.interval().clipped(),
-            "low": shares.low.interval().clipped(),
-        }
-        row |= {"high_change": None, "low_change": None}
+        row: Row = {"reading": reading, "high": shares.high.interval().clipped()}
+        row |= {"low": shares.low.interval().clipped(), "high_change": None, "low_change": None}
         if pair:
             high, low = shift(readings.shares(pair[0], reading), readings.shares(pair[1], reading))
             row |= {"high_change": high.estimate, "low_change": low.estimate}
@@ -215,7 +201,7 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
             "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
         )
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
-    notes += [f"Models trained wholly or partly through {name}: {count}." for name, count in kernels.items() if name]
+    notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
     for result in results:
         floor, top = result.sections[INSIDE]["noise_floor"], result.array(INSIDE, "strengths", PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
@@ -252,13 +238,10 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
                 for name, row in (*found, *(item for result in seeds for item in _model_rows(result))):
                     rows[name].append(group | {"method": label} | row)
     rows["shares"].sort(
-        key=lambda row: (
-            groups.index((row["dataset"], row["model"])),
-            (PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED).index(row["reading"]),
-        )
+        key=lambda row: (groups.index((row["dataset"], row["model"])), _SHARE_READINGS.index(row["reading"]))
     )
 
-    named = {"dataset": ("ID set", ""), "model": ("model", "")} if len(groups) > 1 else {}
+    named = show(dataset=("ID set", ""), model="") if len(groups) > 1 else {}
     tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in _TABLES.items()}
     tables["by_set"] = _with_set_columns(tables["by_set"], study)
     finished = {result.cell.stem for result in results}
@@ -266,11 +249,8 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
     findings = [f"Measured: {len(results)} of {counted(len(study.cells), 'model')}."]
     findings += [tally(rows["claims"])] if rows["claims"] else []
     findings += [f"Failed: {cell}. {error}" for cell, error in failures.items()]
-    facts: dict[str, Any] = {
-        "title": study.title,
-        "baseline": study.arms[0].label,
-        "n_players": study.players.n_players,
-    }
+    facts: dict[str, Any] = {"title": study.title, "baseline": study.arms[0].label}
+    facts["n_players"] = study.players.n_players
     facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
     notes = [*filter(None, [study.remarks]), *_notes(study, results)]
     return Report("study", findings, tables, notes, facts, panels=study_panels(groups))

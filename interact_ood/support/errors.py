@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
+from string import Formatter
 from typing import Any
 
 
@@ -29,6 +30,21 @@ def unknown(setting: str, name: str, known: Collection[str], hint: str = "", *, 
     nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, n=1))
     hint = hint or f"Choose from: {', '.join(known)}."
     return InputError(f"Unknown {kind or setting} {name!r}.{nearest} {hint}", setting=setting)
+
+
+def advised(*parts: str, **values: Any) -> InputError:
+    """An error whose last part is advice that names settings as {name}. It carries the first of them.
+
+    `values` are those to advise. Only the parts before it may hold the user's text.
+    """
+    *problem, advice = parts
+    names = [name for _, name, _, _ in Formatter().parse(advice) if name]
+    text = advice.format_map({name: spell(name, values.get(name)) for name in names})
+    return InputError(" ".join([*problem, text]), setting=names[0])
+
+
+def occupied(problem: str) -> InputError:
+    return advised(problem, "Choose another {out}.")
 
 
 def require_known(setting: str, name: str, known: Collection[str], kind: str = "") -> None:

@@ -93,7 +93,7 @@ class Evaluation(ExitStack):
 
     def __init__(self, model: Model, device: torch.device) -> None:
         super().__init__()
-        self._model, self._device = model, device
+        self._model, self._device, self._thread = model, device, threading.get_ident()
         self._held: set[nn.Module] = set()
 
     def __enter__(self) -> "Evaluation":
@@ -105,16 +105,11 @@ class Evaluation(ExitStack):
             self._hold(self._model)
         else:
             # A function hides the modules it calls, so meet them as they are called.
-            thread = threading.get_ident()
-            self.enter_context(
-                register_module_forward_pre_hook(
-                    lambda module, _: self._hold(module) if threading.get_ident() == thread else None
-                )
-            )
+            self.enter_context(register_module_forward_pre_hook(lambda module, _: self._hold(module)))
         return self
 
     def _hold(self, root: nn.Module) -> None:
-        if root in self._held:
+        if root in self._held or threading.get_ident() != self._thread:
             return
         for module in set(root.modules()) - self._held:
             self._held.add(module)

@@ -31,6 +31,5 @@ def validated(annotation: Any, value: Any, name: str = "") -> Any:
     else:
         problem = f"{key} takes {_KINDS[kind]}, not {given!r}." if kind in _KINDS else f"{key}: {found['msg']}."
     table = ".".join(filter(None, tables))
-    raise InputError(
-        f"In [{table}]: " * bool(table) + str(problem), setting=getattr(problem, "setting", None) or key or None
-    )
+    setting = getattr(problem, "setting", None) or key or None
+    raise InputError(f"In [{table}]: " * bool(table) + str(problem), setting=setting)

@@ -20,7 +20,7 @@ from ..models.loading import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE
 from ..models.trained import FILE_NAME, read_description
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, occupied, spell
 from ..support.safe_files import differences, sole_writer
 from . import distributed
 from .loading import load_model
@@ -84,20 +84,12 @@ def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) ->
         raise InputError(f"{images.name} has only one class. Training needs at least two.")
     if not keeps_head or (isinstance(start.network, Encoder) and not hasattr(start.network, "head")):
         return names, images.labels
+    advice = f"To keep only its trunk, add {spell('new_head', True)}."
     if start.n_classes != len(names):
-        raise InputError(
-            f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}. "
-            f"To keep only its trunk, add {spell('new_head', True)}.",
-            setting="new_head",
-        )
+        problem = f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}."
+        raise InputError(f"{problem} {advice}", setting="new_head")
     known = None if "classes" in start.assumptions else start.classes
-    labels = model_labels(
-        images,
-        known,
-        start.n_classes,
-        start.imagenet_weights,
-        f"To keep only its trunk, add {spell('new_head', True)}.",
-    )
+    labels = model_labels(images, known, start.n_classes, start.imagenet_weights, advice)
     return list(known or names), labels
 
 
@@ -121,23 +113,13 @@ def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tu
 def _read_folder(folder: Path, settings: dict[str, Any]) -> tuple[State, list[Row]] | None:
     path = folder / FILE_NAME
     if not path.exists():
-        foreign = (
-            [entry.name for entry in folder.iterdir() if not entry.name.startswith((".", "epoch-0001."))]
-            if folder.exists()
-            else []
-        )
-        if foreign:
-            raise InputError(
-                f"{folder} holds other files, such as {foreign[0]}. Choose an empty or new folder for {spell('out')}.",
-                setting="out",
-            )
+        for entry in folder.glob("*"):
+            if not entry.name.startswith((".", "epoch-0001.")):
+                raise occupied(f"{folder} holds other files, such as {entry.name}, and training needs an empty folder.")
         return None
     description = read_description(path)
     if description is None:
-        raise InputError(
-            f"{path} is damaged, or was not written by train. It was left as it is; choose another {spell('out')}.",
-            setting="out",
-        )
+        raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
     if changed := "; ".join(differences(description["settings"], settings)):
         hint = " To resume a module, build it from the same seed." * (
             description["settings"]["start"] != settings["start"]

@@ -20,7 +20,7 @@ from ..models.networks import Network, build_trunk
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.splitting import with_heads
 from ..models.trained import checkpoint_file, network_state, read_description
-from ..support.errors import InputError, require_known, spell
+from ..support.errors import advised, require_known
 from ..support.guard import without_wrappers
 from .settings import network_kinds
 
@@ -56,15 +56,9 @@ def load_model(
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
-        raise InputError(
-            f"{spell('untrained')} and a {spell('checkpoint')} or zoo model contradict each other: give one.",
-            setting="untrained",
-        )
+        raise advised("{untrained} and a {checkpoint} or zoo model contradict each other: give one.")
     if untrained and is_users(model):
-        raise InputError(
-            f"{spell('untrained')} is for named architectures. Your own model has the weights that it comes with.",
-            setting="untrained",
-        )
+        raise advised("{untrained} is for named architectures. Your own model has the weights that it comes with.")
     state = description = None
     source = f"untrained (seed {seed})" if untrained else ""
     if checkpoint is not None:
@@ -105,15 +99,14 @@ def _self_described(
     if architecture["family"] == "user":
         # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
         if model is None or (isinstance(model, str) and ":" not in model):
-            raise InputError(
-                f"{source} is a model of your own ({name}). Name it again with {spell('model')}, as files run no code.",
-                setting="model",
+            raise advised(
+                f"{source} is a model of your own ({name}).", "Name it again with {model}, as files run no code."
             )
         classifier = load_model(copy.deepcopy(model), device="cpu")
     elif model is not None and not (
         isinstance(model, str) and name == (model if ":" in model else canonical_name(model))
     ):
-        raise InputError(f"{source} holds a {name}. Leave out {spell('model')}.", setting="model")
+        raise advised(f"{source} holds a {name}.", "Leave out {model}.")
     elif architecture["family"] == "32 px":
         network = Network(*build_trunk(name, architecture["projection"]), len(classes))
         classifier = Classifier(network, name=name, variant="", weights="", preprocessing=preprocessing)

@@ -187,15 +187,8 @@ class Trainer:
             }
             self._momentum = {name: velocity for name, velocity in velocities.items() if velocity is not None}
             loss = distributed.mean_over_processes(total).item() / steps
-            self.log.append(
-                {
-                    "stage": stage.name,
-                    "epoch": epoch + 1,
-                    "loss": loss,
-                    "lr": rate,
-                    "seconds": time.perf_counter() - started,
-                }
-            )
+            seconds = time.perf_counter() - started
+            self.log.append({"stage": stage.name, "epoch": epoch + 1, "loss": loss, "lr": rate, "seconds": seconds})
             self._all.eval()
             stage.finish_epoch()
             after_epoch(self.log[-1])
@@ -228,7 +221,8 @@ class Trainer:
         cause = (
             "No weight had moved yet, so look at the starting weights and the method's constants."
             if not self.log and step == 0
-            else f"It has diverged at a rate of {rate:.3g}: lower {spell('lr')}, or use {spell('warmup', 0.05)}."
+            else f"Training has diverged at a learning rate of {rate:.3g}: "
+            f"lower {spell('lr')}, or use {spell('warmup', 0.05)}."
         )
         kept = f" The checkpoint of epoch {len(self.log)} is kept." if self.log else ""
         raise InputError(

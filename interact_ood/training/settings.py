@@ -8,7 +8,7 @@ from pydantic import FiniteFloat
 
 from ..detection import SCORES
 from ..models.networks import Network
-from ..support.errors import InputError, require_known, spell, unknown
+from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.user_code import imported
 from ..support.validation import validated
 from . import METHODS, PRESETS
@@ -73,9 +73,7 @@ def configure(
             raise unknown(name, name, values, kind=f"constant of {kind.name}")
         values[name] = _typed(declared[name], value)
     if "milestones" in overrides and values["schedule"] != "step":
-        raise InputError(
-            f"milestones belong to the step schedule: add {spell('schedule', 'step')}.", setting="schedule"
-        )
+        raise advised("milestones belong to the step schedule:", "add {schedule}.", schedule="step")
     if missing := [name for name, value in values.items() if value is MISSING]:
         raise InputError(
             f"{kind.name} has no default for {missing[0]}: give it as {spell(missing[0])}.", setting=missing[0]

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from helpers import fake_run, random_logits
@@ -22,7 +24,19 @@ def test_a_rougher_model_has_more_high_order_share_under_every_real_control():
     ] * 3
     assert report["walsh"]["change"][1].sign == 1
     assert "not about the method" in report.findings[0]
-    assert compare(rough, smooth)["verdicts"]["verdict"] == ["reversed"]
+
+
+def test_people_read_fails_where_programs_get_reversed():
+    report = compare(fake_run("rough.h5", random_logits(0, rough=1)), fake_run("smooth.h5", random_logits(0)))
+    for text in (
+        str(report),
+        report._repr_html_(),
+        report["verdicts"].latex(),
+        str(pickle.loads(pickle.dumps(report))),
+    ):
+        assert "fails" in text and "reversed" not in text
+    assert report["verdicts"]["verdict"] == ["reversed"]
+    assert all("reversed" in report.save(file)[0].read_text() for file in ("out.json", "out.csv"))
 
 
 @pytest.mark.parametrize("factor", [4, 3])

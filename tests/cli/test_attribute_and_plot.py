@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -76,10 +77,19 @@ def test_bad_input_gets_one_line(arguments, message, cli):
     assert (result.stdout, result.stderr.count("\n")) == ("", 1)
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["attribute", "--help"], ["plot", "run.h5", "--out", "a.pdf"]])
-def test_help_and_reading_never_import_torch(arguments, cli, checkpoint):
-    cli("attribute", "--checkpoint", checkpoint, "--players", 2, "--out", "run.h5")
-    command = [sys.executable, "-X", "importtime", "-m", "interact_ood_cli", *arguments]
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--help",
+        "attribute --help",
+        "plot run.h5 --out a.pdf",
+        "compare run.h5 run.h5",
+        "study study.toml --report-only",
+    ],
+)
+def test_help_and_reading_never_import_torch(line):
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "format-1", ".", dirs_exist_ok=True)
+    command = [sys.executable, "-X", "importtime", "-m", "interact_ood_cli", *line.split()]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.split("|")[-1].strip() for line in lines}
     assert "click" in imported and "torch" not in imported

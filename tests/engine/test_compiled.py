@@ -1,7 +1,12 @@
 """The compiled convolution at widths and numbers of players that reach its vector loops, units and tasks."""
 
+import os
 import random
+import shutil
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +15,10 @@ from helpers import assert_same_logits, settled
 from torch import nn
 
 from interact_ood import Grid, explain
+from interact_ood.engine import jit
 from interact_ood.engine.compiled import kernel
 from interact_ood.engine.convolution import Convolution
+from interact_ood.engine.workspace import Workspace
 
 
 class Block(nn.Module):
@@ -53,7 +60,7 @@ def test_residual_networks_equal_the_model(seed, monkeypatch):
     assert (fast.engine, fast.fallback) == ("fast", "")
     assert_same_logits(fast.logits, dense.logits)
     if tile == 4:
-        assert any(schedule.outer.any() for schedule in schedules)
+        assert any(schedule.tiles["outer"].any() for schedule in schedules)
         assert any(len(schedule.butterflies) for schedule in schedules)
 
 
@@ -67,3 +74,41 @@ def test_threads_change_no_bit_of_the_tables(request):
         results.append(explain(features, image, players=players))
     assert results[0].engine == "fast"
     np.testing.assert_array_equal(results[0].logits, results[1].logits)
+
+
+def test_no_loop_leaves_its_arrays(tmp_path):
+    """The tests above once more, compiled with bounds checks; and with too little memory, to show that those act."""
+    here = Path(__file__)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-n0",
+        "-p",
+        "no:cacheprovider",
+        here,
+        "-k",
+        "residual or threads or short",
+    ]
+    result = subprocess.run(command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True)
+    assert "14 passed" in result.stdout, result.stdout
+
+
+@pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="runs within test_no_loop_leaves_its_arrays")
+def test_scratch_memory_that_is_one_float_short_is_noticed(monkeypatch):
+    monkeypatch.setattr(Workspace, "scratch", lambda self, thread, size: np.zeros(size, np.float32)[:-1])
+    network, image, players = random_case(0)
+    with pytest.raises(IndexError):
+        explain(network, image, players=players)
+
+
+def test_the_cache_follows_every_source_file_and_the_processor(monkeypatch):
+    engine = shutil.copytree(Path(jit.__file__).parent, Path("engine"), ignore=shutil.ignore_patterns("__pycache__"))
+    keys = [jit.cache_key(engine)]
+    assert keys[0] in kernel.run_tasks._cache._impl.filename_base
+    for file in ("compiled/vectors.py", "winograd.py"):
+        (engine / file).write_text((engine / file).read_text() + "\n")
+        keys.append(jit.cache_key(engine))
+    monkeypatch.setattr(jit, "get_host_cpu_features", lambda: "+another")
+    assert len({*keys, jit.cache_key(engine)}) == 4

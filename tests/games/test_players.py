@@ -3,6 +3,7 @@ import pytest
 
 from interact_ood import Grid, InputError, LabelMap
 from interact_ood.games.masking import parse_baseline
+from interact_ood.games.players import require_exact_size
 
 
 def cells(grid, key=""):
@@ -55,7 +56,7 @@ def test_label_ids_in_ascending_order_are_the_players():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Grid(count=21), "2,097,152 forward passes"),
+        (lambda: require_exact_size(Grid(count=21).n_players), "2,097,152 forward passes"),
         (lambda: Grid(count=0), "at least one"),
         (lambda: Grid(3, 10), "from 3x3 cells"),
         (lambda: Grid(patches=[(0, 8)]), "off the grid"),
@@ -65,7 +66,7 @@ def test_label_ids_in_ascending_order_are_the_players():
         (lambda: LabelMap([[0.5, 1]]), "whole numbers"),
         (lambda: LabelMap([[-1, -1]]), "at least one"),
         (lambda: LabelMap([[-2, 1]]), "id -2"),
-        (lambda: LabelMap(np.arange(25).reshape(5, 5)), "25 players"),
+        (lambda: require_exact_size(LabelMap(np.arange(25).reshape(5, 5)).n_players), "25 players"),
         (lambda: LabelMap([[0, 1]]).player_map(2, 2), r"\(1, 2\)"),
         (lambda: parse_baseline("0.5,0.5,0.5"), "whole numbers from 0 to 255"),
         (lambda: parse_baseline("blurry"), "not 'blur' or a colour"),

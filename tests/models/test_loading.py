@@ -22,7 +22,7 @@ def build():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("resnet20", {}, "no pretrained weights.*--checkpoint"),
+        ("resnet20", {}, "no pretrained weights.*`checkpoint`"),
         ("resnet81", {}, "Did you mean 'resnet"),
         ("timm:nothing", {}, "timm has no model"),
         ("nowhere:build", {}, "No module named 'nowhere'"),
@@ -46,7 +46,7 @@ def test_a_failed_download_never_gives_random_weights(name, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     monkeypatch.setattr(torchvision.models._api, "load_state_dict_from_url", offline)
-    with pytest.raises(InputError, match=r"Cannot get the weights.*offline.*--checkpoint"):
+    with pytest.raises(InputError, match=r"Cannot get the weights.*offline.*`checkpoint`"):
         load_model(name)
 
 

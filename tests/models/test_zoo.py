@@ -28,6 +28,8 @@ def test_each_model_carries_the_figures_of_its_result_file(name):
     assert (model.weights, model.trained_as["method"]) == (name, method)
     assert not hasattr(model.network, "projector")
     assert measured(name)["weights"] == recorded["model"]["weights"]
+    kernels = read_description(zoo.from_zoo(name, None)[1])["provenance"].get("training_kernels")
+    assert kernels == recorded["model"]["provenance"].get("training_kernels")
     assert (model.fingerprint() == measured(name)["weights"]) != method.startswith(("csi", "spectral"))
     assert measured(name)["accuracy"] == recorded["detection"]["accuracy"]
     assert measured(name)["accuracy"] > (0.83 if method == "ce" else 0.4 if method.startswith("spectral") else 0.7)

@@ -110,7 +110,7 @@ def test_without_locks_runs_work_a_second_writer_is_refused_and_a_dead_one_is_no
     with sole_writer(Path("run.h5")), pytest.raises(InputError, match="Another process"):
         small_run(model, images, limit=1)
     dying = (
-        "import fcntl, os, pathlib; from interact_ood.safe_files import sole_writer\n"
+        "import fcntl, os, pathlib; from interact_ood.support.safe_files import sole_writer\n"
         f"def refuse(*_): raise OSError({code}, 'no locks')\n"
         "fcntl.flock = refuse\n"
         "with sole_writer(pathlib.Path('run.h5')): os.kill(os.getpid(), 9)"

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from dataclasses import astuple
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -99,6 +100,21 @@ def test_the_figures_are_those_of_the_single_commands(sets, no_pages):
         shares = interact_ood.attribute(model, images, f"{reward}.h5", **options).order_share()[1:]
         profile = report["profiles"].where(method="t2fnorm", reading=reading)["share"]
         assert [estimate.value for estimate in profile] == pytest.approx(shares, rel=2e-3)
+
+
+def test_the_effects_are_those_of_compare_and_ood_under_the_studys_options(sets, no_pages):
+    report, runs = study(), {}
+    for method in ("ce", "t2fnorm"):
+        stored = json.loads(Path(f"out/results/own_resnet8_{method}_seed0.json").read_text())["sections"]
+        folder = Path(f"out/runs/own_resnet8_{method}_seed0")
+        runs[method] = [folder / stored[f"profile of {name}"]["run"] for name in ("ID", "near.npy", "far.npy")]
+    inside, near, far = zip(*runs.values(), strict=True)
+    matched = interact_ood.compare(*inside, logit_scale=3)["controls"].where(control="scale-matched")["high_change"][0]
+    common = report["shares"].where(method="t2fnorm", reading="common scale")["high_change"][0]
+    assert astuple(common) == pytest.approx(astuple(matched), abs=2e-4)
+    similar = interact_ood.compare_ood(inside, near=near, far=far, ceiling=False)["similarity"]["similarity"]
+    expected = [row[kind].value for row in report["similarity"].rows for kind in ("near", "far")]
+    assert [estimate.value for estimate in similar] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_change_redoes_only_what_depends_on_it(sets, no_pages, monkeypatch):

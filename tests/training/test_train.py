@@ -246,7 +246,7 @@ def test_mistakes_are_refused_before_any_training(data, checkpoint):
     for call, message in (
         (lambda: interact_ood.train("dal", "resnet8", data, "out"), "needs outliers"),
         (lambda: train("ce", data, outliers=data), "uses no outliers"),
-        (lambda: train("ce", data, checkpoint=checkpoint), "has 10 classes, but colours has 3.*--new-head"),
+        (lambda: train("ce", data, checkpoint=checkpoint), "has 10 classes, but colours has 3.*`new_head=True`"),
         (lambda: train("ce", data, "taken", lr=0.2), "another training .constants lr 0.1, not 0.2"),
         (lambda: train("ce", colours("more.npz", 51), "taken"), "another training .*images 48"),
         (lambda: train("ce", data, "notes"), "holds other files"),

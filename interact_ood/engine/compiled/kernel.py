@@ -10,8 +10,8 @@ from ..cost import Levels, Work
 from ..kernels import Kernel, Run
 from ..tables import row_offsets, spread, subsets_of_each
 from ..workspace import Workspace, aligned_floats
-from .loops import Layer, Tasks, run_tasks
-from .schedule import Schedule, Stages, make_schedule
+from .loops import SPAN, Layer, Tasks, run_tasks
+from .schedule import Multiplication, Schedule, Stages, make_schedule, record
 from .transforms import pack_filters
 from .vectors import LANES
 
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _FETCHED_FLOATS = 256 << 10  # for one task; more would leave the cache before they are used
 
 
-def _rows_and_masks(*tables: np.ndarray) -> np.ndarray:
-    """(rows, columns, tables, 2): each position's first row and mask."""
-    return np.stack([np.dstack([row_offsets(masks)[:-1].reshape(masks.shape), masks]) for masks in tables], axis=2)
+def _positions(masks: np.ndarray) -> np.ndarray:
+    """Each position's first `row` in its table, and its `mask`."""
+    return np.dstack([row_offsets(masks)[:-1].reshape(masks.shape), masks]).view(record("row mask"))[..., 0]
 
 
 def _only_picks(matrix: np.ndarray) -> bool:
@@ -106,43 +106,44 @@ class Fused(Kernel):
 
     def _tasks(self, schedule: Schedule, threads: int) -> Tasks:
         """Grouping changes no arithmetic, so the results do not depend on the number of threads."""
-        tiles, present = subsets_of_each(schedule.outer)
+        tiles, present = subsets_of_each(schedule.tiles["outer"])
         # Neighbouring tiles share inputs, so each does a short run of coalitions before the next takes its turn.
-        unit_rows = np.maximum(schedule.sizes[tiles, 1] // self.widths[1], 1)
+        unit_rows = np.maximum(schedule.tiles["products"][tiles] // self.widths[1], 1)
         run = 1 << np.log2(np.maximum(self.task_rows // unit_rows, 1)).astype(np.int64)
         order = np.argsort(
             present[np.arange(len(tiles)) - (np.arange(len(tiles)) - tiles.searchsorted(tiles)) % run], kind="stable"
         )
         tiles, present = tiles[order], present[order]
-        sizes = schedule.sizes[tiles] + LANES  # the gap keeps units from sharing cache sets
-        rows = np.cumsum(schedule.sizes[tiles, 1] // self.widths[1])
+        # The gap keeps units from sharing cache sets.
+        factor_sizes, product_sizes = (schedule.tiles[part][tiles] + LANES for part in ("factors", "products"))
+        rows = np.cumsum((product_sizes - LANES) // self.widths[1])
         n_tasks = threads * -(-int(rows[-1]) // (self.task_rows * threads))
         task_of = np.maximum(rows - 1, 0) * n_tasks // max(1, rows[-1])
         _, firsts, task_of = np.unique(task_of, return_index=True, return_inverse=True)
-        places = np.cumsum(sizes[:, 0] + sizes[:, 1]) - sizes[:, 0] - sizes[:, 1]
-        spare = int(sizes[:, 2].max())
+        places = np.cumsum(factor_sizes + product_sizes) - factor_sizes - product_sizes
+        spare = int(schedule.tiles["spare"].max()) + LANES
         factors = 2 * spare + places - places[firsts][task_of]
-        return Tasks(np.append(firsts, len(tiles)), tiles, present, factors, factors + sizes[:, 0], spare)
+        return Tasks(np.append(firsts, len(tiles)), tiles, present, factors, factors + factor_sizes, spare)
 
     def build(self, free: int, workspace: Workspace) -> Run:
         stages = Stages(*(np.ascontiguousarray(masks & free) for masks in self.stages))
         down, along = self.algorithms
-        inputs = np.ascontiguousarray(_rows_and_masks(self.masks & free)[np.ix_(down.picks, along.picks)])
-        outputs = _rows_and_masks(self.out_masks & free, self.skip_masks & free)
-        schedule = make_schedule(down, along, stages, inputs, outputs, self.widths, self.transforms)
+        inputs = np.ascontiguousarray(_positions(self.masks & free)[np.ix_(down.picks, along.picks)])
+        tables = inputs, _positions(self.out_masks & free), _positions(self.skip_masks & free)
+        schedule = make_schedule(down, along, stages, tables, self.widths, self.transforms)
         layer = self.conv.prepared(("compiled", self.tile), lambda: self._layer(workspace))
         tasks = self._tasks(schedule, workspace.threads)
-        floats = int((tasks.products + schedule.sizes[tasks.tiles, 1]).max())
+        floats = int((tasks.products + schedule.tiles["products"][tasks.tiles]).max())
         most_rows = np.add.reduceat(np.diff(schedule.kind_starts).max(axis=1)[tasks.tiles], tasks.bounds[:-1]).max()
 
-        n_wanted = _FETCHED_FLOATS // max(self.widths)
+        n_wanted, row_type = _FETCHED_FLOATS // max(self.widths), record(Multiplication._fields)
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             arrays, counter = (inputs[0].numpy(), inputs[-1].numpy(), out.numpy()), np.zeros(1, np.int64)
 
             def work(thread: int) -> None:
-                scratch, rows = workspace.scratch(thread, floats), np.empty((most_rows + 3, 2), np.int64)
-                wanted = np.empty((n_wanted, 2), np.int64)
+                scratch, rows = workspace.scratch(thread, floats), np.empty(most_rows + 3, row_type)
+                wanted = np.empty(n_wanted, SPAN)
                 run_tasks(schedule, tasks, layer, self.transforms, arrays, counter, scratch, wanted, rows)
 
             workspace.in_parallel(work, range(min(workspace.threads, len(tasks.bounds) - 1)))

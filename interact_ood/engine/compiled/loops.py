@@ -1,15 +1,16 @@
 """Replay a schedule: load, transform, multiply, transform back, and store, all in one thread's scratch memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..jit import compiled_without_allocation, helper, row_of
-from .schedule import Schedule
+from .schedule import Schedule, record
 from .transforms import transform
 from .vectors import LANES, add, at_least, element, load, multiply_add, prefetch, repeat, store, take_next
 
 _LINE = 4 * LANES  # bytes
+SPAN = record("start end")  # of addresses
 
 
 class Layer(NamedTuple):
@@ -40,10 +41,10 @@ def _load(loads: np.ndarray, present: int, table: np.ndarray, layer: Layer, scra
     channels, gain, shift, floor = table.shape[1], layer.gain, layer.shift, repeat(layer.floor_in)
     whole, mask, offset = channels // LANES * LANES, 0, 0
     for entry in range(len(loads)):
-        if loads[entry, 2] != mask:
-            mask = loads[entry, 2]
+        if loads[entry].mask != mask:
+            mask = loads[entry].mask
             offset = row_of(present, mask)
-        place, source = base + loads[entry, 0], (loads[entry, 1] + offset) * channels
+        place, source = base + loads[entry].place, (loads[entry].row + offset) * channels
         for c in range(0, whole, LANES):
             value = multiply_add(load(table, source + c), load(gain, c), load(shift, c))
             store(scratch, place + c, at_least(value, floor))
@@ -68,12 +69,13 @@ def _multiply(
         coming = np.int64(filters.ctypes.data) + 4 * (weights + depth * LANES)
         while done < count:
             for span in range(fetched, min(fetched + per_group, len(wanted))):
-                address = element(wanted, 2 * span)
-                while address < element(wanted, 2 * span + 1):
+                address = element(wanted, span).start
+                while address < element(wanted, span).end:
                     prefetch(address)
                     address += _LINE
-            at, fetched = 2 * done, fetched + per_group
-            a, b, c, d = element(rows, at), element(rows, at + 2), element(rows, at + 4), element(rows, at + 6)
+            at, fetched = done, fetched + per_group
+            a, b = element(rows, at).factor, element(rows, at + 1).factor
+            c, d = element(rows, at + 2).factor, element(rows, at + 3).factor
             sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = repeat(0)
             if count - done <= 4 or 6 < count - done <= 8:
                 for k in range(depth):
@@ -84,7 +86,7 @@ def _multiply(
                     sum_d = multiply_add(repeat(element(scratch, d + k)), weight, sum_d)
                 done += 4
             else:
-                e, f = element(rows, at + 8), element(rows, at + 10)
+                e, f = element(rows, at + 4).factor, element(rows, at + 5).factor
                 for k in range(depth):
                     weight = load(filters, weights + k * LANES)
                     prefetch(coming)
@@ -95,28 +97,30 @@ def _multiply(
                     sum_d = multiply_add(repeat(element(scratch, d + k)), weight, sum_d)
                     sum_e = multiply_add(repeat(element(scratch, e + k)), weight, sum_e)
                     sum_f = multiply_add(repeat(element(scratch, f + k)), weight, sum_f)
-                store(scratch, element(rows, at + 9) + column, sum_e)
-                store(scratch, element(rows, at + 11) + column, sum_f)
+                store(scratch, element(rows, at + 4).product + column, sum_e)
+                store(scratch, element(rows, at + 5).product + column, sum_f)
                 done += 6
-            store(scratch, element(rows, at + 1) + column, sum_a)
-            store(scratch, element(rows, at + 3) + column, sum_b)
-            store(scratch, element(rows, at + 5) + column, sum_c)
-            store(scratch, element(rows, at + 7) + column, sum_d)
+            store(scratch, element(rows, at).product + column, sum_a)
+            store(scratch, element(rows, at + 1).product + column, sum_b)
+            store(scratch, element(rows, at + 2).product + column, sum_c)
+            store(scratch, element(rows, at + 3).product + column, sum_d)
 
 
 @helper
 def _store(
-    stores: np.ndarray, present: int, skip: np.ndarray, out: np.ndarray, layer: Layer, scratch: np.ndarray, base: int
+    schedule: Schedule, tile: Any, present: int, tables: Any, layer: Layer, scratch: np.ndarray, base: int
 ) -> None:
+    stores, skips, (_, skip, out) = schedule.stores, schedule.skips, tables
     channels, bias, skip_gain, floor = out.shape[1], layer.bias, layer.skip_gain, repeat(layer.floor_out)
     whole, mask, skip_mask, offset, skip_offset = channels // LANES * LANES, 0, 0, 0, 0
-    for entry in range(len(stores)):
-        if present & ~stores[entry, 2]:
+    for index in range(tile.first_store, tile.end_store):
+        entry, skipped = element(stores, index), element(skips, index)
+        if present & ~entry.mask:
             continue  # the row is that of another unit, in which these players are absent
-        if stores[entry, 2] != mask or stores[entry, 4] != skip_mask:
-            mask, skip_mask = stores[entry, 2], stores[entry, 4]
+        if entry.mask != mask or skipped.mask != skip_mask:
+            mask, skip_mask = entry.mask, skipped.mask
             offset, skip_offset = row_of(present, mask), row_of(present, skip_mask)
-        place, row, other = base + stores[entry, 0], stores[entry, 1] + offset, stores[entry, 3] + skip_offset
+        place, row, other = base + entry.place, entry.row + offset, skipped.row + skip_offset
         for c in range(0, whole, LANES):
             value = add(load(scratch, place + c), load(bias, c))
             if len(skip_gain):
@@ -130,17 +134,17 @@ def _store(
 
 
 @helper
-def _want(entries: np.ndarray, column: int, present: int, table: np.ndarray, wanted: np.ndarray, count: int) -> int:
+def _want(entries: np.ndarray, present: int, table: np.ndarray, wanted: np.ndarray, count: int) -> int:
     """List where a unit's rows in a table start and end, after the first `count` spans, as far as there is room."""
     size, mask, offset = 4 * table.shape[1], 0, 0
     for entry in range(len(entries)):
-        if entries[entry, column + 1] != mask:
-            mask = entries[entry, column + 1]
+        if entries[entry].mask != mask:
+            mask = entries[entry].mask
             offset = row_of(present, mask)
         if count == len(wanted):
             break
-        wanted[count, 0] = np.int64(table.ctypes.data) + (entries[entry, column] + offset) * size
-        wanted[count, 1] = wanted[count, 0] + size
+        wanted[count].start = np.int64(table.ctypes.data) + (entries[entry].row + offset) * size
+        wanted[count].end = wanted[count].start + size
         count += 1
     return count
 
@@ -158,44 +162,46 @@ def run_tasks(
     rows: np.ndarray,
 ) -> None:
     """Take tasks until none is left. `tables` are the input, the skip connection and the output."""
-    starts, spare, multiplications = schedule.starts, tasks.spare, schedule.multiplications
+    tiles, spare, multiplications = schedule.tiles, tasks.spare, schedule.multiplications
     n_tasks, n_kinds, task = len(tasks.bounds) - 1, len(layer.filters), take_next(counter)
     while task < n_tasks:
         first, end = tasks.bounds[task], tasks.bounds[task + 1]
         for unit in range(first, end):
-            tile, factors = tasks.tiles[unit], tasks.factors[unit]
-            loads, loaded = schedule.loads[starts[tile, 0] : starts[tile + 1, 0]], 0 if transforms[0] else factors
+            number, factors = tasks.tiles[unit], tasks.factors[unit]
+            loads, loaded = (
+                schedule.loads[tiles[number].first_load : tiles[number].end_load],
+                0 if transforms[0] else factors,
+            )
             _load(loads, tasks.present[unit], tables[0], layer, scratch, loaded)
-            transform(schedule, tile, 0, scratch, loaded, spare)
-            transform(schedule, tile, 1, scratch, spare, factors)
+            transform(schedule, number, 0, scratch, loaded, spare)
+            transform(schedule, number, 1, scratch, spare, factors)
 
         # This task's stores and the next one's loads are fetched during the multiplications.
         task, spans = take_next(counter), 0
         for unit in range(first, end):
-            stores = schedule.stores[starts[tasks.tiles[unit], 1] : starts[tasks.tiles[unit] + 1, 1]]
-            spans = _want(stores, 1, tasks.present[unit], tables[2], wanted, spans)
+            stored = slice(tiles[tasks.tiles[unit]].first_store, tiles[tasks.tiles[unit]].end_store)
+            spans = _want(schedule.stores[stored], tasks.present[unit], tables[2], wanted, spans)
             if len(layer.skip_gain):
-                spans = _want(stores, 3, tasks.present[unit], tables[1], wanted, spans)
+                spans = _want(schedule.skips[stored], tasks.present[unit], tables[1], wanted, spans)
         for unit in range(tasks.bounds[min(task, n_tasks)], tasks.bounds[min(task + 1, n_tasks)]):
-            loads = schedule.loads[starts[tasks.tiles[unit], 0] : starts[tasks.tiles[unit] + 1, 0]]
-            spans = _want(loads, 1, tasks.present[unit], tables[0], wanted, spans)
+            loads = schedule.loads[tiles[tasks.tiles[unit]].first_load : tiles[tasks.tiles[unit]].end_load]
+            spans = _want(loads, tasks.present[unit], tables[0], wanted, spans)
 
         for kind in range(n_kinds):
             count = 0
             for unit in range(first, end):
-                tile = tasks.tiles[unit]
-                for entry in range(schedule.kind_starts[tile, kind], schedule.kind_starts[tile, kind + 1]):
-                    rows[count, 0] = tasks.factors[unit] + multiplications[entry, 0]
-                    rows[count, 1] = tasks.products[unit] + multiplications[entry, 1]
+                number = tasks.tiles[unit]
+                for entry in range(schedule.kind_starts[number, kind], schedule.kind_starts[number, kind + 1]):
+                    rows[count].factor = tasks.factors[unit] + multiplications[entry].factor
+                    rows[count].product = tasks.products[unit] + multiplications[entry].product
                     count += 1
             for extra in range(count, count + 3):  # the last group is filled up with repeats
-                rows[extra, 0], rows[extra, 1] = rows[count - 1, 0], rows[count - 1, 1]
+                rows[extra] = rows[count - 1]
             share = wanted[spans * kind // n_kinds : spans * (kind + 1) // n_kinds]
             _multiply(rows, count, layer.filters, kind, scratch, share)
 
         for unit in range(first, end):
-            tile, products = tasks.tiles[unit], tasks.products[unit]
-            stores, results = schedule.stores[starts[tile, 1] : starts[tile + 1, 1]], 0 if transforms[1] else products
-            transform(schedule, tile, 2, scratch, products, spare)
-            transform(schedule, tile, 3, scratch, spare, results)
-            _store(stores, tasks.present[unit], tables[1], tables[2], layer, scratch, results)
+            number, results = tasks.tiles[unit], 0 if transforms[1] else tasks.products[unit]
+            transform(schedule, number, 2, scratch, tasks.products[unit], spare)
+            transform(schedule, number, 3, scratch, spare, results)
+            _store(schedule, tiles[number], tasks.present[unit], tables, layer, scratch, results)

@@ -24,9 +24,9 @@ from .vectors import (
 @helper
 def _sum(schedule: Schedule, first: int, end: int, scratch: np.ndarray, source: int, target: int) -> None:
     sums, terms, coefficients = schedule.sums, schedule.terms, schedule.coefficients
-    for entry in range(4 * first, 4 * end, 4):
-        place, length, done = target + element(sums, entry), element(sums, entry + 1), 0
-        first_term, end_term = element(sums, entry + 2), element(sums, entry + 3)
+    for index in range(first, end):
+        entry, done = element(sums, index), 0
+        place, length, first_term, end_term = target + entry.place, entry.length, entry.first_term, entry.end_term
         # The widest vectors that fit: each term's bookkeeping then serves the most floats.
         while done + 4 * LANES <= length:
             total_4 = repeat_4(0)
@@ -54,8 +54,9 @@ def _sum(schedule: Schedule, first: int, end: int, scratch: np.ndarray, source: 
 def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
     """Six inputs to six factors. Opposite points share an even and an odd part, and every row is read once."""
     for index in range(len(entries)):
-        length, x0, x1, x2, x3, x4, x5 = _seven(entries, index, 0)
-        _, at_zero, at_infinity, near, minus_near, far, minus_far = _seven(entries, index, 6)
+        e = entries[index]
+        length, x0, x1, x2, x3, x4, x5 = e.length, e.x0, e.x1, e.x2, e.x3, e.x4, e.x5
+        at_zero, at_infinity, near, minus_near, far, minus_far = e.y0, e.y1, e.y2, e.y3, e.y4, e.y5
         # Padding reads another row, with a weight of zero.
         first, last = repeat(NEAR**2 * FAR**2 * (x0 >= 0)), repeat(x5 >= 0)
         x0, x5 = x1 if x0 < 0 else x0, x4 if x5 < 0 else x5
@@ -80,8 +81,9 @@ def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, ta
 def _butterflies_back(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
     """Six products to four outputs."""
     for index in range(len(entries)):
-        length, at_zero, at_infinity, near, minus_near, far, minus_far = _seven(entries, index, 0)
-        _, y0, y1, y2, y3, _, _ = _seven(entries, index, 6)
+        e = entries[index]
+        at_zero, at_infinity, near, minus_near, far, minus_far = e.x0, e.x1, e.x2, e.x3, e.x4, e.x5
+        length, y0, y1, y2, y3 = e.length, e.y0, e.y1, e.y2, e.y3
         for c in range(0, length, LANES):
             read, write = source + c, target + c
             plus, minus = load(scratch, read + near), load(scratch, read + minus_near)
@@ -96,20 +98,14 @@ def _butterflies_back(entries: np.ndarray, scratch: np.ndarray, source: int, tar
 
 
 @helper
-def _seven(entries: np.ndarray, row: int, first: int) -> tuple[int, ...]:
-    at = entries[row, first:]
-    return at[0], at[1], at[2], at[3], at[4], at[5], at[6]
-
-
-@helper
 def transform(schedule: Schedule, tile: int, index: int, scratch: np.ndarray, source: int, target: int) -> None:
     """One of a tile's four passes, between the stages that start at `source` and `target`."""
-    first, end = schedule.pass_starts[4 * tile + index], schedule.pass_starts[4 * tile + index + 1]
-    _sum(schedule, first[0], end[0], scratch, source, target)
+    work = schedule.passes[tile, index]
+    _sum(schedule, work.first_sum, work.end_sum, scratch, source, target)
     if index < 2:
-        _butterflies_forth(schedule.butterflies[first[1] : end[1]], scratch, source, target)
+        _butterflies_forth(schedule.butterflies[work.first_butterfly : work.end_butterfly], scratch, source, target)
     else:
-        _butterflies_back(schedule.butterflies[first[1] : end[1]], scratch, source, target)
+        _butterflies_back(schedule.butterflies[work.first_butterfly : work.end_butterfly], scratch, source, target)
 
 
 @compiled_without_allocation

@@ -1,6 +1,6 @@
 """Vectors of float32 for compiled code. LLVM lays them on whatever registers the processor has.
 
-Memory is addressed in floats from the start of an array, and nothing is checked.
+Memory is addressed in floats from the start of an array. Bounds are checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 from typing import Any
@@ -27,10 +27,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
-    """Of element `args[1]` of the array `args[0]`."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), pointee.as_pointer())
+def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
+    """Of `count` elements of the array `args[0]`, from element `args[1]` on."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    for offset in (0, count - 1) if context.enable_boundscheck else ():
+        cgutils.do_boundscheck(context, builder, builder.add(args[1], args[1].type(offset)), array.nitems)
+    return builder.gep(array.data, [args[1]])
 
 
 def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
@@ -43,7 +45,8 @@ def _loader(lanes: int) -> Any:
     def load(_: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             vector = context.get_value_type(signature.return_type)
-            return builder.load(_address(context, builder, signature, args, vector), align=4, typ=vector)
+            address = builder.bitcast(_address(context, builder, signature, args, lanes), vector.as_pointer())
+            return builder.load(address, align=4, typ=vector)
 
         return Vector(lanes)(array, types.intp), generate
 
@@ -72,8 +75,7 @@ def element(_: Any, array: Any, index: Any) -> Any:
     """`array.flat[index]`, without Numba's test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(array.dtype)
-        return builder.load(_address(context, builder, signature, args, kind), typ=kind)
+        return context.unpack_value(builder, array.dtype, _address(context, builder, signature, args, 1))
 
     return array.dtype(array, types.intp), generate
 
@@ -81,7 +83,8 @@ def element(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
+        address = _address(context, builder, signature, args, vector.lanes)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=4)
 
     return types.void(array, types.intp, vector), generate
 

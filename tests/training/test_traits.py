@@ -1,0 +1,31 @@
+import pytest
+
+from interact_ood import Method
+from interact_ood.training import METHODS
+from interact_ood.training.settings import configure, find_method, network_kinds
+from interact_ood.training.traits import trait
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_what_is_read_from_the_source_is_what_the_class_has(name):
+    method = find_method(name)
+    for attribute in ("look", "role", "penalises", "uses_labels", "needs_outliers"):
+        assert trait(name, attribute) == getattr(method, attribute)
+    assert (method.name, network_kinds()[method.network_kind]) == (name, method.network_class)
+
+
+def test_no_two_methods_look_alike():
+    looks = [look for name in METHODS if (look := trait(name, "look"))]
+    assert len(set(looks)) == len(looks) >= 10
+
+
+def test_constants_take_the_types_that_their_annotations_name():
+    class Own(Method):
+        count: "int" = 1
+        flag: bool = False
+        steps: tuple[float, ...] = ()
+        anything: list | None = None
+
+    given = {"count": "1e3", "flag": "Yes", "steps": "0.1, 2", "anything": {3}, "epochs": 2.0}
+    method, recipe = configure(Own, "official", given, 10, False)
+    assert repr([*method.constants.values(), recipe.epochs]) == "[1000, True, (0.1, 2.0), {3}, 2]"
