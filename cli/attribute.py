@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.reports.figure_files import default_figure
 from interact_ood.support.shards import gather_at_first
 
 from .inputs import images_from, model_from, pick, players_from, selection_from, take_share
@@ -29,6 +28,7 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
     Images that the run already holds are not computed again. The figure is written beside the run.
     """
     from interact_ood.attribution.summary import summarise, summary_text
+    from interact_ood.reports.figure_files import default_figure
 
     if out is not None and out.suffix.lower() not in (".h5", ".hdf5"):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")

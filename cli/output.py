@@ -14,7 +14,6 @@ from typing import Any
 
 import click
 
-from interact_ood.reports.figure_files import default_figure
 from interact_ood.support.errors import InputError, spelled
 from interact_ood.support.text import printable
 
@@ -115,6 +114,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
 
     @wraps(answer)
     def callback(outputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+        from interact_ood.reports.figure_files import default_figure
         from interact_ood.reports.report import check_output_path
 
         for path in outputs:

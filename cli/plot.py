@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 import interact_ood
-from interact_ood.reports.figure_files import default_figure
 
 from .options import PATH, json_option
 from .output import echo_json
@@ -18,6 +17,7 @@ from .output import echo_json
 def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_json: bool) -> None:
     """Draw stored runs: strength by order with its noise floor, and the strongest coalitions."""
     from interact_ood.attribution.summary import summarise
+    from interact_ood.reports.figure_files import default_figure
 
     runs = [interact_ood.open_run(path) for path in paths]
     figure = out or default_figure(paths[0].with_name(paths[0].stem + ("-and-others" if len(paths) > 1 else "")))
