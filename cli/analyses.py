@@ -3,6 +3,7 @@
 import glob
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from interact_ood.analysis import DISTRIBUTIONS, INDICES
 from interact_ood.games.rewards import OOD_SCORES
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
-from .options import PATH, choice, data_options, game_options, model_options
+from .options import PATH, choice, data_options, defaulted, game_options, model_options
 from .output import report_command
 
 if TYPE_CHECKING:
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 Answer = tuple["Report", Path]  # and the default name of its figure, without the suffix
 
 run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
+runs_option = partial(click.option, type=PATH, metavar="RUN.h5", multiple=True)
 image_option = click.option("--image", type=int, help="Only this image of the run.  [default: the mean over all]")
-seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the bootstrap.")
+seed_option = defaulted("--seed", 0, "Of the bootstrap.", type=click.IntRange(min=0))
 
 
 def _beside(run: str | Path, topic: str) -> Path:
@@ -71,17 +73,9 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 
 
 @report_command
-@click.option(
-    "--id",
-    "inside",
-    type=PATH,
-    metavar="RUN.h5",
-    multiple=True,
-    required=True,
-    help="The ID run of each model, the baseline first.",
-)
-@click.option("--near", type=PATH, metavar="RUN.h5", multiple=True, help="A near-OOD run, for each model and set.")
-@click.option("--far", type=PATH, metavar="RUN.h5", multiple=True, help="A far-OOD run, for each model and set.")
+@runs_option("--id", "inside", required=True, help="The ID run of each model, the baseline first.")
+@runs_option("--near", help="A near-OOD run, for each model and set.")
+@runs_option("--far", help="A far-OOD run, for each model and set.")
 @choice("--distribution", DISTRIBUTIONS, "What the similarity compares.")
 @choice("--score", OOD_SCORES, "The OOD score to approximate by degree.")
 @click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
@@ -93,7 +87,7 @@ def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
 
 @report_command
 @run_argument
-@click.option("--threshold", type=float, default=0.05, show_default=True, help="Salient, as a fraction of the largest.")
+@defaulted("--threshold", 0.05, "Salient, as a fraction of the largest.")
 @image_option
 def sparsity(run: Path, **options: Any) -> Answer:
     """Measure how few dividends explain the rewards."""
@@ -103,16 +97,10 @@ def sparsity(run: Path, **options: Any) -> Answer:
 @report_command
 @run_argument
 @choice("--index", INDICES, "Which index.")
-@click.option("--image", type=int, default=0, show_default=True, help="Which image of the run.")
-@click.option("--order", type=int, default=2, show_default=True, help="Of the Shapley-Taylor index.")
-@click.option(
-    "--tolerance",
-    type=float,
-    default=0,
-    show_default=True,
-    help="Of the AND-OR split, as a fraction of |v(all) - v(empty)|.",
-)
-@click.option("--top", type=click.IntRange(min=1), default=12, show_default=True, help="How many to show.")
+@defaulted("--image", 0, "Which image of the run.")
+@defaulted("--order", 2, "Of the Shapley-Taylor index.")
+@defaulted("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
+@defaulted("--top", 12, "How many to show.", type=click.IntRange(min=1))
 def indices(run: Path, index: str, **options: Any) -> Answer:
     """List an image's Shapley values, OR interactions or other indices."""
     return interact_ood.indices(run, index, **options), _beside(run, index)
@@ -122,8 +110,8 @@ def indices(run: Path, index: str, **options: Any) -> Answer:
 @model_options
 @data_options
 @game_options
-@click.option("--draws", type=click.IntRange(min=1), default=3, show_default=True, help="Of players, for each image.")
-@click.option("--cache", type=PATH, default="runs/stability", show_default=True, help="The folder for its runs.")
+@defaulted("--draws", 3, "Of players, for each image.", type=click.IntRange(min=1))
+@defaulted("--cache", "runs/stability", "The folder for its runs.", type=PATH)
 def stability(**options: Any) -> Answer:
     """Measure how much profiles depend on players, grid and masking.
 

@@ -42,9 +42,7 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         if launched:
             if (computed := gather_at_first(run.computed)) is None:
                 return
-            run = interact_ood.attribute(
-                model, images, out, **game
-            )  # computes nothing, but now sees the others' images
+            run = interact_ood.attribute(model, images, out, **game)  # now with the others' images
             run.computed = sum(computed)
     if run.pending:
         facts = {"run": str(run.path), "computed": run.computed, "pending": run.pending}

@@ -69,6 +69,10 @@ def choice(flag: str, choices: Any, text: str) -> Decorator:
     return click.option(flag, type=click.Choice(names), default=names[0], show_default=True, help=text)
 
 
+def defaulted(flag: str, default: Any, text: str, **options: Any) -> Decorator:
+    return click.option(flag, default=default, show_default=True, help=text, **options)
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, count = text.split("/")
     return int(index), int(count)
@@ -139,21 +143,13 @@ game_options = _together(
     click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
     click.option("--patches", type=Parsed("ROW:COL,...", _patches), help="Use these patches, counted from 0."),
     click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
-    click.option("--background-label", type=int, default=-1, show_default=True, help="The id that is no region."),
+    defaulted("--background-label", -1, "The id that is no region."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    click.option("--seed", type=int, default=0, show_default=True, help="Of players, images and untrained weights."),
-    click.option(
-        "--baseline", metavar="COLOUR|blur", default="128,128,128", show_default=True, help="What absent players show."
-    ),
+    defaulted("--seed", 0, "Of players, images and untrained weights."),
+    defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
     choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
     choice("--reward", REWARDS, "The value of a coalition."),
-    click.option(
-        "--target",
-        metavar="CLASS",
-        default="auto",
-        show_default=True,
-        help="auto, label, predicted, or an index or name.",
-    ),
+    defaulted("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
     choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
     memory_option,
 )

@@ -4,15 +4,15 @@ import click
 
 import interact_ood
 
-from .options import PATH, json_option
+from .options import PATH, defaulted, json_option
 from .output import echo_json
 
 
 @click.command()
 @click.argument("paths", metavar="RUN.h5...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
-@click.option("--image", type=int, default=0, show_default=True, help="Which image of each run to draw on.")
-@click.option("--top", type=click.IntRange(1, 8), default=5, show_default=True, help="How many coalitions.")
+@defaulted("--image", 0, "Which image of each run to draw on.")
+@defaulted("--top", 5, "How many coalitions.", type=click.IntRange(1, 8))
 @json_option
 def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_json: bool) -> None:
     """Draw stored runs: strength by order with its noise floor, and the strongest coalitions."""

@@ -11,7 +11,7 @@ import interact_ood
 from interact_ood.spectral import FEATURES
 
 from .inputs import dataset_from, pick
-from .options import PATH, architecture_options, choice, ood_options, positive_option
+from .options import PATH, architecture_options, choice, defaulted, device_option, ood_options, positive_option
 from .output import report_command
 from .training import figure_stem, ood_sets_from
 
@@ -25,12 +25,12 @@ features_option = choice(
 
 
 @report_command
-@click.option("--k", type=int, default=2, show_default=True, help="The dimension of the embedding.")
+@defaulted("--k", 2, "The dimension of the embedding.")
 @intercept_option
 @normalise_option
 @click.option("--one-class", is_flag=True, help="Tie the OOD points to one class.")
 @click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Of the noise in the graph.")
+@defaulted("--seed", 0, "Of the noise in the graph.")
 def toy(**options: Any) -> tuple[Any, Path]:
     """Recompute the paper's illustrative example, beside its published values."""
     report = interact_ood.spectral_toy(**options)
@@ -47,8 +47,8 @@ def toy(**options: Any) -> tuple[Any, Path]:
 @click.option("--ood", type=PATH, required=True, help="(M, N) weights between OOD and ID points.")
 @click.option("--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as q, for the OOD points.")
 @click.option("--k", type=int, required=True, help="The dimension of the embedding.")
-@click.option("--phi-u", type=float, default=1, show_default=True, help="With labels, the weight of the graph without.")
-@click.option("--phi-l", type=float, default=0.5, show_default=True, help="The weight of what labels add.")
+@defaulted("--phi-u", 1, "With labels, the weight of the graph without.", type=float)
+@defaulted("--phi-l", 0.5, "The weight of what labels add.")
 @intercept_option
 @normalise_option
 def theory(p: str, **options: Any) -> tuple[Any, Path]:
@@ -77,8 +77,8 @@ def theory(p: str, **options: Any) -> tuple[Any, Path]:
 @click.option("--outliers", metavar="NAME|PATH", help="Auxiliary outliers, for the second probe.")
 @features_option
 @positive_option
-@click.option("--k", type=int, default=25, show_default=True, help="Which neighbour kNN uses.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Of the split and the probes.")
+@defaulted("--k", 25, "Which neighbour kNN uses.")
+@defaulted("--seed", 0, "Of the split and the probes.")
 def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
     """Tell ID from OOD features by linear probes and kNN (Table 1)."""
     with redirect_stdout(sys.stderr):
@@ -100,7 +100,7 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
 @ood_options
 @features_option
 @intercept_option
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+@device_option
 def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, Path]:
     """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6)."""
     with redirect_stdout(sys.stderr):

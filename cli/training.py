@@ -12,18 +12,9 @@ import interact_ood
 from interact_ood.detection import SCORES
 from interact_ood.training import METHODS, PRESETS
 
+from . import options as shared
 from .inputs import Options, dataset_from, model_from, pick
-from .options import (
-    PATH,
-    Parsed,
-    architecture_options,
-    choice,
-    json_option,
-    location_options,
-    model_options,
-    ood_options,
-    positive_option,
-)
+from .options import PATH, Parsed, choice, defaulted, json_option
 from .output import Command, echo_json, report_command
 
 
@@ -34,22 +25,20 @@ def _assignment(text: str) -> tuple[str, str]:
 
 @click.command(cls=Command)
 @click.option("--method", required=True, metavar="NAME", help=f"{', '.join(METHODS)}, or module:Class.")
-@architecture_options
+@shared.architecture_options
 @click.option("--checkpoint", type=PATH, help="Weights to start from.  [default: from scratch]")
 @click.option("--new-head", is_flag=True, help="Give those weights a fresh head, as other classes need.")
 @click.option("--dataset", required=True, metavar="NAME|PATH", help="Its training split is used.")
 @click.option("--outliers", metavar="NAME|PATH", help="A folder or array, for the methods that need outliers.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images, balanced over classes.")
 @click.option("--validation", type=float, default=0, metavar="FRACTION", help="Hold out this part of the images.")
-@location_options
+@shared.location_options
 @choice("--preset", PRESETS, "The method's published recipe, or a common protocol.")
 @click.option("--epochs", type=int, help="[default: the preset's]")
 @click.option("--lr", type=float, help="[default: the preset's]")
 @click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
 @click.option("--set", "constants", type=Parsed("NAME=VALUE", _assignment), multiple=True, help="Any other constant.")
-@click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of weights, batches and augmentation."
-)
+@defaulted("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
 @click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
 @click.option(
@@ -93,17 +82,10 @@ def figure_stem(report: Any) -> Path:
 
 
 @report_command
-@model_options
-@ood_options
-@positive_option
-@click.option(
-    "--score",
-    type=click.Choice(SCORES),
-    multiple=True,
-    default=["own"],
-    show_default=True,
-    help="own is the training method's.",
-)
+@shared.model_options
+@shared.ood_options
+@shared.positive_option
+@defaulted("--score", ["own"], "own is the training method's.", type=click.Choice(SCORES), multiple=True)
 @click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]")
 def evaluate(**options: Any) -> tuple[Any, Path]:
     """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""

@@ -53,6 +53,8 @@ class Game:
         memory: float | None = None,
     ) -> None:
         require_known("reward", reward, REWARDS)
+        if isinstance(target, str) and not target.isdigit():
+            raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
         image = torch.as_tensor(image)
         image = image[0] if image.ndim == 4 and len(image) == 1 else image
         if image.ndim != 3 or not image.is_floating_point():
@@ -85,7 +87,7 @@ class Game:
     def _as_rows(self, coalitions: Any) -> np.ndarray:
         expected = f"Coalitions are booleans of shape (m, {self.n_players}), True where a player is present"
         try:
-            rows = np.atleast_2d(coalitions.detach().cpu() if isinstance(coalitions, Tensor) else coalitions)
+            rows = np.atleast_2d(to_array(coalitions) if isinstance(coalitions, Tensor) else coalitions)
         except ValueError:
             raise InputError(f"{expected}, but these rows differ in length.") from None
         if rows.shape[1:] != (self.n_players,):
@@ -180,9 +182,8 @@ def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
         values = values[:, None, None] if values.ndim == 1 else values
         return np.broadcast_to(np.asarray_chkfinite(values), (1, *image.shape))[0]
     except (TypeError, ValueError):
-        raise InputError(
-            f"The baseline must be 'blur', a finite number, one for each channel, or an image of shape {image.shape}."
-        ) from None
+        forms = f"'blur', a finite number, one for each channel, or an image of shape {image.shape}"
+        raise InputError(f"The baseline must be {forms}.", setting="baseline") from None
 
 
 def picture_of(image: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ..games.players import require_exact_size
-from ..support.errors import InputError, size_text, spell
+from ..support.errors import InputError, advised, size_text
 from ..support.memory import available_memory
 
 
@@ -29,10 +29,8 @@ def check_disk(path: Path, n_images: int, n_players: int, n_logits: int, size: i
     needed = 2 * n_images * each + (path.stat().st_size if path.exists() else 0)
     free = shutil.disk_usage(path.parent).free
     if n_images > 0 and needed > free:
-        compact = f"{spell('compact')}, " if n_logits else ""
-        raise InputError(
+        raise advised(
             f"{n_images:,} images at {size_text(each)} each need {size_text(needed)} of disk while the run is "
-            f"written, and {path.parent.resolve()} has {size_text(free)} free. "
-            f"Use {compact}a smaller {spell('limit')}, fewer {spell('players')}, or another disk for {spell('out')}.",
-            setting="limit",
+            f"written, and {path.parent.resolve()} has {size_text(free)} free.",
+            "Use " + "{compact}, " * bool(n_logits) + "a smaller {limit}, fewer {players}, or another disk for {out}.",
         )

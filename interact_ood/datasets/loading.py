@@ -26,7 +26,7 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
         files = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
     for file in files:
         if not file.is_file():
-            problem = f"is a folder: give it as {spell('dataset')}" if file.is_dir() else "does not exist"
+            problem = f"is a folder: load it as a set, by {spell('dataset')}" if file.is_dir() else "does not exist"
             raise InputError(f"The image {file} {problem}.")
     names = [file.name for file in files]
     if len(set(names)) < len(names):

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..datasets.image_set import ImageSet
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..support.errors import InputError, brief, size_text, spell
+from ..support.errors import InputError, advised, brief, size_text, spell
 from ..support.guard import Evaluation, logits_of
 from ..support.memory import available_memory
 from ..support.progress import progress_bar
@@ -29,11 +29,8 @@ def fitted_pixels(
     ):
         return (array if np.array_equal(chosen, np.arange(len(array))) else array[chosen]), chosen
     if (needed := len(chosen) * 3 * size**2) > available_memory():
-        raise InputError(
-            f"{len(chosen):,} images of {images.name} at {size} px need {size_text(needed)} of memory, and "
-            f"{size_text(available_memory())} is free. Use {spell('limit')} or a smaller {spell('input_size')}.",
-            setting="limit",
-        )
+        problem = f"{len(chosen):,} images of {images.name} at {size} px need {size_text(needed)} of memory, and"
+        raise advised(problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}.")
     pixels, readable = np.empty((len(chosen), size, size, 3), np.uint8), list[int]()
     for index in progress_bar(f"Reading {images.name}", chosen.tolist(), progress):
         try:

@@ -67,7 +67,7 @@ def score_sets(
     """The arguments are those of `evaluate`."""
     warn_of_enlarging(model, images)
     labelled = images.labels.min() != NO_LABEL
-    advice = f"Give the model's own test set as {spell('dataset')}, or its class names with {spell('classes')}."
+    advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
     labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
 
     wanted = {name: _formula_and_output(name, model) for name in names if sets}

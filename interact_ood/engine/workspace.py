@@ -58,6 +58,7 @@ class Workspace:
         self.threads = torch.get_num_threads() if self.like.device.type == "cpu" else 1
         with ThreadPoolExecutor(max(1, self.threads - 1)) as self._pool:
             yield
+        self._pool = None  # it cannot be copied or pickled
 
     def in_parallel(self, function: Callable[[Any], Any], arguments: Sequence[Any]) -> None:
         """One call on each thread, this one included."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..support.errors import InputError, require_known
+from ..support.errors import advised, require_known
 from .players import BACKGROUND
 
 MID_GREY = (128, 128, 128)
@@ -73,7 +73,5 @@ def parse_baseline(baseline: str | Colour) -> str | Colour:
             return red, green, blue
     except (TypeError, ValueError):
         pass
-    raise InputError(
-        f"The baseline {baseline!r} is not 'blur' or a colour. Give R,G,B as whole numbers from 0 to 255, "
-        "#rrggbb, or a name such as black."
-    )
+    problem = f"The baseline {baseline!r} is not 'blur' or a colour."
+    raise advised(problem, "Give {baseline} as R,G,B in whole numbers from 0 to 255, #rrggbb, or a name such as black.")

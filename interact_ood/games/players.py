@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised
 
 BACKGROUND = -1
 DEFAULT_PLAYERS = 12
@@ -20,18 +20,15 @@ MAX_PLAYERS = 20
 
 def _require_a_player(count: int) -> None:
     if count < 1:
-        raise InputError(f"A game needs at least one player, but has {count}.")
+        raise InputError(f"A game needs at least one player, but has {count}.", setting="count")
 
 
 def require_exact_size(count: int) -> None:
     """For work that takes every coalition."""
     if count > MAX_PLAYERS:
         passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
-        raise InputError(
-            f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12. "
-            f"The limit is {MAX_PLAYERS}: draw fewer ({spell('count', 12)}), or merge regions.",
-            setting="count",
-        )
+        problem = f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12."
+        raise advised(problem, f"The limit is {MAX_PLAYERS}:", "take fewer {players}, or merge regions.")
 
 
 def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:
@@ -71,19 +68,17 @@ class Grid:
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= 256:
-            raise InputError(f"A grid has 1 to 256 cells along each side, not {self.size}.")
+            raise InputError(f"A grid has 1 to 256 cells along each side, not {self.size}.", setting="size")
         if isinstance(self.count, str) and self.count != "all":
-            raise InputError(f"A grid's count is a number of cells or 'all', not {self.count!r}.")
+            raise InputError(f"A grid's count is a number of cells or 'all', not {self.count!r}.", setting="count")
         if not 0 <= 2 * self._margin < self.size:
-            raise InputError(f"A margin of {self._margin} does not fit a grid of size {self.size}.")
+            raise InputError(f"A margin of {self._margin} does not fit a grid of size {self.size}.", setting="margin")
         _require_a_player(self.n_players)
         if self.patches is not None:
             self._check_patches([(row, column) for row, column in self.patches])
         elif self.n_players > self._side**2:
-            raise InputError(
-                f"Cannot draw {self.n_players} players from {self._side}x{self._side} cells: "
-                "use fewer players or a finer grid."
-            )
+            problem = f"Cannot draw {self.n_players} players from {self._side}x{self._side} cells:"
+            raise advised(problem, "use a smaller {count} or a finer grid.")
 
     def _check_patches(self, patches: list[tuple[int, int]]) -> None:
         if self.count not in (None, len(patches)):
@@ -113,7 +108,7 @@ class Grid:
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
         """The players of the image with this key. Without a key, the shared draw."""
         if self.size > min(height, width):
-            raise InputError(f"A grid of size {self.size} is finer than the {width}x{height} image.")
+            raise InputError(f"A grid of size {self.size} is finer than the {width}x{height} image.", setting="size")
         if self.patches is not None:
             chosen = [row * self.size + column for row, column in self.patches]
         else:
@@ -163,7 +158,7 @@ class LabelMap:
     ) -> None:
         array = np.asarray(labels)
         if array.ndim != 2:
-            raise InputError(f"A label map has shape (height, width), not {array.shape}.")
+            raise InputError(f"A label map has shape (height, width), not {array.shape}. For patches, give a Grid.")
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all() or (array % 1).any():
             raise InputError("A label map holds whole numbers. If it was resized, use nearest neighbours.")
         self.labels = np.where(array == background, BACKGROUND, array.astype(np.int64))

@@ -96,15 +96,15 @@ def set_preprocessing(
 
 
 def class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(classes, str | PathLike):
+    if not isinstance(classes, str | PathLike) and isinstance(classes, Iterable):
         return tuple(classes)
     if classes == "imagenet":
         return imagenet_classes()
     if str(classes) in CIFAR_CLASSES:
         return CIFAR_CLASSES[str(classes)]
-    if not Path(classes).is_file():
+    if not Path(str(classes)).is_file():
         raise InputError(
             f"{spell('classes')} takes cifar10, cifar100, imagenet or a file of names; {classes} is none.",
             setting="classes",
         )
-    return tuple(line for _, line in read_lines(Path(classes)))
+    return tuple(line for _, line in read_lines(Path(str(classes))))

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..support.errors import require_known_version
 from ..support.safe_files import replacing
-from .checkpoints import State
 
 FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 1
@@ -39,7 +38,3 @@ def write_checkpoint(path: Path, description: dict[str, Any], tensors: dict[str,
     plain = {key: tensor.detach().to("cpu", copy=True).contiguous() for key, tensor in tensors.items()}
     with replacing(path) as stream:
         stream.write(save(plain, {_KEY: json.dumps({"format_version": FORMAT_VERSION, **description})}))
-
-
-def network_state(state: State) -> State:
-    return {key: tensor for key, tensor in state.items() if not key.startswith(RESUME_PREFIX)}

@@ -165,8 +165,6 @@ def _arm(label: str, table: MethodTable, file: StudyFile, starts: dict[str, Trai
     method, seeds = table.method or label, file.seeds if table.seeds is None else table.seeds
     given = table.model_dump(exclude_unset=True)
     loading = {key: value for key, value in given.items() if key in _LOADING_KEYS}
-    if not seeds:
-        raise InputError("seeds lists one or more whole numbers from 0, such as [0, 1, 2].", setting="seeds")
     if table.checkpoint is None:
         for key in loading.keys() - {"logits"}:
             raise InputError(f"{key} describes a given checkpoint, and this method is trained.", setting=key)

@@ -17,7 +17,7 @@ from ..support.errors import size_text
 from ..support.guard import Evaluation, logits_of
 from ..support.text import counted
 from ..training.inputs import starting_model
-from ..training.settings import find_method
+from ..training.traits import trait
 from .definition import Cell, Training, trainings
 from .inputs import Inputs
 from .results import Sections
@@ -75,7 +75,7 @@ class Estimator:
         about, rates = read_description(folder / FILE_NAME), self.rates(cell)
         recipe = self.inputs.recipe(cell, training)
         left = 1 - len(about["log"]) / about["epochs"] if about else 1
-        seen = recipe.epochs * min(len(images), training.limit or len(images)) * find_method(training.method).epoch_cost
+        seen = recipe.epochs * min(len(images), training.limit or len(images)) * trait(training.method, "epoch_cost")
         return left * seen * rates.step, 0 if about else 2 * rates.weight_bytes
 
     def row(self, cell: Cell, kept: Sections) -> dict[str, Any]:

@@ -56,6 +56,7 @@ Several = Annotated[  # one value needs no brackets
     BeforeValidator(lambda given: tuple(given) if isinstance(given, list) else (given,)),
     AfterValidator(_distinct),
 ]
+Seeds = Annotated[Several[NonNegativeInt], Field(min_length=1)]
 Location = Annotated[str, AfterValidator(lambda text: text.replace("\\", "/"))]
 
 
@@ -69,7 +70,7 @@ class _Table(BaseModel):
         for key in given if isinstance(given, dict) else ():
             is_slip = cls.model_config.get("extra") != "allow" or get_close_matches(key, cls.model_fields, 1, 0.8)
             if key not in cls.model_fields and is_slip:
-                raise unknown(key, key, cls.model_fields, kind="key")
+                raise unknown(key, key, cls.model_fields, hint="Check its spelling." * (cls is MethodTable), kind="key")
             if key not in cls.model_fields and not isinstance(given[key], str | int | float | list):
                 raise InputError(f"{key} takes a number, text or a list, not {given[key]!r}.", setting=key)
         return given
@@ -90,7 +91,7 @@ class MethodTable(_Table, extra="allow"):
     preset: str = "official"
     limit: PositiveInt | None = None
     start: str = "scratch"
-    seeds: Several[NonNegativeInt] | None = None
+    seeds: Seeds | None = None
     checkpoint: Location | None = None
     logits: str | None = None
     input_size: PositiveInt | None = None
@@ -125,7 +126,7 @@ class StudyFile(_Table):
     title: str | None = None
     remarks: str = ""
     results: Location | None = None
-    seeds: Several[NonNegativeInt] = (0,)
+    seeds: Seeds = (0,)
     models: Several[str] = ()
     data: dict[str, DataTable] = {}
     training: MethodTable = MethodTable()

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter, ValidationError
 from .errors import InputError, unknown
 
 _KINDS = {"int": "a whole number", "float": "a number", "finite": "a finite number", "bool": "true or false"}
-_KINDS |= {"string": "text in quotes", "tuple": "a list", "dict": "a table", "model": "a table"}
+_KINDS |= {"string": "text in quotes", "tuple": "a list", "list": "a list", "dict": "a table", "model": "a table"}
+_KINDS["too"] = "one or more values"
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
 
@@ -25,9 +26,9 @@ def validated(annotation: Any, value: Any, name: str = "") -> Any:
             ([*tables, key], facts["error"]) if isinstance(given, dict) else (tables, f"{key} {facts['error']}")
         )
     elif kind == "literal":
-        problem = unknown(key, given, re.findall("'(.*?)'", facts["expected"]))
+        problem = unknown(key, given, re.split(", | or ", facts["expected"].replace("'", "")))
     elif bound := next((bound for bound in _BOUNDS if bound in facts), None):
-        problem = f"{key} must be {_BOUNDS[bound]} {facts[bound]:g}, not {given}."
+        problem = f"{key} must be {_BOUNDS[bound]} {facts[bound]:g}, not {float(given):g}."
     else:
         problem = f"{key} takes {_KINDS[kind]}, not {given!r}." if kind in _KINDS else f"{key}: {found['msg']}."
     table = ".".join(filter(None, tables))

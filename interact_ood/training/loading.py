@@ -19,7 +19,7 @@ from ..models.loading import canonical_name, class_names, find_device, is_users,
 from ..models.networks import Network, build_trunk
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.splitting import with_heads
-from ..models.trained import checkpoint_file, network_state, read_description
+from ..models.trained import RESUME_PREFIX, checkpoint_file, read_description
 from ..support.errors import advised, require_known
 from ..support.guard import without_wrappers
 from .settings import network_kinds
@@ -119,7 +119,9 @@ def _self_described(
     classifier.network = with_heads(classifier, network_kinds()[architecture["network"]], len(classes))
     if description.get("without_projector"):
         del classifier.network.projector
-    load_strictly(classifier.network, network_state(state), source, name)
+    load_strictly(
+        classifier.network, {key: state[key] for key in state if not key.startswith(RESUME_PREFIX)}, source, name
+    )
     if architecture["family"] == "32 px":
         classifier.variant = describe_small_network(name, classifier.network)
     else:

@@ -34,7 +34,6 @@ class Method:
         needs_features: Whether the loss uses `network.features` or `network.head` alone.
         uses_labels: Whether labels may shape the trunk. If not, they do not choose the images either.
         score: Its own OOD score: "msp", "energy", "max-logit" or "knn".
-        epoch_cost: The time of an epoch in epochs of plain training, for a study's plan.
         state: A module for what else it learns or remembers. That is trained, and saved for resuming.
     """
 
@@ -44,10 +43,10 @@ class Method:
     needs_trained_start: ClassVar[bool] = False
     uses_labels: ClassVar[bool] = True
     score: ClassVar[str] = "msp"
-    epoch_cost: ClassVar[float] = 1
     tuned_with_recipe: ClassVar[tuple[str, ...]] = ()  # constants whose official values suit no other optimiser
     # These are for the package's own methods: docs/development.md explains them.
     look: ClassVar[tuple[str, str] | None] = None  # its colour and marker
+    epoch_cost: ClassVar[float] = 1
     role: ClassVar[str] = "detector"
     penalises: ClassVar[str] = ""
     network_class: ClassVar[type[Network]] = Network

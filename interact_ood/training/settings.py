@@ -1,8 +1,9 @@
 """From a method's name, a preset and overrides to the constants of one training."""
 
-from dataclasses import MISSING, Field, fields
+from contextlib import suppress
+from dataclasses import MISSING, fields
 from importlib import import_module
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import FiniteFloat
 
@@ -15,7 +16,6 @@ from . import METHODS, PRESETS
 from .method import Method
 from .recipe import CHENG, Recipe
 
-# What a bare annotation means. It may be text, under `from __future__ import annotations`.
 _PLAIN: dict[str, Any] = {"bool": bool, "int": int, "float": float, "tuple": tuple[FiniteFloat, ...]}
 
 
@@ -40,28 +40,31 @@ def network_kinds() -> dict[str, type[Network]]:
     return {method.network_kind: method.network_class for method in map(find_method, METHODS)}
 
 
-def _typed(field: Field[Any], value: Any) -> Any:
+def _typed(name: str, declared: Any, value: Any) -> Any:
     """A value, perhaps typed on a command line, in the type that the constant declares. Other types are not checked."""
-    declared: Any = field.type
-    if get_origin(declared) not in (Annotated, Literal, tuple):
-        declared = _PLAIN.get(getattr(declared, "__name__", str(declared)).partition("[")[0], Any)
-    base = get_args(declared)[0] if get_origin(declared) is Annotated else get_origin(declared) or declared
-    if base in (int, float):
-        value = validated(FiniteFloat, value, field.name)  # which also reads 1e3 as a whole number
-    elif base is tuple and isinstance(value, str):
+    base, *details = get_args(declared) or [declared]
+    if get_origin(declared) is Literal:
+        value = next((choice for choice in (base, *details) if str(choice) == value), value)
+    elif Annotated not in (get_origin(declared), get_origin(base)):
+        base = declared = _PLAIN.get(getattr(declared, "__name__", str(declared)).partition("[")[0], Any)
+    if get_origin(declared) is tuple and isinstance(value, str):
         value = value.replace(",", " ").split()
-    return validated(declared, value, field.name)
+    elif base in (int, float):
+        value = validated(FiniteFloat, value, name)  # which also reads 1e3 as a whole number
+    return validated(declared, value, name)
 
 
 def configure(
     kind: type[Method], preset: str, overrides: dict[str, Any], n_classes: int, fine_tuning: bool
 ) -> tuple[Method, Recipe]:
     require_known("preset", preset, PRESETS)
-    declared = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]
-    own, shared = {name: field.default for name, field in declared.items()}, vars(Recipe())
+    declared = fields(kind)  # type: ignore[arg-type]
+    own, shared = {field.name: field.default for field in declared}, vars(Recipe())
     if clashes := sorted(own.keys() & shared.keys()):
         raise InputError(f"{kind.name} declares {clashes[0]}, which is a constant of the optimiser: rename it.")
-    declared |= {field.name: field for field in fields(Recipe)}
+    types = {field.name: field.type for field in (*declared, *fields(Recipe))}
+    with suppress(NameError, TypeError):  # annotations may be text, and name what is not there
+        types |= get_type_hints(kind, include_extras=True)
     published = kind.official(n_classes, fine_tuning)
     values: dict[str, Any] = shared | own | published
     if preset != "official":
@@ -71,7 +74,7 @@ def configure(
     for name, value in overrides.items():
         if name not in values:
             raise unknown(name, name, values, kind=f"constant of {kind.name}")
-        values[name] = _typed(declared[name], value)
+        values[name] = _typed(name, types[name], value)
     if "milestones" in overrides and values["schedule"] != "step":
         raise advised("milestones belong to the step schedule:", "add {schedule}.", schedule="step")
     if missing := [name for name, value in values.items() if value is MISSING]:

@@ -87,8 +87,7 @@ def train(
     own_weights = fine_tuning or is_users(model)
     if kind.needs_trained_start and not own_weights:
         warnings.warn(
-            f"{kind.name} is meant to start from a trained {spell('checkpoint')}; from scratch it may never learn.",
-            stacklevel=2,
+            f"{kind.name} is meant to start from a trained model; from scratch it may never learn.", stacklevel=2
         )
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed)
     classes, labels = classes_and_labels(images, start, own_weights and not new_head)

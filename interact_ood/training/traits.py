@@ -17,16 +17,22 @@ def _classes() -> dict[str, ast.ClassDef]:
     return {found.name: found for found in statements if isinstance(found, ast.ClassDef)}
 
 
+def _assignments(name: str) -> dict[str, ast.expr]:
+    """Those of a class, and of its bases other than `Method`."""
+    owner, found = _classes()[name], dict[str, ast.expr]()
+    for base in map(ast.unparse, reversed(owner.bases)):
+        found |= _assignments(base) if base in _classes().keys() - {"Method"} else {}
+    for statement in owner.body:
+        match statement:
+            case ast.Assign([ast.Name(key)], value) | ast.AnnAssign(ast.Name(key), _, ast.expr() as value):
+                found[key] = value
+    return found
+
+
 def trait(method: str, attribute: str) -> Any:
     """A literal attribute of a method's class, read from its source. Any other name gets that of `Method`."""
-    owner = _classes()[METHODS.get(method, ":Method").partition(":")[2]]
-    while True:
-        for statement in owner.body:
-            match statement:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                    if name == attribute:
-                        return ast.literal_eval(value)
-        owner = _classes()[ast.unparse(owner.bases[0])]
+    declared = _assignments("Method") | _assignments(METHODS.get(method, ":Method").partition(":")[2])
+    return ast.literal_eval(declared[attribute])
 
 
 def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:

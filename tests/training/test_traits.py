@@ -1,6 +1,9 @@
-import pytest
+from typing import Literal
 
-from interact_ood import Method
+import pytest
+from pydantic import PositiveFloat
+
+from interact_ood import InputError, Method
 from interact_ood.training import METHODS
 from interact_ood.training.settings import configure, find_method, network_kinds
 from interact_ood.training.traits import trait
@@ -9,7 +12,7 @@ from interact_ood.training.traits import trait
 @pytest.mark.parametrize("name", METHODS)
 def test_what_is_read_from_the_source_is_what_the_class_has(name):
     method = find_method(name)
-    for attribute in ("look", "role", "penalises", "uses_labels", "needs_outliers"):
+    for attribute in ("look", "epoch_cost", "role", "penalises", "uses_labels", "needs_outliers"):
         assert trait(name, attribute) == getattr(method, attribute)
     assert (method.name, network_kinds()[method.network_kind]) == (name, method.network_class)
 
@@ -24,8 +27,14 @@ def test_constants_take_the_types_that_their_annotations_name():
         count: "int" = 1
         flag: bool = False
         steps: tuple[float, ...] = ()
+        choice: Literal[1, 2] = 1
+        bounded: "PositiveFloat" = 1.0
         anything: list | None = None
 
-    given = {"count": "1e3", "flag": "Yes", "steps": "0.1, 2", "anything": {3}, "epochs": 2.0}
+    given = {"count": "1e3", "flag": "Yes", "steps": "0.1, 2", "choice": "2", "anything": {3}, "epochs": 2.0}
     method, recipe = configure(Own, "official", given, 10, False)
-    assert repr([*method.constants.values(), recipe.epochs]) == "[1000, True, (0.1, 2.0), {3}, 2]"
+    assert repr([*method.constants.values(), recipe.epochs]) == "[1000, True, (0.1, 2.0), 2, 1.0, {3}, 2]"
+
+    for name, message in (("choice", "Choose from: 1, 2."), ("bounded", "must be above 0, not -3.")):
+        with pytest.raises(InputError, match=message):
+            configure(Own, "official", {name: -3}, 10, False)
