@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.support.shards import gather_at_first
+from interact_ood.support.shards import gathered_at_first
 
 from .inputs import images_from, model_from, pick, players_from, selection_from, take_share
 from .options import PATH, data_options, game_options, json_option, model_options, shard_option
-from .output import Command, echo_json
+from .output import Command, drawn_if_possible, echo_json
 
 
 @click.command(cls=Command)
@@ -28,7 +28,6 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
     Images that the run already holds are not computed again. The figure is written beside the run.
     """
     from interact_ood.attribution.summary import summarise, summary_text
-    from interact_ood.reports.figure_files import default_figure
 
     if out is not None and out.suffix.lower() not in (".h5", ".hdf5"):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")
@@ -40,25 +39,25 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         game |= selection_from(options) | {"players": players, "progress": os.environ.get("LOCAL_RANK", "0") == "0"}
         run = interact_ood.attribute(model, images, out, **game)
         if launched:
-            if (computed := gather_at_first(run.computed)) is None:
-                return
-            run = interact_ood.attribute(model, images, out, **game)  # now with the others' images
-            run.computed = sum(computed)
+            with gathered_at_first(run.computed) as computed:
+                if computed is None:
+                    return
+                run = interact_ood.attribute(model, images, out, **game)  # now with the others' images
+                run.computed = sum(computed)
     if run.pending:
         facts = {"run": str(run.path), "computed": run.computed, "pending": run.pending}
         advice = "The last shard merges the run. If shards wrote to different disks, use merge."
         text = f"This shard is done. {run.pending:,} more images of {run.path} are left to others. {advice}"
         return echo_json(facts) if as_json else click.echo(text)
-    figure = default_figure(run.path.with_suffix(""))
-    interact_ood.plot(run, figure)
+    figure = drawn_if_possible(run, run.path.with_suffix(""))
     summary = summarise(run)
     if as_json:
-        echo_json(summary | {"figure": str(figure)})
+        echo_json(summary | {"figure": figure})
     else:
-        click.echo(f"{summary_text(run, summary)}\n\nRun      {run.path}\nFigure   {figure}")
+        click.echo(f"{summary_text(run, summary)}\n\nRun      {run.path}" + f"\nFigure   {figure}" * bool(figure))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", metavar="RUN.h5|FOLDER...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, help="The merged run or folder.  [default: the first one]")
 @json_option

@@ -44,12 +44,13 @@ def images_from(options: Options) -> "ImageSet":
 
 
 def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
-    return interact_ood.load_dataset(name, split, **pick(options, "data_root", "image_root", "download"))
+    labels = options["labels"] if name == options["dataset"] else None
+    return interact_ood.load_dataset(name, split, labels=labels, **pick(options, "data_root", "image_root", "download"))
 
 
 def model_from(options: Options, images: "ImageSet") -> "Classifier":
     names = ("model", "checkpoint", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed")
-    return interact_ood.load_model(**pick(options, *names), data_size=images.side())
+    return interact_ood.load_model(**pick(options, *names, "assume"), data_size=images.side())
 
 
 def selection_from(options: Options) -> Options:

@@ -51,6 +51,11 @@ def _patches(text: str) -> list[tuple[int, int]]:
     return [(int(row), int(column)) for row, column in (item.split(":") for item in _items(text))]
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name.strip().replace("-", "_"), value.strip()
+
+
 NUMBERS = Parsed("R,G,B", lambda text: [float(item) for item in _items(text)])
 
 
@@ -99,6 +104,13 @@ architecture_options = _together(
     click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
     click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
     click.option("--std", type=NUMBERS, help="The input standard deviation."),
+    click.option(
+        "--assume",
+        type=Parsed("NAME=VALUE", assignment),
+        multiple=True,
+        callback=lambda _, __, given: dict(given) or None,
+        help="What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME, resize=N ...",
+    ),
     device_option,
 )
 
@@ -111,13 +123,15 @@ model_options = _together(
 )
 
 location_options = _together(
-    data_root_options, click.option("--image-root", type=PATH, help="Where the paths of an image list start.")
+    data_root_options,
+    click.option("--image-root", type=PATH, help="Where the paths of an image list or table start."),
+    click.option("--labels", metavar="FILE|COLUMN|none", help="Of a --dataset that is an array or a table."),
 )
 
 data_options = _together(
     click.option("--image", "image_files", type=PATH, multiple=True, help="Image files.  [default: a sample photo]"),
     click.option(
-        "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array or an image list."
+        "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array, an image list or a CSV."
     ),
     choice("--split", SPLITS, "Of a set that has both."),
     click.option("--limit", type=click.IntRange(min=1), metavar="K", help="The first K of a class-balanced order."),

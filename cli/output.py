@@ -9,18 +9,21 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import click
 
-from interact_ood.support.errors import InputError, spelled
+import interact_ood
+from interact_ood.support.errors import InputError, brief, is_out_of_memory, spelled
 from interact_ood.support.text import printable
 
 from .options import PATH, json_option
 
 # The library's settings whose flags have other names, and those that train mentions but has no flag for.
 _FLAGS = {"count": "--players", "shared": "--shared-players", "training_images": "--train-dataset"}
+_ONE_AT_A_TIME = ("--checkpoint", "--model", "--dataset", "--method", "--outliers", "--labeled", "--unlabeled")
 _NOT_CONSTANTS = ("classes", "split", "untrained")
 
 
@@ -67,6 +70,10 @@ def _stopping_cleanly() -> Iterator[None]:
 def _as_flag(name: str, value: Any) -> str:
     command, flag = click.get_current_context().command, _FLAGS.get(name, f"--{name.replace('_', '-')}")
     flags = {flag for parameter in command.params for flag in parameter.opts}
+    if isinstance(value, dict):
+        return " ".join(
+            f"{flag} {key}={str(one).lower() if isinstance(one, bool) else one}" for key, one in value.items()
+        )
     text = ",".join(f"{number:g}" for number in value) if isinstance(value, list) else value
     if flag not in flags and "--set" in flags and name not in _NOT_CONSTANTS:
         return f"--set {name}={'...' if value is None else text}"
@@ -86,12 +93,33 @@ class PlainErrors(click.Group):
             raise
         except (InputError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            advice = "Finished work is kept. Use fewer players or a smaller batch or input, or allow more memory."
+            raise click.ClickException(f"Out of memory ({brief(error)}). {advice}") from error
 
 
 class Command(click.Command):
-    """Lets an option that may be repeated take several values at once, as in `--ood svhn textures`."""
+    """Lets an option that may be repeated take several values at once, as in `--ood svhn textures`.
+
+    Of any other option, click would keep the last value without a word.
+    """
+
+    def _check_repeats(self, args: list[str]) -> None:
+        single = [one for one in self.params if isinstance(one, click.Option) and not (one.multiple or one.is_flag)]
+        words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        for option in single:
+            flag, values = option.opts[0], [value for word, value in pairwise(words) if word in option.opts]
+            if len(set(values)) > 1 and flag in _ONE_AT_A_TIME:
+                raise click.UsageError(
+                    f"{flag} is given as {' and '.join(values)}, but takes one: run the command for each."
+                )
+            if len(set(values)) > 1:
+                _show_warning(f"{flag} is given {len(values)} times, and only the last counts: {values[-1]}.")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        self._check_repeats(args)
         if any(isinstance(parameter, click.Argument) for parameter in self.params):
             return super().parse_args(ctx, args)
         repeatable = {flag for parameter in self.params if parameter.multiple for flag in parameter.opts}
@@ -109,22 +137,39 @@ def echo_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, allow_nan=False))
 
 
+def drawn_if_possible(result: Any, stem: Path) -> str | None:
+    """The figure that nobody asked for by name. A folder that cannot take it must not cost the result."""
+    from interact_ood.reports.figure_files import default_figure
+
+    try:
+        interact_ood.plot(result, figure := default_figure(stem))
+    except OSError as error:
+        warnings.warn(f"There is no figure. {error}", stacklevel=1)
+        return None
+    return str(figure)
+
+
 def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
     """A command from a function that returns a report and its figure's default name, without the suffix."""
 
     @wraps(answer)
     def callback(outputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
-        from interact_ood.reports.figure_files import default_figure
         from interact_ood.reports.report import check_output_path
 
+        given = [one for value in options.values() for one in (value if isinstance(value, tuple) else [value])]
+        inputs = {Path(one).resolve() for one in given if isinstance(one, str | Path)}
         for path in outputs:
             check_output_path(path)
+            if path.exists() and path.resolve() in inputs:
+                raise click.UsageError(f"--out would replace {path}, which is an input.")
         report, stem = answer(**options)
-        files = [str(file) for path in outputs or [default_figure(stem)] for file in report.save(path)]
+        files = [str(file) for path in outputs for file in report.save(path)]
+        if not outputs and (figure := drawn_if_possible(report, stem)):
+            files = [figure]
         if as_json:
             echo_json(report.to_dict() | {"files": files})
         else:
-            click.echo(f"{report}\n\nWrote {', '.join(files)}")
+            click.echo(str(report) + f"\n\nWrote {', '.join(files)}" * bool(files))
 
     text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json, .tex); may be repeated.  [default: a .png]"
     command = click.command(cls=Command)(callback)

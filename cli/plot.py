@@ -5,10 +5,10 @@ import click
 import interact_ood
 
 from .options import PATH, defaulted, json_option
-from .output import echo_json
+from .output import Command, echo_json
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("paths", metavar="RUN.h5...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
 @defaulted("--image", 0, "Which image of each run to draw on.")

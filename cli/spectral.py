@@ -85,7 +85,7 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
         images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
         training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
         outliers = None if options["outliers"] is None else dataset_from(options, options["outliers"], "train")
-        architecture = pick(options, "model", "input_size", "mean", "std", "device")
+        architecture = pick(options, "model", "input_size", "mean", "std", "assume", "device")
         models = [
             interact_ood.load_model(checkpoint=path, data_size=images.side(), **architecture) for path in checkpoints
         ]

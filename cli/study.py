@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.support.shards import gather_at_first
+from interact_ood.support.shards import gathered_at_first
 
 from .inputs import take_share
 from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option
-from .output import echo_json
+from .output import Command, echo_json
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", metavar="FILE.toml", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", help="For models, runs and the report.  [default: runs/FILE]")
 @click.option("--dry-run", is_flag=True, help="Check the file and its data, print the plan, and stop.")
@@ -35,9 +35,10 @@ def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
     with redirect_stdout(sys.stderr):
         report = interact_ood.study(file, out, progress=os.environ.get("LOCAL_RANK", "0") == "0", **options)
         if launched and not options["dry_run"]:
-            if gather_at_first(None) is None:
-                return
-            report = interact_ood.study(file, out, report_only=True)
+            with gathered_at_first(None) as everyone:
+                if everyone is None:
+                    return
+                report = interact_ood.study(file, out, report_only=True)
     if as_json:
         echo_json(report.to_dict())
     elif options["dry_run"]:

@@ -18,11 +18,6 @@ from .options import PATH, Parsed, choice, defaulted, json_option
 from .output import Command, echo_json, report_command
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, value = text.split("=", 1)
-    return name.strip().replace("-", "_"), value.strip()
-
-
 @click.command(cls=Command)
 @click.option("--method", required=True, metavar="NAME", help=f"{', '.join(METHODS)}, or module:Class.")
 @shared.architecture_options
@@ -37,7 +32,9 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option("--epochs", type=int, help="[default: the preset's]")
 @click.option("--lr", type=float, help="[default: the preset's]")
 @click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
-@click.option("--set", "constants", type=Parsed("NAME=VALUE", _assignment), multiple=True, help="Any other constant.")
+@click.option(
+    "--set", "constants", type=Parsed("NAME=VALUE", shared.assignment), multiple=True, help="Any other constant."
+)
 @defaulted("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
 @click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
 @click.option("--compile", is_flag=True, help="Use torch.compile.")

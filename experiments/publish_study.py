@@ -12,7 +12,7 @@ from pathlib import Path
 import interact_ood
 from interact_ood.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
-from interact_ood.models.checkpoints import read_checkpoint
+from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.reports.figure_files import save
 from interact_ood.reports.table import Table
@@ -106,7 +106,7 @@ def ship(result, inputs):
     path = inputs.folder(cell, cell.arm.training) / FILE_NAME
     if interact_ood.load_model(checkpoint=path).fingerprint() != result.sections["model"]["weights"]:
         raise SystemExit(f"{path} is not the model whose result is recorded.")
-    state = read_checkpoint(path)
+    state = read_weights(path).state
     kept = {key: tensor for key, tensor in state.items() if not key.startswith("projector.")}
     description = read_description(path) | {"without_projector": len(kept) < len(state)}
     description["recipe"] = result.sections["model"]["settings"]["training"]

@@ -65,7 +65,7 @@ def fake_run(
         explanation = interact_ood.Explanation(
             values=reward_values(game, reward, target),
             logits=None if settings.get("compact") else game,
-            players=np.zeros((4, 4), np.int8),
+            players=np.resize(np.arange(n_players, dtype=np.int8), (4, 4)),
             image=np.zeros((4, 4, 3), np.uint8),
             reward=reward,
             target=target,

@@ -22,6 +22,8 @@ from .sources import (
     RunLike,
     as_runs,
     game_of,
+    images_text,
+    images_used,
     on_common_images,
     reading_bar,
     require_alike,
@@ -80,13 +82,13 @@ def compare(
         )
     report = compare_measures(measures, seed)
     first = runs[0]
-    about = f"The {reward_text(first)}, on {counted(len(first), 'image')} of {first.header.about['dataset']}."
+    about = f"The {reward_text(first)}, on {images_text(first)}."
     report.notes[:0] = [about, *notes, *_cautions(groups)]
     report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
     ours = "shares of the mean strength averaged over images, and the statistics"
     report.notes.append(settings_note(first, "the claim and its thresholds of 0.25n and 0.75n", ours))
     paths = {name: [str(run.path) for run in group] for name, group in groups.items()}
-    report.facts.update(reward=first.reward, runs=paths, logit_scale=logit_scale)
+    report.facts.update(images_used([first]), reward=first.reward, runs=paths, logit_scale=logit_scale)
     return report
 
 
@@ -155,6 +157,8 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
         steps = (run.header.settings["preprocessing"] for run in (group[0], runs[0]))
         if changed := "; ".join(differences(*steps)):
             cautions.append(f"{name} also differs from the baseline in its preprocessing: {changed}.")
+        if any((run.column("set_label") != runs[0].column("set_label")).any() for run in group):
+            cautions.append(f"{name} has other labels than the baseline for the same images: run attribute again.")
         high = high_orders(group[0].header.about["n_players"])
         if any(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group):
             cautions.append(

@@ -23,7 +23,7 @@ def decompose(source: Source, m1: float, m2: float, *, image: int | None = None)
     """
     if not 0 <= m1 <= m2 <= 1:
         raise InputError(f"The fractions must satisfy 0 <= m1 <= m2 <= 1, but are {m1:g} and {m2:g}.")
-    results, about = explanations(source, image)
+    results, about, used = explanations(source, image)
     means, changes, varies = [], [], False
     for result in results:
         n_players = result.n_players
@@ -55,7 +55,7 @@ def decompose(source: Source, m1: float, m2: float, *, image: int | None = None)
         "Brackets are 95% t intervals over images." if len(changes) > 1 else "One image gives no interval.",
         "Terms can be far larger than their sum: signed means of neighbouring orders cancel.",
     ]
-    facts = {"m1": m1, "m2": m2, "k1": k1, "k2": k2, "n_players": n_players, "n_images": len(changes)}
+    facts = used | {"m1": m1, "m2": m2, "k1": k1, "k2": k2, "n_players": n_players, "n_images": len(changes)}
     facts |= {"sum": total, "measured": measured.value, "residual": total - measured.value, "largest_residual": worst}
     return Report(
         "decompose", findings, {"orders": Table("Terms by order", columns, rows)}, notes, facts, panels=[_waterfall]

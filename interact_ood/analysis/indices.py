@@ -38,7 +38,7 @@ def indices(
     require_known("index", index, INDICES)
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    results, about = explanations(source, image)
+    results, about, used = explanations(source, image)
     (result,), notes, title = results, [about], _TITLES[index]
     coalitions = np.arange(1, len(result.values))
     if index in ("shapley", "banzhaf"):
@@ -73,7 +73,7 @@ def indices(
     gain = result.values[-1] - result.values[0]
     findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
     findings += [] if np.ptp(result.values) else [CONSTANT]
-    facts = {"index": index, "title": title, "n_players": result.n_players}
+    facts = used | {"index": index, "title": title, "n_players": result.n_players}
     return Report("indices", findings, tables, notes, facts, panels=[_largest])
 
 

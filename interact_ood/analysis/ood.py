@@ -1,8 +1,10 @@
 """In-distribution (ID) against out-of-distribution (OOD) images: the third claim of Cheng, Jiang and Li."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from matplotlib.axes import Axes
 from ..attribution.run import Run
 from ..attribution.summary import model_text
 from ..detection.metrics import auroc
-from ..games.rewards import OOD_SCORES
+from ..games.rewards import OOD_SCORES, NotLogitsError
 from ..interactions import order_share
 from ..interactions.walsh import approximations_of_full
 from ..reports.intervals import corrected_level
@@ -25,11 +27,23 @@ from ..support.text import counted, distinct_names, literal
 from ..training.traits import method_styles
 from . import DISTRIBUTIONS
 from .similarity import CEILING, by_kind, similarities
-from .sources import RunLike, as_runs, game_of, on_common_images, reading_bar, require_alike, run_names, settings_note
+from .sources import (
+    RunLike,
+    as_runs,
+    game_of,
+    images_text,
+    images_used,
+    on_common_images,
+    reading_bar,
+    require_alike,
+    run_names,
+    settings_note,
+)
 from .verdicts import REVERSED, Effect, Statistic, less_similar, near_is_closer, verdict, verdict_text
 
 _MAX_SAMPLES = 20
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
+_NO_LOGITS = "but a run holds log-probabilities, or none: compute it again"
 
 Similarities = dict[str, dict[str, Statistic]]  # by model, then by set
 
@@ -50,34 +64,39 @@ def _read(run: Run, distribution: str, score: str, progress: Callable[[int], Any
         strengths.append(result.order_strength())
         if distribution == "subsets":
             subsets.append(np.maximum(np.concatenate([result.dividends[1:], -result.dividends[1:]]), 0))
-        if stored.logits is not None or stored.reward == score:
-            approximations.append(approximations_of_full(stored.with_reward(score).values))
+        if stored.reward == score or (stored.logits is not None and stored.logits.shape[1] > 1):
+            with suppress(NotLogitsError):
+                approximations.append(approximations_of_full(stored.with_reward(score).values))
         progress(1)
     order = np.argsort(run.keys)  # by hash: a random order that is the same in every run
     strength = np.array(strengths)[order]
     vectors = np.array(subsets)[order] if subsets else strength
-    return _Images(strength, vectors[:, None], np.array(approximations)[order] if approximations else None)
+    return _Images(
+        strength, vectors[:, None], np.array(approximations)[order] if len(approximations) == len(run) else None
+    )
 
 
-def _model_of(run: Run) -> str:
-    return str([run.header.settings[key] for key in ("weights", "logit_function", "preprocessing")])
+def _same_model(first: Run, other: Run) -> bool:
+    keys = "weights", "logit_function", "preprocessing"
+    alike = all(first.header.settings[key] == other.header.settings[key] for key in keys)
+    return alike and first.header.same_response(other.header)
 
 
 def _by_set(runs: list[Run], inside: list[Run], kind: str) -> dict[str, list[Run]]:
     """Each set's runs, in the order of the models and on their common images."""
-    models, sets = list(map(_model_of, inside)), dict[str, list[Run]]()
+    sets = dict[str, list[tuple[int, Run]]]()
     for run in runs:
-        if _model_of(run) not in models:
-            raise InputError(f"{run.path} is of a model that has no ID run: its weights or preprocessing differ.")
-        if overlap := len(set(run.keys) & set(inside[models.index(_model_of(run))].keys)):
+        model = next((index for index, other in enumerate(inside) if _same_model(run, other)), None)
+        if model is None:
+            raise InputError(f"{run.path} is of a model that has no ID run: its weights, code or preprocessing differ.")
+        if overlap := len(set(run.keys) & set(inside[model].keys)):
             raise InputError(f"{run.path} shares {overlap} images with the ID run, so it cannot be {kind}-OOD.")
-        sets.setdefault(run.header.about["source"], []).append(run)
+        sets.setdefault(run.header.about["source"], []).append((model, run))
     for found in sets.values():
-        if sorted(map(_model_of, found)) != sorted(models):
-            raise InputError(
-                f"The {kind}-OOD set {found[0].header.about['dataset']} needs exactly one run of each model."
-            )
-    ordered = [on_common_images(sorted(found, key=lambda run: models.index(_model_of(run)))) for found in sets.values()]
+        if sorted(model for model, _ in found) != list(range(len(inside))):
+            name = found[0][1].header.about["dataset"]
+            raise InputError(f"The {kind}-OOD set {name} needs exactly one run of each model.")
+    ordered = [on_common_images([run for _, run in sorted(found)]) for found in sets.values()]
     return dict(zip(distinct_names([found[0].header.about["dataset"] for found in ordered]), ordered, strict=True))
 
 
@@ -107,7 +126,7 @@ def compare_ood(
     id_runs, outside = as_runs(inside), {"near": as_runs(near), "far": as_runs(far)}
     if not id_runs or not any(outside.values()):
         raise InputError("Give an ID run, and at least one near-OOD or far-OOD run.")
-    if len(set(map(_model_of, id_runs))) < len(id_runs):
+    if any(_same_model(*pair) for pair in combinations(id_runs, 2)):
         raise InputError("Two ID runs are of the same model. Give one for each model.")
     first = id_runs[0]
     for run in (*id_runs, *outside["near"], *outside["far"]):
@@ -116,6 +135,9 @@ def compare_ood(
         _require_shared_players(first)
     sets = {f"{kind}: {name}": runs for kind in outside for name, runs in _by_set(outside[kind], id_runs, kind).items()}
     id_runs, names = on_common_images(id_runs), run_names(id_runs)
+    lone = first.only(0).column("check_logits").shape[-1] == 1
+    score = "logit" if lone and first.reward == "logit" else score  # the model is a score itself
+    used = [id_runs[0], *(runs[0] for runs in sets.values())]
 
     with reading_bar([*id_runs, *(run for runs in sets.values() for run in runs)]) as bar:
         read = partial(_read, distribution=distribution, score=score, progress=bar.update)
@@ -156,6 +178,7 @@ def compare_ood(
     )
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
+        f"Images: {'; '.join(map(images_text, used))}.",
         f"The {first.reward} is taken for the predicted class on both sides. Each similarity is the Jaccard "
         f"similarity of the mean {distribution} of {counted(n_inside, 'ID image')} and that of {sample:,} "
         "from the set, averaged over disjoint samples of that size."
@@ -171,10 +194,21 @@ def compare_ood(
         ),
     ]
     orders = _orders_table(models, score)
-    if None in orders["score_auroc"]:
+    if lone:
         notes.append(
-            f"The {score} needs logits, which a compact run lacks: compute it again without {spell('compact')}."
+            "The model has one output, which is read as its score, higher for ID."
+            if score == "logit"
+            else f"A model with one output has no {score}. If that output is a score, use {spell('reward', 'logit')}."
         )
+    elif None in orders["score_auroc"]:
+        lost = f"which a compact run lacks: compute it again without {spell('compact')}"
+        notes.append(f"The {score} needs logits, {lost if first.header.settings['compact'] else _NO_LOGITS}.")
+    notes += [
+        f"{name}: the {score} is not of the logits that it detects by. For those, attribute with "
+        f"{spell('logits', run.header.about['scoring_logits'])}."
+        for name, run in zip(names, id_runs, strict=True)
+        if run.header.about.get("scoring_logits", "") not in ("", run.header.settings["logit_function"])
+    ]
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
     panels: list[Panel] = [
@@ -182,7 +216,7 @@ def compare_ood(
         *(partial(_orders_panel, label=label, key=key) for key in keys for label in sets),
     ]
     tables = {"similarity": similarity, "claims": claims, "orders": orders}
-    return Report("ood", findings, tables, notes, facts | {"ceiling": ceiling}, panels=panels)
+    return Report("ood", findings, tables, notes, facts | {"ceiling": ceiling} | images_used(used), panels=panels)
 
 
 def _require_shared_players(run: Run) -> None:

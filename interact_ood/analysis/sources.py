@@ -10,7 +10,7 @@ from ..attribution.summary import baseline_text, model_text, reward_text
 from ..support.errors import InputError, spell
 from ..support.progress import Bar, progress_bar
 from ..support.safe_files import differences
-from ..support.text import distinct_names
+from ..support.text import distinct_names, some_of
 
 RunLike = Run | str | PathLike[str]
 Source = RunLike | Explanation
@@ -23,17 +23,28 @@ def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
     return [run if isinstance(run, Run) else open_run(run) for run in listed]
 
 
-def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str]:
-    """The explanations in a source, or just that of one image, and a sentence that says what they are."""
+def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str, dict[str, Any]]:
+    """The explanations in a source, or just that of one image. Then what they are, as a sentence and as facts."""
     if isinstance(source, Explanation):
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
-        return iter([source]), f"The {source.reward} of class {source.target}, on one image."
+        return iter([source]), f"The {source.reward} of class {source.target}, on one image.", {"images_used": {}}
     (run,) = as_runs([source])
     run = run if image is None else run.only(image)
-    images = run.column("name")[0] if len(run) == 1 else f"{len(run):,} images"
-    text = f"{model_text(run)}; {reward_text(run)}; {images} of {run.header.about['dataset']}."
-    return iter(progress_bar("Reading", run)), text
+    text = f"{model_text(run)}; {reward_text(run)}; {images_text(run)}."
+    return iter(progress_bar("Reading", run)), text, images_used([run])
+
+
+def images_text(run: Run) -> str:
+    names = run.column("name").tolist()
+    images = names[0] if len(names) == 1 else f"{len(names):,} images"
+    return f"{images} of {run.header.about['dataset']}" + f" ({some_of(names)})" * (len(names) > 1)
+
+
+def images_used(runs: Sequence[Run]) -> dict[str, Any]:
+    """The fact that names every image, given one run on each set."""
+    sets = distinct_names([run.header.about["dataset"] for run in runs])
+    return {"images_used": {name: run.column("name").tolist() for name, run in zip(sets, runs, strict=True)}}
 
 
 def reading_bar(runs: Sequence[Run]) -> Bar:

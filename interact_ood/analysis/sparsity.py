@@ -66,7 +66,7 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
     """
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
-    results, about = explanations(source, image)
+    results, about, used = explanations(source, image)
     measured, constant, noise = [], 0, 0
     for result in results:
         n_players = result.n_players
@@ -75,7 +75,12 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
             noise += bool(threshold * np.abs(result.dividends[1:]).max() < result.noise_floor()[-1])
         else:
             constant += 1
-    facts = {"n_players": n_players, "n_images": len(measured), "constant_images": constant, "threshold": threshold}
+    facts = used | {
+        "n_players": n_players,
+        "n_images": len(measured),
+        "constant_images": constant,
+        "threshold": threshold,
+    }
     if not measured:
         return Report("sparsity", [f"No dividend is salient. {CONSTANT}"], {}, [about], facts)
 

@@ -27,8 +27,9 @@ from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError, spell
+from ..support.guard import seeded
 from ..support.progress import progress_bar
-from .sources import CONSTANT, settings_note
+from .sources import CONSTANT, images_text, images_used, settings_note
 
 REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
 
@@ -44,8 +45,7 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
     """The same architecture and preprocessing, initialised afresh."""
     device = next(model.parameters(), torch.empty(0)).device
     fresh = copy.deepcopy(model).cpu()
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.default_generator.manual_seed(seed + 0x5EED)  # not the seed that the model itself may come from
+    with seeded(seed + 0x5EED), torch.no_grad():  # not the seed that the model itself may come from
         for module in fresh.modules():
             if callable(reset := getattr(module, "reset_parameters", None)):
                 reset()
@@ -132,13 +132,15 @@ def stability(
                 reference = run
                 warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
     notes = [
-        f"{model_text(reference)}; {reward_text(reference)}; {images.name}.",
+        f"{model_text(reference)}; {reward_text(reference)}; {images_text(reference)}.",
         "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids (Eq. 8). It "
         "names no threshold, so there is no verdict: read the figures against the unrelated rows.",
         settings_note(reference, "taken for the true class", "leaving out order 0, the shares and all other rows"),
     ]
     stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
-    return _report(stacked, {name: meaning for name, (meaning, _, _) in variations.items()}, notes)
+    report = _report(stacked, {name: meaning for name, (meaning, _, _) in variations.items()}, notes)
+    report.facts.update(images_used([reference]))
+    return report
 
 
 def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:

@@ -1,30 +1,29 @@
 """Explain the images of a set, and keep the results."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..datasets.image_set import ImageSet, require_image_sets
+from ..detection.accuracy import warn_of_low_accuracy
 from ..detection.inference import warn_of_enlarging
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
 from ..games.players import Grid, require_exact_size
 from ..games.rewards import REWARDS
-from ..models.classifier import Classifier, require_classifier
+from ..models.classifier import Classifier, as_classifier, warn_of_other_logits
 from ..store import Header, RunWriter
-from ..store.format import Columns, part_files
-from ..store.reader import StoredRun
 from ..support.errors import InputError, NotFiniteError, concerning, occupied, require_known
 from ..support.progress import Bar
+from ..support.safe_files import numbered
 from ..support.shards import Shard, check_shard
 from ..support.text import counted
 from .game import solving_bar
 from .job import Job
 from .regions import LabelMapFolder, Players
-from .run import Run, to_columns, to_records
+from .run import Run, to_columns
+from .staleness import bring_up_to_date, changed_outputs
 
 _HOPELESS = 3  # if this many images have no finite logits before any has, the model is at fault
 
@@ -50,6 +49,8 @@ def attribute(
 ) -> Run:
     """Explain images and store them in a run, computing only those that it does not hold yet.
 
+    Stored results count only if today's model still gives some of them, and they take today's labels.
+
     Args:
         model: From `load_model`.
         images: From `load_dataset` or `load_images`.
@@ -69,46 +70,60 @@ def attribute(
     Returns:
         The run, narrowed to the images asked for, as far as they are done.
     """
-    require_classifier(model)
+    model = as_classifier(model)
     require_image_sets(images)
     require_known("reward", reward, REWARDS)
     require_known("background", background, BACKGROUNDS)
     own, n_shards = check_shard(shard)
-    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, memory, compact)
+    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, memory, compact, reward)
     if not isinstance(job.players, LabelMapFolder):
         require_exact_size(job.players.n_players)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
     warn_of_enlarging(model, images)
-    path = Path("runs" if out is None else out)
-    if out is None or path.is_dir():
-        path /= job.default_name()
+    warn_of_other_logits(model, reward)
+    given = Path("runs" if out is None else out)
+    for path in numbered(given / job.default_name()) if out is None or given.is_dir() else [given]:
+        with RunWriter(path, job.settings, shared=n_shards > 1) as writer:
+            if writer.existing is None or not (image := changed_outputs(job, Run(writer.path))):
+                return _fill(job, writer, chosen, target, (own, n_shards), progress)
+    raise occupied(
+        f"{path} holds other work: for {image}, the model no longer gives the outputs that are stored. Its code, its "
+        "hooks or its attributes have changed, or whether its final activation is read."
+    )
 
-    with RunWriter(path, job.settings, shared=n_shards > 1) as writer:
-        existing = writer.existing
-        n_classes = job.engine.n_classes if existing is None else existing.header.about["n_classes"]
-        rule = choose_class_rule(target, images, model.classes, n_classes, model.imagenet_weights)
-        stored = set(existing.keys if existing else ())
-        # Once before reading the images, so that a hopeless job is refused at once, and again when it is known.
-        if not isinstance(job.players, LabelMapFolder):
-            job.check_room(path, -(-(len(chosen) - len(stored)) // n_shards), job.players.n_players, n_classes)
-        keys, n_players = job.identify(chosen, existing, progress)
-        missing = {key: place for place, key in enumerate(keys) if key not in stored and place % n_shards == own}
-        job.check_room(path, len(missing), n_players, n_classes)
 
-        header = Header(job.settings, {"reward": reward, "class": rule.rule}, job.about(n_classes, n_players))
-        if existing is not None:
-            _continue_run(writer, existing, header, rule, keys)
-        with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
-            _compute(job, writer, header, rule, [(keys[key], key, place) for key, place in missing.items()], bar)
-        run = Run(path, header) if writer.shared else None
-        held = keys.keys() if run is None else set(run.keys)
-        if run is None or held >= keys.keys():
-            writer.consolidate(header)
-            run = Run(path)
-        run = run.select([key for key in keys if key in held])
+def _fill(job: Job, writer: RunWriter, chosen: list[int], target: str | int, shard: Shard, progress: bool) -> Run:
+    (own, n_shards), model, path = shard, job.model, writer.path
+    rule = choose_class_rule(target, job.images, model.classes, job.engine.n_classes, model.imagenet_weights)
+    # Once before reading the images, so that a hopeless job is refused at once, and again when it is known.
+    if not isinstance(job.players, LabelMapFolder):
+        job.check_room(path, -(-(len(chosen) - len(writer.existing or ())) // n_shards), job.players.n_players)
+    keys, n_players = job.identify(chosen, writer.existing, progress)
+    header = Header(job.settings, {"reward": job.reward, "class": rule.rule}, job.about(n_players))
+    if writer.existing is not None:
+        # Today's differs at most by rounding, which is no reason to write the file again.
+        header.about["response"] = writer.existing.header.about.get("response", header.about["response"])
+        bring_up_to_date(job, writer, header, rule, keys, progress)
+    stored = set(writer.existing.keys if writer.existing else ())
+    missing = {key: place for place, key in enumerate(keys) if key not in stored and place % n_shards == own}
+    job.check_room(path, len(missing), n_players)
+
+    with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
+        _compute(job, writer, header, rule, [(keys[key], key, place) for key, place in missing.items()], bar)
+    run = Run(path, header) if writer.shared else None
+    held = keys.keys() if run is None else set(run.keys)
+    if run is None or held >= keys.keys():
+        writer.consolidate(header)
+        run = Run(path)
+    run = run.select([key for key in keys if key in held])
     run.computed, run.pending = len(missing), len(keys) - len(run)
+    if not run.pending:
+        labels = run.column("label")
+        warn_of_low_accuracy(
+            model, job.images, (labels == run.column("predicted"))[labels >= 0], header.about["n_classes"]
+        )
     return run
 
 
@@ -132,30 +147,3 @@ def _compute(
     if failures:
         others = f" So it does on {counted(len(failures) - 1, 'more image')}." if failures[1:] else ""
         raise InputError(failures[0] + others + f" The other images are in {writer.path}." * any_stored)
-
-
-def _continue_run(writer: RunWriter, run: StoredRun, header: Header, rule: ClassRule, keys: dict[str, int]) -> None:
-    """Refuse to mix two sets in one run, and bring its stored rewards in line with those now asked for."""
-    # A set that has only moved still holds the run's images.
-    if run.header.about["source"] != header.about["source"] and not keys.keys() >= set(run.keys):
-        old, new = (about["source"] or "image files" for about in (run.header.about, header.about))
-        raise occupied(f"{run.path} holds images of {old}, not of {new}.")
-
-    def rescore(blocks: Iterable[Columns]) -> Iterator[Columns]:
-        for record in (record for block in blocks for record in to_records(block, run.header.view["reward"])):
-            label = rule.label(record.set_label, record.set_class)
-            target = rule.target(label, record.explanation.predicted, record.name)
-            explanation = record.explanation.with_reward(header.view["reward"], target)
-            yield to_columns(replace(record, label=label, explanation=explanation))
-
-    labels = list(map(rule.label, run.column("set_label"), run.column("set_class")))
-    if run.header.view != header.view or labels != run.column("label").tolist():
-        if writer.shared or part_files(run.path):  # shards may be adding images with the old reward
-            raise InputError(
-                f"{run.path} holds another reward or class. That can be changed only by one process, and once the "
-                "run is finished or merged."
-            )
-        writer.consolidate(header, rescore)
-    if run.header.view != header.view:
-        old, new = (f"{view['reward']} (class: {view['class']})" for view in (run.header.view, header.view))
-        warnings.warn(f"{run.path} now holds the {new} in place of the {old}, from the same logits.", stacklevel=3)

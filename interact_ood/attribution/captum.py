@@ -126,8 +126,15 @@ class HarsanyiAttribution(PerturbationAttribution):
                     example, sample = _Example(function, own, shapes), torch.tensor(image).to(tensors[0])
                     with Evaluation(example, sample.device), Evaluation(function, sample.device):
                         output_shape = example.output_shape(sample[None].clone())
-                    solver = Engine(example, sample, self.engine, max_batch=perturbations_per_eval * count)
+                    solver = Engine(
+                        example,
+                        sample,
+                        self.engine,
+                        max_batch=perturbations_per_eval * count,
+                        raw=self.reward == "logit",
+                    )
                 game, column = make_masking(image, blank, players, "keep"), _column(target, index, count, output_shape)
+                column += solver.n_classes == 1  # a lone logit is that of class 1
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
                 picture, predicted = picture_of(image), solver.predict(image, game, solution)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import interactions
-from ..games.rewards import reward_values
+from ..games.rewards import check_outputs, reward_values
 from ..interactions import indices
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
@@ -129,6 +129,7 @@ class Explanation(Profiled):
                 f"reward or class needs. Compute it again without {spell('compact')}.",
                 setting="compact",
             )
+        check_outputs(self.logits, reward)
         return replace(self, values=reward_values(self.logits, reward, target), reward=reward, target=target)
 
     def __repr__(self) -> str:

@@ -3,21 +3,27 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from PIL import Image
 from torch import Tensor
+from torch.nn.modules.module import register_module_forward_pre_hook
 
+from ..datasets.files import as_rgb, read_image
 from ..engine.jit import announcing_compilation
 from ..engine.solver import Engine, Solution
 from ..games.masking import MID_GREY, blur, make_masking
 from ..games.players import Grid, LabelMap
-from ..games.rewards import REWARDS, check_class, reward_values, warn_of_probabilities
-from ..models.classifier import Classifier
-from ..support.errors import InputError, require_known
-from ..support.guard import Model
+from ..games.rewards import REWARDS, check_class, check_outputs, predicted_class, reward_values
+from ..models.classifier import Classifier, require_a_classifying_head, warn_of_other_logits
+from ..models.preprocessing import Preprocessing
+from ..support.errors import InputError, advised, require_known
+from ..support.guard import Model, Watcher, without_wrappers
 from ..support.progress import Bar, progress_bar
 from .explanation import Explanation
 from .limits import check_memory
@@ -42,7 +48,7 @@ class Game:
     def __init__(
         self,
         model: Model,
-        image: Tensor,
+        image: Any,
         *,
         players: Grid | LabelMap | ArrayLike | None = None,
         target: int | None = None,
@@ -55,23 +61,26 @@ class Game:
         require_known("reward", reward, REWARDS)
         if isinstance(target, str) and not target.isdigit():
             raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
-        image = torch.as_tensor(image)
-        image = image[0] if image.ndim == 4 and len(image) == 1 else image
-        if image.ndim != 3 or not image.is_floating_point():
-            raise InputError(f"The image must be a (C, H, W) tensor of floats, not {image.dtype} {tuple(image.shape)}.")
-        pixels = to_array(image)
-        if not np.isfinite(pixels).all():
-            raise InputError("The image holds NaN or infinite values.")
         if not isinstance(players, Grid | LabelMap):
             players = Grid() if players is None else LabelMap(players.cpu() if isinstance(players, Tensor) else players)
-        preprocessing = model.preprocessing if isinstance(model, Classifier) else None
+        inner = without_wrappers(model)
+        preprocessing = inner.preprocessing if isinstance(inner, Classifier) else None
+        image = _as_input(image, preprocessing, players)
+        pixels, raw = to_array(image), reward == "logit"
+        if not raw:
+            require_a_classifying_head(inner)
+        warn_of_other_logits(inner, reward)
+        if not np.isfinite(pixels).all():
+            raise InputError("The image holds NaN or infinite values.", setting="image")
+        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
+        with _loaded_models_given(pixels) as found:
+            self._engine = Engine(model, image, engine, memory=memory, raw=raw)
+        preprocessing = preprocessing or next(iter(found), None)
         if baseline is None:
             baseline = preprocessing.normalise(np.array([[MID_GREY]])) if preprocessing else 0.0
-        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
         self._masking = make_masking(pixels, _baseline_image(baseline, pixels), self.players, background)
         self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
-        self._engine = Engine(model, image, engine, memory=memory)
-        self.reward, self.predicted = reward, int(self._engine.logits_of_one(pixels).argmax())
+        self.reward, self.predicted = reward, int(predicted_class(self._engine.logits_of_one(pixels)))
         self.target = self.predicted if target is None else int(target)
         check_class(self.target, self._engine.n_classes)
 
@@ -113,7 +122,7 @@ class Game:
 
 def explain(
     model: Model,
-    image: Tensor,
+    image: Any,
     *,
     players: Grid | LabelMap | ArrayLike | None = None,
     target: int | None = None,
@@ -129,7 +138,9 @@ def explain(
 
     Args:
         model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
-        image: (C, H, W), as the model takes it.
+            A final softmax or sigmoid is left out, unless the reward is "logit".
+        image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
+            or (H, W, 3) bytes.
         players: An integer (H, W) map with -1 for the background, a `Grid` or a `LabelMap`. By default 12
             patches from the central 6x6 of an 8x8 grid. A draw depends on its seed alone, because a
             normalised tensor does not tell which picture it is.
@@ -148,9 +159,49 @@ def explain(
     return game.explain(noise_floor=noise_floor, progress=progress)
 
 
+def _as_input(image: Any, preprocessing: Preprocessing | None, players: Grid | LabelMap) -> Tensor:
+    if isinstance(image, str | PathLike):
+        image = read_image(Path(image))
+    image = as_rgb(image, "The image") if isinstance(image, Image.Image) else image
+    try:
+        tensor = image if isinstance(image, Tensor) else torch.tensor(np.ascontiguousarray(image))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The image must be a tensor or a picture, not a {type(image).__name__}.", setting="image"
+        ) from None
+    tensor = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
+    shape, is_picture = tuple(tensor.shape), tensor.dtype == torch.uint8 and tensor.shape[2:] == (3,)
+    if is_picture and preprocessing:
+        return torch.from_numpy(preprocessing.normalise(preprocessing.fit(tensor.cpu().numpy())))
+    if is_picture:
+        problem = "The image is a picture, and this model's preprocessing is not known:"
+        raise advised(problem, "give the {image} as the (C, H, W) floats that it takes, or use load_model.")
+    if tensor.ndim != 3 or not tensor.is_floating_point():
+        raise InputError(
+            f"The image must be a (C, H, W) tensor of floats, not {tensor.dtype} {shape}.", setting="image"
+        )
+    mapped = isinstance(players, LabelMap) and players.labels.shape == shape[1:]
+    if shape[2] in (1, 3, 4) and min(shape[:2]) > 4 and not mapped:
+        raise advised(f"An image of shape {shape} seems to be (H, W, C):", "give the {image} as (C, H, W), normalised.")
+    return tensor
+
+
+@contextmanager
+def _loaded_models_given(pixels: np.ndarray) -> Iterator[list[Preprocessing]]:
+    """The preprocessing of each model from `load_model` that a wrapper passes this very image on to."""
+    found: list[Preprocessing] = []
+
+    def look(module: Any, inputs: tuple[Any, ...]) -> None:
+        given = to_array(inputs[0]) if isinstance(module, Classifier) and inputs else np.empty(0)
+        if given.shape == (1, *pixels.shape) and np.allclose(given[0], pixels, rtol=1e-5, atol=1e-6):
+            found.append(module.preprocessing)
+
+    with register_module_forward_pre_hook(Watcher(look)):
+        yield found
+
+
 def _rewards(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
-    if reward != "logit":
-        warn_of_probabilities(logits)
+    check_outputs(logits, reward)
     return reward_values(logits, reward, target)
 
 

@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets.class_rule import ClassRule
+from ..datasets.class_rule import ClassRule, class_names_of
 from ..datasets.image_set import ImageSet, image_key
+from ..detection.accuracy import assumptions_of
+from ..engine.response import response
 from ..engine.solver import ALWAYS_CHECKED, Engine
-from ..games.masking import Colour, blur, make_masking
+from ..games.masking import Colour, Masking, blur, make_masking
+from ..games.rewards import class_count
 from ..models.classifier import Classifier
 from ..models.loading import device_name
 from ..store.reader import StoredRun
@@ -39,6 +42,7 @@ class Job:
     engine_name: str
     memory: float | None
     compact: bool
+    reward: str
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -53,10 +57,15 @@ class Job:
             "compact": self.compact,
         }
 
-    def about(self, n_classes: int, n_players: int) -> dict[str, Any]:
+    def about(self, n_players: int) -> dict[str, Any]:
+        classes = class_names_of(self.model.classes, self.engine.n_classes)
         return {
             **self.model.about(),
-            "n_classes": n_classes,
+            "assumptions": assumptions_of(self.model, self.images),
+            "classes": classes and list(classes),
+            "scoring_logits": self.model.scoring_function,
+            "response": response(self.engine),
+            "n_classes": class_count(self.engine.n_classes),
             "n_players": n_players,
             "players": str(self.players),
             "dataset": self.images.name,
@@ -72,12 +81,19 @@ class Job:
     @cached_property
     def engine(self) -> Engine:
         size, channels = self.model.preprocessing.size, len(self.model.preprocessing.mean)
-        return Engine(self.model, torch.zeros(channels, size, size), self.engine_name, memory=self.memory)
+        return Engine(
+            self.model,
+            torch.zeros(channels, size, size),
+            self.engine_name,
+            memory=self.memory,
+            raw=self.reward == "logit",
+        )
 
-    def check_room(self, path: Path, n_images: int, n_players: int, n_classes: int) -> None:
+    def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         if n_images > 0:
-            check_memory(n_players, n_classes)
-            check_disk(path, n_images, n_players, 0 if self.compact else n_classes, self.model.preprocessing.size)
+            n_logits = self.engine.n_classes
+            check_memory(n_players, n_logits)
+            check_disk(path, n_images, n_players, 0 if self.compact else n_logits, self.model.preprocessing.size)
 
     def _player_map(self, index: int, key: str, pixels: np.ndarray) -> np.ndarray:
         return player_map(self.players, self.images.names[index], key, pixels.shape, self.model.preprocessing)
@@ -116,14 +132,23 @@ class Job:
             raise InputError(f"None of the chosen images of {self.images.name} can be read.")
         return keys, n_players
 
+    def masking(self, picture: np.ndarray, players: np.ndarray) -> Masking:
+        """`picture` has the model's size."""
+        normalise = self.model.preprocessing.normalise
+        image = normalise(picture)
+        baseline = blur(image) if self.baseline == "blur" else normalise(np.array([[self.baseline]]))
+        return make_masking(image, baseline, players, self.background)
+
+    def file_of(self, index: int) -> str | None:
+        """Of a loose image, whose name alone does not tell it from another."""
+        return str(self.images.files[index].resolve()) if self.images.files and not self.images.source else None
+
     def solve(self, index: int, key: str, place: int, reward: str, rule: ClassRule, bar: Bar) -> Record:
         """`place` is the image's among those chosen."""
         started = time.perf_counter()
         preprocessing, pixels = self.model.preprocessing, self.images[index]
         picture = preprocessing.fit(pixels)
-        image = preprocessing.normalise(picture)
-        baseline = blur(image) if self.baseline == "blur" else preprocessing.normalise(np.array([[self.baseline]]))
-        game = make_masking(image, baseline, self._player_map(index, key, pixels), self.background)
+        image, game = preprocessing.normalise(picture), self.masking(picture, self._player_map(index, key, pixels))
         # With few players, measuring every image's noise floor would cost more than the images.
         solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
 
@@ -132,9 +157,10 @@ class Job:
         label, predicted = rule.label(set_label, set_class), self.engine.predict(image, game, solution)
         result = to_explanation(solution, game.players, picture, reward, rule.target(label, predicted, name), predicted)
         result = replace(result, logits=None) if self.compact else result
-        return Record(key, name, set_label, set_class, label, time.perf_counter() - started, self._provenance, result)
+        provenance = json.dumps(self._provenance | ({"file": file} if (file := self.file_of(index)) else {}))
+        return Record(key, name, set_label, set_class, label, time.perf_counter() - started, provenance, result)
 
     @cached_property
-    def _provenance(self) -> str:
+    def _provenance(self) -> dict[str, Any]:
         found = versions("torch", "torchvision", "numpy", "pillow")
-        return json.dumps(found | {"device": device_name(self.engine.device)})
+        return found | {"device": device_name(self.engine.device)}

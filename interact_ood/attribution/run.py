@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..store.format import Columns
+from ..games.rewards import predicted_class
+from ..store.format import Columns, Header
 from ..store.reader import StoredRun
 from ..support.errors import InputError
 from .explanation import Explanation
@@ -44,12 +45,15 @@ def to_columns(record: Record) -> Columns:
     }
 
 
-def to_records(columns: Columns, reward: str) -> Iterator[Record]:
+def to_records(columns: Columns, header: Header) -> Iterator[Record]:
     for row in range(len(columns["key"])):
         values: dict[str, Any] = {"logits": None}
         for name, column in columns.items():
             values[name] = column[row].item() if isinstance(column[row], np.generic) else column[row]
-        explanation = Explanation(reward=reward, **{name: values[name] for name in _EXPLAINED})
+        if header.lone_logit_is_class_zero:
+            values["target"] = 1
+            values["predicted"] = 1 if values["logits"] is None else int(predicted_class(values["logits"][-1]))
+        explanation = Explanation(reward=header.view["reward"], **{name: values[name] for name in _EXPLAINED})
         yield Record(explanation=explanation, **{name: values[name] for name in _OWN})
 
 
@@ -66,7 +70,7 @@ class Run(StoredRun, Profiled):
     computed = pending = 0
 
     def records(self) -> Iterator[Record]:
-        return (record for block in self.blocks() for record in to_records(block, self.reward))
+        return (record for block in self.blocks() for record in to_records(block, self.header))
 
     def __getitem__(self, index: int) -> Explanation:
         return next(self.select([self.keys[index]]).records()).explanation
@@ -80,7 +84,7 @@ class Run(StoredRun, Profiled):
 
     def class_name(self, index: int) -> str:
         names = self.header.about["classes"]
-        return names[index] if names else f"class {index}"
+        return names[index] if index < len(names or ()) else f"class {index}"
 
     def noise_floor(self) -> np.ndarray:
         """(n + 1,): the size of dividends that rounding alone would give, averaged over the images that have one."""

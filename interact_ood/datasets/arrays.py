@@ -1,8 +1,12 @@
 """Image sets held in one array: .npy, .npz and SVHN's .mat."""
 
+import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +15,12 @@ from PIL import Image
 
 from ..support.errors import InputError, brief
 from ..support.memory import require_loadable
+from ..support.safe_files import AnyPath
 from .files import open_image
 from .image_set import NO_LABEL, ImageSet
 
 _IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
-_LABEL_KEYS = ("labels", "y", "Y", "targets", "arr_1")
+_LABEL_KEYS = ("labels", "y", "Y", "targets", "label", "arr_1")
 _ROUNDING = 1e-3  # under half a grey level
 # With MemoryError, since a damaged header can claim any size.
 _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
@@ -79,28 +84,77 @@ def array_set(
     return ImageSet(name, source, names, read, np.maximum(labels.astype(np.int64), NO_LABEL), classes, images)
 
 
-def read_numpy(path: Path, split: str) -> ImageSet:
+def _labels_beside(path: Path, count: int) -> Path | None:
+    """As CIFAR-10-C has labels.npy for all its arrays, and others have y_test.npy for x_test.npy."""
+    words = r"(?<![a-z])(images|imgs|data|x)(?![a-z])"
+    twins = [re.sub(words, word, path.stem, flags=re.IGNORECASE) for word in ("labels", "targets", "y", "Y")]
+    for file in (path.with_stem(stem) for stem in (*twins, f"{path.stem}_labels", "labels") if stem != path.stem):
+        with suppress(*_UNREADABLE):
+            if np.load(file, mmap_mode="r").shape in ((count,), (count, 1)):
+                return file
+    return None
+
+
+def _with_label_file(path: Path, images: np.ndarray, labels: AnyPath | None) -> ImageSet:
+    plain = array_set(path.stem, str(path.resolve()), images, None)
+    file = _labels_beside(path, len(plain)) if labels is None else None if labels == "none" else Path(labels)
+    if file is None:
+        return plain
+    assumptions = {"labels": f"those of {file.name}, beside the images"} if labels is None else {}
+    return replace(array_set(plain.name, plain.source, images, read_matrix(file)), assumptions=assumptions)
+
+
+def read_numpy(path: Path, split: str, label_file: AnyPath | None = None) -> ImageSet:
     name, source, labels = path.stem, str(path.resolve()), None
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(content, np.ndarray):
-            return array_set(name, source, content, None)
+            return _with_label_file(path, content, label_file)
         with content:
             require_loadable(path, "Save the images as a .npy file, which is read piece by piece.")
-            if any(f"{key}_{split}" in content for key in _IMAGE_KEYS):
-                name, source, suffix = f"{name} {split}", f"{source} {split}", f"_{split}"
-            else:
-                suffix = ""
-            found = [key + suffix for key in _IMAGE_KEYS if key + suffix in content] or content.files
+            forms = [f"{{}}_{split}", f"{split}_{{}}"]
+            form = next((form for form in forms if any(form.format(key) in content for key in _IMAGE_KEYS)), "{}")
+            name, source = (f"{name} {split}", f"{source} {split}") if form in forms else (name, source)
+            found = [form.format(key) for key in _IMAGE_KEYS if form.format(key) in content] or content.files
             if len(found) != 1:
                 raise InputError(f"{path} holds {', '.join(content.files) or 'nothing'}: name the pixels 'images'.")
             images = content[found[0]]
-            labels = next((content[key + suffix] for key in _LABEL_KEYS if key + suffix in content), None)
+            labels = next((content[form.format(key)] for key in _LABEL_KEYS if form.format(key) in content), None)
     except InputError:
         raise
     except _UNREADABLE as error:
         raise InputError(f"{path} is cut short, or is not a NumPy file of plain numbers.") from error
+    if label_file is not None:
+        labels = None if label_file == "none" else read_matrix(Path(label_file))
     return array_set(name, source, images, labels)
+
+
+def mnist_file(folder: Path, split: str) -> Path | None:
+    stem = "t10k" if split == "test" else "train"
+    return next(
+        (
+            file
+            for home in ("", "raw/")
+            for file in sorted(folder.glob(f"{home}{stem}-images?idx3-ubyte*"))
+            if file.is_file()
+        ),
+        None,
+    )
+
+
+def read_mnist(path: Path, name: str) -> ImageSet:
+    """The IDX files that MNIST and its relatives are published as, packed or not."""
+
+    def read(file: Path) -> np.ndarray:
+        raw = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(np.frombuffer(raw, ">u4", raw[3], 4))
+
+    labels = path.with_name(re.sub("images(.)idx3", r"labels\1idx1", path.name))
+    try:
+        images, digits = read(path), read(labels) if labels.is_file() else None
+    except (*_UNREADABLE, IndexError) as error:
+        raise InputError(f"{path} or its labels are cut short, or no IDX file ({brief(error)}).") from error
+    return array_set(name, str(path.resolve()), images, digits)
 
 
 def read_svhn(path: Path, name: str, source: str) -> ImageSet:

@@ -3,16 +3,43 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ..games.rewards import check_class
+from ..games.rewards import check_class, class_count
 from ..support.errors import InputError, advised, spell, unknown
 from .image_set import NO_LABEL, ImageSet
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    plain = re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return str(int(plain)) if plain.isdecimal() else plain
+
+
+@cache
+def _wordnet_ids() -> dict[str, int]:
+    """ImageNet's own folders have these names."""
+    ids = Path(__file__).with_name("imagenet_ids.txt").read_text(encoding="ascii").split()
+    return {name: index for index, name in enumerate(ids)}
+
+
+def _reorders_numbers(images: ImageSet, classes: Sequence[str] | None) -> bool:
+    """Whether the model's classes are the set's numbered folders in an order of their own, such as 0, 1, 10, 2."""
+    names = list(map(_plain, classes or ()))
+    return images.numbered and all(map(str.isdecimal, names)) and names != list(map(str, range(len(names))))
+
+
+def label_assumptions(images: ImageSet, classes: Sequence[str] | None) -> dict[str, str]:
+    names = sorted({PurePosixPath(name).parent.name for name in images.names}) if images.numbered else []
+    numbers = [int(name) for name in names if name.isdecimal()]
+    if numbers == sorted(numbers) or (classes and all(_plain(name).isdecimal() for name in classes)):
+        return dict(images.assumptions)
+    return {
+        **images.assumptions,
+        "numbers": "folder 10 is class 10, although torchvision's ImageFolder puts it before 2",
+    }
 
 
 @dataclass(frozen=True)
@@ -28,7 +55,7 @@ class ClassRule:
     by_index: bool
 
     def label(self, set_label: int, set_class: str) -> int:
-        return set_label if self.by_index else self.by_name.get(_plain(set_class), NO_LABEL)
+        return set_label if self.by_index else self.by_name.get(_plain(set_class or str(set_label)), NO_LABEL)
 
     def target(self, label: int, predicted: int, image: str) -> int:
         if self.rule == "label" and label == NO_LABEL:
@@ -36,9 +63,16 @@ class ClassRule:
         return self.rule if isinstance(self.rule, int) else label if self.rule == "label" else predicted
 
 
+def class_names_of(classes: Sequence[str] | None, n_outputs: int) -> Sequence[str] | None:
+    """A model with one logit may name only the class that it stands for."""
+    return [f"not {classes[0]}", classes[0]] if classes is not None and len(classes) == n_outputs == 1 else classes
+
+
 def choose_class_rule(
     target: str | int, images: ImageSet, classes: Sequence[str] | None, n_classes: int, on_imagenet: bool
 ) -> ClassRule:
+    n_outputs, n_classes = n_classes, class_count(n_classes)
+    classes = class_names_of(classes, n_outputs)
     if classes is not None and len(classes) != n_classes:
         raise InputError(
             f"{spell('classes')} has {len(classes)} names, but the model has {n_classes} classes.", setting="classes"
@@ -46,33 +80,39 @@ def choose_class_rule(
     plain = [_plain(name) for name in classes or ()]
     # ImageNet has two classes called "crane": a name that is not unique identifies nothing.
     known = {name: index for index, name in enumerate(plain) if plain.count(name) == 1}
+    known |= _wordnet_ids() if on_imagenet or (n_classes == 1000 and plain[:2] == ["tench", "goldfish"]) else {}
     set_classes = images.classes or ()
+    if _reorders_numbers(images, classes):
+        set_classes = list(map(str, np.unique(images.labels)))
+        for name in (name for name in set_classes if name not in known):
+            raise advised(f"{images.name} has the folder {name}.", "It is none of the {classes}.")
     by_name = known if set_classes and all(_plain(name) in known for name in set_classes) else {}
-    # ImageNet's own folders are WordNet ids, and its classes are numbered in their order.
-    by_index = on_imagenet and len(set_classes) == 1000 and all(re.fullmatch(r"n\d{8}", c) for c in set_classes)
 
     if target == "auto":
-        return ClassRule("label" if by_name or by_index else "predicted", by_name, by_index)
+        return ClassRule("label" if by_name else "predicted", by_name, False)
     if target == "label":
         if images.labels.min() == NO_LABEL:
-            raise InputError(
-                f"{spell('target', 'label')} needs a label for every image, and {images.name} lacks some.",
-                setting="target",
+            raise advised(
+                f"{images.name} lacks some labels,", "and {target} needs a label for every image.", target="label"
             )
         if not by_name and images.labels.max() >= n_classes:
             raise InputError(
                 f"{images.name} has the label {images.labels.max()}, but the model only {n_classes} classes."
             )
+        moved = any(known.get(_plain(name), index) != index for index, name in enumerate(set_classes))
+        if not by_name and set_classes and (moved or len(set_classes) != n_classes):
+            problem = f"The {len(set_classes)} classes of {images.name} cannot be found among the model's {n_classes}."
+            raise advised(problem, "Give the model's names as {classes}, or use {target}.", target="predicted")
         return ClassRule("label", by_name, not by_name)
     if target == "predicted":
-        return ClassRule("predicted", by_name, by_index)
+        return ClassRule("predicted", by_name, False)
     if isinstance(target, str) and not re.fullmatch(r"-?[0-9]+", target):
         if _plain(target) not in known:
             hint = "Give auto, label, predicted, a class index, or a name that one class of the model has."
             raise unknown("target", target, list(classes or ()), hint, kind="class")
         target = known[_plain(target)]
     check_class(int(target), n_classes)
-    return ClassRule(int(target), by_name, by_index)
+    return ClassRule(int(target), by_name, False)
 
 
 def model_labels(
@@ -82,6 +122,7 @@ def model_labels(
     rule = choose_class_rule("auto", images, classes, n_classes, on_imagenet)
     if rule.rule == "label":
         return np.array([rule.label(int(label), images.label_name(index)) for index, label in enumerate(images.labels)])
+    n_classes = class_count(n_classes)
     count = len(images.classes or ()) or images.labels.max() + 1
     if count > n_classes or (images.classes and count != n_classes):
         raise InputError(f"The model has {n_classes} classes, but {images.name} has {count}. {advice}")

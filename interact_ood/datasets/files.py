@@ -4,12 +4,14 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from ..support.errors import InputError, advised, brief
+from ..support.safe_files import is_our_figure
 from ..support.text_files import read_lines
 from .image_set import NO_LABEL, ImageSet
 
@@ -34,8 +36,11 @@ def open_image(path: Path) -> Image.Image:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """(H, W, 3) RGB bytes. Transparent parts are shown on white."""
-    image = open_image(path)
+    return as_rgb(open_image(path), str(path))
+
+
+def as_rgb(image: Image.Image, path: str) -> np.ndarray:
+    """(H, W, 3) bytes. Transparent parts are shown on white. `path` names the image in messages."""
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to 255, not scale them
         values = np.asarray(image)
         white = 1 if image.mode == "F" else 255 if image.mode == "I" and values.max() <= 255 else 65535
@@ -74,7 +79,7 @@ def file_set(
     )
 
 
-def _walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
@@ -82,27 +87,45 @@ def _walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pa
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if path.is_dir():
-            yield from _walk(path, ancestors | {real})
-        elif path.suffix.lower() in SUFFIXES:
+            yield from walk(path, ancestors | {real})
+        elif path.suffix.lower() in SUFFIXES and not (path.suffix.lower() == ".png" and is_our_figure(path)):
             yield path
 
 
 def read_folder(folder: Path, name: str) -> ImageSet:
     """All images below a folder. If every one is in a subfolder, those are the classes."""
-    paths = list(_walk(folder))
+    paths = list(walk(folder))
     relative = [path.relative_to(folder) for path in paths]
     source, names = str(folder.resolve()), [path.as_posix() for path in relative]
-    if not paths or any(len(path.parts) == 1 for path in relative):
+    loose = [path for path in relative if len(path.parts) == 1]
+    if 0 < len(loose) < len(paths):
+        warnings.warn(
+            f"{folder / loose[0]} is in no subfolder, so the subfolders are not read as classes.", stacklevel=2
+        )
+    if loose or not paths:
         return file_set(name, source, paths, names)
     # Look through a lone wrapping folder, as in dtd/images/<class>.
     depth = 0
     while len({path.parts[depth] for path in relative}) == 1 and all(len(p.parts) > depth + 2 for p in relative):
         depth += 1
     folders = [path.parts[depth] for path in relative]
+    if all(re.fullmatch(r"n[0-9]{8}", path.parent.name) for path in relative):  # as in ImageNet-C's fog/3/<class>
+        folders = [path.parent.name for path in relative]
+    if set(folders) == {"images"}:  # as in Tiny ImageNet's test set
+        return file_set(name, source, paths, names)
     if all(re.fullmatch("[0-9]{1,5}", label) for label in folders):
-        return file_set(name, source, paths, names, list(map(int, folders)))
+        return replace(file_set(name, source, paths, names, list(map(int, folders))), numbered=True)
     classes = {label: index for index, label in enumerate(sorted(set(folders)))}
     return file_set(name, source, paths, names, [classes[label] for label in folders], list(classes))
+
+
+def root_of(names: Sequence[str], listing: Path, roots: Sequence[Path]) -> Path:
+    """The first folder from which the paths in a list lead to images."""
+    for root in roots:
+        if not names or any(os.path.isfile(root / name) for name in names[:20]):  # noqa: PTH113
+            return root
+    problem = f"Cannot find {names[0]}, the first image in {listing}."
+    raise advised(problem, "Give the folder that the list's paths start from with {image_root}.")
 
 
 def read_image_list(path: Path, image_root: Path | None, data_root: Path) -> ImageSet:
@@ -117,11 +140,5 @@ def read_image_list(path: Path, image_root: Path | None, data_root: Path) -> Ima
     # OpenOOD keeps lists in data/benchmark_imglist/<set>/ and images in data/images_classic/.
     homes = [data_root, *path.resolve().parents[:3]]
     usual = [home / folder for home in homes for folder in ("images_classic", "images_largescale")]
-    roots = [image_root] if image_root else [path.parent, data_root, *usual]
-    root = next((root for root in roots if any(os.path.isfile(root / name) for name in names[:20])), None)  # noqa: PTH113
-    if root is None and names:
-        raise advised(
-            f"Cannot find {names[0]}, the first image in {path}.",
-            "Give the folder that the list's paths start from with {image_root}.",
-        )
-    return file_set(path.stem, str(path.resolve()), [Path(root or "", name) for name in names], names, labels)
+    root = root_of(names, path, [image_root] if image_root else [path.parent, data_root, *usual])
+    return file_set(path.stem, str(path.resolve()), [root / name for name in names], names, labels)

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -25,7 +25,10 @@ class ImageSet:
         labels: Of each image; -1 where it has none.
         classes: The name of each label, if the set gives them.
         array: All images as (N, H, W, C), if that is how they are stored.
+        numbered: Whether the labels are the names of folders, which a model may have in another order.
+        assumptions: What the files did not tell, by topic.
         files: The file of each image, if that is how they are stored.
+        whole: Whether these are all the images of the source.
     """
 
     name: str
@@ -36,6 +39,9 @@ class ImageSet:
     classes: Sequence[str] | None = None
     array: np.ndarray | None = None
     files: Sequence[Path] | None = None
+    numbered: bool = False
+    assumptions: Mapping[str, str] = field(default_factory=dict)
+    whole: bool = True
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -54,9 +60,8 @@ class ImageSet:
         if list(indices) == list(range(len(self))):
             return self
         names, labels = [self.names[index] for index in indices], self.labels[list(indices)]
-        return replace(
-            self, names=names, labels=labels, array=None, files=None, read=lambda index: self[indices[index]]
-        )
+        part = replace(self, names=names, labels=labels, array=None, files=None, whole=False)
+        return replace(part, read=lambda index: self[indices[index]])
 
     def label_name(self, index: int) -> str:
         label = self.labels[index]

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.safe_files import AnyPath
 from . import SPLITS
-from .arrays import read_numpy, read_svhn
+from .arrays import mnist_file, read_mnist, read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
 from .downloads import DOWNLOADS, fetch
-from .files import SUFFIXES, file_set, read_folder, read_image_list
+from .files import SUFFIXES, file_set, read_folder, read_image_list, walk
 from .image_set import ImageSet
+from .splits import chosen_split, split_folders
+from .tables import read_table
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
+_ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
 
 
 def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
@@ -41,20 +45,24 @@ def load_dataset(
     data_root: AnyPath | None = None,
     image_root: AnyPath | None = None,
     download: bool = True,
+    labels: AnyPath | None = None,
 ) -> ImageSet:
     """Open an image set.
 
     Args:
         dataset: "cifar10", "cifar100", "svhn", or a path, as given or within the data root: a folder of
-            images, a CIFAR folder, a .npy, .npz or SVHN .mat file, or an OpenOOD image list (.txt).
+            images, a CIFAR folder, a .npy, .npz or SVHN .mat file, an OpenOOD image list (.txt), or a table (.csv).
         split: "test" or "train", for sets that have both.
         data_root: By default the environment's INTERACT_OOD_DATA, or else ./data.
         image_root: Where an image list's paths start.
         download: Whether to fetch a named set that is absent.
+        labels: For an array the .npy file of its labels, for a table the heading of their column, or "none".
     """
     require_known("split", split, SPLITS)
     root = Path(data_root or os.environ.get("INTERACT_OOD_DATA") or "data").expanduser()
     name = dataset.lower().replace("-", "") if isinstance(dataset, str) else ""
+    if labels is not None and (name in NAMED_SETS or Path(dataset).suffix.lower() not in (*_ARRAYS, *_TABLES)):
+        raise advised(f"{dataset} is no array or table:", "leave out {labels}.")
     if name in NAMED_SETS:
         return _named(name, split, root, download)
 
@@ -66,32 +74,41 @@ def load_dataset(
         hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
         raise unknown("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
     if path.is_dir():
-        return _folder(path, split)
+        return _folder(path, split, root)
     suffix = path.suffix.lower()
-    if suffix in (".npy", ".npz"):
-        return read_numpy(path, split)
+    if suffix in _ARRAYS:
+        return read_numpy(path, split, labels)
+    if suffix in _TABLES:
+        return read_table(
+            path, split, None if image_root is None else Path(image_root), root, None if labels is None else str(labels)
+        )
+    if "idx3-ubyte" in path.name:
+        return read_mnist(path, path.resolve().parent.name)
     if suffix == ".mat":
         return read_svhn(path, path.stem, str(path.resolve()))
     if suffix == ".txt":
         return read_image_list(path, None if image_root is None else Path(image_root), root)
     if suffix in SUFFIXES:
         return load_images(path)
-    raise InputError(f"Cannot read {path} as a set: give a folder, or a .npy, .npz, .mat or .txt file.")
+    raise InputError(f"Cannot read {path} as a set: give a folder, or a .npy, .npz, .mat, .txt or .csv file.")
 
 
-def _folder(folder: Path, split: str) -> ImageSet:
+def _folder(folder: Path, split: str, root: Path) -> ImageSet:
     for layout in LAYOUTS:
         for place in (folder, folder / layout.folder):
             if layout.is_in(place):
                 return read_cifar(layout, place, split)
     name = folder.resolve().name
-    splits = [part for part in ("test", "val", "train") if (folder / part).is_dir()]
-    if not splits:
-        return read_folder(folder, name)
-    chosen = "val" if split == "test" and splits[0] == "val" else split
-    if chosen not in splits:
-        raise advised(f"{folder} has no {split} folder, only {', '.join(splits)}.", "Choose with {split}.")
-    return read_folder(folder / chosen, f"{name} {chosen}")
+    if file := mnist_file(folder, split):
+        return read_mnist(file, f"{name} {split}")
+    if splits := split_folders(folder):
+        chosen = chosen_split(split, set(splits), folder)
+        folder, name = splits[chosen], f"{name} {chosen}"
+    if (table := folder / "val_annotations.txt").is_file():  # Tiny ImageNet's: an image, its class and its box
+        return replace(read_table(table, split, None, root, "column 2"), name=name, source=str(folder.resolve()))
+    if next(walk(folder), None) is None and (array := min(folder.glob("*.np[yz]"), default=None)):
+        raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {array}.")
+    return read_folder(folder, name)
 
 
 def _named(name: str, split: str, root: Path, download: bool) -> ImageSet:

@@ -6,21 +6,22 @@ from typing import Any, Literal
 import numpy as np
 
 from ..datasets.image_set import ImageSet, require_image_sets
-from ..models.classifier import Classifier, require_classifier
+from ..models.classifier import Classifier, as_classifier
 from ..models.description import assumption_lines, describe_model
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
 from ..support.errors import require_known, spell
 from . import FPR95_CONVENTIONS, SCORES
+from .accuracy import assumptions_of
 from .curves import curve_tables, score_panels
 from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
 from .scoring import score_sets
 from .sets import Sets, ood_sets
 
 
-def model_facts(model: Classifier) -> tuple[dict[str, Any], list[str]]:
+def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
     """What every output says of the model, as data and as notes."""
-    about = model.about()
+    about = model.about() | ({"assumptions": assumptions_of(model, images)} if images else {})
     settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
     facts = {key: about[key] for key in ("variant", "weights", "assumptions", "training")} | settings
     notes = [f"{describe_model(about, settings)}.", *(f"Assumed {line}." for line in assumption_lines(about, settings))]
@@ -46,7 +47,7 @@ def evaluate(
     Args:
         model: From `load_model`.
         images: The ID test set.
-        ood: OOD sets. Well-known ones count as near or far by their name, if the ID set is a CIFAR.
+        ood: OOD sets. Well-known ones count as near or far by their name, if the ID set is a CIFAR or ImageNet.
         near, far: OOD sets of that kind.
         score: One or more of "own" (the training method's), "msp", "energy", "max-logit" and "knn".
         positive: FPR95's convention: the class of which 95% is recognised.
@@ -56,7 +57,7 @@ def evaluate(
 
     The report's `arrays` are every image's scores, by score and then by set.
     """
-    require_classifier(model)
+    model = as_classifier(model)
     require_image_sets(images, training_images)
     wanted = [score] if isinstance(score, str) else list(dict.fromkeys(score))
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
@@ -72,9 +73,11 @@ def evaluate(
         for row in metric_rows(scores.inside, scores.outside, kinds, positive)
     ]
     scored = {scores.label: {images.name: scores.inside} | scores.outside for scores in scoring.scores.values()}
-    about, notes = model_facts(model)
+    about, notes = model_facts(model, images)
     if first := next(iter(scoring.scores.values()), None):
         notes += _notes(model, first.outside, kinds, positive)
+    if sets and model.scoring_function != model.logit_function:
+        notes.append(f"Scores read the {model.scoring_function} logits; change with {spell('logits')}.")
     if scoring.bank_size:
         notes.append(f"kNN uses neighbour {scoring.neighbour} among {scoring.bank_size:,} training images.")
     facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": scoring.n_images}

@@ -11,8 +11,9 @@ from torch import Tensor
 from ..datasets.image_set import ImageSet
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..support.errors import InputError, advised, brief, size_text, spell
-from ..support.guard import Evaluation, logits_of
+from ..support.activations import LastActivation, reading_logits
+from ..support.errors import InputError, advised, brief, is_out_of_memory, size_text, spell
+from ..support.guard import Evaluation, Model, first_logits, logits_of
 from ..support.memory import available_memory
 from ..support.progress import progress_bar
 
@@ -60,6 +61,8 @@ def outputs(
                 try:
                     found = function(torch.from_numpy(steps.normalise(pixels)).to(like))
                 except RuntimeError as error:
+                    if is_out_of_memory(error):
+                        raise
                     raise InputError(f"The model fails on {steps.size} px images ({brief(error)}).") from error
                 flat = (
                     found.flatten(1) if isinstance(found, Tensor) and found.ndim > 1 else logits_of(found, len(pixels))
@@ -82,3 +85,11 @@ def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
             f"{model.preprocessing.size} px. For a network trained on such images, give {spell('checkpoint')}.",
             stacklevel=3,
         )
+
+
+def without_activation(model: Classifier, function: Model) -> Model:
+    """One of the model's logit functions, before its final softmax or sigmoid if it has one."""
+    like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
+    with Evaluation(model, like.device), LastActivation() as seen:
+        found = first_logits(function, like.new_zeros(1, len(steps.mean), steps.size, steps.size))
+    return reading_logits(function, seen, found)

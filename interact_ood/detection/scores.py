@@ -12,7 +12,9 @@ def logit_scores(logits: np.ndarray, score: str) -> np.ndarray:
     """MSP comes as its log-odds, which rank alike but do not tie where probabilities round to 1."""
     if score != "msp":
         return reward_values(logits, score, 0)
-    return reward_values(np.abs(logits) if logits.shape[1] == 1 else -np.sort(-logits, axis=1), "log-odds", 0)
+    if logits.shape[1] == 1:
+        return np.abs(logits[:, 0], dtype=np.float64)
+    return reward_values(-np.sort(-logits, axis=1), "log-odds", 0)
 
 
 def unit_rows(features: np.ndarray) -> np.ndarray:

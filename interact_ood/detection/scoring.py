@@ -1,19 +1,21 @@
 """Every image's OOD scores, and the accuracy on the ID set, from one pass over each set."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
-from ..games.rewards import warn_of_probabilities
+from ..games.rewards import check_outputs, class_count, predicted_class
 from ..models.classifier import Classifier
 from ..reports.intervals import Estimate
 from ..support.errors import advised, spell
-from .inference import outputs, warn_of_enlarging
+from .accuracy import warn_of_low_accuracy
+from .inference import outputs, warn_of_enlarging, without_activation
 from .metrics import proportion
 from .scores import knn_scores, logit_scores
 
@@ -43,7 +45,7 @@ class Scoring:
 def _formula_and_output(name: str, model: Classifier) -> tuple[str, str]:
     formula = model.score if name == "own" else name
     own_output = getattr(model.network, "scoring_function", "") or model.logit_function
-    return formula, _FEATURES if formula == "knn" else own_output if name == "own" else model.logit_function
+    return formula, _FEATURES if formula == "knn" else own_output if name == "own" else model.scoring_function
 
 
 def _label(name: str, model: Classifier) -> str:
@@ -70,23 +72,28 @@ def score_sets(
     advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
     labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
 
+    @cache
+    def logit_reader(name: str) -> Callable[..., Any]:
+        return without_activation(model, partial(model, logits=name))
+
     wanted = {name: _formula_and_output(name, model) for name in names if sets}
     functions: dict[str, Callable[..., Any]] = {
-        output: model.features if output == _FEATURES else partial(model, logits=output)
-        for _, output in wanted.values()
+        output: model.features if output == _FEATURES else logit_reader(output) for _, output in wanted.values()
     }
     bank, neighbour = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
     if _FEATURES in functions:
         if training_images is None or training_images.source == images.source:
             raise advised("kNN needs the ID training images, apart from the test images:", "give {training_images}.")
         bank = outputs(model, training_images, {_FEATURES: model.features}, None, progress)[_FEATURES]
-    inside = outputs(model, images, functions | {model.logit_function: model}, limit, progress)
+    inside = outputs(
+        model, images, functions | {model.logit_function: logit_reader(model.logit_function)}, limit, progress
+    )
     logits, index = inside[model.logit_function], inside["index"]
-    warn_of_probabilities(logits)
     outside = {name: outputs(model, other, functions, limit, progress) for name, other in sets.items()}
 
     def scored(name: str, rows: dict[str, np.ndarray]) -> np.ndarray:
         formula, output = wanted[name]
+        check_outputs(rows[output], "logit" if formula == "knn" else formula)
         return knn_scores(rows[output], bank, neighbour) if formula == "knn" else logit_scores(rows[output], formula)
 
     scores = {
@@ -95,5 +102,12 @@ def score_sets(
         )
         for name in wanted
     }
-    accuracy = None if labels is None else proportion(int((logits.argmax(axis=1) == labels[index]).sum()), len(index))
+    check_outputs(logits, "log-odds")
+    if logits.shape[1] == 1 and {"energy", "max-logit"} & {formula for formula, _ in wanted.values()}:
+        warnings.warn("With one logit, energy and max-logit only rank the images by class 1. Use msp.", stacklevel=3)
+    accuracy = None
+    if labels is not None:
+        correct = predicted_class(logits) == labels[index]
+        accuracy = proportion(int(correct.sum()), len(index))
+        warn_of_low_accuracy(model, images, correct, class_count(logits.shape[1]))
     return Scoring(scores, len(index), accuracy, neighbour, len(bank))

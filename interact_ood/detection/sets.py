@@ -10,16 +10,23 @@ from ..support.text import distinct_names
 
 Sets = ImageSet | Sequence[ImageSet]
 
-# OpenOOD's division, for a CIFAR ID set.
-_NEAR = r"cifar(10|100)|tin|tiny.?imagenet.*"
-_FAR = r"mnist|svhn|textures?|dtd|places(365)?|lsun.*|isun"
+# OpenOOD's division into near and far, by ID set.
+_KINDS = {
+    r"cifar10.*": (r"cifar(10|100)|tin|tinyimagenet.*", r"mnist|svhn|textures?|dtd|places(365)?|lsun.*|isun"),
+    r"imagenet(200|1k)?": (r"ssb(hard)?|ninco", r"inaturalist|textures?|dtd|openimageo"),
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^(test|val|train)_|[ _](test|train|val)$|[ _-]", "", name.lower())
 
 
 def known_kind(name: str, inside: str) -> str:
-    stem = re.sub(r"^test_|[ _](test|train|val)$", "", name.lower())
-    if not re.match(r"cifar10", inside):
-        return "other"
-    return "near" if re.fullmatch(_NEAR, stem) else "far" if re.fullmatch(_FAR, stem) else "other"
+    patterns = next((kinds for pattern, kinds in _KINDS.items() if re.fullmatch(pattern, _plain(inside))), ())
+    found = (
+        kind for kind, pattern in zip(("near", "far"), patterns, strict=False) if re.fullmatch(pattern, _plain(name))
+    )
+    return next(found, "other")
 
 
 def ood_sets(

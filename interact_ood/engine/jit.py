@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,18 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """A function that Python calls. It releases the GIL."""
     function.__qualname__ += f"_{cache_key()}"  # Numba names the files of its cache after this
     try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS, **options)
-    except RuntimeError:  # no folder is writable, so every process compiles anew
+        dispatcher = numba.njit(function, nogil=True, cache=True, **_OPTIONS, **options)
+    except (RuntimeError, OSError):  # no folder is writable, so every process compiles anew
         return numba.njit(function, nogil=True, **_OPTIONS, **options)
+
+    @wraps(dispatcher, updated=())
+    def call(*arguments: Any) -> Any:
+        try:
+            return dispatcher(*arguments)
+        except OSError:  # the cache is full. The code is compiled all the same, and has not run yet
+            return dispatcher(*arguments)
+
+    return call
 
 
 def compiled_without_allocation(function: Callable[..., Any]) -> Any:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 
+from ..support.errors import is_out_of_memory
 from ..support.guard import Model, logits_of
 
 _IN_PLACE_OPERATORS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
@@ -18,7 +19,7 @@ def _widen(value: Any) -> Any:
     return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
-class _Float64(TorchFunctionMode):
+class Float64(TorchFunctionMode):
     """Widens the arguments of every torch call. Unlike `model.double()`, this also serves functions."""
 
     def __torch_function__(
@@ -38,11 +39,11 @@ def float64_logits(model: Model, images: Tensor) -> Tensor | None:
         if isinstance(model, nn.Module) and any(isinstance(part, torch.jit.ScriptModule) for part in model.modules()):
             output = copy.deepcopy(model).double()(images.double())
         else:
-            with _Float64():
+            with Float64():
                 output = model(images.double())
-    except torch.OutOfMemoryError:
-        raise
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError) as error:
+        if is_out_of_memory(error):
+            raise
         return None
     logits = logits_of(output, len(images))
     return logits if logits.dtype == torch.float64 else None

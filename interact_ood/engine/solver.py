@@ -1,18 +1,22 @@
 """The logits of all coalitions, by the fastest way that agrees with the unmodified model."""
 
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..games.masking import Masking
-from ..support.errors import InputError, brief, require_known, spell
-from ..support.guard import Ensemble, Evaluation, Model, first_logits, logits_of, unwrap
+from ..games.rewards import predicted_class
+from ..support.activations import LastActivation, reading_logits
+from ..support.errors import InputError, brief, is_out_of_memory, require_known, spell
+from ..support.guard import Ensemble, Evaluation, Model, first_logits, logits_of, require_float64, unwrap
 from . import ENGINES
 from .check import Check, check_coalitions, require_finite, require_repeated
 from .cost import machine_for
@@ -21,13 +25,14 @@ from .executor import Executor
 from .plan import Plan, make_plan
 from .probe import Probe
 from .program import Program
-from .tracing import Untraceable, trace
+from .tracing import Untraceable, trace, without_final_activation
 from .workspace import Workspace
 
 Progress = Callable[[float], Any]  # told how many more coalitions are done; a negative number takes some back
 
 ALWAYS_CHECKED = 10  # players from which the check in float64 is a small part of the work
 _NO_GAIN = "the fast engine would save no time on this model with these players"
+_TURNS = WeakKeyDictionary[Any, Any]()  # a lock for each engine, whose memory one thread may use at a time
 _SMALLEST_BUDGET = 1 << 18  # floats
 
 
@@ -44,11 +49,17 @@ class Engine:
     """Solves games for one model and image shape, reusing the graph, transformed weights and memory.
 
     The model runs where its weights are, or for a function where `sample` is, and must not change meanwhile.
-    `memory` is the budget in GiB.
+    `memory` is the budget in GiB. Unless its `raw` outputs are wanted, a final softmax or sigmoid is left out.
     """
 
     def __init__(
-        self, model: Model, sample: Tensor, engine: str = "auto", max_batch: int = 1024, memory: float | None = None
+        self,
+        model: Model,
+        sample: Tensor,
+        engine: str = "auto",
+        max_batch: int = 1024,
+        memory: float | None = None,
+        raw: bool = False,
     ) -> None:
         require_known("engine", engine, ENGINES)
         if memory is not None and not 0 < memory < inf:
@@ -57,10 +68,15 @@ class Engine:
         weights = [*self.model.parameters(), *self.model.buffers()] if isinstance(self.model, nn.Module) else []
         like = next((tensor for tensor in weights if tensor.is_floating_point()), sample)
         self.device, self.dtype = like.device, torch.promote_types(like.dtype, torch.float32)
-        self._sample = sample.detach().to(self.device, self.dtype)[None]
+        self.sample = sample.detach().to(self.device, self.dtype)[None]
         self._fallback, self._repeatable = "", False
-        with Evaluation(self.model, self.device), Probe() as self._probe:
-            self._sample_logits = first_logits(self.model, self._sample.clone()).to("cpu", self.dtype, copy=True)
+        require_float64(self.device)
+        with Evaluation(self.model, self.device):
+            with Probe() as self._probe, LastActivation() as seen:
+                outputs = first_logits(self.model, self.sample.clone())
+            self.forward = self.model if raw else reading_logits(self.model, seen, outputs)
+            outputs = outputs if self.forward is self.model else seen.input.reshape(1, -1)
+            self._sample_logits = outputs.to("cpu", self.dtype, copy=True)
         self.n_classes = self._sample_logits.shape[1]
         # Small batches stay in cache, but large weights need enough images to pay for reading them.
         self.machine = machine = machine_for(self.device)
@@ -72,18 +88,19 @@ class Engine:
             self.machine, budget=floats, block_floats=min(self.machine.block_floats, floats // 16 + 1)
         )
         self._batch_floats = min(self._batch_floats, floats // 16)
-        fitting = max(1, self._batch_floats // max(self._probe.largest, self._sample.numel()))
+        fitting = max(1, self._batch_floats // max(self._probe.largest, self.sample.numel()))
         self.batch_size = min(self.max_batch, 1 << fitting.bit_length() - 1)
-        self._workspace = Workspace(self._sample, self.machine)
+        self._workspace = Workspace(self.sample, self.machine)
 
     @cached_property
     def _graph(self) -> tuple[Program, Ensemble] | None:
         """A mean over views of the image is several games on one simpler network. Any other model is its only view."""
-        ensemble, blank = getattr(self.model, "_ensemble", None), np.empty(self._sample.shape[2:])
+        ensemble, blank = getattr(self.model, "_ensemble", None), np.empty(self.sample.shape[2:])
         if not isinstance(ensemble, Ensemble) or any(view(blank).shape != blank.shape for view, _ in ensemble.views):
             ensemble = Ensemble(self.model, [(np.asarray, slice(None))])
         try:
-            program = Program(trace(ensemble.network), self._sample)
+            graph = trace(ensemble.network)
+            program = Program(graph if self.forward is self.model else without_final_activation(graph), self.sample)
         except Untraceable as reason:
             self._fallback = str(reason)
         except Exception as error:  # the graph is not the model: it need not even run
@@ -95,15 +112,16 @@ class Engine:
         return None
 
     def logits_of_one(self, image: np.ndarray) -> np.ndarray:
-        batch = torch.tensor(image[None]).to(self._sample)
-        if torch.equal(batch, self._sample):
+        batch = torch.tensor(image[None]).to(self.sample)
+        if torch.equal(batch, self.sample):
             return self._sample_logits[0].numpy()
         with Evaluation(self.model, self.device):
-            return logits_of(self.model(batch), 1)[0].to("cpu", self.dtype).numpy()
+            return logits_of(self.forward(batch), 1)[0].to("cpu", self.dtype).numpy()
 
     def predict(self, image: np.ndarray, game: Masking, solution: Solution) -> int:
         """The class of the whole (C, H, W) image, which is the full coalition unless the background is masked."""
-        return int((solution.logits[-1] if np.array_equal(image, game.present) else self.logits_of_one(image)).argmax())
+        logits = solution.logits[-1] if np.array_equal(image, game.present) else self.logits_of_one(image)
+        return int(predicted_class(logits))
 
     def solve(self, game: Masking, progress: Progress = lambda done: None, noise_floor: bool = False) -> Solution:
         """With `noise_floor`, the check in float64 is run even where it is a large part of the work."""
@@ -119,10 +137,10 @@ class Engine:
         return self._guarded(lambda: self._solve(game, report, checked), lambda: report(None))
 
     def logits(self, game: Masking, coalitions: np.ndarray) -> np.ndarray:
-        """Of some coalitions, given as rows of booleans, from the unmodified model."""
+        """Of some coalitions, given as rows of booleans or as numbers, from the unmodified model."""
 
         def run(rows: np.ndarray) -> np.ndarray:
-            batches = dense_batches(self.model, MaskedImages(game, self._sample), rows, self.batch_size)
+            batches = dense_batches(self.forward, MaskedImages(game, self.sample), rows, self.batch_size)
             # Copies, since a model may reuse its output.
             logits = torch.cat([batch.to(self.dtype, copy=True) for _, batch in batches]).cpu().numpy()
             require_finite(logits)
@@ -138,9 +156,15 @@ class Engine:
         """With the model in evaluation mode, and again in smaller chunks if memory runs out."""
         while True:
             try:
-                with Evaluation(self.model, self.device), self._workspace.threaded():
+                with (
+                    _TURNS.setdefault(self, threading.RLock()),
+                    Evaluation(self.model, self.device),
+                    self._workspace.threaded(),
+                ):
                     return work()
-            except (torch.OutOfMemoryError, MemoryError) as error:
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self.machine.budget <= _SMALLEST_BUDGET:
                     raise InputError(f"Even the smallest chunks do not fit on {self.device}: {brief(error)}.") from None
             # Outside the handler, whose traceback holds the tensors.
@@ -149,17 +173,17 @@ class Engine:
             torch.cuda.empty_cache()
 
     def _solve(self, game: Masking, report: Callable[[float | None], None], checked: bool) -> Solution:
-        images, coalitions = MaskedImages(game, self._sample), check_coalitions(game.n_players)
-        check = Check(self.model, images, game.n_players, self.batch_size) if checked else None
+        images, coalitions = MaskedImages(game, self.sample), check_coalitions(game.n_players)
+        check = Check(self.forward, images, game.n_players, self.batch_size) if checked else None
         logits, fallback = self._fast(game, report, checked)
         if logits is not None:
-            check = check or Check(self.model, images, game.n_players, self.batch_size)
+            check = check or Check(self.forward, images, game.n_players, self.batch_size)
             if check.agrees(logits):
                 return Solution(logits, "fast", "", coalitions, check.exact)
             fallback = self._give_up("the fast engine's logits differed from the unmodified model's")
             report(None)
 
-        batches = dense_batches(self.model, images, np.arange(1 << game.n_players), self.batch_size)
+        batches = dense_batches(self.forward, images, np.arange(1 << game.n_players), self.batch_size)
         logits = self._collect(game, [(batches, slice(None))], report)
         require_finite(logits)
         if check is not None:
@@ -172,7 +196,7 @@ class Engine:
 
     def _collect(self, game: Masking, views: list[tuple[Iterable[Batch], slice]], report: Progress) -> np.ndarray:
         """The mean over views of each one's outputs. It stays on the device until all is done."""
-        logits = self._sample.new_zeros(1 << game.n_players, self.n_classes)
+        logits = self.sample.new_zeros(1 << game.n_players, self.n_classes)
         for batches, outputs in views:
             for coalitions, batch in batches:
                 part = batch[:, outputs].to(logits)
@@ -181,7 +205,7 @@ class Engine:
         return logits.cpu().numpy()
 
     def _give_up(self, reason: str) -> str:
-        self._graph, self._fallback, self._workspace = None, reason, Workspace(self._sample, self.machine)
+        self._graph, self._fallback, self._workspace = None, reason, Workspace(self.sample, self.machine)
         return reason
 
     def _fast(
@@ -206,8 +230,8 @@ class Engine:
         try:
             parts = zip(map(batches, plans, games), (outputs for _, outputs in views), strict=True)
             return self._collect(game, list(parts), report), ""
-        except torch.OutOfMemoryError:
-            raise
         except RuntimeError as error:  # such as a kernel that this device lacks
+            if is_out_of_memory(error):
+                raise
             report(None)
             return None, self._give_up(f"the fast engine failed ({brief(error)})")

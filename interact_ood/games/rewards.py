@@ -29,30 +29,52 @@ OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
 _BLOCK = 1 << 20  # logits converted to float64 at a time
 
 
-def check_class(target: int, n_classes: int) -> None:
-    if not 0 <= target < n_classes:
-        raise InputError(f"There is no class {target}: the model's classes are 0 to {n_classes - 1}.", setting="target")
+def class_count(n_outputs: int) -> int:
+    """A lone logit is that of class 1, against a class 0 whose logit is 0, as binary cross-entropy has it."""
+    return max(2, n_outputs)
+
+
+def predicted_class(logits: np.ndarray) -> np.ndarray:
+    return logits.argmax(axis=-1) if logits.shape[-1] > 1 else (logits[..., 0] > 0).astype(int)
+
+
+def check_class(target: int, n_outputs: int) -> None:
+    if not 0 <= target < (count := class_count(n_outputs)):
+        raise InputError(f"There is no class {target}: the model's classes are 0 to {count - 1}.", setting="target")
 
 
 def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
-    """The float64 reward of each row of logits. A lone logit competes with a second class fixed at 0."""
+    """The float64 reward of each row of logits. The reward "logit" of a lone output is that output."""
     require_known("reward", reward, REWARDS)
     n_rows, n_classes = logits.shape
     check_class(target, n_classes)
+    target = 1 if n_classes == 1 and reward == "logit" else target
     values = np.empty(n_rows)
     step = max(1, _BLOCK // n_classes)
     for start in range(0, n_rows, step):
         block = logits[start : start + step].astype(np.float64, copy=False)
         if n_classes == 1:
-            block = np.pad(block, ((0, 0), (0, 1)))
+            block = np.pad(block, ((0, 0), (1, 0)))
         values[start : start + step] = REWARDS[reward](block, target)
     return values
 
 
-def warn_of_probabilities(outputs: np.ndarray) -> None:
-    if outputs.shape[1] > 1 and outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-3):
+class NotLogitsError(InputError):
+    """A model's outputs have lost what a reward or score reads."""
+
+
+def check_outputs(outputs: np.ndarray, reward: str) -> None:
+    """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model."""
+    some = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
+    if reward == "logit" or some.shape[1] == 1:
+        return
+    if some.min() >= 0 and np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-3):
         warnings.warn(
             "The model's outputs are positive and add up to 1, so they look like probabilities, but are read as "
             "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
+        )
+    elif reward in ("energy", "max-logit") and np.abs(_log_sum_exp(some)).max() < 1e-4:
+        raise NotLogitsError(
+            f"The model's outputs are log-probabilities, which have no {reward}: take its log-softmax out."
         )

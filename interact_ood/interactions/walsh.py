@@ -29,13 +29,8 @@ def approximations_of_full(values: np.ndarray) -> np.ndarray:
     return np.bincount(coalition_orders(player_count(values)), walsh_coefficients(values)).cumsum()
 
 
-def additive_fit(games: np.ndarray) -> np.ndarray:
-    """The least-squares additive game for each row of (games, 2**n)."""
-    basis = _additive_basis(player_count(games))
-    return games @ basis.T @ basis / games.shape[-1]
-
-
 @lru_cache(maxsize=1)
-def _additive_basis(n_players: int) -> np.ndarray:
+def additive_basis(n_players: int) -> np.ndarray:
+    """B of shape (n + 1, 2**n), with which v B' B / 2**n is the least-squares additive game."""
     signs = 2.0 * (np.arange(1 << n_players) >> np.arange(n_players)[:, None] & 1) - 1
     return np.vstack([np.ones(1 << n_players), signs])

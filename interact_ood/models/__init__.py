@@ -6,6 +6,8 @@ CIFAR_RESNETS = {
     "resnet34": ((3, 4, 6, 3), 64),
     **{f"resnet{6 * blocks + 2}": ((blocks,) * 3, 16) for blocks in (1, 2, 3, 4, 5, 6, 7, 9, 18)},
 }
+# With bottleneck blocks. Only a checkpoint selects these: the names alone are torchvision's.
+BOTTLENECK_RESNETS = {"resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3), "resnet152": (3, 8, 36, 3)}
 # name: (blocks in each stage, widening)
 WIDE_RESNETS = {"wrn40-2": (6, 2)}
 CIFAR_MODELS = (*CIFAR_RESNETS, *WIDE_RESNETS)

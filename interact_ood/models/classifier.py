@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-import sysconfig
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..support.errors import InputError
-from ..support.guard import Ensemble, Evaluation, first_logits, unwrap
+from ..games.rewards import OOD_SCORES
+from ..support.errors import InputError, spell
+from ..support.guard import Ensemble, Evaluation, Watcher, first_logits, unwrap, without_wrappers
+from ..support.user_code import is_own_code
 from .networks import Encoder, Network
 from .preprocessing import Preprocessing
 
@@ -30,6 +32,8 @@ class Classifier(nn.Module):
         assumptions: What the weights did not tell, by topic.
         trained_as: For a checkpoint of `train`: its method, seed, constants and data.
         score: The OOD score that its training method uses.
+        recorded_accuracy: The accuracy that its file records, if any.
+        switches: Where `assume` changed the network.
     """
 
     def __init__(
@@ -52,7 +56,12 @@ class Classifier(nn.Module):
         self.assumptions, self.imagenet_weights = assumptions or {}, imagenet_weights
         self.logit_function = self.logit_functions[0]
         self.trained_as: dict[str, Any] | None = None
-        self.score, self._factory = "msp", factory
+        self.score, self.is_users, self.logits_chosen = "msp", factory is not None, False
+        self.recorded_accuracy: float | None = None
+        self.switches: dict[str, Any] = {}
+        # Now, since the files may be edited later, and another model's may take their modules' names.
+        owners = [factory, *map(type, network.modules())] if self.is_users else []
+        self._sources = sorted(set(map(_source, dict.fromkeys(owners))))
 
     @property
     def logit_functions(self) -> tuple[str, ...]:
@@ -64,9 +73,16 @@ class Classifier(nn.Module):
                 f"{self.weights} holds features but no classifier, so it has no logits to explain. "
                 "Fit a linear head on its features, and save that with it as 'fc'."
             )
+        require_a_classifying_head(self.network)
         if self.logit_functions != Network.logit_functions:
             return self.network(images, logits or self.logit_function)
         return self.network(images)
+
+    @property
+    def scoring_function(self) -> str:
+        """The logit function that OOD scores read: its method's, unless one was chosen."""
+        own = "" if self.logits_chosen else getattr(self.network, "scoring_function", "")
+        return own or self.logit_function
 
     @property
     def _ensemble(self) -> Ensemble | None:
@@ -86,9 +102,9 @@ class Classifier(nn.Module):
         """With the name, what it takes to build the trunk again."""
         small = isinstance(self.network, Encoder) and isinstance(self.network.trunk, nn.Sequential)
         projects = any(".shortcut." in key for key in self.network.state_dict())
-        if small:
-            return {"family": "32 px", "projection": projects}
-        return {"family": "user" if self._factory else "library"}
+        family = {"family": "user" if self.is_users else "library"}
+        found: dict[str, Any] = {"family": "32 px", "projection": projects} if small else family
+        return found | ({"switches": self.switches} if self.switches else {})
 
     def about(self) -> dict[str, Any]:
         """What outputs record of it, for people."""
@@ -105,8 +121,10 @@ class Classifier(nn.Module):
         """What the head reads."""
         if isinstance(self.network, Encoder):
             return self.network.features(images)
+        if getattr(self.network, "num_classes", None) == 0:
+            return self.network(images)
         seen: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        with self.head.register_forward_pre_hook(Watcher(lambda _, inputs: seen.append(inputs[0]))):
             self.network(images)
         return seen[-1]
 
@@ -117,8 +135,9 @@ class Classifier(nn.Module):
             if isinstance(tensor, Tensor) and not key.endswith("num_batches_tracked"):
                 digest.update(f"{key} {tensor.dtype} {tuple(tensor.shape)}".encode())
                 digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-        if self._factory is not None:
-            digest.update(_definition(self.network, self._factory).encode())
+        if self.is_users:
+            digest.update("\n".join(_layers(self.network) + self._sources).encode())
+        digest.update(str(sorted(self.switches.items()) or "").encode())
         return digest.hexdigest()[:16]
 
     def extra_repr(self) -> str:
@@ -139,8 +158,8 @@ _LAYER_SETTINGS = (
 )
 
 
-def _definition(network: nn.Module, factory: Any) -> str:
-    """What, besides the weights, decides a user's logits: layers, their settings, and the user's source."""
+def _layers(network: nn.Module) -> list[str]:
+    """A user's layers and their settings. What else decides the logits is found by running the model."""
     lines = []
     for name, module in network.named_modules():
         from_torch = type(module).__module__.startswith("torch.")
@@ -149,8 +168,7 @@ def _definition(network: nn.Module, factory: Any) -> str:
             if key in _LAYER_SETTINGS if from_torch else (key != "training" and not key.startswith("_")):
                 lines.append(f"{key} {_plain(value)}")
         lines += [f"{key} {_plain(module._buffers[key])}" for key in sorted(module._non_persistent_buffers_set)]
-    owners = {factory, *(type(module) for module in network.modules())}
-    return "\n".join(lines + sorted({_source(owner) for owner in owners}))
+    return lines
 
 
 def _plain(value: Any) -> str:
@@ -165,13 +183,26 @@ def _source(owner: Any) -> str:
     """The file that defines a function or class, unless that is part of an installed library."""
     try:
         path = Path(inspect.getfile(owner))
-        installed = "site-packages" in path.parts or path.is_relative_to(sysconfig.get_path("stdlib"))
-        ours = path.is_relative_to(Path(__file__).parents[1])
-        return "" if installed or ours else path.read_text(errors="replace")
+        return path.read_text(errors="replace") if is_own_code(path) else ""
     except (OSError, TypeError):
         return ""
 
 
-def require_classifier(model: object) -> None:
-    if not isinstance(model, Classifier):
+def as_classifier(model: object) -> Classifier:
+    if not isinstance(inner := without_wrappers(model), Classifier):
         raise InputError("The model's preprocessing must be known: pass load_model(model, mean=..., std=...).")
+    return inner
+
+
+def require_a_classifying_head(network: object) -> None:
+    if getattr(network, "num_classes", None) == 0:  # as timm says it
+        raise InputError(f"The {type(network).__name__} has no classifier: its outputs are features, and not logits.")
+
+
+def warn_of_other_logits(model: object, reward: str) -> None:
+    if reward in OOD_SCORES and isinstance(model, Classifier) and model.scoring_function != model.logit_function:
+        warnings.warn(
+            f"This is the {reward} of the {model.logit_function} logits, but the model detects by others. "
+            f"To explain its detector, use {spell('logits', model.scoring_function)}.",
+            stacklevel=3,
+        )

@@ -18,5 +18,13 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
         "statistics": ("input statistics", f"{mean} {std}"),
         "classes": ("classes", spell("classes")),
         "size": ("input size", spell("input_size")),
+        "resizing": ("resizing", spell("assume", {"resize": steps["size"]})),
+        "pool": ("stem", spell("assume", {"stem_pool": False, "stem_stride": 1})),
+        "no_pool": ("stem", spell("assume", {"stem_pool": True})),
+        "transform_input": ("input", spell("assume", {"transform_input": False})),
+        "weights": ("weights", spell("assume", {"weights": "NAME"})),
+        "fine_tuned": ("training", spell("assume", {"fine_tuned": True})),
+        "labels": ("labels", spell("labels")),
+        "numbers": ("labels", spell("classes")),
     }
     return ["{0}: {2}; change with {1}".format(*wording[topic], text) for topic, text in about["assumptions"].items()]

@@ -7,10 +7,11 @@ from torch import nn
 
 from ..support.errors import InputError
 from ..support.user_code import imported
-from .checkpoints import State, load_strictly
+from .checkpoints import Weights
 from .classifier import Classifier
 from .imagenet import class_count, imagenet_classes, timm_preprocessing, unavailable
 from .preprocessing import IMAGENET, Preprocessing
+from .state_dicts import State, load_strictly, plain_keys
 
 
 def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], Any]]:
@@ -22,10 +23,12 @@ def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], Any]]:
 
 
 def own_classifier(
-    network: nn.Module, name: str, factory: Any, state: State | None, source: str, size: int
+    network: nn.Module, name: str, factory: Any, weights: Weights | None, source: str, size: int
 ) -> Classifier:
-    if state is not None:
-        load_strictly(network, state, source, name)
+    if weights is not None:
+        holds_both = weights.whole.keys() == plain_keys(network.state_dict()).keys() != weights.state.keys()
+        load_strictly(network, weights.whole if holds_both else weights.state, source, name)
+        weights.assumptions = {} if holds_both else weights.assumptions
     return Classifier(
         network,
         name=name,
@@ -52,11 +55,13 @@ def timm_classifier(name: str, state: State | None, source: str, untrained: bool
     config = network.pretrained_cfg
     if state is not None:
         n_classes = class_count(network, state)
+        head = f"{config.get('classifier')}.weight"
+        n_classes = 0 if head in network.state_dict() and not any(key.endswith(head) for key in state) else n_classes
         if n_classes not in (None, network.num_classes):
             network = timm.create_model(name, num_classes=n_classes)
         load_strictly(network, state, source, f"timm:{name}")
     on_imagenet = network.num_classes == 1000 and not untrained
-    assumptions = {} if pretrained else {"statistics": "those of timm's pretrained weights"}
+    assumptions = {} if pretrained else {"statistics": "those of timm's pretrained weights", "resizing": ""}
     if on_imagenet and not pretrained:
         assumptions["classes"] = "ImageNet's"
     return Classifier(

@@ -8,11 +8,11 @@ from torch import nn
 
 from ..support.class_names import CIFAR_CLASSES
 from ..support.errors import advised
-from . import CIFAR_RESNETS, WIDE_RESNETS, preprocessing
-from .checkpoints import State, load_strictly, without_common_prefix
+from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, WIDE_RESNETS, preprocessing
 from .classifier import Classifier
 from .networks import Encoder, Network, build_trunk
 from .preprocessing import Preprocessing, Statistics
+from .state_dicts import State, load_strictly
 
 _RENAMES = [
     (r"^block(\d)\.layer\.", r"layer\1."),
@@ -25,13 +25,8 @@ _RENAMES = [
 ]
 
 
-def _bare(state: State) -> State:
-    state = without_common_prefix(state, ("conv1.weight", "backbone.conv1.weight"))
-    return {key.removeprefix("backbone."): tensor for key, tensor in state.items()}
-
-
 def has_cifar_stem(state: State) -> bool:
-    stem = _bare(state).get("conv1.weight")
+    stem = state.get("conv1.weight")
     return stem is not None and stem.shape[1:] == (3, 3, 3)
 
 
@@ -39,18 +34,21 @@ def _architecture(state: State) -> str | None:
     stages = Counter(match[1] for key in state if (match := re.fullmatch(r"trunk\.layer(\d)\.\d+\.conv1\.weight", key)))
     blocks = tuple(count for _, count in sorted(stages.items()))
     width = len(state.get("trunk.layer1.0.conv1.weight", ()))
+    if "trunk.layer1.0.conv3.weight" in state:
+        return next((name for name, shape in BOTTLENECK_RESNETS.items() if (shape, 64) == (blocks, width)), None)
     known = CIFAR_RESNETS | {name: ((depth,) * 3, 16 * widen) for name, (depth, widen) in WIDE_RESNETS.items()}
     return next((name for name, shape in known.items() if shape == (blocks, width)), None)
 
 
-def _origin(state: State, name: str, n_classes: int) -> tuple[str, Statistics]:
+def _origin(state: State, name: str, n_classes: int, prefix: str) -> tuple[str, Statistics]:
     """Whose layout the original keys follow, and the input statistics that code uses."""
 
     def has(part: str) -> bool:
         return any(part in key for key in state)
 
     if has("simclr_layer."):
-        return "CSI", preprocessing.HALF
+        usual = preprocessing.CIFAR100 if n_classes == 100 else preprocessing.CIFAR10
+        return ("OpenOOD CSI", usual) if prefix.endswith("backbone.") else ("CSI", preprocessing.HALF)
     if has("proj_resnet_layer"):
         return "id_label", preprocessing.IMAGENET
     if name in WIDE_RESNETS:
@@ -80,15 +78,16 @@ def describe_small_network(name: str, network: nn.Module) -> str:
     return ", ".join(parts)
 
 
-def cifar_classifier(state: State, source: str, wanted: str | None, kinds: Iterable[type[Network]]) -> Classifier:
+def cifar_classifier(
+    state: State, prefix: str, source: str, wanted: str | None, kinds: Iterable[type[Network]]
+) -> Classifier:
     """The network whose weights these are. `kinds` are the networks with other heads that it may be."""
-    original = _bare(state)
     # Parts that no logit depends on: id_label's projector, and a trunk's own head where CSI's replaces it.
     unused = (
         "proj_resnet_layer",
-        *(["fc."] if "linear.weight" in original and "simclr_layer.0.weight" in original else []),
+        *(["fc."] if "linear.weight" in state and "simclr_layer.0.weight" in state else []),
     )
-    renamed = {_renamed(key): tensor for key, tensor in original.items() if not key.startswith(unused)}
+    renamed = {_renamed(key): tensor for key, tensor in state.items() if not key.startswith(unused)}
     name = _architecture(renamed)
     if name is None:
         raise advised(f"{source} is none of the built-in networks.", "Build it with {model}.", model="module:function")
@@ -96,7 +95,7 @@ def cifar_classifier(state: State, source: str, wanted: str | None, kinds: Itera
         raise advised(f"{source} holds a {name}, not a {wanted}.", "Use {model}.", model=name)
 
     n_classes = len(renamed.get("head.weight", ()))
-    origin, (mean, std) = _origin(original, name, n_classes)
+    origin, (mean, std) = _origin(state, name, n_classes, prefix)
     trunk, n_features = build_trunk(name, projection=any(".shortcut." in key for key in renamed))
     network: nn.Module
     if origin == "id_label" and not n_classes:
@@ -110,6 +109,8 @@ def cifar_classifier(state: State, source: str, wanted: str | None, kinds: Itera
     load_strictly(network, renamed, source, name)
 
     assumptions = {"statistics": f"those usual for the {origin} layout"}
+    if isinstance(network, Network) and network.scoring_function:
+        assumptions["fine_tuned"] = "from scratch, which decides the scoring logits"
     classes = CIFAR_CLASSES.get(f"cifar{n_classes}")
     if classes:
         assumptions["classes"] = f"CIFAR-{n_classes}'s"

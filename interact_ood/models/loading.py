@@ -12,14 +12,16 @@ from torch import nn
 from ..support.class_names import CIFAR_CLASSES
 from ..support.errors import InputError, advised, brief, spell, unknown
 from ..support.text_files import read_lines
-from . import CIFAR_MODELS, DEFAULT_MODEL, zoo
-from .checkpoints import State
+from . import BOTTLENECK_RESNETS, CIFAR_MODELS, DEFAULT_MODEL, zoo
+from .checkpoints import Weights
 from .classifier import Classifier
 from .external import build_from_factory, own_classifier, timm_classifier
-from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, torchvision_names
+from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, preprocessing_beside, torchvision_names
 from .layouts import cifar_classifier, describe_small_network, has_cifar_stem
 from .networks import Network, build_trunk
 from .preprocessing import CIFAR10, SMALL_IMAGE, Preprocessing
+from .state_dicts import network_alone, take_statistics
+from .switches import assume_stem
 
 
 def is_users(model: str | nn.Module | None) -> bool:
@@ -45,27 +47,62 @@ def device_name(device: torch.device) -> str:
 
 
 def named_classifier(
-    name: str | None, state: State | None, source: str, untrained: bool, size: int, kinds: Iterable[type[Network]] = ()
+    name: str | None,
+    weights: Weights | None,
+    source: str,
+    untrained: bool,
+    size: int,
+    kinds: Iterable[type[Network]] = (),
 ) -> Classifier:
+    if name is not None and is_users(name):
+        network, factory = build_from_factory(name)
+        return own_classifier(network, name, factory, weights, source, size)
+    if weights is None:
+        return _built_in(name, None, "", source, untrained, size, kinds)
+
+    state = dict(weights.state)
+    statistics, is_timm = take_statistics(state), name is not None and name.startswith("timm:")
+    state, prefix = network_alone(state)
+    classifier = _built_in(name, replace(weights, state=state), prefix, source, untrained, size, kinds)
+    if not is_timm:
+        assume_stem(classifier, weights.module)
+    if statistics is not None:
+        classifier.preprocessing = replace(classifier.preprocessing, mean=statistics[0], std=statistics[1])
+        classifier.assumptions["statistics"] = "those of the normalising layer in the file"
+    elif "resizing" in classifier.assumptions and (beside := preprocessing_beside(weights.path)):
+        classifier.preprocessing = beside
+        classifier.assumptions["statistics"] = "those of the config.json beside the file"
+        classifier.assumptions.pop("size", None)
+    return classifier
+
+
+def _built_in(
+    name: str | None,
+    weights: Weights | None,
+    prefix: str,
+    source: str,
+    untrained: bool,
+    size: int,
+    kinds: Iterable[type[Network]],
+) -> Classifier:
+    state = None if weights is None else weights.state
     if name is not None and name.startswith("timm:"):
         return timm_classifier(name.removeprefix("timm:"), state, source, untrained)
-    if name is not None and ":" in name:
-        network, factory = build_from_factory(name)
-        return own_classifier(network, name, factory, state, source, size)
-
     name = None if name is None else canonical_name(name)
-    if state is not None and name in (None, *CIFAR_MODELS) and has_cifar_stem(state):
-        return cifar_classifier(state, source, name, kinds)
+    if state is not None and name in (None, *CIFAR_MODELS, *BOTTLENECK_RESNETS) and has_cifar_stem(state):
+        return cifar_classifier(state, prefix, source, name, kinds)
     name = name or (DEFAULT_MODEL if state is None else guess_resnet(state))
     if name is None:
-        raise advised(f"Cannot tell which network {source} holds.", "Name it with {model}.")
+        raise advised(
+            f"Cannot tell which network {source} holds.", "Name it with {model}: by name, or as module:function."
+        )
     has_imagenet_variant = name in torchvision_names()
     if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
         network = Network(*build_trunk(name), 10)
         variant, preprocessing = describe_small_network(name, network), Preprocessing(32, 32, *CIFAR10)
         return Classifier(network, name=name, variant=variant, weights=source, preprocessing=preprocessing)
     if has_imagenet_variant:
-        return imagenet_classifier(name, state, source, untrained)
+        return imagenet_classifier(name, weights, source, untrained)
     if state is not None:
         raise advised(f"{source} does not hold a {name}: it has no 3x3 'conv1'.", "Name its network with {model}.")
     raise advised(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
@@ -85,7 +122,10 @@ def set_preprocessing(
 ) -> None:
     steps = classifier.preprocessing
     if size is not None:
-        steps = replace(steps, size=size, resize=round(size * steps.resize / steps.size))
+        # Networks for small images see them whole. The margin for cropping is a habit of ImageNet's.
+        steps = replace(
+            steps, size=size, resize=size if size <= SMALL_IMAGE else round(size * steps.resize / steps.size)
+        )
         classifier.assumptions.pop("size", None)
     if (mean is None) != (std is None):
         raise advised("Give {mean} and {std} together.")

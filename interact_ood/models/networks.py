@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from ..support.guard import Ensemble
-from . import CIFAR_RESNETS, WIDE_RESNETS
+from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, WIDE_RESNETS
 from .resnet import resnet_trunk
 from .wide_resnet import wide_resnet_trunk
 
@@ -13,6 +13,8 @@ def build_trunk(name: str, projection: bool | None = None) -> tuple[nn.Sequentia
     if name in WIDE_RESNETS:
         depth, widen = WIDE_RESNETS[name]
         return wide_resnet_trunk(depth, widen), 64 * widen
+    if name in BOTTLENECK_RESNETS:
+        return resnet_trunk(BOTTLENECK_RESNETS[name], 64, True, bottleneck=True), 2048
     blocks, width = CIFAR_RESNETS[name]
     return resnet_trunk(blocks, width, width == 64 if projection is None else projection), width << len(blocks) - 1
 
@@ -33,10 +35,12 @@ class Network(Encoder):
     label: What its description says of its heads.
     telltale: A tensor by which other people's checkpoints of it are recognised.
     logit_functions: If it has several, the default first, `forward` takes the name of one as its second argument.
-    scoring_function: The one that its method's OOD score reads, if that is not the one in use.
+    scoring_function: The one that its method's OOD scores read, if that is not the one in use.
+    fine_tuned: Whether its trunk was trained under other heads before these.
     """
 
     label = telltale = scoring_function = ""
+    fine_tuned = False
     logit_functions: tuple[str, ...] = ("logits",)
 
     def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:

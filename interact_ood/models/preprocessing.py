@@ -26,7 +26,8 @@ SMALL_IMAGE = 64  # up to this side an image is CIFAR-like rather than ImageNet-
 class Preprocessing:
     """Resize the shorter side to `resize`, crop the central `size` x `size`, and normalise.
 
-    A model of one channel has one mean, and sees the image in grey.
+    Under the `crop_mode` "squash" both sides are resized to it, and under "border" the longer one, with the mean
+    colour around the picture. A model of one channel has one mean, and sees the image in grey.
     """
 
     size: int
@@ -34,6 +35,7 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     interpolation: str = "bilinear"
+    crop_mode: str = "center"
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
@@ -43,22 +45,30 @@ class Preprocessing:
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:
             raise advised("{mean} and {std} must be finite, and {std} above 0.")
 
-    def _fit(self, image: Image.Image, resampling: Image.Resampling) -> np.ndarray:
-        # The rounding follows torchvision's Resize and CenterCrop, with which the weights were evaluated.
+    def _fit(self, image: Image.Image, resampling: Image.Resampling, fill: Any) -> np.ndarray:
+        # The rounding follows the transforms of torchvision and timm, with which the weights were evaluated.
         width, height = (int(self.resize * side / min(image.size)) for side in image.size)
+        if self.crop_mode == "squash":
+            width = height = self.resize
+        elif self.crop_mode == "border":
+            width, height = (max(1, round(side / (max(image.size) / self.resize))) for side in image.size)
         if width * height > 1 << 28:
             raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
-        left, top = (round((side - self.size) / 2) for side in (width, height))
-        resized = image.resize((width, height), resampling)
-        return np.array(resized.crop((left, top, left + self.size, top + self.size)))
+        left, top = (
+            -round(spare / 2) if spare > 0 else -spare // 2 for spare in (width - self.size, height - self.size)
+        )
+        canvas = Image.new(image.mode, (self.size, self.size), fill)
+        canvas.paste(image.resize((width, height), resampling), (left, top))
+        return np.array(canvas)
 
     def fit(self, pixels: np.ndarray) -> np.ndarray:
         """(H, W, 3) bytes at the model's size."""
-        return self._fit(Image.fromarray(pixels), Image.Resampling[self.interpolation.upper()])
+        fill = tuple(round(255 * value) for value in (self.mean * 3)[:3]) if self.crop_mode == "border" else 0
+        return self._fit(Image.fromarray(pixels), Image.Resampling[self.interpolation.upper()], fill)
 
     def fit_labels(self, labels: np.ndarray) -> np.ndarray:
         """A label map, resized and cropped like its image."""
-        return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST)
+        return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST, -1)
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
         """(..., H, W, 3) values from 0 to 255 as the model's (..., C, H, W) input, in float64."""
@@ -73,4 +83,9 @@ class Preprocessing:
         return np.broadcast_to(pixels.round().clip(0, 255), (*image.shape[1:], 3)).astype(np.uint8)
 
     def settings(self) -> dict[str, Any]:
-        return asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
+        found = asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
+        return {key: value for key, value in found.items() if (key, value) != ("crop_mode", "center")}  # as stored
+
+    def resizing(self) -> str:
+        side = {"center": "the shorter side", "squash": "both sides", "border": "the longer side"}[self.crop_mode]
+        return f"{side} to {self.resize} px ({self.interpolation}), then the central {self.size}"

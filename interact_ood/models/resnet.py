@@ -42,14 +42,37 @@ class Block(nn.Module):
         return F.relu(residual + self.shortcut(x))
 
 
-def resnet_trunk(blocks: Sequence[int], width: int, projection: bool) -> nn.Sequential:
+class Bottleneck(nn.Module):
+    def __init__(self, in_channels: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(in_channels, width, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = conv3x3(width, width, stride), nn.BatchNorm2d(width)
+        self.conv3, self.bn3 = nn.Conv2d(width, 4 * width, 1, bias=False), nn.BatchNorm2d(4 * width)
+        self.shortcut: nn.Module = nn.Identity()
+        if in_channels != 4 * width:
+            self.shortcut = nn.Sequential(
+                nn.Conv2d(in_channels, 4 * width, 1, stride, bias=False), nn.BatchNorm2d(4 * width)
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        narrow = F.relu(self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x))))))
+        return F.relu(self.bn3(self.conv3(narrow)) + self.shortcut(x))
+
+
+def resnet_trunk(blocks: Sequence[int], width: int, projection: bool, bottleneck: bool = False) -> nn.Sequential:
     """Images to pooled features. Each stage after the first halves the map and doubles the channels."""
     layers: OrderedDict[str, nn.Module] = OrderedDict(
         conv1=conv3x3(3, width), bn1=nn.BatchNorm2d(width), relu=nn.ReLU()
     )
     for stage, count in enumerate(blocks):
         channels = width << stage
-        inputs = [max(width, channels // 2)] + [channels] * (count - 1)
-        layers[f"layer{stage + 1}"] = nn.Sequential(*(Block(size, channels, projection) for size in inputs))
+        stage_blocks: list[nn.Module]
+        if bottleneck:
+            stage_blocks = [Bottleneck(2 * channels, channels, 2) if stage else Bottleneck(width, width, 1)]
+            stage_blocks += [Bottleneck(4 * channels, channels, 1) for _ in range(count - 1)]
+        else:
+            inputs = [max(width, channels // 2)] + [channels] * (count - 1)
+            stage_blocks = [Block(size, channels, projection) for size in inputs]
+        layers[f"layer{stage + 1}"] = nn.Sequential(*stage_blocks)
     layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten())
     return nn.Sequential(layers)

@@ -15,7 +15,7 @@ from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text import literal, printable
 from .exports import csv_text
-from .figure_files import FIGURE_FORMATS, save
+from .figure_files import FIGURE_FORMATS, check_figure_path, save
 from .panels import Panel, Plottable, figure_of
 from .table import Table
 
@@ -25,6 +25,8 @@ TABLE_FORMATS = (".csv", ".json", ".tex")
 def check_output_path(path: str | PathLike[str]) -> None:
     if Path(path).suffix.lower() not in (*FIGURE_FORMATS, *TABLE_FORMATS):
         raise InputError(f"Cannot tell what to write to {path}: end it in {', '.join(FIGURE_FORMATS + TABLE_FORMATS)}.")
+    if Path(path).suffix.lower() in FIGURE_FORMATS:
+        check_figure_path(Path(path))
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ from ..detection import FPR95_CONVENTIONS
 from ..detection.evaluate import model_facts
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
 from ..detection.sets import Sets, ood_sets
-from ..models.classifier import Classifier, require_classifier
+from ..models.classifier import Classifier, as_classifier
 from ..reports.intervals import mean_interval
 from ..reports.marks import forest
 from ..reports.report import Report
@@ -53,9 +53,7 @@ def spectral_probe(
     """
     require_image_sets(training_images, images, outliers)
     if not isinstance(models, Mapping):
-        listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
-        for model in listed:
-            require_classifier(model)
+        listed = list(map(as_classifier, models if isinstance(models, list | tuple) else [models]))
         names = distinct_names([(model.trained_as or {}).get("method", model.name) for model in listed])
         models = dict(zip(names, listed, strict=True))
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")

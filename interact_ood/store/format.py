@@ -11,12 +11,19 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ..support.errors import InputError, require_known_version
+from ..support.errors import InputError, brief, require_known_version
+from ..support.responses import same_response
 from ..support.safe_files import replacing
 
 FORMAT = "interact-ood run"
 FORMAT_VERSION = 1
 _GATHERED_BYTES, _ARRAY_BYTES = 2 << 20, 200
+
+COLUMNS = (
+    *("key", "name", "image", "players", "logits", "values", "order_strength", "noise_floor", "check_coalitions"),
+    *("check_logits", "target", "predicted", "label", "set_label", "set_class", "engine", "fallback", "seconds"),
+    "provenance",
+)
 
 Columns = dict[str, np.ndarray]  # the first axis of each is the image
 
@@ -27,15 +34,34 @@ class Header:
 
     settings: dict[str, Any]  # identifies the logits: runs with equal settings hold equal numbers
     view: dict[str, Any]  # the reward and class rule by which the rest was derived from the logits
-    about: dict[str, Any]  # for people; never compared
+    about: dict[str, Any]  # for people, and the model's `response`
+
+    def same_response(self, other: "Header") -> bool:
+        return same_response(self.about.get("response"), other.about.get("response"))
+
+    @property
+    def lone_logit_is_class_zero(self) -> bool:
+        """Early runs of a model with one logit call its class 0, and record that as every prediction."""
+        return self.about.get("n_classes") == 1
+
+    def columns(self) -> list[str]:
+        return [name for name in COLUMNS if name != "logits" or not self.settings["compact"]]
 
 
 def parts_folder(path: Path) -> Path:
     return path.with_name(f"{path.name}.parts")
 
 
+def replaced_folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.replaced")
+
+
 def part_files(path: Path) -> list[Path]:
     return sorted(parts_folder(path).glob("[0-9]" * 8 + "-*.h5"))
+
+
+def damaged(path: Path, how: str) -> InputError:
+    return InputError(f"{path} is damaged ({how}). Restore it from a copy, or move it away and compute it again.")
 
 
 def _as_hdf5(stream: IO[bytes], path: Path) -> h5py.File:
@@ -54,8 +80,13 @@ def open_file(path: Path) -> Iterator[h5py.File]:
     with path.open("rb") as stream, _as_hdf5(stream, path) as file:
         if str(file.attrs.get("format")) != FORMAT:
             raise InputError(f"{path} is an HDF5 file, but not a run of interact-ood.")
-        require_known_version(path, file.attrs["format_version"], FORMAT_VERSION)
-        yield file
+        try:
+            require_known_version(path, file.attrs["format_version"], FORMAT_VERSION)
+            yield file
+        except (KeyError, OSError, RuntimeError, UnicodeError, json.JSONDecodeError) as error:
+            if getattr(error, "errno", None):  # of the disk, and not of the contents
+                raise
+            raise damaged(path, brief(error)) from error
 
 
 def read_header(file: h5py.File) -> Header:
@@ -79,6 +110,18 @@ def _gathered(blocks: Iterable[Columns]) -> Iterator[Columns]:
             waiting, size = [], 0
 
 
+def _carry_over(old: h5py.File, new: h5py.File) -> None:
+    """What a user has added to a run."""
+    for name in old.keys() - COLUMNS:
+        link = old.get(name, getlink=True)
+        if isinstance(link, h5py.HardLink):
+            old.copy(name, new)
+        else:
+            new[name] = link
+    for source, target in [(old, new), *((old[name], new[name]) for name in COLUMNS if name in old)]:
+        target.attrs.update({key: value for key, value in source.attrs.items() if key not in target.attrs})
+
+
 def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns], shared: bool = False) -> None:
     """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
     # Through a Python stream, a full disk is an ordinary OSError and not a wedged HDF5 library.
@@ -95,3 +138,6 @@ def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]
                     column = file[name] if start else file.create_dataset(name, (count, *rows.shape[1:]), dtype)
                     column[start : start + len(rows)] = rows
             start += len(block["key"])
+        if not shared and path.exists():
+            with open_file(path) as old:
+                _carry_over(old, file)

@@ -20,6 +20,8 @@ def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
             )
             if changed := "; ".join(differences(*sides)):
                 raise InputError(f"{run.path} cannot be merged with {runs[0].path}: it has {changed}.")
+            if not run.header.same_response(first):
+                raise InputError(f"{run.path} cannot be merged with {runs[0].path}: their models give other outputs.")
         held = set(writer.existing.keys if writer.existing else ())
         new = {key: run for run in reversed(runs) for key in run.keys if key not in held}
         order = sorted(new, key=lambda key: (new[key]._place(key), runs.index(new[key])))

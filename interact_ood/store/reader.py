@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, advised, require_known
 from ..support.safe_files import behind_link
 from .format import Columns, Header, open_file, part_files, parts_folder, read_header, read_rows
+from .integrity import checked_keys, require_intact
 
 _BLOCK_BYTES = 32 << 20
 
@@ -52,7 +53,8 @@ class StoredRun:
         for path in files:
             try:
                 with open_file(path) as file:
-                    own, keys = read_header(file), read_rows(file["key"], slice(None))
+                    own = read_header(file)
+                    keys = checked_keys(path, file, own)
             except InputError as error:
                 raise error if path == self.path else PartError(str(error)) from error.__cause__
             header = header or own
@@ -104,9 +106,11 @@ class StoredRun:
         """The images from `start` on that lie in one file and fit in a block."""
         path = self._places[self.keys[start]][0]
         with open_file(path) as file:
-            names = list(file) if names is None else names
-            if "logits" in names and "logits" not in file:
+            names = self.header.columns() if names is None else names
+            if "logits" in names and self.header.settings["compact"]:
                 raise advised(f"{self.path} is compact and has no logits.", "Compute it again without {compact}.")
+            for name in names:
+                require_known("name", name, file, "dataset")
             columns = {name: file[name] for name in {*names, "key"}}
             row_bytes = sum(columns[name].nbytes for name in names) // len(columns["key"])
             keys, rows = [], []
@@ -120,8 +124,10 @@ class StoredRun:
             same = (header.settings, header.view) == (self.header.settings, self.header.view)
             self._require_unchanged(same and distinct[-1] < len(columns["key"]))
             wanted = slice(distinct[0], distinct[-1] + 1) if np.ptp(distinct) < len(distinct) else distinct
-            found = {name: read_rows(column, wanted)[order] for name, column in columns.items()}
+            reorder: Any = slice(None) if np.array_equal(distinct, rows) else order  # which would copy
+            found = {name: read_rows(column, wanted)[reorder] for name, column in columns.items()}
             self._require_unchanged(list(found["key"]) == keys)
+            require_intact(path, file, header, rows, found)
             return {name: found[name] for name in names}
 
     def column(self, name: str) -> np.ndarray:

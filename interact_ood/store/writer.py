@@ -1,13 +1,13 @@
 """Add images to a run without ever putting the finished ones at risk."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from ..support.errors import InputError, advised, spell
-from ..support.safe_files import BusyError, behind_link, differences, sole_writer
-from .format import Columns, Header, open_file, part_files, parts_folder, read_header, write_file
+from ..support.safe_files import BusyError, behind_link, differences, numbered, sole_writer
+from .format import Columns, Header, open_file, part_files, parts_folder, read_header, replaced_folder, write_file
 from .reader import PartError, StoredRun, run_exists
 
 Change = Callable[[Iterable[Columns]], Iterable[Columns]]
@@ -81,6 +81,21 @@ class RunWriter:
             except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
                 if not attempts_left:
                     raise
+
+    def set_aside(self, keys: Collection[str]) -> Path:
+        """Move some images into a run of their own, and return its path. Only for the sole writer."""
+        self._consolidate(StoredRun(self.path).header, None)
+        run, folder = StoredRun(self.path), replaced_folder(self.path)
+        aside = next(path for path in numbered(folder / self.path.name) if not path.exists())
+        leaving, staying = (run.select([key for key in run.keys if (key in keys) == go]) for go in (True, False))
+        folder.mkdir(exist_ok=True)
+        if len(staying):
+            write_file(aside, run.header, len(leaving), leaving.blocks())
+            write_file(self.path, run.header, len(staying), staying.blocks())
+        else:
+            self.path.replace(aside)
+        self.existing = self._open_existing()
+        return aside
 
     def consolidate(self, header: Header, change: Change | None = None) -> None:
         """Replace the run by one file with all its images, passed through `change` if that is given.

@@ -111,13 +111,17 @@ class Claims:
         """`measure` takes a view and the seeds of each method it `needs`. The views after the first are controls."""
         row: Row = {"claim": claim, "method": label, "verdict": PENDING, "evidence": "", "over": "", "survives": ""}
         row |= {"sets_disagree": False, "effect": None, "second_effect": None, "controls": []}
-        sides = [self.methods[name] for name in needs]
-        if not all(sides):
+
+        def sides(view: str) -> list[Seeds]:
+            found = [self.methods[name] for name in needs]
+            found = [readings.scored(side, view.split()[0]) for side in found] if view in _SCORES else found
+            return list(paired(*found)) if len(found) == 2 else found
+
+        if not all(sides(views[0])):
             return row
-        sides = list(paired(*sides)) if len(sides) == 2 else sides
-        main = measure(views[0], *sides)
-        controls = [{"control": view} | _judged(measure(view, *sides)) for view in views[1:]]
-        row |= _judged(main) | {"over": over(*sides), "controls": controls}
+        main = measure(views[0], *sides(views[0]))
+        controls = [{"control": view} | _judged(measure(view, *sides(view))) for view in views[1:] if all(sides(view))]
+        row |= _judged(main) | {"over": over(*sides(views[0])), "controls": controls}
         row |= dict(zip(("effect", "second_effect"), (_bounded(effect).estimate for effect in main), strict=False))
         return row | {"survives": _survival(row["verdict"], [control["verdict"] for control in controls])}
 
@@ -221,12 +225,14 @@ class Claims:
 
     def _prediction(self) -> Iterator[Row]:
         """Seeds of a method resemble one another, so each method counts once."""
-        done = [label for label, seeds in self.methods.items() if seeds]
+        done = [label for label, seeds in self.methods.items() if readings.scored(seeds)]
         supervised = [label for label in done if label not in self._with(role="representation")]
         without_spectral = "without the spectral pair"
 
         def measure(view: str, *_: Seeds) -> list[Effect]:
-            chosen = [self.methods[label] for label in (supervised if view == without_spectral else done)]
+            chosen = [
+                readings.scored(self.methods[label]) for label in (supervised if view == without_spectral else done)
+            ]
             high = [readings.shares(seeds, PLAIN if view == without_spectral else view).high.value for seeds in chosen]
             auroc = [readings.metric(seeds, "detection", "own", "auroc", "all").value for seeds in chosen]
             return [Effect("rank correlation", rank_correlation(np.array(high), np.array(auroc)), 1, spec="+.2f")]

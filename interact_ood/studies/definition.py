@@ -17,7 +17,7 @@ from ..training.traits import trait
 from .study_file import DataTable, MethodTable, StudyFile, read_study_file
 
 ID = "ID"
-_LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes")
+_LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes", "assume")
 _OWN_KEYS = ("checkpoint", "method", "seeds", *_LOADING_KEYS)  # of a method that is not trained
 
 
@@ -56,6 +56,7 @@ class Data:
     kinds: dict[str, str]  # of each OOD set: near or far
     explained: tuple[str, ...]  # the OOD sets whose interactions are computed
     outliers: str | None
+    labels: str | None = None  # as for load_dataset
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ def _data(label: str, table: DataTable) -> Data:
         raise InputError(f"{repeated[0]} has two roles, but a set is ID, near, far or outliers.")
     for name in (explained := tuple(kinds) if table.explain is None else table.explain):
         require_known("explain", name, kinds, "OOD set to explain")
-    return Data(label, dataset, kinds, explained, table.outliers)
+    return Data(label, dataset, kinds, explained, table.outliers, table.labels)
 
 
 def _training(table: MethodTable, method: str, starts: dict[str, Training]) -> Training:

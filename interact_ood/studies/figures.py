@@ -48,8 +48,8 @@ def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> dict[
 def _by_method(
     methods: list[str], series: Mapping[str, list[Any]], ax: Axes, percent: bool = True, **labels: Any
 ) -> None:
-    """A row for each method, and a mark for each series that is complete."""
-    found = {name: estimates for name, estimates in series.items() if None not in estimates}
+    """A row for each method, and a mark for each estimate that there is."""
+    found = {name: estimates for name, estimates in series.items() if any(estimates)}
     styles = {name: {"color": COLOURS[index], "marker": "os^"[index]} for index, name in enumerate(series)}
     forest(ax, methods, found, styles)
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
@@ -69,7 +69,7 @@ def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
 def _scatter(models: Table, reading: str, ax: Axes) -> dict[str, Any]:
     handles = {}
     for name, style in method_styles(list(dict.fromkeys(models["method"]))).items():
-        rows = models.where(method=name)
+        rows = Table("", {}, [row for row in models.where(method=name).rows if row["auroc"] is not None])
         (handles[name],) = ax.plot(
             rows[f"high_share_{reading.replace(' ', '_')}"], rows["auroc"], linestyle="", **style
         )

@@ -1,42 +1,60 @@
 """The images, checkpoints and folders that a study works with, checked before any work starts."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
 from ..datasets.loading import load_dataset
+from ..engine.response import response
+from ..engine.solver import Engine
 from ..models import zoo
 from ..models.classifier import Classifier
 from ..models.loading import is_users
+from ..models.trained import FILE_NAME
 from ..support.errors import InputError, advised, concerning, require_known
+from ..support.progress import progress_bar
 from ..training.data import digest as array_digest
 from ..training.inputs import split_off_validation, starting_model
 from ..training.loading import load_model
+from ..training.method import Method
 from ..training.recipe import Recipe
+from ..training.rehearsal import rehearsal
 from ..training.settings import configure, find_method, network_kinds
 from .definition import Cell, Study, Training, digest, file_name, trainings
+from .results import SCORES, Sections, current
 
 _SAMPLED_IMAGES = 16
 
+Digest = Callable[[str | None, str], str | None]  # of a set, by its name and split
+
 
 class Inputs:
-    def __init__(self, study: Study, out: Path, data_root: str | PathLike[str] | None, download: bool) -> None:
-        self.study, self.out = study, out
+    def __init__(
+        self, study: Study, out: Path, data_root: str | PathLike[str] | None, download: bool, progress: bool = False
+    ) -> None:
+        self.study, self.out, self._progress = study, out, progress
         self._options: dict[str, Any] = {"data_root": data_root, "download": download}
         self._sets: dict[tuple[str, str], ImageSet] = {}
         self._identities: dict[tuple[str, str], str] = {}
-        self._fingerprints: dict[str, str] = {}
+        self._given: dict[str, tuple[str, dict[str, Any]]] = {}
+        self._contents: dict[tuple[str, str], str | None] = {}
+        self._rehearsals: dict[str, str] = {}
 
     def images(self, name: str, split: str = "test") -> ImageSet:
         if (name, split) not in self._sets:
             beside = self.study.path.parent / name
             is_path = beside.exists() and not beside.is_relative_to(self.out)
-            self._sets[name, split] = load_dataset(beside if is_path else name, split, **self._options)
+            labels: Any = next((data.labels for data in self.study.data if data.dataset == name), None)
+            labels = self.study.path.parent / labels if labels and labels.endswith(".npy") else labels
+            self._sets[name, split] = load_dataset(beside if is_path else name, split, labels=labels, **self._options)
         return self._sets[name, split]
 
     def outliers(self, cell: Cell, training: Training) -> ImageSet | None:
@@ -50,9 +68,12 @@ class Inputs:
         images = self.images(cell.data.dataset, split)
         return len(images.classes or range(images.labels.max() + 1))
 
-    def recipe(self, cell: Cell, training: Training) -> Recipe:
+    def _configured(self, cell: Cell, training: Training) -> tuple[Method, Recipe]:
         kind, n_classes = find_method(training.method), self.n_classes(cell, "train")
-        return configure(kind, training.preset, training.constants, n_classes, training.start is not None)[1]
+        return configure(kind, training.preset, training.constants, n_classes, training.start is not None)
+
+    def recipe(self, cell: Cell, training: Training) -> Recipe:
+        return self._configured(cell, training)[1]
 
     def _identity(self, name: str | None, split: str = "test") -> str | None:
         """Tells a set from another of the same name, without reading every file of it."""
@@ -69,29 +90,81 @@ class Inputs:
             self._identities[name, split] = f"{len(images)} images, {found.hexdigest()[:12]}"
         return name and self._identities[name, split]
 
-    def _training_data(self, cell: Cell, training: Training) -> list[str | None]:
+    def _content(self, name: str | None, split: str = "test") -> str | None:
+        """A digest of every byte of a set's image files, if it has any."""
+        if name is not None and (name, split) not in self._contents:
+            images, found = self.images(name, split), hashlib.sha256()
+            for file in progress_bar(f"Checking {images.name}", images.files or (), self._progress):
+                with suppress(OSError):
+                    found.update(file.read_bytes())
+            self._contents[name, split] = found.hexdigest()[:12] if images.files else None
+        return name and self._contents[name, split]
+
+    def _training_data(self, cell: Cell, training: Training, of: Digest) -> list[str | None]:
         exposed = any(self.outliers(cell, one) is not None for one in trainings(training))
-        return [self._identity(cell.data.dataset, "train"), self._identity(cell.data.outliers if exposed else None)]
+        return [of(cell.data.dataset, "train"), of(cell.data.outliers if exposed else None, "test")]
+
+    def _by_section(self, cell: Cell, of: Digest) -> dict[str, Any]:
+        """The digests of the sets behind each section but the model's."""
+        data = cell.data
+        tested = [of(name, "test") for name in (data.dataset, *data.kinds)]
+        found: dict[str, Any] = {"detection": tested}
+        if cell.arm.probed:
+            found["probes"] = [*tested, of(data.dataset, "train"), of(data.outliers, "test")]
+        sections = self.study.sections(cell)
+        return found | {name: of(settings["set"], "test") for name, settings in sections.items() if "set" in settings}
 
     def data(self, cell: Cell) -> dict[str, Any]:
         """For each section of the result, the identity of the data behind it."""
-        tested = [self._identity(name) for name in (cell.data.dataset, *cell.data.kinds)]
-        found: dict[str, Any] = {}
-        for name, settings in self.study.sections(cell).items():
-            if name == "model":
-                training = cell.arm.training
-                found[name] = self._training_data(cell, training) if training else self._fingerprint(cell)
-            elif name == "probes":
-                found[name] = [*tested, self._identity(cell.data.dataset, "train"), self._identity(cell.data.outliers)]
-            else:
-                found[name] = tested if name == "detection" else self._identity(settings["set"])
-        return found
+        training = cell.arm.training
+        model = self._training_data(cell, training, self._identity) if training else self._given_facts(cell)[0]
+        return {"model": model} | self._by_section(cell, self._identity)
+
+    def checks(self, cell: Cell) -> dict[str, Any]:
+        """For each section, what else must be as it was: the bytes of image files, and how code behaves."""
+        training = cell.arm.training
+        model = self._training_checks(cell, training) if training else self._given_facts(cell)[1]
+        return {"model": model} | self._by_section(cell, self._content)
+
+    def _training_checks(self, cell: Cell, training: Training) -> list[str]:
+        own = [one for one in trainings(training) if is_users(cell.model) or is_users(one.method)]
+        files = self._training_data(cell, training, self._content)
+        return [*filter(None, files), *(self._rehearsal(cell, one) for one in own)]
+
+    def _rehearsal(self, cell: Cell, training: Training) -> str:
+        if (key := digest([cell.data.label, cell.model, asdict(training)])) not in self._rehearsals:
+            start = starting_model(cell.model, None, self.images(cell.data.dataset, "train"), None, None, None, 0)
+            method, recipe = self._configured(cell, training)
+            behaviour = rehearsal(start, method, recipe, self.n_classes(cell, "train"))
+            self._rehearsals[key] = digest([start.is_users and start.fingerprint(), behaviour])
+        return self._rehearsals[key]
 
     def folder(self, cell: Cell, training: Training) -> Path:
         """Named by all that it depends on, so that cells share a start, and changing an entry overwrites nothing."""
-        work = digest([asdict(training), self._training_data(cell, training)])
+        work = digest([asdict(training), self._training_data(cell, training, self._identity)])
         names = map(file_name, (cell.data.label, cell.model, training.method))
-        return self.out / "models" / "_".join([*names, f"seed{cell.seed}", work])
+        plain = self.out / "models" / "_".join([*names, f"seed{cell.seed}", work])
+        checks = self._training_checks(cell, training)
+        # Trainings from before there were checks have the plain name, and are carried on.
+        return plain.with_name(f"{plain.name}_{digest(checks)}") if checks and not plain.exists() else plain
+
+    def trained_model(self, cell: Cell, weights: str, device: Any) -> Classifier | None:
+        """The model with these recorded weights, if it is in its folder or ships with the package."""
+        assert cell.arm.training is not None
+        own = cell.model if is_users(cell.model) else None
+        shipped = [zoo.FOLDER / f"{cell.arm.method}.safetensors"] * (own is None)
+        for file in filter(Path.is_file, [self.folder(cell, cell.arm.training) / FILE_NAME, *shipped]):
+            if (model := load_model(own, file, device=device, **cell.arm.loading)).fingerprint() == weights:
+                return model
+        return None
+
+    def kept(self, cell: Cell, stored: Sections) -> Sections:
+        """The stored sections that need not be measured again. Withdrawn scores are, if that takes no training."""
+        sections = current(stored, self.study.sections(cell), self.data(cell), self.checks(cell))
+        lacking = "detection" in sections and not set(SCORES) <= sections["detection"].keys()
+        if lacking and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
+            del sections["detection"]
+        return sections
 
     def given_model(self, cell: Cell, device: Any) -> Classifier:
         name = self.study.checkpoint(cell)
@@ -100,12 +173,16 @@ class Inputs:
         checkpoint, side = self.study.path.parent / Path(name).expanduser(), self.images(cell.data.dataset).side()
         return load_model(cell.model, checkpoint, device=device, data_size=side, **cell.arm.loading)
 
-    def _fingerprint(self, cell: Cell) -> str:
-        if cell.stem not in self._fingerprints:
+    def _given_facts(self, cell: Cell) -> tuple[str, dict[str, Any]]:
+        """The digest of a given checkpoint's weights, and what else decides its results."""
+        if cell.stem not in self._given:
             model, images = self.given_model(cell, "cpu"), self.images(cell.data.dataset)
-            model_labels(images, model.classes, model.n_classes, model.imagenet_weights, "Give its classes.")
-            self._fingerprints[cell.stem] = model.fingerprint()
-        return self._fingerprints[cell.stem]
+            labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, "Give its classes.")
+            steps = model.preprocessing
+            engine = Engine(model, torch.zeros(len(steps.mean), steps.size, steps.size))
+            facts = {"inputs": digest([steps.settings(), labels.tolist()]), "response": response(engine)}
+            self._given[cell.stem] = model.fingerprint(), facts
+        return self._given[cell.stem]
 
     def check(self, allow_code: bool) -> None:
         study = self.study

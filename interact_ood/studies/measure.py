@@ -30,16 +30,23 @@ from ..training.train import train
 from .definition import Cell, digest, trainings
 from .inputs import Inputs
 from .readings import INSIDE, READINGS, RESAMPLES, runs_folder
-from .results import Sections, rounded
+from .results import SCORES, Sections, rounded
 
 _NEIGHBOUR = 25  # of Du et al.'s kNN
 
 
 class Measurer:
-    def __init__(self, inputs: Inputs, cell: Cell, device: torch.device, memory: float | None, progress: bool) -> None:
+    def __init__(
+        self, inputs: Inputs, cell: Cell, device: torch.device, memory: float | None, progress: bool, kept: Sections
+    ) -> None:
         self.inputs, self.study, self.cell = inputs, inputs.study, cell
         self.device, self.memory, self.progress = device, memory, progress
-        self.model = self._trained() if cell.arm.training else inputs.given_model(cell, device)
+        self.kept = kept
+        if cell.arm.training is None:
+            self.model = inputs.given_model(cell, device)
+        else:
+            recorded = inputs.trained_model(cell, kept["model"]["weights"], device) if kept else None
+            self.model = recorded or self._trained()
 
     def _trained(self) -> Classifier:
         cell, folder = self.cell, None
@@ -64,16 +71,16 @@ class Measurer:
                 )
         return load_model(own, folder, device=self.device, **cell.arm.loading)
 
-    def complete(self, kept: Sections) -> Sections:
+    def complete(self) -> Sections:
         """All sections, of which those `kept` are not measured again unless they are of other weights."""
-        if kept and kept["model"]["weights"] != self.model.fingerprint():
-            kept = {}
-        data, sections = self.inputs.data(self.cell), {}
+        kept = self.kept if self.kept and self.kept["model"]["weights"] == self.model.fingerprint() else {}
+        data, checks, sections = self.inputs.data(self.cell), self.inputs.checks(self.cell), {}
         measures = {"model": self._description, "detection": self._detection, "probes": self._probes}
         measures["stability"] = self._stability
         for name, settings in self.study.sections(self.cell).items():
             measure = measures.get(name) or partial(self._profile, settings, name == INSIDE)
-            sections[name] = kept.get(name) or {"settings": settings, "data": data[name], **measure()}
+            basis = {"settings": settings, "data": data[name], "checks": checks[name]}
+            sections[name] = kept.get(name) or basis | measure()
         return sections
 
     def _description(self) -> dict[str, Any]:
@@ -114,15 +121,19 @@ class Measurer:
             self.model,
             images(data.dataset),
             {name: images(name) for name in data.kinds},
-            ("own", "energy"),
+            SCORES,
             training_images=self._training_images() if self.model.score == "knn" else None,
             limit=self.study.evaluation_limit,
             progress=self.progress,
         )
-        return scoring.accuracy_facts() | {
-            score: self._metrics({name: (found.inside, outside) for name, outside in found.outside.items()})
-            for score, found in scoring.scores.items()
-        }
+        return (
+            scoring.accuracy_facts()
+            | {"logits": self.model.scoring_function}
+            | {
+                score: self._metrics({name: (found.inside, outside) for name, outside in found.outside.items()})
+                for score, found in scoring.scores.items()
+            }
+        )
 
     def _training_images(self) -> Any:
         """As many as are evaluated of any set."""

@@ -50,6 +50,11 @@ def walsh_degree(seeds: Seeds) -> Statistic:
     return Statistic.mean_of(np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T)
 
 
+def scored(seeds: Seeds, score: str = "own") -> Seeds:
+    """Those whose figures for a score have not been withdrawn."""
+    return [result for result in seeds if result.has_score(score)]
+
+
 def metric(seeds: Seeds, section: str, score: str, name: str, kind: str) -> Statistic:
     draws = np.array([result.array(section, score, name, kind) for result in seeds]).T
     return Statistic(draws, seeds[0].sections[section][score]["images"])

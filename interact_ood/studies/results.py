@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..support.errors import InputError, require_known_version
+from ..support.responses import same_response
 from ..support.safe_files import write_text
 from ..training.traits import trait
 from .definition import Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1
+
+SCORES = "own", "energy"  # of the section "detection"
 
 Sections = dict[str, dict[str, Any]]  # each has the `settings` and the `data` that it was computed from
 
@@ -28,6 +31,9 @@ class Result:
     def saw_outliers(self) -> bool:
         recorded = (self.sections["model"]["trained_as"] or {}).get("outliers")
         return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
+
+    def has_score(self, score: str) -> bool:
+        return score in self.sections["detection"]
 
     def array(self, section: str, *keys: str) -> np.ndarray:
         found: Any = self.sections[section]
@@ -67,14 +73,35 @@ def write_sections(path: Path, cell: Cell, sections: Sections) -> None:
     write_text(path, head + ',"sections":{\n' + lines + "}}\n")
 
 
-def current(stored: Sections, wanted: Sections, data: dict[str, Any] | None = None) -> Sections:
-    """The stored sections that are still what the study asks for. Without `data`, its content is taken on trust."""
+def _without_wrong_scores(sections: Sections) -> Sections:
+    """Results that do not name their scoring logits misread T2FNorm: its energy, and if fine-tuned its own score."""
+    model, detection = sections["model"], sections.get("detection")
+    is_t2fnorm = "t2fnorm" in model["variant"].lower()
+    if detection is None or "logits" in detection or not is_t2fnorm:
+        return sections
+    training = model["settings"].get("training")
+    from_scratch = training["start"] is None if training else model["trained_as"] is None
+    wrong = ["energy"] if from_scratch else SCORES
+    return sections | {"detection": {key: value for key, value in detection.items() if key not in wrong}}
+
+
+def _passes(stored: Any, today: Any) -> bool:
+    if isinstance(today, dict):
+        return stored["inputs"] == today["inputs"] and same_response(stored["response"], today["response"])
+    return stored == today
+
+
+def current(
+    stored: Sections, wanted: Sections, data: dict[str, Any] | None = None, checks: dict[str, Any] | None = None
+) -> Sections:
+    """The stored sections that are still what the study asks for. What is not given, or was not recorded, is trusted."""
     kept = {
         name: section
         for name, section in stored.items()
         if name in wanted and section["settings"] == wanted[name] and (data is None or section["data"] == data[name])
+        if checks is None or "checks" not in section or _passes(section["checks"], checks[name])
     }
-    return kept if "model" in kept else {}
+    return _without_wrong_scores(kept) if "model" in kept else {}
 
 
 def finished_results(study: Study, folder: Path) -> list[Result]:

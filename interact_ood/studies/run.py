@@ -3,6 +3,7 @@
 import shutil
 import sys
 import traceback
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,10 @@ from ..reports.report import Report
 from ..support.errors import InputError, advised, brief, occupied, size_text, spell, spelled
 from ..support.safe_files import sole_writer, write_text
 from ..support.shards import Shard, check_shard
-from ..support.text import printable
+from ..support.text import counted, printable
 from .definition import Cell, Study, read_study
 from .pages import write_report
-from .results import Sections, current, finished_results, read_sections, result_path, write_sections
+from .results import Sections, finished_results, read_sections, result_path, write_sections
 from .study_file import as_key
 from .tables import study_report
 
@@ -69,12 +70,11 @@ def study(
         from .inputs import Inputs
 
         index, count = check_shard(shard)
-        inputs, place = Inputs(definition, folder, data_root, download), find_device(device)
+        inputs, place = Inputs(definition, folder, data_root, download, progress), find_device(device)
         inputs.check(allow_code)
-        kept = [
-            (cell, current(read_sections(result_path(results, cell)), definition.sections(cell), inputs.data(cell)))
-            for cell in _share(definition, index, count)
-        ]
+        cells = _share(definition, index, count)
+        kept = [(cell, inputs.kept(cell, read_sections(result_path(results, cell)))) for cell in cells]
+        _warn_of_unchecked(inputs, kept)
         plan = plan_report(inputs, kept, place)
         if dry_run:
             return plan
@@ -104,6 +104,17 @@ def study(
     return report
 
 
+def _warn_of_unchecked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> None:
+    old = [cell for cell, sections in kept if sections and "checks" not in sections["model"]]
+    if cells := [str(cell) for cell in old if inputs.checks(cell)["model"]]:
+        warnings.warn(
+            f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with no check of your "
+            "code, image files or preprocessing, so a change to those can go unnoticed. To measure one again, move its "
+            "result file away, and its folder in models/ if it has one.",
+            stacklevel=3,
+        )
+
+
 def _failure_file(folder: Path, cell: Cell) -> Path:
     return folder / "failures" / f"{cell.stem}.txt"
 
@@ -124,7 +135,7 @@ def _run_cell(
 
     try:
         with alone():
-            write_sections(path, cell, Measurer(inputs, cell, device, memory, progress).complete(kept))
+            write_sections(path, cell, Measurer(inputs, cell, device, memory, progress, kept).complete())
     except (InputError, OSError) as error:
         return str(error)
     except Exception as error:  # hours of other cells should not wait on one surprise

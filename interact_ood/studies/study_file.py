@@ -82,6 +82,7 @@ class DataTable(_Table):
     far: Several[Location] = ()
     explain: Several[Location] | None = None
     outliers: Location | None = None
+    labels: Location | None = None
 
 
 class MethodTable(_Table, extra="allow"):
@@ -98,6 +99,7 @@ class MethodTable(_Table, extra="allow"):
     mean: list[float] | None = None
     std: list[float] | None = None
     classes: Any = None
+    assume: dict[str, Any] | None = None
 
 
 class AttributeTable(_Table):
@@ -149,4 +151,6 @@ def as_key(name: str, value: Any) -> str | None:
     if name in ("out", "dry_run", "report_only", "shard", "data_root", "download", "device", "memory", "allow_code"):
         return None
     key = {"model": "models", "count": "players"}.get(name, name)
+    if isinstance(value, dict):
+        return f"{key} = {{{', '.join(f'{name} = {json.dumps(one)}' for name, one in value.items())}}}"
     return key if value is None else f"{key} = {json.dumps(value)}"

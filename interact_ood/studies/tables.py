@@ -20,7 +20,7 @@ from .definition import Study
 from .figures import study_panels
 from .published import published_detection, published_probes
 from .readings import CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
-from .results import Result
+from .results import SCORES, Result
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
 _TABLES = {
@@ -75,7 +75,7 @@ _SHARE_READINGS = (*readings.READINGS, SUMMED)
 
 
 def _auroc(seeds: Seeds, section: str, score: str, kind: str) -> Estimate | None:
-    known = kind in seeds[0].sections[section][score]["auroc"]
+    known = seeds and kind in seeds[0].sections[section][score]["auroc"]
     return readings.metric(seeds, section, score, "auroc", kind).interval().clipped() if known else None
 
 
@@ -88,17 +88,20 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     accuracy = Estimate(first["accuracy"], first["accuracy_low"], first["accuracy_high"])
     if len(seeds) > 1:
         accuracy = mean_interval(np.array([result.sections["detection"]["accuracy"] for result in seeds])).clipped()
-    found: Row = {"auroc": _auroc(seeds, "detection", "own", "all")}
-    found["fpr95"] = readings.metric(seeds, "detection", "own", "fpr95", "all").interval().clipped()
-    aurocs = {kind: _auroc(seeds, "detection", "own", kind) for kind in ("near", "far")}
-    outliers = seeds[0].saw_outliers
-    score = model["score"] + (", saw outliers" if outliers else "")
-    yield "detection", {"score": score, "accuracy": accuracy, **aurocs, **found, "over": over(seeds)}
+    own, outliers = readings.scored(seeds), seeds[0].saw_outliers
+    found: Row = {"auroc": _auroc(own, "detection", "own", "all"), "fpr95": None}
+    if own:
+        found["fpr95"] = readings.metric(own, "detection", "own", "fpr95", "all").interval().clipped()
+    aurocs = {kind: _auroc(own, "detection", "own", kind) for kind in ("near", "far")}
+    score, basis = model["score"] + (", saw outliers" if outliers else ""), over(own) if own else "withdrawn"
+    basis += f"; accuracy: {over(seeds)}" * (len(own) < len(seeds))
+    yield "detection", {"score": score, "accuracy": accuracy, **aurocs, **found, "over": basis}
 
-    for name in ("own", "energy"):
-        yield "by_set", {"score": name} | _by_set(seeds, "detection", name)
+    for name in SCORES:
+        if having := readings.scored(seeds, name):
+            yield "by_set", {"score": name} | _by_set(having, "detection", name)
 
-    if published := published_detection(cell.data.dataset, cell.model, cell.arm.method):
+    if own and (published := published_detection(cell.data.dataset, cell.model, cell.arm.method)):
         epochs = (model["trained_as"] or {}).get("constants", {}).get("epochs")
         differences = [f"model (theirs: {published[0]})"] * (published[0] != cell.model)
         tuned = " of fine-tuning" if cell.arm.training and cell.arm.training.start else ""
@@ -149,12 +152,12 @@ def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str
 def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
     detection, model = result.sections["detection"], result.sections["model"]
     row = {"seed": result.cell.seed, "weights": model["weights"], "accuracy": detection["accuracy"]}
-    row["auroc"] = detection["own"]["auroc"]["all"][0]
+    row["auroc"] = detection["own"]["auroc"]["all"][0] if result.has_score("own") else None
     row |= {
         f"high_share_{name.replace(' ', '_')}": readings.shares([result], name).high.value for name in (PLAIN, CENTRED)
     }
     yield "models", row | {"training_kernels": None} | model["provenance"]
-    for score in ("own", "energy"):
+    for score in filter(result.has_score, SCORES):
         for name, metrics in detection[score]["sets"].items():
             cell = result.cell
             yield "sets", {"seed": cell.seed, "score": score, "set": name, "kind": cell.data.kinds[name], **metrics}
@@ -199,6 +202,11 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
         notes.append(
             "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
             "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
+        )
+    if withdrawn := [str(result.cell) for result in results if not all(map(result.has_score, SCORES))]:
+        notes.append(
+            f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which T2FNorm "
+            "detects. The study measures them again where it finds the weights. Accuracy and profiles stand."
         )
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
     notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]

@@ -97,6 +97,12 @@ def spelled(spelling: Callable[[str, Any], str | None]) -> Iterator[None]:
         _SPELLING.reset(token)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    # Torch's CPU allocator has no class of its own for this: its name in the text is all there is.
+    by_torch = type(error).__name__ == "OutOfMemoryError" or "DefaultCPUAllocator" in str(error)
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and by_torch)
+
+
 def size_text(size: float) -> str:
     for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
         if size < 1024 or unit == "TiB":

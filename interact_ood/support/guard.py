@@ -2,8 +2,10 @@
 
 import copy
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
-from .errors import InputError, brief
+from .errors import InputError, advised, brief, is_out_of_memory
 
 Model = Callable[[Tensor], Any]
+
+_HOLDING, _SEEDING = threading.RLock(), threading.RLock()
+_HOLDERS = Counter[object]()
+_UNDO: dict[object, ExitStack] = {}
 
 
 class Ensemble(NamedTuple):
@@ -52,6 +58,8 @@ def first_logits(model: Model, image: Tensor) -> Tensor:
     try:
         return logits_of(model(image), 1)
     except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         raise InputError(
             f"The model fails on an image of shape {tuple(image.shape[1:])} ({brief(error)}). "
             "Check the input size and the number of channels."
@@ -75,48 +83,118 @@ def unwrap(model: Model) -> Model:
     return model
 
 
+def require_float64(device: torch.device) -> None:
+    try:
+        torch.zeros(1, dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError) as error:
+        raise advised(
+            f"{device} has no float64, which this needs.", "Move the model, or use {device}.", device="cpu"
+        ) from error
+
+
 @contextmanager
-def true_float32(device: torch.device) -> Iterator[None]:
-    """No autocast and no TF32 or bfloat16 products: their rounding would swamp the high orders."""
-    backends: Any = torch.backends
-    with ExitStack() as stack:
-        for kernels in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv):
-            if kernels.fp32_precision not in ("ieee", "none"):
-                stack.callback(setattr, kernels, "fp32_precision", kernels.fp32_precision)
-                kernels.fp32_precision = "ieee"
-        stack.enter_context(torch.autocast(device.type, enabled=False))
+def seeded(seed: int) -> Iterator[None]:
+    """Torch has one generator for all threads, so they take turns. It is left as it was."""
+    with _SEEDING, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
         yield
 
 
+@contextmanager
+def _shared(key: object, change: Callable[[ExitStack], None]) -> Iterator[None]:
+    """A change that overlapping calls share: the first makes it, and the last undoes it."""
+    with _HOLDING:
+        if not _HOLDERS[key]:
+            change(_UNDO.setdefault(key, ExitStack()))
+        _HOLDERS[key] += 1
+    try:
+        yield
+    finally:
+        with _HOLDING:
+            _HOLDERS[key] -= 1
+            if not _HOLDERS[key]:
+                del _HOLDERS[key]
+                _UNDO.pop(key).close()
+
+
+def _set_precision(kernels: Any, precision: str) -> None:
+    if kernels.fp32_precision != precision:
+        kernels.fp32_precision = precision
+
+
+def _exact_products(undo: ExitStack) -> None:
+    """Torch has an old and a new switch for each, and refuses to read the old one while they disagree."""
+    backends: Any = torch.backends
+    everything = (
+        backends.cuda.matmul,
+        backends.cudnn.conv,
+        backends.cudnn.rnn,
+        backends.mkldnn.matmul,
+        backends.mkldnn.conv,
+    )
+    for kernels in everything:
+        undo.callback(_set_precision, kernels, kernels.fp32_precision)
+    with suppress(RuntimeError):  # the caller has made them disagree already
+        if backends.cudnn.allow_tf32:
+            undo.callback(setattr, backends.cudnn, "allow_tf32", True)
+            backends.cudnn.allow_tf32 = False
+    with suppress(RuntimeError):
+        if (old := torch.get_float32_matmul_precision()) != "highest":
+            undo.callback(torch.set_float32_matmul_precision, old)
+            torch.set_float32_matmul_precision("highest")
+    for kernels in everything:
+        if kernels.fp32_precision not in ("ieee", "none"):
+            kernels.fp32_precision = "ieee"
+
+
+class Watcher:
+    """A forward pre-hook that only looks, and only at the calls of the thread that made it."""
+
+    def __init__(self, look: Callable[[nn.Module, tuple[Any, ...]], Any]) -> None:
+        self._look, self._thread = look, threading.get_ident()
+
+    def __call__(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        if threading.get_ident() == self._thread:
+            self._look(module, inputs)
+
+    def __deepcopy__(self, _: Any) -> "Watcher":
+        return self
+
+
 class Evaluation(ExitStack):
-    """While open, gradients are off and the modules it is shown are in evaluation mode."""
+    """While open, gradients are off and the modules it is shown are in evaluation mode.
+
+    Autocast and TF32 or bfloat16 products are off too, since their rounding would swamp the high orders.
+    """
 
     def __init__(self, model: Model, device: torch.device) -> None:
         super().__init__()
-        self._model, self._device, self._thread = model, device, threading.get_ident()
+        self._model, self._device = model, device
         self._held: set[nn.Module] = set()
 
     def __enter__(self) -> "Evaluation":
         # Inference mode would hide the version counters that reveal in-place operations.
         self.enter_context(torch.inference_mode(False))
         self.enter_context(torch.no_grad())
-        self.enter_context(true_float32(self._device))
+        self.enter_context(torch.autocast(self._device.type, enabled=False))
+        self.enter_context(_shared("products", _exact_products))
         if isinstance(self._model, nn.Module):
             self._hold(self._model)
-        else:
-            # A function hides the modules it calls, so meet them as they are called.
-            self.enter_context(register_module_forward_pre_hook(lambda module, _: self._hold(module)))
+        else:  # a function hides the modules it calls, so meet them as they are called
+            self.enter_context(register_module_forward_pre_hook(Watcher(lambda module, _: self._hold(module))))
         return self
 
     def _hold(self, root: nn.Module) -> None:
-        if root in self._held or threading.get_ident() != self._thread:
-            return
-        for module in set(root.modules()) - self._held:
+        for module in () if root in self._held else set(root.modules()) - self._held:
             self._held.add(module)
-            self.callback(setattr, module, "training", module.training)
-            module.training = False
-            for name, buffer in module.named_buffers(recurse=False):
-                self.callback(_restore_buffer, module, name, buffer, buffer.clone())
+            self.enter_context(_shared(module, partial(_evaluating, module)))
+
+
+def _evaluating(module: nn.Module, undo: ExitStack) -> None:
+    undo.callback(setattr, module, "training", module.training)
+    module.training = False
+    for name, buffer in module.named_buffers(recurse=False):
+        undo.callback(_restore_buffer, module, name, buffer, buffer.clone())
 
 
 def _restore_buffer(module: nn.Module, name: str, buffer: Tensor, saved: Tensor) -> None:

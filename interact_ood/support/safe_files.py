@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,11 +15,23 @@ from .errors import InputError, spell
 
 AnyPath = str | os.PathLike[str]
 
+SIGNATURE = "interact-ood"  # the Software of the PNG files that we draw
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 class BusyError(InputError):
     """Another process is writing the file."""
+
+
+@contextmanager
+def _naming(path: Path, stand_in: Path) -> Iterator[None]:
+    """A full disk or a limit on size names no file, and a read-only folder one that the user has never heard of."""
+    try:
+        yield
+    except OSError as error:
+        if not error.errno or (error.filename is not None and str(error.filename) != str(stand_in)):
+            raise
+        raise OSError(error.errno, f"Cannot write ({error.strerror})", str(path)) from error
 
 
 @contextmanager
@@ -30,13 +43,15 @@ def replacing(path: Path, shared: bool = False) -> Iterator[IO[bytes]]:
     path = behind_link(path)
     temporary = path.with_name(f".{path.name}{f'.{secrets.token_hex(4)}' * shared}.tmp")
     try:
-        with temporary.open("w+b") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(path)
+        with _naming(path, temporary):
+            with temporary.open("w+b") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            temporary.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or could never be made
+            temporary.unlink()
     with suppress(OSError):  # makes the rename survive a power cut, on systems that can
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:
@@ -48,6 +63,12 @@ def replacing(path: Path, shared: bool = False) -> Iterator[IO[bytes]]:
 def behind_link(path: Path) -> Path:
     """Replacing a symbolic link would cut it, and leave its target as it was."""
     return path.resolve() if path.is_symlink() else path
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """run.h5, run-2.h5, run-3.h5 and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -81,7 +102,8 @@ def _acquire(path: Path, wait: bool) -> BaseFileLock:
 @contextmanager
 def sole_writer(path: Path, wait: bool = False) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = _acquire(path, wait)
+    with _naming(path, path.with_name(f".{path.name}.lock")):
+        lock = _acquire(path, wait)
     try:
         yield
     finally:
@@ -96,3 +118,9 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]
             yield from (f"{key} {difference}" for difference in differences(old, new))
         elif old != new:
             yield f"{key.replace('_', ' ')} {old}, not {new}"
+
+
+def is_our_figure(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return f"tEXtSoftware\0{SIGNATURE}".encode() in file.read(256)
+    return False

@@ -1,13 +1,18 @@
 """Work that is shared out among processes which need not talk to one another."""
 
+import itertools
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from .errors import InputError
 
 Shard = tuple[int, int]  # this one's number, from 0, and how many there are
+_MEETINGS = itertools.count()
 
 
 def check_shard(shard: Shard | None) -> Shard:
@@ -22,12 +27,36 @@ def torchrun_shard() -> Shard | None:
     return (int(os.environ["RANK"]), count) if count > 1 and {"RANK", "MASTER_ADDR"} <= os.environ.keys() else None
 
 
-def gather_at_first(value: Any) -> list[Any] | None:
-    """Under torchrun, the first process waits for every one's value. The others get None, and need not wait."""
+@cache
+def _meeting_point() -> Any:
     from torch import distributed
 
+    return next(distributed.rendezvous("env://", timeout=timedelta(days=20)))[0]
+
+
+def fresh_store() -> Any:
+    """torchrun's key-value store, under a prefix that no earlier call or earlier start has used."""
+    from torch import distributed
+
+    prefix = f"interact-ood/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{next(_MEETINGS)}"
+    return distributed.PrefixStore(prefix, _meeting_point())
+
+
+@contextmanager
+def gathered_at_first(value: Any) -> Iterator[list[Any] | None]:
+    """Under torchrun, the first process gets every one's value. The others get None, once its block has ended.
+
+    None may leave earlier: any node may host the meeting point, and when that one exits it takes the rest with it.
+    """
     # A key-value store and no process group: workers end hours apart, and torchrun may restart them.
-    store, rank, count = next(distributed.rendezvous("env://", timeout=timedelta(days=20)))
-    keys = [f"interact-ood/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{other}" for other in range(count)]
-    store.set(keys[rank], json.dumps(value))
-    return [json.loads(store.get(key)) for key in keys] if rank == 0 else None
+    store, (rank, processes) = fresh_store(), torchrun_shard() or (0, 1)
+    store.set(str(rank), json.dumps(value))
+    if rank:
+        with suppress(RuntimeError):  # the first process hosted the store, and has finished
+            store.wait(["done"])
+        yield None
+        return
+    try:
+        yield [json.loads(store.get(str(other))) for other in range(processes)]
+    finally:
+        store.set("done", "yes")

@@ -19,3 +19,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 def literal(text: str) -> str:
     """Users' text as matplotlib must be given it: dollar signs would start mathematics."""
     return text.replace("$", r"\$")
+
+
+def some_of(keys: list[str]) -> str:
+    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")

@@ -1,14 +1,18 @@
 """Training in the processes that torchrun starts. Alone, all of this does nothing."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch import distributed as dist
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ..support.shards import fresh_store
 
 _ALONE = ContextVar("alone", default=False)
 
@@ -44,12 +48,29 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # A second training would otherwise find the first one's addresses in the store.
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=fresh_store(), **place)  # type: ignore[arg-type]
     try:
         yield device
         dist.barrier()  # a process that left early would break the connections of those still writing
     finally:
         dist.destroy_process_group()
+
+
+def synchronise_batch_norm(root: nn.Module) -> None:
+    """In place. Torch's converter would also replace subclasses, and with them whatever else they compute."""
+    for name, layer in list(root.named_modules(remove_duplicate=False)):
+        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d):
+            root.set_submodule(name, nn.SyncBatchNorm.convert_sync_batchnorm(layer))
+        elif type(layer).__module__.startswith("timm.") and type(layer).__name__ == "BatchNormAct2d":
+            from timm.layers import convert_sync_batchnorm
+
+            root.set_submodule(name, convert_sync_batchnorm(layer))
+        elif isinstance(layer, _BatchNorm) and not isinstance(layer, nn.SyncBatchNorm):
+            warnings.warn(
+                f"{type(layer).__name__} cannot be synchronised: each process normalises its own images.", stacklevel=2
+            )
 
 
 def from_first(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.torch import load_file
 from torch import nn
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
-from ..models.checkpoints import State, read_checkpoint
 from ..models.classifier import Classifier
+from ..models.description import assumption_lines
 from ..models.loading import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE
+from ..models.state_dicts import State
 from ..models.trained import FILE_NAME, read_description
 from ..support.errors import InputError, occupied, spell
 from ..support.safe_files import differences, sole_writer
@@ -57,23 +59,24 @@ def starting_model(
     mean: Sequence[float] | None,
     std: Sequence[float] | None,
     seed: int,
+    assume: Mapping[str, Any] | None = None,
 ) -> Classifier:
     if isinstance(model, Classifier):
-        if any(option is not None for option in (checkpoint, input_size, mean, std)):
+        if any(option is not None for option in (checkpoint, input_size, mean, std, assume)):
             raise InputError("A loaded model brings its weights and preprocessing: give those options to load_model.")
         return copy.deepcopy(model).cpu()
     side, scratch = images.side(), checkpoint is None and not is_users(model)
     options: dict[str, Any] = {"input_size": input_size, "mean": mean, "std": std, "seed": seed, "data_size": side}
-    start = load_model(copy.deepcopy(model), checkpoint, untrained=scratch, device="cpu", **options)
+    start = load_model(copy.deepcopy(model), checkpoint, untrained=scratch, device="cpu", assume=assume, **options)
     if scratch:
         small = side is not None and side <= SMALL_IMAGE and not isinstance(start.network, Encoder)
         size = input_size or (side if small and side else start.preprocessing.size)
         start.preprocessing = replace(start.preprocessing, size=size, resize=size)
-    elif (assumed := start.assumptions.get("statistics")) and checkpoint is not None:
-        warnings.warn(
-            f"Assuming input statistics: {assumed}; change with {spell('mean')} and {spell('std')}.",
-            stacklevel=3,
-        )
+    elif checkpoint is not None:
+        # The classes are the set's.
+        assumed = {topic: text for topic, text in start.assumptions.items() if topic != "classes"}
+        for line in assumption_lines({"assumptions": assumed}, {"preprocessing": start.preprocessing.settings()}):
+            warnings.warn(f"Assuming {line}.", stacklevel=3)
     return start
 
 
@@ -93,7 +96,9 @@ def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) ->
     return list(known or names), labels
 
 
-def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tuple[State, list[Row]] | None:
+def earlier_work(
+    folder: Path, settings: dict[str, Any], rehearsal: str | None, stack: ExitStack
+) -> tuple[State, list[Row]] | None:
     """The tensors and log of this very training, if the folder has them. Only the first process looks."""
     found: Any = None
     if distributed.rank() == 0:
@@ -101,7 +106,7 @@ def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tu
             if folder.is_file():
                 raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
             stack.enter_context(sole_writer(folder / FILE_NAME))
-            found = _read_folder(folder, settings)
+            found = _read_folder(folder, settings, rehearsal)
         except (InputError, OSError) as error:
             found = error
     found = distributed.from_first(found)
@@ -110,7 +115,7 @@ def earlier_work(folder: Path, settings: dict[str, Any], stack: ExitStack) -> tu
     return found
 
 
-def _read_folder(folder: Path, settings: dict[str, Any]) -> tuple[State, list[Row]] | None:
+def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) -> tuple[State, list[Row]] | None:
     path = folder / FILE_NAME
     if not path.exists():
         for entry in folder.glob("*"):
@@ -127,4 +132,7 @@ def _read_folder(folder: Path, settings: dict[str, Any]) -> tuple[State, list[Ro
         raise InputError(
             f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"
         )
-    return read_checkpoint(path), description["log"]
+    if description.get("rehearsal") not in (None, rehearsal):
+        raise occupied(f"{folder} holds another training: your model or method no longer computes the same loss.")
+    # Copies, since Windows does not replace a file that is still mapped.
+    return {key: tensor.clone() for key, tensor in load_file(path).items()}, description["log"]

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ..models import zoo
-from ..models.checkpoints import State, load_strictly, read_checkpoint
+from ..models.checkpoints import read_weights
 from ..models.classifier import Classifier
 from ..models.external import own_classifier
 from ..models.layouts import describe_small_network
@@ -19,9 +19,11 @@ from ..models.loading import canonical_name, class_names, find_device, is_users,
 from ..models.networks import Network, build_trunk
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.splitting import with_heads
+from ..models.state_dicts import State, load_strictly
+from ..models.switches import apply_switches, checked_switches, rebuild
 from ..models.trained import RESUME_PREFIX, checkpoint_file, read_description
 from ..support.errors import advised, require_known
-from ..support.guard import without_wrappers
+from ..support.guard import seeded, without_wrappers
 from .settings import network_kinds
 
 
@@ -38,6 +40,7 @@ def load_model(
     untrained: bool = False,
     seed: int = 0,
     data_size: int | None = None,
+    assume: Mapping[str, Any] | None = None,
 ) -> Classifier:
     """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
 
@@ -53,39 +56,51 @@ def load_model(
         untrained: Initialise at random, as a control.
         seed: Of any random initialisation.
         data_size: The side of the images to come. It decides only where model and checkpoint do not.
+        assume: What else a checkpoint cannot tell: "weights", "stem_pool", "stem_stride", "transform_input",
+            "fine_tuned", "resize", "crop_mode" and "interpolation". See docs/models.md.
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
         raise advised("{untrained} and a {checkpoint} or zoo model contradict each other: give one.")
     if untrained and is_users(model):
         raise advised("{untrained} is for named architectures. Your own model has the weights that it comes with.")
-    state = description = None
-    source = f"untrained (seed {seed})" if untrained else ""
+    weights = description = None
+    source, switches = f"untrained (seed {seed})" if untrained else "", checked_switches(assume)
+    if checkpoint is None and "weights" in switches:
+        raise advised("Choosing weights needs a {checkpoint}.")
     if checkpoint is not None:
         path = checkpoint_file(Path(checkpoint))
-        state, description = read_checkpoint(path), read_description(path)
+        weights, description = read_weights(path, switches.get("weights")), read_description(path)
         source = f"{path.resolve().parent.name}/{path.name}" if description else path.name
         source = zoo.PREFIX + path.stem if path.parent == zoo.FOLDER else source
     size = input_size or (data_size if data_size and data_size <= SMALL_IMAGE else 224)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        if state is not None and description is not None:
-            classifier = _self_described(description, state, source, model)
+    with seeded(seed):
+        if weights is not None and description is not None:
+            classifier = _self_described(description, weights.whole, source, model)
+        elif isinstance(model, Classifier) and weights is None:
+            classifier = copy.copy(model)
+            classifier.assumptions, classifier.switches = dict(model.assumptions), dict(model.switches)
         elif isinstance(model, nn.Module):
-            classifier = own_classifier(model, type(model).__name__, type(model), state, source, size)
+            classifier = own_classifier(model, type(model).__name__, type(model), weights, source, size)
         else:
-            classifier = named_classifier(model, state, source, untrained, size, network_kinds().values())
-    if classifier.network is not model:
+            classifier = named_classifier(model, weights, source, untrained, size, network_kinds().values())
+    if description is not None or not isinstance(model, nn.Module):
         classifier.eval()
         device = device or "default"
+    if weights is not None and description is None:
+        classifier.assumptions |= weights.assumptions
+        classifier.recorded_accuracy = weights.accuracy
 
     set_preprocessing(classifier, input_size, mean, std)
+    apply_switches(classifier, switches)
+    if "resizing" in classifier.assumptions:
+        classifier.assumptions["resizing"] = classifier.preprocessing.resizing()
     if classes is not None:
         classifier.classes = class_names(classes)
         classifier.assumptions.pop("classes", None)
     if logits is not None:
         require_known("logits", logits, classifier.logit_functions, "logit function")
-        classifier.logit_function = logits
+        classifier.logit_function, classifier.logits_chosen = logits, True
     return classifier if device is None else classifier.to(find_device(None if device == "default" else device))
 
 
@@ -116,7 +131,13 @@ def _self_described(
         )
 
     classifier.preprocessing = preprocessing
+    rebuild(classifier, architecture.get("switches", {}))
     classifier.network = with_heads(classifier, network_kinds()[architecture["network"]], len(classes))
+    # Older checkpoints do not say it, but record their start.
+    began_trained = description["started_from"] not in ("scratch", "the module's own weights")
+    classifier.network.fine_tuned = architecture.get("fine_tuned", began_trained)
+    held_out = description["log"][-1].get("validation_accuracy")
+    classifier.recorded_accuracy = description.get("measured", {}).get("accuracy", held_out)
     if description.get("without_projector"):
         del classifier.network.projector
     load_strictly(

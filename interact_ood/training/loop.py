@@ -95,7 +95,7 @@ class Trainer:
         self._all = nn.ModuleDict({"network": network, "state": method.state}).to(self.device)
         data.layout = _choose_layout(network, next(data.normalised(data.pixels, 2)))
         if distributed.world_size() > 1 and self.device.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(self._all)
+            distributed.synchronise_batch_norm(self._all)
         self.stages = method.stages(network, recipe)
         self._steps = [data.steps(stage.recipe.batch_size) for stage in self.stages]
         self._scaler = torch.GradScaler(self.device.type, enabled=half == torch.float16)

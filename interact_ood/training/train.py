@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from os import PathLike
@@ -20,6 +20,7 @@ from ..models.splitting import with_heads
 from ..models.zoo import from_zoo
 from ..reports.report import Report
 from ..support.errors import InputError, spell
+from ..support.guard import require_float64, seeded
 from ..support.version import versions
 from . import distributed
 from .data import Pixels, TrainingData, digest, pixel_statistics
@@ -27,6 +28,7 @@ from .inputs import classes_and_labels, earlier_work, split_off_validation, star
 from .loop import Trainer
 from .method import Method
 from .record import TrainingRecord
+from .rehearsal import rehearsal, runs_own_code
 from .settings import configure, find_method, network_kinds
 
 
@@ -46,6 +48,7 @@ def train(
     input_size: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
+    assume: Mapping[str, Any] | None = None,
     device: str | torch.device | None = None,
     mixed_precision: bool = True,
     compile: bool = False,
@@ -67,6 +70,7 @@ def train(
         limit: Use only this many images, balanced over classes.
         validation: The fraction of them to hold out, for an accuracy in each epoch's log.
         input_size, mean, std: By default the checkpoint's, or from scratch the data's own.
+        assume: As for `load_model`.
         mixed_precision: On CUDA, run the trunk in half precision.
         compile: Pass the trunk through `torch.compile`.
         keep_every: Also keep the checkpoint of every such epoch.
@@ -89,12 +93,15 @@ def train(
         warnings.warn(
             f"{kind.name} is meant to start from a trained model; from scratch it may never learn.", stacklevel=2
         )
-    start = starting_model(model, checkpoint, images, input_size, mean, std, seed)
+    start = starting_model(model, checkpoint, images, input_size, mean, std, seed, assume)
+    same_heads = type(start.network) is network_kinds()[kind.network_kind]
+    converted = fine_tuning and (not same_heads or getattr(start.network, "fine_tuned", False))
     classes, labels = classes_and_labels(images, start, own_weights and not new_head)
     chosen, recipe = configure(kind, preset, constants, len(classes), fine_tuning)
 
     with ExitStack() as stack:
         place = stack.enter_context(distributed.process_group(find_device(device)))
+        require_float64(place)
         first, progress = distributed.rank() == 0, progress and distributed.rank() == 0
         (pixels, used), (held_pixels, held) = (
             fitted_pixels(images, part, start.preprocessing, progress) for part in (training_indices, held_out)
@@ -123,13 +130,14 @@ def train(
             "seed": seed,
         }
         settings = json.loads(json.dumps(settings, default=repr))
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed + 1)  # the trunk drew from `seed`
+        code = rehearsal(start, chosen, recipe, len(classes)) if first and runs_own_code(start, kind) else None
+        with seeded(seed + 1):  # the trunk drew from `seed`
             network = with_heads(start, network_kinds()[kind.network_kind], len(classes), new_head)
             if kind.needs_features and isinstance(network.head, nn.Identity):
                 raise InputError(
                     f"{kind.name} needs a network whose last step is a linear layer, and {start.name}'s is not."
                 )
+            network.fine_tuned = converted
             chosen.setup(network)
         data = TrainingData(
             Pixels(pixels, place, channels),
@@ -139,12 +147,13 @@ def train(
             seed,
         )
         trainer = Trainer(network, chosen, recipe, data, _half_precision(place) if mixed_precision else None)
-        if (earlier := earlier_work(folder, settings, stack)) is not None:
+        if (earlier := earlier_work(folder, settings, code, stack)) is not None:
             trainer.resume(*earlier)
 
         description = {
             "settings": settings,
-            "architecture": {"network": kind.network_kind, **start.blueprint},
+            "architecture": {"network": kind.network_kind, "fine_tuned": converted, **start.blueprint},
+            "rehearsal": code,
             "classes": classes,
             "score": kind.score,
             "uses_labels": kind.uses_labels,

@@ -106,7 +106,7 @@ def test_scratch_memory_that_is_one_float_short_is_noticed(monkeypatch):
 def test_the_cache_follows_every_source_file_and_the_processor(monkeypatch):
     engine = shutil.copytree(Path(jit.__file__).parent, Path("engine"), ignore=shutil.ignore_patterns("__pycache__"))
     keys = [jit.cache_key(engine)]
-    assert keys[0] in kernel.run_tasks._cache._impl.filename_base
+    assert keys[0] in kernel.run_tasks.__wrapped__._cache._impl.filename_base
     for file in ("compiled/vectors.py", "winograd.py"):
         (engine / file).write_text((engine / file).read_text() + "\n")
         keys.append(jit.cache_key(engine))

@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 from interact_ood import InputError
 from interact_ood.interactions import coalition_orders, harsanyi_dividends, indices, jaccard, members
 from interact_ood.interactions.and_or import sparsest_and_or
-from interact_ood.interactions.walsh import additive_fit, approximations_of_full, mean_degree
+from interact_ood.interactions.walsh import additive_basis, approximations_of_full, mean_degree
 
 
 def game(n, seed=0):
@@ -81,7 +81,8 @@ def test_walsh_approximations_are_least_squares_fits():
         basis = monomials[:, coalition_orders(5) <= degree]
         expected.append(basis @ np.linalg.lstsq(basis, values)[0])
     np.testing.assert_allclose(approximations_of_full(values), [fit[-1] for fit in expected], atol=1e-12)
-    np.testing.assert_allclose(additive_fit(values[None])[0], expected[1], atol=1e-12)
+    basis = additive_basis(len(values).bit_length() - 1)
+    np.testing.assert_allclose(values @ basis.T @ basis / len(values), expected[1], atol=1e-12)
 
 
 def test_the_mean_degree_of_known_games():

@@ -10,7 +10,7 @@ from .ce import CrossEntropy
 
 
 class T2FNormNet(Network):
-    """Classifies normalised features over tau, and scores OOD without normalising."""
+    """Classifies by W h / (tau |h|) + b. It scores by W h / tau + b, or, as in OpenOOD, by W h + b if fine-tuned."""
 
     label, telltale = "T2FNorm", "tau"
     logit_functions = ("classifying", "scoring")
@@ -23,7 +23,9 @@ class T2FNormNet(Network):
 
     def forward(self, images: Tensor, logits: str = "classifying") -> Tensor:
         features = self.features(images)
-        return self.head((features if logits == "scoring" else F.normalize(features, dim=1)) / self.tau)
+        if logits != "scoring":
+            return self.head(F.normalize(features, dim=1) / self.tau)
+        return self.head(features if self.fine_tuned else features / self.tau)
 
 
 class T2FNorm(CrossEntropy):

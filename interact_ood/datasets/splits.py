@@ -1,0 +1,38 @@
+"""What people call the parts of a set."""
+
+import re
+from pathlib import Path
+
+from ..support.errors import advised
+from .files import walk
+
+_NAMES = {"test": "test(ing)?", "val": "val(id(ation)?)?|eval(uation)?|dev|holdout", "train": "train(ing)?"}
+
+
+def split_of(name: str) -> str | None:
+    """Either "test", "val" or "train", if the name means one: also as in Train, seg_test or training_set."""
+    word = re.sub(r"^seg[_ -]|[_ -]?(set|data|images|split|[0-9]{4})$", "", name.strip().lower())
+    return next((split for split, pattern in _NAMES.items() if re.fullmatch(pattern, word)), None)
+
+
+def chosen_split(split: str, present: set[str | None], where: Path) -> str:
+    """Validation images stand in for test images that are not there."""
+    chosen = "val" if split == "test" and "test" not in present else split
+    if chosen not in present:
+        raise advised(
+            f"{where} has no {split} images, only {', '.join(sorted(filter(None, present)))}.", "Choose with {split}."
+        )
+    return chosen
+
+
+def split_folders(folder: Path) -> dict[str | None, Path]:
+    """Empty unless its subfolders are splits. A class can be called "train" too, as in CIFAR-100."""
+    subfolders = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
+    exact_first = sorted(subfolders, key=lambda path: path.name in _NAMES)
+    found = {split: path for path in exact_first if (split := split_of(path.name))}
+    if len(found) == 1 < len(subfolders):
+        (only,) = found.values()
+        others = (next(walk(path), None) for path in subfolders if path != only)
+        if not any(path.is_dir() for path in only.iterdir()) and any(others):
+            return {}
+    return dict(found.items())

@@ -1,0 +1,51 @@
+"""HDF5 has no checksums. But a run's datasets follow from one another, which shows most damage."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from ..games.rewards import reward_values
+from ..interactions import harsanyi_dividends, order_strength
+from .format import Columns, Header, damaged, read_rows
+
+_DERIVED = ("logits", "values", "order_strength")  # each from the one before
+
+
+def checked_keys(path: Path, file: h5py.File, header: Header) -> np.ndarray:
+    """The keys of a file that has all of its datasets, each with a row for every image."""
+    for name in header.columns():
+        if not isinstance(file.get(name), h5py.Dataset):
+            raise damaged(path, f"its dataset {name!r} is missing")
+    n_players = header.about["n_players"]
+    widths = {"logits": 1 << n_players, "values": 1 << n_players, "order_strength": n_players + 1}
+    keys = read_rows(file["key"], slice(None))
+    for name in header.columns():
+        expected = (len(keys), widths[name]) if name in widths else (len(keys),)
+        if file[name].shape[: len(expected)] != expected:
+            raise damaged(path, f"its dataset {name!r} has the shape {file[name].shape}, for {len(keys):,} images")
+    if not (len(keys) and all(keys)):
+        raise damaged(path, "its dataset 'key' is blank")
+    return keys
+
+
+def require_intact(path: Path, file: h5py.File, header: Header, rows: list[int], block: Columns) -> None:
+    """Exact zeros are rare, except in a wiped file. Images that have any are worked out again."""
+    for place, row in enumerate(rows):
+        if "players" in block and block["players"][place].max() + 1 != header.about["n_players"]:
+            raise damaged(path, f"the players of image {row} are wiped")
+        if not all(block[name][place].all() for name in _DERIVED if name in block):
+            _require_consistent(path, file, header, row)
+
+
+def _require_consistent(path: Path, file: h5py.File, header: Header, row: int) -> None:
+    def close(stored: np.ndarray, derived: np.ndarray) -> bool:
+        return np.allclose(stored, derived, rtol=1e-6, atol=1e-6 * np.abs(derived).max())
+
+    values = file["values"][row]
+    if not close(file["order_strength"][row], order_strength(harsanyi_dividends(values))):
+        raise damaged(path, f"'values' and 'order_strength' of image {row} disagree, as if one was wiped")
+    if "logits" in header.columns():
+        target = 1 if header.lone_logit_is_class_zero else int(file["target"][row])
+        if not close(values, reward_values(file["logits"][row], header.view["reward"], target)):
+            raise damaged(path, f"'logits' and 'values' of image {row} disagree, as if one was wiped")

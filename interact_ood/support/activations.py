@@ -1,0 +1,76 @@
+"""Read the logits of a model that ends in a softmax or a sigmoid."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from .guard import Model
+
+_NAMES = {"softmax": "softmax", "logsoftmax": "log-softmax", "sigmoid": "sigmoid", "logsigmoid": "log-sigmoid"}
+_NAMES["expit"] = "sigmoid"
+
+
+def activation_name(step: Any) -> str:
+    """Of a function, a method's name or a module's class, if it is one of those that end classifiers."""
+    name = step if isinstance(step, str) else getattr(step, "__name__", "")
+    return _NAMES.get(name.lower().removeprefix("special_").replace("_", ""), "")
+
+
+class LastActivation(TorchFunctionMode):
+    """Notes the last such call on one vector for each image."""
+
+    name = ""
+    input = output = torch.empty(0)
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = activation_name(func)
+        given = (args[0] if args else kwargs["input"]) if name else None
+        if given is None or given.shape[2:].numel() != 1:
+            return func(*args, **(kwargs or {}))
+        self.name, self.input, self.output = name, given.clone(), func(*args, **(kwargs or {}))
+        return self.output
+
+    def gave(self, outputs: Tensor) -> bool:
+        """Whether those are its result, as it is or after a logarithm or an exponential."""
+        if self.output.numel() != outputs.numel():
+            return False
+        ours, theirs = self.output.flatten().to(outputs), outputs.flatten()
+        pairs = (ours, theirs), (ours, theirs.exp()), (ours.exp(), theirs)
+        return any(torch.allclose(*pair, rtol=1e-6, atol=1e-6) for pair in pairs)
+
+
+def reading_logits(model: Model, seen: LastActivation, outputs: Tensor) -> Model:
+    """The model itself, unless the pass that was `seen` to give `outputs` ended in an activation."""
+    if not seen.gave(outputs):
+        scripted = isinstance(model, nn.Module) and any(
+            isinstance(one, torch.jit.ScriptModule) for one in model.modules()
+        )
+        if (
+            scripted
+            and outputs.min() > 0
+            and outputs.max() < 1
+            and not (outputs.shape[1] > 1 and abs(outputs.sum() - 1) < 1e-3)
+        ):
+            warnings.warn(
+                "The scripted model's outputs lie between 0 and 1. If it ends in a sigmoid, take that out.",
+                stacklevel=2,
+            )
+        return model
+    if seen.name != "log-softmax":  # which changes no probability, so that nobody can have meant something else
+        warnings.warn(
+            f"The model ends in a {seen.name}, so its outputs look like probabilities: what goes into that is read as "
+            "the logits. The reward 'logit' explains the outputs themselves.",
+            stacklevel=2,
+        )
+    return partial(_before_activation, model)
+
+
+def _before_activation(model: Model, images: Tensor) -> Tensor:
+    with LastActivation() as seen:
+        model(images)
+    return seen.input.reshape(len(images), -1)
