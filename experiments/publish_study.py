@@ -102,7 +102,7 @@ def findings_page(report, figures):
 
 
 def ship(result, inputs):
-    cell, detection = result.cell, result.sections["detection"]
+    cell = result.cell
     path = inputs.folder(cell, cell.arm.training) / FILE_NAME
     if interact_ood.load_model(checkpoint=path).fingerprint() != result.sections["model"]["weights"]:
         raise SystemExit(f"{path} is not the model whose result is recorded.")
@@ -110,14 +110,23 @@ def ship(result, inputs):
     kept = {key: tensor for key, tensor in state.items() if not key.startswith("projector.")}
     description = read_description(path) | {"without_projector": len(kept) < len(state)}
     description["recipe"] = result.sections["model"]["settings"]["training"]
-    description["measured"] = {
-        "weights": result.sections["model"]["weights"],  # with the projector
-        "accuracy": detection["accuracy"],
-        "score": description["score"],
-        **detection["own"]["sets"],
-    }
     zoo.FOLDER.mkdir(exist_ok=True)
-    write_checkpoint(zoo.FOLDER / f"{cell.arm.label}.safetensors", description, kept)
+    write_checkpoint(zoo.FOLDER / f"{cell.arm.label}.safetensors", description | {"measured": measured(result)}, kept)
+
+
+def measured(result):
+    model, detection = result.sections["model"], result.sections["detection"]
+    # The digest is of the weights with their projector.
+    facts = {"weights": model["weights"], "accuracy": detection["accuracy"], "score": model["score"]}
+    return facts | detection["own"]["sets"]
+
+
+def renew_figures(result):
+    """For a shipped model that the study has measured again."""
+    path = zoo.FOLDER / f"{result.cell.arm.label}.safetensors"
+    description, found = read_description(path), measured(result)
+    if description["measured"]["weights"] == found["weights"] and description["measured"] != found:
+        write_checkpoint(path, description | {"measured": found}, read_weights(path).state)
 
 
 def main():
@@ -125,9 +134,8 @@ def main():
     parser.add_argument("--zoo", type=Path, metavar="DIR")
     arguments, results = parser.parse_args(), finished_results(STUDY, STUDY.results)
     inputs = Inputs(STUDY, arguments.zoo, None, False)
-    for result in results if arguments.zoo else ():
-        if result.cell.seed == 0:
-            ship(result, inputs)
+    for result in (result for result in results if result.cell.seed == 0):
+        ship(result, inputs) if arguments.zoo else renew_figures(result)
     report = study_report(STUDY, results, {})
     figures = study_figures(report, "cifar10", "resnet8")
     (ROOT / "docs" / "findings.md").write_text(findings_page(report, figures), encoding="utf-8")

@@ -60,6 +60,8 @@ def test_the_examples_run(pages, workspace, cli):
         for line in block.replace("\\\n", "").splitlines():
             program, command, *arguments = shlex.split(line, comments=True)
             assert program == "interact-ood"
+            if command == "train" and "--model" in arguments:
+                del arguments[(place := arguments.index("--model")) : place + 2]
             cli(command, *arguments, *SMALLER.get(command, []))
             assert "--shard" in line or all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
 

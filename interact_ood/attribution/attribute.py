@@ -11,7 +11,7 @@ from ..detection.accuracy import warn_of_low_accuracy
 from ..detection.inference import warn_of_enlarging
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
 from ..games.players import Grid, require_exact_size
-from ..games.rewards import REWARDS
+from ..games.rewards import REWARDS, warn_of_lone_output
 from ..models.classifier import Classifier, as_classifier, warn_of_other_logits
 from ..store import Header, RunWriter
 from ..support.errors import InputError, NotFiniteError, concerning, occupied, require_known
@@ -83,6 +83,7 @@ def attribute(
         raise InputError("No image is selected.")
     warn_of_enlarging(model, images)
     warn_of_other_logits(model, reward)
+    warn_of_lone_output(job.engine.n_classes, reward)
     given = Path("runs" if out is None else out)
     for path in numbered(given / job.default_name()) if out is None or given.is_dir() else [given]:
         with RunWriter(path, job.settings, shared=n_shards > 1) as writer:

@@ -19,7 +19,7 @@ from ..engine.jit import announcing_compilation
 from ..engine.solver import Engine, Solution
 from ..games.masking import MID_GREY, blur, make_masking
 from ..games.players import Grid, LabelMap
-from ..games.rewards import REWARDS, check_class, check_outputs, predicted_class, reward_values
+from ..games.rewards import REWARDS, check_class, check_outputs, predicted_class, reward_values, warn_of_lone_output
 from ..models.classifier import Classifier, require_a_classifying_head, warn_of_other_logits
 from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError, advised, require_known
@@ -82,6 +82,7 @@ class Game:
         self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
         self.reward, self.predicted = reward, int(predicted_class(self._engine.logits_of_one(pixels)))
         self.target = self.predicted if target is None else int(target)
+        warn_of_lone_output(self._engine.n_classes, reward)
         check_class(self.target, self._engine.n_classes)
 
     def __call__(self, coalitions: ArrayLike) -> np.ndarray:

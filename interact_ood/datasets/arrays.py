@@ -131,15 +131,8 @@ def read_numpy(path: Path, split: str, label_file: AnyPath | None = None) -> Ima
 
 def mnist_file(folder: Path, split: str) -> Path | None:
     stem = "t10k" if split == "test" else "train"
-    return next(
-        (
-            file
-            for home in ("", "raw/")
-            for file in sorted(folder.glob(f"{home}{stem}-images?idx3-ubyte*"))
-            if file.is_file()
-        ),
-        None,
-    )
+    files = (file for home in ("", "raw/") for file in sorted(folder.glob(f"{home}{stem}-images?idx3-ubyte*")))
+    return next(filter(Path.is_file, files), None)
 
 
 def read_mnist(path: Path, name: str) -> ImageSet:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..support.errors import InputError, require_known
+from ..support.errors import InputError, require_known, spell
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
@@ -38,8 +38,18 @@ def predicted_class(logits: np.ndarray) -> np.ndarray:
     return logits.argmax(axis=-1) if logits.shape[-1] > 1 else (logits[..., 0] > 0).astype(int)
 
 
+def warn_of_lone_output(n_outputs: int, reward: str) -> None:
+    if n_outputs == 1 and reward != "logit":
+        warnings.warn(
+            "The model has one output, which is read as the logit of class 1 against class 0. If it is a score, "
+            f"explain it with {spell('reward', 'logit')}.",
+            stacklevel=4,
+        )
+
+
 def check_class(target: int, n_outputs: int) -> None:
-    if not 0 <= target < (count := class_count(n_outputs)):
+    count = class_count(n_outputs)
+    if not 0 <= target < count:
         raise InputError(f"There is no class {target}: the model's classes are 0 to {count - 1}.", setting="target")
 
 

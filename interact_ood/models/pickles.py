@@ -25,6 +25,10 @@ class Inert:
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
+    def __call__(self, *arguments: Any) -> "Inert":
+        """It may stand for a function that the file has looked up."""
+        return Inert(*arguments)
+
     def __setitem__(self, *_: Any) -> None:
         """It may stand for a dict or a list."""
 

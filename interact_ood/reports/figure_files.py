@@ -1,12 +1,11 @@
 """Where figures are written."""
 
-from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..support.errors import InputError, occupied
-from ..support.safe_files import SIGNATURE, is_our_figure, replacing
+from ..support.safe_files import SIGNATURE, is_our_figure, numbered, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +15,7 @@ FIGURE_FORMATS = (".png", ".pdf", ".svg")
 
 def default_figure(stem: Path) -> Path:
     """A PNG for when the user names none. It replaces an earlier figure of ours, but never another file."""
-    paths = (stem.with_name(f"{stem.name}{f'-{number}' * (number > 1)}.png") for number in count(1))
+    paths = numbered(stem.with_name(f"{stem.name}.png"))
     return next(path for path in paths if not path.exists() or is_our_figure(path))
 
 

@@ -12,11 +12,10 @@ from .intervals import Estimate
 from .style import legend
 
 
-def _ends(estimates: Sequence[Estimate]) -> np.ndarray:
+def _ends(estimates: Sequence[Estimate | None]) -> np.ndarray:
     """(3, points): values, lower and upper ends. Without an interval the ends are the value."""
-    return np.array(
-        [[e.value, e.value if e.low is None else e.low, e.value if e.high is None else e.high] for e in estimates]
-    ).T
+    known = (one or Estimate(np.nan) for one in estimates)
+    return np.array([[e.value, *(e.value if end is None else end for end in (e.low, e.high))] for e in known]).T
 
 
 def curve(ax: Axes, x: Sequence[Any], estimates: Sequence[Estimate], **style: Any) -> Line2D:

@@ -84,7 +84,8 @@ class Estimator:
         row = cell.key | {"work": "recorded", "seconds": 0.0, "bytes": 0.0}
         if not stale:
             return row
-        costs = [self._training(cell, training) for training in trainings(cell.arm.training)]
+        trained = kept and cell.arm.training and self.inputs.trained_model(cell, kept["model"]["weights"], "cpu")
+        costs = [self._training(cell, training) for training in trainings(None if trained else cell.arm.training)]
         work = ["train"] * any(seconds for seconds, _ in costs)
         rates, n_players = self.rates(cell), study.players.n_players
         tested = sum(

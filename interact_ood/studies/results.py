@@ -94,7 +94,7 @@ def _passes(stored: Any, today: Any) -> bool:
 def current(
     stored: Sections, wanted: Sections, data: dict[str, Any] | None = None, checks: dict[str, Any] | None = None
 ) -> Sections:
-    """The stored sections that are still what the study asks for. What is not given, or was not recorded, is trusted."""
+    """The stored sections that are still what the study asks for. What is not given or recorded is trusted."""
     kept = {
         name: section
         for name, section in stored.items()

@@ -1,7 +1,9 @@
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,13 +15,13 @@ from torch import nn
 import interact_ood
 from interact_ood import Grid, InputError, LabelMap, load_dataset, load_images, load_model, open_run
 from interact_ood.attribution.regions import label_map_players
+from interact_ood.engine.solver import Engine
 
 
-def forbid_forward(model):
-    def fail(*args):
-        raise AssertionError("the network ran")
-
-    return model.register_forward_pre_hook(fail)
+@contextmanager
+def nothing_solved():
+    with patch.object(Engine, "solve", side_effect=AssertionError("a game was solved")):
+        yield
 
 
 def test_a_run_holds_what_explain_gives(model, images):
@@ -38,16 +40,16 @@ def test_only_new_images_are_computed(model, images):
     assert (grown.computed, len(grown)) == (2, 5)
     np.testing.assert_array_equal(grown.column("logits"), small_run(model, images, "new.h5", limit=5).column("logits"))
     before = Path("run.h5").stat().st_mtime_ns
-    with forbid_forward(model):
+    with nothing_solved():
         assert len(small_run(model, images, limit=2, engine="dense")) == 2
     assert (len(open_run("run.h5")), Path("run.h5").stat().st_mtime_ns) == (5, before)
 
 
 @pytest.mark.parametrize("change", [{"reward": "energy"}, {"target": "label"}, {"target": "frog"}])
-def test_another_reward_or_class_never_reruns_the_network(change, model, images):
+def test_another_reward_or_class_solves_no_game_again(change, model, images):
     expected = small_run(model, images, "fresh.h5", limit=3, **change)
     small_run(model, images, limit=3)
-    with forbid_forward(model), pytest.warns(UserWarning, match="now holds"):
+    with nothing_solved(), pytest.warns(UserWarning, match="now holds"):
         small_run(model, images, limit=1, **change)
     for name in ("values", "order_strength", "noise_floor", "target", "label"):
         np.testing.assert_array_equal(open_run("run.h5").column(name), expected.column(name))

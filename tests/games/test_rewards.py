@@ -31,8 +31,9 @@ def test_log_odds_do_not_saturate():
 
 def test_a_lone_logit_is_its_own_log_odds():
     logits = np.array([[-3.0], [2.0]])
-    np.testing.assert_allclose(reward_values(logits, "log-odds", 0), [-3, 2])
-    np.testing.assert_allclose(reward_values(logits, "probability", 0), special.expit([-3, 2]))
+    np.testing.assert_allclose(reward_values(logits, "log-odds", 1), [-3, 2])
+    np.testing.assert_allclose(reward_values(logits, "log-odds", 0), [3, -2])
+    np.testing.assert_allclose(reward_values(logits, "probability", 1), special.expit([-3, 2]))
 
 
 @pytest.mark.parametrize(("reward", "target", "message"), [("logodds", 0, "'log-odds'"), ("logit", -1, "0 to 2")])

@@ -137,7 +137,7 @@ def test_csi_has_its_class_head_and_its_ensemble(port, x):
     joint = [apply(heads, "joint_distribution_layer", resnet_features(trunk, x.rot90(r, (2, 3)))) for r in range(4)]
     ensemble = load(content, logits="ensemble")
     torch.testing.assert_close(ensemble(x), sum(joint[r][:, 10 * r : 10 * r + 10] for r in range(4)) / 4)
-    assert ensemble.preprocessing.mean == (0.5, 0.5, 0.5)
+    assert ensemble.preprocessing.mean == ((0.4914, 0.4822, 0.4465) if port else (0.5, 0.5, 0.5))
 
 
 def test_an_id_label_encoder_gives_features_and_says_it_has_no_logits(x):

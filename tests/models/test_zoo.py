@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from sklearn.metrics import roc_auc_score
 
 import interact_ood
 from interact_ood import InputError, load_model
@@ -31,6 +33,7 @@ def test_each_model_carries_the_figures_of_its_result_file(name):
     kernels = read_description(zoo.from_zoo(name, None)[1])["provenance"].get("training_kernels")
     assert kernels == recorded["model"]["provenance"].get("training_kernels")
     assert (model.fingerprint() == measured(name)["weights"]) != method.startswith(("csi", "spectral"))
+    assert measured(name)["cifar100"] == recorded["detection"]["own"]["sets"]["cifar100"]
     assert measured(name)["accuracy"] == recorded["detection"]["accuracy"]
     assert measured(name)["accuracy"] > (0.83 if method == "ce" else 0.4 if method.startswith("spectral") else 0.7)
 
@@ -40,6 +43,17 @@ def test_each_model_has_its_accuracy_on_real_images(name, real_data):
     images = interact_ood.load_dataset("cifar10", data_root=real_data)
     found = interact_ood.evaluate(load_model(name, device="cpu"), images, limit=1000, progress=False).facts
     assert found["accuracy"] == pytest.approx(measured(name)["accuracy"], abs=0.04)
+
+
+def test_t2fnorms_recorded_figures_are_of_its_head_without_the_factor(real_data):
+    model, scores = load_model("zoo:t2fnorm", device="cpu"), []
+    for name in ("cifar10", "mnist.npz"):
+        pixels = interact_ood.load_dataset(name, data_root=real_data).array[:2000]
+        with torch.no_grad():
+            features = model.features(torch.tensor(model.preprocessing.normalise(pixels)).float())
+            scores.append(model.head(features).double().softmax(1).amax(1))
+    found = roc_auc_score([1] * 2000 + [0] * 2000, torch.cat(scores))
+    assert found == pytest.approx(measured("zoo:t2fnorm")["mnist"]["auroc"], abs=0.01)
 
 
 def test_a_shipped_model_can_be_fine_tuned(images):

@@ -1,0 +1,122 @@
+"""What a model's outputs and a caller's image are taken to mean, also among threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from helpers import settled, small_run
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+from torch import nn
+from torch.nn import functional as F
+
+import interact_ood
+from interact_ood import Grid, InputError, explain, load_dataset, load_model
+
+PLAYERS = Grid(count=5)
+
+
+def network(outputs=4):
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(), nn.AdaptiveAvgPool2d(2), nn.Flatten()
+    return settled(nn.Sequential(*layers, nn.Linear(32, outputs)), 32)
+
+
+class Then(nn.Module):
+    def __init__(self, first, last):
+        super().__init__()
+        self.first, self.last = first, last
+
+    def forward(self, x):
+        return self.last(self.first(x))
+
+
+@pytest.fixture
+def far(images):
+    np.save("far.npy", images.array // 2)
+    return load_dataset("far.npy")
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        nn.Softmax(1),
+        nn.LogSoftmax(1),
+        nn.Sigmoid(),
+        nn.LogSigmoid(),
+        lambda z: F.log_softmax(z, dim=-1),
+        lambda z: z.softmax(1).log(),
+        lambda z: z.log_softmax(1).exp(),
+        torch.special.expit,
+    ],
+)
+def test_a_final_activation_changes_no_score(activation, images, far, tables_always_pay):
+    plain, image = network(), torch.randn(3, 32, 32)
+    models = plain, Then(plain, activation).eval()
+    first, second = (explain(model, image, players=PLAYERS, reward="energy").values for model in models)
+    np.testing.assert_allclose(first, second, atol=1e-5)
+    loaded = (load_model(model, input_size=32) for model in models)
+    first, second = (interact_ood.evaluate(one, images, far, score="energy", progress=False).arrays for one in loaded)
+    np.testing.assert_allclose(first["energy on far"], second["energy on far"], atol=1e-5)
+    raw = explain(models[1], image, players=PLAYERS, reward="logit", target=2).values[-1]
+    assert raw == pytest.approx(models[1](image[None])[0, 2].item(), abs=1e-5)
+
+
+def test_log_probabilities_that_cannot_be_undone_have_no_energy():
+    model = Then(network(), lambda z: z - z.logsumexp(1, keepdim=True))
+    with pytest.raises(InputError, match="log-probabilities"):
+        explain(model, torch.randn(3, 32, 32), players=PLAYERS, reward="energy")
+
+
+def test_one_logit_predicts_by_its_sign(images):
+    model = load_model(network(1), input_size=32)
+    inputs = torch.tensor(model.preprocessing.normalise(images.array)).float()
+    model.network[-1].bias.data -= model(inputs).mean().item()
+    logits = model(inputs).detach().numpy()[:, 0]
+    np.savez("two.npz", images=images.array, labels=(logits > 0).astype(int))
+    assert interact_ood.evaluate(model, load_dataset("two.npz"), progress=False).facts["accuracy"] == 1
+    with pytest.warns(UserWarning, match="one output.*reward='logit'"):
+        run = small_run(model, images)
+    np.testing.assert_array_equal(run.column("predicted"), logits > 0)
+    np.testing.assert_allclose(run.column("values")[:, -1], np.abs(logits), atol=1e-5)
+
+
+@pytest.mark.parametrize("reward", ["logit", "log-odds"])
+def test_no_logit_score_is_made_of_a_users_own_score(reward, images, far):
+    model = load_model(network(1), input_size=32)
+    inside, outside = (small_run(model, one, f"{one.name}.h5", reward=reward) for one in (images, far))
+    found = interact_ood.compare_ood(inside, far=outside)["orders"]["score_auroc"][-1]
+    scores = np.concatenate([run.column("logits")[:, -1, 0] for run in (inside, outside)])
+    expected = pytest.approx(roc_auc_score([1] * 12 + [0] * 12, scores)) if reward == "logit" else None
+    assert (found and found.value) == expected
+
+
+@pytest.mark.parametrize("wrap", [nn.DataParallel, nn.Sequential, lambda model: lambda x: model(x)])
+def test_a_wrapper_keeps_the_baseline(wrap, model):
+    image = torch.randn(3, 32, 32)
+    first, second = (explain(one, image, players=PLAYERS).values for one in (model, wrap(model)))
+    np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_a_picture_gets_the_models_preprocessing_or_a_message(model, images):
+    expected = explain(model, torch.tensor(model.preprocessing.normalise(images[0])), players=PLAYERS).values
+    Image.fromarray(images[0]).save("a.png")
+    for picture in (images[0], Image.fromarray(images[0]), "a.png"):
+        np.testing.assert_allclose(explain(model, picture, players=PLAYERS).values, expected, atol=1e-5)
+        with pytest.raises(InputError, match="image is a picture"):
+            explain(network(), picture)
+    with pytest.raises(InputError, match=r"\(H, W, C\)"):
+        explain(model, torch.rand(32, 32, 3))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_threads_get_what_one_thread_gets(shared, tables_always_pay):
+    model, pictures = network().train(), torch.randn(24, 3, 32, 32)
+    expected = [explain(model, picture, players=PLAYERS) for picture in pictures]
+    before, models = deepcopy(model.state_dict()), [model if shared else deepcopy(model) for _ in pictures]
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda one, picture: explain(one, picture, players=PLAYERS), models, pictures))
+    np.testing.assert_allclose([one.values for one in found], [one.values for one in expected], atol=1e-5)
+    assert {one.engine for one in found} == {"fast"} and all(module.training for module in model.modules())
+    torch.testing.assert_close(model.state_dict(), before)

@@ -1,0 +1,146 @@
+"""A study notices changes to the user's code and files, and withdraws what it has measured wrongly."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import interact_ood
+from interact_ood import InputError
+from interact_ood.studies import run
+
+STUDY = """
+models = ["{model}"]
+[data.own]
+dataset = "id"
+far = ["far.npy"]
+[attribute]
+players = 5
+id_images = 2
+ood_images = 2
+stability_images = 0
+"""
+CODE = """
+import interact_ood
+from torch import nn
+from parts import activation, penalty
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.fc = nn.Conv2d(3, 4, 3), nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.fc(activation(self.conv(x)).mean((2, 3)))
+
+class Mine(interact_ood.Method):
+    def loss(self, network, batch):
+        logits = network(batch.augmented())
+        return nn.functional.cross_entropy(logits, batch.labels) + penalty(logits, batch.epoch)
+"""
+
+
+def write_parts(activation="x.relu()", penalty="0"):
+    Path("parts.py").write_text(f"def activation(x): return {activation}\ndef penalty(z, epoch): return {penalty}")
+
+
+def draw(path, seed):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (16, 16, 3), dtype="u1")).save(path)
+
+
+@pytest.fixture(autouse=True)
+def files(scratch):
+    for seed, (split, label, index) in enumerate(np.ndindex(2, 2, 12)):
+        draw(f"id/{('train', 'test')[split]}/{'ab'[label]}/{index:02}.bmp", seed)
+    np.save("far.npy", np.random.default_rng(99).integers(0, 256, (8, 16, 16, 3), dtype="u1"))
+    Path("code.py").write_text(CODE)
+    write_parts()
+
+
+@pytest.fixture
+def no_pages(monkeypatch):
+    monkeypatch.setattr(run, "write_report", lambda *args: "")
+
+
+def study(out="out", **options):
+    return interact_ood.study("study.toml", out, progress=False, device="cpu", allow_code=True, **options)
+
+
+def numbers(report):
+    assert not report.facts["failures"]
+    return report["sets"].rows, report["profiles"].rows, report["models"]["weights"]
+
+
+TRAINED = '[methods.mine]\nmethod = "code.py:Mine"\nepochs = 2'
+GIVEN = '[methods.given]\ncheckpoint = "weights.pt"'
+
+
+@pytest.mark.parametrize(
+    ("method", "change"),
+    [
+        (TRAINED, lambda: write_parts(activation="x.tanh()")),
+        (TRAINED, lambda: write_parts(penalty="epoch * z.square().mean()")),
+        (TRAINED, lambda: draw("id/train/a/01.bmp", 100)),
+        (GIVEN, lambda: write_parts(activation="x.tanh()")),
+        (GIVEN, lambda: Image.new("RGB", (16, 16), "white").save("id/test/a/01.bmp")),
+    ],
+    ids=["model", "loss", "training-image", "given-model", "test-image"],
+)
+def test_after_an_edit_a_study_equals_a_fresh_one(method, change, no_pages):
+    Path("study.toml").write_text(STUDY.format(model="code.py:Net") + method)
+    torch.save(interact_ood.load_model("code.py:Net").network.state_dict(), "weights.pt")
+    study()
+    stored = {file: file.read_bytes() for file in Path("out/models").rglob("*.safetensors")}
+    assert study(dry_run=True).facts["recorded"] == 1
+    change()
+    assert study(dry_run=True).facts["recorded"] == 0
+    assert numbers(study()) == numbers(study("fresh"))
+    assert all(file.read_bytes() == content for file, content in stored.items())
+
+
+def test_training_is_not_resumed_with_other_code():
+    def train():
+        images = interact_ood.load_dataset("id", "train")
+        return interact_ood.train("code.py:Mine", "resnet8", images, "out", epochs=1, progress=False)
+
+    assert train()["epochs"].rows == train()["epochs"].rows
+    write_parts(penalty="z.mean()")
+    with pytest.raises(InputError, match="no longer computes the same loss"):
+        train()
+
+
+def as_first_released(folder):
+    for file in Path(folder).glob("*.json"):
+        stored = json.loads(file.read_text())
+        for section in stored["sections"].values():
+            section.pop("checks"), section.pop("logits", None)
+        file.write_text(json.dumps(stored))
+
+
+def test_an_early_result_of_the_users_code_is_kept_with_a_warning(no_pages):
+    Path("study.toml").write_text(STUDY.format(model="code.py:Net") + TRAINED)
+    study()
+    as_first_released("out/results")
+    with pytest.warns(UserWarning, match="no check of your code"):
+        assert study(dry_run=True).facts["recorded"] == 1
+
+
+def test_early_t2fnorm_scores_are_withdrawn_until_they_are_measured_again():
+    methods = '[starts.first]\nepochs = 1\n[training]\nepochs = 1\nstart = "first"\n[methods.ce]\n[methods.t2fnorm]\n'
+    methods += '[methods.scratch]\nmethod = "t2fnorm"\nstart = "scratch"'
+    Path("study.toml").write_text(STUDY.format(model="resnet8") + methods)
+    expected = numbers(study())
+    as_first_released("out/results")
+    shutil.move("out/models", "away")
+    report = study()
+    left = {(row["method"], row["score"]) for row in report["sets"].rows}
+    assert left == {("ce", "own"), ("ce", "energy"), ("scratch", "own")}
+    assert report["claims"].where(method="t2fnorm")["verdict"][0] == "not measured"
+    assert "withdrawn for t2fnorm" in " ".join(report.notes) and report["profiles"].rows == expected[1]
+    shutil.move("away", "out/models")
+    assert numbers(study()) == expected
