@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,10 +70,24 @@ def _label_column(path: Path, headings: list[str], others: list[int], wanted: st
     return next(iter(named or others), None), len(named) != 1 and bool(others)
 
 
-def _labels(cells: list[str]) -> tuple[list[int], list[str] | None]:
-    given = [cell for cell in cells if cell.lower() not in _MISSING]
-    if all(re.fullmatch(r"\+?[0-9]{1,9}([.,]0+)?", cell) for cell in given):
-        return [NO_LABEL if cell.lower() in _MISSING else int(re.split("[.,]", cell)[0]) for cell in cells], None
+def _number(cell: str) -> float | None:
+    with suppress(ValueError):
+        return float(cell.replace(",", "."))
+    return None
+
+
+def _labels(path: Path, lines: list[int], cells: list[str]) -> tuple[list[int], list[str] | None]:
+    """Class numbers if most cells are numbers, and otherwise the places of the sorted names."""
+    given = [cell for cell in cells if cell.lower() not in _MISSING and _number(cell) != NO_LABEL]
+    numbers = {cell: _number(cell) for cell in given}
+    if 2 * sum(numbers[cell] is not None for cell in given) > len(given) or not given:
+        for cell, number in numbers.items():
+            if number is None or not (number.is_integer() and 0 <= number < 1e9):
+                raise InputError(
+                    f"Line {lines[cells.index(cell)]} of {path} has the label {cell[:80]!r}, among numbers. Use whole "
+                    "class numbers from 0 throughout, or names throughout, and leave a missing label empty."
+                )
+        return [int(numbers.get(cell, NO_LABEL) or 0) for cell in cells], None
     spellings = {cell.casefold(): cell for cell in reversed(given)}  # the first stands for those in another case
     classes = sorted(spellings.values())
     places = {name.casefold(): index for index, name in enumerate(classes)}
@@ -85,7 +100,8 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
     width = max((len(cells) for _, cells in rows), default=0)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows if cells != headings]
     headings = [(headings[index:] or [""])[0] or f"column {index + 1}" for index in range(width)]
-    others = [index for index in range(width) if index != images and any(cells[index] for _, cells in rows)]
+    filled = [_key(headings[index]) in _LABEL_COLUMNS or any(row[index] for _, row in rows) for index in range(width)]
+    others = [index for index in range(width) if index != images and filled[index]]
     name, source = path.stem, str(path.resolve())
     for splits in [index for index in others if all(split_of(cells[index]) for _, cells in rows)][:1]:
         chosen = chosen_split(split, {split_of(cells[splits]) for _, cells in rows}, path)
@@ -110,7 +126,9 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
     for (line, _), image, label in zip(rows, names, cells, strict=True):
         if first.setdefault(image, label.casefold()) != label.casefold():
             raise InputError(f"Line {line} of {path} gives {image} a second label, {label!r}. An image has one.")
-    found = file_set(name, source, [root / image for image in names], names, *_labels(cells))
+    found = file_set(
+        name, source, [root / image for image in names], names, *_labels(path, [line for line, _ in rows], cells)
+    )
     if guessed and column is not None:
         return replace(found, assumptions={"labels": f"the column {headings[column]!r}"})
     return found

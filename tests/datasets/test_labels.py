@@ -96,14 +96,25 @@ def test_a_table_gives_each_image_its_label(text):
         ("file,breed,owner\na.png,x,y\n", "could be any of: breed, owner"),
         ("file,label\na.png,1\na.png,2\n", "Line 3 .* second label"),
         ("file,label\na.png,1\nnotes,2\n", "Line 3 .* names no image"),
+        ("file,label\na.png,1\na.png,1\nb.png,#DIV/0!\n", "Line 4 .*DIV/0.* among numbers"),
+        ("file,label\na.png,1\nb.png,2.5\n", "Line 3 .*2.5.* whole class numbers"),
         ("x,y\n1,2\n", "no column of image files"),
     ],
 )
 def test_a_table_that_is_unclear_is_refused(text, message):
-    draw("a.png")
+    draw("a.png", "b.png")
     Path("set.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         load_dataset("set.csv")
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"), [(("3.0e+00", "10"), [3, 10]), (("0", "-1.0"), [0, -1]), (("", ""), [-1, -1])]
+)
+def test_a_table_has_class_numbers_in_any_notation(cells, labels):
+    draw("a.png", "b.png")
+    Path("set.csv").write_text("file,label,owner\na.png,{},x\nb.png,{},y\n".format(*cells))
+    assert load_dataset("set.csv").labels.tolist() == labels
 
 
 def test_a_guessed_column_is_an_assumption_with_a_switch():
