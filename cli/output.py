@@ -149,6 +149,12 @@ def drawn_if_possible(result: Any, stem: Path) -> str | None:
     return str(figure)
 
 
+def _is_table_of_a_run(path: Path, inputs: set[Path]) -> bool:
+    runs = [run for run in inputs if path.suffix.lower() == ".csv" and run.suffix.lower() in (".h5", ".hdf5")]
+    sources = (interact_ood.open_run(run).header.about["source"] for run in runs)
+    return any(f"{source} ".startswith(f"{path.resolve()} ") for source in sources)  # a split's name may follow
+
+
 def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
     """A command from a function that returns a report and its figure's default name, without the suffix."""
 
@@ -160,7 +166,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
         inputs = {Path(one).resolve() for one in given if isinstance(one, str | Path)}
         for path in outputs:
             check_output_path(path)
-            if path.exists() and path.resolve() in inputs:
+            if path.exists() and (path.resolve() in inputs or _is_table_of_a_run(path, inputs)):
                 raise click.UsageError(f"--out would replace {path}, which is an input.")
         report, stem = answer(**options)
         files = [str(file) for path in outputs for file in report.save(path)]

@@ -1,5 +1,6 @@
 """The game of a model on one image, to play or to solve."""
 
+import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +64,7 @@ class Game:
             raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
         if not isinstance(players, Grid | LabelMap):
             players = Grid() if players is None else LabelMap(players.cpu() if isinstance(players, Tensor) else players)
-        inner = without_wrappers(model)
+        inner = without_wrappers(model.__self__ if inspect.ismethod(model) else model)
         preprocessing = inner.preprocessing if isinstance(inner, Classifier) else None
         image = _as_input(image, preprocessing, players)
         pixels, raw = to_array(image), reward == "logit"

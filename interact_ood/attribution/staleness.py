@@ -132,7 +132,8 @@ def bring_up_to_date(
 
     if gone:
         names, aside = some_of([stored[key][0] for key in gone]), writer.set_aside(set(gone))
-        warnings.warn(f"{images.name} no longer has {names} as stored. The old results are in {aside}.", stacklevel=4)
+        change = f"no longer has {names} as stored" + ", or has other labels for them" * job.compact
+        warnings.warn(f"{images.name} {change}. The old results are in {aside}.", stacklevel=4)
     if writer.existing is not None:
         writer.consolidate(header, rescore)
     if run.header.view != header.view:

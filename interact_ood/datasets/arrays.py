@@ -21,6 +21,7 @@ from .image_set import NO_LABEL, ImageSet
 
 _IMAGE_KEYS = ("images", "x", "X", "data", "arr_0")
 _LABEL_KEYS = ("labels", "y", "Y", "targets", "label", "arr_1")
+_NAME_KEYS = ("classes", "class_names", "label_names", "target_names")
 _ROUNDING = 1e-3  # under half a grey level
 # With MemoryError, since a damaged header can claim any size.
 _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
@@ -105,7 +106,7 @@ def _with_label_file(path: Path, images: np.ndarray, labels: AnyPath | None) -> 
 
 
 def read_numpy(path: Path, split: str, label_file: AnyPath | None = None) -> ImageSet:
-    name, source, labels = path.stem, str(path.resolve()), None
+    name, source, labels, classes = path.stem, str(path.resolve()), None, None
     try:
         content = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(content, np.ndarray):
@@ -120,13 +121,22 @@ def read_numpy(path: Path, split: str, label_file: AnyPath | None = None) -> Ima
                 raise InputError(f"{path} holds {', '.join(content.files) or 'nothing'}: name the pixels 'images'.")
             images = content[found[0]]
             labels = next((content[form.format(key)] for key in _LABEL_KEYS if form.format(key) in content), None)
+            for key in (key for key in _NAME_KEYS if key in content):
+                with suppress(ValueError):  # a pickled list
+                    classes = content[key].astype(str).tolist() if content[key].dtype.kind in "SU" else None
     except InputError:
         raise
     except _UNREADABLE as error:
         raise InputError(f"{path} is cut short, or is not a NumPy file of plain numbers.") from error
     if label_file is not None:
         labels = None if label_file == "none" else read_matrix(Path(label_file))
-    return array_set(name, source, images, labels)
+    if labels is not None and labels.dtype.kind in "SU":
+        names, labels = np.unique(labels.astype(str), return_inverse=True)
+        classes = names.tolist()
+    if labels is not None and labels.ndim == 2 and labels.shape[1] > 1 and (labels.sum(axis=1) == labels.max()).all():
+        labels = labels.argmax(axis=1)  # one-hot
+    distinct = labels is not None and classes and len(set(classes)) == len(classes)
+    return array_set(name, source, images, labels, classes if distinct else None)
 
 
 def mnist_file(folder: Path, split: str) -> Path | None:

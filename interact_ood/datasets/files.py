@@ -92,11 +92,12 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pat
             yield path
 
 
-def read_folder(folder: Path, name: str) -> ImageSet:
-    """All images below a folder. If every one is in a subfolder, those are the classes."""
-    paths = list(walk(folder))
-    relative = [path.relative_to(folder) for path in paths]
-    source, names = str(folder.resolve()), [path.as_posix() for path in relative]
+def read_folder(folder: Path, name: str, part: tuple[str, dict[Path, Path]] | None = None) -> ImageSet:
+    """All images below a folder, or the `part` of `nested_split`. If every one is in a subfolder, those are classes."""
+    split, found = part or ("", {path: path.relative_to(folder) for path in walk(folder)})
+    paths, relative = list(found), list(found.values())
+    name, source = (f"{text} {split}" if split else str(text) for text in (name, folder.resolve()))
+    names = [path.relative_to(folder).as_posix() for path in paths]
     loose = [path for path in relative if len(path.parts) == 1]
     if 0 < len(loose) < len(paths):
         warnings.warn(

@@ -14,7 +14,7 @@ from .cifar import LAYOUTS, read_cifar
 from .downloads import DOWNLOADS, fetch
 from .files import SUFFIXES, file_set, read_folder, read_image_list, walk
 from .image_set import ImageSet
-from .splits import chosen_split, split_folders
+from .splits import chosen_split, nested_split, split_folders
 from .tables import read_table
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
@@ -108,7 +108,7 @@ def _folder(folder: Path, split: str, root: Path) -> ImageSet:
         return replace(read_table(table, split, None, root, "column 2"), name=name, source=str(folder.resolve()))
     if next(walk(folder), None) is None and (array := min(folder.glob("*.np[yz]"), default=None)):
         raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {array}.")
-    return read_folder(folder, name)
+    return read_folder(folder, name, None if splits else nested_split(folder, split))
 
 
 def _named(name: str, split: str, root: Path, download: bool) -> ImageSet:

@@ -36,3 +36,14 @@ def split_folders(folder: Path) -> dict[str | None, Path]:
         if not any(path.is_dir() for path in only.iterdir()) and any(others):
             return {}
     return dict(found.items())
+
+
+def nested_split(folder: Path, split: str) -> tuple[str, dict[Path, Path]] | None:
+    """For splits further down, as in cat/train/: the chosen one, and its files with their paths without it."""
+    parts = {path: path.relative_to(folder).parts for path in walk(folder)}
+    for depth in range(1, min(map(len, parts.values()), default=0) - 1):
+        if None not in (present := set(map(split_of, {own[depth] for own in parts.values()}))) and len(present) > 1:
+            chosen = chosen_split(split, present, folder)
+            inside = {path: own for path, own in parts.items() if split_of(own[depth]) == chosen}
+            return chosen, {path: Path(*own[:depth], *own[depth + 1 :]) for path, own in inside.items()}
+    return None

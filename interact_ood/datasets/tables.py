@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,14 @@ from .image_set import NO_LABEL, ImageSet
 from .splits import chosen_split, split_of
 
 _IMAGE_COLUMNS = re.compile(r"((image|img|file)(s|id|name|path|file)?|path|fname|id|name)")
-_LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target", "classid", "labelid", "y")
+_NAME_COLUMNS = ("classname", "labelname", "categoryname")
+_LABEL_COLUMNS = ("label", "labels", "class", *_NAME_COLUMNS, "category", "target", "classid", "labelid", "y")
+# Splits as codes: those of CelebA and Waterbirds, and fastai's flag.
+_NUMBERED, _FLAGGED = (
+    {"0": "train", "1": "val", "2": "test"},
+    {"false": "train", "true": "val", "0": "train", "1": "val"},
+)
+_SPLIT_COLUMNS = {"split": _NUMBERED, "partition": _NUMBERED, "isvalid": _FLAGGED}
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-1", "-")
 
 Row = tuple[int, list[str]]  # with its line's number
@@ -94,6 +102,26 @@ def _labels(path: Path, lines: list[int], cells: list[str]) -> tuple[list[int], 
     return [places.get(cell.casefold(), NO_LABEL) for cell in cells], classes
 
 
+def _splits(path: Path, heading: str, cells: list[str]) -> list[str | None] | None:
+    """Of each row, if the column tells them."""
+    if all(named := list(map(split_of, cells))):
+        return named
+    if (codes := _SPLIT_COLUMNS.get(_key(heading))) is None:
+        return None
+    if (found := {cell.lower() for cell in cells}) <= codes.keys() and len(found) == len(set(codes.values())):
+        meaning = ", ".join(f"{code} as {codes[code]}" for code in sorted(found))
+        warnings.warn(f"The column {heading!r} of {path} is read with {meaning}.", stacklevel=2)
+        return [codes[cell.lower()] for cell in cells]
+    warnings.warn(f"The column {heading!r} of {path} is not train, val and test, so all rows are used.", stacklevel=2)
+    return None
+
+
+def _named(labels: list[int], names: list[str]) -> tuple[list[int], list[str] | None] | None:
+    """Class numbers with their names, if each number from 0 on has one name."""
+    pairs = sorted({pair for pair in zip(labels, names, strict=True) if pair[0] != NO_LABEL})
+    return (labels, [name for _, name in pairs]) if [label for label, _ in pairs] == list(range(len(pairs))) else None
+
+
 def read_table(path: Path, split: str, image_root: Path | None, data_root: Path, labels: str | None) -> ImageSet:
     """`labels` is the heading of their column, or "none"."""
     headings, images, rows = _layout(path, _rows(path))
@@ -103,10 +131,12 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
     filled = [_key(headings[index]) in _LABEL_COLUMNS or any(row[index] for _, row in rows) for index in range(width)]
     others = [index for index in range(width) if index != images and filled[index]]
     name, source = path.stem, str(path.resolve())
-    for splits in [index for index in others if all(split_of(cells[index]) for _, cells in rows)][:1]:
-        chosen = chosen_split(split, {split_of(cells[splits]) for _, cells in rows}, path)
-        rows = [(line, cells) for line, cells in rows if split_of(cells[splits]) == chosen]
-        name, source, others = f"{name} {chosen}", f"{source} {chosen}", [index for index in others if index != splits]
+    for index in others:
+        if splits := _splits(path, headings[index], [cells[index] for _, cells in rows]):
+            chosen = chosen_split(split, set(splits), path)
+            rows = [row for row, own in zip(rows, splits, strict=True) if own == chosen]
+            name, source, others = f"{name} {chosen}", f"{source} {chosen}", [one for one in others if one != index]
+            break
 
     names = [cells[images].replace("\\", "/") for _, cells in rows]
     nearby = [path.parent / folder for folder in (path.stem, "images", split, "train", "val")]
@@ -126,9 +156,11 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
     for (line, _), image, label in zip(rows, names, cells, strict=True):
         if first.setdefault(image, label.casefold()) != label.casefold():
             raise InputError(f"Line {line} of {path} gives {image} a second label, {label!r}. An image has one.")
-    found = file_set(
-        name, source, [root / image for image in names], names, *_labels(path, [line for line, _ in rows], cells)
-    )
+    numbers, classes = _labels(path, [line for line, _ in rows], cells)
+    for index in (index for index in others if _key(headings[index]) in _NAME_COLUMNS):
+        if classes is None and labels is None and max(numbers, default=NO_LABEL) != NO_LABEL:
+            numbers, classes = _named(numbers, [row[index] for _, row in rows]) or (numbers, None)
+    found = file_set(name, source, [root / image for image in names], names, numbers, classes)
     if guessed and column is not None:
         return replace(found, assumptions={"labels": f"the column {headings[column]!r}"})
     return found

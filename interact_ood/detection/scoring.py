@@ -14,6 +14,7 @@ from ..games.rewards import check_outputs, class_count, predicted_class
 from ..models.classifier import Classifier
 from ..reports.intervals import Estimate
 from ..support.errors import advised, spell
+from ..support.text import counted
 from .accuracy import warn_of_low_accuracy
 from .inference import outputs, warn_of_enlarging, without_activation
 from .metrics import proportion
@@ -68,7 +69,7 @@ def score_sets(
 ) -> Scoring:
     """The arguments are those of `evaluate`."""
     warn_of_enlarging(model, images)
-    labelled = images.labels.min() != NO_LABEL
+    labelled = images.labels.max() != NO_LABEL
     advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
     labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
 
@@ -105,9 +106,11 @@ def score_sets(
     check_outputs(logits, "log-odds")
     if logits.shape[1] == 1 and {"energy", "max-logit"} & {formula for formula, _ in wanted.values()}:
         warnings.warn("With one logit, energy and max-logit only rank the images by class 1. Use msp.", stacklevel=3)
-    accuracy = None
-    if labels is not None:
-        correct = predicted_class(logits) == labels[index]
-        accuracy = proportion(int(correct.sum()), len(index))
+    accuracy, known = None, images.labels[index] != NO_LABEL
+    if labels is not None and known.any():
+        if not known.all():
+            warnings.warn(f"The accuracy leaves out {counted((~known).sum(), 'image')} without a label.", stacklevel=3)
+        correct = (predicted_class(logits) == labels[index])[known]
+        accuracy = proportion(int(correct.sum()), len(correct))
         warn_of_low_accuracy(model, images, correct, class_count(logits.shape[1]))
     return Scoring(scores, len(index), accuracy, neighbour, len(bank))

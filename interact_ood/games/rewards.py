@@ -26,6 +26,7 @@ REWARDS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 }
 OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
 
+_TELLING = 16  # outputs, of which some would be negative if they were logits
 _BLOCK = 1 << 20  # logits converted to float64 at a time
 
 
@@ -76,12 +77,18 @@ class NotLogitsError(InputError):
 def check_outputs(outputs: np.ndarray, reward: str) -> None:
     """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model."""
     some = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
-    if reward == "logit" or some.shape[1] == 1:
+    if reward == "logit" or (some.shape[1] == 1 and not 0 <= some.min() <= some.max() <= 1):
         return
     if some.min() >= 0 and np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-3):
         warnings.warn(
             "The model's outputs are positive and add up to 1, so they look like probabilities, but are read as "
             "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
+            stacklevel=2,
+        )
+    elif some.min() >= 0 and some.max() > 0 and some.size >= _TELLING:
+        warnings.warn(
+            "None of the model's outputs is negative, as after a sigmoid or a softmax, but they are read as logits. "
+            "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
         )
     elif reward in ("energy", "max-logit") and np.abs(_log_sum_exp(some)).max() < 1e-4:

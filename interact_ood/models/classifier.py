@@ -195,7 +195,9 @@ def as_classifier(model: object) -> Classifier:
 
 
 def require_a_classifying_head(network: object) -> None:
-    if getattr(network, "num_classes", None) == 0:  # as timm says it
+    heads = [getattr(network, name) for name in ("fc", "classifier", "heads") if hasattr(network, name)]
+    removed = type(network).__module__.startswith("torchvision.") and [type(head) for head in heads] == [nn.Identity]
+    if removed or getattr(network, "num_classes", None) == 0:  # as timm says it
         raise InputError(f"The {type(network).__name__} has no classifier: its outputs are features, and not logits.")
 
 

@@ -22,6 +22,19 @@ def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], Any]]:
     return network, factory
 
 
+def _likely_preprocessing(network: nn.Module, size: int) -> tuple[Preprocessing, str]:
+    """And whose it is."""
+    for inner in network.modules():
+        if isinstance(inner, Classifier):
+            return inner.preprocessing, f"those of the {inner.name} inside it"
+    plain, config = Preprocessing(size, size, *IMAGENET), getattr(network, "pretrained_cfg", None) or {}
+    if "mean" in config and (tuple(config["mean"]), tuple(config["std"])) != IMAGENET:
+        return Preprocessing(
+            size, size, tuple(config["mean"]), tuple(config["std"])
+        ), "those of timm's pretrained weights"
+    return plain, "ImageNet's"
+
+
 def own_classifier(
     network: nn.Module, name: str, factory: Any, weights: Weights | None, source: str, size: int
 ) -> Classifier:
@@ -29,13 +42,14 @@ def own_classifier(
         holds_both = weights.whole.keys() == plain_keys(network.state_dict()).keys() != weights.state.keys()
         load_strictly(network, weights.whole if holds_both else weights.state, source, name)
         weights.assumptions = {} if holds_both else weights.assumptions
+    preprocessing, statistics = _likely_preprocessing(network, size)
     return Classifier(
         network,
         name=name,
         variant=f"user's {type(network).__name__}",
         weights=source or "the module's own",
-        preprocessing=Preprocessing(size, size, *IMAGENET),
-        assumptions={"statistics": "ImageNet's", "size": f"{size} px"},
+        preprocessing=preprocessing,
+        assumptions={"statistics": statistics, "size": f"{preprocessing.size} px"},
         factory=factory,
     )
 

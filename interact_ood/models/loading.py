@@ -19,6 +19,7 @@ from .external import build_from_factory, own_classifier, timm_classifier
 from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, preprocessing_beside, torchvision_names
 from .layouts import cifar_classifier, describe_small_network, has_cifar_stem
 from .networks import Network, build_trunk
+from .pickles import stem_holder, unlike
 from .preprocessing import CIFAR10, SMALL_IMAGE, Preprocessing
 from .state_dicts import network_alone, take_statistics
 from .switches import assume_stem
@@ -65,7 +66,10 @@ def named_classifier(
     state, prefix = network_alone(state)
     classifier = _built_in(name, replace(weights, state=state), prefix, source, untrained, size, kinds)
     if not is_timm:
-        assume_stem(classifier, weights.module)
+        assume_stem(classifier, weights.module and stem_holder(weights.module))
+    if weights.module is not None and (other := unlike(weights.module, classifier.network)):
+        problem = f"The module in {source} has {other}, unlike the {classifier.name} that its tensors suggest."
+        raise advised(problem, "Name a function that builds it with {model}.")
     if statistics is not None:
         classifier.preprocessing = replace(classifier.preprocessing, mean=statistics[0], std=statistics[1])
         classifier.assumptions["statistics"] = "those of the normalising layer in the file"

@@ -3,13 +3,15 @@
 import pickle
 import warnings
 import zipfile
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Inert:
@@ -18,6 +20,7 @@ class Inert:
     label = ""
     arguments: tuple[Any, ...] = ()
     state: Any = None
+    dump_patches = False  # which torch asks of the classes in its earlier format
 
     def __init__(self, *arguments: Any, **_: Any) -> None:
         self.arguments = arguments
@@ -95,3 +98,30 @@ def module_state(module: Inert) -> dict[str, Tensor]:
     for name, child in module.attribute("_modules").items():
         state |= {f"{name}.{key}": tensor for key, tensor in module_state(child).items()} if is_module(child) else {}
     return state
+
+
+def _layers(module: Inert) -> Iterator[Inert]:
+    yield module
+    for child in filter(is_module, module.attribute("_modules").values()):
+        yield from _layers(child)
+
+
+def stem_holder(module: Inert) -> Inert:
+    """The outermost module with a `conv1`, whatever encloses it."""
+    return next((layer for layer in _layers(module) if layer.child("conv1").attribute("stride")), module)
+
+
+def unlike(pickled: Inert, network: nn.Module) -> str:
+    """Where a pickled module shows that it computes something else than the network that was built from its tensors."""
+    layers = list(_layers(pickled))
+    built = {type(layer).__name__ for layer in network.modules()} | {"ReLU", "Softmax", "LogSoftmax"}
+    for home, _, kind in (layer.label.rpartition(".") for layer in layers):
+        if "activation" in home and kind not in built:
+            return f"the activation {kind}"
+    theirs = [layer.attribute for layer in layers if layer.label.endswith(".Conv2d")]
+    ours = [partial(getattr, layer) for layer in network.modules() if type(layer) is nn.Conv2d]
+    for fact in ("stride", "dilation", "padding"):
+        sides = [Counter(str((get("out_channels"), get(fact))) for get in side) for side in (theirs, ours)]
+        if len(theirs) == len(ours) and sides[0] != sides[1]:
+            return f"convolutions of another {fact}"
+    return ""

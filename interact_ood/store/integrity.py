@@ -34,8 +34,18 @@ def require_intact(path: Path, file: h5py.File, header: Header, rows: list[int],
     for place, row in enumerate(rows):
         if "players" in block and block["players"][place].max() + 1 != header.about["n_players"]:
             raise damaged(path, f"the players of image {row} are wiped")
+        if "target" in block and not block["target"][place] and "logits" in header.columns():
+            _require_target(path, file, header, row)
         if not all(block[name][place].all() for name in _DERIVED if name in block):
             _require_consistent(path, file, header, row)
+
+
+def _require_target(path: Path, file: h5py.File, header: Header, row: int) -> None:
+    """Class 0 is common, so only the last coalition is tried."""
+    if not header.lone_logit_is_class_zero:
+        derived = reward_values(file["logits"][row, -1:], header.view["reward"], 0)
+        if not np.allclose(file["values"][row, -1], derived, rtol=1e-6, atol=1e-6):
+            raise damaged(path, f"'target', 'logits' and 'values' of image {row} disagree, as if one was wiped")
 
 
 def _require_consistent(path: Path, file: h5py.File, header: Header, row: int) -> None:

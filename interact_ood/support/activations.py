@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from .guard import Model
@@ -47,19 +47,6 @@ class LastActivation(TorchFunctionMode):
 def reading_logits(model: Model, seen: LastActivation, outputs: Tensor) -> Model:
     """The model itself, unless the pass that was `seen` to give `outputs` ended in an activation."""
     if not seen.gave(outputs):
-        scripted = isinstance(model, nn.Module) and any(
-            isinstance(one, torch.jit.ScriptModule) for one in model.modules()
-        )
-        if (
-            scripted
-            and outputs.min() > 0
-            and outputs.max() < 1
-            and not (outputs.shape[1] > 1 and abs(outputs.sum() - 1) < 1e-3)
-        ):
-            warnings.warn(
-                "The scripted model's outputs lie between 0 and 1. If it ends in a sigmoid, take that out.",
-                stacklevel=2,
-            )
         return model
     if seen.name != "log-softmax":  # which changes no probability, so that nobody can have meant something else
         warnings.warn(

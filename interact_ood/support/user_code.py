@@ -16,6 +16,7 @@ from .errors import InputError, brief
 
 _IMPORTING = threading.RLock()
 _LEFT_BEHIND: set[str] = set()  # the user's modules that the last import brought in
+_ADDED_PATHS: list[str] = []  # what it put on sys.path
 
 
 def is_own_code(path: Path) -> bool:
@@ -32,6 +33,11 @@ def _own_place(module: Any) -> Path | None:
     return next(filter(is_own_code, map(Path, places)), None)
 
 
+def _package_folders(module: Any) -> list[str]:
+    folders = vars(module).get("__path__", []) if isinstance(module, ModuleType) else []
+    return folders if isinstance(folders, list) else []
+
+
 @contextmanager
 def _importing_from(folder: Path, first: bool) -> Iterator[None]:
     """Python keeps one module of each name for good, whichever folder it came from and however that has changed.
@@ -40,10 +46,13 @@ def _importing_from(folder: Path, first: bool) -> Iterator[None]:
     """
     for name in _LEFT_BEHIND:
         sys.modules.pop(name, None)
+    for entry in filter(sys.path.__contains__, _ADDED_PATHS):
+        sys.path.remove(entry)
     own = {path.name.removesuffix(".py") for path in folder.iterdir()} - {"__main__"} if first else set()
     names = [name for name, module in list(sys.modules.items()) if name.partition(".")[0] in own and _own_place(module)]
     hidden = {name: sys.modules.pop(name) for name in names}
     before, cached = set(sys.modules), sys.dont_write_bytecode
+    searched, known = set(sys.path), {*sys.path, *sys.path_importer_cache}
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = True  # bytecode misses an edit of the same length within the same second
     try:
@@ -53,8 +62,17 @@ def _importing_from(folder: Path, first: bool) -> Iterator[None]:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = cached
         places = {name: _own_place(sys.modules[name]) for name in set(sys.modules) - before - set(hidden)}
+        _ADDED_PATHS[:] = [entry for entry in sys.path if entry not in searched and is_own_code(Path(entry))]
+        # Python remembers a folder that was searched, also if that was on the path only for a moment.
+        new = set(sys.path_importer_cache) - known
+        packages = {entry for name in set(sys.modules) - before for entry in _package_folders(sys.modules[name])}
+        folders = [folder, *(Path(entry).resolve() for entry in new - packages)]
+        for entry in new:
+            del sys.path_importer_cache[entry]
         _LEFT_BEHIND.clear()
-        _LEFT_BEHIND.update(name for name, place in places.items() if place and place.is_relative_to(folder))
+        _LEFT_BEHIND.update(
+            name for name, place in places.items() if place and any(map(place.resolve().is_relative_to, folders))
+        )
         sys.modules.update(hidden)
 
 

@@ -120,3 +120,15 @@ def test_threads_get_what_one_thread_gets(shared, tables_always_pay):
     np.testing.assert_allclose([one.values for one in found], [one.values for one in expected], atol=1e-5)
     assert {one.engine for one in found} == {"fast"} and all(module.training for module in model.modules())
     torch.testing.assert_close(model.state_dict(), before)
+
+
+@pytest.mark.parametrize("last", [lambda z: 1 / (1 + torch.exp(-z)), lambda z: 100 * z.softmax(1), F.softplus])
+def test_an_activation_that_cannot_be_taken_out_gets_a_warning(last):
+    with pytest.warns(UserWarning, match="outputs is negative"):
+        explain(Then(network(), last), torch.randn(3, 32, 32), players=PLAYERS)
+
+
+def test_a_models_own_method_keeps_its_baseline(model):
+    image = torch.randn(3, 32, 32)
+    whole, method = (explain(one, image, players=PLAYERS).values for one in (model, model.forward))
+    np.testing.assert_allclose(method, whole, atol=1e-4)

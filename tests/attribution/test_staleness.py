@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import warnings
 from pathlib import Path
 
@@ -248,3 +249,15 @@ def test_an_early_run_of_one_logit_keeps_its_rewards_and_gets_its_classes(images
         assert (early.target, early.predicted) == (1, expected.predicted)
         np.testing.assert_array_equal(early.noise_floor(), expected.noise_floor())
     assert_same(small_run(model, images, "early.h5"), small_run(model, images, "fresh.h5"))
+
+
+@pytest.mark.parametrize("search", ["sys.path.insert(0, root)", "sys.path.append(root)"])
+@pytest.mark.parametrize("afterwards", ["", "sys.path.remove(root)"])
+def test_files_that_extend_the_search_path_get_their_own_modules(search, afterwards, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for project, width in (("a", 3), ("b", 4), ("a", 5)):
+        Path(project, "scripts").mkdir(parents=True, exist_ok=True)
+        Path(project, "far_net.py").write_text(f"import torch\ndef make(): return torch.nn.Linear(2, {width})")
+        lines = "import sys", f"root = {str(Path(project).resolve())!r}", search, "from far_net import make", afterwards
+        Path(project, "scripts/load.py").write_text("\n".join(lines))
+        assert interact_ood.load_model(f"{project}/scripts/load.py:make").network.out_features == width

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import small_run
 from PIL import Image
 
-from interact_ood import InputError, load_dataset
+from interact_ood import InputError, evaluate, load_dataset
 from interact_ood.datasets.class_rule import choose_class_rule, model_labels
 from interact_ood.detection.sets import known_kind
 from interact_ood.models.imagenet import imagenet_classes
@@ -148,3 +149,42 @@ def test_tiny_imagenets_validation_labels():
     draw("tiny/train/n01/images/t.JPEG", "tiny/val/images/val_0.JPEG", "tiny/val/images/val_1.JPEG")
     Path("tiny/val/val_annotations.txt").write_text("val_0.JPEG\tn02\t0\t1\t2\t3\nval_1.JPEG\tn01\t0\t1\t2\t3\n")
     assert labelled(load_dataset("tiny")) == {"val_0.JPEG": "n02", "val_1.JPEG": "n01"}
+
+
+@pytest.mark.parametrize("layout", ["{label}/{split}", "data/{split}/{label}"])
+def test_splits_further_down_are_not_pooled(layout):
+    draw(*(f"set/{layout.format(label=label, split=split)}/a.png" for label in "xy" for split in ("train", "test")))
+    assert labelled(load_dataset("set")) == {f"{layout.format(label=one, split='test')}/a.png": one for one in "xy"}
+
+
+@pytest.mark.parametrize(("heading", "codes"), [("split", "0 1 2"), ("is_valid", "False False True")])
+def test_splits_as_codes(heading, codes):
+    draw("a.png", "b.png", "c.png")
+    Path("set.csv").write_text("file,y,{}\na.png,0,{}\nb.png,0,{}\nc.png,1,{}\n".format(heading, *codes.split()))
+    with pytest.warns(UserWarning, match="is read with"):
+        assert list(load_dataset("set.csv").names) == ["c.png"]
+
+
+def test_a_file_that_names_its_class_numbers_is_matched_by_name():
+    draw("a.png", "b.png")
+    Path("set.csv").write_text("file,label,label_name\na.png,0,dog\nb.png,1,cat\n")
+    pixels = np.zeros((2, 4, 4, 3), "u1")
+    np.savez("numbers.npz", images=pixels, labels=[0, 1], label_names=["dog", "cat"])
+    np.savez("hot.npz", images=pixels, labels=np.eye(2), classes=["dog", "cat"])
+    np.savez("names.npz", images=pixels, labels=["dog", "cat"])
+    for file in ("set.csv", "numbers.npz", "hot.npz", "names.npz"):
+        assert model_labels(load_dataset(file), ["cat", "dog"], 2, False, "").tolist() == [1, 0]
+
+
+def test_an_accuracy_is_of_the_labelled_images(model, images):
+    guesses = small_run(model, images, players=1, indices=range(12)).column("predicted")
+    np.savez("some.npz", images=images.array, labels=np.r_[-1, -1, guesses[2:]])
+    with pytest.warns(UserWarning, match="leaves out 2 images"):
+        assert evaluate(model, load_dataset("some.npz")).facts["accuracy"] == 1
+
+
+def test_an_export_does_not_replace_the_table_of_its_run(model, cli):
+    draw("a.png")
+    Path("set.csv").write_text("file,label\na.png,1\n")
+    small_run(model, load_dataset("set.csv"))
+    assert "is an input" in cli("sparsity", "run.h5", "--out", "set.csv", code=2).stderr

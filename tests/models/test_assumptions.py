@@ -191,3 +191,24 @@ def test_files_of_one_name_in_two_folders_are_two_models():
 @pytest.mark.parametrize("flag", ["--checkpoint", "--model", "--dataset"])
 def test_a_repeated_option_is_refused(flag, cli):
     assert "takes one" in cli("attribute", flag, "a", f"{flag}=b", code=2).stderr
+
+
+def test_a_pickled_module_that_is_another_network_is_refused():
+    smooth = small_stem("resnet18", False)
+    smooth.layer2[0].relu = nn.SiLU()
+    dilated = torchvision.models.resnet50(replace_stride_with_dilation=[False, True, True])
+    for network, difference in ((smooth, "activation SiLU"), (dilated, "another stride")):
+        with pytest.raises(InputError, match=difference):
+            load(network)
+
+
+def test_a_module_is_assumed_to_take_what_its_parts_say(model):
+    assert load_model(nn.Sequential(model)).preprocessing == model.preprocessing
+    assert load_model(timm.create_model("test_vit")).preprocessing.mean == (0.5, 0.5, 0.5)
+
+
+def test_a_torchvision_network_without_its_classifier_is_refused():
+    network = torchvision.models.resnet18()
+    network.fc = nn.Identity()
+    with pytest.raises(InputError, match="no classifier"):
+        interact_ood.explain(network, torch.zeros(3, 32, 32))

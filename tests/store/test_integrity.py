@@ -69,3 +69,11 @@ def test_the_controls_do_not_depend_on_how_the_logits_are_cut_up(monkeypatch):
     monkeypatch.setattr(controls, "_FLOATS_AT_ONCE", 50)
     pieces = interact_ood.compare(*runs)["controls"]["high_change"]
     assert [one.value for one in pieces] == pytest.approx([one.value for one in whole], abs=1e-12)
+
+
+def test_wiped_classes_are_named():
+    fake_run("run.h5", random_logits(0, images=3), target=2)
+    with h5py.File("run.h5", "r+") as file:
+        file["target"][:] = 0
+    with pytest.raises(InputError, match="'target'"):
+        open_run("run.h5")[1]
