@@ -85,7 +85,7 @@ def check_outputs(outputs: np.ndarray, reward: str) -> None:
             "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
         )
-    elif some.min() >= 0 and some.max() > 0 and some.size >= _TELLING:
+    elif some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
         warnings.warn(
             "None of the model's outputs is negative, as after a sigmoid or a softmax, but they are read as logits. "
             "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",
