@@ -25,6 +25,8 @@ from .output import Command, drawn_if_possible, echo_json
 def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
     """Compute the interactions of images, store them, and draw them.
 
+    With --players all, the whole image is explained by sampling: effects, pairs and the mean degree.
+
     Images that the run already holds are not computed again. The figure is written beside the run.
     """
     from interact_ood.attribution.summary import summarise, summary_text
@@ -36,6 +38,7 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         images = images_from(options)
         model = model_from(options, images)
         game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact", "shard")
+        game |= pick(options, "budget", "keep", "seed")
         game |= selection_from(options) | {"players": players, "progress": os.environ.get("LOCAL_RANK", "0") == "0"}
         run = interact_ood.attribute(model, images, out, **game)
         if launched:

@@ -22,8 +22,23 @@ def pick(options: Options, *names: str) -> Options:
 
 
 def players_from(options: Options) -> "Players":
-    require_exact_size(options["count"] or 1)  # before any download
+    """It also checks how they are to be played, before any download."""
+    from interact_ood.games.sampling import chosen_sampling
+
+    if options["count"] != "all" and options["budget"] is None and options["keep"] is None:
+        require_exact_size(options["count"] or 1)
+    chosen_sampling(players := _players(options), **pick(options, "budget", "keep", "seed"))
+    return players
+
+
+def _players(options: Options) -> "Players":
     count, seed, shared = options["count"], options["seed"], options["shared_players"]
+    if options["superpixels"] is not None:
+        if count not in (None, "all") or any(options[name] is not None for name in ("grid", "patches", "label_map")):
+            raise click.UsageError(
+                "--superpixels are the players: leave out --players, --grid, --patches and --label-map."
+            )
+        return interact_ood.Superpixels(options["superpixels"])
     if options["label_map"] is None:
         size = 8 if options["grid"] is None else options["grid"]
         return interact_ood.Grid(size, count, seed=seed, shared=shared, patches=options["patches"])

@@ -153,13 +153,22 @@ ood_options = _together(
 )
 
 game_options = _together(
-    click.option("--players", "count", type=int, metavar="N", help="How many players, at most 20.  [default: 12]"),
+    click.option(
+        "--players",
+        "count",
+        type=Parsed("N|all", lambda text: "all" if text == "all" else int(text)),
+        metavar="N|all",
+        help="How many players: at most 20 for an exact game, or all for a sampled one.  [default: 12]",
+    ),
+    click.option("--budget", type=int, metavar="B", help="Sample, with B forward passes an image.  [default: 1024]"),
+    click.option("--keep", type=float, metavar="P", help="A sampled player's chance to be shown.  [default: 0.9]"),
     click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
     click.option("--patches", type=Parsed("ROW:COL,...", _patches), help="Use these patches, counted from 0."),
     click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
+    click.option("--superpixels", type=int, metavar="N", help="Sample over about N superpixels of each image."),
     defaulted("--background-label", -1, "The id that is no region."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    defaulted("--seed", 0, "Of players, images and untrained weights."),
+    defaulted("--seed", 0, "Of players, samples, images and untrained weights."),
     defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
     choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
     choice("--reward", REWARDS, "The value of a coalition."),

@@ -12,10 +12,10 @@ from .output import Command, echo_json
 @click.argument("paths", metavar="RUN.h5...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
 @defaulted("--image", 0, "Which image of each run to draw on.")
-@defaulted("--top", 5, "How many coalitions.", type=click.IntRange(1, 8))
+@defaulted("--top", 5, "How many coalitions, effects or pairs.", type=click.IntRange(1, 8))
 @json_option
 def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_json: bool) -> None:
-    """Draw stored runs: strength by order with its noise floor, and the strongest coalitions."""
+    """Draw stored runs: a heat map of one image, and the strength by order or the mean degrees."""
     from interact_ood.attribution.summary import summarise
     from interact_ood.reports.figure_files import default_figure
 

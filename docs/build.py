@@ -60,7 +60,7 @@ def library_section(name):
     ]
     made = (
         f"`{call(name, found)}`\n\n"
-        if name in ("Game", "Grid", "LabelMap", "HarsanyiAttribution", "SpectralGraph")
+        if name in ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
         else ""
     )
     return "\n\n".join(filter(None, [f"### {name}\n\n{made}```text\n{inspect.getdoc(found)}\n```", "\n".join(members)]))

@@ -14,12 +14,14 @@ from .attribution.game import Game as Game
 from .attribution.game import explain as explain
 from .attribution.run import Run as Run
 from .attribution.run import open_run as open_run
+from .attribution.sampled import SampledExplanation as SampledExplanation
 from .datasets.image_set import ImageSet as ImageSet
 from .datasets.loading import load_dataset as load_dataset
 from .datasets.loading import load_images as load_images
 from .detection.evaluate import evaluate as evaluate
 from .games.players import Grid as Grid
 from .games.players import LabelMap as LabelMap
+from .games.superpixels import Superpixels as Superpixels
 from .models.classifier import Classifier as Classifier
 from .reports.intervals import Estimate as Estimate
 from .reports.report import Report as Report

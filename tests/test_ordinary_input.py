@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import settled, small_run
+from helpers import needs_torchscript, settled, small_run
 from PIL import Image
 from torch import nn
 
@@ -122,7 +122,7 @@ def run_of(network, images, name, channels=3, **options):
         (lambda network: network.train(), 0),
         (nn.DataParallel, 0),
         (lambda network: torch.compile(network, backend="eager"), 0),
-        (lambda network: torch.jit.script(network.train()), 1e-5),
+        pytest.param(lambda network: torch.jit.script(network.train()), 1e-5, marks=needs_torchscript),
         (lambda network: network.double(), 1e-5),
         (lambda network: network.half(), 1e-2),
         (lambda network: network.bfloat16(), 1e-1),

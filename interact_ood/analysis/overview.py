@@ -1,33 +1,41 @@
-"""The figure of a run: its orders above its strongest coalitions."""
+"""The figure of a run: its orders or degrees, above the picture of one of its images."""
 
 import textwrap
 from collections.abc import Sequence
 from os import PathLike
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..attribution.coalitions import plot_coalitions
+from ..attribution.degrees import draw_degrees
 from ..attribution.explanation import Explanation
+from ..attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_map, draw_strongest
 from ..attribution.profile import draw_orders
 from ..attribution.run import Run
+from ..attribution.sampled import NeedsDividendsError, SampledExplanation
 from ..attribution.summary import model_text, reward_text
 from ..reports.figure_files import save
 from ..reports.panels import figure_of
 from ..reports.report import Report
-from ..reports.style import padded_layout
+from ..reports.style import padded_layout, tidy
 from ..support.errors import InputError
 from ..support.text import distinct_names, literal
 from ..training.traits import method_styles
 
-Result = Run | Explanation
+Result = Run | Explanation | SampledExplanation
 
 
 def as_list(results: Result | Sequence[Result]) -> list[Result]:
-    found = [results] if isinstance(results, Run | Explanation) else list(results)
+    found = [results] if isinstance(results, Result) else list(results)
     if not found:
         raise InputError("There is nothing to plot: give at least one run.")
     return found
+
+
+def _is_sampled(result: Result) -> bool:
+    return result.sampled if isinstance(result, Run) else isinstance(result, SampledExplanation)
 
 
 def default_labels(results: Sequence[Result]) -> list[str]:
@@ -49,6 +57,8 @@ def plot_orders(
     The band around a run of several images holds the middle half of them.
     """
     results = as_list(results)
+    if any(map(_is_sampled, results)):
+        raise NeedsDividendsError("plot_orders", "Draw this result with plot.")
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -57,14 +67,13 @@ def plot_orders(
     return ax
 
 
-def _example(result: Result, image: int) -> tuple[Explanation, str]:
-    if isinstance(result, Explanation):
-        return result, f"Strongest coalitions (predicted: class {result.predicted})"
-    record = next(result.only(image).records())
-    classes = f"predicted: {result.class_name(record.explanation.predicted)}"
-    if record.label >= 0:
-        classes += f"; label: {result.class_name(record.label)}"
-    return record.explanation, f"Strongest coalitions of {record.name} ({classes})"
+def _example(result: Result, image: int) -> tuple[Any, str]:
+    if not isinstance(result, Run):
+        return result, f"the image (predicted: class {result.predicted})"
+    name, label = (result.only(image).column(column)[0] for column in ("name", "label"))
+    explanation = result[image]
+    classes = f"predicted: {result.class_name(explanation.predicted)}"
+    return explanation, f"{name} ({classes}" + (f"; label: {result.class_name(label)})" if label >= 0 else ")")
 
 
 def _caption(result: Result) -> str:
@@ -74,13 +83,42 @@ def _caption(result: Result) -> str:
     return f"{model_text(result)}\n{reward_text(result)} on {images}{result.header.about['dataset']}"
 
 
-def _overview(results: list[Result], image: int, top: int) -> Figure:
-    labels = default_labels(results)
+def _caption_lines(results: list[Result], labels: list[str]) -> list[str]:
     captions = [_caption(result) for result in results]
     if len(results) > 1:
         captions = [f"{label}: {caption}".replace("\n", "; ") for label, caption in zip(labels, captions, strict=True)]
-    lines = [part for caption in captions for line in caption.split("\n") for part in textwrap.wrap(line, 135)]
-    heights = [3.5 + 0.18 * len(lines)] + [0.65 + min(2.5, _WIDTH / (top + 1))] * len(results)
+    return [part for caption in captions for line in caption.split("\n") for part in textwrap.wrap(line, 135)]
+
+
+def _sampled_overview(results: list[Result], image: int, top: int) -> Figure:
+    labels = default_labels(results)
+    runs = {label: one for label, one in zip(labels, results, strict=True) if isinstance(one, Run)}
+    lines, several = _caption_lines(results, labels), sum(map(len, runs.values())) > 1
+    heights = [4.1] * len(results) + [1.1 + 0.6 * len(runs)] * several + [0.1 + 0.17 * len(lines)]
+    figure = Figure(figsize=(_WIDTH, sum(heights)), layout=padded_layout())
+    *rows, footnote = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
+    for row, result, label in zip(rows, results, labels, strict=False):
+        explanation, title = _example(result, image)
+        row.suptitle(literal(f"{label}: " * (len(results) > 1) + f"Effects on {title}"))
+        axes = row.subplots(1, 3, width_ratios=(1, 1, 0.8))
+        for draw, ax in zip((draw_image, draw_sampled_map, draw_strongest), axes, strict=True):
+            tidy(ax)
+            draw(explanation, ax, top)
+    if several:
+        tidy(ax := rows[-1].subplots())
+        draw_degrees(runs, ax)
+    footnote.text(0.5, 0.5, literal("\n".join(lines)), ha="center", va="center", fontsize="small", color="0.35")
+    return figure
+
+
+def _overview(results: list[Result], image: int, top: int) -> Figure:
+    if all(map(_is_sampled, results)):
+        return _sampled_overview(results, image, top)
+    if any(map(_is_sampled, results)):
+        raise InputError("Some of these results are sampled and some exact. Draw each kind by itself.")
+    labels = default_labels(results)
+    lines = _caption_lines(results, labels)
+    heights = [3.5 + 0.18 * len(lines)] + [4.2] * len(results)
     figure = Figure(figsize=(_WIDTH, sum(heights)), layout=padded_layout())
     profile, *rows = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
 
@@ -90,22 +128,27 @@ def _overview(results: list[Result], image: int, top: int) -> Figure:
     plot_orders(results, share, shares=True, labels=labels)
     for row, result, label in zip(rows, results, labels, strict=True):
         explanation, title = _example(result, image)
-        row.suptitle(literal(title if len(results) == 1 else f"{label}: {title}"), fontsize="medium")
-        plot_coalitions(explanation, list(row.subplots(1, top + 1, squeeze=False)[0]))
+        row.suptitle(literal(f"{label}: " * (len(results) > 1) + f"Strongest coalitions of {title}"), fontsize="medium")
+        left, right = row.subfigures(1, 2, width_ratios=(2, 3))
+        draw_shapley_map(explanation, left.add_subplot(), top)
+        plot_coalitions(explanation, [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)])
     return figure
 
 
 def plot(
     results: Result | Sequence[Result] | Report, out: str | PathLike[str] | None = None, *, image: int = 0, top: int = 5
 ) -> Figure:
-    """Draw runs or explanations: strength and share by order, and the strongest coalitions of one image each.
+    """Draw runs or explanations, each with a heat map of one image on which the strongest pairs are links.
+
+    Exact ones also get their strength and share by order, and the strongest coalitions. Sampled ones get the
+    intervals of their strongest effects, and the mean degrees of their images.
 
     Args:
         results: Runs from `attribute` or `open_run`, or results of `explain`. Or the report of an analysis,
             which gets its own panels.
         out: A .png, .pdf or .svg file to write.
-        image: Which image of each run to show coalitions on.
-        top: How many coalitions to show.
+        image: Which image of each run to draw.
+        top: How many coalitions, effects or pairs to show.
     """
     figure = figure_of(results) if isinstance(results, Report) else _overview(as_list(results), image, top)
     if out is not None:

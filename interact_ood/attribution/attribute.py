@@ -10,17 +10,19 @@ from ..datasets.image_set import ImageSet, require_image_sets
 from ..detection.accuracy import warn_of_low_accuracy
 from ..detection.inference import warn_of_enlarging
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
-from ..games.players import Grid, require_exact_size
+from ..games.players import Grid
 from ..games.rewards import REWARDS, warn_of_lone_output
+from ..games.sampling import chosen_sampling
 from ..models.classifier import Classifier, as_classifier, warn_of_other_logits
-from ..store import Header, RunWriter
-from ..support.errors import InputError, NotFiniteError, concerning, occupied, require_known
+from ..store import Header, RunWriter, StoredRun
+from ..support.errors import InputError, NotFiniteError, advised, concerning, occupied, require_known
 from ..support.progress import Bar
 from ..support.safe_files import numbered
 from ..support.shards import Shard, check_shard
 from ..support.text import counted
 from .game import solving_bar
 from .job import Job
+from .limits import passes_of, require_size
 from .regions import LabelMapFolder, Players
 from .run import Run, to_columns
 from .staleness import bring_up_to_date, changed_outputs
@@ -37,6 +39,9 @@ def attribute(
     indices: Sequence[int] | None = None,
     image_seed: int = 0,
     players: Players | None = None,
+    budget: int | None = None,
+    keep: float | None = None,
+    seed: int = 0,
     baseline: Colour | str = MID_GREY,
     background: Literal["keep", "mask"] = "keep",
     reward: str = "log-odds",
@@ -57,7 +62,9 @@ def attribute(
         out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings.
         limit: Take this many images from a class-balanced order, which `image_seed` fixes.
         indices: Take these images.
-        players: A `Grid` or a `LabelMap`; by default 12 patches from the central 6x6 of an 8x8 grid.
+        players: A `Grid`, a `LabelMap` or `Superpixels`; by default 12 patches from the central 6x6 of an 8x8 grid.
+        budget, keep, seed: Of a sampled game, as for `explain`. Its coalitions depend on the seed and the image's
+            pixels alone. A larger budget adds passes to the stored ones, and a smaller one reads the first of them.
         baseline: What absent players show: RGB bytes, a colour's name, or "blur".
         background, reward, engine, memory: As for `explain`.
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
@@ -75,9 +82,12 @@ def attribute(
     require_known("reward", reward, REWARDS)
     require_known("background", background, BACKGROUNDS)
     own, n_shards = check_shard(shard)
-    job = Job(model, images, players or Grid(), parse_baseline(baseline), background, engine, memory, compact, reward)
+    if not isinstance(players := players or Grid(), Players):
+        raise advised("Give {players} as a Grid, a LabelMap or Superpixels.")
+    sampling = chosen_sampling(players, budget, keep, seed)
+    job = Job(model, images, players, parse_baseline(baseline), background, engine, memory, compact, reward, sampling)
     if not isinstance(job.players, LabelMapFolder):
-        require_exact_size(job.players.n_players)
+        require_size(job.players.n_players, sampling)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
@@ -107,18 +117,19 @@ def _fill(job: Job, writer: RunWriter, chosen: list[int], target: str | int, sha
         # Today's differs at most by rounding, which is no reason to write the file again.
         header.about["response"] = writer.existing.header.about.get("response", header.about["response"])
         bring_up_to_date(job, writer, header, rule, keys, progress)
-    stored = set(writer.existing.keys if writer.existing else ())
-    missing = {key: place for place, key in enumerate(keys) if key not in stored and place % n_shards == own}
+    wanted, stored = passes_of(n_players, job.sampling), StoredRun(path, header)._passes() if writer.existing else {}
+    missing = {key: at for at, key in enumerate(keys) if stored.get(key, 0) < wanted and at % n_shards == own}
     job.check_room(path, len(missing), n_players)
 
-    with solving_bar(len(missing) << n_players, progress and bool(missing)) as bar:
+    with solving_bar(sum(wanted - stored.get(key, 0) for key in missing), progress and bool(missing)) as bar:
         _compute(job, writer, header, rule, [(keys[key], key, place) for key, place in missing.items()], bar)
     run = Run(path, header) if writer.shared else None
-    held = keys.keys() if run is None else set(run.keys)
+    held = keys.keys() if run is None else {key for key, passes in run._passes().items() if passes >= wanted}
     if run is None or held >= keys.keys():
         writer.consolidate(header)
         run = Run(path)
     run = run.select([key for key in keys if key in held])
+    run.budget = job.sampling.budget if job.sampling else None
     run.computed, run.pending = len(missing), len(keys) - len(run)
     if not run.pending:
         labels = run.column("label")
@@ -133,11 +144,14 @@ def _compute(
 ) -> None:
     """`todo` has each image's index, key and place. One without finite logits is named after the others are done."""
     failures, any_stored = list[str](), writer.existing is not None
+    stored = Run(writer.path, header) if job.sampling else None
+    begun = set(stored.keys if stored else ())
     for done, (index, key, place) in enumerate(todo):
         bar.set_description(f"Image {done + 1} of {len(todo)}", refresh=False)
         with concerning(name := f"Image {job.images.names[index]}"):
             try:
-                record = job.solve(index, key, place, header.view["reward"], rule, bar)
+                earlier = next(stored.select([key]).records()) if stored and key in begun else None
+                record = job.solve(index, key, place, header.view["reward"], rule, bar, earlier)
             except NotFiniteError as error:
                 failures.append(f"{name}: {error}")
                 if len(failures) == _HOPELESS and not any_stored:

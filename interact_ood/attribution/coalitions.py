@@ -10,9 +10,10 @@ from scipy.ndimage import distance_transform_edt
 
 from ..reports.style import NEGATIVE, POSITIVE
 from .explanation import Explanation
+from .sampled import NeedsDividendsError, SampledExplanation
 
 
-def _outline(ax: Axes, regions: np.ndarray, colour: str, width: float) -> None:
+def outline(ax: Axes, regions: np.ndarray, colour: str, width: float) -> None:
     """Lines along the pixel edges at which the region changes."""
     padded = np.pad(regions, 1, constant_values=-1)
     rows, columns = np.nonzero(padded[1:, 1:-1] != padded[:-1, 1:-1])
@@ -22,17 +23,25 @@ def _outline(ax: Axes, regions: np.ndarray, colour: str, width: float) -> None:
     ax.add_collection(LineCollection(edges, colors=colour, linewidths=width, capstyle="projecting"))
 
 
+def middle_of(players: np.ndarray, player: int) -> tuple[float, float]:
+    """The (x, y) deepest inside the region; its centroid may lie outside it."""
+    depth = distance_transform_edt(np.pad(players == player, 1))[1:-1, 1:-1]
+    deepest = np.argwhere(depth == depth.max())
+    y, x = deepest[np.abs(deepest - deepest[len(deepest) // 2]).max(axis=1) <= 1].mean(axis=0)
+    return x, y
+
+
+def number_player(ax: Axes, players: np.ndarray, player: int) -> None:
+    halo = [patheffects.withStroke(linewidth=1.8, foreground="black")]
+    x, y = middle_of(players, player)
+    ax.text(x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo)
+
+
 def _draw_players(ax: Axes, explanation: Explanation) -> None:
     ax.imshow(explanation.image, interpolation="nearest")
-    _outline(ax, explanation.players, "white", 0.8)
-    halo = [patheffects.withStroke(linewidth=1.8, foreground="black")]
+    outline(ax, explanation.players, "white", 0.8)
     for player in range(explanation.n_players):
-        # The point deepest inside the region; its centroid may lie outside it.
-        depth = distance_transform_edt(np.pad(explanation.players == player, 1))[1:-1, 1:-1]
-        deepest = np.argwhere(depth == depth.max())
-        nearest = deepest[np.abs(deepest - deepest[len(deepest) // 2]).max(axis=1) <= 1]
-        y, x = nearest.mean(axis=0)
-        ax.text(x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo)
+        number_player(ax, explanation.players, player)
     ax.set_title("players", fontsize="medium")
 
 
@@ -40,7 +49,7 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
     inside = np.isin(explanation.players, players)
     faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
     ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
-    _outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
+    outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
     noise = ", noise" if abs(dividend) < 3 * explanation.noise_floor()[len(players)] else ""
     ax.set_title(f"I = {dividend:+.3g}, order {len(players)}{noise}", fontsize="medium")
 
@@ -50,6 +59,8 @@ def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None
 
     Orange outlines raise the reward and blue ones lower it. Without axes, makes room for `top` coalitions.
     """
+    if isinstance(explanation, SampledExplanation):
+        raise NeedsDividendsError("plot_coalitions", "Draw this result with plot.")
     if axes is None:
         import matplotlib.pyplot as plt
 

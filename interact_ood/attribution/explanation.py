@@ -120,17 +120,7 @@ class Explanation(Profiled):
 
     def with_reward(self, reward: str, target: int | None = None) -> "Explanation":
         """The same game under another reward or class, without running the model."""
-        target = self.target if target is None else target
-        if (reward, target) == (self.reward, self.target):
-            return self
-        if self.logits is None:
-            raise InputError(
-                f"This run is compact: it kept the {self.reward} of its classes, not the logits that another "
-                f"reward or class needs. Compute it again without {spell('compact')}.",
-                setting="compact",
-            )
-        check_outputs(self.logits, reward)
-        return replace(self, values=reward_values(self.logits, reward, target), reward=reward, target=target)
+        return rescored(self, reward, target)
 
     def __repr__(self) -> str:
         shares = " ".join(f"{share:.0%}" for share in self.order_share()[1:])
@@ -138,3 +128,18 @@ class Explanation(Profiled):
             f"<Explanation of the {self.reward} for class {self.target}: {self.n_players} players, "
             f"{self.engine} engine; share at orders 1..{self.n_players}: {shares}>"
         )
+
+
+def rescored(result: Any, reward: str, target: int | None) -> Any:
+    """An exact or a sampled result, under another reward or class."""
+    target = result.target if target is None else target
+    if (reward, target) == (result.reward, result.target):
+        return result
+    if result.logits is None:
+        raise InputError(
+            f"This run is compact: it kept the {result.reward} of its classes, not the logits that another "
+            f"reward or class needs. Compute it again without {spell('compact')}.",
+            setting="compact",
+        )
+    check_outputs(result.logits, reward)
+    return replace(result, values=reward_values(result.logits, reward, target), reward=reward, target=target)

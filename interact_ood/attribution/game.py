@@ -21,6 +21,8 @@ from ..engine.solver import Engine, Solution
 from ..games.masking import MID_GREY, blur, make_masking
 from ..games.players import Grid, LabelMap
 from ..games.rewards import REWARDS, check_class, check_outputs, predicted_class, reward_values, warn_of_lone_output
+from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling
+from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier, require_a_classifying_head, warn_of_other_logits
 from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError, advised, require_known
@@ -28,6 +30,8 @@ from ..support.guard import Model, Watcher, without_wrappers
 from ..support.progress import Bar, progress_bar
 from .explanation import Explanation
 from .limits import check_memory
+from .rows import as_rows
+from .sampled import SampledExplanation
 from .shapiq import shapiq_game
 
 _BLOCK = 4096  # coalitions whose logits are held at a time
@@ -51,7 +55,7 @@ class Game:
         model: Model,
         image: Any,
         *,
-        players: Grid | LabelMap | ArrayLike | None = None,
+        players: Grid | LabelMap | Superpixels | ArrayLike | None = None,
         target: int | None = None,
         baseline: float | ArrayLike | Literal["blur"] | None = None,
         background: Literal["keep", "mask"] = "keep",
@@ -62,8 +66,7 @@ class Game:
         require_known("reward", reward, REWARDS)
         if isinstance(target, str) and not target.isdigit():
             raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
-        if not isinstance(players, Grid | LabelMap):
-            players = Grid() if players is None else LabelMap(players.cpu() if isinstance(players, Tensor) else players)
+        players = _as_players(players)
         inner = without_wrappers(model.__self__ if inspect.ismethod(model) else model)
         preprocessing = inner.preprocessing if isinstance(inner, Classifier) else None
         image = _as_input(image, preprocessing, players)
@@ -73,14 +76,15 @@ class Game:
         warn_of_other_logits(inner, reward)
         if not np.isfinite(pixels).all():
             raise InputError("The image holds NaN or infinite values.", setting="image")
-        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
         with _loaded_models_given(pixels) as found:
             self._engine = Engine(model, image, engine, memory=memory, raw=raw)
         preprocessing = preprocessing or next(iter(found), None)
+        self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
+        players = players.of(self._picture) if isinstance(players, Superpixels) else players
+        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
         if baseline is None:
             baseline = preprocessing.normalise(np.array([[MID_GREY]])) if preprocessing else 0.0
         self._masking = make_masking(pixels, _baseline_image(baseline, pixels), self.players, background)
-        self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
         self.reward, self.predicted = reward, int(predicted_class(self._engine.logits_of_one(pixels)))
         self.target = self.predicted if target is None else int(target)
         warn_of_lone_output(self._engine.n_classes, reward)
@@ -88,24 +92,12 @@ class Game:
 
     def __call__(self, coalitions: ArrayLike) -> np.ndarray:
         """The reward of each row."""
-        rows = self._as_rows(coalitions)
+        rows = as_rows(coalitions, self.n_players)
         values = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
             logits = self._engine.logits(self._masking, rows[start : start + _BLOCK])
-            values[start : start + _BLOCK] = _rewards(logits, self.reward, self.target)
+            values[start : start + _BLOCK] = checked_rewards(logits, self.reward, self.target)
         return values
-
-    def _as_rows(self, coalitions: Any) -> np.ndarray:
-        expected = f"Coalitions are booleans of shape (m, {self.n_players}), True where a player is present"
-        try:
-            rows = np.atleast_2d(to_array(coalitions) if isinstance(coalitions, Tensor) else coalitions)
-        except ValueError:
-            raise InputError(f"{expected}, but these rows differ in length.") from None
-        if rows.shape[1:] != (self.n_players,):
-            raise InputError(f"{expected}, but these have shape {rows.shape}.")
-        if rows.dtype != bool and not (rows.dtype.kind in "iuf" and np.isin(rows, (0, 1)).all()):
-            raise InputError(f"{expected}, but these hold other values than 0 and 1.")
-        return rows.astype(bool, order="C")
 
     def explain(self, *, noise_floor: bool = False, progress: bool = False) -> Explanation:
         """Play every coalition, on the fast engine where it applies. For up to 20 players."""
@@ -113,6 +105,18 @@ class Game:
         with solving_bar(2**self.n_players, progress) as bar:
             solution = self._engine.solve(self._masking, bar.update, noise_floor)
         return to_explanation(solution, self.players, self._picture, self.reward, self.target, self.predicted)
+
+    def sample(
+        self, budget: int = DEFAULT_BUDGET, keep: float = DEFAULT_KEEP, seed: int = 0, *, progress: bool = False
+    ) -> SampledExplanation:
+        """Play a sample of coalitions, for any number of players. The arguments are those of `explain`."""
+        sampling = Sampling(budget, keep, seed)
+        check_memory(self.n_players, self._engine.n_classes, sampling)
+        rows = sampling.coalitions(self.n_players)
+        with solving_bar(len(rows), progress) as bar:
+            logits = self._engine.logits(self._masking, rows, bar.update)
+        values, about = checked_rewards(logits, self.reward, self.target), (self.reward, self.target, self.predicted)
+        return SampledExplanation(rows, values, logits, float(keep), self.players, self._picture, *about)
 
     def to_shapiq(self) -> Any:
         """A `shapiq.Game` with the same rewards, for its estimators."""
@@ -126,7 +130,10 @@ def explain(
     model: Model,
     image: Any,
     *,
-    players: Grid | LabelMap | ArrayLike | None = None,
+    players: Grid | LabelMap | Superpixels | ArrayLike | None = None,
+    budget: int | None = None,
+    keep: float | None = None,
+    seed: int = 0,
     target: int | None = None,
     baseline: float | ArrayLike | Literal["blur"] | None = None,
     background: Literal["keep", "mask"] = "keep",
@@ -135,17 +142,22 @@ def explain(
     memory: float | None = None,
     noise_floor: bool = False,
     progress: bool = False,
-) -> Explanation:
-    """Compute the exact Harsanyi dividends of one image.
+) -> Explanation | SampledExplanation:
+    """Explain one image: by the exact Harsanyi dividends of up to 20 players, or the whole of it by sampling.
+
+    The game is sampled if the players are "all" or `Superpixels`, or if `budget` or `keep` is given.
 
     Args:
         model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
             A final softmax or sigmoid is left out, unless the reward is "logit".
         image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
             or (H, W, 3) bytes.
-        players: An integer (H, W) map with -1 for the background, a `Grid` or a `LabelMap`. By default 12
-            patches from the central 6x6 of an 8x8 grid. A draw depends on its seed alone, because a
+        players: An integer (H, W) map with -1 for the background, a `Grid`, a `LabelMap` or `Superpixels`. By
+            default 12 patches from the central 6x6 of an 8x8 grid. A draw depends on its seed alone, because a
             normalised tensor does not tell which picture it is.
+        budget: How many forward passes a sampled game may take in all; by default 1,024. The mean degree needs 128.
+        keep: The chance that a player is present in a sample; by default 0.9, which stays near the real image.
+        seed: Fixes the sampled coalitions.
         target: The class; by default the one predicted on the whole image.
         baseline: What absent players show, in the model's input space: a number, one per channel, an image,
             or "blur". By default mid-grey for a model from `load_model`, and otherwise 0.
@@ -157,11 +169,23 @@ def explain(
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"target": target, "reward": reward, "engine": engine, "memory": memory}
+    players = _as_players(players)
+    sampling = chosen_sampling(players, budget, keep, seed)
     game = Game(model, image, players=players, baseline=baseline, background=background, **options)
+    if sampling is not None:
+        return game.sample(sampling.budget, sampling.keep, seed, progress=progress)
     return game.explain(noise_floor=noise_floor, progress=progress)
 
 
-def _as_input(image: Any, preprocessing: Preprocessing | None, players: Grid | LabelMap) -> Tensor:
+def _as_players(players: Any) -> Grid | LabelMap | Superpixels:
+    if isinstance(players, Grid | LabelMap | Superpixels):
+        return players
+    if players is None or (isinstance(players, str) and players == "all"):
+        return Grid(count=players)
+    return LabelMap(players.cpu() if isinstance(players, Tensor) else players)
+
+
+def _as_input(image: Any, preprocessing: Preprocessing | None, players: object) -> Tensor:
     if isinstance(image, str | PathLike):
         image = read_image(Path(image))
     image = as_rgb(image, "The image") if isinstance(image, Image.Image) else image
@@ -202,7 +226,7 @@ def _loaded_models_given(pixels: np.ndarray) -> Iterator[list[Preprocessing]]:
         yield found
 
 
-def _rewards(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
+def checked_rewards(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     check_outputs(logits, reward)
     return reward_values(logits, reward, target)
 
@@ -211,7 +235,7 @@ def to_explanation(
     solution: Solution, players: np.ndarray, picture: np.ndarray, reward: str, target: int, predicted: int
 ) -> Explanation:
     facts: dict[str, Any] = {"reward": reward, "target": target, "predicted": predicted, **vars(solution)}
-    return Explanation(_rewards(solution.logits, reward, target), players=players, image=picture, **facts)
+    return Explanation(checked_rewards(solution.logits, reward, target), players=players, image=picture, **facts)
 
 
 @contextmanager

@@ -20,16 +20,20 @@ from ..engine.response import response
 from ..engine.solver import ALWAYS_CHECKED, Engine
 from ..games.masking import Colour, Masking, blur, make_masking
 from ..games.rewards import class_count
+from ..games.sampling import Sampling
+from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
 from ..models.loading import device_name
 from ..store.reader import StoredRun
 from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar
 from ..support.version import versions
-from .game import to_explanation
-from .limits import check_disk, check_memory
+from .explanation import Explanation
+from .game import checked_rewards, to_explanation
+from .limits import check_disk, check_memory, image_bytes
 from .regions import LabelMapFolder, Players, player_map
 from .run import Record
+from .sampled import SampledExplanation
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Job:
     memory: float | None
     compact: bool
     reward: str
+    sampling: Sampling | None = None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -55,7 +60,7 @@ class Job:
             "baseline": self.baseline if isinstance(self.baseline, str) else list(self.baseline),
             "background": self.background,
             "compact": self.compact,
-        }
+        } | ({"sampling": self.sampling.settings()} if self.sampling else {})
 
     def about(self, n_players: int) -> dict[str, Any]:
         classes = class_names_of(self.model.classes, self.engine.n_classes)
@@ -92,14 +97,15 @@ class Job:
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         if n_images > 0:
             n_logits = self.engine.n_classes
-            check_memory(n_players, n_logits)
-            check_disk(path, n_images, n_players, 0 if self.compact else n_logits, self.model.preprocessing.size)
+            check_memory(n_players, n_logits, self.sampling)
+            each = image_bytes(n_players, 0 if self.compact else n_logits, self.model.preprocessing.size, self.sampling)
+            check_disk(path, n_images, each, not self.compact)
 
     def _player_map(self, index: int, key: str, pixels: np.ndarray) -> np.ndarray:
-        return player_map(self.players, self.images.names[index], key, pixels.shape, self.model.preprocessing)
+        return player_map(self.players, self.images.names[index], key, pixels, self.model.preprocessing, self.sampling)
 
     def identify(self, chosen: list[int], existing: StoredRun | None, progress: bool) -> tuple[dict[str, int], int]:
-        """The index of each distinct readable image by its key, and their number of players."""
+        """The index of each distinct readable image by its key, and their number of players: if sampled, the most."""
         keys: dict[str, int] = {}
         n_players = None if existing is None else existing.header.about["n_players"]
         stored = set(existing.keys if existing else ())
@@ -117,13 +123,16 @@ class Job:
                 warnings.warn(
                     f"{name} has the pixels of {self.images.names[keys[key]]}, and counts once.", stacklevel=3
                 )
+            if isinstance(self.players, Superpixels):
+                n_players = self.players.n_players
+                continue
             with concerning(f"Image {name}"):
                 players = self._player_map(index, key, pixels)
                 count = int(players.max()) + 1
-                if count != (n_players := n_players or count):
-                    raise advised(
-                        f"It has {count} players and others have {n_players}:", "draw equally many with {players}."
-                    )
+                n_players = max(n_players or 0, count) if self.sampling else n_players or count
+                if count != n_players and not self.sampling:
+                    advice = "draw equally many with {players}, or sample their games with a {budget}."
+                    raise advised(f"It has {count} players and others have {n_players}:", advice)
                 # Settings cannot tell whether one image's own label map has been edited.
                 editable = isinstance(self.players, LabelMapFolder) and key in stored
                 if editable and existing and (existing.select([key]).column("players")[0] != players).any():
@@ -143,22 +152,45 @@ class Job:
         """Of a loose image, whose name alone does not tell it from another."""
         return str(self.images.files[index].resolve()) if self.images.files and not self.images.source else None
 
-    def solve(self, index: int, key: str, place: int, reward: str, rule: ClassRule, bar: Bar) -> Record:
-        """`place` is the image's among those chosen."""
-        started = time.perf_counter()
-        preprocessing, pixels = self.model.preprocessing, self.images[index]
-        picture = preprocessing.fit(pixels)
-        image, game = preprocessing.normalise(picture), self.masking(picture, self._player_map(index, key, pixels))
-        # With few players, measuring every image's noise floor would cost more than the images.
-        solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
-
-        name = self.images.names[index]
+    def solve(
+        self, index: int, key: str, place: int, reward: str, rule: ClassRule, bar: Bar, earlier: Record | None = None
+    ) -> Record:
+        """`place` is the image's among those chosen, and `earlier` what a smaller budget gave."""
+        started = time.perf_counter() - (earlier.seconds if earlier else 0)
+        pixels, name = self.images[index], self.images.names[index]
+        picture = self.model.preprocessing.fit(pixels)
+        image = self.model.preprocessing.normalise(picture)
+        game = self.masking(picture, earlier.explanation.players if earlier else self._player_map(index, key, pixels))
         set_label, set_class = int(self.images.labels[index]), self.images.label_name(index)
-        label, predicted = rule.label(set_label, set_class), self.engine.predict(image, game, solution)
-        result = to_explanation(solution, game.players, picture, reward, rule.target(label, predicted, name), predicted)
+        label = rule.label(set_label, set_class)
+
+        result: Explanation | SampledExplanation
+        if self.sampling is None:
+            # With few players, measuring every image's noise floor would cost more than the images.
+            solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
+            predicted = self.engine.predict(image, game, solution.logits[-1])
+            target = rule.target(label, predicted, name)
+            result = to_explanation(solution, game.players, picture, reward, target, predicted)
+        elif earlier is None:
+            rows = self.sampling.coalitions(game.n_players, key)
+            logits = self.engine.logits(game, rows, bar.update)
+            predicted = self.engine.predict(image, game, logits[1])
+            target = rule.target(label, predicted, name)
+            values = checked_rewards(logits, reward, target)
+            result = SampledExplanation(
+                rows, values, logits, self.sampling.keep, game.players, picture, reward, target, predicted
+            )
+        else:
+            result = self._extended(earlier.explanation, game, self.sampling.coalitions(game.n_players, key), bar)
         result = replace(result, logits=None) if self.compact else result
         provenance = json.dumps(self._provenance | ({"file": file} if (file := self.file_of(index)) else {}))
         return Record(key, name, set_label, set_class, label, time.perf_counter() - started, provenance, result)
+
+    def _extended(self, old: SampledExplanation, game: Masking, rows: np.ndarray, bar: Bar) -> SampledExplanation:
+        more = self.engine.logits(game, rows[len(old.values) :], bar.update)
+        values = np.concatenate([old.values, checked_rewards(more, old.reward, old.target)])
+        logits = None if old.logits is None else np.concatenate([old.logits, more])
+        return replace(old, coalitions=rows, values=values, logits=logits)
 
     @cached_property
     def _provenance(self) -> dict[str, Any]:

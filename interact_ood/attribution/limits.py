@@ -4,27 +4,38 @@ import shutil
 from pathlib import Path
 
 from ..games.players import require_exact_size
-from ..support.errors import InputError, advised, size_text
+from ..games.sampling import Sampling, require_sampled_size
+from ..support.errors import InputError, advised, size_text, spell
 from ..support.memory import available_memory
 
 
-def check_memory(n_players: int, n_classes: int) -> None:
-    require_exact_size(n_players)
-    # The logits, two copies of them while a run is consolidated, and a few float64 vectors.
-    needed, available = 2**n_players * (3 * 4 * n_classes + 64), available_memory()
-    if needed > available:
+def require_size(n_players: int, sampling: Sampling | None) -> None:
+    (require_sampled_size if sampling else require_exact_size)(n_players)
+
+
+def passes_of(n_players: int, sampling: Sampling | None) -> int:
+    return sampling.passes if sampling else 2**n_players
+
+
+def check_memory(n_players: int, n_classes: int, sampling: Sampling | None = None) -> None:
+    require_size(n_players, sampling)
+    # The logits, two copies of them while a run is consolidated, and a few float64 vectors. A degree takes more copies.
+    each = 48 * (n_classes + n_players) if sampling else 3 * 4 * n_classes + 64
+    passes, available = passes_of(n_players, sampling), available_memory()
+    if passes * each > available:
         raise InputError(
-            f"The {2**n_players:,} coalitions of {n_players} players, with {n_classes:,} logits each, need "
-            f"{size_text(needed)} of memory, and {size_text(available)} is free. Each player fewer halves that."
+            f"The {passes:,} coalitions of {n_players} players, with {n_classes:,} logits each, need "
+            f"{size_text(passes * each)} of memory, and {size_text(available)} is free. "
+            + (f"Use a smaller {spell('budget')}." if sampling else "Each player fewer halves that.")
         )
 
 
-def image_bytes(n_players: int, n_logits: int, size: int) -> int:
-    return 2**n_players * (4 * n_logits + 8) + 4 * size**2 + (16 << 10)
+def image_bytes(n_players: int, n_logits: int, size: int, sampling: Sampling | None = None) -> int:
+    each = 4 * n_logits + 8 + n_players * bool(sampling)
+    return passes_of(n_players, sampling) * each + 4 * size**2 + (16 << 10)
 
 
-def check_disk(path: Path, n_images: int, n_players: int, n_logits: int, size: int) -> None:
-    each = image_bytes(n_players, n_logits, size)
+def check_disk(path: Path, n_images: int, each: int, has_logits: bool) -> None:
     # While a run is consolidated, it stands beside its parts and its old self.
     needed = 2 * n_images * each + (path.stat().st_size if path.exists() else 0)
     free = shutil.disk_usage(path.parent).free
@@ -32,5 +43,5 @@ def check_disk(path: Path, n_images: int, n_players: int, n_logits: int, size: i
         raise advised(
             f"{n_images:,} images at {size_text(each)} each need {size_text(needed)} of disk while the run is "
             f"written, and {path.parent.resolve()} has {size_text(free)} free.",
-            "Use " + "{compact}, " * bool(n_logits) + "a smaller {limit}, fewer {players}, or another disk for {out}.",
+            "Use " + "{compact}, " * has_logits + "a smaller {limit}, fewer {players}, or another disk for {out}.",
         )

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..datasets.arrays import read_label_map
-from ..games.players import BACKGROUND, Grid, LabelMap, require_exact_size
+from ..games.players import BACKGROUND, Grid, LabelMap
+from ..games.sampling import Sampling
+from ..games.superpixels import Superpixels
 from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError
+from .limits import require_size
+
+Count = int | Literal["all"] | None
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class LabelMapFolder:
     """A label map for each image: a .npy or .png file under the image's name, or for an array its index."""
 
     folder: Path
-    count: int | None
+    count: Count
     seed: int
     shared: bool
     background: int
@@ -31,36 +36,41 @@ class LabelMapFolder:
         raise InputError(f"There is no label map {self.folder / stem}.npy or .png.")
 
     def settings(self) -> dict[str, Any]:
-        draw = {"count": self.count, "seed": self.seed, "shared": self.shared}
+        draw = {"count": None if self.count == "all" else self.count, "seed": self.seed, "shared": self.shared}
         return {"label_map": "per image", "background": self.background, **draw}
 
     def __str__(self) -> str:
-        return f"{self.count or 'the'} regions of each image's own label map" + (
-            f", seed {self.seed}" if self.count else ""
-        )
+        drawn = isinstance(self.count, int)
+        return f"{self.count if drawn else 'the'} regions of each image's own label map" + f", seed {self.seed}" * drawn
 
 
-Players = Grid | LabelMap | LabelMapFolder
+Players = Grid | LabelMap | LabelMapFolder | Superpixels
 
 
-def label_map_players(path: Path, count: int | None, seed: int, shared: bool, background: int = BACKGROUND) -> Players:
+def label_map_players(path: Path, count: Count, seed: int, shared: bool, background: int = BACKGROUND) -> Players:
     if path.is_dir():
         return LabelMapFolder(path, count, seed, shared, background)
     return LabelMap(read_label_map(path), count, seed=seed, shared=shared, background=background)
 
 
 def player_map(
-    players: Players, name: str, key: str, shape: tuple[int, ...], preprocessing: Preprocessing
+    players: Players, name: str, key: str, pixels: np.ndarray, preprocessing: Preprocessing, sampling: Sampling | None
 ) -> np.ndarray:
     """A label map may have the size of the model's input, or that of the image, whose resizing it then shares."""
-    size = preprocessing.size
+    size, shape = preprocessing.size, pixels.shape
+    if isinstance(players, Superpixels):
+        players = players.of(preprocessing.fit(pixels))
+        shape = ()
     if isinstance(players, LabelMapFolder):
         players = players.load(name)
-    require_exact_size(players.n_players)
+    require_size(players.n_players, sampling)
     if isinstance(players, Grid) or players.labels.shape != shape[:2]:
         return players.player_map(size, size, key)
     # Drawn before the crop, so that models that crop differently still get the same regions.
-    fitted = preprocessing.fit_labels(players.player_map(shape[0], shape[1], key)).astype(np.int8)
+    fitted = preprocessing.fit_labels(players.player_map(shape[0], shape[1], key))
+    if sampling is not None and not isinstance(players.count, int) and fitted.max() >= 0:
+        return LabelMap(fitted).player_map(size, size)  # the whole image is what the model sees of it
+    fitted = fitted.astype(np.int16 if sampling else np.int8)
     lost = sorted(set(range(players.n_players)) - set(np.unique(fitted).tolist()))
     if lost:
         raise InputError(

@@ -1,7 +1,7 @@
 """A stored run as the explanations of its images."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..games.rewards import predicted_class
+from ..games.sampling import OTHER_PASSES
+from ..reports.intervals import Estimate
+from ..reports.panels import Panel
 from ..store.format import Columns, Header
 from ..store.reader import StoredRun
-from ..support.errors import InputError
+from ..support.errors import InputError, advised
 from .explanation import Explanation
 from .profile import Profiled
+from .sampled import NeedsDividendsError, SampledExplanation
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,29 @@ class Record:
     label: int  # as a class of the model, or -1 where that is not known
     seconds: float
     provenance: str  # JSON: versions and device
-    explanation: Explanation
+    explanation: Any  # an Explanation or a SampledExplanation
 
 
 _OWN = [field.name for field in fields(Record) if field.name != "explanation"]
 _EXPLAINED = [field.name for field in fields(Explanation) if field.name != "reward"]
+_SAMPLED = [field.name for field in fields(SampledExplanation) if field.name not in ("reward", "keep")]
+DEGREES = ("mean_degree", "logit_degree")
+
+
+def _ends(degree: Estimate | None) -> np.ndarray:
+    return np.full(3, np.nan) if degree is None else np.array(astuple(degree))
 
 
 def to_columns(record: Record) -> Columns:
     explanation = record.explanation
-    row = {name: getattr(record, name) for name in _OWN} | {name: getattr(explanation, name) for name in _EXPLAINED}
-    row |= {"order_strength": explanation.order_strength(), "noise_floor": explanation.noise_floor()}
+    row = {name: getattr(record, name) for name in _OWN}
+    if isinstance(explanation, SampledExplanation):
+        row |= {name: getattr(explanation, name) for name in _SAMPLED}
+        row |= {name: _ends(getattr(explanation, name)) for name in DEGREES}
+        row |= {"passes": len(explanation.values), "players": explanation.players.astype(np.int16)}
+    else:
+        row |= {name: getattr(explanation, name) for name in _EXPLAINED}
+        row |= {"order_strength": explanation.order_strength(), "noise_floor": explanation.noise_floor()}
     return {
         name: np.array([value], dtype=object) if isinstance(value, str) else np.asarray(value)[None]
         for name, value in row.items()
@@ -45,7 +61,14 @@ def to_columns(record: Record) -> Columns:
     }
 
 
-def to_records(columns: Columns, header: Header) -> Iterator[Record]:
+def _sampled(values: dict[str, Any], header: Header, budget: int | None) -> SampledExplanation:
+    given = {name: values[name] for name in _SAMPLED}
+    given["coalitions"] = given["coalitions"][:, : given["players"].max() + 1]
+    padded = SampledExplanation(reward=header.view["reward"], keep=header.settings["sampling"]["keep"], **given)
+    return padded._first(min(values["passes"], budget - OTHER_PASSES) if budget else values["passes"])
+
+
+def to_records(columns: Columns, header: Header, budget: int | None = None) -> Iterator[Record]:
     for row in range(len(columns["key"])):
         values: dict[str, Any] = {"logits": None}
         for name, column in columns.items():
@@ -53,29 +76,66 @@ def to_records(columns: Columns, header: Header) -> Iterator[Record]:
         if header.lone_logit_is_class_zero:
             values["target"] = 1
             values["predicted"] = 1 if values["logits"] is None else int(predicted_class(values["logits"][-1]))
-        explanation = Explanation(reward=header.view["reward"], **{name: values[name] for name in _EXPLAINED})
+        explanation = (
+            _sampled(values, header, budget)
+            if header.sampled
+            else Explanation(reward=header.view["reward"], **{name: values[name] for name in _EXPLAINED})
+        )
         yield Record(explanation=explanation, **{name: values[name] for name in _OWN})
 
 
 class Run(StoredRun, Profiled):
     """The images of a stored run, as of when it was opened. `run[i]` is the `Explanation` of one.
 
+    In a sampled run it is a `SampledExplanation`, and there are mean degrees in place of strengths by order.
+
     Attributes:
         path: The HDF5 file.
         keys: The identity of each image.
         computed: How many of them the call that returned this object had to compute.
         pending: How many more that call left to other shards.
+        budget: Of a sampled run, if set: no more passes of an image than this are read.
     """
 
     computed = pending = 0
+    budget: int | None = None
+    _last: Any = None
+
+    @property
+    def sampled(self) -> bool:
+        """Whether its games are sampled, and not exact."""
+        return self.header.sampled
+
+    def _budgets(self) -> np.ndarray:
+        return np.minimum(self.column("passes") + OTHER_PASSES, self.budget or np.iinfo(np.int64).max)
+
+    def mean_degrees(self, logits: bool = False) -> np.ndarray:
+        """(images, 3) of a sampled run: the reward's mean degree and its interval, or that of all centred `logits`."""
+        if not self.sampled:
+            raise advised(f"{self.path} is exact, and this needs a sampled run:", "use {players}.", players="all")
+        found = self.column(name := DEGREES[logits])
+        for row in np.flatnonzero(self._budgets() < self.column("passes") + OTHER_PASSES):
+            found[row] = _ends(getattr(self[row], name))
+        return found
+
+    def _require_exact(self, what: str) -> None:
+        if self.sampled:
+            raise NeedsDividendsError(f"{self.path} is sampled. {what}")
 
     def records(self) -> Iterator[Record]:
-        return (record for block in self.blocks() for record in to_records(block, self.header))
+        return (record for block in self.blocks() for record in to_records(block, self.header, self.budget))
 
-    def __getitem__(self, index: int) -> Explanation:
-        return next(self.select([self.keys[index]]).records()).explanation
+    def __getitem__(self, index: int) -> Any:
+        # The last sampled result is kept, since a summary and a figure would each fit it.
+        wanted = self.keys[index], self.budget
+        if not (self.sampled and self._last and self._last[0] == wanted):
+            result = next(self.select([self.keys[index]]).records()).explanation
+            if not self.sampled:
+                return result
+            self._last = wanted, result
+        return self._last[1]
 
-    def __iter__(self) -> Iterator[Explanation]:
+    def __iter__(self) -> Iterator[Any]:
         return (record.explanation for record in self.records())
 
     @property
@@ -88,6 +148,7 @@ class Run(StoredRun, Profiled):
 
     def noise_floor(self) -> np.ndarray:
         """(n + 1,): the size of dividends that rounding alone would give, averaged over the images that have one."""
+        self._require_exact("A noise floor")
         floors = self.column("noise_floor")
         measured = np.isfinite(floors).all(axis=1)
         return floors[measured if measured.any() else slice(None)].mean(axis=0)
@@ -97,7 +158,15 @@ class Run(StoredRun, Profiled):
         return f"<Run {self.path}: {self.reward} of {about['model']} on {len(self)} images of {about['dataset']}>"
 
     def _strengths(self) -> np.ndarray:
+        self._require_exact("The strength by order")
         return self.column("order_strength")
+
+    def _panels(self) -> list[Panel]:
+        if not self.sampled:
+            return super()._panels()
+        from .degrees import draw_degrees
+
+        return [lambda run, ax: draw_degrees({run.path.stem: run}, ax)]
 
 
 def open_run(path: str | PathLike[str]) -> Run:

@@ -27,6 +27,7 @@ from ..support.text import some_of
 from .explanation import Explanation
 from .job import Job
 from .run import Run, to_columns, to_records
+from .sampled import SampledExplanation
 
 _TRIED_IMAGES, _TRIED_PASSES, _MOST_FOR_ONE = 32, 128, 16
 _ROUNDING = 4 * TOLERANCE  # of the largest logit
@@ -43,13 +44,14 @@ def changed_outputs(job: Job, run: Run) -> str:
     return ""
 
 
-def _reproduced(job: Job, stored: Explanation, passes: int) -> bool:
+def _reproduced(job: Job, stored: Explanation | SampledExplanation, passes: int) -> bool:
     size = np.abs(stored.values) if stored.logits is None else np.ptp(stored.logits, axis=1)
     # The extremes come first, since a clamp or a threshold acts there.
     extremes = len(size) - 1, size.argmax(), 0, stored.values.argmin(), stored.values.argmax()
     coalitions = np.array(list(dict.fromkeys([*extremes, *np.random.default_rng(0).integers(len(size), size=passes)])))
     coalitions, game = coalitions[:passes], job.masking(stored.image, stored.players)
-    logits = job.engine.logits(game, coalitions)
+    rows = stored.coalitions[coalitions] if isinstance(stored, SampledExplanation) else coalitions
+    logits = job.engine.logits(game, rows)
     scale = float(np.abs(logits).max())
     if stored.logits is None:
         found, kept = reward_values(logits, stored.reward, stored.target), stored.values[coalitions]
@@ -59,7 +61,7 @@ def _reproduced(job: Job, stored: Explanation, passes: int) -> bool:
     if error <= _ROUNDING * scale:
         return True
     # A badly conditioned model rounds by more.
-    return bool(error <= min(GROSS_ERROR * scale, 10 * _own_rounding(job, game, coalitions, logits)))
+    return bool(error <= min(GROSS_ERROR * scale, 10 * _own_rounding(job, game, rows, logits)))
 
 
 def _own_rounding(job: Job, game: Masking, coalitions: np.ndarray, logits: np.ndarray) -> float:

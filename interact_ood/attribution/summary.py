@@ -12,6 +12,7 @@ from ..reports.exports import text_table
 from ..support.errors import spell
 from ..support.text import printable
 from .run import Run
+from .sampled_summary import sampled_summary, sampled_texts, sampling_text
 
 _LISTED_IMAGES = 10
 
@@ -36,10 +37,6 @@ def summarise(run: Run, top: int = 5) -> dict[str, Any]:
         "computed": run.computed,
         "engine": " and ".join(Counter(run.column("engine"))),
         "fallback": sorted(set(run.column("fallback")) - {""}),
-        "order_strength": run.order_strength().tolist(),
-        "summed_strength": run.summed_strength().tolist(),
-        "order_share": run.order_share().tolist(),
-        "noise_floor": None if np.isnan(floor := run.noise_floor()).any() else floor.tolist(),
         "images": [
             {
                 "name": name,
@@ -50,6 +47,15 @@ def summarise(run: Run, top: int = 5) -> dict[str, Any]:
             }
             for name, label, guess, target in zip(names, labels, predicted, targets, strict=True)
         ],
+    } | (sampled_summary(run, top) if run.sampled else _exact_summary(run, top))
+
+
+def _exact_summary(run: Run, top: int) -> dict[str, Any]:
+    return {
+        "order_strength": run.order_strength().tolist(),
+        "summed_strength": run.summed_strength().tolist(),
+        "order_share": run.order_share().tolist(),
+        "noise_floor": None if np.isnan(floor := run.noise_floor()).any() else floor.tolist(),
         "strongest": [{"players": list(players), "dividend": value} for players, value in run[0].strongest(top)],
     }
 
@@ -88,7 +94,7 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Players", summary["players"]),
         ("Masking", f"baseline {baseline_text(run)}, background {background}"),
         ("Reward", reward),
-        ("Engine", engine),
+        ("Sampling", sampling_text(run)) if run.sampled else ("Engine", engine),
     ]
 
 
@@ -120,6 +126,9 @@ def _orders_text(summary: dict[str, Any]) -> str:
 
 def summary_text(run: Run, summary: dict[str, Any]) -> str:
     facts = "\n".join(f"{name:<9}{printable(value)}" for name, value in _facts(run, summary))
+    if run.sampled:
+        answer, strongest = sampled_texts(summary)
+        return "\n\n".join(filter(None, [answer, facts, _images_text(run, summary["images"]), strongest]))
     rows = [
         [f"{found['dividend']:+#.4g}", str(len(found["players"])), " ".join(map(str, found["players"]))]
         for found in summary["strongest"]

@@ -118,9 +118,9 @@ class Engine:
         with Evaluation(self.model, self.device):
             return logits_of(self.forward(batch), 1)[0].to("cpu", self.dtype).numpy()
 
-    def predict(self, image: np.ndarray, game: Masking, solution: Solution) -> int:
-        """The class of the whole (C, H, W) image, which is the full coalition unless the background is masked."""
-        logits = solution.logits[-1] if np.array_equal(image, game.present) else self.logits_of_one(image)
+    def predict(self, image: np.ndarray, game: Masking, of_all: np.ndarray) -> int:
+        """The class of the whole (C, H, W) image. Its logits are those `of_all`, unless the background is masked."""
+        logits = of_all if np.array_equal(image, game.present) else self.logits_of_one(image)
         return int(predicted_class(logits))
 
     def solve(self, game: Masking, progress: Progress = lambda done: None, noise_floor: bool = False) -> Solution:
@@ -136,21 +136,26 @@ class Engine:
         checked = noise_floor or game.n_players >= ALWAYS_CHECKED
         return self._guarded(lambda: self._solve(game, report, checked), lambda: report(None))
 
-    def logits(self, game: Masking, coalitions: np.ndarray) -> np.ndarray:
+    def logits(self, game: Masking, coalitions: np.ndarray, progress: Progress = lambda done: None) -> np.ndarray:
         """Of some coalitions, given as rows of booleans or as numbers, from the unmodified model."""
 
         def run(rows: np.ndarray) -> np.ndarray:
             batches = dense_batches(self.forward, MaskedImages(game, self.sample), rows, self.batch_size)
-            # Copies, since a model may reuse its output.
-            logits = torch.cat([batch.to(self.dtype, copy=True) for _, batch in batches]).cpu().numpy()
+            parts = []
+            for _, batch in batches:
+                parts.append(batch.to(self.dtype, copy=True))  # a model may reuse its output
+                progress(len(batch) * (rows is coalitions))
+            logits = torch.cat(parts).cpu().numpy()
             require_finite(logits)
             return logits
 
+        logits = self._guarded(lambda: run(coalitions))
         if not self._repeatable:
             ends = np.repeat([[False], [True]], game.n_players, axis=1)
-            require_repeated(self._guarded(lambda: run(ends)), self.logits_of_one(game.present))
+            played = logits[:2] if np.array_equal(coalitions[:2], ends) else self._guarded(lambda: run(ends))
+            require_repeated(played, self.logits_of_one(game.present))
             self._repeatable = True
-        return self._guarded(lambda: run(coalitions))
+        return logits
 
     def _guarded(self, work: Callable[[], Any], undo: Callable[[], None] = lambda: None) -> Any:
         """With the model in evaluation mode, and again in smaller chunks if memory runs out."""

@@ -28,7 +28,8 @@ def require_exact_size(count: int) -> None:
     if count > MAX_PLAYERS:
         passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
         problem = f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12."
-        raise advised(problem, f"The limit is {MAX_PLAYERS}:", "take fewer {players}, or merge regions.")
+        advice = "take fewer {players}, or sample their game with a {budget}."
+        raise advised(problem, f"The limit is {MAX_PLAYERS}:", advice)
 
 
 def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:
@@ -51,7 +52,7 @@ class Grid:
     Args:
         size: Cells along each side. Where it does not divide the image, cells differ by one pixel.
         count: How many cells to draw, numbered in reading order; by default 12, or all of a smaller grid.
-            With "all", they cover the whole image.
+            With "all", they cover the whole image, and their game is sampled.
         seed: Fixes the draw, together with the image.
         shared: Draw the same cells for every image.
         margin: Outer rings of cells left out of the draw; by default `size // 8`.
@@ -81,7 +82,7 @@ class Grid:
             raise advised(problem, "use a smaller {count} or a finer grid.")
 
     def _check_patches(self, patches: list[tuple[int, int]]) -> None:
-        if self.count not in (None, len(patches)):
+        if self.count not in (None, "all", len(patches)):
             raise InputError(f"{len(patches)} patches are listed, but {self.count} players are asked for.")
         for patch in patches:
             if not all(0 <= index < self.size for index in patch):
@@ -129,6 +130,8 @@ class Grid:
         if self.patches is not None:
             return f"{self.n_players} listed patches of {grid}"
         pool = f"the central {self._side}x{self._side} of {grid}" if self._margin else grid
+        if self.count == "all":
+            return f"all {self.n_players} patches of {pool}"
         return f"{self.n_players} patches from {pool}, {_draw_text(self.seed, self.shared)}"
 
 
@@ -142,6 +145,7 @@ class LabelMap:
     Args:
         labels: An (H, W) array of whole numbers. Ids in ascending order become players 0..n-1.
         count: Draw this many regions and leave the rest as background; by default all are players.
+            "all" says the same, and makes their game a sampled one.
         seed: Fixes the draw, together with the image.
         shared: Draw the same regions for every image.
         background: The id that is no player.
@@ -150,7 +154,7 @@ class LabelMap:
     def __init__(
         self,
         labels: ArrayLike,
-        count: int | None = None,
+        count: int | Literal["all"] | None = None,
         *,
         seed: int = 0,
         shared: bool = False,
@@ -165,8 +169,10 @@ class LabelMap:
         if (self.labels < BACKGROUND).any():
             raise InputError(f"The label map has id {self.labels.min()}; only the background may be negative.")
         self._ids = np.unique(self.labels[self.labels != BACKGROUND]).tolist()
-        self.n_players = len(self._ids) if count is None else count
-        self.seed, self.shared = seed, shared
+        if isinstance(count, str) and count != "all":
+            raise InputError(f"A label map's count is a number of regions or 'all', not {count!r}.", setting="count")
+        self.n_players = len(self._ids) if count is None or count == "all" else count
+        self.count, self.seed, self.shared = count, seed, shared
         _require_a_player(self.n_players)
         if self.n_players > len(self._ids):
             raise InputError(f"Cannot draw {count} players from a label map with {len(self._ids)} regions.")

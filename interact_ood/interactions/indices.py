@@ -1,5 +1,6 @@
 """Other interaction indices, all from the dividends and all indexed by coalition like them."""
 
+from itertools import combinations
 from math import comb
 
 import numpy as np
@@ -45,3 +46,25 @@ def shapley_taylor(dividends: np.ndarray, order: int) -> np.ndarray:
     sharers = np.array([max(1, comb(size, order)) for size in range(orders[-1] + 1)])
     top = superset_sums(dividends / sharers[orders])
     return np.where(orders < order, dividends, np.where(orders == order, top, 0))
+
+
+def pair_matrix(index: np.ndarray) -> np.ndarray:
+    """(n, n): an index's values for pairs, with a zero diagonal."""
+    bits = 1 << np.arange(player_count(index))
+    return index[bits[:, None] | bits] * ~np.eye(len(bits), dtype=bool)
+
+
+def shapley_pairs(dividends: np.ndarray) -> np.ndarray:
+    """(n, n): the Shapley interaction index of each pair."""
+    return pair_matrix(superset_sums(dividends / np.maximum(1, coalition_orders(player_count(dividends)) - 1)))
+
+
+def multi_order_interactions(values: np.ndarray) -> np.ndarray:
+    """(pairs, n - 1): I_m(i, j) of Deng et al., a pair's mean second difference beside m of the other players."""
+    n_players = player_count(values)
+    sizes = np.bitwise_count(np.arange(len(values) // 4))
+    contexts, rows = np.bincount(sizes), []
+    for first, second in combinations(range(n_players), 2):
+        cube = values.reshape(-1, 2, 1 << second - first - 1, 2, 1 << first)
+        rows.append(np.bincount(sizes, np.diff(np.diff(cube, axis=1), axis=3).ravel()) / contexts)
+    return np.reshape(rows, (len(rows), n_players - 1))

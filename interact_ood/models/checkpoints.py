@@ -118,8 +118,8 @@ def _read(path: Path) -> Any:
             if is_out_of_memory(error):
                 raise
             with suppress(Exception):
-                content = load_inertly(path)
-                if any(is_module(one) for _, one in _holders(content)):
+                content, is_plain = load_inertly(path)
+                if is_plain or any(is_module(one) for _, one in _holders(content)):
                     return content
             raise _refusal(path, error) from error
 

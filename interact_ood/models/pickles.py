@@ -49,16 +49,22 @@ def _tensor(*arguments: Any) -> Tensor:
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: Any, named: set[str], **options: Any) -> None:
+        super().__init__(file, **options)
+        self._named = named
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
         if module == "torch._utils" and name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
             # A new function, on which the file can set nothing that lasts.
             return lambda *arguments: _tensor(*arguments)
+        self._named.add(module.partition(".")[0])
         return type("Inert", (Inert,), {"label": f"{module}.{name}"})
 
 
-def load_inertly(path: Path) -> Any:
+def load_inertly(path: Path) -> tuple[Any, bool]:
+    """The content, and whether it is plain data in the format before torch 1.6, which torch 2.16's safe loader refuses."""
     with path.open("rb") as file:
         is_pickle = file.read(1) == b"\x80"
     # Torch would hand a TorchScript archive to its interpreter, and unpack a tar file.
@@ -66,11 +72,18 @@ def load_inertly(path: Path) -> Any:
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("constants.pkl") for name in archive.namelist()):
                 raise pickle.UnpicklingError("TorchScript")
+    named: set[str] = set()
+
+    class Reader(_Unpickler):
+        def __init__(self, file: Any, **options: Any) -> None:
+            super().__init__(file, named, **options)
+
     reader = SimpleNamespace(
-        __name__="inert", Unpickler=_Unpickler, load=lambda file, **options: _Unpickler(file, **options).load()
+        __name__="inert", Unpickler=Reader, load=lambda file, **given: Reader(file, **given).load()
     )
     with warnings.catch_warnings(action="ignore"):  # that the classes' source has changed
-        return torch.load(path, "cpu", pickle_module=reader, weights_only=False, encoding="latin1")
+        content = torch.load(path, "cpu", pickle_module=reader, weights_only=False, encoding="latin1")
+    return content, is_pickle and named <= {"numpy", "_codecs", "argparse", "pathlib"}
 
 
 def _as_tensor(value: Any) -> Tensor | None:

@@ -1,7 +1,7 @@
 """The layout of a run file, as docs/run-format.md describes it. A part is a run of one image."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import chain
@@ -16,7 +16,7 @@ from ..support.responses import same_response
 from ..support.safe_files import replacing
 
 FORMAT = "interact-ood run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which only a sampled run needs: an exact one is still written as version 1
 _GATHERED_BYTES, _ARRAY_BYTES = 2 << 20, 200
 
 COLUMNS = (
@@ -24,6 +24,10 @@ COLUMNS = (
     *("check_logits", "target", "predicted", "label", "set_label", "set_class", "engine", "fallback", "seconds"),
     "provenance",
 )
+
+_EXACT_ONLY = ("order_strength", "noise_floor", "check_coalitions", "check_logits")
+SAMPLED_COLUMNS = ("coalitions", "passes", "mean_degree", "logit_degree")
+_RAGGED = ("coalitions", "logits", "values")  # in a sampled run, whose images may differ in passes and players
 
 Columns = dict[str, np.ndarray]  # the first axis of each is the image
 
@@ -44,8 +48,13 @@ class Header:
         """Early runs of a model with one logit call its class 0, and record that as every prediction."""
         return self.about.get("n_classes") == 1
 
+    @property
+    def sampled(self) -> bool:
+        return "sampling" in self.settings
+
     def columns(self) -> list[str]:
-        return [name for name in COLUMNS if name != "logits" or not self.settings["compact"]]
+        absent = [*_EXACT_ONLY * self.sampled, *["logits"] * self.settings["compact"]]
+        return [name for name in COLUMNS + SAMPLED_COLUMNS * self.sampled if name not in absent]
 
 
 def parts_folder(path: Path) -> Path:
@@ -97,6 +106,23 @@ def read_rows(column: h5py.Dataset, rows: slice | np.ndarray) -> np.ndarray:
     return (column.asstr() if h5py.check_string_dtype(column.dtype) else column)[rows]
 
 
+def joined(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    """The rows of all, with shorter ones filled up with zeros."""
+    shape = np.max([block.shape for block in blocks], axis=0)
+    lacking = ([(0, 0), *((0, gap) for gap in (shape - block.shape)[1:])] for block in blocks)
+    return np.concatenate(
+        [np.pad(one, gaps) if np.any(gaps) else one for one, gaps in zip(blocks, lacking, strict=True)]
+    )
+
+
+def _write_ragged(file: h5py.File, name: str, count: int, start: int, rows: np.ndarray) -> None:
+    if not start:
+        chunks = (1, min(256, rows.shape[1]), *rows.shape[2:])
+        file.create_dataset(name, (count, *rows.shape[1:]), rows.dtype, maxshape=(None,) * rows.ndim, chunks=chunks)
+    file[name].resize(np.maximum(file[name].shape, rows.shape))
+    file[name][(slice(start, start + len(rows)), *map(slice, rows.shape[1:]))] = rows
+
+
 def _gathered(blocks: Iterable[Columns]) -> Iterator[Columns]:
     """Small blocks joined into larger ones: each write to a dataset has a fixed cost."""
     waiting: list[Columns] = []
@@ -106,19 +132,19 @@ def _gathered(blocks: Iterable[Columns]) -> Iterator[Columns]:
         size += sum(rows.nbytes + _ARRAY_BYTES for rows in block.values())
         if waiting and (not block or size > _GATHERED_BYTES):
             first, *others = waiting
-            yield {name: np.concatenate([one[name] for one in waiting]) for name in first} if others else first
+            yield {name: joined([one[name] for one in waiting]) for name in first} if others else first
             waiting, size = [], 0
 
 
-def _carry_over(old: h5py.File, new: h5py.File) -> None:
+def _carry_over(old: h5py.File, new: h5py.File, ours: list[str]) -> None:
     """What a user has added to a run."""
-    for name in old.keys() - COLUMNS:
+    for name in old.keys() - ours:
         link = old.get(name, getlink=True)
         if isinstance(link, h5py.HardLink):
             old.copy(name, new)
         else:
             new[name] = link
-    for source, target in [(old, new), *((old[name], new[name]) for name in COLUMNS if name in old)]:
+    for source, target in [(old, new), *((old[name], new[name]) for name in ours if name in old)]:
         target.attrs.update({key: value for key, value in source.attrs.items() if key not in target.attrs})
 
 
@@ -126,7 +152,7 @@ def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]
     """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
     # Through a Python stream, a full disk is an ordinary OSError and not a wedged HDF5 library.
     with replacing(path, shared) as stream, h5py.File(stream, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION if header.sampled else 1)
         file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
         start = 0
         for block in _gathered(blocks):
@@ -134,10 +160,12 @@ def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]
                 dtype = h5py.string_dtype() if rows.dtype == object else rows.dtype
                 if len(rows) == count:
                     file.create_dataset(name, data=rows, dtype=dtype)
+                elif header.sampled and name in _RAGGED:
+                    _write_ragged(file, name, count, start, rows)
                 else:
                     column = file[name] if start else file.create_dataset(name, (count, *rows.shape[1:]), dtype)
                     column[start : start + len(rows)] = rows
             start += len(block["key"])
         if not shared and path.exists():
             with open_file(path) as old:
-                _carry_over(old, file)
+                _carry_over(old, file, header.columns())

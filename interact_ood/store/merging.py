@@ -15,15 +15,19 @@ def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
     with RunWriter(out, first.settings) as writer:
         for run in (*runs, *([] if writer.existing is None else [writer.existing])):
             sides = (
-                one.settings | one.view | {"set": one.about["source"], "player_count": one.about["n_players"]}
+                one.settings
+                | one.view
+                | {"set": one.about["source"], "player_count": one.sampled or one.about["n_players"]}
                 for one in (run.header, first)
             )
             if changed := "; ".join(differences(*sides)):
                 raise InputError(f"{run.path} cannot be merged with {runs[0].path}: it has {changed}.")
             if not run.header.same_response(first):
                 raise InputError(f"{run.path} cannot be merged with {runs[0].path}: their models give other outputs.")
-        held = set(writer.existing.keys if writer.existing else ())
-        new = {key: run for run in reversed(runs) for key in run.keys if key not in held}
+        held, new = writer.existing._passes() if writer.existing else {}, dict[str, StoredRun]()
+        for run in runs:
+            longer = {key: passes for key, passes in run._passes().items() if passes > held.get(key, 0)}
+            held, new = held | longer, new | dict.fromkeys(longer, run)
         order = sorted(new, key=lambda key: (new[key]._place(key), runs.index(new[key])))
         for place, key in enumerate(progress_bar("Merging", order)):
             writer.add(first, next(new[key].select([key]).blocks()), max(place, new[key]._place(key)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support.errors import InputError, advised, require_known
 from ..support.safe_files import behind_link
-from .format import Columns, Header, open_file, part_files, parts_folder, read_header, read_rows
+from .format import Columns, Header, joined, open_file, part_files, parts_folder, read_header, read_rows
 from .integrity import checked_keys, require_intact
 
 _BLOCK_BYTES = 32 << 20
@@ -35,7 +35,7 @@ class StoredRun:
         self.keys = list(self._places)
 
     def _scan(self) -> tuple[Header, dict[str, tuple[Path, int]]]:
-        """The file and row of every image."""
+        """The file and row of every image. Where a sampled one is in several, that with the most passes counts."""
         while True:
             # Parts are listed first: one that is merged in the meantime is then found in the run.
             files = part_files(self.path)
@@ -50,15 +50,18 @@ class StoredRun:
 
     def _index(self, files: list[Path]) -> tuple[Header, dict[str, tuple[Path, int]]]:
         header, places = None, dict[str, tuple[Path, int]]()
+        most: dict[str, int] = {}
         for path in files:
             try:
                 with open_file(path) as file:
                     own = read_header(file)
                     keys = checked_keys(path, file, own)
+                    passes = file["passes"][:] if own.sampled else np.ones(len(keys), dtype=int)
             except InputError as error:
                 raise error if path == self.path else PartError(str(error)) from error.__cause__
             header = header or own
-            new = {key: (path, row) for row, key in enumerate(keys) if key not in places}
+            new = {key: (path, row) for row, key in enumerate(keys) if passes[row] > most.get(key, 0)}
+            most |= {key: passes[row] for key, (_, row) in new.items()}
             if new and (own.settings, own.view) != (header.settings, header.view):
                 raise PartError(f"{path} belongs to another run than {self.path}: move {parts_folder(self.path)} away.")
             places |= new
@@ -75,6 +78,12 @@ class StoredRun:
         """Where the image stands among those that its writer was asked for."""
         path, row = self._places[key]
         return row if path == self.path else int(path.name.partition("-")[0])
+
+    def _passes(self) -> dict[str, int]:
+        """How many coalitions are stored of each image."""
+        every = not self.header.sampled or not self.keys
+        counts = [1 << self.header.about["n_players"]] * len(self) if every else self.column("passes").tolist()
+        return dict(zip(self.keys, counts, strict=True))
 
     def only(self, image: int) -> Self:
         if not 0 <= image < len(self):
@@ -132,7 +141,7 @@ class StoredRun:
 
     def column(self, name: str) -> np.ndarray:
         """One dataset of the file format, with a row for each image."""
-        return np.concatenate([block[name] for block in self.blocks([name])])
+        return joined([block[name] for block in self.blocks([name])])
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -68,7 +68,8 @@ class RunWriter:
             with open_file(self.path) as file:
                 self._require_same(read_header(file).view, header.view)
         if self._added or found is not None or self.shared:
-            self._add_part(header, image, parts_folder(self.path) / f"{place:08d}-{image['key'][0]}.h5")
+            passes = f"-{image['passes'][0]}" if header.sampled else ""
+            self._add_part(header, image, parts_folder(self.path) / f"{place:08d}-{image['key'][0]}{passes}.h5")
         else:
             write_file(self.path, header, 1, [image])
         self._added += 1

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_logits, literal_logits, settled
+from helpers import assert_same_logits, literal_logits, needs_torchscript, settled
 from torch import nn
 from torch.nn import functional as F
 
@@ -123,7 +123,7 @@ def test_hooks_on_the_whole_model_or_on_all_modules_are_honoured(image):
     [
         (nn.DataParallel, "fast"),
         (lambda model: torch.compile(model, backend="eager"), "fast"),
-        (lambda model: torch.jit.trace(model, torch.zeros(2, 3, 12, 12)), "dense"),
+        pytest.param(lambda model: torch.jit.trace(model, torch.zeros(2, 3, 12, 12)), "dense", marks=needs_torchscript),
         (lambda model: lambda x: model(x), "dense"),
     ],
 )

@@ -212,3 +212,12 @@ def test_a_torchvision_network_without_its_classifier_is_refused():
     network.fc = nn.Identity()
     with pytest.raises(InputError, match="no classifier"):
         interact_ood.explain(network, torch.zeros(3, 32, 32))
+
+
+def test_the_earliest_format_loads_where_torchs_safe_loader_refuses_it(monkeypatch):
+    network, read = small_stem("resnet18", False), torch.load
+    torch.save({"state_dict": network.state_dict(), "acc": 0.9}, "old.pt", _use_new_zipfile_serialization=False)
+    monkeypatch.setattr(
+        torch, "load", lambda *given, **options: 1 / 0 if options["weights_only"] else read(*given, **options)
+    )
+    assert_same_network(load_model(checkpoint="old.pt", device="cpu"), network)

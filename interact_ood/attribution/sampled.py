@@ -1,0 +1,189 @@
+"""The sampled game of one image."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..games.sampling import OTHER_PASSES
+from ..interactions.degree import sampled_mean_degree
+from ..interactions.layout import distances
+from ..interactions.sampling import Sample
+from ..reports.intervals import LEVEL, Estimate
+from ..reports.panels import Panel, Plottable
+from ..reports.table import cell_text
+from ..support.errors import InputError, advised, size_text, spell
+from ..support.memory import available_memory
+from .explanation import Explanation, rescored
+from .rows import as_rows
+
+if TYPE_CHECKING:
+    from ..interactions.surrogate import Surrogate
+
+POOR_FIT, GOOD_FIT = 0.5, 0.8
+
+
+class NeedsDividendsError(InputError, AttributeError):
+    """Something was asked of a sampled game that only an exact one has."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        super().__init__(
+            f"{what} needs the dividends of all coalitions, which a sampled game does not have. For an exact game, "
+            f"take at most 20 {spell('players')} and give no {spell('budget')}. {advice}".strip(),
+            setting="players",
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SampledExplanation(Plottable):
+    """What a sample of coalitions tells of a game. All intervals are at 95%, each for itself.
+
+    Attributes:
+        coalitions: (passes, n) booleans: those that were played. The first is empty and the second full.
+        values: (passes,) float64: their rewards.
+        logits: (passes, classes), or None from a compact run.
+        keep: The chance that a player is present, at which effects, pairs and degrees are taken.
+        players, image, reward, target, predicted: As for an `Explanation`.
+    """
+
+    coalitions: np.ndarray
+    values: np.ndarray
+    logits: np.ndarray | None
+    keep: float
+    players: np.ndarray
+    image: np.ndarray
+    reward: str
+    target: int
+    predicted: int
+    engine: str = "dense"
+    fallback: str = ""
+
+    @property
+    def n_players(self) -> int:
+        return self.coalitions.shape[1]
+
+    @property
+    def budget(self) -> int:
+        """The forward passes that it took, at most."""
+        return len(self.values) + OTHER_PASSES
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample.of(self.coalitions, self.keep)
+
+    @cached_property
+    def _fit(self) -> "Surrogate":
+        from ..interactions.surrogate import fit_bytes, fit_surrogate
+
+        if (needed := fit_bytes(len(self.values), self.n_players)) > (available := available_memory()):
+            problem = f"Fitting {self.budget:,} passes needs {size_text(needed)}, and {size_text(available)} is free."
+            raise advised(problem, "Use a smaller {budget}.")
+        return fit_surrogate(self._sample, self.values, distances(self.players), LEVEL)
+
+    @property
+    def effects(self) -> np.ndarray:
+        """(n,): the mean change in reward when a player appears, each other being present with chance `keep`."""
+        return self._fit.differences.diagonal().copy()
+
+    @property
+    def effect_intervals(self) -> np.ndarray:
+        """(n, 2): their lower and upper ends."""
+        return np.stack([self._fit.low.diagonal(), self._fit.high.diagonal()], axis=-1)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """(n, n), symmetric, with a zero diagonal: how much more two players add together than one by one."""
+        return np.where(np.eye(self.n_players), 0, self._fit.differences)
+
+    @property
+    def pair_intervals(self) -> np.ndarray:
+        """(n, n, 2): their lower and upper ends."""
+        return np.where(np.eye(self.n_players)[..., None], 0, np.stack([self._fit.low, self._fit.high], axis=-1))
+
+    def _estimate(self, first: int, second: int) -> Estimate:
+        return Estimate(*(float(one[first, second]) for one in (self._fit.differences, self._fit.low, self._fit.high)))
+
+    def strongest_effects(self, count: int = 5) -> list[tuple[int, Estimate]]:
+        """The players with the largest |effect|."""
+        ranked = np.argsort(-np.abs(self.effects), kind="stable")[:count].tolist()
+        return [(player, self._estimate(player, player)) for player in ranked]
+
+    def strongest_pairs(self, count: int = 5) -> list[tuple[tuple[int, int], Estimate]]:
+        """The pairs that are largest in size."""
+        return [(pair, self._estimate(*pair)) for pair in largest_pairs(self.pairs, count)]
+
+    def predict(self, coalitions: ArrayLike) -> np.ndarray:
+        """The fit's reward for each row of (m, n) booleans. Trust it only where about `keep` of them are True."""
+        return self._fit(as_rows(coalitions, self.n_players))
+
+    @property
+    def faithfulness(self) -> float:
+        """The R^2 of the fit on coalitions that neither it nor its constants were given. Below 0.5 it is poor."""
+        return self._fit.faithfulness[0]
+
+    @property
+    def faithfulness_interval(self) -> Estimate:
+        """The same, with its interval."""
+        return Estimate(*self._fit.faithfulness)
+
+    @cached_property
+    def mean_degree(self) -> Estimate:
+        """The order at which the reward's variance sits, on average: 1 if it is additive, and 0 if constant."""
+        return Estimate(*sampled_mean_degree(self._sample, self.values[:, None], LEVEL))
+
+    @cached_property
+    def logit_degree(self) -> Estimate | None:
+        """The same for all centred logits together, which is free of class and scale. None from a compact run."""
+        if self.logits is None:
+            return None
+        logits = self.logits.astype(np.float64)
+        centred = logits - logits.mean(axis=1, keepdims=True) if logits.shape[1] > 1 else logits
+        return Estimate(*sampled_mean_degree(self._sample, centred, LEVEL))
+
+    def with_reward(self, reward: str, target: int | None = None) -> "SampledExplanation":
+        """The same game under another reward or class, without running the model."""
+        return rescored(self, reward, target)
+
+    def _first(self, passes: int) -> "SampledExplanation":
+        logits = None if self.logits is None else self.logits[:passes]
+        return replace(self, coalitions=self.coalitions[:passes], values=self.values[:passes], logits=logits)
+
+    def _panels(self) -> list[Panel]:
+        from .heat_map import draw_sampled_map, draw_strongest
+
+        return [partial(draw_sampled_map, top=5), partial(draw_strongest, top=5)]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if not name.startswith("_") and hasattr(Explanation, name):
+                raise NeedsDividendsError(name, "Game.to_shapiq() opens estimators of Shapley indices.")
+            raise AttributeError(f"A SampledExplanation has no attribute {name!r}.")
+
+    def __getitem__(self, _: Any) -> float:
+        raise NeedsDividendsError("Indexing by coalition", "This result has effects and pairs.")
+
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        return (
+            f"<SampledExplanation of the {self.reward} for class {self.target}: {self.n_players} players, "
+            f"{self.budget:,} passes at keep {self.keep:g}; mean degree {cell_text(self.mean_degree, '.2f')}; "
+            f"{fit_text(self)}>"
+        )
+
+
+def largest_pairs(pairs: np.ndarray, count: int) -> list[tuple[int, int]]:
+    first, second = np.triu_indices(len(pairs), 1)
+    ranked = np.argsort(-np.abs(pairs[first, second]), kind="stable")[:count]
+    return list(zip(first[ranked].tolist(), second[ranked].tolist(), strict=True))
+
+
+def fit_quality(faithfulness: float) -> str:
+    return "poor" if faithfulness < POOR_FIT else "fair" if faithfulness < GOOD_FIT else "good"
+
+
+def fit_text(result: SampledExplanation) -> str:
+    return f"a {fit_quality(result.faithfulness)} fit, faithfulness {cell_text(result.faithfulness_interval, '.2f')}"

@@ -1,0 +1,57 @@
+"""Whether a game is sampled, and how."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..interactions.sampling import coalitions
+from ..support.errors import InputError, advised, spell
+from .superpixels import Superpixels
+
+DEFAULT_BUDGET, DEFAULT_KEEP = 1024, 0.9
+SMALLEST_BUDGET, MOST_PLAYERS = 64, 1024
+OTHER_PASSES = 2  # of a budget: for the prediction, and to see that the model repeats itself
+
+
+@dataclass(frozen=True)
+class Sampling:
+    budget: int
+    keep: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.budget, Integral) and self.budget >= SMALLEST_BUDGET):
+            problem = f"is a whole number of passes from {SMALLEST_BUDGET} on, not {self.budget!r}."
+            raise InputError(f"{spell('budget')} {problem}", setting="budget")
+        if not (isinstance(self.keep, Real) and 0.01 <= self.keep <= 0.99):
+            problem = f"is the chance that a player is shown, from 0.01 to 0.99, not {self.keep!r}."
+            raise InputError(f"{spell('keep')} {problem}", setting="keep")
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"{spell('seed')} is a whole number, not {self.seed!r}.", setting="seed")
+
+    @property
+    def passes(self) -> int:
+        """Those that are coalitions."""
+        return int(self.budget) - OTHER_PASSES
+
+    def coalitions(self, n_players: int, image_key: str = "") -> np.ndarray:
+        return coalitions(f"{self.seed}/{image_key}", self.passes, n_players, self.keep)
+
+    def settings(self) -> dict[str, Any]:
+        """Without the budget, which only says how far down one list of coalitions to go."""
+        return {"keep": float(self.keep), "seed": int(self.seed)}
+
+
+def chosen_sampling(players: Any, budget: int | None, keep: float | None, seed: int) -> Sampling | None:
+    """None for an exact game."""
+    if budget is None and keep is None and not isinstance(players, Superpixels) and players.count != "all":
+        return None
+    return Sampling(DEFAULT_BUDGET if budget is None else budget, DEFAULT_KEEP if keep is None else keep, seed)
+
+
+def require_sampled_size(count: int) -> None:
+    if count > MOST_PLAYERS:
+        problem = f"A sampled game has at most {MOST_PLAYERS:,} players, not {count:,}:"
+        raise advised(problem, "use larger regions as {players}.")
