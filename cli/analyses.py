@@ -38,7 +38,7 @@ def _beside(run: str | Path, topic: str) -> Path:
 @click.option("--m2", type=float, required=True, help="The fraction present after.")
 @image_option
 def decompose(run: Path, m1: float, m2: float, image: int | None) -> Answer:
-    """Split a change in reward into orders (Theorem 2)."""
+    """Split a change in reward into orders (Theorem 2), or estimate it from a sampled run."""
     return interact_ood.decompose(run, m1, m2, image=image), _beside(run, "decompose")
 
 
@@ -53,7 +53,7 @@ def _runs(pattern: str) -> list[str]:
 @click.option("--logit-scale", type=float, help="The RMS of the logits in control (b).  [default: the baseline's]")
 @seed_option
 def compare(methods: tuple[str, ...], **options: Any) -> Answer:
-    """Compare profiles with a baseline's, with intervals and a verdict.
+    """Compare profiles or mean degrees with a baseline's, with intervals and a verdict.
 
     Runs of models that train made alike but for the seed form a group. To name or group others, write
     NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
@@ -102,7 +102,7 @@ def sparsity(run: Path, **options: Any) -> Answer:
 @defaulted("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
 @defaulted("--top", 12, "How many to show.", type=click.IntRange(min=1))
 def indices(run: Path, index: str, **options: Any) -> Answer:
-    """List an image's Shapley values, OR interactions or other indices."""
+    """List an image's Shapley values, sampled effects or other indices."""
     return interact_ood.indices(run, index, **options), _beside(run, index)
 
 
@@ -121,6 +121,7 @@ def stability(**options: Any) -> Answer:
     with redirect_stdout(sys.stderr):
         images = images_from(options)
         game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "draws", "cache")
+        game |= pick(options, "budget", "keep")
         report = interact_ood.stability(
             model_from(options, images), images, players=players, **selection_from(options), **game
         )

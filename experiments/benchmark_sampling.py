@@ -64,7 +64,8 @@ def regression(masks, values, unseen):
         rows, weights = np.vstack([np.zeros(n, bool), masks]), np.r_[0, np.ones(len(masks))]
         estimator._sampler = given(rows, sampling_adjustment_weights=weights)
         found = estimator.regression_routine(np.ones(n + 1), np.r_[0, values], "FBII")
-        yield sum(found[at] * unseen[:, list(players)].all(axis=1) for players, at in estimator.interaction_lookup.items())
+        places = estimator.interaction_lookup.items()
+        yield sum(found[at] * unseen[:, list(players)].all(axis=1) for players, at in places)
 
 
 def measure(game, keep, with_peers, cache):
@@ -76,7 +77,7 @@ def measure(game, keep, with_peers, cache):
     n, budgets = game.n_players, OURS if with_peers else (1024,)
     unseen = np.random.default_rng(1).random((UNSEEN, n)) < keep
     truth = played("unseen", unseen)
-    masks = Sampling(5400 if with_peers and keep != 0.5 else max(budgets), keep, 0).coalitions(n)
+    masks = Sampling(5200 if with_peers and keep != 0.5 else max(budgets), keep, 0).coalitions(n)
     values, rows = played("ours", masks), []
 
     def score(method, budget, predictions, **more):
@@ -104,7 +105,8 @@ def measure(game, keep, with_peers, cache):
 def cases(options):
     """The first images of CIFAR-10's test set and of the folder, taking turns."""
     small = interact_ood.load_model(checkpoint=options.resnet20)
-    large, cifar = interact_ood.load_model("resnet18"), interact_ood.load_dataset("cifar10", data_root=options.data_root)
+    large = interact_ood.load_model("resnet18")
+    cifar = interact_ood.load_dataset("cifar10", data_root=options.data_root)
     photos = interact_ood.load_dataset(options.photos)
     for index in range(20):
         yield "ResNet-20, 64 patches, 20 images", index, small, cifar[index], 8, (0.9,), False
@@ -117,8 +119,7 @@ def cases(options):
 
 def table(cache):
     rows = [row for file in sorted(cache.glob("*.json")) for row in json.loads(file.read_text())]
-    print("| game | keep | images | estimator | " + " | ".join(map(str, OURS)) + " |
-" + "|---" * 9 + "|")
+    print("| game | keep | images | estimator | " + " | ".join(map(str, OURS)) + " |\n" + "|---" * 9 + "|")
     for key in sorted({(row["game"], row["keep"], row["method"].lower(), row["method"]) for row in rows}):
         own = [row for row in rows if (row["game"], row["keep"], row["method"]) == (*key[:2], key[3])]
         found = [[row["r2"] for row in own if row["budget"] == budget] for budget in OURS]

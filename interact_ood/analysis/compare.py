@@ -17,6 +17,7 @@ from ..support.errors import InputError, advised, spell
 from ..support.safe_files import differences
 from ..support.text import counted
 from .controls import PLAIN, Measures, control_measures, logit_scales
+from .degree_shift import compare_degrees
 from .shift import compare_measures
 from .sources import (
     RunLike,
@@ -24,6 +25,7 @@ from .sources import (
     game_of,
     images_text,
     images_used,
+    on_common_budget,
     on_common_images,
     reading_bar,
     require_alike,
@@ -44,6 +46,8 @@ def compare(
     seed: int = 0,
 ) -> Report:
     """Compare the profiles of methods with a baseline's, on the images that all runs have.
+
+    Sampled runs are compared by their mean degrees, on the passes that all have.
 
     Args:
         baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict
@@ -72,23 +76,32 @@ def compare(
         before, runs = len(runs[0]), _correctly_classified(runs)
         notes.append(f"Of {before:,} images, the {len(runs[0]):,} that every model classifies correctly are kept.")
     _require_same_players(runs)
+    if sampled := runs[0].sampled:
+        runs, note = on_common_budget(runs)
+        notes.append(note)
     narrowed = iter(runs)
     groups = {name: [next(narrowed) for _ in group] for name, group in groups.items()}
 
-    measures = _measure(groups, controls, logit_scale)
-    if controls and "centred-logit" not in next(iter(measures.values())):
-        notes.append(
-            f"Controls (a) to (c) need logits, which a compact run lacks: compute it again without {spell('compact')}."
-        )
-    report = compare_measures(measures, seed)
     first = runs[0]
-    about = f"The {reward_text(first)}, on {images_text(first)}."
-    report.notes[:0] = [about, *notes, *_cautions(groups)]
-    report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
-    ours = "shares of the mean strength averaged over images, and the statistics"
-    report.notes.append(settings_note(first, "the claim and its thresholds of 0.25n and 0.75n", ours))
+    if sampled and logit_scale is not None:
+        raise advised("Sampled runs have no control at a common scale:", "leave out {logit_scale}.")
+    report = compare_degrees(groups, controls, seed) if sampled else _of_profiles(groups, controls, logit_scale, seed)
+    report.notes[:0] = [f"The {reward_text(first)}, on {images_text(first)}.", *notes, *_cautions(groups)]
     paths = {name: [str(run.path) for run in group] for name, group in groups.items()}
     report.facts.update(images_used([first]), reward=first.reward, runs=paths, logit_scale=logit_scale)
+    return report
+
+
+def _of_profiles(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None, seed: int) -> Report:
+    measures = _measure(groups, controls, logit_scale)
+    report = compare_measures(measures, seed)
+    if controls and "centred-logit" not in next(iter(measures.values())):
+        advice = f"compute it again without {spell('compact')}"
+        report.notes.insert(0, f"Controls (a) to (c) need logits, which a compact run lacks: {advice}.")
+    report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
+    ours = "shares of the mean strength averaged over images, and the statistics"
+    first = next(iter(groups.values()))[0]
+    report.notes.append(settings_note(first, "the claim and its thresholds of 0.25n and 0.75n", ours))
     return report
 
 
@@ -124,11 +137,12 @@ def _correctly_classified(runs: list[Run]) -> list[Run]:
 
 
 def _require_same_players(runs: list[Run]) -> None:
-    """Settings do not cover the contents of per-image label maps, so those are compared as stored."""
-    if runs[0].header.settings["players"].get("label_map") == "per image":
+    """Settings do not cover the contents of per-image label maps or superpixels, so those are compared as stored."""
+    players = runs[0].header.settings["players"]
+    if players.get("label_map") == "per image" or "superpixels" in players:
         for run in runs[1:]:
             if not np.array_equal(run.column("players"), runs[0].column("players")):
-                raise InputError(f"{run.path} has other players than {runs[0].path}: their label maps or sizes differ.")
+                raise InputError(f"{run.path} has other players than {runs[0].path}: their regions or sizes differ.")
 
 
 def _measure(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None) -> dict[str, Measures]:
@@ -160,7 +174,9 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
         if any((run.column("set_label") != runs[0].column("set_label")).any() for run in group):
             cautions.append(f"{name} has other labels than the baseline for the same images: run attribute again.")
         high = high_orders(group[0].header.about["n_players"])
-        if any(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group):
+        if not runs[0].sampled and any(
+            0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group
+        ):
             cautions.append(
                 f"The high orders of {name} are within ten times their noise floor: much of them is rounding."
             )

@@ -1,5 +1,7 @@
 """Theorem 2 of Cheng, Jiang and Li on stored games."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -10,20 +12,30 @@ from ..reports.report import Report
 from ..reports.style import NEGATIVE, POSITIVE
 from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError
-from .sources import CONSTANT, Source, explanations
+from .score_change import change_of_game, change_of_samples
+from .sources import CONSTANT, Source, is_sampled, results_of
+
+if TYPE_CHECKING:
+    from ..attribution.game import Game
 
 
-def decompose(source: Source, m1: float, m2: float, *, image: int | None = None) -> Report:
+def decompose(source: "Source | Game", m1: float, m2: float, *, image: int | None = None) -> Report:
     """Split the gain in reward from a fraction `m1` of the players to `m2` into one term for each order.
 
+    Of a sampled run or a `Game`, which can have any number of players, it estimates the gain alone.
+
     Args:
-        source: A run, its file, or one explanation.
+        source: A run, its file, one explanation, or a `Game`, which is played 512 times.
         m1, m2: Fractions with 0 <= m1 <= m2 <= 1. They round down to counts of players.
         image: Only this image of the run; by default the mean over all.
     """
     if not 0 <= m1 <= m2 <= 1:
         raise InputError(f"The fractions must satisfy 0 <= m1 <= m2 <= 1, but are {m1:g} and {m2:g}.")
-    results, about, used = explanations(source, image)
+    if callable(source):
+        return change_of_game(source, m1, m2)
+    results, about, used = results_of(source, image)
+    if is_sampled(source):
+        return change_of_samples(results, m1, m2, about, used)
     means, changes, varies = [], [], False
     for result in results:
         n_players = result.n_players

@@ -1,15 +1,23 @@
 """Tables of the other interaction indices of one image."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..attribution.coalitions import number_player
+from ..attribution.explanation import Explanation
+from ..attribution.heat_map import draw_shapley_map
+from ..attribution.sampled import NeedsDividendsError
 from ..interactions import members
 from ..reports.report import Report
-from ..reports.style import NEGATIVE, POSITIVE
+from ..reports.style import NEGATIVE, POSITIVE, tidy
 from ..reports.table import Table, show
-from ..support.errors import InputError, require_known
+from ..support.errors import InputError, advised, require_known, spell
 from . import INDICES
-from .sources import CONSTANT, Source, explanations
+from .effects import effects_report
+from .multi_order import multi_order
+from .sources import CONSTANT, Source, explanations, is_sampled
 
 _TITLES = {
     "shapley": "Shapley values",
@@ -29,7 +37,8 @@ def indices(
 
     Args:
         source: A run, its file, or one explanation.
-        index: "shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction" or "shapley-taylor".
+        index: "shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction" or "shapley-taylor". Or
+            "multi-order" for J(m) of Deng et al., over all images too; or for a sampled game its "effects" and pairs.
         image: Which image of the run.
         order: Of the Shapley-Taylor index.
         tolerance: Of the AND-OR split; see `Explanation.and_or`.
@@ -38,6 +47,15 @@ def indices(
     require_known("index", index, INDICES)
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
+    if is_sampled(source):
+        if index != "effects":
+            advice = f"List this game's effects and pairs with {spell('index', 'effects')}. Game.to_shapiq() opens "
+            raise NeedsDividendsError(f"The index {index!r}", advice + "estimators of Shapley indices.")
+        return effects_report(source, image, top)
+    if index == "effects":
+        raise advised("Effects are those of a sampled game. For an exact one,", "use {index}.", index="banzhaf")
+    if index == "multi-order":
+        return multi_order(source, image)
     results, about, used = explanations(source, image)
     (result,), notes, title = results, [about], _TITLES[index]
     coalitions = np.arange(1, len(result.values))
@@ -74,7 +92,18 @@ def indices(
     findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
     findings += [] if np.ptp(result.values) else [CONSTANT]
     facts = used | {"index": index, "title": title, "n_players": result.n_players}
-    return Report("indices", findings, tables, notes, facts, panels=[_largest])
+    return Report("indices", findings, tables, notes, facts, panels=[partial(_picture_and_bars, result=result)])
+
+
+def _picture_and_bars(report: Report, ax: Axes, result: Explanation) -> None:
+    ax.set_axis_off()
+    picture, bars = ax.inset_axes((0, 0.1, 0.42, 0.82)), ax.inset_axes((0.68, 0.1, 0.32, 0.82))
+    draw_shapley_map(result, picture, 5)
+    for player in range(result.n_players):
+        number_player(picture, result.players, player)
+    picture.set_title("Shapley values and pairs", fontsize="medium")
+    tidy(bars)
+    _largest(report, bars)
 
 
 def _largest(report: Report, ax: Axes) -> None:
@@ -87,5 +116,6 @@ def _largest(report: Report, ax: Axes) -> None:
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.grid(axis="y", visible=False)
     title = report.facts["title"] + ("" if values.any() else ": all are zero")
-    ax.set_title(title[0].upper() + title[1:])
-    ax.set(xlabel="effect on the reward", ylabel="players", ylim=(len(rows) - 0.4, -0.6))
+    ax.set_title(title[0].upper() + title[1:], fontsize="medium")
+    ax.tick_params(axis="y", labelsize="small")
+    ax.set(xlabel="effect on the reward", ylim=(len(rows) - 0.4, -0.6))

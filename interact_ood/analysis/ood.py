@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -11,22 +11,24 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.run import Run
+from ..attribution.sampled import NeedsDividendsError
 from ..attribution.summary import model_text
 from ..detection.metrics import auroc
 from ..games.rewards import OOD_SCORES, NotLogitsError
 from ..interactions import order_share
 from ..interactions.walsh import approximations_of_full
-from ..reports.intervals import corrected_level
-from ..reports.marks import curve, forest, order_axis
+from ..reports.marks import curve, order_axis
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import legend
-from ..reports.table import Table, cell_text, show
+from ..reports.table import Table, show
 from ..support.errors import InputError, advised, require_known, spell
 from ..support.text import counted, distinct_names, literal
 from ..training.traits import method_styles
 from . import DISTRIBUTIONS
-from .similarity import CEILING, by_kind, similarities
+from .ood_claims import MOST_SAMPLES, claim_findings, claims_table, similarity_panel, similarity_table
+from .ood_degrees import compare_ood_degrees
+from .similarity import CEILING, similarities
 from .sources import (
     RunLike,
     as_runs,
@@ -39,13 +41,9 @@ from .sources import (
     run_names,
     settings_note,
 )
-from .verdicts import REVERSED, Effect, Statistic, less_similar, near_is_closer, verdict, verdict_text
 
-_MAX_SAMPLES = 20
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
 _NO_LOGITS = "but a run holds log-probabilities, or none: compute it again"
-
-Similarities = dict[str, dict[str, Statistic]]  # by model, then by set
 
 
 @dataclass(frozen=True)
@@ -112,6 +110,8 @@ def compare_ood(
 ) -> Report:
     """How much the interactions of OOD images resemble those of ID images, and which orders tell them apart.
 
+    Sampled runs are compared by their mean degrees.
+
     Args:
         inside: The ID run of each model, the baseline first.
         near, far: Runs on OOD sets, one for each model and set, in any order.
@@ -131,10 +131,16 @@ def compare_ood(
     first = id_runs[0]
     for run in (*id_runs, *outside["near"], *outside["far"]):
         require_alike(first, run, game_of)
+    if first.sampled and distribution != "strength":
+        raise NeedsDividendsError(
+            f"Comparing by {distribution}", f"Leave out {spell('distribution')} to compare degrees."
+        )
     if distribution == "subsets":
         _require_shared_players(first)
     sets = {f"{kind}: {name}": runs for kind in outside for name, runs in _by_set(outside[kind], id_runs, kind).items()}
     id_runs, names = on_common_images(id_runs), run_names(id_runs)
+    if first.sampled:
+        return compare_ood_degrees(dict(zip(names, id_runs, strict=True)), sets, ceiling, seed)
     lone = first.only(0).column("check_logits").shape[-1] == 1
     score = "logit" if lone and first.reward == "logit" else score  # the model is a score itself
     used = [id_runs[0], *(runs[0] for runs in sets.values())]
@@ -156,7 +162,7 @@ def compare_ood(
             means if distribution == "subsets" else (order_share(means) if distribution == "share" else means)[..., 1:]
         )
 
-    measure = partial(similarities, ceiling=ceiling, most_samples=_MAX_SAMPLES, view=view, seed=seed)
+    measure = partial(similarities, ceiling=ceiling, most_samples=MOST_SAMPLES, view=view, seed=seed)
     found = {
         name: measure(images.vectors, {label: other.vectors for label, other in others.items()})
         for name, (images, others) in models.items()
@@ -164,18 +170,9 @@ def compare_ood(
     held_back = len(id_runs[0]) // 2 * ceiling
     sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
     n_inside, sample = len(id_runs[0]) - held_back, min(filter(None, sizes.values()))
-    similarity, claims = _similarity_table(found, sizes), _claims(found)
+    similarity, claims = similarity_table(found, sizes), claims_table(found)
 
-    findings = [
-        f"{row['model']}: the claim that {row['claim']} {verdict_text(row['verdict'])} ({row['evidence']})."
-        for row in claims.rows
-    ] or [
-        f"{row['model']}: the similarity of ID to {row['set']} is {cell_text(row['similarity'], '.2f')}."
-        for row in similarity.rows
-    ]
-    findings += (
-        ["A set of one image, or fewer than four ID images, gives no interval."] if min(n_inside, sample) < 2 else []
-    )
+    findings = claim_findings(claims, similarity, min(n_inside, sample))
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
         f"Images: {'; '.join(map(images_text, used))}.",
@@ -212,7 +209,7 @@ def compare_ood(
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
     panels: list[Panel] = [
-        _similarity_panel,
+        similarity_panel,
         *(partial(_orders_panel, label=label, key=key) for key in keys for label in sets),
     ]
     tables = {"similarity": similarity, "claims": claims, "orders": orders}
@@ -227,42 +224,6 @@ def _require_shared_players(run: Run) -> None:
         )
     if run.header.about["n_players"] > _MAX_SUBSET_PLAYERS:
         raise InputError(f"Comparing subsets takes at most {_MAX_SUBSET_PLAYERS} players. Compare by order instead.")
-
-
-def _similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
-    base = next(iter(found))
-    rows = [
-        {"model": model, "set": label, "images": sizes[label], "similarity": one.interval().clipped()}
-        | {"change": None if model == base else one.change(found[base][label])}
-        for model, by_set in found.items()
-        for label, one in by_set.items()
-    ]
-    columns = show("model", "set", images="d")
-    columns |= show(similarity=".2f") | (show(change=(f"change from {base}", "+.2f")) if len(found) > 1 else {})
-    return Table("Similarity to ID", columns, rows)
-
-
-def _claims(found: Similarities) -> Table:
-    base, rows = next(iter(found)), []
-    kinds = {label: label.partition(":")[0] for label in found[base]}
-    means = {model: by_kind(by_set, kinds) for model, by_set in found.items()}
-
-    def add(model: str, claim: str, effects: list[Effect]) -> None:
-        row = {"model": model, "claim": claim, "verdict": verdict(effects, REVERSED)}
-        row["evidence"] = "; ".join(map(str, effects))
-        estimates = {effect.name.replace(" ", "_"): effect.estimate for effect in effects}
-        rows.append(row | {key: estimates.get(key) for key in ("near_minus_far", "near_change", "far_change")})
-
-    for model, mean in means.items():
-        if len(mean) == 2:
-            add(
-                model, "near-OOD resembles ID more than far-OOD does", near_is_closer(mean, corrected_level(len(found)))
-            )
-        if model != base:
-            changes = less_similar(means[base], mean, corrected_level(len(found) - 1))
-            changes = [replace(change, name=f"{change.name} change") for change in changes]
-            add(model, f"OOD resembles ID less than under {base}", changes)
-    return Table("Claims", {}, rows)
 
 
 def _orders_table(models: dict[str, tuple[_Images, dict[str, _Images]]], score: str) -> Table:
@@ -280,14 +241,6 @@ def _orders_table(models: dict[str, tuple[_Images, dict[str, _Images]]], score: 
     columns = show("model", "set", order=("m", "d"))
     columns |= show(share_auroc=("share at order m", ".2f"), score_auroc=(f"{score} of degree m", ".2f"))
     return Table("AUROC of ID against OOD", columns, rows)
-
-
-def _similarity_panel(report: Report, ax: Axes) -> None:
-    table = report["similarity"]
-    series = {model: table.where(model=model)["similarity"] for model in table["model"]}
-    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
-    ax.set_title("Similarity to ID")
-    ax.set(xlabel=f"Jaccard similarity of mean {report.facts['distribution']}", xlim=(-0.02, 1.02))
 
 
 def _orders_panel(report: Report, ax: Axes, label: str, key: str) -> None:

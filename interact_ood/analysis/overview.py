@@ -23,6 +23,7 @@ from ..reports.style import padded_layout, tidy
 from ..support.errors import InputError
 from ..support.text import distinct_names, literal
 from ..training.traits import method_styles
+from .sources import is_sampled
 
 Result = Run | Explanation | SampledExplanation
 
@@ -32,10 +33,6 @@ def as_list(results: Result | Sequence[Result]) -> list[Result]:
     if not found:
         raise InputError("There is nothing to plot: give at least one run.")
     return found
-
-
-def _is_sampled(result: Result) -> bool:
-    return result.sampled if isinstance(result, Run) else isinstance(result, SampledExplanation)
 
 
 def default_labels(results: Sequence[Result]) -> list[str]:
@@ -57,7 +54,7 @@ def plot_orders(
     The band around a run of several images holds the middle half of them.
     """
     results = as_list(results)
-    if any(map(_is_sampled, results)):
+    if any(map(is_sampled, results)):
         raise NeedsDividendsError("plot_orders", "Draw this result with plot.")
     if ax is None:
         import matplotlib.pyplot as plt
@@ -112,9 +109,9 @@ def _sampled_overview(results: list[Result], image: int, top: int) -> Figure:
 
 
 def _overview(results: list[Result], image: int, top: int) -> Figure:
-    if all(map(_is_sampled, results)):
+    if all(map(is_sampled, results)):
         return _sampled_overview(results, image, top)
-    if any(map(_is_sampled, results)):
+    if any(map(is_sampled, results)):
         raise InputError("Some of these results are sampled and some exact. Draw each kind by itself.")
     labels = default_labels(results)
     lines = _caption_lines(results, labels)

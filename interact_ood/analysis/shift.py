@@ -135,22 +135,22 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: Ta
         text += (
             f" Without the effect of scale, it {verdict_text(free[0])} under (a) and {verdict_text(free[1])} under (b)."
         )
+    return text + seed_caveat(name, base, seeds, judged, verdict(over_images, REVERSED))
+
+
+def seed_caveat(name: str, base: str, seeds: dict[str, int], judged: str, over_images: str) -> str:
     if seeds[name] == seeds[base] == 1:
-        return text + " With one seed each, this is about these two checkpoints, not about the method."
-    if judged != INCONCLUSIVE and verdict(over_images, REVERSED) != judged:
+        return " With one seed each, this is about these two checkpoints, not about the method."
+    text = ""
+    if judged != INCONCLUSIVE and over_images != judged:
         text += " The seeds agree, but on too few images to be sure of others: the interval over images includes zero."
     if 1 in (seeds[name], seeds[base]):
         text += f" {name if seeds[name] == 1 else base} has one seed, which is assumed to vary like the other side's."
     return text
 
 
-def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[str]:
-    base, *counts = seeds.values()
-    notes = [
-        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
-        "fails if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
-        "the mean change in an image's high share over its standard deviation."
-    ]
+def interval_notes(seeds: dict[str, int], level: float) -> list[str]:
+    (base, *counts), notes = seeds.values(), []
     if base == 1 and 1 in counts:
         notes.append("Between single runs, intervals are from a paired bootstrap over images.")
     if max(base, *counts) > 1:
@@ -164,6 +164,16 @@ def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[s
         if len(counts) > 1
         else "Intervals are at 95%; one method needs no correction."
     )
+    return notes
+
+
+def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[str]:
+    notes = [
+        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
+        "fails if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
+        "the mean change in an image's high share over its standard deviation.",
+        *interval_notes(seeds, level),
+    ]
     if controls:
         notes.append(
             "Only (a) and (b) ignore the scale of the logits. A shift under (c) is what the softmax makes of logits "

@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from ..attribution.explanation import Explanation
 from ..attribution.run import Run, open_run
+from ..attribution.sampled import NeedsDividendsError, SampledExplanation
+from ..attribution.sampled_summary import sampling_text
 from ..attribution.summary import baseline_text, model_text, reward_text
 from ..support.errors import InputError, spell
 from ..support.progress import Bar, progress_bar
@@ -13,19 +17,32 @@ from ..support.safe_files import differences
 from ..support.text import distinct_names, some_of
 
 RunLike = Run | str | PathLike[str]
-Source = RunLike | Explanation
+Source = RunLike | Explanation | SampledExplanation
 
 CONSTANT = "The reward does not depend on the players: there are no interactions."
 
 
 def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
-    listed: Any = [runs] if isinstance(runs, Run | str | PathLike | Explanation) else runs
+    listed: Any = [runs] if isinstance(runs, Run | str | PathLike | Explanation | SampledExplanation) else runs
     return [run if isinstance(run, Run) else open_run(run) for run in listed]
 
 
+def is_sampled(source: Source) -> bool:
+    if isinstance(source, Explanation | SampledExplanation):
+        return isinstance(source, SampledExplanation)
+    return as_runs([source])[0].sampled
+
+
 def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str, dict[str, Any]]:
+    """`results_of` for an analysis that needs all dividends."""
+    if is_sampled(source):
+        raise NeedsDividendsError("This analysis")
+    return results_of(source, image)
+
+
+def results_of(source: Source, image: int | None = None) -> tuple[Iterator[Any], str, dict[str, Any]]:
     """The explanations in a source, or just that of one image. Then what they are, as a sentence and as facts."""
-    if isinstance(source, Explanation):
+    if isinstance(source, Explanation | SampledExplanation):
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
         return iter([source]), f"The {source.reward} of class {source.target}, on one image.", {"images_used": {}}
@@ -53,7 +70,17 @@ def reading_bar(runs: Sequence[Run]) -> Bar:
 
 def game_of(run: Run) -> dict[str, Any]:
     """What must agree before two runs' dividends mean the same."""
-    return {key: run.header.settings[key] for key in ("players", "baseline", "background")} | {"reward": run.reward}
+    game = {key: run.header.settings[key] for key in ("players", "baseline", "background")} | {"reward": run.reward}
+    return game | {"sampling": run.header.settings.get("sampling", "none")}
+
+
+def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], str]:
+    """Sampled runs, read to the smallest budget among them, since a degree's small bias depends on it. And a note."""
+    budgets, narrowed = np.concatenate([run._budgets() for run in runs]), [run.select(run.keys) for run in runs]
+    for run in narrowed:
+        run.budget = int(budgets.min())
+    first = f" Images have up to {budgets.max():,} passes, of which only those are read." * bool(np.ptp(budgets))
+    return narrowed, f"Players: {runs[0].header.about['players']}; {sampling_text(narrowed[0])}.{first}"
 
 
 def require_alike(first: Run, other: Run, describe: Callable[[Run], dict[str, Any]]) -> None:

@@ -19,6 +19,7 @@ from ..attribution.summary import model_text, reward_text
 from ..datasets.image_set import ImageSet
 from ..games.masking import MID_GREY, Colour, parse_baseline
 from ..games.players import Grid
+from ..games.sampling import chosen_sampling
 from ..interactions import jaccard, order_share
 from ..models.classifier import Classifier
 from ..reports.intervals import mean_interval
@@ -29,7 +30,8 @@ from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError, spell
 from ..support.guard import seeded
 from ..support.progress import progress_bar
-from .sources import CONSTANT, images_text, images_used, settings_note
+from .degree_stability import degree_stability
+from .sources import CONSTANT, images_text, images_used, on_common_budget, settings_note
 
 REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
 
@@ -58,6 +60,8 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
 
 def other_grid(grid: Grid) -> Grid:
     """Half the cells along each side, as in the supplement, unless that leaves too few to draw from."""
+    if grid.count == "all":
+        return replace(grid, size=grid.size // 2 if grid.size >= 6 else grid.size * 2, margin=None)
     size = grid.size // 2 if (grid.size // 2) ** 2 >= grid.n_players else grid.size * 2
     return replace(grid, size=size, count=grid.n_players, margin=None)
 
@@ -71,6 +75,8 @@ def stability(
     indices: Sequence[int] | None = None,
     image_seed: int = 0,
     players: Grid | None = None,
+    budget: int | None = None,
+    keep: float | None = None,
     baseline: Colour | str = MID_GREY,
     background: Literal["keep", "mask"] = "keep",
     reward: str = "log-odds",
@@ -83,6 +89,7 @@ def stability(
     """Measure how much profiles change with the players, the grid, the baseline and the background.
 
     Each image takes six games for each draw. They are kept as runs in `cache`, so nothing is computed twice.
+    Sampled games are compared by their mean degrees. There a draw is one of coalitions, and `keep` is varied too.
 
     Args:
         draws: How many times players are drawn for each image.
@@ -92,16 +99,18 @@ def stability(
     """
     grid = players or Grid()
     if not isinstance(grid, Grid) or grid.patches is not None:
-        raise InputError("stability draws its players from grids, so it takes neither listed patches nor a label map.")
+        raise InputError(
+            "stability draws its players from grids, so it takes no listed patches, label map or superpixels."
+        )
     if draws < 1:
         raise InputError(f"{spell('draws')} must be at least 1, not {draws}.", setting="draws")
-    second_grid = other_grid(grid)
+    second_grid, sampling = other_grid(grid), chosen_sampling(grid, budget, keep, grid.seed)
     other_baseline = MID_GREY if parse_baseline(baseline) == "blur" else "blur"
     other_background = "mask" if background == "keep" else "keep"
     # Each variation: what it means, how far its seed is from the reference's, and what it changes.
     variations: dict[str, tuple[str, int, dict[str, Any]]] = {
         REFERENCE: (f"reference, {grid.size}x{grid.size} grid", 0, {}),
-        "players": ("another draw of players", 1, {}),
+        "players": (f"another draw of {'coalitions' if grid.count == 'all' else 'players'}", 1, {}),
         "grid": (f"{second_grid.size}x{second_grid.size} grid", 0, {"players": second_grid}),
         "baseline": (f"{'blur' if other_baseline == 'blur' else 'grey'} baseline", 0, {"baseline": other_baseline}),
         "background": (
@@ -111,8 +120,14 @@ def stability(
         ),
         UNTRAINED: ("unrelated: an untrained network", 0, {"model": untrained_copy(model, grid.seed)}),
     }
+    if sampling is not None:
+        other_keep = 0.9 if sampling.keep < 0.7 else 0.5
+        variations["keep"] = f"keep {other_keep:g}", 0, {"keep": other_keep}
+        variations[UNTRAINED] = variations.pop(UNTRAINED)
+        if grid.n_players == grid.size**2:  # so that there is no background
+            del variations["background"]
     common: dict[str, Any] = {"model": model, "images": images, "engine": engine, "memory": memory}
-    common |= {"players": grid, "baseline": baseline, "background": background}
+    common |= {"players": grid, "baseline": baseline, "background": background, "budget": budget, "keep": keep}
     common |= {"reward": reward, "target": target, "image_seed": image_seed, "indices": indices}
     common["limit"] = DEFAULT_IMAGES if limit is None and indices is None else limit
 
@@ -125,9 +140,10 @@ def stability(
         for draw, name in progress_bar("Stability", games, progress, main=True):
             _, offset, change = variations[name]
             options = common | change
-            options["players"] = replace(options["players"], seed=grid.seed + 2 * draw + offset)
+            options["seed"] = grid.seed + 2 * draw + offset
+            options["players"] = replace(options["players"], seed=options["seed"])
             run = attribute(out=cache, progress=False, **options)
-            strengths[name].append(run.column("order_strength"))
+            strengths[name].append(run.mean_degrees()[:, 0] if sampling else run.column("order_strength"))
             if (draw, name) == games[0]:
                 reference = run
                 warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
@@ -138,7 +154,12 @@ def stability(
         settings_note(reference, "taken for the true class", "leaving out order 0, the shares and all other rows"),
     ]
     stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
-    report = _report(stacked, {name: meaning for name, (meaning, _, _) in variations.items()}, notes)
+    meanings = {name: meaning for name, (meaning, _, _) in variations.items()}
+    if sampling is None:
+        report = _report(stacked, meanings, notes)
+    else:
+        report = degree_stability(stacked, meanings, [notes[0], on_common_budget([reference])[1]])
+        report.facts.update(n_players=grid.n_players, budget=sampling.budget, keep=sampling.keep)
     report.facts.update(images_used([reference]))
     return report
 

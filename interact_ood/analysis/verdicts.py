@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..attribution.degrees import unlogged
 from ..interactions import high_orders, low_orders, order_share
 from ..reports.intervals import LEVEL, Estimate, bootstrap_interval, difference_of_means, mean_interval, resampled_means
 from ..reports.table import Worded, cell_text
@@ -122,3 +123,13 @@ def near_is_closer(similarity: Mapping[str, Statistic], level: float) -> list[Ef
 def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], level: float) -> list[Effect]:
     """The claim that a method makes each kind of OOD set resemble ID less."""
     return [Effect(kind, new[kind].change(old[kind], level), -1, spec="+.2f") for kind in new]
+
+
+def log_degree(degrees: np.ndarray, seed: int = 0) -> Statistic:
+    """From (seeds, images) mean degrees. A constant game counts as an additive one: neither has interactions."""
+    return Statistic.mean_of(np.log(np.maximum(1, degrees)).T, seed)
+
+
+def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:
+    """The claim of `shift` for sampled games, as a relative change between two `log_degree`s."""
+    return [Effect("mean degree", unlogged(change(new, old, level), 1), 1)]

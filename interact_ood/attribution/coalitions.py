@@ -34,7 +34,9 @@ def middle_of(players: np.ndarray, player: int) -> tuple[float, float]:
 def number_player(ax: Axes, players: np.ndarray, player: int) -> None:
     halo = [patheffects.withStroke(linewidth=1.8, foreground="black")]
     x, y = middle_of(players, player)
-    ax.text(x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo)
+    ax.text(
+        x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo, zorder=5
+    )
 
 
 def _draw_players(ax: Axes, explanation: Explanation) -> None:

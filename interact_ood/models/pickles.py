@@ -49,9 +49,7 @@ def _tensor(*arguments: Any) -> Tensor:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: Any, named: set[str], **options: Any) -> None:
-        super().__init__(file, **options)
-        self._named = named
+    named: set[str]  # the packages that got stand-ins
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
@@ -59,12 +57,12 @@ class _Unpickler(pickle.Unpickler):
         if module == "torch._utils" and name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
             # A new function, on which the file can set nothing that lasts.
             return lambda *arguments: _tensor(*arguments)
-        self._named.add(module.partition(".")[0])
+        self.named.add(module.partition(".")[0])
         return type("Inert", (Inert,), {"label": f"{module}.{name}"})
 
 
 def load_inertly(path: Path) -> tuple[Any, bool]:
-    """The content, and whether it is plain data in the format before torch 1.6, which torch 2.16's safe loader refuses."""
+    """The content, and whether it is plain data in the earliest format, which torch 2.16's safe loader refuses."""
     with path.open("rb") as file:
         is_pickle = file.read(1) == b"\x80"
     # Torch would hand a TorchScript archive to its interpreter, and unpack a tar file.
@@ -74,13 +72,8 @@ def load_inertly(path: Path) -> tuple[Any, bool]:
                 raise pickle.UnpicklingError("TorchScript")
     named: set[str] = set()
 
-    class Reader(_Unpickler):
-        def __init__(self, file: Any, **options: Any) -> None:
-            super().__init__(file, named, **options)
-
-    reader = SimpleNamespace(
-        __name__="inert", Unpickler=Reader, load=lambda file, **given: Reader(file, **given).load()
-    )
+    own = type("Unpickler", (_Unpickler,), {"named": named})
+    reader = SimpleNamespace(__name__="inert", Unpickler=own, load=lambda file, **options: own(file, **options).load())
     with warnings.catch_warnings(action="ignore"):  # that the classes' source has changed
         content = torch.load(path, "cpu", pickle_module=reader, weights_only=False, encoding="latin1")
     return content, is_pickle and named <= {"numpy", "_codecs", "argparse", "pathlib"}

@@ -13,6 +13,7 @@ from ..analysis.verdicts import (
     INCONCLUSIVE,
     Effect,
     Statistic,
+    higher_degree,
     less_similar,
     near_is_closer,
     shift,
@@ -23,10 +24,9 @@ from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..training.traits import trait
 from . import readings
 from .definition import Study
-from .readings import CENTRED, MATCHED, PLAIN, Seeds
+from .readings import CENTRED, MATCHED, PLAIN, SAMPLED_READINGS, Seeds
 
 PENDING = "not measured"
-_PROFILE_READINGS = (PLAIN, CENTRED, MATCHED)
 _SCORES = ("own score", "energy score")
 _FEWEST_METHODS = 5  # for an interval on a correlation
 
@@ -36,6 +36,8 @@ Row = dict[str, Any]
 def _bounded(effect: Effect) -> Effect:
     """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
     value = effect.estimate.value
+    if effect.name == "mean degree":  # a relative change
+        return effect
     return replace(effect, estimate=effect.estimate.clipped(min(-1, value), max(1, value)))
 
 
@@ -93,6 +95,7 @@ class Claims:
     def __init__(self, study: Study, methods: dict[str, Seeds]) -> None:
         self.study, self.methods, self.base = study, methods, study.arms[0].label
         self.enhanced = [label for label in self._with(role="detector") if label != self.base]
+        self.views = SAMPLED_READINGS if study.sampling else (PLAIN, CENTRED, MATCHED)
         self.data = next(seeds[0].cell.data for seeds in methods.values() if seeds)
 
     def __iter__(self) -> Iterator[Row]:
@@ -106,9 +109,10 @@ class Claims:
         label: str,
         needs: Sequence[str],
         measure: Callable[..., list[Effect]],
-        views: Sequence[str] = _PROFILE_READINGS,
+        views: Sequence[str] = (),
     ) -> Row:
         """`measure` takes a view and the seeds of each method it `needs`. The views after the first are controls."""
+        views = views or self.views
         row: Row = {"claim": claim, "method": label, "verdict": PENDING, "evidence": "", "over": "", "survives": ""}
         row |= {"sets_disagree": False, "effect": None, "second_effect": None, "controls": []}
 
@@ -149,6 +153,9 @@ class Claims:
         """The shift to high orders, or only that one of its two shares is lowered."""
 
         def measure(view: str, old: Seeds, new: Seeds) -> list[Effect]:
+            if self.study.sampling:
+                (effect,) = higher_degree(readings.degree(old, view), readings.degree(new, view), level)
+                return [replace(effect, direction=-1) if lowered == "high" else effect]
             effects = shift(readings.shares(old, view), readings.shares(new, view), level)
             return [replace(effects[lowered == "low"], direction=-1)] if lowered else effects
 
@@ -166,7 +173,8 @@ class Claims:
                 claim = f"Penalising {part} orders {verb} detection (a loss of over {100 * margin:g} points)"
                 measure = self._auroc_change(direction, -margin, LEVEL)
                 yield self._row(claim, label, (self.base, label), measure, _SCORES)
-                claim = f"Penalising {part} orders lowers their share"
+                moved = f"{'lowers' if part == 'high' else 'raises'} the mean degree"
+                claim = f"Penalising {part} orders {moved if self.study.sampling else 'lowers their share'}"
                 yield self._row(claim, label, (self.base, label), self._share_change(lowered=part))
 
     def _similarity(self) -> Iterator[Row]:
@@ -185,15 +193,16 @@ class Claims:
 
     def _stability(self) -> Iterator[Row]:
         stable = self.study.stable
+        measured, drawn = ("mean degree", "coalitions") if self.study.sampling else ("profile", "players")
         for variation, what in (
-            (("players", "draws of players"), ("grid", "patch sizes")) if self.study.images["stability"] else ()
+            (("players", f"draws of {drawn}"), ("grid", "patch sizes")) if self.study.images["stability"] else ()
         ):
 
             def measure(view: str, seeds: Seeds, variation: str = variation) -> list[Effect]:
                 estimate = readings.profile_stability(seeds, view, variation).interval().clipped()
                 return [Effect("similarity", estimate, 1, stable, ".2f")]
 
-            claim = f"The profile is stable over {what} (similarity above {stable:g})"
+            claim = f"The {measured} is stable over {what} (similarity above {stable:g})"
             yield self._row(claim, self.base, (self.base,), measure)
 
     def _labels(self) -> Iterator[Row]:
@@ -233,13 +242,14 @@ class Claims:
             chosen = [
                 readings.scored(self.methods[label]) for label in (supervised if view == without_spectral else done)
             ]
-            high = [readings.shares(seeds, PLAIN if view == without_spectral else view).high.value for seeds in chosen]
+            high = [readings.height(seeds, PLAIN if view == without_spectral else view) for seeds in chosen]
             auroc = [readings.metric(seeds, "detection", "own", "auroc", "all").value for seeds in chosen]
             return [Effect("rank correlation", rank_correlation(np.array(high), np.array(auroc)), 1, spec="+.2f")]
 
-        views = [*_PROFILE_READINGS, *([without_spectral] if 2 < len(supervised) < len(done) else [])]
+        views = [*self.views, *([without_spectral] if 2 < len(supervised) < len(done) else [])]
         if len(done) > 2:
-            row = self._row("The high-order share predicts AUROC", "all", done, measure, views)
+            predictor = "mean degree" if self.study.sampling else "high-order share"
+            row = self._row(f"The {predictor} predicts AUROC", "all", done, measure, views)
             yield row | {"over": f"{len(done)} methods"}
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..games.masking import parse_baseline
 from ..games.players import Grid, require_exact_size
+from ..games.sampling import Sampling, chosen_sampling, require_sampled_size
 from ..support.errors import InputError, concerning, require_known
 from ..training import METHODS, PRESETS
 from ..training.traits import trait
@@ -90,6 +91,7 @@ class Study:
     models: tuple[str, ...]
     arms: list[Arm]  # the baseline first
     players: Grid
+    sampling: Sampling | None  # None for exact games
     game: dict[str, Any]  # baseline and background
     logit_scale: float
     images: dict[str, int]  # how many are explained: id, ood and stability
@@ -114,6 +116,7 @@ class Study:
         source = {"training": asdict(training)} if training else {"checkpoint": self.checkpoint(cell)}
         sets = {"dataset": data.dataset, "ood": data.kinds, "limit": self.evaluation_limit}
         game = {"players": self.players.settings(), **self.game, "logit_scale": self.logit_scale}
+        game |= {"sampling": asdict(self.sampling)} if self.sampling else {}
         sections = {"model": source | {"dataset": data.dataset, "loading": cell.arm.loading}, "detection": sets}
         if cell.arm.probed:
             sections["probes"] = sets | {"outliers": data.outliers}
@@ -207,7 +210,11 @@ def read_study(path: Path) -> Study:
         raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".')
 
     game = file.attribute
-    require_exact_size(game.players)
+    if game.budget is None and game.keep is None and isinstance(game.players, int):
+        require_exact_size(game.players)
+    grid = Grid(game.grid, game.players, seed=game.seed)
+    if sampling := chosen_sampling(grid, game.budget, game.keep, game.seed):
+        require_sampled_size(grid.n_players)
     return Study(
         path=path,
         title=path.stem if file.title is None else file.title,
@@ -216,7 +223,8 @@ def read_study(path: Path) -> Study:
         data=data,
         models=file.models,
         arms=arms,
-        players=Grid(game.grid, game.players, seed=game.seed),
+        players=grid,
+        sampling=sampling,
         game={"baseline": parse_baseline(game.baseline), "background": game.background},
         logit_scale=game.logit_scale,
         images={"id": game.id_images, "ood": game.ood_images, "stability": min(game.stability_images, game.id_images)},

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..attribution.limits import image_bytes
+from ..attribution.limits import image_bytes, passes_of
 from ..models.networks import Network
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
@@ -98,9 +98,10 @@ class Estimator:
             elif name != "model":
                 work.append("attribute")
                 games = min(settings["images"], len(images(settings["set"]))) * (2 if name == "stability" else 1)
-                each = 2**n_players * rates.forward / (_ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 else 1)
+                gain = _ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 and not study.sampling else 1
+                each = passes_of(n_players, study.sampling) * rates.forward / gain
                 n_classes = self.inputs.n_classes(cell)
-                costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size)))
+                costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size, study.sampling)))
         seconds, size = map(sum, zip(*costs, strict=True))
         return row | {"work": ", ".join(dict.fromkeys(work)), "seconds": seconds, "bytes": size}
 

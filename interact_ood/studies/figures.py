@@ -11,6 +11,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 
 from ..attribution.coalitions import plot_coalitions
 from ..attribution.explanation import Explanation
+from ..attribution.heat_map import draw_sampled_map
+from ..attribution.sampled import SampledExplanation
 from ..interactions import high_orders, low_orders
 from ..reports.intervals import Estimate
 from ..reports.marks import curve, forest, order_axis
@@ -20,7 +22,7 @@ from ..reports.style import COLOURS, legend, padded_layout, tidy
 from ..reports.table import Table
 from ..support.text import literal
 from ..training.traits import method_styles
-from .readings import CENTRED, MATCHED, PLAIN
+from .readings import CENTRED, MATCHED, PLAIN, SAMPLED_READINGS, height_key
 
 _READINGS = PLAIN, CENTRED, MATCHED
 _MOST_BANDS = 4  # more would hide one another
@@ -66,17 +68,24 @@ def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
     ax.axvline(0, color="0.2", linewidth=0.8)
 
 
-def _scatter(models: Table, reading: str, ax: Axes) -> dict[str, Any]:
+def _degrees(table: Table, key: str, ax: Axes) -> None:
+    rows = Table("", {}, [row for row in table.rows if row[key] is not None])
+    series = {reading: rows.where(reading=reading)[key] for reading in SAMPLED_READINGS}
+    label = "mean degree" if key == "degree" else "change in mean degree from the baseline"
+    _by_method(rows.where(reading=PLAIN)["method"], series, ax, percent=key == "change", xlabel=label)
+    if key == "change":
+        ax.axvline(0, color="0.2", linewidth=0.8)
+
+
+def _scatter(models: Table, reading: str, sampled: bool, ax: Axes) -> dict[str, Any]:
     handles = {}
     for name, style in method_styles(list(dict.fromkeys(models["method"]))).items():
         rows = Table("", {}, [row for row in models.where(method=name).rows if row["auroc"] is not None])
-        (handles[name],) = ax.plot(
-            rows[f"high_share_{reading.replace(' ', '_')}"], rows["auroc"], linestyle="", **style
-        )
-    for axis in (ax.xaxis, ax.yaxis):
+        (handles[name],) = ax.plot(rows[height_key(reading, sampled)], rows["auroc"], linestyle="", **style)
+    for axis in (ax.xaxis, ax.yaxis)[sampled:]:
         axis.set_major_formatter(PercentFormatter(1))
         axis.set_major_locator(MaxNLocator(6))
-    ax.set(xlabel="share at high orders", ylabel="AUROC", title=reading)
+    ax.set(xlabel="mean degree" if sampled else "share at high orders", ylabel="AUROC", title=reading)
     return handles
 
 
@@ -94,12 +103,8 @@ def _legend_below(figure: Figure, handles: Mapping[str, Any]) -> None:
     figure.legend(list(handles.values()), labels, loc="outside lower center", ncols=columns, edgecolor="none")
 
 
-def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
-    """By name, each with its caption."""
-    tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
+def _profile_figures(report: Report, tables: dict[str, Table], height: float) -> dict[str, tuple[Figure, str]]:
     methods, base, figures = tables["detection"]["method"], report.facts["baseline"], {}
-    height, kinds = 2.2 + 0.3 * len(methods), {"near-OOD": "near", "far-OOD": "far"}
-
     figure, axes = _row_of_axes(3, 3.9, 3.9)
     handles = [
         profile_panel(report, tables["profiles"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=True)
@@ -121,6 +126,26 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
             "those behind the verdicts on several methods are wider.",
         )
 
+    return figures
+
+
+def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
+    """By name, each with its caption."""
+    tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
+    methods = tables["detection"]["method"]
+    height, kinds = 2.2 + 0.3 * len(methods), {"near-OOD": "near", "far-OOD": "far"}
+
+    if sampled := report.facts["sampled"]:
+        keys_shown = ["degree", "change"][: 1 + any(tables["degrees"]["change"])]
+        figure, axes = _row_of_axes(len(keys_shown), 5.4, height)
+        for key, ax in zip(keys_shown, axes, strict=True):
+            _degrees(tables["degrees"], key, ax)
+        figures = {
+            "degrees": (figure, "The claim is a rise in the mean degree. Lines are 95% intervals, each for itself.")
+        }
+    else:
+        figures = _profile_figures(report, tables, height)
+
     extras = [name for name in ("similarity", "stability") if tables[name].rows]
     figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)
     aurocs = {label: tables["detection"][key] for label, key in kinds.items()}
@@ -128,15 +153,27 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
     for name, ax in zip(extras, axes[1:], strict=True):
         keys = kinds if name == "similarity" else {"other draw": "players", "other grid": "grid"}
         title = "OOD against ID strengths" if name == "similarity" else "Stability of the profile"
+        title = title.replace("strengths", "degrees").replace("profile", "degree") if sampled else title
         series = {label: tables[name][key] for label, key in keys.items()}
         _by_method(methods, series, ax, percent=False, xlabel="Jaccard similarity", title=title)
     figures["detection"] = figure, "Each method with its own score. Lines are 95% intervals."
 
     figure, axes = _row_of_axes(2, 5.4, 3.9)
-    handles = [_scatter(tables["models"], reading, ax) for reading, ax in zip(_READINGS, axes, strict=False)]
+    shown = zip(SAMPLED_READINGS if sampled else _READINGS, axes, strict=False)
+    handles = [_scatter(tables["models"], reading, sampled, ax) for reading, ax in shown]
     _legend_below(figure, handles[0])
-    figures["prediction"] = figure, "High-order share against detection: one mark for each model."
+    predictor = "Mean degree" if sampled else "High-order share"
+    figures["prediction"] = figure, f"{predictor} against detection: one mark for each model."
     return figures
+
+
+def effects_figure(examples: Mapping[str, SampledExplanation]) -> Figure:
+    rows = ceil(len(examples) / 2)
+    figure = Figure(figsize=(9, 4.2 * rows), layout=padded_layout())
+    for (name, result), cell in zip(examples.items(), figure.subfigures(rows, 2).ravel(), strict=False):
+        draw_sampled_map(result, cell.add_subplot(), 5)
+        cell.suptitle(literal(name), fontweight="bold")
+    return figure
 
 
 def example_figure(examples: Mapping[str, Explanation]) -> Figure:
@@ -154,5 +191,12 @@ def _study_profiles(report: Report, ax: Axes, group: tuple[str, str], reading: s
     ax.set_title(literal(f"{group[1]} on {group[0]}: {reading}"))
 
 
-def study_panels(groups: list[tuple[str, str]]) -> list[Panel]:
+def _study_degrees(report: Report, ax: Axes, group: tuple[str, str]) -> None:
+    _degrees(report["degrees"].where(dataset=group[0], model=group[1]), "degree", ax)
+    ax.set_title(literal(f"{group[1]} on {group[0]}"))
+
+
+def study_panels(groups: list[tuple[str, str]], sampled: bool) -> list[Panel]:
+    if sampled:
+        return [partial(_study_degrees, group=group) for group in groups]
     return [partial(_study_profiles, group=group, reading=reading) for group in groups for reading in _READINGS[:2]]

@@ -12,7 +12,6 @@ import torch
 from ..analysis.controls import control_strengths
 from ..analysis.stability import other_grid
 from ..attribution.attribute import attribute
-from ..attribution.explanation import Explanation
 from ..attribution.run import Run
 from ..detection.metrics import resampled_metrics
 from ..detection.scoring import score_sets
@@ -29,7 +28,7 @@ from ..training.loading import load_model
 from ..training.train import train
 from .definition import Cell, digest, trainings
 from .inputs import Inputs
-from .readings import INSIDE, READINGS, RESAMPLES, runs_folder
+from .readings import INSIDE, READINGS, RESAMPLES, SAMPLED_READINGS, runs_folder
 from .results import SCORES, Sections, rounded
 
 _NEIGHBOUR = 25  # of Du et al.'s kNN
@@ -158,10 +157,15 @@ class Measurer:
         folder.mkdir(parents=True, exist_ok=True)
         options: dict[str, Any] = {"memory": self.memory, "progress": self.progress, **self.study.game}
         options |= {"limit": limit, "image_seed": self.study.players.seed}
+        if sampling := self.study.sampling:
+            options |= {"budget": sampling.budget, "keep": sampling.keep, "seed": players.seed}
         return attribute(self.model, self.inputs.images(name), folder, players=players, target=target, **options)
 
-    def _strengths(self, results: Iterable[Explanation]) -> dict[str, Any]:
-        """Under each reading, a row for each image with the mean |I(S)| at orders 1..n."""
+    def _rows(self, results: Iterable[Any]) -> dict[str, Any]:
+        """Under each reading, a row for each image: the mean |I(S)| at orders 1..n, or the mean degree alone."""
+        if self.study.sampling:
+            both = np.array([[one.mean_degree.value, one.logit_degree.value] for one in results]).reshape(-1, 2, 1)
+            return {reading: rounded(both[:, index]) for index, reading in enumerate(SAMPLED_READINGS)}
         rows: list[np.ndarray] = []
         for result in results:
             assert result.logits is not None
@@ -171,13 +175,16 @@ class Measurer:
 
     def _profile(self, settings: dict[str, Any], inside: bool) -> dict[str, Any]:
         run = self._run(settings["set"], settings["images"], self.study.players, "auto" if inside else "predicted")
-        found: dict[str, Any] = {"images": digest(run.keys), "run": run.path.name, "strengths": self._strengths(run)}
-        floor = run.noise_floor()[1:]
-        found["noise_floor"] = rounded(floor) if np.isfinite(floor).all() else None
+        found: dict[str, Any] = {"images": digest(run.keys), "run": run.path.name}
+        found["degrees" if run.sampled else "strengths"] = self._rows(run)
+        if not run.sampled:
+            floor = run.noise_floor()[1:]
+            found["noise_floor"] = rounded(floor) if np.isfinite(floor).all() else None
         if inside:  # OOD images have no true class, so they are held against ID images under the predicted one
             wrong = np.flatnonzero(run.column("target") != run.column("predicted")).tolist()
             predicted = (result.with_reward(result.reward, result.predicted) for result in map(run.__getitem__, wrong))
-            found |= {"misclassified": wrong, "if_predicted": self._strengths(predicted)}
+            found |= {"misclassified": wrong, "if_predicted": self._rows(predicted)}
+        if inside and not run.sampled:
             found["walsh_degree"] = rounded([mean_degree(result.values) for result in run])
         return found
 
@@ -185,6 +192,6 @@ class Measurer:
         grid, count = self.study.players, self.study.images["stability"]
         variations = {"players": replace(grid, seed=grid.seed + 1), "grid": other_grid(grid)}
         return {
-            name: self._strengths(self._run(self.cell.data.dataset, count, players, "auto"))
+            name: self._rows(self._run(self.cell.data.dataset, count, players, "auto"))
             for name, players in variations.items()
         }

@@ -17,7 +17,7 @@ from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text_files import read_text
 from .definition import Study, file_name
-from .figures import example_figure, study_figures
+from .figures import effects_figure, example_figure, study_figures
 from .readings import INSIDE, runs_folder
 from .results import Result
 
@@ -53,7 +53,9 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
     for dataset, model in report.facts["groups"]:
         figures = study_figures(report, dataset, model)
         members = [result for result in results if (result.cell.data.label, result.cell.model) == (dataset, model)]
-        if examples := _examples(members, out):
+        if (examples := _examples(members, out)) and study.sampling:
+            figures["examples"] = effects_figure(examples), "The effects and strongest pairs of the first ID image."
+        elif examples:
             figures["examples"] = example_figure(examples), "The strongest coalitions of the first ID image."
         for name, (figure, _) in figures.items():
             save(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.similarity import by_kind, similarities
-from ..analysis.verdicts import Shares, Statistic
+from ..analysis.verdicts import Shares, Statistic, log_degree
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError
@@ -15,6 +15,8 @@ from .results import Result
 
 PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED = "log-odds", "centred logit", "common scale", "additive fit", "by sum"
 READINGS = (PLAIN, CENTRED, MATCHED, ADDITIVE)  # as stored
+ALL_LOGITS = "all centred logits"
+SAMPLED_READINGS = (PLAIN, ALL_LOGITS)
 RESAMPLES = 200  # of detection metrics, which are stored
 INSIDE = f"profile of {ID}"
 
@@ -46,6 +48,24 @@ def shares(seeds: Seeds, reading: str) -> Shares:
     return Shares(summed_strength(strengths) if reading == SUMMED else strengths, 0)
 
 
+def degree(seeds: Seeds, reading: str) -> Statistic:
+    """Its logarithm."""
+    return log_degree(np.array([result.rows(INSIDE, reading)[:, 0] for result in seeds]))
+
+
+def height(seeds: Seeds, reading: str) -> float:
+    """How high the orders are: the high share, or of sampled games the mean degree."""
+    return float(np.exp(degree(seeds, reading).value)) if seeds[0].sampled else shares(seeds, reading).high.value
+
+
+def height_key(reading: str, sampled: bool) -> str:
+    return f"{'mean_degree' if sampled else 'high_share'}_{reading.replace(' ', '_')}"
+
+
+def _logarithms(degrees: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(1, degrees))
+
+
 def walsh_degree(seeds: Seeds) -> Statistic:
     return Statistic.mean_of(np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T)
 
@@ -69,26 +89,30 @@ def auroc_by_set(seeds: Seeds, section: str, score: str) -> dict[str, float]:
 
 
 def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
-    """Of the mean strengths of ID and OOD images, for near and for far."""
+    """Of the mean strengths or degrees of ID and OOD images, for near and for far."""
     inside, data = [], seeds[0].cell.data
     for result in seeds:
-        inside.append(result.array(INSIDE, "strengths", reading))
+        inside.append(result.rows(INSIDE, reading))
         if wrong := result.sections[INSIDE]["misclassified"]:
             inside[-1][wrong] = result.array(INSIDE, "if_predicted", reading)
     sets = {
-        name: np.stack([result.array(f"profile of {name}", "strengths", reading) for result in seeds], 1)
-        for name in data.explained
+        name: np.stack([result.rows(f"profile of {name}", reading) for result in seeds], 1) for name in data.explained
     }
-    return by_kind(similarities(np.stack(inside, axis=1), sets, ceiling=False, most_samples=1), data.kinds)
+    ours, view = np.stack(inside, axis=1), np.exp if seeds[0].sampled else np.asarray
+    if seeds[0].sampled:
+        ours, sets = _logarithms(ours), {name: _logarithms(rows) for name, rows in sets.items()}
+    return by_kind(similarities(ours, sets, ceiling=False, most_samples=1, view=view), data.kinds)
 
 
 def stability_pair(seeds: Seeds, reading: str, variation: str) -> tuple[np.ndarray, np.ndarray]:
     """(images, seeds, orders) strengths: the reference's, and the variation's on the same images."""
     other = np.stack([result.array("stability", variation, reading) for result in seeds], axis=1)
-    return np.stack([result.array(INSIDE, "strengths", reading)[: len(other)] for result in seeds], axis=1), other
+    return np.stack([result.rows(INSIDE, reading)[: len(other)] for result in seeds], axis=1), other
 
 
 def profile_stability(seeds: Seeds, reading: str, variation: str) -> Statistic:
-    """The Jaccard similarity of the model's two profiles."""
+    """The Jaccard similarity of the model's two profiles, or of its two mean degrees."""
     pair = stability_pair(seeds, reading, variation)
+    if seeds[0].sampled:
+        return Statistic(jaccard(*(np.exp(resampled_means(_logarithms(side), 0)) for side in pair)), len(pair[0]))
     return Statistic(jaccard(*(order_share(_from_order_zero(resampled_means(side, 0))) for side in pair)), len(pair[0]))

@@ -32,6 +32,14 @@ class Result:
         recorded = (self.sections["model"]["trained_as"] or {}).get("outliers")
         return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
 
+    @property
+    def sampled(self) -> bool:
+        return any("sampling" in section["settings"] for section in self.sections.values())
+
+    def rows(self, section: str, reading: str) -> np.ndarray:
+        """For each image its strengths at orders 1..n, or if it is sampled its mean degree alone."""
+        return self.array(section, "degrees" if self.sampled else "strengths", reading)
+
     def has_score(self, score: str) -> bool:
         return score in self.sections["detection"]
 

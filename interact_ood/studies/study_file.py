@@ -104,6 +104,8 @@ class MethodTable(_Table, extra="allow"):
 
 class AttributeTable(_Table):
     players: Annotated[int, Field(ge=5)] = 12
+    budget: int | None = None
+    keep: float | None = None
     grid: int = 8
     seed: NonNegativeInt = 0
     baseline: str = "128,128,128"
@@ -112,6 +114,14 @@ class AttributeTable(_Table):
     id_images: Annotated[int, Field(ge=2)] = 200
     ood_images: Annotated[int, Field(ge=2)] = 100
     stability_images: NonNegativeInt = 20
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _all_players(cls, given: Any, check: Any) -> Any:
+        """Apart from the check of a number, whose message then stays a plain one."""
+        if isinstance(given, dict) and given.get("players") == "all":
+            return check({key: given[key] for key in given if key != "players"}).model_copy(update={"players": "all"})
+        return check(given)
 
 
 class EvaluateTable(_Table):

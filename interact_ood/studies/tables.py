@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.degree_shift import DEGREE_NOTE
 from ..analysis.shift import order_span
-from ..analysis.verdicts import Statistic, shift
+from ..analysis.verdicts import Statistic, higher_degree, shift
+from ..attribution.degrees import unlogged
 from ..interactions import high_orders, jaccard, low_orders
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.report import Report
@@ -19,7 +21,7 @@ from .claims import Claims, Row, over, paired, tally
 from .definition import Study
 from .figures import study_panels
 from .published import published_detection, published_probes
-from .readings import CENTRED, INSIDE, MATCHED, PLAIN, SUMMED, Seeds
+from .readings import CENTRED, INSIDE, MATCHED, PLAIN, SAMPLED_READINGS, SUMMED, Seeds
 from .results import SCORES, Result
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
@@ -48,6 +50,10 @@ _TABLES = {
         show("reading", "method", high=("high share", ".1%"), high_change=("change", "+.1%"))
         | show(low=("low share", ".1%"), low_change=("change", "+.1%")),
     ),
+    "degrees": (
+        "Mean degree under each reading, and its change from the baseline",
+        show("reading", "method", degree=".3f", change="+.1%"),
+    ),
     "walsh": ("Mean Walsh degree", show("method", degree=".3f", change="+.3f")),
     "similarity": ("Jaccard similarity of OOD to ID strengths", show("method", near=".2f", far=".2f")),
     "stability": (
@@ -69,6 +75,20 @@ _TABLES = {
             "high_share_log-odds": ("high share, log-odds", ".1%"),
             "high_share_centred_logit": ("centred logit", ".1%"),
         },
+    ),
+}
+_IF_SAMPLED = {
+    "similarity": ("The smaller of the OOD and ID mean degrees over the larger", _TABLES["similarity"][1]),
+    "stability": (
+        "The smaller mean degree over the larger, under other coalitions and players",
+        show("method", players=("other draw", ".2f"), grid=("other grid", ".2f"))
+        | show(image_players=("one image: other draw", ".2f"), image_grid=("other grid", ".2f"), other_image=".2f"),
+    ),
+    "models": (
+        "Every model",
+        show("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
+        | {"mean_degree_log-odds": ("mean degree, log-odds", ".3f")}
+        | show(mean_degree_all_centred_logits=("all centred logits", ".3f")),
     ),
 }
 _SHARE_READINGS = (*readings.READINGS, SUMMED)
@@ -120,8 +140,19 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
             yield "probes", {"detector": name, **aurocs} | (probed if detector == SEEN else dict.fromkeys(probed))
 
 
-def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
-    pair = paired(base, seeds) if base and base is not seeds else None
+def _degree_rows(seeds: Seeds, pair: tuple[Seeds, Seeds] | None) -> Iterator[tuple[str, Row]]:
+    for reading in SAMPLED_READINGS:
+        row: Row = {
+            "reading": reading,
+            "degree": unlogged(readings.degree(seeds, reading).interval()).clipped(1, np.inf),
+        }
+        change = (
+            pair and higher_degree(readings.degree(pair[0], reading), readings.degree(pair[1], reading))[0].estimate
+        )
+        yield "degrees", row | {"change": change}
+
+
+def _share_rows(study: Study, seeds: Seeds, pair: tuple[Seeds, Seeds] | None) -> Iterator[tuple[str, Row]]:
     for reading in _SHARE_READINGS:
         shares = readings.shares(seeds, reading)
         row: Row = {"reading": reading, "high": shares.high.interval().clipped()}
@@ -135,6 +166,10 @@ def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str
     change = readings.walsh_degree(pair[1]).change(readings.walsh_degree(pair[0])) if pair else None
     yield "walsh", {"degree": readings.walsh_degree(seeds).interval(), "change": change}
 
+
+def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
+    pair = paired(base, seeds) if base and base is not seeds else None
+    yield from _degree_rows(seeds, pair) if study.sampling else _share_rows(study, seeds, pair)
     if seeds[0].cell.data.explained:
         similar = {kind: one.interval().clipped() for kind, one in readings.similarity(seeds, PLAIN).items()}
         yield "similarity", {"near": None, "far": None} | similar
@@ -144,7 +179,7 @@ def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str
             reference, other = readings.stability_pair(seeds, PLAIN, variation)
             found[variation] = readings.profile_stability(seeds, PLAIN, variation)
             found[f"image_{variation}"] = Statistic.mean_of(jaccard(reference, other))
-        everything = np.stack([result.array(INSIDE, "strengths", PLAIN) for result in seeds], axis=1)
+        everything = np.stack([result.rows(INSIDE, PLAIN) for result in seeds], axis=1)
         found["other_image"] = Statistic.mean_of(jaccard(everything[:-1:2], everything[1::2]))
         yield "stability", {key: statistic.interval().clipped() for key, statistic in found.items()}
 
@@ -154,7 +189,8 @@ def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
     row = {"seed": result.cell.seed, "weights": model["weights"], "accuracy": detection["accuracy"]}
     row["auroc"] = detection["own"]["auroc"]["all"][0] if result.has_score("own") else None
     row |= {
-        f"high_share_{name.replace(' ', '_')}": readings.shares([result], name).high.value for name in (PLAIN, CENTRED)
+        readings.height_key(name, result.sampled): readings.height([result], name)
+        for name in (SAMPLED_READINGS if result.sampled else (PLAIN, CENTRED))
     }
     yield "models", row | {"training_kernels": None} | model["provenance"]
     for score in filter(result.has_score, SCORES):
@@ -167,8 +203,8 @@ def _explained(study: Study, results: list[Result]) -> dict[str, str]:
     """How many images of each role are behind the figures: a set may have fewer than the file asks for."""
     counts: dict[str, set[int]] = {role: set() for role in study.images}
     for result in results:
-        counts["id"].add(len(result.array(INSIDE, "strengths", PLAIN)))
-        sizes = [len(result.array(f"profile of {name}", "strengths", PLAIN)) for name in result.cell.data.explained]
+        counts["id"].add(len(result.rows(INSIDE, PLAIN)))
+        sizes = [len(result.rows(f"profile of {name}", PLAIN)) for name in result.cell.data.explained]
         counts["ood"].add(min(sizes, default=0))
         counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
     return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
@@ -198,6 +234,14 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
         "A claim survives if its controls give its verdict.",
         "The papers name no threshold for ruin or for stability: those in the claims are ours.",
     ]
+    if sampling := study.sampling:
+        notes[0] = (
+            f"Mean degrees are of {images['id']} ID images under their true class, with {study.players}: "
+            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative. Similarities "
+            f"set them against {images['ood']} images of each explained OOD set ({explained or 'none'}), under the "
+            f"predicted class. Stability uses {images['stability']} images."
+        )
+        notes[-2] = f"{DEGREE_NOTE} A claim survives if the second gives the verdict of the first."
     if any("probes" in result.sections for result in results):
         notes.append(
             "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
@@ -211,7 +255,7 @@ def _notes(study: Study, results: list[Result]) -> list[str]:
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
     notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
     for result in results:
-        floor, top = result.sections[INSIDE]["noise_floor"], result.array(INSIDE, "strengths", PLAIN)[:, -1].mean()
+        floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
             notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
         notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
@@ -245,12 +289,14 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
                 found = [*_detection_rows(seeds), *_profile_rows(study, seeds, methods[study.arms[0].label])]
                 for name, row in (*found, *(item for result in seeds for item in _model_rows(result))):
                     rows[name].append(group | {"method": label} | row)
+    rows["degrees"].sort(key=lambda row: (groups.index((row["dataset"], row["model"])), row["reading"] != PLAIN))
     rows["shares"].sort(
         key=lambda row: (groups.index((row["dataset"], row["model"])), _SHARE_READINGS.index(row["reading"]))
     )
 
     named = show(dataset=("ID set", ""), model="") if len(groups) > 1 else {}
-    tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in _TABLES.items()}
+    layouts = _TABLES | _IF_SAMPLED if study.sampling else _TABLES
+    tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in layouts.items()}
     tables["by_set"] = _with_set_columns(tables["by_set"], study)
     finished = {result.cell.stem for result in results}
     missing = [str(cell) for cell in study.cells if cell.stem not in finished]
@@ -258,7 +304,7 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
     findings += [tally(rows["claims"])] if rows["claims"] else []
     findings += [f"Failed: {cell}. {error}" for cell, error in failures.items()]
     facts: dict[str, Any] = {"title": study.title, "baseline": study.arms[0].label}
-    facts["n_players"] = study.players.n_players
+    facts |= {"n_players": study.players.n_players, "sampled": study.sampling is not None}
     facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
     notes = [*filter(None, [study.remarks]), *_notes(study, results)]
-    return Report("study", findings, tables, notes, facts, panels=study_panels(groups))
+    return Report("study", findings, tables, notes, facts, panels=study_panels(groups, facts["sampled"]))

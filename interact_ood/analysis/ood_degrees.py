@@ -1,0 +1,99 @@
+"""ID against OOD images for sampled runs, by their mean degrees."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..attribution.degrees import READINGS, unlogged
+from ..attribution.run import Run
+from ..attribution.summary import model_text
+from ..detection.metrics import auroc
+from ..reports.marks import forest
+from ..reports.panels import Panel
+from ..reports.report import Report
+from ..reports.table import Table, cell_text, show
+from ..training.traits import method_styles
+from .degree_shift import DEGREE_NOTE
+from .ood_claims import MOST_SAMPLES, claim_findings, claims_table, similarity_table
+from .similarity import CEILING, similarities
+from .sources import images_text, images_used, on_common_budget
+from .verdicts import Statistic, higher_degree, log_degree
+
+_INSIDE = "ID"
+
+
+def _degrees(run: Run) -> dict[str, np.ndarray]:
+    """By reading, each image's mean degree under its predicted class, in an order that is the same in every run."""
+    found = {"mean_degree": run.mean_degrees()[:, 0], "logit_degree": run.mean_degrees(logits=True)[:, 0]}
+    for row in np.flatnonzero(run.column("target") != run.column("predicted")):
+        found["mean_degree"][row] = run[row].with_reward(run.reward, run[row].predicted).mean_degree.value
+    return {key: np.maximum(1, one[np.argsort(run.keys)]) for key, one in found.items() if np.isfinite(one).all()}
+
+
+def _rows(model: str, by_set: dict[str, dict[str, np.ndarray]], reading: str, seed: int) -> list[dict[str, Any]]:
+    inside, rows = by_set[_INSIDE][reading], []
+    for stream, (label, found) in enumerate(by_set.items()):
+        # Each set has its own resamples, since its images pair with no other's.
+        logs = log_degree(found[reading][None], seed + stream)
+        row = {"model": model, "set": label, "reading": reading, "of": READINGS[reading], "images": len(found[reading])}
+        row |= {"degree": unlogged(logs.interval()).clipped(1, np.inf), "change": None, "auroc": None}
+        if label != _INSIDE:
+            fewest = Statistic(logs.draws, min(len(inside), logs.n_images))
+            row["change"] = higher_degree(log_degree(inside[None], seed), fewest)[0].estimate
+            row["auroc"] = auroc(inside, found[reading])
+        rows.append(row)
+    return rows
+
+
+def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceiling: bool, seed: int) -> Report:
+    """Each set has a run for each model of `inside`."""
+    given = {_INSIDE: list(inside.values()), **sets}
+    narrowed, sampling = on_common_budget([run for runs in given.values() for run in runs])
+    degrees = {
+        model: dict(zip(given, map(_degrees, narrowed[index :: len(inside)]), strict=True))
+        for index, model in enumerate(inside)
+    }
+    readings = [key for key in READINGS if all(key in one for by_set in degrees.values() for one in by_set.values())]
+    rows = [row for model, by_set in degrees.items() for key in readings for row in _rows(model, by_set, key, seed)]
+    columns = show("model", "of", "set", images="d", degree=".3f", change=("change from ID", "+.1%"))
+    table = Table("Mean degree", columns | show(auroc=("AUROC", ".2f")), rows)
+
+    found = {}
+    for model, by_set in degrees.items():
+        logs = {label: np.log(one["mean_degree"])[:, None, None] for label, one in by_set.items()}
+        own = logs.pop(_INSIDE)
+        found[model] = similarities(own, logs, ceiling=ceiling, most_samples=MOST_SAMPLES, view=np.exp, seed=seed)
+    used = narrowed[:: len(inside)]
+    held_back = len(used[0]) // 2 * ceiling
+    sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
+    similarity, claims = similarity_table(found, sizes), claims_table(found)
+    findings = [
+        f"{row['model']}: from ID to {row['set']}, the mean degree changes by {cell_text(row['change'], '+.1%')}."
+        for row in table.where(reading="mean_degree").rows
+        if row["change"]
+    ]
+    findings += claim_findings(claims, similarity, min(len(used[0]) - held_back, *filter(None, sizes.values())))
+    notes = [
+        *(f"{name}: {model_text(run)}." for name, run in inside.items()),
+        f"Images: {'; '.join(map(images_text, used))}.",
+        sampling,
+        DEGREE_NOTE,
+        f"The {used[0].reward} is taken for the predicted class on both sides. A similarity is the smaller of its two "
+        "mean degrees over the larger, on samples of the smallest set's size. An AUROC above 0.5 means higher on ID.",
+        "Intervals are from a bootstrap over images, and are about these checkpoints and not their methods. Those "
+        "behind claims are Bonferroni-corrected for the number of models.",
+    ]
+    facts = {"n_players": used[0].header.about["n_players"], "distribution": "degree", "ceiling": ceiling}
+    facts |= {"budget": used[0].budget, "keep": used[0].header.settings["sampling"]["keep"]} | images_used(used)
+    panels: list[Panel] = [partial(_panel, reading=reading) for reading in readings]
+    tables = {"degrees": table, "similarity": similarity, "claims": claims}
+    return Report("ood", findings, tables, notes, facts, panels=panels)
+
+
+def _panel(report: Report, ax: Axes, reading: str) -> None:
+    table = report["degrees"].where(reading=reading)
+    series = {model: table.where(model=model)["degree"] for model in table["model"]}
+    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
+    ax.set(xlabel="mean degree, 95% interval", title=f"Of {READINGS[reading]}")
