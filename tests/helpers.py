@@ -48,6 +48,10 @@ def small_run(model, images, out="run.h5", players=4, **options):
     return interact_ood.attribute(model, images, out, players=players, progress=False, **options)
 
 
+def sampled_run(model, images, out="run.h5", players=None, budget=64, **options):
+    return small_run(model, images, out, players or interact_ood.Grid(4, "all"), budget=budget, **options)
+
+
 def fake_run(
     path, logits, *, first=0, reward="log-odds", weights=None, source="set", labels=None, target=0, **settings
 ):

@@ -27,9 +27,10 @@ def effects_report(source: Source, image: int, top: int) -> Report:
     notes = [
         about,
         f"An effect is the mean change in reward when a player appears, each other being present with chance "
-        f"{result.keep:g}. A pair is how much more two add together than one by one. Faithfulness is R^2 on unseen masks.",
-        f"Brackets are 95% intervals from {result.budget:,} passes, each for itself: of many pairs that are truly zero, "
-        "about one in twenty will exclude it.",
+        f"{result.keep:g}. A pair is how much more two add together than one by one. "
+        "Faithfulness is R^2 on unseen masks.",
+        f"Brackets are 95% intervals from {result.budget:,} passes, each for itself: of many pairs that are "
+        "truly zero, about one in twenty will exclude it.",
     ]
     facts = used | {"index": "effects", "title": "effects and pairs", "n_players": n, "keep": result.keep}
     facts |= {"faithfulness": result.faithfulness, "faithfulness_interval": asdict(result.faithfulness_interval)}

@@ -27,7 +27,7 @@ _INSIDE = "ID"
 def _degrees(run: Run) -> dict[str, np.ndarray]:
     """By reading, each image's mean degree under its predicted class, in an order that is the same in every run."""
     found = {"mean_degree": run.mean_degrees()[:, 0], "logit_degree": run.mean_degrees(logits=True)[:, 0]}
-    for row in np.flatnonzero(run.column("target") != run.column("predicted")):
+    for row in np.flatnonzero(run.column("target") != run.column("predicted")).tolist():
         found["mean_degree"][row] = run[row].with_reward(run.reward, run[row].predicted).mean_degree.value
     return {key: np.maximum(1, one[np.argsort(run.keys)]) for key, one in found.items() if np.isfinite(one).all()}
 

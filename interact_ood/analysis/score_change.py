@@ -61,7 +61,7 @@ def change_of_samples(
     for result in results:
         n, passes = result.n_players, ladders(len(result.values))
         if not len(passes):
-            problem = f"The first {FIRST_LADDER + OTHER_PASSES - 1} passes of a budget show no fixed fractions of the players."
+            problem = f"A budget below {FIRST_LADDER + OTHER_PASSES} has no passes for fixed fractions of the players."
             raise advised(problem, "Run attribute again with a larger one, such as {budget}.", budget=1024)
         sizes, rungs = [player_fraction(fraction, n) for fraction in (m1, m2)], rung_sizes(n)
         curves.append(result.values[passes])

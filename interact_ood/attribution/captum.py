@@ -137,7 +137,7 @@ class HarsanyiAttribution(PerturbationAttribution):
                 column += solver.n_classes == 1  # a lone logit is that of class 1
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
-                picture, predicted = picture_of(image), solver.predict(image, game, solution)
+                picture, predicted = picture_of(image), solver.predict(image, game, solution.logits[-1])
                 self.explanations.append(to_explanation(solution, players, picture, self.reward, column, predicted))
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.

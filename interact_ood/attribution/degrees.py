@@ -16,7 +16,7 @@ READINGS = {"mean_degree": "the reward", "logit_degree": "all centred logits"}
 
 def unlogged(logs: Estimate, minus: float = 0) -> Estimate:
     """With `minus` 1, a difference of logarithms becomes a relative change."""
-    return Estimate(*(None if end is None else float(np.exp(min(end, 50)) - minus) for end in astuple(logs)))
+    return Estimate(*(float(np.exp(min(end, 50)) - minus) for end in astuple(logs) if end is not None))
 
 
 def typical_degree(degrees: np.ndarray) -> Estimate | None:

@@ -181,7 +181,7 @@ def _as_players(players: Any) -> Grid | LabelMap | Superpixels:
     if isinstance(players, Grid | LabelMap | Superpixels):
         return players
     if players is None or (isinstance(players, str) and players == "all"):
-        return Grid(count=players)
+        return Grid(count=None if players is None else "all")
     return LabelMap(players.cpu() if isinstance(players, Tensor) else players)
 
 

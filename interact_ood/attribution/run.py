@@ -114,7 +114,7 @@ class Run(StoredRun, Profiled):
         if not self.sampled:
             raise advised(f"{self.path} is exact, and this needs a sampled run:", "use {players}.", players="all")
         found = self.column(name := DEGREES[logits])
-        for row in np.flatnonzero(self._budgets() < self.column("passes") + OTHER_PASSES):
+        for row in np.flatnonzero(self._budgets() < self.column("passes") + OTHER_PASSES).tolist():
             found[row] = _ends(getattr(self[row], name))
         return found
 

@@ -13,7 +13,7 @@ def distances(players: np.ndarray) -> np.ndarray:
     """(n, n): between the centres of a player map's regions, in units of the usual distance to the nearest one."""
     inside = players >= 0
     sizes = np.bincount(players[inside])
-    centres = np.stack([np.bincount(players[inside], axis[inside]) / sizes for axis in np.indices(players.shape)], 1)
+    centres = np.stack([np.bincount(players[inside], axis) / sizes for axis in np.nonzero(inside)], 1)
     apart = np.linalg.norm(centres[:, None] - centres, axis=2)
     return apart / max(1, np.median(np.sort(apart, axis=1)[:, :2][:, -1]))
 

@@ -22,8 +22,8 @@ def roles(passes: int) -> np.ndarray:
 def ladders(passes: int) -> np.ndarray:
     """(ladders, 11): the passes that show 0, 1 ... 10 tenths of the players, each those before it and more."""
     rungs = np.flatnonzero(roles(passes) == RUNG)
-    rungs = rungs[: len(rungs) - len(rungs) % (TENTHS - 1)].reshape(-1, TENTHS - 1)
-    return np.pad(rungs, ((0, 0), (1, 1)), constant_values=(0, 1))
+    whole = rungs[: len(rungs) - len(rungs) % (TENTHS - 1)].reshape(-1, TENTHS - 1)
+    return np.pad(whole, ((0, 0), (1, 1)), constant_values=(0, 1))
 
 
 def rung_sizes(n_players: int) -> np.ndarray:

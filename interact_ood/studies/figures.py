@@ -170,7 +170,7 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
 def effects_figure(examples: Mapping[str, SampledExplanation]) -> Figure:
     rows = ceil(len(examples) / 2)
     figure = Figure(figsize=(9, 4.2 * rows), layout=padded_layout())
-    for (name, result), cell in zip(examples.items(), figure.subfigures(rows, 2).ravel(), strict=False):
+    for (name, result), cell in zip(examples.items(), figure.subfigures(rows, 2, squeeze=False).ravel(), strict=False):
         draw_sampled_map(result, cell.add_subplot(), 5)
         cell.suptitle(literal(name), fontweight="bold")
     return figure
