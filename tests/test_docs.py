@@ -42,6 +42,7 @@ def workspace(checkpoint):
     [
         ["attribute.md", "run-format.md"],
         ["analysis.md"],
+        ["whole-image.md"],
         ["training.md"],
         ["evaluation.md"],
         ["spectral.md"],
@@ -62,7 +63,8 @@ def test_the_examples_run(pages, workspace, cli):
             assert program == "interact-ood"
             if command == "train" and "--model" in arguments:
                 del arguments[(place := arguments.index("--model")) : place + 2]
-            cli(command, *arguments, *SMALLER.get(command, []))
+            sampled = ["--grid", 4, *["--limit", 4] * ("--limit" in arguments)]
+            cli(command, *arguments, *(sampled if "all" in arguments else SMALLER.get(command, [])))
             assert "--shard" in line or all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
 
 

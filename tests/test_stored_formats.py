@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import small_run
+from helpers import sampled_run, small_run
 
 import interact_ood
 
@@ -50,3 +50,15 @@ def test_the_study_is_recorded_and_gives_its_figures(expected):
     assert interact_ood.study("study.toml", dry_run=True, device="cpu").facts["recorded"] == 2
     report = interact_ood.study("study.toml", report_only=True)
     assert [estimate.value for estimate in report["detection"]["auroc"]] == pytest.approx(expected["auroc"])
+
+
+def test_an_interrupted_sampled_run_opens_whole_and_is_carried_on():
+    shutil.copytree(STORED.with_name("format-2"), ".", dirs_exist_ok=True)
+    run, expected = interact_ood.open_run("sampled.h5"), json.loads(Path("sampled.json").read_text())
+    assert [result.budget for result in run] == [140, 64]
+    for result, values in zip(run, expected, strict=True):
+        np.testing.assert_allclose(result.values, values, rtol=0, atol=1e-12)
+    model, images = interact_ood.load_model(checkpoint="model", device="cpu"), interact_ood.load_dataset("set.npz")
+    old, new = (sampled_run(model, images, out, budget=140, indices=[0, 1]) for out in ("sampled.h5", "fresh.h5"))
+    assert old.computed == 1 and np.array_equal(old.column("coalitions"), new.column("coalitions"))
+    np.testing.assert_allclose(old.column("values"), new.column("values"), rtol=0, atol=1e-4)
