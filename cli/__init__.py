@@ -11,11 +11,12 @@ from interact_ood import __version__
 
 from . import analyses
 from .attribute import attribute, merge
+from .detection import evaluate, why
 from .output import PlainErrors
 from .plot import plot
 from .spectral import spectral
 from .study import study
-from .training import evaluate, train
+from .training import train
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -29,6 +30,6 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-for command in (attribute, merge, plot, train, evaluate, spectral, study, *vars(analyses).values()):
+for command in (attribute, merge, plot, train, evaluate, why, spectral, study, *vars(analyses).values()):
     if isinstance(command, click.Command):
         main.add_command(command)

@@ -11,10 +11,10 @@ import click
 
 import interact_ood
 from interact_ood.analysis import DISTRIBUTIONS, INDICES
-from interact_ood.games.rewards import OOD_SCORES
+from interact_ood.games.rewards import REWARDS
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
-from .options import PATH, choice, data_options, defaulted, game_options, model_options
+from .options import PATH, choice, data_options, defaulted, game_options, model_options, score_option
 from .output import report_command
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 @runs_option("--near", help="A near-OOD run, for each model and set.")
 @runs_option("--far", help="A far-OOD run, for each model and set.")
 @choice("--distribution", DISTRIBUTIONS, "What the similarity compares.")
-@choice("--score", OOD_SCORES, "The OOD score to approximate by degree.")
+@score_option("--score", "energy", "To approximate by degree. One of features or images must be the runs' reward:")
 @click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
 @seed_option
 def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
@@ -110,6 +110,7 @@ def indices(run: Path, index: str, **options: Any) -> Answer:
 @model_options
 @data_options
 @game_options
+@choice("--reward", REWARDS, "The value of a coalition.")
 @defaulted("--draws", 3, "Of players, for each image.", type=click.IntRange(min=1))
 @defaulted("--cache", "runs/stability", "The folder for its runs.", type=PATH)
 def stability(**options: Any) -> Answer:

@@ -7,10 +7,22 @@ from typing import Any
 import click
 
 import interact_ood
+from interact_ood.detection import SCORES
+from interact_ood.games.rewards import REWARDS
 from interact_ood.support.shards import gathered_at_first
 
-from .inputs import images_from, model_from, pick, players_from, selection_from, take_share
-from .options import PATH, data_options, game_options, json_option, model_options, shard_option
+from .inputs import images_from, model_from, pick, players_from, scores_from, selection_from, take_share
+from .options import (
+    PATH,
+    data_options,
+    fitting_options,
+    game_options,
+    json_option,
+    model_options,
+    score_option,
+    shard_option,
+    train_dataset_option,
+)
 from .output import Command, drawn_if_possible, echo_json
 
 
@@ -18,6 +30,9 @@ from .output import Command, drawn_if_possible, echo_json
 @model_options
 @data_options
 @game_options
+@score_option("--reward", "log-odds", "The value of a coalition:", [*REWARDS, *SCORES])
+@train_dataset_option
+@fitting_options
 @click.option("--compact", is_flag=True, help="Store the rewards but not the logits.")
 @click.option("--out", type=PATH, metavar="RUN.h5", help="The run.  [default: in ./runs, named after the work]")
 @shard_option
@@ -38,7 +53,8 @@ def attribute(out: Path | None, as_json: bool, **options: Any) -> None:
         images = images_from(options)
         model = model_from(options, images)
         game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact", "shard")
-        game |= pick(options, "budget", "keep", "seed")
+        (game["reward"],), training = scores_from(options, [options["reward"]], [model], list(REWARDS))
+        game |= pick(options, "budget", "keep", "seed", "train_limit", "k") | {"training_images": training}
         game |= selection_from(options) | {"players": players, "progress": os.environ.get("LOCAL_RANK", "0") == "0"}
         run = interact_ood.attribute(model, images, out, **game)
         if launched:

@@ -1,12 +1,16 @@
 """From the shared options to the library's objects."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import interact_ood
 from interact_ood.games.players import require_exact_size
+from interact_ood.support.errors import InputError
 from interact_ood.support.shards import check_shard, torchrun_shard
 
 if TYPE_CHECKING:
@@ -66,6 +70,37 @@ def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
 def model_from(options: Options, images: "ImageSet") -> "Classifier":
     names = ("model", "checkpoint", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed")
     return interact_ood.load_model(**pick(options, *names, "assume"), data_size=images.side())
+
+
+def models_from(options: Options, images: "ImageSet") -> list["Classifier"]:
+    """Each checkpoint goes with the one model, or with the model in its place."""
+    names, files = options["model"] or [None], options["checkpoint"] or [None]
+    if len(names) not in (1, len(files)) and files != [None]:
+        raise click.UsageError(
+            "Give one --model for all checkpoints, or one for each. zoo:METHOD is also a --checkpoint."
+        )
+    pairs = zip(names, files, strict=True) if len(names) == len(files) else product(names, files)
+    return [model_from(options | {"model": name, "checkpoint": file}, images) for name, file in dict.fromkeys(pairs)]
+
+
+def scores_from(
+    options: Options, names: Sequence[str], models: Sequence["Classifier"], also: Sequence[str] = ()
+) -> tuple[list[Any], "ImageSet | None"]:
+    """The scores, and the training images if one of them may be fitted."""
+    from interact_ood.detection.binding import loaded, may_need_training
+
+    scores, source = [loaded(name, also=also) for name in dict.fromkeys(names)], options["train_dataset"]
+    fitted = [score for score in scores for model in models if may_need_training(score, model)]
+    if not fitted or not (source or options["dataset"]):
+        return scores, None
+    # A detector of the user's may be fitted already, and then a set need not have a training split.
+    with suppress(*[InputError] * (not source and not any(isinstance(score, str) for score in fitted))):
+        return scores, dataset_from(options, source or options["dataset"], "train")
+    return scores, None
+
+
+def ood_sets_from(options: Options) -> Options:
+    return {kind: [dataset_from(options, name, "test") for name in options[kind]] for kind in ("ood", "near", "far")}
 
 
 def selection_from(options: Options) -> Options:

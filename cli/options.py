@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 from interact_ood.datasets import SPLITS
-from interact_ood.detection import FPR95_CONVENTIONS
+from interact_ood.detection import FPR95_CONVENTIONS, SCORES
 from interact_ood.engine import ENGINES
 from interact_ood.games.masking import BACKGROUNDS
-from interact_ood.games.rewards import REWARDS
 
 PATH = click.Path(path_type=Path)
 
@@ -94,32 +93,47 @@ data_root_options = _together(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
 
-architecture_options = _together(
-    click.option(
-        "--model",
-        metavar="NAME",
-        help="resnet18, resnet34, wrn40-2, resnet8 ... resnet56, a torchvision classifier, zoo:METHOD, timm:NAME or "
-        "module:function.  [default: what --checkpoint holds, or resnet18]",
-    ),
-    click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
-    click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
-    click.option("--std", type=NUMBERS, help="The input standard deviation."),
-    click.option(
-        "--assume",
-        type=Parsed("NAME=VALUE", assignment),
-        multiple=True,
-        callback=lambda _, __, given: dict(given) or None,
-        help="What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME, resize=N ...",
-    ),
-    device_option,
-)
 
-model_options = _together(
-    architecture_options,
-    click.option("--checkpoint", type=PATH, help="Weights, or a folder of train.  [default: ImageNet weights]"),
-    click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
-    click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
-    click.option("--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."),
+def _architecture_options(several: bool) -> Decorator:
+    return _together(
+        click.option(
+            "--model",
+            metavar="NAME" + " ..." * several,
+            multiple=several,
+            help="resnet18, resnet34, wrn40-2, densenet100, resnet8 ... resnet56, a torchvision classifier, "
+            "zoo:METHOD, timm:NAME, hf:NAME or module:function.  [default: what --checkpoint holds, or resnet18]",
+        ),
+        click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
+        click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
+        click.option("--std", type=NUMBERS, help="The input standard deviation."),
+        click.option(
+            "--assume",
+            type=Parsed("NAME=VALUE", assignment),
+            multiple=True,
+            callback=lambda _, __, given: dict(given) or None,
+            help="What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME ...",
+        ),
+        device_option,
+    )
+
+
+def _model_options(several: bool) -> Decorator:
+    text = "Weights, or a folder of train.  [default: ImageNet weights]"
+    return _together(
+        _architecture_options(several),
+        click.option("--checkpoint", type=PATH, metavar="PATH" + " ..." * several, multiple=several, help=text),
+        click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
+        click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
+        click.option(
+            "--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."
+        ),
+    )
+
+
+architecture_options, model_options, models_options = (
+    _architecture_options(False),
+    _model_options(False),
+    _model_options(True),
 )
 
 location_options = _together(
@@ -142,14 +156,51 @@ data_options = _together(
 
 positive_option = choice("--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised.")
 
+train_dataset_option = click.option(
+    "--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"
+)
+
 ood_options = _together(
     click.option("--dataset", required=True, metavar="NAME|PATH", help="The ID set."),
     click.option("--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."),
     click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
     click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
-    click.option("--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"),
+    train_dataset_option,
     click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images of each set."),
     location_options,
+)
+
+
+class Named(click.Choice):
+    """One of the choices, or the user's own as file.py:name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if ":" in value else super().convert(value, param, ctx)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "NAME|FILE.py:NAME"
+
+
+def score_option(flag: str, default: Any, text: str, names: Any = SCORES, **options: Any) -> Decorator:
+    names = list(dict.fromkeys(names))
+    return defaulted(flag, default, f"{text} {', '.join(names)}, or your own.", type=Named(names), **options)
+
+
+fitting_options = _together(
+    click.option(
+        "--train-limit", type=click.IntRange(min=1), metavar="K", help="Fit scores on only K training images."
+    ),
+    click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]"),
+)
+
+region_options = _together(
+    click.option("--budget", type=int, metavar="B", help="Sample, with B forward passes an image.  [default: 1024]"),
+    click.option("--keep", type=float, metavar="P", help="A sampled player's chance to be shown.  [default: 0.9]"),
+    click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
+    click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
+    click.option("--superpixels", type=int, metavar="N", help="Sample over about N superpixels of each image."),
+    defaulted("--background-label", -1, "The id that is no region."),
+    defaulted("--seed", 0, "Of players, samples, images and untrained weights."),
 )
 
 game_options = _together(
@@ -160,18 +211,11 @@ game_options = _together(
         metavar="N|all",
         help="How many players: at most 20 for an exact game, or all for a sampled one.  [default: 12]",
     ),
-    click.option("--budget", type=int, metavar="B", help="Sample, with B forward passes an image.  [default: 1024]"),
-    click.option("--keep", type=float, metavar="P", help="A sampled player's chance to be shown.  [default: 0.9]"),
-    click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
+    region_options,
     click.option("--patches", type=Parsed("ROW:COL,...", _patches), help="Use these patches, counted from 0."),
-    click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
-    click.option("--superpixels", type=int, metavar="N", help="Sample over about N superpixels of each image."),
-    defaulted("--background-label", -1, "The id that is no region."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    defaulted("--seed", 0, "Of players, samples, images and untrained weights."),
     defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
     choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
-    choice("--reward", REWARDS, "The value of a coalition."),
     defaulted("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
     choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
     memory_option,

@@ -1,6 +1,7 @@
 """Results go to stdout; warnings and one-line errors go to stderr."""
 
 import _thread
+import hashlib
 import json
 import signal
 import sys
@@ -149,6 +150,11 @@ def drawn_if_possible(result: Any, stem: Path) -> str | None:
     return str(figure)
 
 
+def figure_stem(report: Any) -> Path:
+    """A name that changes with the result, so that no earlier figure is overwritten by another."""
+    return Path("runs", f"{report.kind}-{hashlib.sha256(repr(report).encode()).hexdigest()[:8]}")
+
+
 def _is_table_of_a_run(path: Path, inputs: set[Path]) -> bool:
     runs = [run for run in inputs if path.suffix.lower() == ".csv" and run.suffix.lower() in (".h5", ".hdf5")]
     sources = (interact_ood.open_run(run).header.about["source"] for run in runs)
@@ -177,7 +183,9 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
         else:
             click.echo(str(report) + f"\n\nWrote {', '.join(files)}" * bool(files))
 
-    text = "A figure (.png, .pdf, .svg) or the tables (.csv, .json, .tex); may be repeated.  [default: a .png]"
+    text = (
+        "A figure (.png, .pdf, .svg), tables (.csv, .json, .tex) or a page (.html); may be repeated.  [default: a .png]"
+    )
     command = click.command(cls=Command)(callback)
     click.option("--out", "outputs", type=PATH, metavar="FILE", multiple=True, help=text)(command)
     json_option(command)

@@ -10,10 +10,9 @@ import click
 import interact_ood
 from interact_ood.spectral import FEATURES
 
-from .inputs import dataset_from, pick
+from .inputs import dataset_from, ood_sets_from, pick
 from .options import PATH, architecture_options, choice, defaulted, device_option, ood_options, positive_option
-from .output import report_command
-from .training import figure_stem, ood_sets_from
+from .output import figure_stem, report_command
 
 intercept_option = click.option("--intercept", is_flag=True, help="Give the linear fit a bias term.")
 normalise_option = click.option(

@@ -1,4 +1,4 @@
-"""The commands that train and evaluate models."""
+"""The command that trains models."""
 
 import os
 import sys
@@ -9,13 +9,12 @@ from typing import Any
 import click
 
 import interact_ood
-from interact_ood.detection import SCORES
 from interact_ood.training import METHODS, PRESETS
 
 from . import options as shared
-from .inputs import Options, dataset_from, model_from, pick
+from .inputs import dataset_from, pick
 from .options import PATH, Parsed, choice, defaulted, json_option
-from .output import Command, echo_json, report_command
+from .output import Command, echo_json
 
 
 @click.command(cls=Command)
@@ -65,33 +64,3 @@ def train(method: str, model: str | None, out: Path, as_json: bool, **options: A
         echo_json(report.to_dict())
     else:
         click.echo(f"{report}\n\nWrote {out / 'log.csv'}, {out / 'log.png'}")
-
-
-def ood_sets_from(options: Options) -> Options:
-    return {kind: [dataset_from(options, name, "test") for name in options[kind]] for kind in ("ood", "near", "far")}
-
-
-def figure_stem(report: Any) -> Path:
-    """A name that changes with the result, so that no earlier figure is overwritten by another."""
-    import hashlib
-
-    return Path("runs", f"{report.kind}-{hashlib.sha256(repr(report).encode()).hexdigest()[:8]}")
-
-
-@report_command
-@shared.model_options
-@shared.ood_options
-@shared.positive_option
-@defaulted("--score", ["own"], "own is the training method's.", type=click.Choice(SCORES), multiple=True)
-@click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]")
-def evaluate(**options: Any) -> tuple[Any, Path]:
-    """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""
-    with redirect_stdout(sys.stderr):
-        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
-        model = model_from(options | {"seed": 0}, images)
-        uses_knn = "knn" in options["score"] or ("own" in options["score"] and model.score == "knn")
-        bank = dataset_from(options, options["train_dataset"] or options["dataset"], "train") if uses_knn else None
-        report = interact_ood.evaluate(
-            model, images, **sets, training_images=bank, **pick(options, "score", "positive", "k", "limit")
-        )
-    return report, figure_stem(report)

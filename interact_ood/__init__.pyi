@@ -6,6 +6,7 @@ from .analysis.overview import plot as plot
 from .analysis.overview import plot_orders as plot_orders
 from .analysis.sparsity import sparsity as sparsity
 from .analysis.stability import stability as stability
+from .analysis.why.why import why as why
 from .attribution.attribute import attribute as attribute
 from .attribution.captum import HarsanyiAttribution as HarsanyiAttribution
 from .attribution.coalitions import plot_coalitions as plot_coalitions
@@ -19,6 +20,7 @@ from .datasets.image_set import ImageSet as ImageSet
 from .datasets.loading import load_dataset as load_dataset
 from .datasets.loading import load_images as load_images
 from .detection.evaluate import evaluate as evaluate
+from .detection.score import Score as Score
 from .games.players import Grid as Grid
 from .games.players import LabelMap as LabelMap
 from .games.superpixels import Superpixels as Superpixels

@@ -25,10 +25,11 @@ def tables_always_pay(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def scratch(tmp_path, tmp_path_factory, monkeypatch):
     """Every test starts in an empty folder, with the same random state."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("INTERACT_OOD_DATA", raising=False)
+    monkeypatch.setenv("INTERACT_OOD_CACHE", str(tmp_path_factory.mktemp("cache")))
     torch.manual_seed(0)
 
 

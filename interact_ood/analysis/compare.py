@@ -96,8 +96,8 @@ def _of_profiles(groups: dict[str, list[Run]], controls: bool, logit_scale: floa
     measures = _measure(groups, controls, logit_scale)
     report = compare_measures(measures, seed)
     if controls and "centred-logit" not in next(iter(measures.values())):
-        advice = f"compute it again without {spell('compact')}"
-        report.notes.insert(0, f"Controls (a) to (c) need logits, which a compact run lacks: {advice}.")
+        header = next(iter(groups.values()))[0].header
+        report.notes.insert(0, f"Controls (a) to (c) need logits, {header.without_logits()}.")
     report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
     ours = "shares of the mean strength averaged over images, and the statistics"
     first = next(iter(groups.values()))[0]

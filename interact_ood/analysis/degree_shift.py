@@ -15,7 +15,6 @@ from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
-from ..support.errors import spell
 from ..support.text import literal
 from .shift import interval_notes, seed_caveat
 from .verdicts import REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
@@ -65,7 +64,7 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     ]
     notes += interval_notes(seeds, level)
     if controls and not has_logits:
-        notes.append(f"A compact run has no degree of all logits: compute it again without {spell('compact')}.")
+        notes.append(f"The degree of all logits needs those, {next(iter(groups.values()))[0].header.without_logits()}.")
     facts = {"baseline": base, "n_images": len(first), "n_players": first.header.about["n_players"], "level": level}
     facts |= {"seeds": seeds, "budget": first.budget, "keep": first.header.settings["sampling"]["keep"]}
     panels: list[Panel] = [partial(_panel, changes=changes) for changes in (True, False)]

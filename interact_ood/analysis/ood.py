@@ -55,14 +55,33 @@ class _Images:
     approximations: np.ndarray | None  # of the OOD score, by degree
 
 
-def _read(run: Run, distribution: str, score: str, progress: Callable[[int], Any]) -> _Images:
+def _chosen_score(given: Any, first: Run) -> tuple[str, Any]:
+    """Its name, and its function of stored logits if it needs one. A run of a score has only that."""
+    if first.header.scored and given in ("energy", "own", first.reward):
+        return first.reward, None
+    if isinstance(given, str) and given in OOD_SCORES and not first.header.scored:
+        return given, None
+    from ..detection.binding import without_model
+
+    name, function = without_model(given)
+    if name == first.reward:
+        return name, None
+    if function is None or first.header.scored or first.sampled:
+        problem = f"These runs hold the {first.reward}, from which the score {name} cannot be had."
+        raise advised(problem, "Make them with that score as the {reward}.")
+    return name, function
+
+
+def _read(run: Run, distribution: str, score: str, function: Any, progress: Callable[[int], Any]) -> _Images:
     strengths, subsets, approximations = [], [], []
     for stored in run:
         result = stored.with_reward(stored.reward, stored.predicted)
         strengths.append(result.order_strength())
         if distribution == "subsets":
             subsets.append(np.maximum(np.concatenate([result.dividends[1:], -result.dividends[1:]]), 0))
-        if stored.reward == score or (stored.logits is not None and stored.logits.shape[1] > 1):
+        if function is not None and stored.logits is not None:
+            approximations.append(approximations_of_full(function(stored.logits)))
+        elif stored.reward == score or (stored.logits is not None and stored.logits.shape[1] > 1):
             with suppress(NotLogitsError):
                 approximations.append(approximations_of_full(stored.with_reward(score).values))
         progress(1)
@@ -86,7 +105,9 @@ def _by_set(runs: list[Run], inside: list[Run], kind: str) -> dict[str, list[Run
     for run in runs:
         model = next((index for index, other in enumerate(inside) if _same_model(run, other)), None)
         if model is None:
-            raise InputError(f"{run.path} is of a model that has no ID run: its weights, code or preprocessing differ.")
+            raise InputError(
+                f"{run.path} is of a model that has no ID run: its weights, code, score or preprocessing differ."
+            )
         if overlap := len(set(run.keys) & set(inside[model].keys)):
             raise InputError(f"{run.path} shares {overlap} images with the ID run, so it cannot be {kind}-OOD.")
         sets.setdefault(run.header.about["source"], []).append((model, run))
@@ -104,7 +125,7 @@ def compare_ood(
     near: RunLike | Sequence[RunLike] = (),
     far: RunLike | Sequence[RunLike] = (),
     distribution: str = "strength",
-    score: str = "energy",
+    score: Any = "energy",
     ceiling: bool = True,
     seed: int = 0,
 ) -> Report:
@@ -117,12 +138,12 @@ def compare_ood(
         near, far: Runs on OOD sets, one for each model and set, in any order.
         distribution: What is compared: mean "strength" or "share" by order, or the positive and negative parts
             of all dividends ("subsets"), which needs the same players on every image.
-        score: The OOD score to approximate: "energy", "max-logit" or "msp".
+        score: The OOD score to approximate: "energy", "max-logit", "msp", or any other score of logits. For one of
+            features or images, make the runs with it as their reward: then it is used.
         ceiling: Hold half the ID images back, to show what a set scores if it is like ID. A study does not.
         seed: Of the bootstrap.
     """
     require_known("distribution", distribution, DISTRIBUTIONS)
-    require_known("score", score, OOD_SCORES)
     id_runs, outside = as_runs(inside), {"near": as_runs(near), "far": as_runs(far)}
     if not id_runs or not any(outside.values()):
         raise InputError("Give an ID run, and at least one near-OOD or far-OOD run.")
@@ -131,6 +152,7 @@ def compare_ood(
     first = id_runs[0]
     for run in (*id_runs, *outside["near"], *outside["far"]):
         require_alike(first, run, game_of)
+    score, function = _chosen_score(score, first)
     if first.sampled and distribution != "strength":
         raise NeedsDividendsError(
             f"Comparing by {distribution}", f"Leave out {spell('distribution')} to compare degrees."
@@ -141,12 +163,12 @@ def compare_ood(
     id_runs, names = on_common_images(id_runs), run_names(id_runs)
     if first.sampled:
         return compare_ood_degrees(dict(zip(names, id_runs, strict=True)), sets, ceiling, seed)
-    lone = first.only(0).column("check_logits").shape[-1] == 1
+    lone = not first.header.scored and first.only(0).column("check_logits").shape[-1] == 1
     score = "logit" if lone and first.reward == "logit" else score  # the model is a score itself
     used = [id_runs[0], *(runs[0] for runs in sets.values())]
 
     with reading_bar([*id_runs, *(run for runs in sets.values() for run in runs)]) as bar:
-        read = partial(_read, distribution=distribution, score=score, progress=bar.update)
+        read = partial(_read, distribution=distribution, score=score, function=function, progress=bar.update)
         models = {
             name: (read(id_runs[index]), {label: read(runs[index]) for label, runs in sets.items()})
             for index, name in enumerate(names)
@@ -198,13 +220,14 @@ def compare_ood(
             else f"A model with one output has no {score}. If that output is a score, use {spell('reward', 'logit')}."
         )
     elif None in orders["score_auroc"]:
-        lost = f"which a compact run lacks: compute it again without {spell('compact')}"
+        lost = first.header.without_logits()
         notes.append(f"The {score} needs logits, {lost if first.header.settings['compact'] else _NO_LOGITS}.")
     notes += [
         f"{name}: the {score} is not of the logits that it detects by. For those, attribute with "
         f"{spell('logits', run.header.about['scoring_logits'])}."
         for name, run in zip(names, id_runs, strict=True)
-        if run.header.about.get("scoring_logits", "") not in ("", run.header.settings["logit_function"])
+        if not run.header.scored
+        and run.header.about.get("scoring_logits", "") not in ("", run.header.settings["logit_function"])
     ]
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
@@ -252,5 +275,5 @@ def _orders_panel(report: Report, ax: Axes, label: str, key: str) -> None:
     ax.axhline(0.5, color="0.2", linewidth=0.8)
     order_axis(ax, report.facts["n_players"], "order m" if first else "degree m", first)
     what = "the share at order m" if first else f"{report.facts['score']} of degree m"
-    ax.set(ylabel=f"AUROC of {what}", ylim=(0, 1.02), title=literal(f"ID against {label}"))
+    ax.set(ylabel=literal(f"AUROC of {what}"), ylim=(0, 1.02), title=literal(f"ID against {label}"))
     legend(ax, handles)

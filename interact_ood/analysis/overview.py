@@ -16,6 +16,7 @@ from ..attribution.profile import draw_orders
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
 from ..attribution.summary import model_text, reward_text
+from ..games.rewards import reward_words
 from ..reports.figure_files import save
 from ..reports.panels import figure_of
 from ..reports.report import Report
@@ -66,7 +67,7 @@ def plot_orders(
 
 def _example(result: Result, image: int) -> tuple[Any, str]:
     if not isinstance(result, Run):
-        return result, f"the image (predicted: class {result.predicted})"
+        return result, "the image" + f" (predicted: class {result.predicted})" * (result.predicted >= 0)
     name, label = (result.only(image).column(column)[0] for column in ("name", "label"))
     explanation = result[image]
     classes = f"predicted: {result.class_name(explanation.predicted)}"
@@ -75,7 +76,7 @@ def _example(result: Result, image: int) -> tuple[Any, str]:
 
 def _caption(result: Result) -> str:
     if not isinstance(result, Run):
-        return f"{result.reward} of class {result.target}"
+        return reward_words(result.reward, result.target)
     images = f"{len(result):,} images of " if len(result) > 1 else ""
     return f"{model_text(result)}\n{reward_text(result)} on {images}{result.header.about['dataset']}"
 

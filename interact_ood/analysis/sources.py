@@ -11,6 +11,7 @@ from ..attribution.run import Run, open_run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
 from ..attribution.sampled_summary import sampling_text
 from ..attribution.summary import baseline_text, model_text, reward_text
+from ..games.rewards import reward_words
 from ..support.errors import InputError, spell
 from ..support.progress import Bar, progress_bar
 from ..support.safe_files import differences
@@ -45,7 +46,7 @@ def results_of(source: Source, image: int | None = None) -> tuple[Iterator[Any],
     if isinstance(source, Explanation | SampledExplanation):
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
-        return iter([source]), f"The {source.reward} of class {source.target}, on one image.", {"images_used": {}}
+        return iter([source]), f"The {reward_words(source.reward, source.target)}, on one image.", {"images_used": {}}
     (run,) = as_runs([source])
     run = run if image is None else run.only(image)
     text = f"{model_text(run)}; {reward_text(run)}; {images_text(run)}."
@@ -71,6 +72,8 @@ def reading_bar(runs: Sequence[Run]) -> Bar:
 def game_of(run: Run) -> dict[str, Any]:
     """What must agree before two runs' dividends mean the same."""
     game = {key: run.header.settings[key] for key in ("players", "baseline", "background")} | {"reward": run.reward}
+    score = {key: run.header.settings.get("score", {}).get(key) for key in ("method", "training")}
+    game |= {"score": score} if run.header.scored else {}
     return game | {"sampling": run.header.settings.get("sampling", "none")}
 
 

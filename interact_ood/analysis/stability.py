@@ -16,9 +16,11 @@ from torch import nn
 
 from ..attribution.attribute import attribute
 from ..attribution.summary import model_text, reward_text
-from ..datasets.image_set import ImageSet
+from ..datasets.from_python import Images, as_image_set
+from ..detection.pairing import paired
 from ..games.masking import MID_GREY, Colour, parse_baseline
 from ..games.players import Grid
+from ..games.rewards import REWARDS
 from ..games.sampling import chosen_sampling
 from ..interactions import jaccard, order_share
 from ..models.classifier import Classifier
@@ -27,7 +29,7 @@ from ..reports.marks import curve, forest, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, require_known, spell
 from ..support.guard import seeded
 from ..support.progress import progress_bar
 from .degree_stability import degree_stability
@@ -67,8 +69,8 @@ def other_grid(grid: Grid) -> Grid:
 
 
 def stability(
-    model: Classifier,
-    images: ImageSet,
+    model: Classifier | nn.Module,
+    images: Images,
     *,
     draws: int = 3,
     limit: int | None = None,
@@ -97,6 +99,8 @@ def stability(
 
     The other arguments are those of `attribute`, and describe the reference.
     """
+    require_known("reward", reward, REWARDS)
+    model = paired(model, images := as_image_set(images, "images", kept=True))
     grid = players or Grid()
     if not isinstance(grid, Grid) or grid.patches is not None:
         raise InputError(

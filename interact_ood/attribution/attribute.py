@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from torch import nn
 
 from ..datasets.class_rule import ClassRule, choose_class_rule
-from ..datasets.image_set import ImageSet, require_image_sets
+from ..datasets.from_python import Images, as_image_set
 from ..detection.accuracy import warn_of_low_accuracy
+from ..detection.binding import Binder, ScoreLike
 from ..detection.inference import warn_of_enlarging
+from ..detection.pairing import paired
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
-from ..games.players import Grid
-from ..games.rewards import REWARDS, warn_of_lone_output
+from ..games.players import grid_of, is_count
+from ..games.rewards import warn_of_lone_output
 from ..games.sampling import chosen_sampling
-from ..models.classifier import Classifier, as_classifier, warn_of_other_logits
+from ..models.classifier import Classifier, warn_of_other_logits
 from ..store import Header, RunWriter, StoredRun
 from ..support.errors import InputError, NotFiniteError, advised, concerning, occupied, require_known
 from ..support.progress import Bar
@@ -23,6 +27,7 @@ from ..support.text import counted
 from .game import solving_bar
 from .job import Job
 from .limits import passes_of, require_size
+from .reading import is_of_logits, loaded_reward
 from .regions import LabelMapFolder, Players
 from .run import Run, to_columns
 from .staleness import bring_up_to_date, changed_outputs
@@ -31,20 +36,23 @@ _HOPELESS = 3  # if this many images have no finite logits before any has, the m
 
 
 def attribute(
-    model: Classifier,
-    images: ImageSet,
+    model: Classifier | nn.Module,
+    images: Images,
     out: str | PathLike[str] | None = None,
     *,
     limit: int | None = None,
     indices: Sequence[int] | None = None,
     image_seed: int = 0,
-    players: Players | None = None,
+    players: Players | int | Literal["all"] | None = None,
     budget: int | None = None,
     keep: float | None = None,
     seed: int = 0,
     baseline: Colour | str = MID_GREY,
     background: Literal["keep", "mask"] = "keep",
-    reward: str = "log-odds",
+    reward: ScoreLike = "log-odds",
+    training_images: Images | None = None,
+    train_limit: int | None = None,
+    k: int | None = None,
     target: str | int = "auto",
     engine: Literal["auto", "dense"] = "auto",
     memory: float | None = None,
@@ -57,19 +65,18 @@ def attribute(
     Stored results count only if today's model still gives some of them, and they take today's labels.
 
     Args:
-        model: From `load_model`.
-        images: From `load_dataset` or `load_images`.
+        model, images: As for `evaluate`. A set with random augmentation is refused.
         out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings.
         limit: Take this many images from a class-balanced order, which `image_seed` fixes.
         indices: Take these images.
-        players: A `Grid`, a `LabelMap` or `Superpixels`; by default 12 patches from the central 6x6 of an 8x8 grid.
+        players: A number, "all", a `Grid`, a `LabelMap` or `Superpixels`, as for `explain`.
         budget, keep, seed: Of a sampled game, as for `explain`. Its coalitions depend on the seed and the image's
             pixels alone. A larger budget adds passes to the stored ones, and a smaller one reads the first of them.
         baseline: What absent players show: RGB bytes, a colour's name, or "blur".
-        background, reward, engine, memory: As for `explain`.
+        background, reward, training_images, train_limit, k, engine, memory: As for `explain`.
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
             are known to be the model's, and otherwise the prediction.
-        compact: Keep the rewards but not the logits.
+        compact: Keep the rewards but not the logits, as a run of any score beyond the seven rewards does.
         shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
             and the one that completes it merges it.
         progress: Show progress bars.
@@ -77,23 +84,27 @@ def attribute(
     Returns:
         The run, narrowed to the images asked for, as far as they are done.
     """
-    model = as_classifier(model)
-    require_image_sets(images)
-    require_known("reward", reward, REWARDS)
+    images, reward = as_image_set(images, "images", kept=True), loaded_reward(reward)
+    training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
+    model = paired(model, images, training)
     require_known("background", background, BACKGROUNDS)
     own, n_shards = check_shard(shard)
-    if not isinstance(players := players or Grid(), Players):
-        raise advised("Give {players} as a Grid, a LabelMap or Superpixels.")
+    if not isinstance(players := grid_of(players) if is_count(players) else players, Players):
+        raise advised("Give {players} as a number, a Grid, a LabelMap or Superpixels.")
     sampling = chosen_sampling(players, budget, keep, seed)
-    job = Job(model, images, players, parse_baseline(baseline), background, engine, memory, compact, reward, sampling)
-    if not isinstance(job.players, LabelMapFolder):
-        require_size(job.players.n_players, sampling)
+    baseline = parse_baseline(baseline)
+    if not isinstance(players, LabelMapFolder):
+        require_size(players.n_players, sampling)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
     warn_of_enlarging(model, images)
-    warn_of_other_logits(model, reward)
-    warn_of_lone_output(job.engine.n_classes, reward)
+    read: Any = reward if is_of_logits(reward) else Binder(model, training, train_limit, k, progress).one(reward)
+    compact = compact or not is_of_logits(reward)
+    job = Job(model, images, players, baseline, background, engine, memory, compact, read, sampling)
+    if is_of_logits(reward):
+        warn_of_other_logits(model, read)
+        warn_of_lone_output(job.engine.n_classes, read)
     given = Path("runs" if out is None else out)
     for path in numbered(given / job.default_name()) if out is None or given.is_dir() else [given]:
         with RunWriter(path, job.settings, shared=n_shards > 1) as writer:
@@ -101,21 +112,24 @@ def attribute(
                 return _fill(job, writer, chosen, target, (own, n_shards), progress)
     raise occupied(
         f"{path} holds other work: for {image}, the model no longer gives the outputs that are stored. Its code, its "
-        "hooks or its attributes have changed, or whether its final activation is read."
+        "hooks or its attributes have changed, "
+        + ("or whether its final activation is read." if is_of_logits(reward) else "or the score has.")
     )
 
 
 def _fill(job: Job, writer: RunWriter, chosen: list[int], target: str | int, shard: Shard, progress: bool) -> Run:
     (own, n_shards), model, path = shard, job.model, writer.path
-    rule = choose_class_rule(target, job.images, model.classes, job.engine.n_classes, model.imagenet_weights)
+    rule = ClassRule("predicted", {}, False)
+    if job.reading.n_classes:
+        rule = choose_class_rule(target, job.images, model.classes, job.reading.n_classes, model.imagenet_weights)
     # Once before reading the images, so that a hopeless job is refused at once, and again when it is known.
     if not isinstance(job.players, LabelMapFolder):
         job.check_room(path, -(-(len(chosen) - len(writer.existing or ())) // n_shards), job.players.n_players)
     keys, n_players = job.identify(chosen, writer.existing, progress)
-    header = Header(job.settings, {"reward": job.reward, "class": rule.rule}, job.about(n_players))
+    header = Header(job.settings, {"reward": job.reading.name, "class": rule.rule}, job.about(n_players))
     if writer.existing is not None:
         # Today's differs at most by rounding, which is no reason to write the file again.
-        header.about["response"] = writer.existing.header.about.get("response", header.about["response"])
+        header.about.update({key: writer.existing.header.about.get(key, today) for key, today in job.responses.items()})
         bring_up_to_date(job, writer, header, rule, keys, progress)
     wanted, stored = passes_of(n_players, job.sampling), StoredRun(path, header)._passes() if writer.existing else {}
     missing = {key: at for at, key in enumerate(keys) if stored.get(key, 0) < wanted and at % n_shards == own}
@@ -151,7 +165,7 @@ def _compute(
         with concerning(name := f"Image {job.images.names[index]}"):
             try:
                 earlier = next(stored.select([key]).records()) if stored and key in begun else None
-                record = job.solve(index, key, place, header.view["reward"], rule, bar, earlier)
+                record = job.solve(index, key, place, rule, bar, earlier)
             except NotFiniteError as error:
                 failures.append(f"{name}: {error}")
                 if len(failures) == _HOPELESS and not any_stored:

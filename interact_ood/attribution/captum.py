@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from ..engine.solver import Engine
 from ..games.masking import make_masking
 from ..games.players import MAX_PLAYERS, LabelMap
-from ..games.rewards import REWARDS
+from ..games.rewards import REWARDS, check_outputs, reward_values
+from ..models.preprocessing import picture_of
 from ..support.errors import InputError, require_known
 from ..support.guard import Evaluation, unwrap
 from .explanation import Explanation
-from .game import picture_of, solving_bar, to_array, to_explanation
+from .game import solving_bar, to_array
 from .limits import check_memory
 
 
@@ -138,7 +139,10 @@ class HarsanyiAttribution(PerturbationAttribution):
                 check_memory(game.n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
                 picture, predicted = picture_of(image), solver.predict(image, game, solution.logits[-1])
-                self.explanations.append(to_explanation(solution, players, picture, self.reward, column, predicted))
+                check_outputs(solution.logits, self.reward)
+                about = {"reward": self.reward, "target": column, "predicted": predicted, **vars(solution)}
+                rewards = reward_values(solution.logits, self.reward, column)
+                self.explanations.append(Explanation(rewards, players=players, image=picture, **about))
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.
         outputs = output_shape if target is None and output_shape.numel() > 1 else torch.Size()

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import interactions
-from ..games.rewards import check_outputs, reward_values
+from ..games.rewards import REWARDS, check_outputs, reward_values
 from ..interactions import indices
-from ..support.errors import InputError, spell
+from ..support.errors import InputError, advised, spell
 from ..support.progress import progress_bar
 from .profile import Profiled
 from .shapiq import interaction_values
@@ -26,7 +26,7 @@ class Explanation(Profiled):
 
     Attributes:
         values: (2**n,) float64: the reward v(T).
-        logits: (2**n, classes), or None from a compact run.
+        logits: (2**n, classes), or None from a compact run and for a score that is not one of the seven rewards.
         players: (H, W): each pixel's player, -1 on the background.
         image: (H, W, 3) bytes, for drawing.
         reward: The name of the reward.
@@ -34,7 +34,8 @@ class Explanation(Profiled):
         predicted: The class predicted on the whole image.
         engine: "fast" or "dense".
         fallback: Why the dense engine stood in for the fast one, if it did.
-        check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor.
+        check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor. For
+            such a score, its values.
     """
 
     values: np.ndarray
@@ -75,7 +76,9 @@ class Explanation(Profiled):
 
     def noise_floor(self) -> np.ndarray:
         """(n + 1,): the size of dividends that rounding alone would give; NaN where it was not measured."""
-        errors = self.values[self.check_coalitions] - reward_values(self.check_logits, self.reward, self.target)
+        scored = self.reward not in REWARDS
+        exact = self.check_logits[:, 0] if scored else reward_values(self.check_logits, self.reward, self.target)
+        errors = self.values[self.check_coalitions] - exact
         return interactions.noise_floor(float(np.sqrt(np.mean(errors**2))), self.n_players)
 
     def strongest(self, count: int = 5) -> list[tuple[tuple[int, ...], float]]:
@@ -125,9 +128,13 @@ class Explanation(Profiled):
     def __repr__(self) -> str:
         shares = " ".join(f"{share:.0%}" for share in self.order_share()[1:])
         return (
-            f"<Explanation of the {self.reward} for class {self.target}: {self.n_players} players, "
+            f"<Explanation of the {self.reward}{for_class(self)}: {self.n_players} players, "
             f"{self.engine} engine; share at orders 1..{self.n_players}: {shares}>"
         )
+
+
+def for_class(result: Any) -> str:
+    return f" for class {result.target}" * (result.reward in REWARDS)
 
 
 def rescored(result: Any, reward: str, target: int | None) -> Any:
@@ -135,6 +142,11 @@ def rescored(result: Any, reward: str, target: int | None) -> Any:
     target = result.target if target is None else target
     if (reward, target) == (result.reward, result.target):
         return result
+    if result.reward not in REWARDS:
+        if reward == result.reward:
+            return replace(result, target=target)
+        problem = f"This game kept the score {result.reward}, and not the logits that another reward needs."
+        raise advised(problem, "Compute it again with that {reward}.")
     if result.logits is None:
         raise InputError(
             f"This run is compact: it kept the {result.reward} of its classes, not the logits that another "

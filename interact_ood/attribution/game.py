@@ -1,9 +1,11 @@
 """The game of a model on one image, to play or to solve."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,24 +14,32 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ..datasets.files import as_rgb, read_image
+from ..datasets.from_python import Images, as_image_set
+from ..detection.binding import Binder, ScoreLike, is_detector, unbound
+from ..detection.pairing import bare_classifier, paired
+from ..detection.score import BoundScore
 from ..engine.jit import announcing_compilation
-from ..engine.solver import Engine, Solution
 from ..games.masking import MID_GREY, blur, make_masking
-from ..games.players import Grid, LabelMap
-from ..games.rewards import REWARDS, check_class, check_outputs, predicted_class, reward_values, warn_of_lone_output
+from ..games.players import Grid, LabelMap, grid_of, is_count
+from ..games.rewards import (
+    check_class,
+    reward_words,
+    warn_of_lone_output,
+)
 from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier, require_a_classifying_head, warn_of_other_logits
-from ..models.preprocessing import Preprocessing
-from ..support.errors import InputError, advised, require_known
+from ..models.preprocessing import Preprocessing, picture_of
+from ..support.errors import InputError, advised
 from ..support.guard import Model, Watcher, without_wrappers
 from ..support.progress import Bar, progress_bar
 from .explanation import Explanation
 from .limits import check_memory
+from .reading import Reading, is_of_logits, loaded_reward
 from .rows import as_rows
 from .sampled import SampledExplanation
 from .shapiq import shapiq_game
@@ -55,40 +65,48 @@ class Game:
         model: Model,
         image: Any,
         *,
-        players: Grid | LabelMap | Superpixels | ArrayLike | None = None,
+        players: Grid | LabelMap | Superpixels | int | ArrayLike | None = None,
         target: int | None = None,
         baseline: float | ArrayLike | Literal["blur"] | None = None,
         background: Literal["keep", "mask"] = "keep",
-        reward: str = "log-odds",
+        reward: ScoreLike = "log-odds",
+        training_images: Images | None = None,
+        train_limit: int | None = None,
+        k: int | None = None,
         engine: Literal["auto", "dense"] = "auto",
         memory: float | None = None,
     ) -> None:
-        require_known("reward", reward, REWARDS)
+        reward = loaded_reward(reward)
         if isinstance(target, str) and not target.isdigit():
             raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
         players = _as_players(players)
         inner = without_wrappers(model.__self__ if inspect.ismethod(model) else model)
         preprocessing = inner.preprocessing if isinstance(inner, Classifier) else None
         image = _as_input(image, preprocessing, players)
-        pixels, raw = to_array(image), reward == "logit"
-        if not raw:
-            require_a_classifying_head(inner)
-        warn_of_other_logits(inner, reward)
+        pixels = to_array(image)
         if not np.isfinite(pixels).all():
             raise InputError("The image holds NaN or infinite values.", setting="image")
-        with _loaded_models_given(pixels) as found:
-            self._engine = Engine(model, image, engine, memory=memory, raw=raw)
+        chosen: Any = reward
+        if not is_of_logits(reward):
+            model, chosen = _with_score(model, pixels.shape, reward, training_images, train_limit, k)
+        elif reward != "logit":
+            require_a_classifying_head(inner)
+        warn_of_other_logits(inner, chosen)
+        with _loaded_models_given(pixels, model) as found:
+            self._reading = Reading(model, image, chosen, engine, memory)
+        self._engine = self._reading.engine
         preprocessing = preprocessing or next(iter(found), None)
         self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
         players = players.of(self._picture) if isinstance(players, Superpixels) else players
         self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
         if baseline is None:
-            baseline = preprocessing.normalise(np.array([[MID_GREY]])) if preprocessing else 0.0
+            baseline = preprocessing.colour(MID_GREY) if preprocessing else 0.0
         self._masking = make_masking(pixels, _baseline_image(baseline, pixels), self.players, background)
-        self.reward, self.predicted = reward, int(predicted_class(self._engine.logits_of_one(pixels)))
+        self.reward, self.predicted = self._reading.name, self._reading.predict(pixels)
         self.target = self.predicted if target is None else int(target)
-        warn_of_lone_output(self._engine.n_classes, reward)
-        check_class(self.target, self._engine.n_classes)
+        if self._reading.score is None:
+            warn_of_lone_output(self._engine.n_classes, self.reward)
+            check_class(self.target, self._engine.n_classes)
 
     def __call__(self, coalitions: ArrayLike) -> np.ndarray:
         """The reward of each row."""
@@ -96,7 +114,7 @@ class Game:
         values = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
             logits = self._engine.logits(self._masking, rows[start : start + _BLOCK])
-            values[start : start + _BLOCK] = checked_rewards(logits, self.reward, self.target)
+            values[start : start + _BLOCK] = self._reading.values(logits, self.target)
         return values
 
     def explain(self, *, noise_floor: bool = False, progress: bool = False) -> Explanation:
@@ -104,7 +122,7 @@ class Game:
         check_memory(self.n_players, self._engine.n_classes)
         with solving_bar(2**self.n_players, progress) as bar:
             solution = self._engine.solve(self._masking, bar.update, noise_floor)
-        return to_explanation(solution, self.players, self._picture, self.reward, self.target, self.predicted)
+        return self._reading.exact(solution, self.players, self._picture, self.target, self.predicted)
 
     def sample(
         self, budget: int = DEFAULT_BUDGET, keep: float = DEFAULT_KEEP, seed: int = 0, *, progress: bool = False
@@ -115,29 +133,31 @@ class Game:
         rows = sampling.coalitions(self.n_players)
         with solving_bar(len(rows), progress) as bar:
             logits = self._engine.logits(self._masking, rows, bar.update)
-        values, about = checked_rewards(logits, self.reward, self.target), (self.reward, self.target, self.predicted)
-        return SampledExplanation(rows, values, logits, float(keep), self.players, self._picture, *about)
+        return self._reading.sampled(rows, logits, keep, self.players, self._picture, self.target, self.predicted)
 
     def to_shapiq(self) -> Any:
         """A `shapiq.Game` with the same rewards, for its estimators."""
         return shapiq_game(self, self.n_players)
 
     def __repr__(self) -> str:
-        return f"<Game of {self.n_players} players for the {self.reward} of class {self.target}>"
+        return f"<Game of {self.n_players} players for the {reward_words(self.reward, self.target)}>"
 
 
 def explain(
     model: Model,
     image: Any,
     *,
-    players: Grid | LabelMap | Superpixels | ArrayLike | None = None,
+    players: Grid | LabelMap | Superpixels | int | ArrayLike | None = None,
     budget: int | None = None,
     keep: float | None = None,
     seed: int = 0,
     target: int | None = None,
     baseline: float | ArrayLike | Literal["blur"] | None = None,
     background: Literal["keep", "mask"] = "keep",
-    reward: str = "log-odds",
+    reward: ScoreLike = "log-odds",
+    training_images: Images | None = None,
+    train_limit: int | None = None,
+    k: int | None = None,
     engine: Literal["auto", "dense"] = "auto",
     memory: float | None = None,
     noise_floor: bool = False,
@@ -152,9 +172,9 @@ def explain(
             A final softmax or sigmoid is left out, unless the reward is "logit".
         image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
             or (H, W, 3) bytes.
-        players: An integer (H, W) map with -1 for the background, a `Grid`, a `LabelMap` or `Superpixels`. By
-            default 12 patches from the central 6x6 of an 8x8 grid. A draw depends on its seed alone, because a
-            normalised tensor does not tell which picture it is.
+        players: How many patches to draw from the central 6x6 of an 8x8 grid, by default 12; or "all", a `Grid`, a
+            `LabelMap`, `Superpixels`, or an integer (H, W) map with -1 for the background. A draw depends on its
+            seed alone, because a normalised tensor does not tell which picture it is.
         budget: How many forward passes a sampled game may take in all; by default 1,024. The mean degree needs 128.
         keep: The chance that a player is present in a sample; by default 0.9, which stays near the real image.
         seed: Fixes the sampled coalitions.
@@ -162,13 +182,16 @@ def explain(
         baseline: What absent players show, in the model's input space: a number, one per channel, an image,
             or "blur". By default mid-grey for a model from `load_model`, and otherwise 0.
         background: Whether pixels of no player are kept or masked.
-        reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp".
+        reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp"; or any other
+            score that `evaluate` takes. The result of such a score has no logits.
+        training_images, train_limit, k: For a score that is fitted, as in `evaluate`.
         engine: "auto" is the fast engine wherever it applies; "dense" runs the unmodified model throughout.
         memory: The engine's budget in GiB; by default 1, or 2 on a GPU.
         noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"target": target, "reward": reward, "engine": engine, "memory": memory}
+    options |= {"training_images": training_images, "train_limit": train_limit, "k": k}
     players = _as_players(players)
     sampling = chosen_sampling(players, budget, keep, seed)
     game = Game(model, image, players=players, baseline=baseline, background=background, **options)
@@ -180,9 +203,34 @@ def explain(
 def _as_players(players: Any) -> Grid | LabelMap | Superpixels:
     if isinstance(players, Grid | LabelMap | Superpixels):
         return players
-    if players is None or (isinstance(players, str) and players == "all"):
-        return Grid(count=None if players is None else "all")
+    if is_count(players):
+        return grid_of(players)
     return LabelMap(players.cpu() if isinstance(players, Tensor) else players)
+
+
+def _with_score(
+    model: Any,
+    shape: tuple[int, ...],
+    score: Any,
+    training_images: Images | None,
+    train_limit: int | None,
+    k: int | None,
+) -> tuple[Any, BoundScore]:
+    """The model as the score needs it, and the score."""
+    inner = without_wrappers(model)
+    if not isinstance(inner, nn.Module):
+        bound = None if isinstance(score, str) else unbound(score.predict if is_detector(score) else score)
+        if bound is None or bound.of == "features":
+            raise advised("That score needs the model's layers:", "give the {model} as a torch module, not a function.")
+        return model, replace(bound, higher="ood", name=type(score).__name__) if is_detector(score) else bound
+    training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
+    if training is not None:
+        ready = copy.copy(paired(inner, training))
+    else:
+        ready = copy.copy(inner) if isinstance(inner, Classifier) else bare_classifier(inner, shape)
+    ready._shape = shape
+    bound = Binder(ready, training, train_limit, k, progress=True).one(score)
+    return ready, bound
 
 
 def _as_input(image: Any, preprocessing: Preprocessing | None, players: object) -> Tensor:
@@ -213,29 +261,18 @@ def _as_input(image: Any, preprocessing: Preprocessing | None, players: object) 
 
 
 @contextmanager
-def _loaded_models_given(pixels: np.ndarray) -> Iterator[list[Preprocessing]]:
+def _loaded_models_given(pixels: np.ndarray, outermost: object) -> Iterator[list[Preprocessing]]:
     """The preprocessing of each model from `load_model` that a wrapper passes this very image on to."""
     found: list[Preprocessing] = []
 
     def look(module: Any, inputs: tuple[Any, ...]) -> None:
-        given = to_array(inputs[0]) if isinstance(module, Classifier) and inputs else np.empty(0)
+        is_inner = isinstance(module, Classifier) and module is not outermost
+        given = to_array(inputs[0]) if is_inner and inputs else np.empty(0)
         if given.shape == (1, *pixels.shape) and np.allclose(given[0], pixels, rtol=1e-5, atol=1e-6):
             found.append(module.preprocessing)
 
     with register_module_forward_pre_hook(Watcher(look)):
         yield found
-
-
-def checked_rewards(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
-    check_outputs(logits, reward)
-    return reward_values(logits, reward, target)
-
-
-def to_explanation(
-    solution: Solution, players: np.ndarray, picture: np.ndarray, reward: str, target: int, predicted: int
-) -> Explanation:
-    facts: dict[str, Any] = {"reward": reward, "target": target, "predicted": predicted, **vars(solution)}
-    return Explanation(checked_rewards(solution.logits, reward, target), players=players, image=picture, **facts)
 
 
 @contextmanager
@@ -261,10 +298,3 @@ def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
     except (TypeError, ValueError):
         forms = f"'blur', a finite number, one for each channel, or an image of shape {image.shape}"
         raise InputError(f"The baseline must be {forms}.", setting="baseline") from None
-
-
-def picture_of(image: np.ndarray) -> np.ndarray:
-    """An input of unknown normalisation, stretched to bytes for drawing."""
-    colours = image if len(image) == 3 else np.repeat(image.mean(axis=0, keepdims=True), 3, axis=0)
-    stretched = (colours - colours.min()) / (np.ptp(colours) or 1)
-    return (stretched.transpose(1, 2, 0) * 255).round().astype(np.uint8)

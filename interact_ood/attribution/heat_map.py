@@ -1,6 +1,6 @@
 """Each player's effect as a colour on the image, and the strongest pairs as links."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..interactions.indices import shapley_pairs
 from ..reports.style import legend
+from ..support.text import literal
 from .coalitions import middle_of, number_player, outline
 from .explanation import Explanation
 from .sampled import SampledExplanation, fit_text, largest_pairs
@@ -29,8 +30,19 @@ def _edged(width: float) -> list[Any]:
     return [patheffects.withStroke(linewidth=width + 1.4, foreground="black")]
 
 
-def draw_heat_map(ax: Axes, result: Any, effects: np.ndarray, links: Sequence[Link], key: str) -> None:
-    """On the `image` and the `players` of a result. `key` says what the effects are."""
+def link_key(signs: Collection[int] = tuple(_LINKS)) -> dict[str, Line2D]:
+    looks = (look for sign, look in _LINKS.items() if sign in signs)
+    return {label: Line2D([], [], color=colour, linewidth=2, path_effects=_edged(2)) for label, colour in looks}
+
+
+def sampled_links(result: SampledExplanation, top: int) -> list[Link]:
+    return [(pair, found.value, found.sign) for pair, found in result.strongest_pairs(top)]
+
+
+def draw_heat_map(
+    ax: Axes, result: Any, effects: np.ndarray, links: Sequence[Link], key: str, keyed: bool = True
+) -> None:
+    """On the `image` and the `players` of a result. `key` says what the effects are, and `keyed` explains the links."""
     limit, players = float(np.abs(effects).max()) or 1, result.players
     scale = Normalize(-limit, limit)
     # The picture only shades the colours, so that they stay those of the key.
@@ -41,18 +53,17 @@ def draw_heat_map(ax: Axes, result: Any, effects: np.ndarray, links: Sequence[Li
         outline(ax, players, "white", 0.5)
     ax.set_axis_off()
 
-    handles, links = {}, [link for link in links if abs(link[1]) > _NEGLIGIBLE * limit]
+    links = [link for link in links if abs(link[1]) > _NEGLIGIBLE * limit]
     for pair, size, sign in reversed(links):
-        (label, colour), width = _LINKS[sign], 0.8 + 2.2 * abs(size) / max(abs(link[1]) for link in links)
+        colour, width = _LINKS[sign][1], 0.8 + 2.2 * abs(size) / max(abs(link[1]) for link in links)
         ends = [middle_of(players, player) for player in pair]
         style: dict[str, Any] = {"color": colour, "linewidth": width, "path_effects": _edged(width), "zorder": 3}
         ax.add_patch(
             FancyArrowPatch(*ends, arrowstyle="-", connectionstyle="arc3,rad=0.25", shrinkA=0, shrinkB=0, **style)
         )
         ax.plot(*np.transpose(ends), "o", color=colour, markersize=3.5, markeredgecolor="black", markeredgewidth=0.6)
-        handles[sign] = label, Line2D([], [], color=colour, linewidth=2, path_effects=_edged(2))
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 0.2, "ncols": 2}
-    legend(ax, dict(handles[sign] for sign in _LINKS if sign in handles), columnspacing=1, handlelength=1.2, **below)
+    legend(ax, link_key({sign for *_, sign in links if keyed}), columnspacing=1, handlelength=1.2, **below)
     bar = ax.figure.colorbar(ScalarMappable(scale, _COLOURS), cax=ax.inset_axes((1.03, 0, 0.045, 1)))
     bar.set_ticks(MaxNLocator(5, symmetric=True))
     bar.set_label(key, fontsize="small")
@@ -62,12 +73,11 @@ def draw_heat_map(ax: Axes, result: Any, effects: np.ndarray, links: Sequence[Li
 def draw_shapley_map(result: Explanation, ax: Axes, top: int) -> None:
     pairs = shapley_pairs(result.dividends)
     links = [(pair, pairs[pair], int(np.sign(pairs[pair]))) for pair in largest_pairs(pairs, top)]
-    draw_heat_map(ax, result, result.shapley_values(), links, f"Shapley value, {result.reward}")
+    draw_heat_map(ax, result, result.shapley_values(), links, literal(f"Shapley value, {result.reward}"))
 
 
 def draw_sampled_map(result: SampledExplanation, ax: Axes, top: int) -> None:
-    links = [(pair, found.value, found.sign) for pair, found in result.strongest_pairs(top)]
-    draw_heat_map(ax, result, result.effects, links, f"effect on the {result.reward}")
+    draw_heat_map(ax, result, result.effects, sampled_links(result, top), literal(f"effect on the {result.reward}"))
     ax.set_title(fit_text(result), fontsize="medium")
 
 
@@ -92,5 +102,5 @@ def draw_strongest(result: SampledExplanation, ax: Axes, top: int) -> None:
         ax.plot(found.value, row, "o", color=colour, markeredgecolor="black", markeredgewidth=0.6)
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.set_yticks(range(len(rows)), list(rows), fontsize="small")
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"change in {result.reward}, 95% interval")
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(f"change in {result.reward}, 95% interval"))
     ax.set_title("strongest effects and pairs", fontsize="medium")

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 
 from ..datasets.class_rule import ClassRule, class_names_of
-from ..datasets.image_set import ImageSet, image_key
+from ..datasets.from_python import RandomImagesError
+from ..datasets.image_set import ImageSet, UnreadableSetError, image_key
 from ..detection.accuracy import assumptions_of
 from ..engine.response import response
 from ..engine.solver import ALWAYS_CHECKED, Engine
@@ -29,8 +30,8 @@ from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar
 from ..support.version import versions
 from .explanation import Explanation
-from .game import checked_rewards, to_explanation
 from .limits import check_disk, check_memory, image_bytes
+from .reading import Reading, Reward
 from .regions import LabelMapFolder, Players, player_map
 from .run import Record
 from .sampled import SampledExplanation
@@ -46,7 +47,7 @@ class Job:
     engine_name: str
     memory: float | None
     compact: bool
-    reward: str
+    reward: Reward
     sampling: Sampling | None = None
 
     @cached_property
@@ -60,17 +61,19 @@ class Job:
             "baseline": self.baseline if isinstance(self.baseline, str) else list(self.baseline),
             "background": self.background,
             "compact": self.compact,
-        } | ({"sampling": self.sampling.settings()} if self.sampling else {})
+            **({"sampling": self.sampling.settings()} if self.sampling else {}),
+            **({} if isinstance(self.reward, str) else {"score": self.reward.record()}),
+        }
 
     def about(self, n_players: int) -> dict[str, Any]:
-        classes = class_names_of(self.model.classes, self.engine.n_classes)
+        classes = class_names_of(self.model.classes, self.reading.n_classes)
         return {
             **self.model.about(),
             "assumptions": assumptions_of(self.model, self.images),
             "classes": classes and list(classes),
             "scoring_logits": self.model.scoring_function,
-            "response": response(self.engine),
-            "n_classes": class_count(self.engine.n_classes),
+            **self.responses,
+            "n_classes": self.reading.n_classes and class_count(self.reading.n_classes),
             "n_players": n_players,
             "players": str(self.players),
             "dataset": self.images.name,
@@ -79,20 +82,25 @@ class Job:
 
     def default_name(self) -> str:
         work = json.dumps([self.settings, self.images.source or list(self.images.names)], sort_keys=True)
-        model = self.model.name.rpartition("/")[2]
-        stem = re.sub(r"[^\w]+", "-", f"{model} {self.images.name}")[:80]
+        model, score = (
+            self.model.name.rpartition("/")[2],
+            "" if isinstance(self.reward, str) else f" {self.reward.name}",
+        )
+        stem = re.sub(r"[^\w]+", "-", f"{model} {self.images.name}{score}")[:80]
         return f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5"
 
     @cached_property
+    def reading(self) -> Reading:
+        return Reading(self.model, torch.zeros(self.model.input_shape), self.reward, self.engine_name, self.memory)
+
+    @property
     def engine(self) -> Engine:
-        size, channels = self.model.preprocessing.size, len(self.model.preprocessing.mean)
-        return Engine(
-            self.model,
-            torch.zeros(channels, size, size),
-            self.engine_name,
-            memory=self.memory,
-            raw=self.reward == "logit",
-        )
+        return self.reading.engine
+
+    @cached_property
+    def responses(self) -> dict[str, Any]:
+        of_score = {} if self.reading.score is None else {"score_response": self.reading.score_response}
+        return {"response": response(self.reading.plain), **of_score}
 
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         if n_images > 0:
@@ -102,7 +110,7 @@ class Job:
             check_disk(path, n_images, each, not self.compact)
 
     def _player_map(self, index: int, key: str, pixels: np.ndarray) -> np.ndarray:
-        return player_map(self.players, self.images.names[index], key, pixels, self.model.preprocessing, self.sampling)
+        return player_map(self.players, self.images.names[index], key, pixels, self.model, self.sampling)
 
     def identify(self, chosen: list[int], existing: StoredRun | None, progress: bool) -> tuple[dict[str, int], int]:
         """The index of each distinct readable image by its key, and their number of players: if sampled, the most."""
@@ -114,7 +122,7 @@ class Job:
             try:
                 pixels = self.images[index]
             except InputError as error:
-                if not self.images.source:
+                if not self.images.source or isinstance(error, UnreadableSetError):
                     raise
                 warnings.warn(f"{error} It is left out.", stacklevel=3)
                 continue
@@ -141,11 +149,9 @@ class Job:
             raise InputError(f"None of the chosen images of {self.images.name} can be read.")
         return keys, n_players
 
-    def masking(self, picture: np.ndarray, players: np.ndarray) -> Masking:
-        """`picture` has the model's size."""
-        normalise = self.model.preprocessing.normalise
-        image = normalise(picture)
-        baseline = blur(image) if self.baseline == "blur" else normalise(np.array([[self.baseline]]))
+    def masking(self, image: np.ndarray, players: np.ndarray) -> Masking:
+        """`image` is the model's input."""
+        baseline = blur(image) if isinstance(self.baseline, str) else self.model.preprocessing.colour(self.baseline)
         return make_masking(image, baseline, players, self.background)
 
     def file_of(self, index: int) -> str | None:
@@ -153,14 +159,15 @@ class Job:
         return str(self.images.files[index].resolve()) if self.images.files and not self.images.source else None
 
     def solve(
-        self, index: int, key: str, place: int, reward: str, rule: ClassRule, bar: Bar, earlier: Record | None = None
+        self, index: int, key: str, place: int, rule: ClassRule, bar: Bar, earlier: Record | None = None
     ) -> Record:
         """`place` is the image's among those chosen, and `earlier` what a smaller budget gave."""
         started = time.perf_counter() - (earlier.seconds if earlier else 0)
         pixels, name = self.images[index], self.images.names[index]
-        picture = self.model.preprocessing.fit(pixels)
-        image = self.model.preprocessing.normalise(picture)
-        game = self.masking(picture, earlier.explanation.players if earlier else self._player_map(index, key, pixels))
+        if image_key(pixels) != key:
+            raise RandomImagesError(self.images.name)
+        picture, image, reading = self.model._picture(pixels), self.model._input(pixels), self.reading
+        game = self.masking(image, earlier.explanation.players if earlier else self._player_map(index, key, pixels))
         set_label, set_class = int(self.images.labels[index]), self.images.label_name(index)
         label = rule.label(set_label, set_class)
 
@@ -168,18 +175,14 @@ class Job:
         if self.sampling is None:
             # With few players, measuring every image's noise floor would cost more than the images.
             solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
-            predicted = self.engine.predict(image, game, solution.logits[-1])
-            target = rule.target(label, predicted, name)
-            result = to_explanation(solution, game.players, picture, reward, target, predicted)
+            predicted = reading.predict(image, game, solution.logits[-1])
+            result = reading.exact(solution, game.players, picture, rule.target(label, predicted, name), predicted)
         elif earlier is None:
             rows = self.sampling.coalitions(game.n_players, key)
             logits = self.engine.logits(game, rows, bar.update)
-            predicted = self.engine.predict(image, game, logits[1])
+            predicted = reading.predict(image, game, logits[1])
             target = rule.target(label, predicted, name)
-            values = checked_rewards(logits, reward, target)
-            result = SampledExplanation(
-                rows, values, logits, self.sampling.keep, game.players, picture, reward, target, predicted
-            )
+            result = reading.sampled(rows, logits, self.sampling.keep, game.players, picture, target, predicted)
         else:
             result = self._extended(earlier.explanation, game, self.sampling.coalitions(game.n_players, key), bar)
         result = replace(result, logits=None) if self.compact else result
@@ -188,7 +191,7 @@ class Job:
 
     def _extended(self, old: SampledExplanation, game: Masking, rows: np.ndarray, bar: Bar) -> SampledExplanation:
         more = self.engine.logits(game, rows[len(old.values) :], bar.update)
-        values = np.concatenate([old.values, checked_rewards(more, old.reward, old.target)])
+        values = np.concatenate([old.values, self.reading.values(more, old.target)])
         logits = None if old.logits is None else np.concatenate([old.logits, more])
         return replace(old, coalitions=rows, values=values, logits=logits)
 

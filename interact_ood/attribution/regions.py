@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from ..datasets.arrays import read_label_map
 from ..games.players import BACKGROUND, Grid, LabelMap
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
-from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError
 from .limits import require_size
+
+if TYPE_CHECKING:
+    from ..models.classifier import Classifier
 
 Count = int | Literal["all"] | None
 
@@ -54,18 +56,19 @@ def label_map_players(path: Path, count: Count, seed: int, shared: bool, backgro
 
 
 def player_map(
-    players: Players, name: str, key: str, pixels: np.ndarray, preprocessing: Preprocessing, sampling: Sampling | None
+    players: Players, name: str, key: str, pixels: np.ndarray, model: "Classifier", sampling: Sampling | None
 ) -> np.ndarray:
     """A label map may have the size of the model's input, or that of the image, whose resizing it then shares."""
-    size, shape = preprocessing.size, pixels.shape
+    preprocessing, size = model.preprocessing, model.preprocessing.size
+    shape = () if pixels.dtype.kind == "f" else pixels.shape
     if isinstance(players, Superpixels):
-        players = players.of(preprocessing.fit(pixels))
+        players = players.of(model._picture(pixels))
         shape = ()
     if isinstance(players, LabelMapFolder):
         players = players.load(name)
     require_size(players.n_players, sampling)
     if isinstance(players, Grid) or players.labels.shape != shape[:2]:
-        return players.player_map(size, size, key)
+        return players.player_map(model.input_shape[1], model.input_shape[2], key)
     # Drawn before the crop, so that models that crop differently still get the same regions.
     fitted = preprocessing.fit_labels(players.player_map(shape[0], shape[1], key))
     if sampling is not None and not isinstance(players.count, int) and fitted.max() >= 0:

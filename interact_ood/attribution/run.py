@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ..support.errors import InputError, advised
 from .explanation import Explanation
 from .profile import Profiled
 from .sampled import NeedsDividendsError, SampledExplanation
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,7 @@ class Run(StoredRun, Profiled):
 
     def class_name(self, index: int) -> str:
         names = self.header.about["classes"]
-        return names[index] if index < len(names or ()) else f"class {index}"
+        return "no class" if index < 0 else names[index] if index < len(names or ()) else f"class {index}"
 
     def noise_floor(self) -> np.ndarray:
         """(n + 1,): the size of dividends that rounding alone would give, averaged over the images that have one."""
@@ -152,6 +155,24 @@ class Run(StoredRun, Profiled):
         floors = self.column("noise_floor")
         measured = np.isfinite(floors).all(axis=1)
         return floors[measured if measured.any() else slice(None)].mean(axis=0)
+
+    def to_pandas(self) -> "DataFrame":
+        """A row for each image: its name and classes, and its reward with all players and with none.
+
+        An exact run adds the mean |I(S)| at each order, as `strength_1` and so on. A sampled one adds its degrees.
+        """
+        from pandas import DataFrame
+
+        columns: dict[str, Any] = {"set": self.header.about["dataset"], "name": self.column("name")}
+        columns |= {name: self.column(name) for name in ("label", "predicted", "target")}
+        ends = np.concatenate([block["values"][:, [1 if self.sampled else -1, 0]] for block in self.blocks(["values"])])
+        columns |= {"reward": self.reward, "value": ends[:, 0], "baseline_value": ends[:, 1]}
+        if not self.sampled:
+            columns |= {f"strength_{order}": one for order, one in enumerate(self._strengths().T) if order}
+        for name in DEGREES * self.sampled:
+            names = name, f"{name}_low", f"{name}_high"
+            columns |= zip(names, self.mean_degrees(name == "logit_degree").T, strict=True)
+        return DataFrame(columns | {"key": self.keys})
 
     def __repr__(self) -> str:
         about = self.header.about

@@ -16,7 +16,7 @@ from ..reports.panels import Panel, Plottable
 from ..reports.table import cell_text
 from ..support.errors import InputError, advised, size_text, spell
 from ..support.memory import available_memory
-from .explanation import Explanation, rescored
+from .explanation import Explanation, for_class, rescored
 from .rows import as_rows
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class SampledExplanation(Plottable):
     Attributes:
         coalitions: (passes, n) booleans: those that were played. The first is empty and the second full.
         values: (passes,) float64: their rewards.
-        logits: (passes, classes), or None from a compact run.
+        logits: (passes, classes), or None as for an `Explanation`.
         keep: The chance that a player is present, at which effects, pairs and degrees are taken.
         players, image, reward, target, predicted: As for an `Explanation`.
     """
@@ -135,7 +135,7 @@ class SampledExplanation(Plottable):
 
     @cached_property
     def logit_degree(self) -> Estimate | None:
-        """The same for all centred logits together, which is free of class and scale. None from a compact run."""
+        """The same for all centred logits together, which is free of class and scale. None without logits."""
         if self.logits is None:
             return None
         logits = self.logits.astype(np.float64)
@@ -169,7 +169,7 @@ class SampledExplanation(Plottable):
 
     def __repr__(self) -> str:
         return (
-            f"<SampledExplanation of the {self.reward} for class {self.target}: {self.n_players} players, "
+            f"<SampledExplanation of the {self.reward}{for_class(self)}: {self.n_players} players, "
             f"{self.budget:,} passes at keep {self.keep:g}; mean degree {cell_text(self.mean_degree, '.2f')}; "
             f"{fit_text(self)}>"
         )

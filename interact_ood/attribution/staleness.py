@@ -14,7 +14,6 @@ from ..datasets.image_set import ImageSet, image_key
 from ..engine.check import GROSS_ERROR, TOLERANCE
 from ..engine.dense import MaskedImages
 from ..engine.reference import float64_logits
-from ..engine.response import response
 from ..games.masking import Masking
 from ..games.rewards import reward_values
 from ..store.format import Columns, Header, part_files
@@ -31,27 +30,44 @@ from .sampled import SampledExplanation
 
 _TRIED_IMAGES, _TRIED_PASSES, _MOST_FOR_ONE = 32, 128, 16
 _ROUNDING = 4 * TOLERANCE  # of the largest logit
+_OF_SPAN = 5e-3
 
 
 def changed_outputs(job: Job, run: Run) -> str:
-    """How today's model contradicts the run, if it does, on some coalitions of images from all over it."""
-    if not same_response(run.header.about.get("response"), response(job.engine)):
+    """How today's model and score contradict the run, if they do, on some coalitions of images from all over it."""
+    if not all(same_response(run.header.about.get(key), today) for key, today in job.responses.items()):
         return "a made-up image"
     tried = run.select(run.keys[:: -(-len(run) // _TRIED_IMAGES)])
+    floats = _floats_today(job.images, tried)
     for record in tried.records():
-        if not _reproduced(job, record.explanation, min(_MOST_FOR_ONE, _TRIED_PASSES // len(tried))):
+        stored = record.explanation
+        image = floats.get(record.key) if job.images.shape else job.model.preprocessing.normalise(stored.image)
+        if image is not None and not _reproduced(job, stored, image, min(_MOST_FOR_ONE, _TRIED_PASSES // len(tried))):
             return record.name
     return ""
 
 
-def _reproduced(job: Job, stored: Explanation | SampledExplanation, passes: int) -> bool:
+def _floats_today(images: ImageSet, run: Run) -> dict[str, np.ndarray]:
+    """By key, those of the run's images that a set of floats has. The run holds only pictures of them."""
+    found, wanted, names = dict[str, np.ndarray](), set(run.keys), set(run.column("name"))
+    for index in sorted(range(len(images)), key=lambda index: images.names[index] not in names) if images.shape else ():
+        if (key := image_key(pixels := images[index])) in wanted:
+            found[key] = pixels
+        if len(found) == len(wanted):
+            break
+    return found
+
+
+def _reproduced(job: Job, stored: Explanation | SampledExplanation, image: np.ndarray, passes: int) -> bool:
     size = np.abs(stored.values) if stored.logits is None else np.ptp(stored.logits, axis=1)
     # The extremes come first, since a clamp or a threshold acts there.
     extremes = len(size) - 1, size.argmax(), 0, stored.values.argmin(), stored.values.argmax()
     coalitions = np.array(list(dict.fromkeys([*extremes, *np.random.default_rng(0).integers(len(size), size=passes)])))
-    coalitions, game = coalitions[:passes], job.masking(stored.image, stored.players)
+    coalitions, game = coalitions[:passes], job.masking(image, stored.players)
     rows = stored.coalitions[coalitions] if isinstance(stored, SampledExplanation) else coalitions
     logits = job.engine.logits(game, rows)
+    if job.reading.score is not None:
+        return _score_reproduced(job, game, rows, logits, stored.values[coalitions], float(np.ptp(stored.values)))
     scale = float(np.abs(logits).max())
     if stored.logits is None:
         found, kept = reward_values(logits, stored.reward, stored.target), stored.values[coalitions]
@@ -61,14 +77,28 @@ def _reproduced(job: Job, stored: Explanation | SampledExplanation, passes: int)
     if error <= _ROUNDING * scale:
         return True
     # A badly conditioned model rounds by more.
-    return bool(error <= min(GROSS_ERROR * scale, 10 * _own_rounding(job, game, rows, logits)))
+    exact = _in_float64(job, game, rows)
+    return bool(error <= GROSS_ERROR * scale and (exact is None or error <= 10 * np.abs(exact - logits).max()))
 
 
-def _own_rounding(job: Job, game: Masking, coalitions: np.ndarray, logits: np.ndarray) -> float:
+def _score_reproduced(
+    job: Job, game: Masking, rows: np.ndarray, outputs: np.ndarray, kept: np.ndarray, span: float
+) -> bool:
+    """ODIN, for one, varies by little beside its size, so the `span` of the stored values limits the error too."""
+    found = job.reading.values(outputs, 0)
+    error, scale = np.abs(found - kept).max(), np.abs(kept).max()
+    if error <= max(min(_ROUNDING * scale, _OF_SPAN * span), 1e-6 * scale):
+        return True
+    exact = _in_float64(job, game, rows)
+    rounding = np.inf if exact is None else np.abs(job.reading.values(exact, 0) - found).max()
+    return bool(error <= min(_OF_SPAN * span, max(30 * rounding, _ROUNDING * span)))
+
+
+def _in_float64(job: Job, game: Masking, coalitions: np.ndarray) -> np.ndarray | None:
     engine = job.engine
     with Evaluation(engine.model, engine.device):
         exact = float64_logits(engine.forward, MaskedImages(game, engine.sample)(coalitions))
-    return np.inf if exact is None else float(np.abs(exact.cpu().numpy() - logits).max())
+    return None if exact is None else exact.cpu().numpy()
 
 
 def _key_of(images: ImageSet, index: int) -> str | None:
@@ -115,7 +145,9 @@ def bring_up_to_date(
             name, set_label, set_class = images.names[index], int(images.labels[index]), images.label_name(index)
         today[key] = name, set_label, set_class, rule.label(set_label, set_class)
     same_view = run.header.view == header.view and not run.header.lone_logit_is_class_zero
-    if job.compact and same_view and rule.rule == "label":  # without logits, another class is new work
+    if (
+        job.compact and not header.scored and same_view and rule.rule == "label"
+    ):  # without logits, another class is new work
         gone += [key for key in stored if stored[key][-1] != today[key][-1] and key not in gone]
     if same_view and stored == today and not gone:
         return
@@ -130,7 +162,7 @@ def bring_up_to_date(
         for record in (record for block in blocks for record in to_records(block, run.header)):
             record = replace(record, **dict(zip(fields, today[record.key], strict=True)))
             target = rule.target(record.label, record.explanation.predicted, record.name)
-            yield to_columns(replace(record, explanation=record.explanation.with_reward(job.reward, target)))
+            yield to_columns(replace(record, explanation=record.explanation.with_reward(job.reading.name, target)))
 
     if gone:
         names, aside = some_of([stored[key][0] for key in gone]), writer.set_aside(set(gone))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..games.masking import MID_GREY
-from ..games.rewards import OOD_SCORES
+from ..games.rewards import ignores_class
 from ..models.description import assumption_lines, describe_model
 from ..reports.exports import text_table
 from ..support.errors import spell
@@ -66,8 +66,11 @@ def model_text(run: Run) -> str:
 
 def reward_text(run: Run) -> str:
     rule = run.header.view["class"]
-    if run.reward in OOD_SCORES:
-        return f"{run.reward} score"
+    if ignores_class(run.reward):
+        record = run.header.settings.get("score", {})
+        fitted = record.get("fitted_on") and f"fitted on {record['fitted_on']}"
+        details = "; ".join(filter(None, [record.get("method"), fitted, "negated" * (record.get("higher") == "ood")]))
+        return f"{run.reward} score" + f" ({details})" * bool(details)
     which = {"label": "the labelled class", "predicted": "the predicted class"}.get(rule) or run.class_name(rule)
     return f"{run.reward} of {which}"
 
@@ -83,7 +86,8 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
     settings, count = summary["settings"], len(run)
     wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']} misclassified"
     reward = reward_text(run)
-    if summary["class_rule"] == "predicted" and summary["misclassified"] is None and run.column("set_label").max() >= 0:
+    unmatched = summary["misclassified"] is None and run.column("set_label").max() >= 0
+    if summary["class_rule"] == "predicted" and unmatched and not run.header.scored:
         reward += f" (the set's labels are not known to be the model's; if they are, use {spell('target', 'label')})"
     background = "kept" if settings["background"] == "keep" else "masked"
     engine = summary["engine"] + "".join(f"; {reason}" for reason in summary["fallback"])

@@ -4,7 +4,6 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,13 @@ from ..support.errors import InputError, advised, spell
 NO_LABEL = -1
 
 
+class UnreadableSetError(InputError):
+    """What is wrong with an image is the whole set's fault, so leaving that one out would not help."""
+
+
 @dataclass(frozen=True, repr=False)
 class ImageSet:
-    """Images that are read when asked for: `images[i]` is (H, W, 3) RGB bytes.
+    """Images that are read when asked for: `images[i]` is (H, W, 3) RGB bytes, or floats with a `shape`.
 
     Attributes:
         name: For people.
@@ -29,6 +32,8 @@ class ImageSet:
         assumptions: What the files did not tell, by topic.
         files: The file of each image, if that is how they are stored.
         whole: Whether these are all the images of the source.
+        shape: (C, H, W), if the images are floats that a model takes as they are.
+        statistics: The mean and standard deviation by which those were normalised, if the set tells.
     """
 
     name: str
@@ -42,6 +47,8 @@ class ImageSet:
     numbered: bool = False
     assumptions: Mapping[str, str] = field(default_factory=dict)
     whole: bool = True
+    shape: tuple[int, ...] | None = None
+    statistics: tuple[tuple[float, ...], tuple[float, ...]] | None = None
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -71,7 +78,7 @@ class ImageSet:
         """The shorter side of the first readable image."""
         for index in range(min(len(self), 10)):
             try:
-                return min(self[index].shape[:2])
+                return min(self.shape[1:] if self.shape else self[index].shape[:2])
             except InputError:
                 continue
         return None
@@ -102,13 +109,6 @@ class ImageSet:
             for turn, index in enumerate(members[:limit])
         ]
         return [index for *_, index in sorted(turns)[:limit]]
-
-
-def require_image_sets(*given: object) -> None:
-    for images in given:
-        if images is not None and not isinstance(images, ImageSet):
-            found = repr(str(images)) if isinstance(images, str | PathLike) else f"a {type(images).__name__}"
-            raise InputError(f"Images must be a set from load_dataset or load_images, but are {found}.")
 
 
 def image_key(pixels: np.ndarray) -> str:

@@ -1,22 +1,32 @@
 """Accuracy and OOD detection of a classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
+from torch import nn
 
-from ..datasets.image_set import ImageSet, require_image_sets
-from ..models.classifier import Classifier, as_classifier
+from ..datasets.from_python import Images, as_image_set
+from ..datasets.image_set import NO_LABEL, ImageSet
+from ..models.classifier import Classifier
 from ..models.description import assumption_lines, describe_model
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
-from ..support.errors import require_known, spell
-from . import FPR95_CONVENTIONS, SCORES
+from ..support.errors import InputError, advised, concerning, require_known, spell
+from ..support.text import distinct_names
+from . import FPR95_CONVENTIONS
 from .accuracy import assumptions_of
+from .binding import Binder, ScoreLike, listed
 from .curves import curve_tables, score_panels
 from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
-from .scoring import score_sets
+from .pairing import paired
+from .score import BoundScore
+from .scoring import Scoring, score_sets
 from .sets import Sets, ood_sets
+from .several import auroc_panel, side_by_side
+
+_MOST_CURVES = 5  # scores whose histograms and ROC curves fit in a figure
 
 
 def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
@@ -28,16 +38,37 @@ def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict
     return {"name": model.name, "input_size": model.preprocessing.size} | facts, notes
 
 
+def score_note(score: BoundScore) -> str:
+    """Empty if its name says all."""
+    parts = [score.method, score.fitted_on and f"fitted on {score.fitted_on}", "negated" * (score.higher == "ood")]
+    return f"{score.name}, of the {score.of}: {'; '.join(filter(None, parts))}." * any(parts)
+
+
+def named_models(given: Any, *sets: ImageSet | None) -> dict[str, Classifier]:
+    """By their training methods where those tell them apart, or else by their weights or networks."""
+    if isinstance(given, Mapping):
+        found = {str(name): paired(model, *sets) for name, model in given.items()}
+    else:
+        models = [paired(model, *sets) for model in (given if isinstance(given, list | tuple) else [given])]
+        ways = [[(model.trained_as or {}).get("method", model.name), model.weights] for model in models]
+        names = next((list(way) for way in zip(*ways, strict=True) if len(set(way)) == len(way)), None)
+        found = dict(zip(names or distinct_names([model.name for model in models]), models, strict=True))
+    if not found:
+        raise advised("Give at least one {model}.")
+    return found
+
+
 def evaluate(
-    model: Classifier,
-    images: ImageSet,
+    model: Classifier | nn.Module | Sequence[Classifier | nn.Module] | Mapping[str, Classifier | nn.Module],
+    images: Images,
     ood: Sets = (),
     *,
     near: Sets = (),
     far: Sets = (),
-    score: str | Sequence[str] = "own",
+    score: ScoreLike | Sequence[ScoreLike] = "own",
     positive: Literal["id", "ood"] = "id",
-    training_images: ImageSet | None = None,
+    training_images: Images | None = None,
+    train_limit: int | None = None,
     k: int | None = None,
     limit: int | None = None,
     progress: bool = True,
@@ -45,52 +76,96 @@ def evaluate(
     """Measure accuracy on the ID images, and how well scores tell them from each OOD set.
 
     Args:
-        model: From `load_model`.
-        images: The ID test set.
-        ood: OOD sets. Well-known ones count as near or far by their name, if the ID set is a CIFAR or ImageNet.
+        model: From `load_model`, or any module if the images are floats. Several, in a list or by name, give one table.
+        images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a
+            pair of images and labels. Floats are the model's input as they are; pictures get its preprocessing.
+        ood: OOD sets: one, a list, or a mapping from names. Well-known ones count as near or far by their name, if
+            the ID set is a CIFAR or ImageNet.
         near, far: OOD sets of that kind.
-        score: One or more of "own" (the training method's), "msp", "energy", "max-logit" and "knn".
+        score: One or a list of: "own" (the training method's), "msp", "energy", "max-logit", "knn", "odin",
+            "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale" and "gen"; a `Score`; a function of
+            images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last three.
         positive: FPR95's convention: the class of which 95% is recognised.
-        training_images, k: For kNN: the ID training set, and which neighbour's distance is the score. By
-            default the 50th, as in OpenOOD, or the 25th for a model whose own score is kNN, as in Du et al.
-        limit: Use only this many images of each set, balanced over classes.
+        training_images: The ID training set, for the scores that are fitted. Its features are cached.
+        train_limit: Use only this many of those, balanced over classes.
+        k: Which neighbour's distance is kNN's score. By default the 50th, as in OpenOOD, or the 25th for a model
+            that was trained for kNN, as in Du et al.
+        limit: Use only this many images of each test set, balanced over classes.
 
-    The report's `arrays` are every image's scores, by score and then by set.
+    Returns:
+        A report with the tables "metrics" and "scores", which has a row for each image. Its `arrays` are those
+        scores too, by score and then by set.
     """
-    model = as_classifier(model)
-    require_image_sets(images, training_images)
-    wanted = [score] if isinstance(score, str) else list(dict.fromkeys(score))
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
-    for name in wanted:
-        require_known("score", name, SCORES)
+    images, wanted = as_image_set(images, "ID"), listed(score)
+    training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far)
-    scoring = score_sets(
-        model, images, sets, wanted, training_images=training_images, k=k, limit=limit, progress=progress
-    )
+    models = named_models(model, images, *sets.values(), training)
+    # Without an OOD set only the accuracy is wanted, unless a score was asked for.
+    wanted = [] if not sets and isinstance(score, str | tuple | list) and wanted == ["own"] else wanted
+    found = {}
+    for name, one in models.items():
+        with concerning(name) if len(models) > 1 else nullcontext():
+            binder = Binder(one, training, train_limit, k, progress, images)
+            if len(models) > 1:
+                _require_for_any_model(binder, wanted)
+            found[name] = score_sets(binder, images, sets, wanted, limit=limit, progress=progress)
+    reports = {name: evaluation(models[name], scoring, kinds, positive) for name, scoring in found.items()}
+    return next(iter(reports.values())) if len(reports) == 1 else side_by_side(reports)
+
+
+def _require_for_any_model(binder: Binder, wanted: list[Any]) -> None:
+    for score in wanted:
+        if not isinstance(score, str) and (bound := binder.one(score)).of == "images":
+            raise InputError(
+                f"{bound.name} is a score of images, which brings its own model, so it cannot compare several. "
+                "Make it a Score of features or logits, or evaluate each model by itself.",
+                setting="score",
+            )
+
+
+def _score_table(scoring: Scoring) -> Table:
+    rows = []
+    for name, found in {scoring.inside.images.name: scoring.inside, **scoring.outside}.items():
+        labels = scoring.labels if found is scoring.inside else np.full(len(found.index), NO_LABEL)
+        columns = {"index": found.index.tolist(), "name": [found.images.names[index] for index in found.index]}
+        for key, classes in (("label", labels), ("predicted", found.predicted)):
+            columns[key] = [None if one == NO_LABEL else one for one in classes.tolist()]
+        columns |= {score: values.tolist() for score, values in found.scores.items()}
+        rows += [{"set": name, **dict(zip(columns, row, strict=True))} for row in zip(*columns.values(), strict=True)]
+    return Table("Every image's scores", {}, rows)
+
+
+def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> Report:
+    images, count = scoring.inside.images, len(scoring.inside.index)
+    scores = scoring.scores if scoring.outside else []
     rows = [
-        {"score": scores.label} | row
-        for scores in scoring.scores.values()
-        for row in metric_rows(scores.inside, scores.outside, kinds, positive)
+        {"score": score.name} | row
+        for score in scores
+        for row in metric_rows(scoring.inside.scores[score.name], scoring.by_set(score), kinds, positive)
     ]
-    scored = {scores.label: {images.name: scores.inside} | scores.outside for scores in scoring.scores.values()}
+    scored = {score.name: {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score) for score in scores}
     about, notes = model_facts(model, images)
-    if first := next(iter(scoring.scores.values()), None):
-        notes += _notes(model, first.outside, kinds, positive)
-    if sets and model.scoring_function != model.logit_function:
+    if scores:
+        notes += _notes(model, scoring.by_set(scores[0]), kinds, positive)
+    if scores and model.scoring_function != model.logit_function:
         notes.append(f"Scores read the {model.scoring_function} logits; change with {spell('logits')}.")
-    if scoring.bank_size:
-        notes.append(f"kNN uses neighbour {scoring.neighbour} among {scoring.bank_size:,} training images.")
-    facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": scoring.n_images}
+    notes += filter(None, map(score_note, scoring.scores))
+    facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": count}
     facts |= {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts()
-    counted_images = f"{scoring.n_images:,} images of {images.name}"
+    facts["scores"] = [score.record() for score in scoring.scores]
+    counted_images = f"{count:,} images of {images.name}"
     finding = f"The {counted_images} have no labels, so there is no accuracy."
     if scoring.accuracy is not None:
         finding = f"Accuracy {cell_text(scoring.accuracy, '.2%')} on {counted_images}."
+    elif model.is_backbone:
+        finding = f"The model has no classifier, so there is no accuracy on the {counted_images}."
     columns = show("score", "set", auroc=("AUROC", ".1%"), aupr_in=("AUPR-In", ".1%"), aupr_out=("AUPR-Out", ".1%"))
     columns["fpr95"] = f"FPR95, {positive.upper()}-positive", ".1%"
-    tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored)
+    tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored) | {"scores": _score_table(scoring)}
     arrays = {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()}
-    return Report("evaluate", [finding], tables, notes, facts, arrays, score_panels(scored))
+    panels = score_panels(scored) if len(scored) <= _MOST_CURVES else [auroc_panel]
+    return Report("evaluate", [finding], tables, notes, facts, arrays, panels)
 
 
 def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str) -> list[str]:

@@ -1,14 +1,15 @@
 """A model's inputs and outputs on whole sets."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import ImageSet, UnreadableSetError
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..support.activations import LastActivation, reading_logits
@@ -18,10 +19,32 @@ from ..support.memory import available_memory
 from ..support.progress import progress_bar
 
 
+def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
+    if (needed := count * pixel_bytes * size**2) > available_memory():
+        problem = f"{count:,} images of {images.name} at {size} px need {size_text(needed)} of memory, and"
+        raise advised(problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}.")
+
+
+def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing, progress: bool) -> np.ndarray:
+    """(N, H, W, C) floats, which the normalisation turns back into the inputs that they are."""
+    if images.shape != (wanted := (len(steps.mean), steps.size, steps.size)):
+        raise InputError(f"{images.name} has inputs of shape {images.shape}, but this training takes {wanted}.")
+    _require_room(images, len(indices), steps.size, 4 * wanted[0])
+    pixels = np.empty((len(indices), steps.size, steps.size, wanted[0]), np.float32)
+    for place, index in enumerate(progress_bar(f"Reading {images.name}", indices, progress)):
+        pixels[place] = images[index].transpose(1, 2, 0) * steps.std + steps.mean
+    return pixels
+
+
 def fitted_pixels(
     images: ImageSet, indices: Sequence[int], preprocessing: Preprocessing, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(N, H, W, 3) bytes, and the indices of the images that could be read. A fitting array is not copied."""
+    """(N, H, W, 3) bytes, and the indices of the images that could be read. A fitting array is not copied.
+
+    A set of floats gives fractions of white.
+    """
+    if images.shape is not None:
+        return _as_fractions(images, indices, preprocessing, progress), np.asarray(indices, dtype=int)
     size, array, chosen = preprocessing.size, images.array, np.asarray(indices, dtype=int)
     if (
         array is not None
@@ -29,57 +52,79 @@ def fitted_pixels(
         and (array.dtype, array.shape[1:]) == (np.uint8, (size, size, 3))
     ):
         return (array if np.array_equal(chosen, np.arange(len(array))) else array[chosen]), chosen
-    if (needed := len(chosen) * 3 * size**2) > available_memory():
-        problem = f"{len(chosen):,} images of {images.name} at {size} px need {size_text(needed)} of memory, and"
-        raise advised(problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}.")
+    _require_room(images, len(chosen), size, 3)
     pixels, readable = np.empty((len(chosen), size, size, 3), np.uint8), list[int]()
     for index in progress_bar(f"Reading {images.name}", chosen.tolist(), progress):
         try:
             pixels[len(readable)] = preprocessing.fit(images[index])
             readable.append(index)
+        except UnreadableSetError:
+            raise
         except InputError as error:
             warnings.warn(f"{error} It is left out.", stacklevel=3)
     return pixels[: len(readable)], np.array(readable, dtype=int)
 
 
-def outputs(
+def input_batches(model: Classifier, images: ImageSet, chosen: Sequence[int]) -> Iterator[tuple[Tensor, np.ndarray]]:
+    """The readable ones of the chosen images as the model takes them, with their indices."""
+    like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
+    batch_size = max(1, (1 << (20 if like.is_cuda else 16)) // (model.input_shape[1] * model.input_shape[2]))
+    for start in range(0, len(chosen), batch_size):
+        readable = np.asarray(some := chosen[start : start + batch_size])
+        if images.shape is None:
+            pixels, readable = fitted_pixels(images, some, steps)
+        batch = steps.normalise(pixels) if images.shape is None else np.stack([images[index] for index in some])
+        if len(readable):
+            yield torch.from_numpy(batch).to(like), readable
+
+
+def as_rows(found: Any, count: int) -> Tensor:
+    """Logits or features, with a row for each image and in at least float32."""
+    flat = found.flatten(1) if isinstance(found, Tensor) and found.ndim > 1 else logits_of(found, count)
+    return flat.to(torch.promote_types(flat.dtype, torch.float32))
+
+
+def each_batch(
     model: Classifier,
     images: ImageSet,
-    functions: Mapping[str, Callable[[Tensor], Any]],
-    limit: int | None,
+    chosen: Sequence[int],
+    read: Callable[[Tensor], Mapping[str, Tensor | np.ndarray]],
     progress: bool,
 ) -> dict[str, np.ndarray]:
-    """Each function's rows for the readable images, in true float32, and under "index" which images those are."""
-    like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
-    batch_size = max(1, (1 << (20 if like.is_cuda else 16)) // steps.size**2)
-    chosen, rows = sorted(images.select(limit)), {name: list[np.ndarray]() for name in (*functions, "index")}
-    with Evaluation(model, like.device), progress_bar(images.name, len(chosen), progress) as bar:
-        for start in range(0, len(chosen), batch_size):
-            pixels, readable = fitted_pixels(images, chosen[start : start + batch_size], steps)
+    """What `read` gives for the readable images, in true float32, and under "index" which images those are."""
+    rows, device = defaultdict(list), next(model.parameters(), torch.empty(0)).device
+    with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
+        for batch, readable in input_batches(model, images, chosen):
+            try:
+                found = read(batch)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise
+                raise InputError(f"The model fails on {batch.shape[-1]} px images ({brief(error)}).") from error
             rows["index"].append(readable)
-            for name, function in functions.items() if len(readable) else ():
-                try:
-                    found = function(torch.from_numpy(steps.normalise(pixels)).to(like))
-                except RuntimeError as error:
-                    if is_out_of_memory(error):
-                        raise
-                    raise InputError(f"The model fails on {steps.size} px images ({brief(error)}).") from error
-                flat = (
-                    found.flatten(1) if isinstance(found, Tensor) and found.ndim > 1 else logits_of(found, len(pixels))
-                )
-                rows[name].append(flat.to("cpu", torch.promote_types(flat.dtype, torch.float32), copy=True).numpy())
-                if not (finite := np.isfinite(rows[name][-1]).all(axis=1)).all():
+            for name, part in found.items():
+                rows[name].append(part.to("cpu", copy=True).numpy() if isinstance(part, Tensor) else part)
+                if not (finite := np.isfinite(rows[name][-1]).reshape(len(batch), -1).all(axis=1)).all():
+                    who = "The model" if isinstance(part, Tensor) else f"The score {name}"
                     image = images.names[readable[finite.argmin()]]
-                    raise InputError(f"The model returns NaN or infinite values on {image} of {images.name}.")
-            bar.update(len(chosen[start : start + batch_size]))
-    if not sum(map(len, rows["index"])):
+                    raise InputError(f"{who} returns NaN or infinite values on {image} of {images.name}.")
+            bar.update(len(readable))
+    if not rows:
         raise InputError(f"None of the images of {images.name} can be read.")
     return {name: np.concatenate(parts) for name, parts in rows.items()}
 
 
+def outputs(
+    model: Classifier, images: ImageSet, function: Callable[[Tensor], Any], chosen: Sequence[int], progress: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A function's rows for the readable images, and which images those are."""
+    found = each_batch(model, images, chosen, lambda batch: {"rows": as_rows(function(batch), len(batch))}, progress)
+    return found["rows"], found["index"]
+
+
 def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
     side = images.side()
-    if model.imagenet_weights and side is not None and side <= SMALL_IMAGE:
+    if model.imagenet_weights and not images.shape and side is not None and side <= SMALL_IMAGE:
         warnings.warn(
             f"These are ImageNet weights, and {images.name} has {side} px images, which are enlarged to "
             f"{model.preprocessing.size} px. For a network trained on such images, give {spell('checkpoint')}.",
@@ -89,7 +134,7 @@ def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
 
 def without_activation(model: Classifier, function: Model) -> Model:
     """One of the model's logit functions, before its final softmax or sigmoid if it has one."""
-    like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
+    like = next(model.parameters(), torch.empty(0))
     with Evaluation(model, like.device), LastActivation() as seen:
-        found = first_logits(function, like.new_zeros(1, len(steps.mean), steps.size, steps.size))
+        found = first_logits(function, like.new_zeros(1, *model.input_shape))
     return reading_logits(function, seen, found)

@@ -21,15 +21,24 @@ def unit_rows(features: np.ndarray) -> np.ndarray:
     return features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-10)
 
 
-def knn_scores(features: np.ndarray, bank: np.ndarray, k: int) -> np.ndarray:
+class Neighbours:
     """Minus the squared distance to the k-th nearest row of the bank, all rows at unit length (Sun et al.)."""
-    if not 1 <= k <= len(bank):
-        raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.")
-    queries, bank = unit_rows(features), unit_rows(bank)
-    lengths, scores = (bank**2).sum(axis=1), []  # 1, except for a row of zeros
-    for block in np.array_split(queries, -(-len(queries) * len(bank) // _BLOCK)):
-        distances = -2 * block @ bank.T
-        distances += lengths
-        distances.partition(k - 1, axis=1)
-        scores.append(-(distances[:, k - 1] + (block**2).sum(axis=1)))
-    return np.concatenate(scores).astype(np.float64)
+
+    def __init__(self, bank: np.ndarray, k: int) -> None:
+        if not 1 <= k <= len(bank):
+            raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.", setting="k")
+        self._bank, self._k = unit_rows(bank), k
+        self._lengths = (self._bank**2).sum(axis=1)  # 1, except for a row of zeros
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        queries, scores = unit_rows(features), []
+        for block in np.array_split(queries, -(-len(queries) * len(self._bank) // _BLOCK)):
+            distances = -2 * block @ self._bank.T
+            distances += self._lengths
+            distances.partition(self._k - 1, axis=1)
+            scores.append(-(distances[:, self._k - 1] + (block**2).sum(axis=1)))
+        return np.concatenate(scores).astype(np.float64)
+
+
+def knn_scores(features: np.ndarray, bank: np.ndarray, k: int) -> np.ndarray:
+    return Neighbours(bank, k)(features)

@@ -1,116 +1,157 @@
 """Every image's OOD scores, and the accuracy on the ID set, from one pass over each set."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
 from ..games.rewards import check_outputs, class_count, predicted_class
-from ..models.classifier import Classifier
+from ..models.classifier import Features
+from ..models.networks import Encoder
 from ..reports.intervals import Estimate
-from ..support.errors import advised, spell
+from ..support.errors import spell
+from ..support.guard import Evaluation, Watcher
 from ..support.text import counted
 from .accuracy import warn_of_low_accuracy
-from .inference import outputs, warn_of_enlarging, without_activation
+from .binding import Binder
+from .inference import as_rows, each_batch, warn_of_enlarging
 from .metrics import proportion
-from .scores import knn_scores, logit_scores
+from .score import BoundScore
 
-_FEATURES = "features"
+_LOGITS_CHECKED = 256  # images of a set whose logits are looked at for a hidden activation
 
 
 @dataclass(frozen=True)
-class Scores:
-    label: str
-    inside: np.ndarray
-    outside: dict[str, np.ndarray]
+class ScoredSet:
+    """Each array has a row for every image that was chosen and could be read."""
+
+    images: ImageSet
+    index: np.ndarray
+    predicted: np.ndarray  # -1 without a classifier
+    scores: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Scoring:
-    scores: dict[str, Scores]  # by the names that were asked for
-    n_images: int  # readable ones of the ID set
+    scores: list[BoundScore]
+    inside: ScoredSet
+    outside: dict[str, ScoredSet]
+    labels: np.ndarray  # of the scored ID images, as the model numbers its classes
     accuracy: Estimate | None
-    neighbour: int
-    bank_size: int  # 0 without kNN
+
+    def by_set(self, score: BoundScore) -> dict[str, np.ndarray]:
+        """Of the OOD sets."""
+        return {name: one.scores[score.name] for name, one in self.outside.items()}
 
     def accuracy_facts(self) -> dict[str, float | None]:
         ends = vars(self.accuracy).values() if self.accuracy else [None] * 3
         return dict(zip(("accuracy", "accuracy_low", "accuracy_high"), ends, strict=True))
 
 
-def _formula_and_output(name: str, model: Classifier) -> tuple[str, str]:
-    formula = model.score if name == "own" else name
-    own_output = getattr(model.network, "scoring_function", "") or model.logit_function
-    return formula, _FEATURES if formula == "knn" else own_output if name == "own" else model.scoring_function
+class Scorer:
+    """Scores and predictions. The logits and the features of a batch come from one pass, and serve all scores."""
+
+    def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
+        self.model, self.scores, self._logits = binder.model, scores, binder.logit_reader
+        self._features = Features(self.model) if any(score.of == "features" for score in scores) else None
+        wanted = [self.model.logit_function] * (not self.model.is_backbone)
+        self._logit_functions = list(dict.fromkeys(wanted + [score.logits for score in scores if score.of == "logits"]))
+        self._seen: dict[str, list[np.ndarray]] = {}
+        self.n_logits, self._tried = 0, False
+
+    def _outputs(self, batch: Tensor) -> dict[str, Tensor]:
+        model, seen, found = self.model, list[Tensor](), {}
+        with ExitStack() as hooks:
+            if self._features and self._features.layer:
+                watcher = Watcher(lambda _, inputs: seen.append(inputs[0]))
+                hooks.enter_context(model.head.register_forward_pre_hook(watcher))
+            elif self._features and isinstance(model.network, Encoder):
+                hooks.enter_context(model.network.trunk.register_forward_hook(lambda *call: seen.append(call[2])))
+            for name in self._logit_functions:
+                seen.clear()
+                found[name] = as_rows(self._logits(name)(batch), len(batch))
+        if self._features:  # a mean over views has shown other images than these
+            found["features"] = as_rows(seen[0] if len(seen) == 1 else self._features(batch), len(batch))
+        return found
+
+    def _read(self, batch: Tensor) -> dict[str, Any]:
+        rows, found = self._outputs(batch.clone()), dict[str, Any]()
+        # This stands in for the outputs, so that the model and not a score is named if they are not finite.
+        found[""] = (
+            torch.stack([one.abs().amax(dim=1) for one in rows.values()], dim=1) if rows else np.zeros(len(batch))
+        )
+        for name in self._logit_functions:
+            if sum(map(len, kept := self._seen.setdefault(name, []))) < _LOGITS_CHECKED:
+                kept.append(rows[name].to("cpu", copy=True).numpy())
+        if not self.model.is_backbone:
+            logits = rows[self.model.logit_function].cpu().numpy()
+            found["predicted"], self.n_logits = predicted_class(logits), logits.shape[1]
+        if not torch.as_tensor(found[""]).isfinite().all():
+            return found
+        for score in self.scores:
+            given = {"images": batch, "features": rows.get("features"), "logits": rows.get(score.logits)}[score.of]
+            assert given is not None
+            with Evaluation(score, batch.device):
+                found[score.name] = score(given.clone())
+                if not self._tried and len(batch) > 1:
+                    _warn_of_mixing(score, given, found[score.name])
+        self._tried = True
+        return found
+
+    def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
+        self._seen = {}
+        found = each_batch(self.model, images, sorted(images.select(limit)), self._read, progress)
+        for name, logits in self._seen.items():
+            formulas = {score.formula for score in self.scores if score.of == "logits" and score.logits == name}
+            check_outputs(np.concatenate(logits), "energy" if formulas & {"energy", "max-logit"} else "log-odds")
+        predicted = found.get("predicted", np.full(len(found["index"]), NO_LABEL))
+        return ScoredSet(images, found["index"], predicted, {score.name: found[score.name] for score in self.scores})
 
 
-def _label(name: str, model: Classifier) -> str:
-    if name != "own":
-        return name
-    formula, output = _formula_and_output(name, model)
-    return f"own: {formula}" + ("" if output in (model.logit_function, _FEATURES) else f" of {output} logits")
+def _warn_of_mixing(score: BoundScore, batch: Tensor, values: np.ndarray) -> None:
+    """A score that is standardised within its batch, say, would give figures that mean nothing."""
+    again = score(batch[: len(batch) // 2].clone())
+    if np.abs(again - values[: len(again)]).max() > max(0.02 * np.ptp(values), 1e-4 * np.abs(values).max()):
+        warnings.warn(
+            f"The score {score.name} gives other numbers for the same images: it is random, or depends on the rest "
+            "of its batch. Its figures cannot be trusted.",
+            stacklevel=2,
+        )
 
 
 def score_sets(
-    model: Classifier,
+    binder: Binder,
     images: ImageSet,
     sets: Mapping[str, ImageSet],
-    names: Sequence[str],
+    wanted: Sequence[Any],
     *,
-    training_images: ImageSet | None,
-    k: int | None = None,
     limit: int | None,
     progress: bool,
 ) -> Scoring:
     """The arguments are those of `evaluate`."""
+    model, labels = binder.model, np.full(len(images), NO_LABEL)
     warn_of_enlarging(model, images)
-    labelled = images.labels.max() != NO_LABEL
-    advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
-    labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice) if labelled else None
+    if images.labels.max() != NO_LABEL and not model.is_backbone:
+        advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
+        labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice)
+    scorer = Scorer(binder, scores := binder.all(wanted))
+    inside = scorer(images, limit, progress)
+    outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
 
-    @cache
-    def logit_reader(name: str) -> Callable[..., Any]:
-        return without_activation(model, partial(model, logits=name))
-
-    wanted = {name: _formula_and_output(name, model) for name in names if sets}
-    functions: dict[str, Callable[..., Any]] = {
-        output: model.features if output == _FEATURES else logit_reader(output) for _, output in wanted.values()
-    }
-    bank, neighbour = np.empty(0), (25 if model.score == "knn" else 50) if k is None else k
-    if _FEATURES in functions:
-        if training_images is None or training_images.source == images.source:
-            raise advised("kNN needs the ID training images, apart from the test images:", "give {training_images}.")
-        bank = outputs(model, training_images, {_FEATURES: model.features}, None, progress)[_FEATURES]
-    inside = outputs(
-        model, images, functions | {model.logit_function: logit_reader(model.logit_function)}, limit, progress
-    )
-    logits, index = inside[model.logit_function], inside["index"]
-    outside = {name: outputs(model, other, functions, limit, progress) for name, other in sets.items()}
-
-    def scored(name: str, rows: dict[str, np.ndarray]) -> np.ndarray:
-        formula, output = wanted[name]
-        check_outputs(rows[output], "logit" if formula == "knn" else formula)
-        return knn_scores(rows[output], bank, neighbour) if formula == "knn" else logit_scores(rows[output], formula)
-
-    scores = {
-        name: Scores(
-            _label(name, model), scored(name, inside), {key: scored(name, rows) for key, rows in outside.items()}
-        )
-        for name in wanted
-    }
-    check_outputs(logits, "log-odds")
-    if logits.shape[1] == 1 and {"energy", "max-logit"} & {formula for formula, _ in wanted.values()}:
+    if scorer.n_logits == 1 and {"energy", "max-logit"} & {score.formula for score in scores}:
         warnings.warn("With one logit, energy and max-logit only rank the images by class 1. Use msp.", stacklevel=3)
-    accuracy, known = None, images.labels[index] != NO_LABEL
-    if labels is not None and known.any():
+    accuracy, labels = None, labels[inside.index]
+    if (known := labels != NO_LABEL).any():
         if not known.all():
             warnings.warn(f"The accuracy leaves out {counted((~known).sum(), 'image')} without a label.", stacklevel=3)
-        correct = (predicted_class(logits) == labels[index])[known]
+        correct = (inside.predicted == labels)[known]
         accuracy = proportion(int(correct.sum()), len(correct))
-        warn_of_low_accuracy(model, images, correct, class_count(logits.shape[1]))
-    return Scoring(scores, len(index), accuracy, neighbour, len(bank))
+        warn_of_low_accuracy(model, images, correct, class_count(scorer.n_logits))
+    return Scoring(scores, inside, outside, labels, accuracy)

@@ -1,14 +1,15 @@
 """The OOD sets of an evaluation, and whether each is near or far."""
 
 import re
-from collections.abc import Sequence
-from os import PathLike
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from ..datasets.image_set import ImageSet, require_image_sets
+from ..datasets.from_python import Images, as_image_set, is_one_set
+from ..datasets.image_set import ImageSet
 from ..support.errors import InputError, advised
 from ..support.text import distinct_names
 
-Sets = ImageSet | Sequence[ImageSet]
+Sets = Images | Sequence[Images] | Mapping[str, Images]
 
 # OpenOOD's division into near and far, by ID set.
 _KINDS = {
@@ -29,14 +30,19 @@ def known_kind(name: str, inside: str) -> str:
     return next(found, "other")
 
 
+def _named_sets(group: Sets, usual: str, kept: bool) -> list[ImageSet]:
+    if isinstance(group, Mapping):
+        return [replace(as_image_set(one, str(name), kept=kept), name=str(name)) for name, one in group.items()]
+    return [as_image_set(one, usual, kept=kept) for one in ([group] if is_one_set(group) else group)]
+
+
 def ood_sets(
-    inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False
+    inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False, kept: bool = False
 ) -> tuple[dict[str, ImageSet], dict[str, str]]:
     """The sets by name, and the kind of each. One that is also given as near or far is that."""
     by_source: dict[str, tuple[ImageSet, str]] = {}
     for kind, group in (("", ood), ("near", near), ("far", far)):
-        for images in [group] if isinstance(group, ImageSet | str | PathLike) else group:
-            require_image_sets(inside, images)
+        for images in _named_sets(group, f"{kind} OOD".strip(), kept):
             if images.source == inside.source != "":
                 raise InputError(f"{images.name} is the ID set, so it cannot be an OOD set too.")
             by_source[images.source or str(id(images))] = images, kind or known_kind(images.name, inside.name)

@@ -6,6 +6,7 @@ A player map is an integer (H, W) array: 0..n-1 on the players and -1 on the bac
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -193,3 +194,12 @@ class LabelMap:
         if self.n_players == len(self._ids):
             return f"the {self.n_players} regions of a label map"
         return f"{self.n_players} regions of a label map, {_draw_text(self.seed, self.shared)}"
+
+
+def is_count(players: object) -> bool:
+    return players is None or isinstance(players, Integral) or (isinstance(players, str) and players == "all")
+
+
+def grid_of(count: Any) -> Grid:
+    """The usual grid, for what `is_count`."""
+    return Grid(count=int(count) if isinstance(count, Integral) else count)

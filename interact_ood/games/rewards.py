@@ -30,6 +30,15 @@ _TELLING = 16  # outputs, of which some would be negative if they were logits
 _BLOCK = 1 << 20  # logits converted to float64 at a time
 
 
+def ignores_class(reward: str) -> bool:
+    """A name that is no reward's is that of a score."""
+    return reward in OOD_SCORES or reward not in REWARDS
+
+
+def reward_words(reward: str, target: int) -> str:
+    return f"{reward} of class {target}" if reward in REWARDS else f"score {reward}"
+
+
 def class_count(n_outputs: int) -> int:
     """A lone logit is that of class 1, against a class 0 whose logit is 0, as binary cross-entropy has it."""
     return max(2, n_outputs)

@@ -10,6 +10,8 @@ CIFAR_RESNETS = {
 BOTTLENECK_RESNETS = {"resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3), "resnet152": (3, 8, 36, 3)}
 # name: (blocks in each stage, widening)
 WIDE_RESNETS = {"wrn40-2": (6, 2)}
-CIFAR_MODELS = (*CIFAR_RESNETS, *WIDE_RESNETS)
+# name: (layers in each stage, channels that each adds)
+DENSENETS = {"densenet100": (16, 12)}
+CIFAR_MODELS = (*CIFAR_RESNETS, *WIDE_RESNETS, *DENSENETS)
 
 DEFAULT_MODEL = "resnet18"

@@ -50,6 +50,7 @@ class Weights:
         assumptions: As those of a `Classifier`.
         accuracy: The one that the file records, as a fraction.
         module: The record of the module itself, if that was pickled.
+        entries: The file's outermost keys.
     """
 
     path: Path
@@ -58,6 +59,7 @@ class Weights:
     assumptions: dict[str, str]
     accuracy: float | None
     module: Inert | None
+    entries: set[Any]
 
 
 def read_weights(path: Path, wanted: str | None = None) -> Weights:
@@ -89,7 +91,7 @@ def read_weights(path: Path, wanted: str | None = None) -> Weights:
             stacklevel=2,
         )
     module = holders[main] if is_module(holders[main]) else None
-    return Weights(path, choices[chosen], whole, assumptions, _accuracy(entries), module)
+    return Weights(path, choices[chosen], whole, assumptions, _accuracy(entries), module, set(entries))
 
 
 def _main(path: Path, names: list[str], wanted: str | None) -> str:

@@ -4,16 +4,19 @@ import hashlib
 import inspect
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..games.rewards import OOD_SCORES
 from ..support.errors import InputError, spell
-from ..support.guard import Ensemble, Evaluation, Watcher, first_logits, unwrap, without_wrappers
+from ..support.guard import Ensemble, Evaluation, first_logits, unwrap, without_wrappers
 from ..support.user_code import is_own_code
+from .heads import TraceableInput, find_head, input_of, weighted_layers
 from .networks import Encoder, Network
 from .preprocessing import Preprocessing
 
@@ -59,6 +62,7 @@ class Classifier(nn.Module):
         self.score, self.is_users, self.logits_chosen = "msp", factory is not None, False
         self.recorded_accuracy: float | None = None
         self.switches: dict[str, Any] = {}
+        self._shape: tuple[int, ...] | None = None  # of the float tensors that it is given, if any
         # Now, since the files may be edited later, and another model's may take their modules' names.
         owners = [factory, *map(type, network.modules())] if self.is_users else []
         self._sources = sorted(set(map(_source, dict.fromkeys(owners))))
@@ -67,11 +71,29 @@ class Classifier(nn.Module):
     def logit_functions(self) -> tuple[str, ...]:
         return tuple(getattr(self.network, "logit_functions", Network.logit_functions))
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(C, H, W)."""
+        return self._shape or (len(self.preprocessing.mean), self.preprocessing.size, self.preprocessing.size)
+
+    @property
+    def is_backbone(self) -> bool:
+        """Whether it has features, but no classifier."""
+        return type(self.network) is Encoder or _lacks_head(self.network)
+
+    def _input(self, pixels: np.ndarray) -> np.ndarray:
+        """Of an image of a set. Floats are the input as they are."""
+        return pixels if pixels.dtype.kind == "f" else self.preprocessing.normalise(self.preprocessing.fit(pixels))
+
+    def _picture(self, pixels: np.ndarray) -> np.ndarray:
+        """(H, W, 3) bytes of an image of a set, as the model sees it."""
+        return self.preprocessing.restore(pixels) if pixels.dtype.kind == "f" else self.preprocessing.fit(pixels)
+
     def forward(self, images: Tensor, logits: str | None = None) -> Any:
         if type(self.network) is Encoder:
             raise InputError(
                 f"{self.weights} holds features but no classifier, so it has no logits to explain. "
-                "Fit a linear head on its features, and save that with it as 'fc'."
+                "Use a score of features, such as knn or mahalanobis, or fit a linear head and save it with it as 'fc'."
             )
         require_a_classifying_head(self.network)
         if self.logit_functions != Network.logit_functions:
@@ -93,9 +115,9 @@ class Classifier(nn.Module):
         if isinstance(self.network, Network):
             return self.network.n_classes
         model: Any = unwrap(self)
-        like, size = next(model.parameters(), torch.empty(0)), self.preprocessing.size
+        like = next(model.parameters(), torch.empty(0))
         with Evaluation(model, like.device):
-            return first_logits(model, like.new_zeros(1, len(self.preprocessing.mean), size, size)).shape[1]
+            return first_logits(model, like.new_zeros(1, *self.input_shape)).shape[1]
 
     @property
     def blueprint(self) -> dict[str, Any]:
@@ -112,21 +134,24 @@ class Classifier(nn.Module):
         classes = self.classes and list(self.classes)
         return {"model": self.name, **known, "classes": classes, "training": self.trained_as}
 
+    @cached_property
+    def _found_head(self) -> tuple[str, bool]:
+        return find_head(self.network, self.input_shape)
+
     @property
     def head(self) -> nn.Module:
-        """The layer from features to logits: the network's own `head`, or else its last with weights."""
-        return self.network.head if isinstance(self.network, Network) else last_layer(self.network)[1]
+        """The layer from features to logits: the network's own `head`, or else the last that gives them."""
+        if self.is_backbone:
+            raise InputError(f"{self.name} has no classifier, so it has no head.")
+        return (
+            self.network.head if isinstance(self.network, Network) else self.network.get_submodule(self._found_head[0])
+        )
 
     def features(self, images: Tensor) -> Tensor:
         """What the head reads."""
         if isinstance(self.network, Encoder):
             return self.network.features(images)
-        if getattr(self.network, "num_classes", None) == 0:
-            return self.network(images)
-        seen: list[Tensor] = []
-        with self.head.register_forward_pre_hook(Watcher(lambda _, inputs: seen.append(inputs[0]))):
-            self.network(images)
-        return seen[-1]
+        return self.network(images) if self.is_backbone else input_of(self.head, self.network, images)
 
     def fingerprint(self) -> str:
         """A digest that changes with the weights, and with the code of a user's own model."""
@@ -144,11 +169,31 @@ class Classifier(nn.Module):
         return f"{self.name}: {self.variant}; weights {self.weights}"
 
 
+class Features(nn.Module):
+    """A classifier's features, flattened, as a model that the fast engine can follow."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+        self.layer = "" if isinstance(model.network, Encoder) or model.is_backbone else model._found_head[0]
+        if self.layer and not model._found_head[1]:
+            warnings.warn(
+                f"No layer of {model.name} has an output for each logit, so its features are taken to be the input of "
+                f"the last one, {self.layer}. If they are not, write a score of images.",
+                stacklevel=2,
+            )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.flatten(self.model.features(images), 1)
+
+    @property
+    def _ensemble(self) -> Ensemble | None:
+        traceable = self.layer and TraceableInput(self.model.network, self.layer)
+        return Ensemble(traceable, [(np.asarray, slice(None))]) if traceable else None
+
+
 def last_layer(network: nn.Module) -> tuple[str, nn.Module]:
-    layers = [item for item in network.named_modules() if isinstance(item[1], nn.Linear | nn.Conv2d)]
-    if not layers:
-        raise InputError("The model has no linear or convolutional layer that could be its head.")
-    return layers[-1]
+    return weighted_layers(network).popitem()
 
 
 # Settings of torch's own layers that change the output. Listing them keeps the digest across torch versions.
@@ -194,14 +239,21 @@ def as_classifier(model: object) -> Classifier:
     return inner
 
 
-def require_a_classifying_head(network: object) -> None:
+def _lacks_head(network: object) -> bool:
     heads = [getattr(network, name) for name in ("fc", "classifier", "heads") if hasattr(network, name)]
     removed = type(network).__module__.startswith("torchvision.") and [type(head) for head in heads] == [nn.Identity]
-    if removed or getattr(network, "num_classes", None) == 0:  # as timm says it
-        raise InputError(f"The {type(network).__name__} has no classifier: its outputs are features, and not logits.")
+    return removed or getattr(network, "num_classes", None) == 0  # as timm says it
 
 
-def warn_of_other_logits(model: object, reward: str) -> None:
+def require_a_classifying_head(network: object) -> None:
+    if _lacks_head(network):
+        raise InputError(
+            f"The {type(network).__name__} has no classifier: its outputs are features, and not logits. "
+            "Use a score of features, such as knn or mahalanobis."
+        )
+
+
+def warn_of_other_logits(model: object, reward: object) -> None:
     if reward in OOD_SCORES and isinstance(model, Classifier) and model.scoring_function != model.logit_function:
         warnings.warn(
             f"This is the {reward} of the {model.logit_function} logits, but the model detects by others. "

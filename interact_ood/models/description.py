@@ -16,6 +16,7 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
     mean, std = (spell(key, [float(f"{value:.4g}") for value in steps[key]]) for key in ("mean", "std"))
     wording = {
         "statistics": ("input statistics", f"{mean} {std}"),
+        "grey": ("mid-grey", "load_model(model, mean=..., std=...)"),
         "classes": ("classes", spell("classes")),
         "size": ("input size", spell("input_size")),
         "resizing": ("resizing", spell("assume", {"resize": steps["size"]})),

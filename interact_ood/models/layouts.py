@@ -8,7 +8,8 @@ from torch import nn
 
 from ..support.class_names import CIFAR_CLASSES
 from ..support.errors import advised
-from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, WIDE_RESNETS, preprocessing
+from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, DENSENETS, WIDE_RESNETS, preprocessing
+from .checkpoints import Weights
 from .classifier import Classifier
 from .networks import Encoder, Network, build_trunk
 from .preprocessing import Preprocessing, Statistics
@@ -17,7 +18,7 @@ from .state_dicts import State, load_strictly
 _RENAMES = [
     (r"^block(\d)\.layer\.", r"layer\1."),
     (r"\.(downsample|convShortcut)\.", ".shortcut."),
-    (r"^(conv1|bn1|layer\d)\.", r"trunk.\1."),
+    (r"^(conv1|bn1|layer\d|trans\d)\.", r"trunk.\1."),
     (r"^(fc|linear)\.", "head."),
     (r"^simclr_layer\.", "projector."),
     (r"^shift_cls_layer\.", "rotation_head."),
@@ -34,14 +35,18 @@ def _architecture(state: State) -> str | None:
     stages = Counter(match[1] for key in state if (match := re.fullmatch(r"trunk\.layer(\d)\.\d+\.conv1\.weight", key)))
     blocks = tuple(count for _, count in sorted(stages.items()))
     width = len(state.get("trunk.layer1.0.conv1.weight", ()))
+    if "trunk.trans1.conv1.weight" in state:
+        shapes = {name: ((depth,) * 3, 4 * growth) for name, (depth, growth) in DENSENETS.items()}
+        return next((name for name, shape in shapes.items() if shape == (blocks, width)), None)
     if "trunk.layer1.0.conv3.weight" in state:
         return next((name for name, shape in BOTTLENECK_RESNETS.items() if (shape, 64) == (blocks, width)), None)
     known = CIFAR_RESNETS | {name: ((depth,) * 3, 16 * widen) for name, (depth, widen) in WIDE_RESNETS.items()}
     return next((name for name, shape in known.items() if shape == (blocks, width)), None)
 
 
-def _origin(state: State, name: str, n_classes: int, prefix: str) -> tuple[str, Statistics]:
+def _origin(weights: Weights, name: str, n_classes: int, prefix: str) -> tuple[str, Statistics]:
     """Whose layout the original keys follow, and the input statistics that code uses."""
+    state = weights.state
 
     def has(part: str) -> bool:
         return any(part in key for key in state)
@@ -51,6 +56,9 @@ def _origin(state: State, name: str, n_classes: int, prefix: str) -> tuple[str, 
         return ("OpenOOD CSI", usual) if prefix.endswith("backbone.") else ("CSI", preprocessing.HALF)
     if has("proj_resnet_layer"):
         return "id_label", preprocessing.IMAGENET
+    if name in DENSENETS:  # the keys are the same, but only DICE's training loop wraps them
+        is_dice = {"epoch", "state_dict"} <= weights.entries
+        return ("DICE", preprocessing.CIFAR10_NARROW) if is_dice else ("ODIN and OECC", preprocessing.WIDE_RESNET)
     if name in WIDE_RESNETS:
         return "Outlier Exposure and DAL", preprocessing.WIDE_RESNET
     if not has(".shortcut.") and not has(".downsample."):
@@ -70,6 +78,8 @@ def _renamed(key: str) -> str:
 def describe_small_network(name: str, network: nn.Module) -> str:
     if name in WIDE_RESNETS:
         parts = ["32 px wide ResNet", "pre-activation blocks"]
+    elif name in DENSENETS:
+        parts = ["32 px DenseNet-BC", f"growth {DENSENETS[name][1]}"]
     else:
         projects = any(".shortcut." in key for key in network.state_dict())
         parts = ["32 px ResNet", "3x3 stem", f"{'projection' if projects else 'zero-padded'} shortcuts"]
@@ -79,9 +89,10 @@ def describe_small_network(name: str, network: nn.Module) -> str:
 
 
 def cifar_classifier(
-    state: State, prefix: str, source: str, wanted: str | None, kinds: Iterable[type[Network]]
+    weights: Weights, prefix: str, source: str, wanted: str | None, kinds: Iterable[type[Network]]
 ) -> Classifier:
     """The network whose weights these are. `kinds` are the networks with other heads that it may be."""
+    state = weights.state
     # Parts that no logit depends on: id_label's projector, and a trunk's own head where CSI's replaces it.
     unused = (
         "proj_resnet_layer",
@@ -95,7 +106,7 @@ def cifar_classifier(
         raise advised(f"{source} holds a {name}, not a {wanted}.", "Use {model}.", model=name)
 
     n_classes = len(renamed.get("head.weight", ()))
-    origin, (mean, std) = _origin(state, name, n_classes, prefix)
+    origin, (mean, std) = _origin(weights, name, n_classes, prefix)
     trunk, n_features = build_trunk(name, projection=any(".shortcut." in key for key in renamed))
     network: nn.Module
     if origin == "id_label" and not n_classes:

@@ -16,6 +16,7 @@ from . import BOTTLENECK_RESNETS, CIFAR_MODELS, DEFAULT_MODEL, zoo
 from .checkpoints import Weights
 from .classifier import Classifier
 from .external import build_from_factory, own_classifier, timm_classifier
+from .hugging_face import hugging_face_classifier, is_hugging_face
 from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, preprocessing_beside, torchvision_names
 from .layouts import cifar_classifier, describe_small_network, has_cifar_stem
 from .networks import Network, build_trunk
@@ -25,10 +26,15 @@ from .state_dicts import network_alone, take_statistics
 from .switches import assume_stem
 
 
+def is_foreign(name: str) -> bool:
+    """Whether another library builds it."""
+    return name.startswith("timm:") or (is_hugging_face(name) and _plain(name) not in _known_names())
+
+
 def is_users(model: str | nn.Module | None) -> bool:
     """Whether the user's code builds it, with whatever weights it likes."""
     return isinstance(model, nn.Module) or (
-        model is not None and ":" in model and not model.startswith(("timm:", zoo.PREFIX))
+        model is not None and ":" in model and not model.startswith(zoo.PREFIX) and not is_foreign(model)
     )
 
 
@@ -61,6 +67,8 @@ def named_classifier(
     if weights is None:
         return _built_in(name, None, "", source, untrained, size, kinds)
 
+    if name is not None and is_foreign(name) and not name.startswith("timm:"):
+        return hugging_face_classifier(name, weights.state, source, untrained)
     state = dict(weights.state)
     statistics, is_timm = take_statistics(state), name is not None and name.startswith("timm:")
     state, prefix = network_alone(state)
@@ -92,9 +100,11 @@ def _built_in(
     state = None if weights is None else weights.state
     if name is not None and name.startswith("timm:"):
         return timm_classifier(name.removeprefix("timm:"), state, source, untrained)
+    if name is not None and is_foreign(name):
+        return hugging_face_classifier(name, state, source, untrained)
     name = None if name is None else canonical_name(name)
-    if state is not None and name in (None, *CIFAR_MODELS, *BOTTLENECK_RESNETS) and has_cifar_stem(state):
-        return cifar_classifier(state, prefix, source, name, kinds)
+    if weights is not None and name in (None, *CIFAR_MODELS, *BOTTLENECK_RESNETS) and has_cifar_stem(weights.state):
+        return cifar_classifier(weights, prefix, source, name, kinds)
     name = name or (DEFAULT_MODEL if state is None else guess_resnet(state))
     if name is None:
         raise advised(
@@ -112,12 +122,21 @@ def _built_in(
     raise advised(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
 
 
+def _plain(name: str) -> str:
+    return re.sub("[-_]", "", name.lower())
+
+
+def _known_names() -> dict[str, str]:
+    return {_plain(option): option for option in (*CIFAR_MODELS, *torchvision_names())}
+
+
 def canonical_name(name: str) -> str:
-    known = {re.sub("[-_]", "", option): option for option in (*CIFAR_MODELS, *torchvision_names())}
+    known = _known_names()
     try:
-        return known[re.sub("[-_]", "", name.lower())]
+        return known[_plain(name)]
     except KeyError:
-        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME or module:function."
+        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME, hf:NAME or "
+        hint += "module:function."
         raise unknown("model", name, known.values(), hint) from None
 
 

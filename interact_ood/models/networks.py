@@ -3,13 +3,16 @@
 from torch import Tensor, nn
 
 from ..support.guard import Ensemble
-from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, WIDE_RESNETS
+from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, DENSENETS, WIDE_RESNETS
+from .densenet import densenet_trunk
 from .resnet import resnet_trunk
 from .wide_resnet import wide_resnet_trunk
 
 
 def build_trunk(name: str, projection: bool | None = None) -> tuple[nn.Sequential, int]:
     """A named trunk and its number of features. By default only the 64-channel ResNets project shortcuts."""
+    if name in DENSENETS:
+        return densenet_trunk(*DENSENETS[name])
     if name in WIDE_RESNETS:
         depth, widen = WIDE_RESNETS[name]
         return wide_resnet_trunk(depth, widen), 64 * widen

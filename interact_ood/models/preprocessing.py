@@ -27,7 +27,8 @@ class Preprocessing:
     """Resize the shorter side to `resize`, crop the central `size` x `size`, and normalise.
 
     Under the `crop_mode` "squash" both sides are resized to it, and under "border" the longer one, with the mean
-    colour around the picture. A model of one channel has one mean, and sees the image in grey.
+    colour around the picture. "floor" is "center" with its margin rounded down, as transformers does.
+    A model of one channel has one mean, and sees the image in grey.
     """
 
     size: int
@@ -54,8 +55,9 @@ class Preprocessing:
             width, height = (max(1, round(side / (max(image.size) / self.resize))) for side in image.size)
         if width * height > 1 << 28:
             raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
+        rounded = int if self.crop_mode == "floor" else round
         left, top = (
-            -round(spare / 2) if spare > 0 else -spare // 2 for spare in (width - self.size, height - self.size)
+            -rounded(spare / 2) if spare > 0 else -spare // 2 for spare in (width - self.size, height - self.size)
         )
         canvas = Image.new(image.mode, (self.size, self.size), fill)
         canvas.paste(image.resize((width, height), resampling), (left, top))
@@ -77,8 +79,14 @@ class Preprocessing:
             scaled = scaled @ np.array(GREY)[:, None]
         return np.ascontiguousarray(np.moveaxis((scaled - self.mean) / self.std, -1, -3))
 
+    def colour(self, rgb: tuple[int, int, int]) -> np.ndarray:
+        """(C, 1, 1): a plain colour as the model's input."""
+        return self.normalise(np.array([[rgb]]))
+
     def restore(self, image: np.ndarray) -> np.ndarray:
         """The (H, W, 3) bytes of a model input."""
+        if len(image) != len(self.mean):
+            return picture_of(image)
         pixels = (image.transpose(1, 2, 0) * self.std + self.mean) * 255
         return np.broadcast_to(pixels.round().clip(0, 255), (*image.shape[1:], 3)).astype(np.uint8)
 
@@ -87,5 +95,12 @@ class Preprocessing:
         return {key: value for key, value in found.items() if (key, value) != ("crop_mode", "center")}  # as stored
 
     def resizing(self) -> str:
-        side = {"center": "the shorter side", "squash": "both sides", "border": "the longer side"}[self.crop_mode]
+        side = {"squash": "both sides", "border": "the longer side"}.get(self.crop_mode, "the shorter side")
         return f"{side} to {self.resize} px ({self.interpolation}), then the central {self.size}"
+
+
+def picture_of(image: np.ndarray) -> np.ndarray:
+    """An input of unknown normalisation, stretched to bytes for drawing."""
+    colours = image if len(image) == 3 else np.repeat(image.mean(axis=0, keepdims=True), 3, axis=0)
+    stretched = (colours - colours.min()) / (np.ptp(colours) or 1)
+    return (stretched.transpose(1, 2, 0) * 255).round().astype(np.uint8)

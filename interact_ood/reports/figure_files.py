@@ -1,5 +1,7 @@
 """Where figures are written."""
 
+import base64
+import io
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,3 +37,9 @@ def save(figure: "Figure", path: str | PathLike[str]) -> None:
     # Publishers refuse the default, Type 3 fonts.
     with rc_context({"pdf.fonttype": 42}), replacing(path, shared=True) as stream:
         figure.savefig(stream, format=kind, dpi=150, metadata={"Software": SIGNATURE} if kind == "png" else None)
+
+
+def embedded(figure: "Figure", dpi: int = 130) -> str:
+    """As a PNG in base 64, for a page."""
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=dpi)
+    return base64.b64encode(stream.getvalue()).decode()

@@ -20,6 +20,10 @@ class Plottable(ABC):
     def _panels(self) -> Sequence[Panel]:
         """The main one first."""
 
+    def _axes(self, figure: "Figure") -> list["Axes"]:
+        """One for each panel."""
+        return _grid(figure, len(self._panels()))
+
     def plot(self, axes: "Axes | Sequence[Axes] | None" = None) -> Any:
         """Draw the result's panels, and return the axes.
 
@@ -31,7 +35,7 @@ class Plottable(ABC):
         if axes is None:
             import matplotlib.pyplot as plt
 
-            grid = _grid(plt.figure(), len(panels))
+            grid = self._axes(plt.figure())
             axes = grid[0] if len(grid) == 1 else grid
         given = np.array(axes, dtype=object).ravel()
         if len(given) > len(panels):
@@ -47,7 +51,7 @@ def figure_of(result: Plottable) -> "Figure":
     """With all its panels. It needs no display."""
     from matplotlib.figure import Figure
 
-    result.plot(_grid(figure := Figure(), len(result._panels())))
+    result.plot(result._axes(figure := Figure()))
     return figure
 
 

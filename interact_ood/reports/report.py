@@ -15,11 +15,11 @@ from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text import literal, printable
 from .exports import csv_text
-from .figure_files import FIGURE_FORMATS, check_figure_path, save
+from .figure_files import FIGURE_FORMATS, check_figure_path, embedded, save
 from .panels import Panel, Plottable, figure_of
 from .table import Table
 
-TABLE_FORMATS = (".csv", ".json", ".tex")
+TABLE_FORMATS = (".csv", ".json", ".tex", ".html")
 
 
 def check_output_path(path: str | PathLike[str]) -> None:
@@ -59,9 +59,9 @@ class Report(Plottable):
         return {"kind": self.kind, **self.facts, "findings": self.findings, "notes": self.notes, "tables": tables}
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
-        """Write the figure (.png, .pdf, .svg), everything (.json) or the tables (.csv, .tex). Returns the files.
+        """Write the figure (.png, .pdf, .svg), everything (.json), the tables (.csv, .tex) or a page (.html).
 
-        The first table goes to the file named, and each other beside it, with its name appended.
+        Returns the files. The first table goes to the file named, and each other beside it, with its name appended.
         """
         check_output_path(path)
         path = Path(path)
@@ -75,9 +75,17 @@ class Report(Plottable):
             return files
         if path.suffix.lower() == ".json":
             write_text(path, json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+        elif path.suffix.lower() == ".html":
+            write_text(path, self._page())
         else:
             save(figure_of(self), path)
         return [path]
+
+    def _page(self) -> str:
+        head = f'<!DOCTYPE html><meta charset="utf-8"><title>{html.escape(self.kind)}</title>'
+        return (
+            f'{head}{self._repr_html_()}<img alt="The figure" src="data:image/png;base64,{embedded(figure_of(self))}">'
+        )
 
     def _panels(self) -> Sequence[Panel]:
         return self.panels or [Report._statement]

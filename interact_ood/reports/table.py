@@ -3,11 +3,14 @@
 import html
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..support.text import printable
 from .exports import latex_text, text_table
 from .intervals import Estimate
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Worded(str):
@@ -49,6 +52,16 @@ class Table:
                 else:
                     flat[key] = value
             yield flat
+
+    def to_pandas(self) -> "DataFrame":
+        """With all keys, and each estimate as three columns: `key`, `key_low` and `key_high`."""
+        from pandas import DataFrame
+
+        rows = [
+            {key: str.__str__(one) if isinstance(one, str) else one for key, one in row.items()}
+            for row in self.flat_rows()
+        ]
+        return DataFrame(rows) if rows else DataFrame(columns=list(self.columns))
 
     def __str__(self) -> str:
         headings, specs = zip(*self.columns.values(), strict=True)

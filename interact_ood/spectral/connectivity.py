@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..datasets.image_set import ImageSet
+from ..datasets.from_python import Images, as_image_set
 from ..detection.evaluate import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
@@ -60,7 +60,7 @@ def _pairs(unlabeled: Checkpoint, labeled: Checkpoint) -> dict[int | None, tuple
 def spectral_connectivity(
     unlabeled: Checkpoint,
     labeled: Checkpoint,
-    training_images: ImageSet,
+    training_images: Images,
     ood: Sets = (),
     *,
     near: Sets = (),
@@ -80,6 +80,7 @@ def spectral_connectivity(
 
     The other arguments are those of `spectral_probe`.
     """
+    training_images = as_image_set(training_images, "the training set")
     sets, kinds = ood_sets(training_images, ood, near, far, required=True)
     rows, pairs = [], _pairs(unlabeled, labeled)
     for epoch, sources in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):

@@ -14,4 +14,5 @@ def features_of(model: Classifier, images: ImageSet, layer: str, limit: int | No
     projector = getattr(model.network, "projector", None) if layer == "projector" else lambda features: features
     if projector is None:
         raise advised(f"{model.weights} has no projector.", "Use {features}.", features="backbone")
-    return outputs(model, images, {layer: lambda batch: projector(model.features(batch))}, limit, progress)[layer]
+    chosen = sorted(images.select(limit))
+    return outputs(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]

@@ -7,18 +7,18 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..datasets.image_set import ImageSet, require_image_sets
+from ..datasets.from_python import Images, as_image_set
+from ..datasets.image_set import ImageSet
 from ..detection import FPR95_CONVENTIONS
-from ..detection.evaluate import model_facts
+from ..detection.evaluate import model_facts, named_models
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
 from ..detection.sets import Sets, ood_sets
-from ..models.classifier import Classifier, as_classifier
+from ..models.classifier import Classifier
 from ..reports.intervals import mean_interval
 from ..reports.marks import forest
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
 from ..support.errors import InputError, advised, require_known, spell
-from ..support.text import distinct_names
 from ..training.traits import method_styles
 from .features import features_of
 from .probes import AUXILIARY, KNN, SEEN, Features, probe_scores
@@ -26,13 +26,13 @@ from .probes import AUXILIARY, KNN, SEEN, Features, probe_scores
 
 def spectral_probe(
     models: Classifier | Sequence[Classifier] | Mapping[str, Classifier],
-    training_images: ImageSet,
-    images: ImageSet,
+    training_images: Images,
+    images: Images,
     ood: Sets = (),
     *,
     near: Sets = (),
     far: Sets = (),
-    outliers: ImageSet | None = None,
+    outliers: Images | None = None,
     features: Literal["backbone", "projector"] = "backbone",
     k: int = 25,
     positive: Literal["id", "ood"] = "id",
@@ -51,15 +51,13 @@ def spectral_probe(
 
     The other arguments are those of `evaluate`.
     """
-    require_image_sets(training_images, images, outliers)
-    if not isinstance(models, Mapping):
-        listed = list(map(as_classifier, models if isinstance(models, list | tuple) else [models]))
-        names = distinct_names([(model.trained_as or {}).get("method", model.name) for model in listed])
-        models = dict(zip(names, listed, strict=True))
+    training_images, images = as_image_set(training_images, "the training set"), as_image_set(images, "ID")
+    outliers = None if outliers is None else as_image_set(outliers, "the outliers")
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
     if training_images.source == images.source:
         raise advised("The probes need ID training images apart from the test images:", "give {training_images}.")
     sets, kinds = ood_sets(images, ood, near, far, required=True)
+    models = named_models(models, images, training_images, outliers, *sets.values())
     if outliers is not None and outliers.source in [other.source for other in sets.values()]:
         raise InputError(f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too.")
 

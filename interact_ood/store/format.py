@@ -11,12 +11,12 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ..support.errors import InputError, brief, require_known_version
+from ..support.errors import InputError, brief, require_known_version, spell
 from ..support.responses import same_response
 from ..support.safe_files import replacing
 
 FORMAT = "interact-ood run"
-FORMAT_VERSION = 2  # which only a sampled run needs: an exact one is still written as version 1
+FORMAT_VERSION = 2  # which only a sampled run or one of a score needs: any other is still written as version 1
 _GATHERED_BYTES, _ARRAY_BYTES = 2 << 20, 200
 
 COLUMNS = (
@@ -28,6 +28,7 @@ COLUMNS = (
 _EXACT_ONLY = ("order_strength", "noise_floor", "check_coalitions", "check_logits")
 SAMPLED_COLUMNS = ("coalitions", "passes", "mean_degree", "logit_degree")
 _RAGGED = ("coalitions", "logits", "values")  # in a sampled run, whose images may differ in passes and players
+RESPONSES = ("response", "score_response")  # in `about`
 
 Columns = dict[str, np.ndarray]  # the first axis of each is the image
 
@@ -41,7 +42,7 @@ class Header:
     about: dict[str, Any]  # for people, and the model's `response`
 
     def same_response(self, other: "Header") -> bool:
-        return same_response(self.about.get("response"), other.about.get("response"))
+        return all(same_response(self.about.get(key), other.about.get(key)) for key in RESPONSES)
 
     @property
     def lone_logit_is_class_zero(self) -> bool:
@@ -51,6 +52,19 @@ class Header:
     @property
     def sampled(self) -> bool:
         return "sampling" in self.settings
+
+    @property
+    def scored(self) -> bool:
+        """Whether its reward is a score that stored logits would not give. Such a run is compact."""
+        return "score" in self.settings
+
+    def without_logits(self) -> str:
+        """Why a compact run lacks them, and the way out."""
+        if self.scored:
+            return (
+                f"which a run of the score {self.view['reward']} lacks: compute one with the default {spell('reward')}"
+            )
+        return f"which a compact run lacks: compute it again without {spell('compact')}"
 
     def columns(self) -> list[str]:
         absent = [*_EXACT_ONLY * self.sampled, *["logits"] * self.settings["compact"]]
@@ -152,7 +166,7 @@ def write_file(path: Path, header: Header, count: int, blocks: Iterable[Columns]
     """Write `count` images, given a block at a time, so that `path` is at all times whole, old or new."""
     # Through a Python stream, a full disk is an ordinary OSError and not a wedged HDF5 library.
     with replacing(path, shared) as stream, h5py.File(stream, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION if header.sampled else 1)
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION if header.sampled or header.scored else 1)
         file.attrs.update({field.name: json.dumps(getattr(header, field.name)) for field in fields(Header)})
         start = 0
         for block in _gathered(blocks):

@@ -116,6 +116,8 @@ class StoredRun:
         path = self._places[self.keys[start]][0]
         with open_file(path) as file:
             names = self.header.columns() if names is None else names
+            if "logits" in names and self.header.scored:
+                raise InputError(f"This needs logits, {self.header.without_logits()}.", setting="reward")
             if "logits" in names and self.header.settings["compact"]:
                 raise advised(f"{self.path} is compact and has no logits.", "Compute it again without {compact}.")
             for name in names:

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ..detection import SCORES
 from ..games.masking import parse_baseline
 from ..games.players import Grid, require_exact_size
 from ..games.sampling import Sampling, chosen_sampling, require_sampled_size
@@ -96,6 +97,8 @@ class Study:
     logit_scale: float
     images: dict[str, int]  # how many are explained: id, ood and stability
     evaluation_limit: int | None
+    scores: tuple[str, ...]  # beside the own score and the energy
+    train_limit: int | None  # of the images that those are fitted on
     margin: float  # a loss of AUROC that counts as ruin
     stable: float  # the similarity that counts as stable
 
@@ -118,6 +121,7 @@ class Study:
         game = {"players": self.players.settings(), **self.game, "logit_scale": self.logit_scale}
         game |= {"sampling": asdict(self.sampling)} if self.sampling else {}
         sections = {"model": source | {"dataset": data.dataset, "loading": cell.arm.loading}, "detection": sets}
+        sections |= {score_section(name): sets | {"train_limit": self.train_limit} for name in self.scores}
         if cell.arm.probed:
             sections["probes"] = sets | {"outliers": data.outliers}
         sections[f"profile of {ID}"] = game | {"set": data.dataset, "images": self.images["id"]}
@@ -127,6 +131,10 @@ class Study:
         if self.images["stability"]:
             sections["stability"] = game | {"set": data.dataset, "images": self.images["stability"]}
         return json.loads(json.dumps(sections))
+
+
+def score_section(name: str) -> str:
+    return f"score {name}"
 
 
 def trainings(training: Training | None) -> list[Training]:
@@ -209,6 +217,10 @@ def read_study(path: Path) -> Study:
     for name in (name for name, start in starts.items() if not any(start is one for one in used)):
         raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".')
 
+    with concerning("In [evaluate]"):
+        for name in (name for name in file.evaluate.scores if ":" not in name):
+            require_known("scores", name, SCORES, "score")
+
     game = file.attribute
     if game.budget is None and game.keep is None and isinstance(game.players, int):
         require_exact_size(game.players)
@@ -229,5 +241,7 @@ def read_study(path: Path) -> Study:
         logit_scale=game.logit_scale,
         images={"id": game.id_images, "ood": game.ood_images, "stability": min(game.stability_images, game.id_images)},
         evaluation_limit=file.evaluate.limit,
+        scores=tuple(name for name in file.evaluate.scores if name not in ("own", "energy")),
+        train_limit=file.evaluate.train_limit,
         **file.claims.model_dump(),
     )

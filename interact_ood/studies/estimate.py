@@ -92,7 +92,7 @@ class Estimator:
             min(len(images(name)), study.evaluation_limit or 10**9) for name in (cell.data.dataset, *cell.data.kinds)
         )
         for name, settings in stale.items():
-            if name in ("detection", "probes"):
+            if "ood" in settings:
                 work.append("evaluate")
                 costs.append((tested * rates.forward * (3 if name == "probes" else 1), 0))
             elif name != "model":

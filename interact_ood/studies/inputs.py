@@ -1,6 +1,7 @@
 """The images, checkpoints and folders that a study works with, checked before any work starts."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,6 +14,8 @@ import torch
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
 from ..datasets.loading import load_dataset
+from ..detection import FITTED_SCORES
+from ..detection.binding import is_detector, loaded
 from ..engine.response import response
 from ..engine.solver import Engine
 from ..models import zoo
@@ -28,7 +31,7 @@ from ..training.method import Method
 from ..training.recipe import Recipe
 from ..training.rehearsal import rehearsal
 from ..training.settings import configure, find_method, network_kinds
-from .definition import Cell, Study, Training, digest, file_name, trainings
+from .definition import Cell, Study, Training, digest, file_name, score_section, trainings
 from .results import SCORES, Sections, current
 
 _SAMPLED_IMAGES = 16
@@ -47,6 +50,7 @@ class Inputs:
         self._given: dict[str, tuple[str, dict[str, Any]]] = {}
         self._contents: dict[tuple[str, str], str | None] = {}
         self._rehearsals: dict[str, str] = {}
+        self._scores: dict[str, Any] = {}
 
     def images(self, name: str, split: str = "test") -> ImageSet:
         if (name, split) not in self._sets:
@@ -109,6 +113,9 @@ class Inputs:
         data = cell.data
         tested = [of(name, "test") for name in (data.dataset, *data.kinds)]
         found: dict[str, Any] = {"detection": tested}
+        for name in self.study.scores:
+            fitted = name in FITTED_SCORES or (is_detector(score := self.score(name)) and score.requires_fit)
+            found[score_section(name)] = [*tested, of(data.dataset, "train") if fitted else None]
         if cell.arm.probed:
             found["probes"] = [*tested, of(data.dataset, "train"), of(data.outliers, "test")]
         sections = self.study.sections(cell)
@@ -125,6 +132,18 @@ class Inputs:
         training = cell.arm.training
         model = self._training_checks(cell, training) if training else self._given_facts(cell)[1]
         return {"model": model} | self._by_section(cell, self._content)
+
+    @property
+    def _own_scores(self) -> list[str]:
+        return [name for name in self.study.scores if ":" in name]
+
+    def score(self, name: str) -> Any:
+        """A file is looked for beside the study file first."""
+        file, _, attribute = name.rpartition(":")
+        beside = self.study.path.parent / file
+        if name not in self._scores:
+            self._scores[name] = loaded(f"{beside}:{attribute}" if beside.is_file() else name)
+        return self._scores[name]
 
     def _training_checks(self, cell: Cell, training: Training) -> list[str]:
         own = [one for one in trainings(training) if is_users(cell.model) or is_users(one.method)]
@@ -159,11 +178,19 @@ class Inputs:
         return None
 
     def kept(self, cell: Cell, stored: Sections) -> Sections:
-        """The stored sections that need not be measured again. Withdrawn scores are, if that takes no training."""
+        """The stored sections that need not be measured again.
+
+        Withdrawn scores and the user's own, which may hang on any code or file, are if that takes no training.
+        """
         sections = current(stored, self.study.sections(cell), self.data(cell), self.checks(cell))
-        lacking = "detection" in sections and not set(SCORES) <= sections["detection"].keys()
-        if lacking and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
-            del sections["detection"]
+        own = [name for name in map(score_section, self._own_scores) if name in sections]
+        again = own + ["detection"] * ("detection" in sections and not set(SCORES) <= sections["detection"].keys())
+        if again and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
+            return {name: section for name, section in sections.items() if name not in again}
+        if own:
+            warnings.warn(
+                f"The weights of {cell} are not here, so your scores keep their recorded figures.", stacklevel=2
+            )
         return sections
 
     def given_model(self, cell: Cell, device: Any) -> Classifier:
@@ -187,7 +214,7 @@ class Inputs:
     def check(self, allow_code: bool) -> None:
         study = self.study
         methods = [training.method for arm in study.arms for training in trainings(arm.training)]
-        for name in [*filter(is_users, study.models), *filter(is_users, methods)]:
+        for name in [*filter(is_users, study.models), *filter(is_users, methods), *self._own_scores]:
             if not allow_code:
                 raise advised(
                     f"{study.path} names code to run ({name}).", "If you trust it, add {allow_code}.", allow_code=True
@@ -210,7 +237,8 @@ class Inputs:
             raise InputError("Two of its sets are the same one.")
         if inside.labels.min() < 0:
             raise InputError(f"The ID set {inside.name} needs a label for every image.")
-        needs_training_set = cell.arm.training is not None or cell.arm.probed
+        fitted = set(self.study.scores) & set(FITTED_SCORES)
+        needs_training_set = cell.arm.training is not None or cell.arm.probed or fitted
         if needs_training_set and self.images(cell.data.dataset, "train").source == inside.source:
             raise InputError(f"{inside.name} has no training split apart from its test images: use train/ and test/.")
 

@@ -1,6 +1,6 @@
 """Train one cell's model, and measure the sections of its result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,9 @@ from ..analysis.controls import control_strengths
 from ..analysis.stability import other_grid
 from ..attribution.attribute import attribute
 from ..attribution.run import Run
+from ..detection.binding import Binder, may_need_training
 from ..detection.metrics import resampled_metrics
-from ..detection.scoring import score_sets
+from ..detection.scoring import Scoring, score_sets
 from ..games.players import Grid
 from ..interactions.walsh import mean_degree
 from ..models.classifier import Classifier
@@ -26,7 +27,7 @@ from ..support.safe_files import sole_writer
 from ..support.version import versions
 from ..training.loading import load_model
 from ..training.train import train
-from .definition import Cell, digest, trainings
+from .definition import Cell, digest, score_section, trainings
 from .inputs import Inputs
 from .readings import INSIDE, READINGS, RESAMPLES, SAMPLED_READINGS, runs_folder
 from .results import SCORES, Sections, rounded
@@ -76,6 +77,8 @@ class Measurer:
         data, checks, sections = self.inputs.data(self.cell), self.inputs.checks(self.cell), {}
         measures = {"model": self._description, "detection": self._detection, "probes": self._probes}
         measures["stability"] = self._stability
+        if lacking := [name for name in self.study.scores if score_section(name) not in kept]:
+            measures |= {name: found.copy for name, found in self._other_scores(lacking).items()}
         for name, settings in self.study.sections(self.cell).items():
             measure = measures.get(name) or partial(self._profile, settings, name == INSIDE)
             basis = {"settings": settings, "data": data[name], "checks": checks[name]}
@@ -114,30 +117,36 @@ class Measurer:
             "fpr95": {"all": rounded(np.mean([found["fpr95"] for found in draws.values()], axis=0))},
         }
 
-    def _detection(self) -> dict[str, Any]:
+    def _scoring(self, scores: Sequence[Any], train_limit: int | None) -> tuple[Scoring, list[dict[str, Any]]]:
         data, images = self.cell.data, self.inputs.images
+        fitted = any(may_need_training(score, self.model) for score in scores)
+        training, inside = images(data.dataset, "train") if fitted else None, images(data.dataset)
         scoring = score_sets(
-            self.model,
-            images(data.dataset),
+            Binder(self.model, training, train_limit, None, self.progress, inside),
+            inside,
             {name: images(name) for name in data.kinds},
-            SCORES,
-            training_images=self._training_images() if self.model.score == "knn" else None,
+            scores,
             limit=self.study.evaluation_limit,
             progress=self.progress,
         )
+        pairs = (
+            {name: (scoring.inside.scores[score.name], other) for name, other in scoring.by_set(score).items()}
+            for score in scoring.scores
+        )
+        return scoring, list(map(self._metrics, pairs))
+
+    def _detection(self) -> dict[str, Any]:
+        # kNN gets as many training images as are evaluated of any set.
+        scoring, metrics = self._scoring(SCORES, self.study.evaluation_limit)
         return (
-            scoring.accuracy_facts()
-            | {"logits": self.model.scoring_function}
-            | {
-                score: self._metrics({name: (found.inside, outside) for name, outside in found.outside.items()})
-                for score, found in scoring.scores.items()
-            }
+            scoring.accuracy_facts() | {"logits": self.model.scoring_function} | dict(zip(SCORES, metrics, strict=True))
         )
 
-    def _training_images(self) -> Any:
-        """As many as are evaluated of any set."""
-        images = self.inputs.images(self.cell.data.dataset, "train")
-        return images.subset(sorted(images.select(self.study.evaluation_limit)))
+    def _other_scores(self, names: list[str]) -> Sections:
+        """Together, so that the features are computed once."""
+        scoring, metrics = self._scoring(list(map(self.inputs.score, names)), self.study.train_limit)
+        found = zip(names, scoring.scores, metrics, strict=True)
+        return {score_section(name): {"score": score.record(), "metrics": one} for name, score, one in found}
 
     def _probes(self) -> dict[str, Any]:
         data, images = self.cell.data, self.inputs.images

@@ -1,7 +1,5 @@
 """The files of a study's report: one page that holds everything, and its figures and tables apart."""
 
-import base64
-import io
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..attribution.run import open_run
-from ..reports.figure_files import save
+from ..reports.figure_files import embedded, save
 from ..reports.report import Report
 from ..reports.table import Table
 from ..support.errors import InputError
@@ -33,12 +31,6 @@ def _examples(results: list[Result], out: Path) -> dict[str, Any]:
                 path = runs_folder(out, result.cell) / Path(result.sections[INSIDE]["run"]).name
                 found[result.cell.arm.label] = open_run(path)[0]
     return found
-
-
-def _embedded(figure: Any) -> str:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=130)
-    return base64.b64encode(stream.getvalue()).decode()
 
 
 def by_claim(claims: Table) -> list[tuple[str, list[dict[str, Any]]]]:
@@ -65,7 +57,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
             "claims": by_claim(tables.pop("claims")),
             "controls": tables.pop("controls"),
         }
-        pictures = [(_embedded(figure), caption) for figure, caption in figures.values()]
+        pictures = [(embedded(figure), caption) for figure, caption in figures.values()]
         shown = [table for table in tables.values() if table.columns and table.rows]
         groups.append(group | {"lacks_examples": not examples, "figures": pictures, "tables": shown})
     recipes = {

@@ -126,6 +126,8 @@ class AttributeTable(_Table):
 
 class EvaluateTable(_Table):
     limit: Annotated[int, Field(ge=4)] | None = None
+    scores: Several[Location] = ()
+    train_limit: PositiveInt | None = None
 
 
 class ClaimsTable(_Table):
@@ -160,7 +162,7 @@ def as_key(name: str, value: Any) -> str | None:
     """How a study file spells a setting. Those of the call itself are not the file's."""
     if name in ("out", "dry_run", "report_only", "shard", "data_root", "download", "device", "memory", "allow_code"):
         return None
-    key = {"model": "models", "count": "players"}.get(name, name)
+    key = {"model": "models", "count": "players", "score": "scores"}.get(name, name)
     if isinstance(value, dict):
         return f"{key} = {{{', '.join(f'{name} = {json.dumps(one)}' for name, one in value.items())}}}"
     return key if value is None else f"{key} = {json.dumps(value)}"

@@ -39,6 +39,11 @@ _TABLES = {
         show("method", "score", accuracy=".1%", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
         | show(auroc=("AUROC", ".1%"), fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
     ),
+    "scores": (
+        "Detection with other scores",
+        show("method", "score", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"), auroc=("AUROC", ".1%"))
+        | show(fpr95=("FPR95, ID-positive", ".1%"), fitted_on="", **_OVER),
+    ),
     "by_set": ("AUROC on each OOD set, averaged over seeds", show("method", "score")),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
@@ -103,6 +108,10 @@ def _by_set(seeds: Seeds, section: str, score: str) -> Row:
     return {f"auroc on {name}": value for name, value in readings.auroc_by_set(seeds, section, score).items()}
 
 
+def _other_scores(result: Result) -> list[str]:
+    return [name for name, section in result.sections.items() if "metrics" in section]
+
+
 def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     cell, model, first = seeds[0].cell, seeds[0].sections["model"], seeds[0].sections["detection"]
     accuracy = Estimate(first["accuracy"], first["accuracy_low"], first["accuracy_high"])
@@ -120,6 +129,15 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     for name in SCORES:
         if having := readings.scored(seeds, name):
             yield "by_set", {"score": name} | _by_set(having, "detection", name)
+
+    for name in _other_scores(seeds[0]):
+        yield "by_set", {"score": seeds[0].sections[name]["score"]["name"]} | _by_set(seeds, name, "metrics")
+        row = {
+            key: _auroc(seeds, name, "metrics", kind) for key, kind in (("near",) * 2, ("far",) * 2, ("auroc", "all"))
+        }
+        row["fpr95"] = readings.metric(seeds, name, "metrics", "fpr95", "all").interval().clipped()
+        record = seeds[0].sections[name]["score"]
+        yield "scores", {"score": record["name"], **row, "fitted_on": record["fitted_on"], "over": over(seeds)}
 
     if own and (published := published_detection(cell.data.dataset, cell.model, cell.arm.method)):
         epochs = (model["trained_as"] or {}).get("constants", {}).get("epochs")

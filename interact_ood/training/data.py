@@ -40,7 +40,7 @@ def pixel_statistics(pixels: np.ndarray, channels: int) -> tuple[tuple[float, ..
 
 
 class Pixels:
-    """(N, H, W, 3) bytes from which batches are taken. On the CPU a memory-mapped array stays mapped."""
+    """(N, H, W, 3) bytes, or (N, H, W, C) fractions of white. On the CPU a memory-mapped array stays mapped."""
 
     def __init__(self, array: np.ndarray, device: torch.device, channels: int) -> None:
         self._device, self._channels = device, channels
@@ -56,6 +56,8 @@ class Pixels:
     def __getitem__(self, indices: Tensor) -> Tensor:
         """(B, C, H, W) in [0, 1]."""
         picked = self._bytes.index_select(0, indices.to(self._bytes.device)).to(self._device)
+        if picked.is_floating_point():
+            return picked.permute(0, 3, 1, 2).contiguous()
         images = picked.permute(0, 3, 1, 2).contiguous().float().div_(255)
         return images if self._channels == 3 else (images * images.new_tensor(GREY)[:, None, None]).sum(1, True)
 

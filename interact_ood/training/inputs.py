@@ -15,11 +15,12 @@ from torch import nn
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
+from ..detection.pairing import some_of_set, told_statistics
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
 from ..models.loading import is_users
 from ..models.networks import Encoder
-from ..models.preprocessing import SMALL_IMAGE
+from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.state_dicts import State
 from ..models.trained import FILE_NAME, read_description
 from ..support.errors import InputError, occupied, spell
@@ -78,6 +79,29 @@ def starting_model(
         for line in assumption_lines({"assumptions": assumed}, {"preprocessing": start.preprocessing.settings()}):
             warnings.warn(f"Assuming {line}.", stacklevel=3)
     return start
+
+
+def for_floats(images: ImageSet, steps: Preprocessing, statistics_given: bool) -> Preprocessing:
+    """Augmentation needs to know black and white, and the checkpoint how to treat pictures."""
+    assert images.shape is not None
+    channels, height, width = images.shape
+    if channels not in (1, 3) or height != width:
+        raise InputError(
+            f"Training takes square images of one or three channels, and {images.name} has {images.shape}."
+        )
+    steps = replace(steps, size=height, resize=height)
+    if statistics_given:
+        return steps
+    if told := told_statistics(images):
+        return replace(steps, mean=told[0][0], std=told[0][1])
+    some = some_of_set(images).astype(np.float64)
+    low, span = some.min(axis=(0, 2, 3)), np.ptp(some, axis=(0, 2, 3)).clip(1e-6)
+    warnings.warn(
+        f"Assuming that the smallest floats of {images.name} are black and the largest white. Give the "
+        f"{spell('mean')} and {spell('std')} by which they were normalised.",
+        stacklevel=3,
+    )
+    return replace(steps, mean=tuple((-low / span).tolist()), std=tuple((1 / span).tolist()))
 
 
 def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) -> tuple[list[str], np.ndarray]:

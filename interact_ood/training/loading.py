@@ -14,8 +14,17 @@ from ..models import zoo
 from ..models.checkpoints import read_weights
 from ..models.classifier import Classifier
 from ..models.external import own_classifier
+from ..models.hugging_face import PREFIX
 from ..models.layouts import describe_small_network
-from ..models.loading import canonical_name, class_names, find_device, is_users, named_classifier, set_preprocessing
+from ..models.loading import (
+    canonical_name,
+    class_names,
+    find_device,
+    is_foreign,
+    is_users,
+    named_classifier,
+    set_preprocessing,
+)
 from ..models.networks import Network, build_trunk
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.splitting import with_heads
@@ -45,8 +54,8 @@ def load_model(
     """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
 
     Args:
-        model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "module:function", or a module. By
-            default what the checkpoint holds, or without one ImageNet ResNet-18.
+        model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "hf:NAME" or such a model's folder,
+            "module:function", or a module. By default what the checkpoint holds, or else ImageNet ResNet-18.
         checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
             weights are downloaded.
         logits: Which logit function to use, if the model has several.
@@ -95,6 +104,8 @@ def load_model(
     apply_switches(classifier, switches)
     if "resizing" in classifier.assumptions:
         classifier.assumptions["resizing"] = classifier.preprocessing.resizing()
+    if classifier.is_backbone:
+        classifier.score = "knn"
     if classes is not None:
         classifier.classes = class_names(classes)
         classifier.assumptions.pop("classes", None)
@@ -119,16 +130,15 @@ def _self_described(
             )
         classifier = load_model(copy.deepcopy(model), device="cpu")
     elif model is not None and not (
-        isinstance(model, str) and name == (model if ":" in model else canonical_name(model))
+        isinstance(model, str)
+        and name in ((model, PREFIX + model) if is_foreign(model) or ":" in model else [canonical_name(model)])
     ):
         raise advised(f"{source} holds a {name}.", "Leave out {model}.")
     elif architecture["family"] == "32 px":
         network = Network(*build_trunk(name, architecture["projection"]), len(classes))
         classifier = Classifier(network, name=name, variant="", weights="", preprocessing=preprocessing)
     else:
-        classifier = named_classifier(
-            name if name.startswith("timm:") else canonical_name(name), None, source, True, 224
-        )
+        classifier = named_classifier(name if is_foreign(name) else canonical_name(name), None, source, True, 224)
 
     classifier.preprocessing = preprocessing
     rebuild(classifier, architecture.get("switches", {}))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import FiniteFloat
 
-from ..detection import SCORES
+from ..detection import METHOD_SCORES
 from ..models.networks import Network
 from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.user_code import imported
@@ -31,7 +31,7 @@ def find_method(method: str | type[Method]) -> type[Method]:
         raise unknown("method", method, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
     if not (isinstance(found, type) and issubclass(found, Method) and found.loss is not Method.loss):
         raise InputError(f"The method {method} must be a class, derived from interact_ood.Method, that defines loss.")
-    require_known("score", found.score, SCORES[1:])
+    require_known("score", found.score, METHOD_SCORES)
     return found
 
 

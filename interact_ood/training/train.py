@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..datasets.image_set import ImageSet, require_image_sets
+from ..datasets.from_python import Images, as_image_set
 from ..detection.inference import fitted_pixels
 from ..models.classifier import Classifier
 from ..models.loading import find_device, is_users
@@ -24,7 +24,7 @@ from ..support.guard import require_float64, seeded
 from ..support.version import versions
 from . import distributed
 from .data import Pixels, TrainingData, digest, pixel_statistics
-from .inputs import classes_and_labels, earlier_work, split_off_validation, starting_model
+from .inputs import classes_and_labels, earlier_work, for_floats, split_off_validation, starting_model
 from .loop import Trainer
 from .method import Method
 from .record import TrainingRecord
@@ -35,12 +35,12 @@ from .settings import configure, find_method, network_kinds
 def train(
     method: str | type[Method],
     model: str | nn.Module | None,
-    images: ImageSet,
+    images: Images,
     out: str | PathLike[str],
     *,
     checkpoint: str | PathLike[str] | None = None,
     new_head: bool = False,
-    outliers: ImageSet | None = None,
+    outliers: Images | None = None,
     preset: str = "official",
     limit: int | None = None,
     validation: float = 0,
@@ -62,7 +62,8 @@ def train(
         method: A built-in method's name, "module:Class", or a subclass of `Method`.
         model: As for `load_model`. A name starts from scratch unless there is a checkpoint. A module is copied
             and taken to be fresh; to fine-tune one, pass it through `load_model` with its input statistics.
-        images: The labelled training set, such as `load_dataset("cifar10", "train")`.
+        images: The labelled training set, in any form that `evaluate` takes. It must have no random augmentation,
+            since each method brings its own. Floats reach the network as they are, but for that augmentation.
         checkpoint: Weights to start from.
         new_head: Give those weights a fresh head, as other classes need.
         outliers: For the methods that train on some.
@@ -79,7 +80,8 @@ def train(
     Returns:
         The log of all epochs.
     """
-    require_image_sets(images, outliers)
+    images = as_image_set(images, "the training set", kept=True)
+    outliers = None if outliers is None else as_image_set(outliers, "the outliers", kept=True)
     kind, folder, (model, checkpoint) = find_method(method), Path(out), from_zoo(model, checkpoint)
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
@@ -94,6 +96,8 @@ def train(
             f"{kind.name} is meant to start from a trained model; from scratch it may never learn.", stacklevel=2
         )
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed, assume)
+    if images.shape is not None and not fine_tuning:
+        start.preprocessing = for_floats(images, start.preprocessing, mean is not None)
     same_heads = type(start.network) is network_kinds()[kind.network_kind]
     converted = fine_tuning and (not same_heads or getattr(start.network, "fine_tuned", False))
     classes, labels = classes_and_labels(images, start, own_weights and not new_head)
@@ -114,7 +118,7 @@ def train(
         if not len(pixels) or (extra is not None and not len(extra)):
             raise InputError("None of the training images, or none of the outliers, can be read.")
         preprocessing, channels = start.preprocessing, len(start.preprocessing.mean)
-        if mean is None and not fine_tuning:
+        if mean is None and not fine_tuning and images.shape is None:
             own_mean, own_std = pixel_statistics(pixels, channels)
             preprocessing = replace(preprocessing, mean=own_mean, std=own_std)
 

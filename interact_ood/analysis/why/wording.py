@@ -1,0 +1,38 @@
+"""What the text, the figure and the page all say of a case."""
+
+from string import ascii_uppercase
+
+import numpy as np
+
+from ...support.text import counted
+from .cases import Case
+
+
+def letter(place: int) -> str:
+    return (letter(place // 26 - 1) if place >= 26 else "") + ascii_uppercase[place % 26]
+
+
+def number_format(inside: np.ndarray) -> str:
+    """With three digits of the ID scores' spread, which for some scores is tiny beside their size."""
+    spread = float(np.subtract(*np.quantile(inside, [0.9, 0.1]))) or float(np.abs(inside).max()) or 1
+    return f".{max(0, 2 - int(np.floor(np.log10(spread))))}f"
+
+
+def decision(flagged: bool) -> str:
+    return "flagged" if flagged else "accepted"
+
+
+def patches(count: int) -> str:
+    return counted(count, "patch").replace("patchs", "patches")
+
+
+def flip_text(case: Case, spec: str) -> str:
+    if case.flip is None:
+        return f"no flip found within {patches(case.most_masked)}"
+    return f"masking {patches(len(case.flip))} gets it {decision(not case.flagged)} ({case.flipped_score:{spec}})"
+
+
+def share_text(case: Case) -> str:
+    if case.single_share is None:
+        return "single patches: unknown"
+    return f"{case.single_share.value:.0%} single patches, {1 - case.single_share.value:.0%} interaction"

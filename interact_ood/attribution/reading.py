@@ -1,0 +1,126 @@
+"""How a game's rewards are read from a model: from its logits, or by a score."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..datasets.image_set import NO_LABEL
+from ..detection.binding import loaded
+from ..detection.score import BoundScore
+from ..engine.response import made_up_images
+from ..engine.solver import Engine, Solution
+from ..games.masking import Masking
+from ..games.rewards import REWARDS, check_outputs, predicted_class, reward_values
+from ..models.classifier import Classifier, Features
+from ..support.errors import NotFiniteError
+from ..support.guard import Evaluation, Model
+from .explanation import Explanation
+from .sampled import SampledExplanation
+
+Reward = str | BoundScore
+
+
+def loaded_reward(reward: Any) -> Any:
+    return loaded(reward, "reward", list(REWARDS))
+
+
+def is_of_logits(reward: Any) -> bool:
+    """Whether it is one of the `REWARDS`, which can be had again from stored logits."""
+    return isinstance(reward, str) and reward in REWARDS
+
+
+class _OtherLogits(nn.Module):
+    def __init__(self, model: Classifier, name: str) -> None:
+        super().__init__()
+        self.model, self.name = model, name
+
+    def forward(self, images: Tensor) -> Any:
+        return self.model(images, self.name)
+
+
+def _scores_as_outputs(score: BoundScore, images: Tensor) -> Tensor:
+    return torch.from_numpy(score(images)).to(images)[:, None]
+
+
+class Reading:
+    """Its `engine` gives a row for each coalition: logits, features, or a score of images. `values` reads those.
+
+    The other arguments are those of an `Engine`.
+    """
+
+    def __init__(self, model: Any, sample: Tensor, reward: Reward, engine: str, memory: float | None) -> None:
+        self.score = score = None if isinstance(reward, str) else reward
+        self.name = reward if isinstance(reward, str) else reward.name
+        built = partial(Engine, engine=engine, memory=memory)
+        headless = score is not None and isinstance(model, Classifier) and model.is_backbone
+        # This one tells models apart, and gives the prediction if there is one.
+        self.plain = built(Features(model) if headless else model, sample, raw=headless or reward == "logit")
+        self.n_classes, self.engine = 0 if headless else self.plain.n_classes, self.plain
+        if score is None or (headless and score.of == "features"):
+            return
+        source: Model
+        if score.of == "logits":
+            if not isinstance(model, Classifier) or score.logits == model.logit_function:
+                return
+            source = _OtherLogits(model, score.logits)
+        else:
+            source = Features(model) if score.of == "features" else partial(_scores_as_outputs, score)
+        self.engine = built(source, self.plain.sample[0], raw=score.of != "logits")
+
+    def values(self, rows: np.ndarray, target: int) -> np.ndarray:
+        if self.score is None:
+            check_outputs(rows, self.name)
+            return reward_values(rows, self.name, target)
+        if self.score.of == "logits":
+            check_outputs(rows, self.score.formula or "log-odds")
+        if not np.isfinite(values := self._scores(rows)).all():
+            raise NotFiniteError(f"The score {self.name} is NaN or infinite for some coalitions. Try another baseline.")
+        return values
+
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
+        assert self.score is not None
+        if self.score.of == "images" or not np.isfinite(rows).all():
+            return rows[:, 0].astype(np.float64)
+        with Evaluation(self.score, self.engine.device):
+            return self.score.of_rows(rows, self.engine.sample)
+
+    def predict(self, image: np.ndarray, game: Masking | None = None, of_all: np.ndarray | None = None) -> int:
+        """The class of the whole image, or -1 without a classifier. `of_all` is the row of the full coalition."""
+        if not self.n_classes:
+            return NO_LABEL
+        if game is not None and of_all is not None and self.engine is self.plain:
+            return self.engine.predict(image, game, of_all)
+        return int(predicted_class(self.plain.logits_of_one(image)))
+
+    @cached_property
+    def score_response(self) -> list[float] | None:
+        """Tells one score from another by what it does."""
+        images = made_up_images(4, *self.engine.sample.shape[1:]).numpy()
+        found = self._scores(np.stack([self.engine.logits_of_one(image) for image in images]))
+        return found.tolist() if np.isfinite(found).all() else None
+
+    def exact(
+        self, solution: Solution, players: np.ndarray, picture: np.ndarray, target: int, predicted: int
+    ) -> Explanation:
+        about: dict[str, Any] = {"reward": self.name, "target": target, "predicted": predicted, **vars(solution)}
+        result = Explanation(self.values(solution.logits, target), players=players, image=picture, **about)
+        if self.score is None:
+            return result
+        return replace(result, logits=None, check_logits=self._scores(solution.check_logits)[:, None])
+
+    def sampled(
+        self,
+        coalitions: np.ndarray,
+        rows: np.ndarray,
+        keep: float,
+        players: np.ndarray,
+        picture: np.ndarray,
+        target: int,
+        predicted: int,
+    ) -> SampledExplanation:
+        logits, about = rows if self.score is None else None, (self.name, target, predicted)
+        return SampledExplanation(coalitions, self.values(rows, target), logits, float(keep), players, picture, *about)

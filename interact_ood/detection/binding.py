@@ -1,0 +1,192 @@
+"""From whatever names a score to one that is fitted and ready for a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import cache, cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..datasets.image_set import ImageSet
+from ..engine.response import made_up_images
+from ..games.rewards import REWARDS
+from ..models.classifier import Classifier, Features
+from ..support.errors import InputError, advised, spell, unknown
+from ..support.guard import Evaluation, first_logits
+from ..support.text import distinct_names
+from ..support.user_code import imported
+from . import FITTED_SCORES, SCORES
+from .bank import Bank
+from .inference import as_rows, without_activation
+from .score import BoundScore, Score, name_of
+from .scores import Neighbours, logit_scores
+
+ScoreLike = str | Score | Callable[[Tensor], Any]
+
+_TAKEN = (
+    *SCORES,
+    *REWARDS,
+    "model",
+    "set",
+    "index",
+    "name",
+    "label",
+    "predicted",
+)  # the last are columns beside scores
+
+
+def is_detector(given: object) -> bool:
+    """Of pytorch-ood, which takes a second to import."""
+    return any((kind.__module__, kind.__name__) == ("pytorch_ood.api", "Detector") for kind in type(given).__mro__)
+
+
+def loaded(given: Any, setting: str = "score", also: Sequence[str] = ()) -> Any:
+    """A name as it is, and what `file.py:name` names. `also` are other names that the setting takes."""
+    if isinstance(given, str) and ":" in given:
+        with imported(given, "a Score, a function of images or a pytorch-ood detector") as found:
+            if not callable(found) or isinstance(found, type):
+                raise TypeError(f"it is {'a class' if isinstance(found, type) else repr(found)[:60]}")
+        name = given.rpartition(":")[2]
+        if is_detector(found) or (isinstance(found, Score) and found.name != name_of(found.function)):
+            return found
+        return replace(found, name=name) if isinstance(found, Score) else Score(found, name=name)
+    if isinstance(given, str) and given not in (names := list(dict.fromkeys([*also, *SCORES]))):
+        raise unknown(setting, given, names, f"Choose from: {', '.join(names)}; or name your own as file.py:name.")
+    if not isinstance(given, str) and (not callable(given) or isinstance(given, type)):
+        found = f"the class {given.__name__}" if isinstance(given, type) else f"a {type(given).__name__}"
+        kinds = "a name, a Score, a function of images or a pytorch-ood detector"
+        raise InputError(f"{spell(setting)} takes {kinds}, not {found}.", setting=setting)
+    return given
+
+
+def listed(scores: Any) -> list[Any]:
+    """Loaded, and each once."""
+    given = scores if isinstance(scores, list | tuple) else [scores]
+    return [loaded(one) for one in {one if isinstance(one, str) else id(one): one for one in given}.values()]
+
+
+def may_need_training(score: Any, model: Classifier) -> bool:
+    if isinstance(score, str):
+        return (model.score if score == "own" else score) in FITTED_SCORES
+    return is_detector(score) and score.requires_fit
+
+
+def _of_logits(formula: str, logits: Tensor) -> np.ndarray:
+    return logit_scores(logits.cpu().numpy(), formula)
+
+
+def unbound(score: Any) -> BoundScore:
+    """A `Score` or a function of the user's, under a name that no built-in one has."""
+    score = score if isinstance(score, Score) else Score(score)
+    bound = BoundScore(**{field.name: getattr(score, field.name) for field in fields(Score)})
+    return replace(bound, name=f"{bound.name} (yours)") if bound.name in _TAKEN else bound
+
+
+def without_model(given: Any) -> tuple[str, Callable[[np.ndarray], np.ndarray] | None]:
+    """A score's name, and if it needs nothing but logits, its function of those."""
+    from pytorch_ood import api, detector
+
+    name = given if isinstance(score := loaded(given), str) else ""
+    score = detector.GEN(None) if name == "gen" else score
+    if isinstance(score, api.LogitsDetector):
+        score = Score(score.predict_logits, "logits", "ood", type(score).__name__)
+    if isinstance(score, str):
+        return score, None
+    bound = unbound(score)
+    return name or bound.name, partial(bound.of_rows, like=torch.empty(0)) if bound.of == "logits" else None
+
+
+class Binder:
+    """Makes scores ready for one model. They share its training features.
+
+    `apart` is a set that must not be the training set. The other arguments are those of `evaluate`.
+    """
+
+    def __init__(
+        self,
+        model: Classifier,
+        training_images: ImageSet | None = None,
+        train_limit: int | None = None,
+        k: int | None = None,
+        progress: bool = False,
+        apart: ImageSet | None = None,
+    ) -> None:
+        if train_limit is not None and train_limit < 1:
+            raise InputError(f"{spell('train_limit')} must be at least 1, not {train_limit}.", setting="train_limit")
+        self.model, self.k = model, (25 if model.score == "knn" and model.trained_as else 50) if k is None else k
+        usable = training_images is not None and not (apart and training_images.source == apart.source)
+        self._bank = Bank(model, training_images, train_limit, progress) if training_images and usable else None
+        self._like = next(model.parameters(), torch.empty(0))
+        self.logit_reader = cache(lambda name: without_activation(model, partial(model, logits=name)))
+
+    def bank(self, score: str) -> Bank:
+        if self._bank is None:
+            name = "kNN" if score == "knn" else score
+            raise advised(
+                f"{name} needs the ID training images, apart from the test images:", "give {training_images}."
+            )
+        return self._bank
+
+    @cached_property
+    def _sample(self) -> Tensor:
+        return made_up_images(2, *self.model.input_shape).to(self._like)
+
+    def _rows(self, of: str) -> Tensor:
+        read = Features(self.model) if of == "features" else self.logit_reader(self.model.scoring_function)
+        first_logits(read, self._sample[:1])  # for its message, if the model cannot take such images
+        return as_rows(read(self._sample), len(self._sample))
+
+    def all(self, scores: Sequence[Any]) -> list[BoundScore]:
+        for score in scores:  # before any long work
+            if isinstance(score, str) and may_need_training(score, self.model):
+                self.bank(self.model.score if score == "own" else score)
+        bound = [self.one(score) for score in scores]
+        names = distinct_names([score.name for score in bound])
+        return [replace(score, name=name) for score, name in zip(bound, names, strict=True)]
+
+    def one(self, score: Any) -> BoundScore:
+        """Of what is `loaded`."""
+        if isinstance(score, BoundScore):
+            return score
+        # As a function, so that a detector's own modules are put in evaluation mode too.
+        with Evaluation(self.model, self._like.device), Evaluation(self.one, self._like.device):
+            if isinstance(score, str):
+                found = self._own() if score == "own" else self._named(score)
+            elif is_detector(score):
+                from .foreign import detector_score
+
+                found = detector_score(score, self._sample, self._rows, self.bank)
+            else:
+                found = unbound(score)
+        return (
+            replace(found, logits=self.model.scoring_function) if found.of == "logits" and not found.logits else found
+        )
+
+    def _own(self) -> BoundScore:
+        model, score = self.model, self._named(self.model.score)
+        logits = (getattr(model.network, "scoring_function", "") or model.logit_function) * (score.of == "logits")
+        other = f" of {logits} logits" * (logits not in ("", model.logit_function))
+        return replace(score, name=f"own: {score.name}{other}", logits=logits)
+
+    def _named(self, name: str) -> BoundScore:
+        model = self.model
+        if model.is_backbone and name not in ("knn", "mahalanobis", "relative-mahalanobis"):
+            raise InputError(
+                f"{name} needs a classifier, and {model.name} has only features. Use knn, mahalanobis, "
+                "relative-mahalanobis, or a score of features of your own.",
+                setting="score",
+            )
+        if name in REWARDS:
+            return BoundScore(partial(_of_logits, name), "logits", name=name, formula=name)
+        bank = self.bank(name) if name in FITTED_SCORES else None
+        if bank and name == "knn":
+            about: dict[str, Any] = {"fitted_on": bank.text(), "training": bank.digest, "method": f"neighbour {self.k}"}
+            neighbours = Neighbours(bank.features, self.k)
+            return BoundScore(lambda rows: neighbours(rows.cpu().numpy()), "features", name=name, **about)
+        from . import named
+
+        if name in ("odin", "gen"):
+            return named.of_logits(name, model, partial(self.logit_reader, model.scoring_function))
+        return named.of_features(name, model, self._rows("features"), partial(self._rows, "logits"), bank)

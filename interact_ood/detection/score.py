@@ -1,0 +1,92 @@
+"""An OOD score: a function of images, of features or of logits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..support.errors import InputError, brief, is_out_of_memory, require_known
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score of your own, for `evaluate`, `why`, and the `reward` of `explain` and `attribute`.
+
+    It is always reported as higher for in-distribution (ID) images, so one that is higher for OOD is negated.
+
+    Args:
+        function: From a batch, as a tensor on the model's device, to one number for each image. An image's number
+            must not depend on the rest of its batch.
+        of: What the batch holds: "images" as the model takes them, the "features" that its last layer reads, or
+            its "logits". Exact games of the last two run on the fast engine.
+        higher: Which images get the higher numbers: "id" or "ood".
+        name: For tables, figures and runs; by default the function's.
+        fitted_on: What it was fitted on, if anything, for the record.
+    """
+
+    function: Callable[[Tensor], Any]
+    of: Literal["images", "features", "logits"] = "images"
+    higher: Literal["id", "ood"] = "id"
+    name: str = ""
+    fitted_on: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"A score needs a function, not a {type(self.function).__name__}.", setting="function")
+        require_known("of", self.of, ("images", "features", "logits"), "input of a score")
+        require_known("higher", self.higher, ("id", "ood"), "side")
+        if not self.name:
+            object.__setattr__(self, "name", name_of(self.function))
+
+    def __call__(self, batch: Tensor) -> np.ndarray:
+        """The float64 score of each row, higher for ID."""
+        try:
+            found = self.function(batch)
+            values = found.detach().cpu().double().numpy() if isinstance(found, Tensor) else np.array(found, float)
+        except Exception as error:  # the user's code can raise anything
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
+            given = f"{self.of} of shape {tuple(batch.shape)}"
+            raise InputError(f"The score {self.name} fails on {given} ({brief(error)}).", setting="score") from error
+        if values.size != len(batch):
+            raise InputError(
+                f"The score {self.name} must give one number for each of {len(batch)} images, but gives the shape "
+                f"{values.shape}.",
+                setting="score",
+            )
+        return values.reshape(-1) * (1 if self.higher == "id" else -1)
+
+
+@dataclass(frozen=True)
+class BoundScore(Score):
+    """A score that is ready for one model.
+
+    Attributes:
+        logits: Which of the model's logit functions a score of logits reads.
+        method: Its constants, in words.
+        formula: The name that it has among the rewards, if it has one.
+        training: A digest of the images that it was fitted on here.
+    """
+
+    logits: str = ""
+    method: str = ""
+    formula: str = ""
+    training: str = ""
+
+    def record(self) -> dict[str, str]:
+        keys = "name", "of", "higher", "logits", "method", "fitted_on", "training"
+        return {key: getattr(self, key) for key in keys}
+
+    def of_rows(self, rows: np.ndarray, like: Tensor) -> np.ndarray:
+        """Of features or logits, which reach the function with the dtype and device of `like`."""
+        with torch.no_grad():
+            parts = [self(torch.tensor(rows[start : start + 1024]).to(like)) for start in range(0, len(rows), 1024)]
+        return np.concatenate(parts)
+
+
+def name_of(function: object) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return "your score" if name == "<lambda>" else name

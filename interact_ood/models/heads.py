@@ -1,0 +1,75 @@
+"""The layer that gives a foreign network's logits, and the features that it reads."""
+
+import copy
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..support.errors import InputError
+from ..support.guard import Evaluation, Watcher, first_logits
+
+
+def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
+    layers: dict[str, nn.Module] = {
+        name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
+    }
+    if not layers:
+        raise InputError("The model has no linear or convolutional layer that could be its head.")
+    return layers
+
+
+def find_head(network: nn.Module, shape: tuple[int, ...]) -> tuple[str, bool]:
+    """The name of the last layer to run that has an output for each logit, and whether there is one.
+
+    If there is none, it is the last to run of any size. The order in which layers were defined tells nothing.
+    """
+    layers, called, like = weighted_layers(network), list[str](), next(network.parameters())
+    with Evaluation(network, like.device), ExitStack() as hooks:
+        for name, layer in layers.items():
+            watcher = Watcher(partial(lambda name, *_: called.append(name), name))
+            hooks.enter_context(layer.register_forward_pre_hook(watcher))
+        n_logits = first_logits(network, like.new_zeros(1, *shape)).shape[1]
+    fitting = [name for name in called if len(layers[name].state_dict().get("weight", ())) == n_logits]
+    return (fitting or called or list(layers))[-1], bool(fitting)
+
+
+def input_of(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:
+    seen: list[Tensor] = []
+    with layer.register_forward_pre_hook(Watcher(lambda _, inputs: seen.append(inputs[0]))):
+        network(images)
+    if not seen:
+        raise InputError("The model never calls its last layer, so its features cannot be read.")
+    return seen[-1]
+
+
+class _Tap(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer, self.seen = layer, list[Tensor]()
+
+    def forward(self, features: Tensor) -> Tensor:
+        self.seen.append(features)
+        return self.layer(features)
+
+
+class TraceableInput(nn.Module):
+    """`input_of` a named layer without a hook, which a trace would not see. The network itself stays as it is."""
+
+    def __init__(self, network: nn.Module, name: str) -> None:
+        super().__init__()
+        self.network, self.path = network, f"network.{name}".rstrip(".")
+        owner: Any = self
+        *parents, last = self.path.split(".")
+        for part in parents:
+            twin = copy.copy(owner._modules[part])
+            twin._modules = dict(twin._modules)
+            owner._modules[part] = owner = twin
+        owner._modules[last] = _Tap(owner._modules[last])
+
+    def forward(self, images: Tensor) -> Tensor:
+        self.network(images)
+        tap: Any = self.get_submodule(self.path)
+        return torch.flatten(tap.seen.pop(), 1)
