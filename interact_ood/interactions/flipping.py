@@ -17,10 +17,10 @@ def _without(absent: list[list[int]], n_players: int) -> np.ndarray:
     return present
 
 
-def _greedy(margin: Margin, start: float, n_players: int, most: int, pairs: np.ndarray) -> list[int] | None:
+def _greedy(margin: Margin, start: float, n_players: int, pairs: np.ndarray) -> list[int] | None:
     """Each step plays the players that promise most: by their last gain, corrected by their pairs since then."""
     absent, hoped = list[int](), np.zeros(n_players)
-    while len(absent) < most:
+    while len(absent) < n_players:
         tried = np.argsort(-hoped, kind="stable")[: min(_TRIED, n_players - len(absent)) if absent else n_players]
         found = margin(_without([[*absent, player] for player in tried], n_players))
         hoped[tried], start = found - start, found.max()
@@ -42,21 +42,21 @@ def _pruned(margin: Margin, absent: list[int], n_players: int) -> list[int]:
 
 
 def fewest_to_flip(
-    margin: Margin, played: np.ndarray, margins: np.ndarray, effects: np.ndarray, pairs: np.ndarray, most: int
+    margin: Margin, played: np.ndarray, margins: np.ndarray, effects: np.ndarray, pairs: np.ndarray
 ) -> list[int] | None:
-    """At most `most` players, none of which can be spared. Unless it is one player, a smaller set may exist.
+    """Players of which none can be spared. Unless it is one or two, a smaller set may exist.
 
     `played` are coalitions whose `margins` are known, the second of them full. `effects` and `pairs` are the margin's.
     """
     n_players, sizes = played.shape[1], (~played).sum(axis=1)
-    found = [one] if (one := _greedy(margin, margins[1], n_players, most, pairs)) else []
+    found = [one] if (one := _greedy(margin, margins[1], n_players, pairs)) else []
     if found and len(found[0]) <= 2:
         return sorted(found[0])
     ranked = np.argsort(effects, kind="stable").tolist()
-    leading = [ranked[:count] for count in range(1, most + 1)]
+    leading = [ranked[:count] for count in range(1, n_players + 1)]
     crossed = margin(_without(leading, n_players)) >= 0
     found += [leading[crossed.argmax()]] * bool(crossed.any())
-    if len(seen := np.flatnonzero((margins >= 0) & (sizes <= most) & (sizes > 0))):
+    if len(seen := np.flatnonzero((margins >= 0) & (sizes > 0))):
         found.append(np.flatnonzero(~played[seen[sizes[seen].argmin()]]).tolist())
     # Pruning costs the square of a set's size, and a much larger one seldom wins.
     hopeful = [one for one in found if len(one) <= 2 * min(map(len, found))]

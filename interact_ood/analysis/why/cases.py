@@ -48,15 +48,6 @@ class Case:
     def baseline_score(self) -> float:
         return float(self.result.values[0])
 
-    @property
-    def most_masked(self) -> int:
-        return most_masked(self.result.n_players)
-
-
-def most_masked(n_players: int) -> int:
-    """With more than half of it masked, a decision is about the baseline and not the image."""
-    return max(1, n_players // 2)
-
 
 class Examiner:
     """Plays the games of one detector. `baseline` is a colour, "blur", or a model input."""
@@ -103,7 +94,6 @@ class Examiner:
             towards * (result.values - edge),
             towards * result.effects,
             towards * result.pairs,
-            most_masked(game.n_players),
         )
         flipped_score = picture = None
         if flip is not None:  # once more, as one image by itself

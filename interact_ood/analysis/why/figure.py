@@ -1,6 +1,5 @@
 """The figure of `why`: the scores' distributions, and under them a column for each case."""
 
-import textwrap
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -33,9 +32,11 @@ def on_slide(report: "WhyReport") -> list[int]:
 
 def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
     threshold, cases = report.facts["threshold"], [report.cases[place] for place in places]
-    marks = [threshold, *(case.score for case in cases)]
-    # A long tail would squeeze all that is near the threshold.
-    ends = [*marks, *(end for values in report.by_set.values() for end in np.quantile(values, [0.002, 0.998]))]
+    # A long tail would squeeze all that is near the threshold, so cases far out in it stand at the edge.
+    ends = [threshold, *(end for values in report.by_set.values() for end in np.quantile(values, [0.005, 0.995]))]
+    low, high = min(ends) - 0.2 * np.ptp(ends), max(ends) + 0.2 * np.ptp(ends)
+    marks = np.clip([case.score for case in cases], low, high).tolist()
+    ends += marks
     edges, handles = np.histogram_bin_edges(ends, 70), {}
     for index, (name, values) in enumerate(report.by_set.items()):
         shares = np.histogram(values, edges)[0] / len(values)
@@ -46,12 +47,13 @@ def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
     for text, side, shift in (("← flagged", "right", -4), ("accepted →", "left", 4)):
         ax.annotate(text, (threshold, 1.22 * top), (shift, 0), textcoords="offset points", ha=side, va="top")
     last, level = -np.inf, 0
-    for place, case in sorted(zip(places, cases, strict=True), key=lambda pair: pair[1].score):
-        level, last = (level + 1) % 4 if case.score - last < 0.025 * span else 0, case.score
-        height = top * (0.22 + 0.24 * level)
-        ax.vlines(case.score, 0, height, color="black", linewidth=0.7)
-        badge = {"boxstyle": "circle,pad=0.18", "facecolor": "white", "linewidth": 0.7}
-        ax.text(case.score, height, letter(place), ha="center", va="center", fontsize="small", bbox=badge, zorder=5)
+    for mark, score, place in sorted(zip(marks, (case.score for case in cases), places, strict=True)):
+        level, last = (level + 1) % 4 if mark - last < 0.03 * span else 0, mark
+        height, beyond = top * (0.22 + 0.24 * level), mark != score
+        ax.vlines(mark, 0, height * (not beyond), color="black", linewidth=0.7)
+        shape = "circle" if not beyond else "larrow" if score < mark else "rarrow"
+        badge = {"boxstyle": f"{shape},pad=0.18", "facecolor": "white", "linewidth": 0.7}
+        ax.text(mark, height, letter(place), ha="center", va="center", fontsize="small", bbox=badge, zorder=5)
     ax.set(yticks=[], ylim=(0, 1.25 * top), xlim=(edges[0] - 0.03 * span, edges[-1] + 0.03 * span))
     ax.set_xlabel(literal(f"{report.score_name}, higher for ID"))
     ax.spines["left"].set_visible(False)
@@ -89,8 +91,7 @@ def draw_flip(report: "WhyReport", ax: Axes, place: int) -> None:
     ax.set_axis_off()
     if case.flip is None or case.flipped_image is None:
         ax.imshow(np.full_like(case.result.image, 242))
-        text = textwrap.fill(f"no flip found within {patches(case.most_masked)}", 16)
-        ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, color="0.3")
+        ax.text(0.5, 0.5, "no flip found", ha="center", va="center", transform=ax.transAxes, color="0.3")
         return
     ax.imshow(case.flipped_image, interpolation="nearest")
     masked = np.where(np.isin(case.result.players, case.flip), 0, -1)

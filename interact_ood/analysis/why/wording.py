@@ -28,7 +28,7 @@ def patches(count: int) -> str:
 
 def flip_text(case: Case, spec: str) -> str:
     if case.flip is None:
-        return f"no flip found within {patches(case.most_masked)}"
+        return "no flip was found"
     return f"masking {patches(len(case.flip))} gets it {decision(not case.flagged)} ({case.flipped_score:{spec}})"
 
 
