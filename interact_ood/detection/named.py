@@ -100,9 +100,9 @@ def of_features(
     else:
         weight, bias = _linear_head(name, model, features, logits())
     if name == "vim":
-        width = weight.shape[1]
+        width, features = weight.shape[1], features.float()  # it computes in float32 whatever it is given
         kept = 1000 if width > 1500 else 512 if width >= 768 else width // 2  # as its authors choose
-        detector = detectors.ViM(None, kept, weight, bias)
+        detector = detectors.ViM(None, kept, weight.float(), bias.float())
         function, method = detector.predict_features, f"{kept} of {width} dimensions"
     elif "mahalanobis" not in name:
         kind = {"react": detectors.ReAct, "ash": detectors.ASH, "scale": detectors.SCALE}[name]

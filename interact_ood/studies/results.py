@@ -34,7 +34,7 @@ class Result:
 
     @property
     def sampled(self) -> bool:
-        return any("sampling" in section["settings"] for section in self.sections.values())
+        return any("sampling" in section.get("settings", ()) for section in self.sections.values())
 
     def rows(self, section: str, reading: str) -> np.ndarray:
         """For each image its strengths at orders 1..n, or if it is sampled its mean degree alone."""

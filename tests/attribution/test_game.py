@@ -48,7 +48,7 @@ def test_the_number_of_players_has_no_limit(side):
 
 
 def test_work_that_takes_every_coalition_refuses_too_many_players(model, images):
-    for players in (Grid(8, "all"), LabelMap(np.arange(1024).reshape(32, 32) // 4)):
+    for players in (Grid(8, 21), LabelMap(np.arange(1024).reshape(32, 32) // 4)):
         with pytest.raises(InputError, match="The limit is 20"):
             explain(model, torch.zeros(3, 32, 32), players=players)
         with pytest.raises(InputError, match="The limit is 20"):

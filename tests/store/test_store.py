@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import small_run
+from helpers import sampled_run, small_run
 
 from interact_ood import InputError, open_run
 from interact_ood.store import RunWriter
@@ -17,7 +17,10 @@ FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "run-format.md"
 
 def test_the_file_is_what_the_docs_say_and_needs_only_h5py(model, images):
     run = small_run(model, images, limit=3)
-    documented = set(re.findall(r"^\| `(\w+)` \|", FORMAT_PAGE.read_text(), re.MULTILINE))
+    exact, _, sampled = FORMAT_PAGE.read_text().partition("## Sampled runs")
+    documented = set(re.findall(r"^\| `(\w+)` \|", exact, re.MULTILINE))
+    with h5py.File(sampled_run(model, images, "sampled.h5", limit=1).path) as file:
+        assert all(f"`{name}`" in sampled for name in {*file, *file.attrs} ^ documented)
     with h5py.File("run.h5") as file:
         assert {*file, *file.attrs} == documented
         assert file.attrs["format_version"] == 1
@@ -83,7 +86,7 @@ def test_a_reader_notices_when_the_reward_changes_under_it(model, images):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def newer(path):
         (lambda path: path.write_text("notes"), "not HDF5"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: h5py.File(path, "w").close(), "not a run"),
-        (newer, "format version 2"),
+        (newer, "format version 3"),
     ],
 )
 def test_other_files_are_named_and_never_overwritten(spoil, message, model, images):

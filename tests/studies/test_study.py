@@ -250,3 +250,21 @@ def test_a_damaged_result_is_named_and_never_overwritten(sets):
     with pytest.raises(InputError, match="damaged"):
         study()
     assert path.read_text() == '{"format": '
+
+
+def test_other_scores_are_those_of_evaluate_and_follow_the_users_code(sets, no_pages):
+    source = "from interact_ood import Score\nlength = Score(lambda rows: rows.norm(dim=1), 'features', '{}')\n"
+    Path("mine.py").write_text(source.format("id"))
+    text = SMALL.replace("[methods.t2fnorm]", '[evaluate]\nscores = ["react", "mine.py:length"]\ntrain_limit = 6')
+    with pytest.raises(InputError, match="allow_code"):
+        study(text)
+    found = {row["score"]: row["far"].value for row in study(text, allow_code=True)["scores"].rows}
+    model = interact_ood.load_model(checkpoint=sorted(Path("out").rglob("*ce*/model.safetensors"))[0].parent)
+    inside, far, training = (interact_ood.load_dataset(*one) for one in (["id.npz"], ["far.npy"], ["id.npz", "train"]))
+    direct = interact_ood.evaluate(
+        model, inside, far, score=["react", "mine.py:length"], training_images=training, train_limit=6
+    )
+    assert found == pytest.approx({row["score"]: row["auroc"].value for row in direct["metrics"].rows})
+    Path("mine.py").write_text(source.format("ood"))
+    (negated,) = study(text, allow_code=True)["scores"].where(score="length")["far"]
+    assert found["length"] != 0.5 and negated.value == pytest.approx(1 - found["length"])
