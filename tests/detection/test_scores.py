@@ -192,7 +192,8 @@ def test_a_score_in_a_file_serves_every_command(checkpoint, images, cli):
     np.testing.assert_allclose(run.column("values")[:, -1], table["length"][:12], rtol=1e-4)
     assert run.header.settings["score"]["name"] == "length" and len(run.to_pandas()) == 12
     assert "length" in cli("ood", "--id", "in.h5", "--far", "out.h5").stdout
-    assert "length" in cli("plot", "in.h5").stdout
+    cli("plot", "in.h5", "--out", "in.svg")
+    assert "length" in Path("in.svg").read_text()
 
 
 @pytest.mark.parametrize("change", ["code", "state", "training", "k"])
@@ -242,7 +243,7 @@ def test_ood_takes_a_score_of_logits_from_stored_runs(model, images):
             small_run(model, one, f"{len(options)}{place}.h5", 3, **options)
             for place, one in enumerate((images, other))
         ]
-        return interact_ood.compare_ood(runs[0], far=runs[1], score=score)["auroc"].to_pandas().filter(like="score")
+        return interact_ood.compare_ood(runs[0], far=runs[1], score=score)["orders"].to_pandas().filter(like="score")
 
     mine = Score(lambda logits: logits.logsumexp(dim=1), "logits", name="mine")
     assert aurocs(mine).size and aurocs(mine).equals(aurocs("energy"))

@@ -57,7 +57,7 @@ def test_a_backbone_works_with_the_scores_of_features_and_refuses_the_others():
     whole = explain(model, PICTURES[0], players=2, reward="knn", **options).values[-1]
     assert whole == pytest.approx(expected[0], rel=0.1)
     with pytest.warns(UserWarning):
-        report = interact_ood.why(model, PICTURES[:4], image=PICTURES[5], budget=32, **options)
+        report = interact_ood.why(model, PICTURES[:4], image=PICTURES[5], budget=64, **options)
     assert report.facts["cases"][0]["score"] == pytest.approx(expected[5], rel=0.1)
     with pytest.raises(InputError, match="needs a classifier"):
         evaluate(model, PICTURES[:4], PICTURES[4:8], score="energy")
