@@ -16,6 +16,7 @@ import torch
 DOCS = Path(__file__).parents[1] / "docs"
 SMALLER = {
     "attribute": ["--players", 5, "--limit", 4],
+    "why": ["--grid", 4, "--budget", 64, "--cases", 1],
     "stability": ["--players", 3, "--limit", 2],
     "train": ["--model", "resnet8", "--epochs", 1, "--limit", 20],
 }
@@ -43,6 +44,7 @@ def workspace(checkpoint):
         ["attribute.md", "run-format.md"],
         ["analysis.md"],
         ["whole-image.md"],
+        ["why.md"],
         ["training.md"],
         ["evaluation.md"],
         ["spectral.md"],

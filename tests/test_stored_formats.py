@@ -62,3 +62,12 @@ def test_an_interrupted_sampled_run_opens_whole_and_is_carried_on():
     old, new = (sampled_run(model, images, out, budget=140, indices=[0, 1]) for out in ("sampled.h5", "fresh.h5"))
     assert old.computed == 1 and np.array_equal(old.column("coalitions"), new.column("coalitions"))
     np.testing.assert_allclose(old.column("values"), new.column("values"), rtol=0, atol=1e-4)
+
+
+def test_a_run_of_a_score_opens_whole_and_is_carried_on():
+    shutil.copytree(STORED.with_name("format-2"), ".", dirs_exist_ok=True)
+    run, expected = interact_ood.open_run("scored.h5"), json.loads(Path("scored.json").read_text())
+    np.testing.assert_allclose([result.values for result in run], expected, rtol=0, atol=1e-12)
+    assert run.header.settings["score"]["name"] == "gen"
+    model, images = interact_ood.load_model(checkpoint="model", device="cpu"), interact_ood.load_dataset("set.npz")
+    assert small_run(model, images, "scored.h5", players=4, reward="gen", indices=range(3)).computed == 1

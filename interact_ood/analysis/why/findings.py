@@ -1,0 +1,110 @@
+"""From cases to the answer of `why`, and its cautions."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ...attribution.sampled import POOR_FIT
+from ...attribution.sampled_summary import fit_advice
+from ...detection.evaluate import model_facts, score_note
+from ...detection.metrics import proportion
+from ...detection.scoring import Scoring
+from ...models.classifier import Classifier
+from ...reports.report import Report
+from ...reports.table import Table, cell_text
+from ...support.errors import spell
+from ...support.text import counted
+from . import TYPICAL
+from .cases import FALSE_ALARM, GIVEN, MISS, Case
+from .report import WhyReport, case_row, case_tables
+from .wording import decision, letter, number_format, patches
+
+_FEW = 100  # ID images, below which a threshold at 5% is rough
+
+
+def _decisions(scoring: Scoring, threshold: float, spec: str) -> tuple[list[str], Table]:
+    (score,), rows = scoring.scores, []
+    for name, found in {scoring.inside.images.name: scoring.inside, **scoring.outside}.items():
+        accepted = found.scores[score.name] >= threshold
+        rows.append({"set": name, "images": len(accepted), "accepted": proportion(int(accepted.sum()), len(accepted))})
+    count, flagged = len(scoring.inside.index), int((scoring.inside.scores[score.name] < threshold).sum())
+    text = (
+        f"{score.name} flags images below {threshold:{spec}}: that is {flagged:,} of the {counted(count, 'ID image')}."
+    )
+    if misses := [f"{cell_text(row['accepted'], '.1%')} of {row['set']}" for row in rows[1:]]:
+        text += f" It misses {', '.join(misses)}."
+    return [text], Table("Accepted at the threshold", {}, rows)
+
+
+def _answers(cases: list[Case]) -> list[str]:
+    answers = []
+    for kind, plural in ((FALSE_ALARM, "false alarms"), (MISS, "misses"), (GIVEN, "images")):
+        if not (own := [case for case in cases if case.kind == kind]):
+            continue
+        sizes = sorted(len(case.flip) for case in own if case.flip)
+        subject = f"the {len(own)} worst {plural}" if len(own) > 1 else f"the worst {kind}"
+        if kind == GIVEN:
+            flagged = sum(case.flagged for case in own)
+            subject = (
+                f"your {len(own)} images ({flagged} flagged)"
+                if len(own) > 1
+                else f"your image ({decision(flagged == 1)})"
+            )
+        flips = "no flip was found"
+        if sizes:
+            count = patches(sizes[0]) if sizes[0] == sizes[-1] else f"{sizes[0]} to {patches(sizes[-1])}"
+            which = "the decision" if len(own) == 1 else "each" if len(sizes) == len(own) else f"{len(sizes)} of them"
+            flips = f"masking {count} flips {which}"
+        shares = sorted({f"{case.single_share.value:4.0%}" for case in own if case.single_share})
+        span = " to ".join(dict.fromkeys(share.strip() for share in shares[:1] + shares[-1:]))
+        single = f" Single patches make {span} of the score's variation, and interactions the rest." * bool(shares)
+        answers.append(f"For {subject}, {flips}.{single}")
+    return answers or ["It makes no error on these images, so there is nothing to explain."]
+
+
+def _cautions(cases: list[Case], facts: dict[str, Any], n_inside: int) -> list[str]:
+    def listing(which: Sequence[bool]) -> str:
+        return ", ".join(letter(place) for place, one in enumerate(which) if one)
+
+    cautions, threshold = [], facts["threshold"]
+    # Then the masks do not lead out of the decision, and what they show may be the baseline's doing.
+    if names := listing([(case.baseline_score < threshold) == case.flagged for case in cases]):
+        cautions.append(
+            f"The baseline alone gets the same decision as {names}, so masking has little to take away there. "
+            f"Try another, such as {spell('baseline', 'blur' if facts['baseline'] == TYPICAL else TYPICAL)}."
+        )
+    if names := listing([case.result.faithfulness < POOR_FIT for case in cases]):
+        cautions.append(f"The heat map of {names} is a poor fit. {fit_advice(0, facts['keep'])}")
+    if n_inside < _FEW:
+        cautions.append(f"The threshold rests on only {counted(n_inside, 'ID image')}, so it is rough.")
+    return cautions
+
+
+def why_report(
+    model: Classifier, scoring: Scoring, evaluated: Report, cases: list[Case], facts: dict[str, Any], method: str
+) -> Report:
+    (score,), images = scoring.scores, scoring.inside.images
+    by_set = {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score)
+    spec = number_format(by_set[images.name])
+    findings, decisions = _decisions(scoring, facts["threshold"], spec)
+    for caution in (cautions := _cautions(cases, facts, len(scoring.inside.index))):
+        warnings.warn(caution, stacklevel=3)
+    notes = [
+        method,
+        "To flip: the fewest patches that a search found, confirmed by running the model. Single "
+        "patches: the part of the score's variance over the masks that adds up patch by patch. "
+        "Brackets are 95% intervals.",
+        *filter(None, [score_note(score), "msp is given as its log-odds." * (score.formula == "msp")]),
+        *model_facts(model, images)[1],
+    ]
+    tables = (
+        case_tables(cases, spec) | {"decisions": decisions} | {name: evaluated[name] for name in ("metrics", "scores")}
+    )
+    rows = list(Table("", {}, [case_row(place, case) for place, case in enumerate(cases)]).flat_rows())
+    arrays = {
+        f"{name} of {letter(place)}": getattr(case.result, name)
+        for place, case in enumerate(cases)
+        for name in ("effects", "pairs", "players")
+    }
+    facts = evaluated.facts | facts | {"cases": rows, "warnings": cautions}
+    return WhyReport("why", findings + _answers(cases), tables, notes, facts, arrays, cases=cases, by_set=by_set)
