@@ -42,6 +42,7 @@ INSIDE = torch.stack([with_patches({0: 1 - index / 50}) for index in range(100)]
 OUTSIDE = torch.stack([with_patches({5: value, 9: value / 2}) for value in (4, -2, 0.2, -1, 2)])
 
 
+@pytest.mark.filterwarnings("ignore:The baseline alone")
 def test_the_threshold_and_the_worst_errors(net):
     report = why(net, INSIDE, {"far": OUTSIDE}, score=darkness, cases=2, baseline="grey", **SMALL)
     assert report.facts["threshold"] == pytest.approx(-0.9)
@@ -81,9 +82,10 @@ def test_a_baseline_that_gets_the_same_decision_is_named(net):
         report = why(net, INSIDE, score=darkness, image=with_patches({1: -2}), baseline="grey", **SMALL)
     (case,) = report.facts["cases"]
     assert case["flip"] is None and case["baseline_score"] == pytest.approx(0, abs=1e-5)
-    assert "no flip was found" in str(report) and report.facts["warnings"][0] in report.save("a.html")[0].read_text()
+    assert "no flip was found" in str(report) and "baseline alone" in report.save("a.html")[0].read_text()
 
 
+@pytest.mark.filterwarnings("ignore:None of the model")
 def test_the_typical_baseline_has_the_median_score(net):
     report = why(net, INSIDE - 0.25, score=darkness, cases=1, baseline="typical", **SMALL)
     assert report["cases"]["baseline_score"] == pytest.approx([4]) and "#50" in str(report)
