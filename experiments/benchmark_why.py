@@ -2,7 +2,7 @@
 
     python experiments/benchmark_why.py --resnet20 resnet20-12fca82f.th --data-root data
 
-Pasted: 8x8 pixels of a texture go on 2x2 patches of a CIFAR-10 test image. An image counts if that turns it from
+Pasted: 8x8 pixels of a texture or of noise go on 2x2 patches of a CIFAR-10 test image. An image counts if that turns it from
 accepted to flagged. Each method gets the same baseline, at most 1,024 passes, and ranks the 64 patches.
 Errors: the worst false alarms and misses of each detector, under each baseline.
 Results are kept in --cache, and several processes can share the work.
@@ -28,6 +28,7 @@ from interact_ood.reports.table import cell_text
 
 BASELINES = ("blur", "grey", "typical")
 PATCHES = np.arange(64).reshape(8, 8).repeat(4, 0).repeat(4, 1)
+KNOWN = "the pasted patches"  # what masking gains if it is told the answer
 BUDGET, LIMIT, TOP = 1024, 1000, 4
 
 
@@ -76,7 +77,8 @@ def pasted(model, inside, textures, baseline, count):
         }
         effects = {"why": report.arrays[f"effects of {letter(number)}"]}
         effects |= {name: np.bincount(PATCHES.ravel(), one[0, 0].ravel()) for name, one in maps.items()}
-        for method, values in (effects | {"chance": rng.random(64)}).items():
+        effects |= {"chance": rng.random(64), KNOWN: -np.isin(np.arange(64), place).astype(float)}
+        for method, values in effects.items():
             worst = np.argsort(values, kind="stable")[:TOP]
             masked = torch.where(torch.from_numpy(np.isin(PATCHES, worst)), hidden, image)
             gain = float(score(masked) - score(image))
@@ -116,6 +118,9 @@ def jobs(options):
     for baseline in BASELINES:
         for name, model in models.items():
             yield "pasted", name, baseline, partial(pasted, model, *sets, count=options.images)
+    noise = np.random.default_rng(0).integers(0, 256, (100, 32, 32, 3), dtype=np.uint8)
+    for name, model in models.items():
+        yield "noise", name, "blur", partial(pasted, model, sets[0], noise, count=options.images)
 
 
 def tables(cache):
@@ -136,8 +141,11 @@ def tables(cache):
         across = (own.baseline_score < own.threshold) != own.flagged
         figures = across.sum(), own.flip_size.count(), f"{own.flip_size.median():g}", f"{own.faithfulness.median():.2f}"
         print(f"| {baseline} | {kind} | {len(own)} | {' | '.join(map(str, figures))} |")
-    print("\n| baseline | method | top patch is pasted | gain in energy | less that of why |" + "\n|" + "---|" * 5)
-    for baseline, found in read("pasted").groupby("baseline"):
+    print(
+        "\n| patch, baseline | method | top patch is pasted | gain in energy | less that of why |" + "\n|" + "---|" * 5
+    )
+    patches = pd.concat([read("pasted").assign(patch="texture"), read("noise").assign(patch="noise")])
+    for baseline, found in patches.groupby(patches.patch + ", " + patches.baseline):
         for method, own in found.groupby("method", sort=False):
             gap = own.gain.to_numpy() - found[found.method == "why"].gain.to_numpy()
             half = stats.t.ppf(0.975, len(gap) - 1) * stats.sem(gap)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 from ...attribution.sampled import POOR_FIT
@@ -67,11 +68,14 @@ def _cautions(cases: list[Case], facts: dict[str, Any], n_inside: int) -> list[s
         return ", ".join(letter(place) for place, one in enumerate(which) if one)
 
     cautions, threshold = [], facts["threshold"]
-    # Then the masks do not lead out of the decision, and what they show may be the baseline's doing.
-    if names := listing([(case.baseline_score < threshold) == case.flagged for case in cases]):
+    stuck = [(case.baseline_score < threshold) == case.flagged for case in cases]
+    if names := listing(stuck):
+        # Blur and colours are usually flagged, and the typical image never is. But blur fits best where it can flip.
+        other = spell("baseline", "blur" if facts["baseline"] == TYPICAL else TYPICAL)
+        unflipped = any(case.flip is None for case in compress(cases, stuck))
         cautions.append(
-            f"The baseline alone gets the same decision as {names}, so masking has little to take away there. "
-            f"Try another, such as {spell('baseline', 'blur' if facts['baseline'] == TYPICAL else TYPICAL)}."
+            f"The baseline alone gets the same decision as {names}, so masking may show only part of its cause."
+            + f" Try another, such as {other}." * (unflipped or facts["baseline"] != "blur")
         )
     if names := listing([case.result.faithfulness < POOR_FIT for case in cases]):
         cautions.append(f"The heat map of {names} is a poor fit. {fit_advice(0, facts['keep'])}")
