@@ -2,8 +2,8 @@
 
     python experiments/benchmark_why.py --resnet20 resnet20-12fca82f.th --data-root data
 
-Pasted: 8x8 pixels of a texture or of noise go on 2x2 patches of a CIFAR-10 test image. An image counts if that turns it from
-accepted to flagged. Each method gets the same baseline, at most 1,024 passes, and ranks the 64 patches.
+Pasted: 8x8 pixels of a texture or of noise go on 2x2 patches of a CIFAR-10 test image. An image counts if that turns
+it from accepted to flagged. Each method gets the same baseline, at most 1,024 passes, and ranks the 64 patches.
 Errors: the worst false alarms and misses of each detector, under each baseline.
 Results are kept in --cache, and several processes can share the work.
 """

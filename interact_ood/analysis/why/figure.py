@@ -33,11 +33,15 @@ def on_slide(report: "WhyReport") -> list[int]:
 def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
     threshold, cases = report.facts["threshold"], [report.cases[place] for place in places]
     # A long tail would squeeze all that is near the threshold, so cases far out in it stand at the edge.
-    ends = [threshold, *(end for values in report.by_set.values() for end in np.quantile(values, [0.005, 0.995]))]
+    inside, *outside = report.by_set.values()
+    ends = [threshold, *np.quantile(inside, [0.005, 0.995])]
+    ends += [end for values in outside for end in np.quantile(values, [0.05, 0.95])]
     low, high = min(ends) - 0.2 * np.ptp(ends), max(ends) + 0.2 * np.ptp(ends)
     marks = np.clip([case.score for case in cases], low, high).tolist()
     ends += marks
-    edges, handles = np.histogram_bin_edges(ends, 70), {}
+    width, handles = (np.ptp(ends) or 1) / 70, {}
+    steps = (np.array(ends) - threshold) / width  # no bin straddles the threshold
+    edges = threshold + width * np.arange(np.floor(steps.min()) - 1, np.ceil(steps.max()) + 2)
     for index, (name, values) in enumerate(report.by_set.items()):
         shares = np.histogram(values, edges)[0] / len(values)
         look = {"color": COLOURS[(index - 1) % len(COLOURS)]} if index else {"color": "0.3", "fill": True, "alpha": 0.3}

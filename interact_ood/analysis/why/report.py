@@ -15,7 +15,7 @@ from ...reports.report import Report
 from ...reports.table import Table, cell_text, show
 from . import figure
 from .cases import Case
-from .wording import decision, flip_text, letter, number_format, share_text
+from .wording import decision, flip_text, letter, number_format
 
 _STRONGEST = 5
 
@@ -62,8 +62,9 @@ class WhyReport(Report):
         flip, share, faithfulness = flip_text(case, self.spec), case.single_share, case.result.faithfulness_interval
         return [
             f"{flip[0].upper()}{flip[1:]}. With all patches masked, the score is {case.baseline_score:{self.spec}}.",
-            f"The score's variation under masking: {share_text(case)}"
-            + (f" (single patches: {cell_text(share, '.0%')})." if share else "."),
+            f"Single patches make {cell_text(share, '.0%')} of the score's variation, and interactions the rest."
+            if share
+            else "The masks are too few, or change too little, to tell single patches from interactions.",
             f"The heat map is a {fit_quality(faithfulness.value)} fit: "
             f"R² {cell_text(faithfulness, '.2f')} on unseen masks.",
         ]

@@ -30,9 +30,3 @@ def flip_text(case: Case, spec: str) -> str:
     if case.flip is None:
         return "no flip was found"
     return f"masking {patches(len(case.flip))} gets it {decision(not case.flagged)} ({case.flipped_score:{spec}})"
-
-
-def share_text(case: Case) -> str:
-    if case.single_share is None:
-        return "single patches: unknown"
-    return f"{case.single_share.value:.0%} single patches, {1 - case.single_share.value:.0%} interaction"
