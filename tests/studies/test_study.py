@@ -14,6 +14,7 @@ from helpers import torchrun
 
 import interact_ood
 from interact_ood import InputError
+from interact_ood.models.trained import read_description
 from interact_ood.studies import measure, run
 from interact_ood.studies.definition import read_study
 
@@ -259,7 +260,9 @@ def test_other_scores_are_those_of_evaluate_and_follow_the_users_code(sets, no_p
     with pytest.raises(InputError, match="allow_code"):
         study(text)
     found = {row["score"]: row["far"].value for row in study(text, allow_code=True)["scores"].rows}
-    model = interact_ood.load_model(checkpoint=sorted(Path("out").rglob("*ce*/model.safetensors"))[0].parent)
+    checkpoints = Path("out/models").glob("*/model.safetensors")
+    (tuned,) = (file for file in checkpoints if read_description(file)["started_from"] != "scratch")
+    model = interact_ood.load_model(checkpoint=tuned)
     inside, far, training = (interact_ood.load_dataset(*one) for one in (["id.npz"], ["far.npy"], ["id.npz", "train"]))
     direct = interact_ood.evaluate(
         model, inside, far, score=["react", "mine.py:length"], training_images=training, train_limit=6
