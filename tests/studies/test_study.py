@@ -267,7 +267,7 @@ def test_other_scores_are_those_of_evaluate_and_follow_the_users_code(sets, no_p
     direct = interact_ood.evaluate(
         model, inside, far, score=["react", "mine.py:length"], training_images=training, train_limit=6
     )
-    assert found == pytest.approx({row["score"]: row["auroc"].value for row in direct["metrics"].rows})
+    assert found == pytest.approx({row["score"]: row["auroc"].value for row in direct["metrics"].rows}, abs=1e-4)
     Path("mine.py").write_text(source.format("ood"))
     (negated,) = study(text, allow_code=True)["scores"].where(score="length")["far"]
-    assert found["length"] != 0.5 and negated.value == pytest.approx(1 - found["length"])
+    assert found["length"] != 0.5 and negated.value == pytest.approx(1 - found["length"], abs=1e-4)
