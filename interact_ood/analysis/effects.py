@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from ..attribution.heat_map import draw_sampled_map, draw_strongest
+from ..attribution.heat_map import draw_image, draw_sampled_map, draw_strongest
 from ..attribution.sampled import fit_text
 from ..attribution.sampled_summary import fit_advice
 from ..reports.panels import Panel
@@ -35,6 +35,7 @@ def effects_report(source: Source, image: int, top: int) -> Report:
     facts = used | {"index": "effects", "title": "effects and pairs", "n_players": n, "keep": result.keep}
     facts |= {"faithfulness": result.faithfulness, "faithfulness_interval": asdict(result.faithfulness_interval)}
     panels: list[Panel] = [
+        lambda _, ax: draw_image(result, ax, min(5, top)),
         lambda _, ax: draw_sampled_map(result, ax, min(5, top)),
         lambda _, ax: draw_strongest(result, ax, min(5, top)),
     ]

@@ -47,8 +47,9 @@ def draw_heat_map(
     scale = Normalize(-limit, limit)
     # The picture only shades the colours, so that they stay those of the key.
     shade = 0.45 + 0.55 * result.image.mean(axis=2, keepdims=True) / 255
-    tint = np.where(players[..., None] >= 0, _COLOURS(scale(effects))[players, :3], 0.6)
-    ax.imshow(shade * tint, interpolation="nearest")
+    tinted = shade * _COLOURS(scale(effects))[players, :3]
+    unplayed = 0.1 + 0.7 * result.image.mean(axis=2, keepdims=True) / 255
+    ax.imshow(np.where(players[..., None] >= 0, tinted, unplayed), interpolation="nearest")
     if players.min() < 0:
         outline(ax, players, "white", 0.5)
     ax.set_axis_off()

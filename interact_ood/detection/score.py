@@ -43,18 +43,20 @@ class Score:
 
     def __call__(self, batch: Tensor) -> np.ndarray:
         """The float64 score of each row, higher for ID."""
+        hint = " It is given images: for others, use Score(function, of='logits') or of='features'."
+        hint *= self.of == "images"
         try:
             found = self.function(batch)
             values = found.detach().cpu().double().numpy() if isinstance(found, Tensor) else np.array(found, float)
         except Exception as error:  # the user's code can raise anything
             if isinstance(error, InputError) or is_out_of_memory(error):
                 raise
-            given = f"{self.of} of shape {tuple(batch.shape)}"
-            raise InputError(f"The score {self.name} fails on {given} ({brief(error)}).", setting="score") from error
+            given = f"{self.of} of shape {tuple(batch.shape)} ({brief(error)})"
+            raise InputError(f"The score {self.name} fails on {given}.{hint}", setting="score") from error
         if values.size != len(batch):
             raise InputError(
                 f"The score {self.name} must give one number for each of {len(batch)} images, but gives the shape "
-                f"{values.shape}.",
+                f"{values.shape}.{hint}",
                 setting="score",
             )
         return values.reshape(-1) * (1 if self.higher == "id" else -1)

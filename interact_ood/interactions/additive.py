@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .sampling import Sample, t_quantile
+from .sampling import Sample, explained_interval
 
 
 def additive_share(sample: Sample, values: np.ndarray, level: float) -> tuple[float, float, float] | None:
@@ -20,6 +20,7 @@ def additive_share(sample: Sample, values: np.ndarray, level: float) -> tuple[fl
     influence = left / left.sum() - whole / whole.sum()
     # The fit's own error adds to the spread, most where single players explain little.
     error = np.sqrt(freedom * (influence @ influence + 2 * rank / len(found) ** 2))
-    half = min(20, t_quantile(influence, level) * error)
-    value, low, high = (1 - freedom * left.sum() / whole.sum() * np.exp([0, half, -half])).clip(0, 1).tolist()
+    value, low, high = (
+        explained_interval(freedom * left.sum() / whole.sum(), influence, error, level).clip(0, 1).tolist()
+    )
     return value, low, high

@@ -63,6 +63,14 @@ def t_quantile(summands: np.ndarray, level: float) -> float:
     return stdtrit(max(1, (summands @ summands) ** 2 / ((summands**4).sum() or 1)), (1 + level) / 2)
 
 
+def explained_interval(left: float, influence: np.ndarray, error: float, level: float) -> np.ndarray:
+    """An R^2 and its ends, from the part that it leaves and the standard `error` of that part's logarithm."""
+    # Even where a single draw carries all that is left, the truth is within this factor of it (Poisson's bound).
+    widest = -np.log(-np.log((1 + level) / 2))
+    half = min(widest, t_quantile(influence, level) * error)
+    return 1 - left * np.exp([0, half, -half])
+
+
 @dataclass(frozen=True)
 class Sample:
     """The draws of a list of coalitions, and its flips.

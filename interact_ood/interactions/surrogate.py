@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .process import Posterior, Prior
-from .sampling import Sample, standardised, t_quantile
+from .sampling import Sample, explained_interval, standardised, t_quantile
 
 _MOST_TO_TUNE = 1536  # coalitions
 
@@ -62,8 +62,8 @@ def _explained(errors: np.ndarray, values: np.ndarray, level: float) -> tuple[fl
     """R^2, with an interval on the logarithm of what it leaves."""
     missed, whole = errors**2 + 1e-30, (values - values.mean()) ** 2
     influence = missed / missed.sum() - whole / whole.sum()
-    half = min(20, t_quantile(influence, level) * np.linalg.norm(influence))
-    value, low, high = (1 - missed.sum() / whole.sum() * np.exp([0, half, -half])).tolist()
+    left, error = missed.sum() / whole.sum(), float(np.linalg.norm(influence))
+    value, low, high = explained_interval(left, influence, error, level).tolist()
     return value, low, high
 
 

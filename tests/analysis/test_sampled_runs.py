@@ -61,8 +61,8 @@ def test_runs_of_other_games_are_not_compared(model, images):
     sampled = sampled_run(model, images, limit=2, players=Grid(count=4))
     exact = interact_ood.attribute(model, images, "exact.h5", limit=2, players=Grid(count=4), progress=False)
     other = sampled_run(model, images, "other.h5", limit=2, players=Grid(count=4), keep=0.5)
-    for second in (exact, other):
-        with pytest.raises(InputError, match=r"cannot be compared.*sampling"):
+    for second, why in ((exact, "one is sampled"), (other, "sampling")):
+        with pytest.raises(InputError, match=f"cannot be compared.*{why}"):
             compare(sampled, second)
     with pytest.raises(InputError, match="each kind by itself"):
         interact_ood.plot([sampled, exact])

@@ -83,6 +83,15 @@ def test_a_baseline_that_gets_the_same_decision_is_named(net):
     (case,) = report.facts["cases"]
     assert case["flip"] is None and case["baseline_score"] == pytest.approx(0, abs=1e-5)
     assert "no flip was found" in str(report) and "baseline alone" in report.save("a.html")[0].read_text()
+    slide = report.save("a.svg")[0].read_text()
+    assert all(text in slide for text in ("still accepted", "Masked patches show mid-grey", "threshold -0.90"))
+
+
+def test_a_share_that_the_masks_cannot_tell_is_not_quoted(net):
+    options = SMALL | {"players": Grid(8, "all"), "budget": 128, "baseline": "grey"}
+    with pytest.warns(UserWarning, match="single patches from interactions in A needs a larger"):
+        report = why(net, INSIDE, score=darkness, image=with_patches({2: 3}), **options)
+    assert "Single patches make" not in str(report)
 
 
 @pytest.mark.filterwarnings("ignore:None of the model")

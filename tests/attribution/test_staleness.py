@@ -162,7 +162,7 @@ def test_a_changed_model_is_refused_and_the_run_is_left_alone(change, recorded_r
     assert Path("run.h5").read_bytes() == before
 
 
-@pytest.mark.parametrize(("change", "computed"), zip(DATA_CHANGES, (1, 1, 0, 1), strict=True))
+@pytest.mark.parametrize(("change", "computed"), list(zip(DATA_CHANGES, (1, 1, 0, 1), strict=True)))
 def test_changed_data_costs_only_the_new_images(change, computed):
     world = World(0)
     world.run("run.h5")

@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 import pytest
+from scipy.stats import chi2
 
 from interact_ood import SampledExplanation
 from interact_ood.interactions import harsanyi_dividends, members, sampling
@@ -137,6 +138,11 @@ def test_faithfulness_is_the_r2_on_new_coalitions():
     found, unseen = sampled(game, 8, 0.8, 510), rng.random((3000, 64)) < 0.8
     score = 1 - np.mean((found.predict(unseen) - game(unseen)) ** 2) / game(unseen).var()
     assert 0.1 < score < 0.9 and found.faithfulness == pytest.approx(score, abs=0.1)
+
+
+def test_an_r2_whose_errors_are_one_draws_has_poissons_bound():
+    value, low, _ = sampling.explained_interval(0.01, np.r_[1, np.zeros(99)], 1, 0.95)
+    assert value == 0.99 and low == pytest.approx(1 - 0.01 / (chi2.ppf(0.025, 2) / 2))
 
 
 def test_a_game_whose_coalitions_were_all_drawn_is_exact():

@@ -20,6 +20,7 @@ from ...reports.intervals import LEVEL, Estimate
 from ...support.progress import Bar
 
 FALSE_ALARM, MISS, GIVEN = "false alarm", "miss", "your image"
+_CLEAR_WIDTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class Case:
     @property
     def baseline_score(self) -> float:
         return float(self.result.values[0])
+
+    @property
+    def clear_share(self) -> float | None:
+        """`single_share`, if its interval is narrow enough for it to be quoted alone."""
+        if (share := self.single_share) is None or share.low is None or share.high is None:
+            return None
+        return share.value if share.high - share.low <= _CLEAR_WIDTH else None
 
 
 class Examiner:

@@ -15,7 +15,7 @@ from ...reports.panels import Panel
 from ...reports.style import COLOURS, legend, padded_layout, tidy
 from ...support.text import literal
 from .cases import Case
-from .wording import decision, letter, patches
+from .wording import decision, letter
 
 if TYPE_CHECKING:
     from .report import WhyReport
@@ -43,7 +43,8 @@ def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
     steps = (np.array(ends) - threshold) / width  # no bin straddles the threshold
     edges = threshold + width * np.arange(np.floor(steps.min()) - 1, np.ceil(steps.max()) + 2)
     for index, (name, values) in enumerate(report.by_set.items()):
-        shares = np.histogram(values, edges)[0] / len(values)
+        counts = np.histogram(values, edges)[0]
+        shares = counts / (counts.max() or 1)  # a narrow peak of one set would flatten the others
         look = {"color": COLOURS[(index - 1) % len(COLOURS)]} if index else {"color": "0.3", "fill": True, "alpha": 0.3}
         handles[name if index or name == "ID" else f"{name} (ID)"] = ax.stairs(shares, edges.tolist(), **look)
     top, span = ax.get_ylim()[1], np.ptp(edges)
@@ -59,7 +60,8 @@ def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
         badge = {"boxstyle": f"{shape},pad=0.18", "facecolor": "white", "linewidth": 0.7}
         ax.text(mark, height, letter(place), ha="center", va="center", fontsize="small", bbox=badge, zorder=5)
     ax.set(yticks=[], ylim=(0, 1.25 * top), xlim=(edges[0] - 0.03 * span, edges[-1] + 0.03 * span))
-    ax.set_xlabel(literal(f"{report.score_name}, higher for ID"))
+    scale = f"{report.score_name}, higher for ID; threshold {threshold:{report.spec}}"
+    ax.set_xlabel(literal(f"{scale}. Each set is drawn to its own peak."))
     ax.spines["left"].set_visible(False)
     legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=1)
 
@@ -84,7 +86,7 @@ def draw_effects(report: "WhyReport", ax: Axes, place: int) -> None:
     case = report.cases[place]
     result, quality = case.result, fit_quality(case.result.faithfulness)
     draw_heat_map(ax, result, result.effects, sampled_links(result, _LINKS), "", keyed=False)
-    single = "" if case.single_share is None else f"\n{case.single_share.value:.0%} is single patches"
+    single = f"\n{case.clear_share:.0%} is single patches" if case.clear_share is not None else ""
     _caption(
         ax, f"{quality} fit, R² {result.faithfulness:.2f}{single}", color="#B00020" if quality == "poor" else "black"
     )
@@ -93,15 +95,20 @@ def draw_effects(report: "WhyReport", ax: Axes, place: int) -> None:
 def draw_flip(report: "WhyReport", ax: Axes, place: int) -> None:
     case: Case = report.cases[place]
     ax.set_axis_off()
+    masked_flagged = case.baseline_score < report.facts["threshold"]
+    whole = f"all masked: {case.baseline_score:{report.spec}}, {'still ' * (masked_flagged == case.flagged)}"
+    whole += decision(masked_flagged)
     if case.flip is None or case.flipped_image is None:
         ax.imshow(np.full_like(case.result.image, 242))
         ax.text(0.5, 0.5, "no flip found", ha="center", va="center", transform=ax.transAxes, color="0.3")
+        _caption(ax, f"\n{whole}")
         return
     ax.imshow(case.flipped_image, interpolation="nearest")
     masked = np.where(np.isin(case.result.players, case.flip), 0, -1)
     outline(ax, masked, "black", 2.6)
     outline(ax, masked, "#FFD700", 1.2)
-    _caption(ax, f"{patches(len(case.flip))} masked\n{case.flipped_score:{report.spec}}, {decision(not case.flagged)}")
+    flipped = f"{case.flipped_score:{report.spec}}, {decision(not case.flagged)}"
+    _caption(ax, f"{len(case.flip)} masked: {flipped}\n{whole}")
 
 
 _ROWS = draw_picture, draw_effects, draw_flip
@@ -113,7 +120,15 @@ def _key(report: "WhyReport", ax: Axes) -> None:
     handles = {
         text: Line2D([], [], marker="s", markersize=9, linestyle="", color=one) for text, one in swatches.items()
     }
-    legend(ax, handles | link_key(), loc="center", ncols=5 if len(on_slide(report)) > 3 else 3)
+    masking = literal(f"Masked patches show {report.masked_by}.")
+    legend(
+        ax,
+        handles | link_key(),
+        loc="center",
+        ncols=5 if len(on_slide(report)) > 3 else 3,
+        title=masking,
+        title_fontsize="small",
+    )
 
 
 def panels(report: "WhyReport") -> list[Panel]:
@@ -135,17 +150,17 @@ def slide_axes(report: "WhyReport", figure: Figure) -> list[Axes]:
         return [figure.add_subplot()]
     if count <= 2:  # few cases are rows, so that the figure stays wide
         figure.set_size_inches(10, 2.6 + 3.1 * count)
-        top, middle, bottom = _bands(figure, 1.9, 3.1 * count, 0.5)
+        top, middle, bottom = _bands(figure, 1.9, 3.1 * count, 0.7)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
     figure.set_size_inches(14.4 if count > 4 else 11, 8.1)
-    top, middle, bottom = _bands(figure, 1.5, 6, 0.4)
+    top, middle, bottom = _bands(figure, 1.5, 6, 0.55)
     return [top.add_subplot(), *middle.subplots(3, count).T.ravel(), bottom.add_subplot()]
 
 
 def case_figure(report: "WhyReport", place: int) -> Figure:
     """One case by itself, for the page."""
     figure = Figure(figsize=(10, 5.6), layout=padded_layout())
-    top, middle, bottom = _bands(figure, 1.7, 3.4, 0.5)
+    top, middle, bottom = _bands(figure, 1.7, 3.4, 0.7)
     tidy(ax := top.add_subplot())
     draw_scores(report, ax, [place])
     for draw, ax in zip(_ROWS, middle.subplots(1, 3), strict=True):

@@ -56,7 +56,7 @@ def _answers(cases: list[Case]) -> list[str]:
             count = patches(sizes[0]) if sizes[0] == sizes[-1] else f"{sizes[0]} to {patches(sizes[-1])}"
             which = "the decision" if len(own) == 1 else "each" if len(sizes) == len(own) else f"{len(sizes)} of them"
             flips = f"masking {count} flips {which}"
-        shares = sorted({f"{case.single_share.value:4.0%}" for case in own if case.single_share})
+        shares = sorted({f"{case.clear_share:4.0%}" for case in own if case.clear_share is not None})
         span = " to ".join(dict.fromkeys(share.strip() for share in shares[:1] + shares[-1:]))
         single = f" Single patches make {span} of the score's variation, and interactions the rest." * bool(shares)
         answers.append(f"For {subject}, {flips}.{single}")
@@ -79,13 +79,21 @@ def _cautions(cases: list[Case], facts: dict[str, Any], n_inside: int) -> list[s
         )
     if names := listing([case.result.faithfulness < POOR_FIT for case in cases]):
         cautions.append(f"The heat map of {names} is a poor fit. {fit_advice(0, facts['keep'])}")
+    if names := listing([case.clear_share is None and case.result.values.std() > 0 for case in cases]):
+        cautions.append(f"Telling single patches from interactions in {names} needs a larger {spell('budget')}.")
     if n_inside < _FEW:
         cautions.append(f"The threshold rests on only {counted(n_inside, 'ID image')}, so it is rough.")
     return cautions
 
 
 def why_report(
-    model: Classifier, scoring: Scoring, evaluated: Report, cases: list[Case], facts: dict[str, Any], method: str
+    model: Classifier,
+    scoring: Scoring,
+    evaluated: Report,
+    cases: list[Case],
+    facts: dict[str, Any],
+    method: str,
+    masked_by: str,
 ) -> Report:
     (score,), images = scoring.scores, scoring.inside.images
     by_set = {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score)
@@ -94,7 +102,7 @@ def why_report(
     for caution in (cautions := _cautions(cases, facts, len(scoring.inside.index))):
         warnings.warn(caution, stacklevel=3)
     notes = [
-        method,
+        f"Masked patches show {masked_by}. {method}",
         "To flip: the fewest patches that a search found, confirmed by running the model. Single "
         "patches: the part of the score's variance over the masks that adds up patch by patch. "
         "Brackets are 95% intervals.",
@@ -111,4 +119,6 @@ def why_report(
         for name in ("effects", "pairs", "players")
     }
     facts = evaluated.facts | facts | {"cases": rows, "warnings": cautions}
-    return WhyReport("why", findings + _answers(cases), tables, notes, facts, arrays, cases=cases, by_set=by_set)
+    return WhyReport(
+        "why", findings + _answers(cases), tables, notes, facts, arrays, cases=cases, by_set=by_set, masked_by=masked_by
+    )

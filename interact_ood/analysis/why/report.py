@@ -24,10 +24,12 @@ _STRONGEST = 5
 class WhyReport(Report):
     cases: list[Case] = field(default_factory=list, compare=False)
     by_set: dict[str, np.ndarray] = field(default_factory=dict, compare=False)  # the scores, the ID set's first
+    masked_by: str = ""  # the baseline, in words
 
     @property
     def score_name(self) -> str:
-        return self.facts["score"] + " (as log-odds)" * (self.facts["score"].startswith(("msp", "own: msp")))
+        name = self.facts["score"].removeprefix("own: ")
+        return name + " (as log-odds)" * name.startswith("msp")
 
     @property
     def spec(self) -> str:

@@ -144,7 +144,7 @@ def why(
     words = {"blur": "the image itself, blurred", MID_GREY: "mid-grey"}.get(baseline, f"the colour {baseline}")
     words = f"the typical ID image, {images.names[typical]}" if baseline == TYPICAL else words
     method = (
-        f"Masked patches show {words}. Each case has {players}, and {budget:,} random masks that keep "
+        f"Each case has {players}, and {budget:,} passes with random masks that keep "
         f"{keep:.0%} of them. Patches are numbered from 0{', row by row' * isinstance(players, Grid)}."
     )
     facts = {
@@ -155,4 +155,4 @@ def why(
         "keep": keep,
         "seed": seed,
     }
-    return why_report(model, scoring, evaluation(model, scoring, kinds, positive), found, facts, method)
+    return why_report(model, scoring, evaluation(model, scoring, kinds, positive), found, facts, method, words)
