@@ -10,11 +10,11 @@ import numpy as np
 
 from ..games.rewards import check_class, class_count
 from ..support.errors import InputError, advised, spell, unknown
-from .image_set import NO_LABEL, ImageSet
+from .image_set import NO_LABEL, ImageSet, caseless
 
 
 def _plain(name: str) -> str:
-    plain = re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    plain = re.sub(r"[\s_-]+", " ", caseless(name)).strip()
     return str(int(plain)) if plain.isdecimal() else plain
 
 

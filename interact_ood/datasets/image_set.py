@@ -1,6 +1,7 @@
 """A set of images, and the choice of some of them."""
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,11 @@ import numpy as np
 from ..support.errors import InputError, advised, spell
 
 NO_LABEL = -1
+
+
+def caseless(name: str) -> str:
+    """What class names are compared by. macOS may store an accent apart from its letter, where others join them."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 class UnreadableSetError(InputError):

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..support.errors import InputError, advised, unknown
 from ..support.text_files import read_text
 from .files import SUFFIXES, file_set, root_of, walk
-from .image_set import NO_LABEL, ImageSet
+from .image_set import NO_LABEL, ImageSet, caseless
 from .splits import chosen_split, split_of
 
 _IMAGE_COLUMNS = re.compile(r"((image|img|file)(s|id|name|path|file)?|path|fname|id|name)")
@@ -96,10 +96,10 @@ def _labels(path: Path, lines: list[int], cells: list[str]) -> tuple[list[int], 
                     "class numbers from 0 throughout, or names throughout, and leave a missing label empty."
                 )
         return [int(numbers.get(cell, NO_LABEL) or 0) for cell in cells], None
-    spellings = {cell.casefold(): cell for cell in reversed(given)}  # the first stands for those in another case
+    spellings = {caseless(cell): cell for cell in reversed(given)}  # the first stands for those in another case
     classes = sorted(spellings.values())
-    places = {name.casefold(): index for index, name in enumerate(classes)}
-    return [places.get(cell.casefold(), NO_LABEL) for cell in cells], classes
+    places = {caseless(name): index for index, name in enumerate(classes)}
+    return [places.get(caseless(cell), NO_LABEL) for cell in cells], classes
 
 
 def _splits(path: Path, heading: str, cells: list[str]) -> list[str | None] | None:
@@ -154,7 +154,7 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
     cells = ["" if column is None else re.sub(r"^(n[0-9]{8}) .*", r"\1", row[column]) for _, row in rows]
     first: dict[str, str] = {}
     for (line, _), image, label in zip(rows, names, cells, strict=True):
-        if first.setdefault(image, label.casefold()) != label.casefold():
+        if first.setdefault(image, caseless(label)) != caseless(label):
             raise InputError(f"Line {line} of {path} gives {image} a second label, {label!r}. An image has one.")
     numbers, classes = _labels(path, [line for line, _ in rows], cells)
     for index in (index for index in others if _key(headings[index]) in _NAME_COLUMNS):

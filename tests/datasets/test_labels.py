@@ -176,6 +176,15 @@ def test_a_file_that_names_its_class_numbers_is_matched_by_name():
         assert model_labels(load_dataset(file), ["cat", "dog"], 2, False, "").tolist() == [1, 0]
 
 
+def test_a_class_is_the_same_however_its_accents_are_stored():
+    joined, apart = "caf\u00e9", "cafe\u0301"
+    draw("a.png", "b.png", "c.png", f"folders/{apart}/a.png", "folders/bar/b.png")
+    Path("set.csv").write_text(f"file,label\na.png,{apart}\nb.png,{joined}\nc.png,bar\n", encoding="utf-8")
+    assert load_dataset("set.csv").labels.tolist() == [1, 1, 0]
+    for source, labels in (("set.csv", [0, 0, 1]), ("folders", [1, 0])):
+        assert model_labels(load_dataset(source), [joined, "bar"], 2, False, "").tolist() == labels
+
+
 def test_an_accuracy_is_of_the_labelled_images(model, images):
     guesses = small_run(model, images, players=1, indices=range(12)).column("predicted")
     np.savez("some.npz", images=images.array, labels=np.r_[-1, -1, guesses[2:]])
