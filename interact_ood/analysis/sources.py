@@ -87,7 +87,7 @@ def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], str]:
 
 
 def require_alike(first: Run, other: Run, describe: Callable[[Run], dict[str, Any]]) -> None:
-    if ("sampling" in first.header.settings) != ("sampling" in other.header.settings):
+    if first.sampled != other.sampled:
         raise InputError(f"{other.path} cannot be compared with {first.path}: one is sampled, and the other exact.")
     found = "; ".join(differences(describe(other), describe(first)))
     if found:

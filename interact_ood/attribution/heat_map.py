@@ -46,9 +46,9 @@ def draw_heat_map(
     limit, players = float(np.abs(effects).max()) or 1, result.players
     scale = Normalize(-limit, limit)
     # The picture only shades the colours, so that they stay those of the key.
-    shade = 0.45 + 0.55 * result.image.mean(axis=2, keepdims=True) / 255
-    tinted = shade * _COLOURS(scale(effects))[players, :3]
-    unplayed = 0.1 + 0.7 * result.image.mean(axis=2, keepdims=True) / 255
+    brightness = result.image.mean(axis=2, keepdims=True) / 255
+    tinted = (0.45 + 0.55 * brightness) * _COLOURS(scale(effects))[players, :3]
+    unplayed = 0.1 + 0.7 * brightness
     ax.imshow(np.where(players[..., None] >= 0, tinted, unplayed), interpolation="nearest")
     if players.min() < 0:
         outline(ax, players, "white", 0.5)

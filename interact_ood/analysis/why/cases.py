@@ -49,6 +49,10 @@ class Case:
     def baseline_score(self) -> float:
         return float(self.result.values[0])
 
+    def baseline_agrees(self, threshold: float) -> bool:
+        """Whether the image gets the same decision with all its patches masked."""
+        return (self.baseline_score < threshold) == self.flagged
+
     @property
     def clear_share(self) -> float | None:
         """`single_share`, if its interval is narrow enough for it to be quoted alone."""

@@ -95,9 +95,9 @@ def draw_effects(report: "WhyReport", ax: Axes, place: int) -> None:
 def draw_flip(report: "WhyReport", ax: Axes, place: int) -> None:
     case: Case = report.cases[place]
     ax.set_axis_off()
-    masked_flagged = case.baseline_score < report.facts["threshold"]
-    whole = f"all masked: {case.baseline_score:{report.spec}}, {'still ' * (masked_flagged == case.flagged)}"
-    whole += decision(masked_flagged)
+    same, opposite = f"still {decision(case.flagged)}", decision(not case.flagged)
+    outcome = same if case.baseline_agrees(report.facts["threshold"]) else opposite
+    whole = f"all masked: {case.baseline_score:{report.spec}}, {outcome}"
     if case.flip is None or case.flipped_image is None:
         ax.imshow(np.full_like(case.result.image, 242))
         ax.text(0.5, 0.5, "no flip found", ha="center", va="center", transform=ax.transAxes, color="0.3")
@@ -107,8 +107,7 @@ def draw_flip(report: "WhyReport", ax: Axes, place: int) -> None:
     masked = np.where(np.isin(case.result.players, case.flip), 0, -1)
     outline(ax, masked, "black", 2.6)
     outline(ax, masked, "#FFD700", 1.2)
-    flipped = f"{case.flipped_score:{report.spec}}, {decision(not case.flagged)}"
-    _caption(ax, f"{len(case.flip)} masked: {flipped}\n{whole}")
+    _caption(ax, f"{len(case.flip)} masked: {case.flipped_score:{report.spec}}, {opposite}\n{whole}")
 
 
 _ROWS = draw_picture, draw_effects, draw_flip

@@ -68,7 +68,7 @@ def _cautions(cases: list[Case], facts: dict[str, Any], n_inside: int) -> list[s
         return ", ".join(letter(place) for place, one in enumerate(which) if one)
 
     cautions, threshold = [], facts["threshold"]
-    stuck = [(case.baseline_score < threshold) == case.flagged for case in cases]
+    stuck = [case.baseline_agrees(threshold) for case in cases]
     if names := listing(stuck):
         # Blur and colours are usually flagged, and the typical image never is. But blur fits best where it can flip.
         other = spell("baseline", "blur" if facts["baseline"] == TYPICAL else TYPICAL)
