@@ -84,7 +84,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 shard_option = click.option("--shard", type=Parsed("I/N", _shard), help="Do only share I of N, counted from 0.")
 memory_option = click.option(
-    "--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or 2 on a GPU]"
+    "--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or half of a GPU's free memory]"
 )
 device_option = click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 data_root_options = _together(
@@ -217,6 +217,6 @@ game_options = _together(
     defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
     choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
     defaulted("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
-    choice("--engine", ENGINES, "dense runs the unmodified model on every coalition."),
+    choice("--engine", ENGINES, "dense runs the unmodified model throughout; fast fails rather than do that."),
     memory_option,
 )

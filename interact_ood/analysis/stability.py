@@ -83,7 +83,7 @@ def stability(
     background: Literal["keep", "mask"] = "keep",
     reward: str = "log-odds",
     target: str | int = "auto",
-    engine: Literal["auto", "dense"] = "auto",
+    engine: Literal["auto", "fast", "dense"] = "auto",
     memory: float | None = None,
     cache: str | PathLike[str] = "runs/stability",
     progress: bool = True,

@@ -54,7 +54,7 @@ def attribute(
     train_limit: int | None = None,
     k: int | None = None,
     target: str | int = "auto",
-    engine: Literal["auto", "dense"] = "auto",
+    engine: Literal["auto", "fast", "dense"] = "auto",
     memory: float | None = None,
     compact: bool = False,
     shard: Shard | None = None,

@@ -73,7 +73,7 @@ class Game:
         training_images: Images | None = None,
         train_limit: int | None = None,
         k: int | None = None,
-        engine: Literal["auto", "dense"] = "auto",
+        engine: Literal["auto", "fast", "dense"] = "auto",
         memory: float | None = None,
     ) -> None:
         reward = loaded_reward(reward)
@@ -113,7 +113,7 @@ class Game:
         rows = as_rows(coalitions, self.n_players)
         values = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
-            logits = self._engine.logits(self._masking, rows[start : start + _BLOCK])
+            logits = self._engine.play(self._masking, rows[start : start + _BLOCK]).logits
             values[start : start + _BLOCK] = self._reading.values(logits, self.target)
         return values
 
@@ -132,8 +132,8 @@ class Game:
         check_memory(self.n_players, self._engine.n_classes, sampling)
         rows = sampling.coalitions(self.n_players)
         with solving_bar(len(rows), progress) as bar:
-            logits = self._engine.logits(self._masking, rows, bar.update)
-        return self._reading.sampled(rows, logits, keep, self.players, self._picture, self.target, self.predicted)
+            played = self._engine.play(self._masking, rows, bar.update)
+        return self._reading.sampled(rows, played, keep, self.players, self._picture, self.target, self.predicted)
 
     def to_shapiq(self) -> Any:
         """A `shapiq.Game` with the same rewards, for its estimators."""
@@ -158,7 +158,7 @@ def explain(
     training_images: Images | None = None,
     train_limit: int | None = None,
     k: int | None = None,
-    engine: Literal["auto", "dense"] = "auto",
+    engine: Literal["auto", "fast", "dense"] = "auto",
     memory: float | None = None,
     noise_floor: bool = False,
     progress: bool = False,
@@ -185,8 +185,9 @@ def explain(
         reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp"; or any other
             score that `evaluate` takes. The result of such a score has no logits.
         training_images, train_limit, k: For a score that is fitted, as in `evaluate`.
-        engine: "auto" is the fast engine wherever it applies; "dense" runs the unmodified model throughout.
-        memory: The engine's budget in GiB; by default 1, or 2 on a GPU.
+        engine: "auto" is the fast engine wherever it saves time; "fast" is that engine, or an error that says why
+            not; "dense" runs the unmodified model throughout.
+        memory: The engine's budget in GiB; by default 1, or on a GPU half of its free memory.
         noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
         progress: Show a progress bar.
     """

@@ -179,10 +179,10 @@ class Job:
             result = reading.exact(solution, game.players, picture, rule.target(label, predicted, name), predicted)
         elif earlier is None:
             rows = self.sampling.coalitions(game.n_players, key)
-            logits = self.engine.logits(game, rows, bar.update)
-            predicted = reading.predict(image, game, logits[1])
+            played = self.engine.play(game, rows, bar.update)
+            predicted = reading.predict(image, game, played.logits[1])
             target = rule.target(label, predicted, name)
-            result = reading.sampled(rows, logits, self.sampling.keep, game.players, picture, target, predicted)
+            result = reading.sampled(rows, played, self.sampling.keep, game.players, picture, target, predicted)
         else:
             result = self._extended(earlier.explanation, game, self.sampling.coalitions(game.n_players, key), bar)
         result = replace(result, logits=None) if self.compact else result
@@ -190,7 +190,7 @@ class Job:
         return Record(key, name, set_label, set_class, label, time.perf_counter() - started, provenance, result)
 
     def _extended(self, old: SampledExplanation, game: Masking, rows: np.ndarray, bar: Bar) -> SampledExplanation:
-        more = self.engine.logits(game, rows[len(old.values) :], bar.update)
+        more = self.engine.play(game, rows[len(old.values) :], bar.update).logits
         values = np.concatenate([old.values, self.reading.values(more, old.target)])
         logits = None if old.logits is None else np.concatenate([old.logits, more])
         return replace(old, coalitions=rows, values=values, logits=logits)

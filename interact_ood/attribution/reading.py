@@ -12,7 +12,7 @@ from ..datasets.image_set import NO_LABEL
 from ..detection.binding import loaded
 from ..detection.score import BoundScore
 from ..engine.response import made_up_images
-from ..engine.solver import Engine, Solution
+from ..engine.solver import Engine, Played, Solution
 from ..games.masking import Masking
 from ..games.rewards import REWARDS, check_outputs, predicted_class, reward_values
 from ..models.classifier import Classifier, Features
@@ -115,12 +115,13 @@ class Reading:
     def sampled(
         self,
         coalitions: np.ndarray,
-        rows: np.ndarray,
+        played: Played,
         keep: float,
         players: np.ndarray,
         picture: np.ndarray,
         target: int,
         predicted: int,
     ) -> SampledExplanation:
-        logits, about = rows if self.score is None else None, (self.name, target, predicted)
-        return SampledExplanation(coalitions, self.values(rows, target), logits, float(keep), players, picture, *about)
+        values, logits = self.values(played.logits, target), played.logits if self.score is None else None
+        about = self.name, target, predicted, played.engine, played.fallback
+        return SampledExplanation(coalitions, values, logits, float(keep), players, picture, *about)

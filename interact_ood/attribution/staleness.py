@@ -65,7 +65,7 @@ def _reproduced(job: Job, stored: Explanation | SampledExplanation, image: np.nd
     coalitions = np.array(list(dict.fromkeys([*extremes, *np.random.default_rng(0).integers(len(size), size=passes)])))
     coalitions, game = coalitions[:passes], job.masking(image, stored.players)
     rows = stored.coalitions[coalitions] if isinstance(stored, SampledExplanation) else coalitions
-    logits = job.engine.logits(game, rows)
+    logits = job.engine.dense_logits(game, rows)
     if job.reading.score is not None:
         return _score_reproduced(job, game, rows, logits, stored.values[coalitions], float(np.ptp(stored.values)))
     scale = float(np.abs(logits).max())
@@ -97,7 +97,7 @@ def _score_reproduced(
 def _in_float64(job: Job, game: Masking, coalitions: np.ndarray) -> np.ndarray | None:
     engine = job.engine
     with Evaluation(engine.model, engine.device):
-        exact = float64_logits(engine.forward, MaskedImages(game, engine.sample)(coalitions))
+        exact = float64_logits(engine.forward, MaskedImages(game, coalitions, engine.sample)[:])
     return None if exact is None else exact.cpu().numpy()
 
 

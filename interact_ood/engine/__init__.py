@@ -9,4 +9,4 @@ dense, probe, reference         the unmodified model: in batches, measured, and 
 check, solver                   hold the result against that model, and tie all this together
 """
 
-ENGINES = ("auto", "dense")
+ENGINES = ("auto", "fast", "dense")

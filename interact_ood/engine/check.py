@@ -1,14 +1,14 @@
 """A few coalitions of each image through the unmodified model, to hold an engine's logits against."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..support.errors import InputError, NotFiniteError
-from ..support.guard import Model, logits_of
-from .dense import MaskedImages
+from ..support.guard import Model
+from .dense import MaskedImages, dense_batches
 from .reference import float64_logits
 
 CHECKS = 8
@@ -24,8 +24,8 @@ def _largest(logits: np.ndarray) -> float:
     return float(np.abs([logits.min(), logits.max()]).max())
 
 
-def _to_array(logits: torch.Tensor | None) -> Any:
-    return None if logits is None else logits.to("cpu", torch.float64, copy=True).numpy()
+def _to_array(parts: list[Tensor]) -> np.ndarray:
+    return torch.cat(parts).cpu().double().numpy()
 
 
 def require_finite(logits: np.ndarray) -> None:
@@ -39,45 +39,51 @@ def require_repeated(logits: np.ndarray, full_alone: np.ndarray) -> None:
         raise InputError(_NOT_REPEATABLE)
 
 
-def check_coalitions(n_players: int) -> np.ndarray:
-    """The empty and the full coalition, and a fixed sample of the rest."""
-    full = (1 << n_players) - 1
-    between = np.random.default_rng(0).choice(full - 1, min(CHECKS - 2, full - 1), replace=False) + 1
-    return np.array([0, *between, full])
+def check_places(count: int, checks: int = CHECKS) -> np.ndarray:
+    """Among so many coalitions: the first, the last, and a fixed sample of the rest."""
+    between = np.random.default_rng(0).choice(max(count - 2, 0), max(min(checks, count) - 2, 0), replace=False) + 1
+    return np.array([0, *between, count - 1][:count])
 
 
 class Check:
-    """The unmodified model on the `check_coalitions`.
+    """The unmodified model on the `images`, which are at `places` among an engine's `count`.
 
-    Attributes:
-        exact: Their logits in float64; NaN if the model cannot run in it.
+    Its logits in float64 come first if they are `wanted`, and else only where its own leave the matter open.
     """
 
-    def __init__(self, model: Model, images: MaskedImages, n_players: int, batch_size: int) -> None:
-        self._model, self._images = model, images
-        self.coalitions = check_coalitions(n_players)
+    def __init__(
+        self, model: Model, images: MaskedImages | Tensor, places: np.ndarray, count: int, batch_size: int, wanted: bool
+    ) -> None:
+        self._model, self._images, self.places = model, images, places
         # The batches must differ from any engine's, to show a model that mixes the images of a batch.
-        n_batches = max(1 + (len(self.coalitions) == 2**n_players), -(-len(self.coalitions) // (4 * batch_size)))
-        self._batches = np.array_split(self.coalitions, n_batches)
-        wide = [_to_array(float64_logits(model, images(batch))) for batch in self._batches]
-        self.exact = np.concatenate(wide) if all(part is not None for part in wide) else np.nan * self._own
-        require_finite(self.exact if np.isfinite(self.exact).all() else self._own)
+        n_batches = max(1 + (len(places) == count), -(-len(places) // (4 * batch_size)))
+        self._batch_size = -(-len(places) // n_batches)
+        self._first = self.exact if wanted and np.isfinite(self.exact).all() else self._own
+
+    @cached_property
+    def exact(self) -> np.ndarray:
+        """In float64; NaN if the model cannot run in it."""
+        starts = range(0, len(self.places), self._batch_size)
+        parts = [float64_logits(self._model, self._images[start : start + self._batch_size]) for start in starts]
+        wide = [part for part in parts if part is not None]
+        return _to_array(wide) if len(wide) == len(parts) else np.nan * self._own
 
     @cached_property
     def _own(self) -> np.ndarray:
-        """The logits in the model's own precision. They are needed only if float64 does not settle the matter."""
-        own = np.concatenate([_to_array(logits_of(self._model(self._images(b)), len(b))) for b in self._batches])
+        own = _to_array([part.clone() for _, part in dense_batches(self._model, self._images, self._batch_size)])
         require_finite(own)
         return own
 
     def agrees(self, logits: np.ndarray, tolerance: float = TOLERANCE) -> bool:
-        scale, found = _largest(logits), logits[self.coalitions]
-        if np.isfinite(scale) and np.abs(found - self.exact).max() <= tolerance * scale:
+        scale, found = _largest(logits), logits[self.places]
+        if not np.isfinite(scale) or found.shape != self._first.shape:
+            return False
+        if np.abs(found - self._first).max() <= tolerance * scale:
             return True
         # A badly conditioned model differs from its own float64 by more than the tolerance.
         own_error = np.nan_to_num(np.abs(self.exact - self._own)).max()
         allowed = min(max(tolerance * scale, 10 * own_error), GROSS_ERROR * scale)
-        return bool(np.isfinite(scale) and np.abs(found - self._own).max() <= allowed)
+        return bool(np.abs(found - self._own).max() <= allowed)
 
     def require_repeatable(self, logits: np.ndarray) -> None:
         """For logits that the unmodified model gave itself."""

@@ -1,129 +1,77 @@
-"""Convolution on tables, and the kernels that run it on any device."""
+"""A bare convolution, and the kernels that run it on any device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .compiled.kernel import Fused
+from .chunks import Chunk
 from .cost import Levels, Work
-from .kernels import Kernel, Run, Sliding, TwoPasses
-from .tables import gather_rows, matching_rows, row_counts, spread
-from .winograd import Algorithm, algorithm
-from .workspace import Workspace, suits_compiled_code
+from .kernels import Kernel, Run
+from .pooling import TwoPasses, window_reach, window_sources
+from .tables import spread
+from .winograd import Algorithm, Window, algorithm
+from .workspace import Workspace
 
 TILES = (1, 2, 4)
 
 
 @dataclass(eq=False)
-class Convolution(Sliding):
-    """relu(scale * convolution(relu(gain * x + shift)) + skip_gain * skip + bias), of which parts may be absent.
-
-    The factors are float64, one per channel. The skip connection is the step's second input.
-    """
-
+class Convolution:
+    windows: tuple[Window, Window]
     weight: Tensor  # as the model holds it
     groups: int
-    scale: Tensor
-    bias: Tensor
-    activation: tuple[Tensor, Tensor] | None = None  # gain and shift
-    skip_gain: Tensor | None = None
-    relu: bool = False
-    _prepared: tuple[object, Any] = field(default=(None, None), init=False)
+    _prepared: tuple[Hashable, Any] = field(default=(None, None), init=False)
 
     def __post_init__(self) -> None:
         self.out_channels, self.in_channels = len(self.weight), self.weight.shape[1] * self.groups
-        self.multiplies = self.weight.numel()
+        self.taps = self.weight.shape[2:].numel()
+        self.depthwise = 1 < self.groups == self.in_channels == self.out_channels
+        still = all(np.array_equal(window.sources().ravel(), np.arange(window.length)) for window in self.windows)
+        self.in_place = still and self.taps == self.groups == 1  # each position is a linear map of itself
 
-    def reach(self, masks: Sequence[np.ndarray]) -> np.ndarray:
-        return super().reach(masks) | (masks[1] if len(masks) > 1 else 0)
+    def reach(self, masks: np.ndarray) -> np.ndarray:
+        return masks if self.in_place else window_reach(masks, self.windows)
 
-    def kernels(self, masks: Sequence[np.ndarray], out_masks: np.ndarray) -> list[Kernel]:
-        results = self.reach(masks[:1])
-        cores: list[Kernel] = [Gathered(self, masks[0], results)]
-        if self.groups == 1 and all(window.reads().any() for window in self.windows):
-            if suits_compiled_code(self.weight):
-                tiles = TILES if self.taps > 1 else TILES[-1:]
-                fused: list[Kernel] = [Fused(self, tile, masks, out_masks) for tile in tiles]
-                # Its rows are padded to 16 channels, which is wasteful on an image's three.
-                return fused + [Unfused(self, core, masks, out_masks) for core in cores if self.in_channels < 16]
-            cores += [Winograd(self, tile, masks[0], results) for tile in TILES if self.taps > 1]
-        return [Unfused(self, core, masks, out_masks) for core in cores]
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """(output positions, taps): the input position under each tap."""
+        return window_sources(self.windows)
+
+    @property
+    def tiles(self) -> tuple[int, ...]:
+        """The sizes that Winograd's algorithm can have."""
+        suits = self.groups == 1 and self.taps > 1 and all(window.reads().any() for window in self.windows)
+        return TILES if suits else ()
 
     def algorithms(self, tile: int) -> tuple[Algorithm, Algorithm]:
         return algorithm(self.windows[0], tile), algorithm(self.windows[1], tile)
 
-    def prepared(self, form: object, prepare: Callable[[], Any]) -> Any:
+    def prepared(self, form: Hashable, prepare: Callable[[], Any]) -> Any:
         """The weights in some form. The last form is kept, since the next image is likely to want it too."""
         if self._prepared[0] != form:
             self._prepared = (None, None)
             self._prepared = (form, prepare())
         return self._prepared[1]
 
-    def filters(self, tile: int) -> Tensor:
+    def filters(self, tile: int, workspace: Workspace) -> Tensor:
         """(kinds, inputs per group, outputs): the weights for this tile size, or for tile 0 tap by tap."""
 
         def prepare() -> Tensor:
-            mix = np.kron(*(axis.filters for axis in self.algorithms(tile))) if tile else np.eye(self.taps)
-            matrix = torch.from_numpy(mix).to(self.weight.device)
             taps = self.weight.flatten(2).permute(2, 1, 0)
+            if not tile:
+                return taps.contiguous()
+            mix = workspace.upload(np.kron(*(axis.filters for axis in self.algorithms(tile))))
             prepared = taps.new_empty(len(mix), *taps.shape[1:])
-            # In float64 for accuracy, and a few channels at a time to stay in cache.
-            for part, out in zip(taps.split(16, dim=1), prepared.split(16, dim=1), strict=True):
-                out.copy_((matrix @ (part * self.scale).flatten(1)).view_as(out))
+            for block in workspace.blocks(self.in_channels, len(mix) * self.out_channels):  # in float64, for accuracy
+                prepared[:, block] = torch.tensordot(mix, taps[:, block].double(), 1)
             return prepared
 
         return self.prepared(tile, prepare)
-
-
-@dataclass
-class Unfused(Kernel):
-    """A kernel for the bare convolution, with what comes before and after it as passes of their own."""
-
-    conv: Convolution
-    core: Kernel
-    masks: Sequence[np.ndarray]
-    out_masks: np.ndarray
-
-    def work(self, levels: Levels) -> Work:
-        conv, rows = self.conv, levels.rows(self.out_masks)
-        activated = levels.rows(self.masks[0]) * conv.in_channels * (conv.activation is not None)
-        added = rows * conv.out_channels * (conv.skip_gain is not None)
-        moved = 3 * activated + 6 * added + rows * conv.out_channels * (1 + conv.relu)
-        extra = activated + 2 * added
-        return self.core.work(levels) + Work(moved=moved, floats=extra, scratch=extra, indices=rows, calls=2)
-
-    def build(self, free: int, workspace: Workspace) -> Run:
-        conv, core, dtype = self.conv, self.core.build(free, workspace), self.conv.weight.dtype
-        bias, activation = conv.bias.to(dtype), [factor.to(dtype) for factor in conv.activation or ()]
-        if conv.skip_gain is not None:
-            skip_gain, results = conv.skip_gain.to(dtype), conv.reach(self.masks[:1]) & free
-            result_rows, skip_rows = (
-                workspace.index(matching_rows(self.out_masks & free, masks))
-                for masks in (results, self.masks[1] & free)
-            )
-            n_results = int(row_counts(results).sum())
-
-        def run(inputs: Sequence[Tensor], out: Tensor) -> None:
-            table = inputs[0]
-            if activation:
-                gain, shift = activation
-                table = torch.addcmul(shift, table, gain, out=workspace.table("activated", *table.shape)).relu_()
-            if conv.skip_gain is None:
-                core([table], out)
-            else:
-                core([table], bare := workspace.table("bare", n_results, conv.out_channels))
-                torch.index_select(bare, 0, result_rows, out=out)
-                skip = torch.index_select(inputs[1], 0, skip_rows, out=workspace.table("bare", *out.shape))
-                out.addcmul_(skip, skip_gain)
-            out.add_(bias)
-            if conv.relu:
-                out.relu_()
-
-        return run
 
 
 @dataclass
@@ -135,34 +83,30 @@ class Gathered(Kernel):
     out_masks: np.ndarray
 
     def work(self, levels: Levels) -> Work:
-        conv, rows = self.conv, levels.rows(self.out_masks)
+        conv, rows, size = self.conv, levels.rows(self.out_masks), self.conv.weight.numel()
         gathered = rows * conv.taps * max(conv.in_channels, 16)  # a short row costs as much as a cache line
         return Work(
-            multiplies=rows * conv.multiplies * 1.15,  # blocks this small fall short of the peak rate
-            moved=gathered * (1 if conv.groups == 1 else 4) + rows * conv.out_channels,
-            weights=conv.multiplies,
-            prepared=conv.multiplies,
+            multiplies=rows * size * 1.15,  # blocks this small fall short of the peak rate
+            moved=gathered * (0 if conv.in_place else 1 if conv.groups == 1 else 4) + rows * conv.out_channels,
+            weights=size,
+            prepared=size,
             calls=3,
-            indices=rows * conv.taps,
+            indices=rows * conv.taps * (not conv.in_place),
             floats=levels.rows(self.masks) * conv.in_channels + rows * conv.out_channels,
         )
 
-    def build(self, free: int, workspace: Workspace) -> Run:
-        conv, sources, out_masks = self.conv, self.conv.sources(), self.out_masks & free
-        rows = gather_rows(np.maximum(sources, 0), out_masks, self.masks & free)
-        padding = np.repeat(sources < 0, row_counts(out_masks), axis=0)
-        step = max(512, workspace.machine.block_floats // (conv.taps * conv.in_channels))
-        blocks = [
-            (block, workspace.index(rows[block].ravel()), workspace.index(np.flatnonzero(padding[block])))
-            for block in (slice(start, start + step) for start in range(0, len(rows), step))
-        ]
-        filters = conv.filters(0)
+    def build(self, chunk: Chunk, workspace: Workspace) -> Run:
+        conv, filters = self.conv, self.conv.filters(0, workspace)
+        if conv.in_place:
+            return lambda inputs, out: self._multiply(inputs[0][:, None], filters, out)
+        rows = workspace.upload(chunk.gather(conv.sources, self.out_masks, self.masks))
+        rows, padding = rows.clamp(min=0), (rows < 0)[..., None] if conv.sources.min() < 0 else None
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
-            for block, index, zeros in blocks:
-                patches = workspace.table("between", len(index), conv.in_channels)
-                torch.index_select(inputs[0], 0, index, out=patches).index_fill_(0, zeros, 0)
-                self._multiply(patches.view(-1, conv.taps, conv.in_channels), filters, out[block])
+            for block in workspace.blocks(len(out), conv.taps * conv.in_channels, least=512):
+                patches = workspace.table("between", rows[block].numel(), conv.in_channels)
+                patches = torch.index_select(inputs[0], 0, rows[block].flatten(), out=patches).unflatten(0, (-1, conv.taps))
+                self._multiply(patches if padding is None else patches.masked_fill_(padding[block], 0), filters, out[block])
 
         return run
 
@@ -170,7 +114,7 @@ class Gathered(Kernel):
         groups = self.conv.groups
         if groups == 1:
             torch.mm(patches.flatten(1), filters.flatten(0, 1), out=out)
-        elif groups == self.conv.in_channels == self.conv.out_channels:
+        elif self.conv.depthwise:
             torch.sum(patches.mul_(filters[:, 0]), dim=1, out=out)
         else:
             by_group = patches.unflatten(2, (groups, -1)), filters.unflatten(2, (groups, -1))
@@ -207,13 +151,13 @@ class Winograd(Kernel):
         )
         return self.forth.work(levels) + products + self.back.work(levels)
 
-    def build(self, free: int, workspace: Workspace) -> Run:
+    def build(self, chunk: Chunk, workspace: Workspace) -> Run:
         conv = self.conv
         order = np.argsort(self.kinds, kind="stable")
-        sizes = np.bincount(self.kinds, row_counts(self.products & free)).astype(int).tolist()
-        forth = self.forth.build(free, workspace, out_order=order)
-        back = self.back.build(free, workspace, in_order=order)
-        filters = conv.filters(self.tile)
+        sizes = np.bincount(self.kinds, chunk.counts(self.products)).astype(int).tolist()
+        forth = self.forth.build(chunk, workspace, out_order=order)
+        back = self.back.build(chunk, workspace, in_order=order)
+        filters = conv.filters(self.tile, workspace)
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             factors = workspace.table("factors", sum(sizes), conv.in_channels)

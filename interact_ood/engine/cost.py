@@ -3,12 +3,13 @@
 The rates are constants rather than timings, so that one input always gets one plan and the same rounding.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from .jit import compiled, count_bits
+from .tables import flat
 
 Amount = np.ndarray | float  # one entry per level of chunking
 
@@ -51,14 +52,15 @@ class Machine:
     cache_floats: int  # a kernel that holds more runs from main memory
     block_floats: int  # the temporaries of kernels that work block by block, and a dense batch's activation
     budget: int  # floats of tables, indices and weights, all together
-    set_up: float = 8e-3  # tracing and planning, for each convolution
+    set_up: float = 8e-3  # planning, for each convolution
+    eagerness: float = 1  # plans take the model's own code to be this many times slower than estimated
     compiled_multiply: float = 1 / 95e9
     compiled_sum: float = 1 / 80e9
     copy: float = 1 / 10e9
 
     def seconds(self, work: Work, chunks: np.ndarray) -> np.ndarray:
         spill = 1 + 0.5 * np.clip(np.log2(np.maximum(work.floats, 1) / self.cache_floats), 0, 2)
-        tables = (work.combined * self.combine + work.moved * self.move) * spill + work.copied * self.copy
+        tables = (work.combined * self.combine + work.moved * self.move + work.copied * self.copy) * spill
         arithmetic = work.multiplies * self.multiply + work.compiled_multiplies * self.compiled_multiply
         others = work.compiled_sums * self.compiled_sum + work.weights * self.weight + work.calls * self.call
         once = work.indices * self.index + (work.prepared + work.floats / 4) * self.prepare  # fresh memory is slow
@@ -94,23 +96,26 @@ GPU = Machine(
     cache_floats=256 << 20,
     block_floats=32 << 20,
     budget=512 << 20,
+    eagerness=3,  # so that there is a plan for a race to judge
 )
 
 
 def machine_for(device: torch.device) -> Machine:
-    return CPU if device.type == "cpu" else GPU
+    if device.type != "cuda":
+        return CPU if device.type == "cpu" else GPU
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return replace(GPU, budget=(torch.cuda.mem_get_info(device)[0] + unused) // 8)  # half, in floats
 
 
 @compiled
-def _count_rows(free: np.ndarray, masks: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    rows, alike = np.zeros(len(free)), 0.0
-    for position, mask in enumerate(masks):
+def _count_rows(free: np.ndarray, masks: np.ndarray, repeats: np.ndarray, rows: np.ndarray) -> None:
+    alike = 0
+    for position in range(len(masks)):
         alike += repeats[position]
-        if position + 1 == len(masks) or masks[position + 1] != mask:
-            for level, players in enumerate(free):
-                rows[level] += alike * (1 << count_bits(mask & players))
-            alike = 0.0
-    return rows
+        if position + 1 == len(masks) or masks[position + 1] != masks[position]:
+            for level in range(len(free)):
+                rows[level] += alike << count_bits(masks[position] & free[level])
+            alike = 0
 
 
 class Levels:
@@ -120,7 +125,19 @@ class Levels:
         fixed = np.cumsum([0, *(1 << player for player in order)])
         self.free = fixed[-1] - fixed
         self.chunks = 2.0 ** np.arange(len(fixed))
+        self.sizes = self.chunks[::-1]  # coalitions in a chunk
 
-    def rows(self, masks: np.ndarray, repeats: Amount = 1) -> np.ndarray:
+    def rows(self, masks: np.ndarray, repeats: np.ndarray | int = 1) -> np.ndarray:
         """At each level, the rows of one chunk's table, counting those of each position `repeats` times."""
-        return _count_rows(self.free, masks.ravel(), np.full(masks.shape, repeats, float).ravel())
+        _count_rows(self.free, flat(masks), np.full(masks.shape, repeats).ravel(), rows := np.zeros(len(self.free)))
+        return rows
+
+
+class Batches(Levels):
+    """The only level for a list of coalitions or images. It counts on no two of them sharing a row."""
+
+    def __init__(self, size: int, count: int) -> None:
+        self.free, self.chunks, self.sizes = np.zeros(1, np.int64), np.array([count / size]), np.array([size])
+
+    def rows(self, masks: np.ndarray, repeats: np.ndarray | int = 1) -> np.ndarray:
+        return super().rows(masks, repeats) * self.sizes

@@ -9,25 +9,35 @@ from torch import Tensor
 from ..games.masking import Masking
 from ..support.guard import Model, logits_of
 
-Batch = tuple[np.ndarray, Tensor]  # coalitions and their logits
+Batch = tuple[Tensor | slice, Tensor]  # the places of some coalitions among those asked for, and their logits
+
+
+def as_booleans(coalitions: np.ndarray, n_players: int) -> np.ndarray:
+    """Coalitions are rows of booleans, or numbers whose bit i is player i."""
+    if coalitions.ndim == 2:
+        return np.ascontiguousarray(coalitions)
+    return np.unpackbits(coalitions.astype("<u8")[:, None].view(np.uint8), 1, n_players, "little").view(bool)
 
 
 class MaskedImages:
-    """Makes the images of any coalitions, with the dtype and device of `like`."""
+    """The images of a list of coalitions, with the dtype and device of `like`. They are made as they are indexed."""
 
-    def __init__(self, game: Masking, like: Tensor) -> None:
-        self._present, self._absent = (torch.from_numpy(image).to(like) for image in (game.present, game.absent))
-        self._players, self._n_players = torch.from_numpy(game.players).to(like.device, torch.int64), game.n_players
+    def __init__(self, game: Masking, coalitions: np.ndarray, like: Tensor) -> None:
+        pictures = torch.from_numpy(np.stack([game.present, game.absent])).to(like.dtype)
+        # The background takes the last player, to no effect: both pictures agree there.
+        players = torch.from_numpy(game.players).long() % game.n_players
+        parts = pictures, players, torch.tensor(as_booleans(coalitions, game.n_players))
+        self._pictures, self._players, self._rows = (part.to(like.device, non_blocking=True) for part in parts)
 
-    def __call__(self, coalitions: np.ndarray) -> Tensor:
-        """Coalitions are rows of booleans, or numbers whose bit i is player i."""
-        rows = coalitions if coalitions.ndim == 2 else coalitions[:, None] >> np.arange(self._n_players) & 1 == 1
-        # The background's -1 picks the last player, to no effect: both pictures agree there.
-        shown = torch.from_numpy(rows).to(self._players.device, non_blocking=True)[:, None, self._players]
-        return torch.where(shown, self._present, self._absent).contiguous()
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, some: slice) -> Tensor:
+        shown = self._rows[some].index_select(1, self._players.flatten()).view(-1, 1, *self._players.shape)
+        return torch.where(shown, *self._pictures).contiguous()
 
 
-def dense_batches(model: Model, images: MaskedImages, coalitions: np.ndarray, batch_size: int) -> Iterator[Batch]:
-    for start in range(0, len(coalitions), batch_size):
-        batch = coalitions[start : start + batch_size]
-        yield batch, logits_of(model(images(batch)), len(batch))
+def dense_batches(model: Model, images: MaskedImages | Tensor, batch_size: int) -> Iterator[Batch]:
+    for start in range(0, len(images), batch_size):
+        batch = images[places := slice(start, start + batch_size)]
+        yield places, logits_of(model(batch), len(batch))

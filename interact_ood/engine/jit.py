@@ -8,27 +8,43 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import ir
 from llvmlite.binding import get_host_cpu_name
-from numba.core import event
+from numba.core import cgutils, event
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Compiled code allocates nothing. Without Numba's reference counts it compiles in half the time, and runs faster.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def _features() -> str:
+    return get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+
+
+def has_feature(name: str) -> bool:
+    """Of the processor that Numba compiles for."""
+    return f"+{name}" in _features().split(",")
+
+
+def call_llvm(builder: Any, name: str, result: Any, args: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), list(args))
 
 
 def cache_key(engine: Path = Path(__file__).parent) -> str:
     """All that compiled code depends on. Numba itself notices only changes to a function's own file."""
-    target = f"{get_host_cpu_name()} {get_host_cpu_features()} {bool(numba.config.BOUNDSCHECK)}".encode()
+    target = f"{get_host_cpu_name()} {_features()} {bool(numba.config.BOUNDSCHECK)}".encode()
     return hashlib.sha256(b"".join([target, *map(Path.read_bytes, sorted(engine.rglob("*.py")))])).hexdigest()[:12]
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It releases the GIL."""
     function.__qualname__ += f"_{cache_key()}"  # Numba names the files of its cache after this
     try:
-        dispatcher = numba.njit(function, nogil=True, cache=True, **_OPTIONS, **options)
+        dispatcher = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except (RuntimeError, OSError):  # no folder is writable, so every process compiles anew
-        return numba.njit(function, nogil=True, **_OPTIONS, **options)
+        return numba.njit(function, nogil=True, **_OPTIONS)
 
     @wraps(dispatcher, updated=())
     def call(*arguments: Any) -> Any:
@@ -40,14 +56,14 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return call
 
 
-def compiled_without_allocation(function: Callable[..., Any]) -> Any:
-    """Does without the atomic reference count on every array that it passes on."""
-    return compiled(function, _nrt=False)
-
-
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only compiled ones call, and whose options it inherits. It compiles sooner."""
+    """A function that only compiled ones call. It compiles sooner."""
     return register_jitable(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that is called for every row."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 @contextmanager
@@ -73,11 +89,22 @@ def count_bits(_: Any, value: Any) -> Any:
 
 
 @helper
-def row_of(coalition: int, mask: int) -> int:
-    """The coalition's bits under the mask, packed together."""
+def _packed(coalition: int, mask: int) -> int:
     row, present = 0, coalition & mask
     while present:
         lowest = present & -present
         row |= 1 << count_bits(mask & (lowest - 1))
         present ^= lowest
     return row
+
+
+@intrinsic
+def _extract_bits(_: Any, coalition: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_llvm(builder, "llvm.x86.bmi.pext.64", args[0].type, args)
+
+    return numba.int64(numba.int64, numba.int64), generate
+
+
+# The coalition's bits under the mask, packed together. Most x86 processors have an instruction for just that.
+row_of = _extract_bits if has_feature("bmi2") else _packed

@@ -1,35 +1,66 @@
-"""One pass of the unmodified model, watched to learn how large it is."""
+"""How large a model is, read off the recording of one pass."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from math import prod
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.nn import functional as F
 
 from .cost import Machine
+from .recording import Call, Recording
 
 _SAVED = 0.6  # a cautious share of the convolutions' time that tables save
-_CHECK_PASSES = 50  # what the check in float64 costs, in passes
+_CHECK_PASSES = 30  # what the check in float64 costs, in passes
 
 
-class Probe(TorchFunctionMode):
-    largest = 0  # floats of an activation
-    convolutions = multiplies = outputs = 0
+def multiplies(call: Call) -> int:
+    """By weights: those of a convolution at each position, those of a linear map for each vector."""
+    if not call.outputs:
+        return 0
+    weights = [leaf if isinstance(leaf, Tensor) else getattr(leaf, "constant", None) for leaf in call.leaves()]
+    shape, convolves = call.outputs[0].shape, call.function is torch.conv2d
+    size = sum(weight.numel() for weight in weights if weight is not None and weight.ndim == (4 if convolves else 2))
+    return size * prod(shape[-2:] if convolves else shape[:-1])
 
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, Tensor) and result.shape[:1] == (1,):
-            self.largest = max(self.largest, result.numel())
-            if func is torch.conv2d:
-                weight = args[1] if len(args) > 1 else kwargs["weight"]
-                self.convolutions += 1
-                self.outputs += result.numel()
-                self.multiplies += result.numel() * weight.shape[1:].numel()
-        return result
 
-    def tables_may_pay(self, n_players: int, machine: Machine, checked_anyway: bool) -> bool:
-        """Whether the fast engine could win back its tracing, planning and check. Judged before any of them."""
-        products = self.multiplies * machine.dense_multiply
-        saved = _SAVED * 2**n_players * (products + self.outputs * machine.dense_move)
-        return saved > self.convolutions * machine.set_up + (0 if checked_anyway else _CHECK_PASSES * products)
+def written_floats(call: Call) -> int:
+    """Views count for nothing."""
+    shared = set() if call.written else {node.memory for node in call.inputs}
+    return sum(prod(node.shape) for node in call.outputs if node.memory not in shared)
+
+
+def _is_convolution(call: Call) -> bool:
+    return call.function is torch.conv2d or (call.function is F.linear and len(call.outputs[0].shape) == 4)
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of some calls, on one image."""
+
+    multiplies: int = 0
+    floats: int = 0
+
+    @staticmethod
+    def of(calls: list[Call]) -> "Size":
+        return Size(sum(map(multiplies, calls)), sum(map(written_floats, calls)))
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.multiplies + other.multiplies, self.floats + other.floats)
+
+    def seconds(self, machine: Machine) -> float:
+        """In the model's own code."""
+        return self.multiplies * machine.dense_multiply + self.floats * machine.dense_move
+
+
+class Probe:
+    def __init__(self, recording: Recording) -> None:
+        calls = [call for call in recording.calls if call.inputs]
+        self.largest = max((prod(node.shape) for call in calls for node in call.outputs), default=0)  # floats
+        convolutions = list(filter(_is_convolution, calls))
+        self.convolutions, self._size = len(convolutions), Size.of(convolutions)
+
+    def tables_may_pay(self, passes: int, machine: Machine, checked_anyway: bool) -> bool:
+        """Whether the fast engine could win back its planning and its check. Judged before either."""
+        check = 0 if checked_anyway else _CHECK_PASSES * self._size.multiplies * machine.dense_multiply
+        return _SAVED * passes * self._size.seconds(machine) > self.convolutions * machine.set_up + check

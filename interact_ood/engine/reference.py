@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from ..support.errors import is_out_of_memory
@@ -19,6 +21,24 @@ def _widen(value: Any) -> Any:
     return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
+def _depthwise(
+    input: Tensor, weight: Tensor, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor | None:
+    """`conv2d` tap by tap, if it is depthwise. In float64, torch's own takes one channel at a time, 20 times slower."""
+    if not (input.is_cpu and input.ndim == 4 and 1 < groups == len(weight) == input.shape[1]) or isinstance(padding, str):
+        return None
+    (down, along), (above, beside), gaps = (np.resize(one, 2).tolist() for one in (stride, padding, dilation))
+    spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
+    padded = F.pad(input, (beside, beside, above, above)).permute(0, 2, 3, 1).contiguous()
+    windows = padded.unfold(1, spans[0], down).unfold(2, spans[1], along)[..., :: gaps[0], :: gaps[1]]
+    out, taps = windows.new_zeros(windows.shape[:4]), weight[:, 0].permute(1, 2, 0).contiguous()
+    for image, result in zip(windows, out, strict=True):  # one at a time stays in cache
+        for row, column in np.ndindex(weight.shape[2:]):
+            result.addcmul_(image[..., row, column], taps[row, column])
+    out = (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
+    return out.contiguous() if input.is_contiguous() else out
+
+
 class Float64(TorchFunctionMode):
     """Widens the arguments of every torch call. Unlike `model.double()`, this also serves functions."""
 
@@ -29,6 +49,9 @@ class Float64(TorchFunctionMode):
         # What is written to, or only asked for an attribute, has to stay the tensor it is.
         kept = int(name in (*_IN_PLACE_OPERATORS, "__get__") or (name.endswith("_") and not name.endswith("__")))
         widened: Any = map_aggregate((tuple(args[kept:]), kwargs or {}), _widen)
+        quick = func is torch.conv2d and not torch.is_grad_enabled()
+        if quick and (found := _depthwise(*widened[0], **widened[1])) is not None:
+            return found
         return func(*args[:kept], *widened[0], **widened[1])
 
 

@@ -1,12 +1,12 @@
-"""The steps of a program, and which neighbours merge into one."""
+"""The steps of a program, and which of them merge into one."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import torch
-
-from . import rules
-from .convolution import Convolution
-from .kernels import Normalise, Operation
+from .kernels import Operation
+from .layer import Layer
+from .parts import IDENTITY, RELU
 
 
 @dataclass(frozen=True)
@@ -15,25 +15,57 @@ class Step:
 
     operation: Operation
     inputs: tuple[int, ...]
-    relu: bool = False  # a convolution holds its own
 
 
-def merged(last: Step, value: int, step: Step, call: rules.Call) -> Step | None:
-    """One step for both, if there is one. `step` is the only reader of `value`, which `last` computes."""
-    first, second = last.operation, step.operation
-    if isinstance(first, Normalise) and last.relu and isinstance(second, Convolution):
-        return Step(replace(second, activation=(first.gain, first.shift)), last.inputs)
-    if not isinstance(first, Convolution):
-        return replace(last, relu=True) if rules.is_relu(call) else None
-    if first.relu:
+def _as_ending(first: Layer, second: Layer) -> Layer | None:
+    ending = first.ending.then(second.ending) if second.opening.plain and not second.has_core else None
+    return ending and replace(first, ending=ending)
+
+
+def _as_opening(first: Layer, second: Layer) -> Layer | None:
+    opening, ending, conv = first.opening, first.ending, second.conv
+    if first.has_core or not (conv and conv.groups == 1 and second.opening.plain and (conv.in_place or opening.plain)):
         return None
-    if rules.is_relu(call):
-        return replace(last, operation=replace(first, relu=True))
-    if isinstance(second, Normalise):
-        scale, bias = first.scale * second.gain, first.bias * second.gain + second.shift
-        skip_gain = None if first.skip_gain is None else first.skip_gain * second.gain
-        return replace(last, operation=replace(first, scale=scale, bias=bias, skip_gain=skip_gain))
-    if rules.is_plain_sum(call) and first.skip_gain is None:
-        (skip,) = set(step.inputs) - {value}
-        return Step(replace(first, skip_gain=torch.ones_like(first.bias)), (*last.inputs, skip))
+    if ending.plain:
+        return replace(second, opening=opening)
+    if opening.only_joins and ending.skip_gain is None and ending.activation in (IDENTITY, RELU):
+        factors, relu = (ending.scale, ending.bias), ending.activation == RELU
+        return replace(second, opening=replace(opening, factors=factors, relu=relu))
     return None
+
+
+def _with_parts(step: Step, steps: dict[int, Step]) -> Step:
+    """Reading the parts of a concatenation where they lie, so that it need not be made."""
+    layer, inputs, widths = step.operation, list[int](), list[int]()
+    if not isinstance(layer, Layer) or (layer.conv and not layer.conv.in_place):
+        return step
+    for value, width in zip(step.inputs, layer.opening.widths, strict=False):
+        source = steps[value].operation if value else None
+        if isinstance(source, Layer) and not source.has_core and source.opening.only_joins and source.ending.plain:
+            inputs, widths = [*inputs, *steps[value].inputs], [*widths, *source.opening.widths]
+        else:
+            inputs, widths = [*inputs, value], [*widths, width]
+    others = step.inputs[len(layer.opening.widths) :]
+    return Step(replace(layer, opening=replace(layer.opening, widths=tuple(widths))), (*inputs, *others))
+
+
+def merged(steps: list[Step], kept: Iterable[int]) -> dict[int, Step]:
+    """Fewer steps that give the `kept` values, by the value that each computes."""
+    readers = Counter([*kept, *(value for step in steps for value in step.inputs)])
+    depths, found = [0], dict[int, Step]()
+    for value, step in enumerate(steps, start=1):
+        depths.append(1 + max(depths[source] for source in step.inputs))
+        layer, inputs = step.operation, step.inputs
+        if isinstance(layer, Layer):
+            if layer.ending.skip_gain is not None:  # a plain sum, which joins the longer branch
+                inputs = tuple(sorted(inputs, key=lambda source: -depths[source]))
+            step = _with_parts(Step(layer, inputs), found)
+            before = found[inputs[0]] if inputs[0] and readers[inputs[0]] == 1 and step.inputs == inputs else None
+            if before and isinstance(first := before.operation, Layer):
+                both = _as_ending(first, layer) or _as_opening(first, layer)
+                step = Step(both, (*before.inputs, *inputs[1:])) if both else step
+        found[value] = step
+    needed = set(kept)
+    for value in reversed(found):
+        needed.update(found[value].inputs if value in needed else ())
+    return {value: step for value, step in found.items() if value in needed}

@@ -27,17 +27,10 @@ class Window:
     stride: int
     dilation: int
     padding: int  # before the first input
-    mode: str = "zeros"
 
     def source(self, padded: np.ndarray) -> np.ndarray:
         """The input at each index of the padded axis; -1 where that is zero padding."""
         index = padded - self.padding
-        if self.mode == "circular":
-            return index % self.length
-        if self.mode == "replicate":
-            return np.clip(index, 0, self.length - 1)
-        if self.mode == "reflect":
-            return self.length - 1 - np.abs(self.length - 1 - np.abs(index))
         return np.where((index >= 0) & (index < self.length), index, -1)
 
     def sources(self) -> np.ndarray:

@@ -30,6 +30,7 @@ class Workspace:
 
     def __init__(self, like: Tensor, machine: Machine) -> None:
         self.like, self.machine, self.threads = like, machine, 1
+        self.compiled = suits_compiled_code(like)
         self._buffers: dict[str, Tensor] = {}
         self._scratch: dict[int, np.ndarray] = {}
         self._pool: ThreadPoolExecutor | None = None
@@ -39,8 +40,7 @@ class Workspace:
         size = rows * channels
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers.pop(name, None)
-            plain = suits_compiled_code(self.like)
-            self._buffers[name] = torch.from_numpy(aligned_floats(size)) if plain else self.like.new_empty(size)
+            self._buffers[name] = torch.from_numpy(aligned_floats(size)) if self.compiled else self.like.new_empty(size)
         return self._buffers[name][:size].view(rows, channels)
 
     def scratch(self, thread: int, size: int) -> np.ndarray:
@@ -49,8 +49,13 @@ class Workspace:
             self._scratch[thread][:] = 0  # stray subnormal numbers in the padding of rows would be slow
         return self._scratch[thread]
 
-    def index(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(rows)).to(self.like.device, non_blocking=True)
+    def blocks(self, rows: int, channels: int, least: int = 1) -> list[slice]:
+        """For work whose temporaries should stay in cache."""
+        step = max(least, self.machine.block_floats // channels)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.like.device, non_blocking=True)
 
     @contextmanager
     def threaded(self) -> Iterator[None]:

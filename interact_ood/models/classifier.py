@@ -16,7 +16,7 @@ from ..games.rewards import OOD_SCORES
 from ..support.errors import InputError, spell
 from ..support.guard import Ensemble, Evaluation, first_logits, unwrap, without_wrappers
 from ..support.user_code import is_own_code
-from .heads import TraceableInput, find_head, input_of, weighted_layers
+from .heads import find_head, input_of, weighted_layers
 from .networks import Encoder, Network
 from .preprocessing import Preprocessing
 
@@ -185,11 +185,6 @@ class Features(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.flatten(self.model.features(images), 1)
-
-    @property
-    def _ensemble(self) -> Ensemble | None:
-        traceable = self.layer and TraceableInput(self.model.network, self.layer)
-        return Ensemble(traceable, [(np.asarray, slice(None))]) if traceable else None
 
 
 def last_layer(network: nn.Module) -> tuple[str, nn.Module]:

@@ -1,11 +1,8 @@
 """The layer that gives a foreign network's logits, and the features that it reads."""
 
-import copy
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from ..support.errors import InputError
@@ -43,33 +40,3 @@ def input_of(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:
     if not seen:
         raise InputError("The model never calls its last layer, so its features cannot be read.")
     return seen[-1]
-
-
-class _Tap(nn.Module):
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer, self.seen = layer, list[Tensor]()
-
-    def forward(self, features: Tensor) -> Tensor:
-        self.seen.append(features)
-        return self.layer(features)
-
-
-class TraceableInput(nn.Module):
-    """`input_of` a named layer without a hook, which a trace would not see. The network itself stays as it is."""
-
-    def __init__(self, network: nn.Module, name: str) -> None:
-        super().__init__()
-        self.network, self.path = network, f"network.{name}".rstrip(".")
-        owner: Any = self
-        *parents, last = self.path.split(".")
-        for part in parents:
-            twin = copy.copy(owner._modules[part])
-            twin._modules = dict(twin._modules)
-            owner._modules[part] = owner = twin
-        owner._modules[last] = _Tap(owner._modules[last])
-
-    def forward(self, images: Tensor) -> Tensor:
-        self.network(images)
-        tap: Any = self.get_submodule(self.path)
-        return torch.flatten(tap.seen.pop(), 1)

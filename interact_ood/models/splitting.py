@@ -14,11 +14,10 @@ class _Trunk(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network, self.plain = network, False
+        self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
-        # Looking into the output cannot be traced, so it is done only where it is needed.
-        return self.network(images) if self.plain else logits_of(self.network(images), len(images))
+        return logits_of(self.network(images), len(images))
 
 
 def _without_auxiliary_heads(network: nn.Module) -> nn.Module:
@@ -35,7 +34,7 @@ def _split_foreign(network: nn.Module, sample: Tensor) -> tuple[nn.Module, nn.Li
     seen: list[Tensor] = []
     with layer.register_forward_hook(lambda _, inputs, output: seen.append(output.clone())):
         output = network(sample)
-    logits, trunk.plain = logits_of(output, len(sample)), isinstance(output, Tensor) and output.ndim == 2
+    logits = logits_of(output, len(sample))
     if not (name and isinstance(layer, nn.Linear) and len(seen) == 1 and torch.equal(seen[0], logits)):
         return trunk, None
     network.set_submodule(name, nn.Identity())

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from helpers import assert_same_logits, literal_logits, settled
 from torch import nn
 from torch.nn import functional as F
 
-from interact_ood import Grid, explain
-from interact_ood.engine import convolution, cost, solver
-from interact_ood.engine.convolution import Convolution
+from interact_ood import Game, Grid, explain
+from interact_ood.engine import cost, fast, workspace
+from interact_ood.engine.layer import Layer
+from interact_ood.engine.solver import Engine
 
 WIDTH = 4
 
@@ -61,6 +63,13 @@ def squeeze_and_excite_by_view(x, layer):
     return x * layer(F.adaptive_avg_pool2d(x, 1).view(batch, channels)).sigmoid().view(batch, channels, 1, 1)
 
 
+def written_into_zeros(x):
+    out = torch.zeros(x.shape)
+    out[:, 1:] = x[:, :-1]
+    out += x
+    return out
+
+
 def hooked(rng):
     layer = same()
     if rng.random() < 0.5:
@@ -70,12 +79,70 @@ def hooked(rng):
     return layer
 
 
+def activation(rng):
+    modules = nn.GELU(), nn.GELU("tanh"), nn.SiLU(True), nn.Hardswish(True), nn.Hardsigmoid(), nn.Sigmoid(), nn.ReLU6()
+    return rng.choice([*modules, nn.PReLU(WIDTH), nn.LeakyReLU(0.2, True), nn.Hardtanh(-0.3, 0.4), nn.Mish()])
+
+
+def inverted_residual(rng):
+    wide, taps = rng.choice([8, 20, 70]), rng.choice([3, 5])
+    expand = nn.Conv2d(WIDTH, wide, 1), nn.BatchNorm2d(wide), nn.ReLU6(True)
+    depthwise = nn.Conv2d(wide, wide, taps, padding=taps // 2, groups=wide), nn.BatchNorm2d(wide), nn.SiLU(True)
+    squeeze = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(wide, 3, 1), nn.SiLU(), nn.Conv2d(3, wide, 1), nn.Sigmoid())
+    gate = Lambda(lambda x, a: a(x) * x, squeeze) if rng.random() < 0.5 else nn.Identity()
+    return Lambda(residual_in_place, nn.Sequential(*expand, *depthwise, gate, nn.Conv2d(wide, WIDTH, 1)))
+
+
+def dense_block(x, last, *layers):
+    for layer in layers:
+        x = torch.cat([x, layer(x)], 1)
+    return last(x)
+
+
+def densely_connected(rng):
+    def reader(inputs, outputs, taps):
+        return nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(), nn.Conv2d(inputs, outputs, taps, padding=taps // 2))
+
+    growth = rng.choice([3, 18, 40])
+    layers = [nn.Sequential(reader(WIDTH + k * growth, 5, 1), reader(5, growth, 3)) for k in range(3)]
+    return Lambda(dense_block, reader(WIDTH + 3 * growth, WIDTH, rng.choice([1, 1, 3])), *layers)
+
+
+def channels_last(rng):
+    def block(x, depthwise, norm, mlp):
+        moved = mlp(norm(depthwise(x).permute(0, 2, 3, 1))) * norm.weight
+        return x + norm.bias.view(-1, 1, 1) * torch.permute(moved, [0, 3, 1, 2]).contiguous()
+
+    norm, mlp = nn.LayerNorm(WIDTH), nn.Sequential(nn.Linear(WIDTH, 50), nn.GELU(), nn.Linear(50, WIDTH))
+    nn.init.normal_(norm.weight, 1, 0.2), nn.init.normal_(norm.bias, 1, 0.2)
+    return Lambda(block, nn.Conv2d(WIDTH, WIDTH, 7, padding=3, groups=WIDTH), norm, mlp)
+
+
+def layer_norm_by_hand(x):
+    centred = x - x.mean(1, keepdim=True)
+    return centred / torch.sqrt(centred.pow(2).mean(1, keepdim=True) + 0.1)
+
+
+def cloned_then_written(x, layer):
+    copy = x.clone().relu_()
+    return layer(x) + copy
+
+
 WITH_RULES = [
+    activation,
+    inverted_residual,
+    densely_connected,
+    channels_last,
+    lambda rng: nn.Sequential(conv(rng), activation(rng)),
+    lambda rng: Lambda(layer_norm_by_hand),
+    lambda rng: Lambda(cloned_then_written, same()),
+    lambda rng: Lambda(lambda x: (2 - x / 3).clamp(min=1.5) * torch.arange(1.0, WIDTH + 1)[:, None, None] - 1),
+    lambda rng: Lambda(squeeze_and_excite_by_view, nn.Linear(WIDTH, WIDTH)),
+    lambda rng: Lambda(lambda x, a: x * a(x.sum((2, 3)) / 99).tanh()[:, :, None, None], nn.Linear(WIDTH, WIDTH)),
     conv,
     conv,
     lambda rng: nn.Sequential(conv(rng), nn.BatchNorm2d(WIDTH, affine=rng.random() < 0.7), nn.ReLU(True)),
     lambda rng: nn.Sequential(nn.ReLU(), nn.BatchNorm2d(WIDTH), nn.Dropout(), nn.Identity()),
-    lambda rng: rng.choice([nn.GELU(), nn.SiLU(True), nn.PReLU(WIDTH), nn.Hardswish(True), nn.LeakyReLU(0.2, True)]),
     lambda rng: nn.MaxPool2d(rng.choice([2, 3]), rng.choice([1, 2]), rng.choice([0, 1]), ceil_mode=rng.random() < 0.5),
     lambda rng: nn.AvgPool2d(3, rng.choice([1, 2]), rng.choice([0, 1]), rng.random() < 0.5, rng.random() < 0.5),
     lambda rng: nn.AdaptiveAvgPool2d((rng.randint(3, 9), rng.randint(3, 9))),
@@ -95,15 +162,21 @@ WITH_RULES = [
 ]
 WITHOUT_RULES = [
     hooked,
-    lambda rng: Lambda(squeeze_and_excite_by_view, nn.Linear(WIDTH, WIDTH)),
+    lambda rng: Lambda(written_into_zeros),
+    lambda rng: Lambda(lambda x: x.reshape(x.shape[0] * 2, -1).softmax(1).view_as(x) * 99),
+    lambda rng: Lambda(lambda x: torch.cat(x.chunk(2, dim=1)[::-1], 1) + torch.ones(len(x), 1, 1, 1)),
     lambda rng: Lambda(lambda x, a: a(x) + x, nn.GroupNorm(2, WIDTH)),
     lambda rng: Lambda(lambda x: F.pad(x, (1, 1, 1, 1), value=2.0)),
     lambda rng: Lambda(lambda x: x + x[:, :2].relu_().mean(1, keepdim=True)),
 ]
 
 
-def random_network(rng, size, blocks):
-    layers = [nn.Conv2d(3, WIDTH, 3, padding=1)]
+SEEDS = 2 * len(WITH_RULES + WITHOUT_RULES)
+
+
+def random_network(rng, size, blocks, first):
+    """Each block has its turn as the first."""
+    layers = [nn.Conv2d(3, WIDTH, 3, padding=1), blocks[first % len(blocks)](rng)]
     while len(layers) < 7:
         candidate = rng.choice(blocks)(rng)
         try:
@@ -120,38 +193,57 @@ def random_players(rng, size):
     return np.random.default_rng(rng.randrange(99)).choice(5, size, p=[0.8, 0.05, 0.05, 0.05, 0.05]) - 1
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("seed", range(120))
-def test_the_fast_engine_equals_the_model(seed, monkeypatch):
+def random_case(seed, monkeypatch):
+    """A network, an image and players; and any kernels, chunks and hand-over, which must all give the same numbers."""
     rng, all_rules = random.Random(seed), seed % 2 == 0
     torch.manual_seed(seed)
     size = rng.randint(13, 23), rng.randint(13, 23)
     with torch.no_grad():
-        network = random_network(rng, size, WITH_RULES + ([] if all_rules else WITHOUT_RULES))
-    image, players = torch.randn(3, *size), random_players(rng, size)
+        network = random_network(rng, size, WITH_RULES + ([] if all_rules else WITHOUT_RULES), seed // 2)
+    kernels, make_plan, make_batch_plan = Layer.kernels, fast.make_plan, fast.make_batch_plan
 
-    kernels, make_plan, plans = Convolution.kernels, solver.make_plan, []
-
-    def scrambled_plan(program, bits, n_players, machine):
-        """Any kernels, any nested chunking and any hand-over point must give the same numbers."""
-        plan = make_plan(program, bits, n_players, machine)
-        plans.append((len(plan.kernels), program))
-        usable = [steps for steps in range(1, len(plan.kernels) + 1) if program.cuts[steps].usable]
-        n_steps = usable[-1] if all_rules else rng.choice(usable)
+    def scrambled(make, n_players, program, *arguments):
+        if all_rules:  # nothing is left to the model but its flattening and its last layer
+            assert len(program.tail(len(program.steps)).calls) == 3
+        n_steps = len(program.steps) if all_rules else rng.choice([steps for steps in program.cuts if steps])
+        with patch.dict(program.cuts, {n_steps: program.cuts[n_steps]}, clear=True):
+            plan = make(program, *arguments)
         order, levels = rng.sample(range(n_players), n_players), rng.choices(range(n_players + 1), k=n_steps + 1)
         free = [sum(1 << player for player in order[level:]) for level in sorted(levels)]
-        return replace(plan, kernels=plan.kernels[:n_steps], free=free)
+        return replace(plan, free=free)
 
-    monkeypatch.setattr(Convolution, "kernels", lambda *args: [rng.choice(kernels(*args))])
-    if seed % 3 == 0:  # the kernels of GPUs and of float64
-        monkeypatch.setattr(convolution, "suits_compiled_code", lambda weight: False)
-    monkeypatch.setattr(solver, "make_plan", scrambled_plan)
+    monkeypatch.setattr(Layer, "kernels", lambda *args: [rng.choice(kernels(*args))])
+    monkeypatch.setattr(fast, "make_plan", lambda *args: scrambled(make_plan, args[2], *args))
+    monkeypatch.setattr(fast, "make_batch_plan", lambda *args: scrambled(make_batch_plan, 0, *args))
+    monkeypatch.setattr(fast, "_MOST_SAMPLES", rng.choice([5, 16, 256]))
     monkeypatch.setattr(cost, "CPU", replace(cost.CPU, block_floats=rng.choice([2000, 1 << 19])))
-    result = explain(network, image, players=players, baseline=0.3)
+    return network, torch.randn(3, *size), random_players(rng, size)
 
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+
+
+@pytest.mark.parametrize("compiled", [True, False])  # the others are the kernels of GPUs and of float64
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_the_fast_engine_equals_the_model(seed, compiled, monkeypatch):
+    network, image, players = random_case(seed, monkeypatch)
+    monkeypatch.setattr(workspace, "suits_compiled_code", lambda like: compiled)
+    result = explain(network, image, players=players, baseline=0.3, engine="fast")
     assert (result.engine, result.fallback) == ("fast", "")
     assert_same_logits(result.logits, literal_logits(network, image, players, 0.3))
-    if all_rules:
-        n_steps, program = plans[0]
-        assert n_steps == len(program.steps)
-        assert [node.op for node in program.tail(n_steps).graph.nodes].count("call_module") == 2
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_so_it_does_on_a_list_of_coalitions_and_on_any_images(seed, monkeypatch):
+    network, image, _ = random_case(seed, monkeypatch)
+    random_numbers, size = np.random.default_rng(seed), image.shape[1:]
+    scattered = random_numbers.permutation(size.numel()).reshape(size) % 150 - 1
+    players = [Grid(4, 7).player_map(*size), Grid(12, "all").player_map(*size), scattered][seed % 3]
+    keep = random_numbers.choice([0.5, 0.9, 0.98])
+    result = Game(network, image, players=players, baseline=0.3, engine="fast").sample(64, keep)
+    shown = torch.from_numpy(result.coalitions[:, None, players] | (players < 0))
+    with torch.no_grad():
+        expected = network(images := torch.where(shown, image, 0.3)).numpy()
+    assert (result.engine, result.fallback) == ("fast", "")
+    assert_same_logits(result.logits, expected)
+    assert_same_logits(Engine(network, image, "fast").of_images(images[:23], 32, 1000).numpy(), expected[:23])

@@ -75,7 +75,7 @@ class Examiner:
     ) -> None:
         self.model, self.threshold, self.players, self.sampling = model, threshold, players, sampling
         self._baseline = model.preprocessing.colour(baseline) if isinstance(baseline, tuple) else baseline
-        self.reading = Reading(model, torch.zeros(model.input_shape), score, "dense", None)
+        self.reading = Reading(model, torch.zeros(model.input_shape), score, "auto", None)
 
     def masking(self, images: ImageSet, index: int) -> Masking:
         image = self.model._input(pixels := images[index])
@@ -83,15 +83,15 @@ class Examiner:
         return make_masking(image, blur(image) if isinstance(self._baseline, str) else self._baseline, players, "keep")
 
     def scores(self, game: Masking, coalitions: np.ndarray) -> np.ndarray:
-        return self.reading.values(self.reading.engine.logits(game, coalitions), 0)
+        return self.reading.values(self.reading.engine.dense_logits(game, coalitions), 0)
 
     def sampled(
         self, images: ImageSet, index: int, game: Masking, progress: Any = lambda done: None
     ) -> SampledExplanation:
         coalitions = self.sampling.coalitions(game.n_players, image_key(pixels := images[index]))
-        rows = self.reading.engine.logits(game, coalitions, progress)
-        predicted, picture = self.reading.predict(game.present, game, rows[1]), self.model._picture(pixels)
-        return self.reading.sampled(coalitions, rows, self.sampling.keep, game.players, picture, predicted, predicted)
+        played = self.reading.engine.play(game, coalitions, progress)
+        predicted, picture = self.reading.predict(game.present, game, played.logits[1]), self.model._picture(pixels)
+        return self.reading.sampled(coalitions, played, self.sampling.keep, game.players, picture, predicted, predicted)
 
     def case(self, kind: str, name: str, images: ImageSet, index: int, score: float, bar: Bar) -> Case:
         """`score` is the image's as it was evaluated, which alone decides whether it is flagged."""

@@ -4,18 +4,28 @@ A tile's players are *inner* or *outer*. Its lists cover all coalitions of the i
 coalition of the outer ones. Such a replay is a *unit*, and is small enough to stay in cache.
 """
 
-from collections import namedtuple
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import compiled, count_bits, helper, row_of
+from ..jit import compiled, count_bits
+from ..tables import NOWHERE, along_axis, banded, flat, gather_rows, row_counts, starts
 from ..winograd import Algorithm
+from .records import record, records
 
-_SMALL_UNIT = 8 << 10  # floats of products; below it, a unit's fixed costs show
+SMALL_UNIT = 8 << 10  # floats of products; below it, a unit's fixed costs show
 _CACHED_UNIT = 128 << 10  # from here on its transforms run from a slower cache
 _LARGEST_UNIT = 512 << 10
+
+# The entries of the lists. Places in scratch memory count floats. Rows of tables are those without any outer player.
+_COPY = record("place row mask", np.int32)  # between scratch memory and a table
+_SUM = record("place length first_term end_term", np.int32)
+_TERM = np.dtype([("place", np.int32), ("coefficient", np.float32)], align=True)
+_BUTTERFLY = record("length x0 x1 x2 x3 x4 x5 y0 y1 y2 y3 y4 y5", np.int32)  # reads x, writes y; negative is none
+_MULTIPLICATION = record("factor product", np.int32)  # their places
+_PASS = record("first_sum end_sum first_butterfly end_butterfly")
+# Its outer players; the floats of a unit's factors, its products and its largest other stage; and its copies.
+_TILE = record("outer factors products spare first_load end_load first_store end_store")
 
 
 class Stages(NamedTuple):
@@ -28,265 +38,214 @@ class Stages(NamedTuple):
     results: np.ndarray
 
 
-# The entries of the lists. Places in scratch memory count floats. Rows of tables are those without any outer player.
-Copy = namedtuple("Copy", "place row mask")  # between scratch memory and a table
-Sum = namedtuple("Sum", "place length first_term end_term")
-Butterfly = namedtuple("Butterfly", "length x0 x1 x2 x3 x4 x5 y0 y1 y2 y3 y4 y5")  # reads x and writes y; -1 is none
-Multiplication = namedtuple("Multiplication", "factor product")  # their places
+class Table(NamedTuple):
+    """Of each position."""
+
+    first_rows: np.ndarray
+    masks: np.ndarray
 
 
-def record(names: str | Sequence[str], kind: type = np.int64) -> np.dtype:
-    return np.dtype([(name, kind) for name in (names.split() if isinstance(names, str) else names)], align=True)
-
-
-_CELL = record("mask place")  # a position of a stage
-_PASS = record("first_sum end_sum first_butterfly end_butterfly")
-# Its outer players; the floats of a unit's factors, its products and its largest other stage; and its copies.
-_TILE = record("outer factors products spare first_load end_load first_store end_store")
+class Transforms(NamedTuple):
+    passes: np.ndarray  # (4, tiles)
+    sums: np.ndarray
+    terms: np.ndarray
+    butterflies: np.ndarray
 
 
 class Schedule(NamedTuple):
     tiles: np.ndarray
-    passes: np.ndarray  # four for each tile
-    kind_starts: np.ndarray  # by tile: its first multiplication of each kind, and their end
-    terms: np.ndarray  # their places
-    coefficients: np.ndarray  # of the terms
-    loads: np.ndarray
-    stores: np.ndarray
-    skips: np.ndarray  # for each store, its row of the skip connection
-    sums: np.ndarray
-    butterflies: np.ndarray
+    copies: np.ndarray  # the loads, the stores, and the skip connection of each store if there is one
+    n_stores: int
+    kind_starts: np.ndarray  # by tile and kind: its first multiplication. And then their end
     multiplications: np.ndarray
 
 
-@helper
-def _outer_players(products: np.ndarray, width: int) -> int:
-    """Take out players while the cache gains more than is lost on the products that do not depend on them."""
-    outer, players = 0, 0
-    for mask in products.flat:
-        players |= mask
-    while outer != players:
-        rows, best, least_repeated = 0, 0, 1 << 62
-        for player in range(63):
-            if (players & ~outer) >> player & 1:
-                rows, repeated = 0, 0
-                for mask in products.flat:
-                    count = 1 << count_bits(mask & ~outer)
-                    rows += count
-                    repeated += 0 if mask >> player & 1 else count
-                # Ties go to the later player: then a unit's rows are neighbours in their table.
-                if repeated <= least_repeated:
-                    best, least_repeated = player, repeated
-        gain = min(1.0, rows * width / _CACHED_UNIT) * 8 / (16 + width)
-        if rows * width <= _SMALL_UNIT or (rows * width <= _LARGEST_UNIT and least_repeated > gain * rows):
-            break
-        outer |= 1 << best
-    return outer
-
-
-@helper
-def _lay_out(masks: np.ndarray, inner: int, width: int) -> tuple[Any, int]:
-    """The inner mask and the place of each position, and the floats of them all."""
-    stage, size = np.empty(masks.shape, _CELL), 0
-    for i in range(masks.shape[0]):
-        for j in range(masks.shape[1]):
-            stage[i, j].mask, stage[i, j].place = masks[i, j] & inner, size
-            size += width << count_bits(masks[i, j] & inner)
-    return stage, size
-
-
-@helper
-def _place(cell: Any, coalition: int, width: int) -> int:
-    return cell.place + width * row_of(coalition, cell.mask)
-
-
-@helper
-def _shared_run(mask: int, differing: int) -> int:
-    """Rows that differ only in the players below the first disagreement are neighbours everywhere: one long row."""
-    return mask & ((differing & -differing) - 1)
-
-
-@helper
-def _add_sums(matrix: np.ndarray, source: np.ndarray, target: np.ndarray, width: int, lists: Any) -> None:
-    """Transform one line of positions, output by output."""
-    sums, terms, coefficients, _ = lists
-    for output in range(len(matrix)):
-        mask, differing = target[output].mask, 0
-        for k in range(len(source)):
-            differing |= mask ^ source[k].mask if matrix[output, k] else 0
-        run, coalition = _shared_run(mask, differing), 0
-        length = width << count_bits(run)
-        for index in range(1 << count_bits(mask ^ run)):
-            first = len(terms)
-            for k in range(len(source)):
-                if matrix[output, k]:
-                    terms.append(_place(source[k], coalition, width))
-                    coefficients.append(matrix[output, k])
-            sums.append(Sum(target[output].place + index * length, length, first, len(terms)))
-            coalition = (coalition - (mask ^ run)) & (mask ^ run)
-
-
-@helper
-def _six_places(line: np.ndarray, first: int, coalition: int, width: int) -> tuple[int, ...]:
-    def at(k: int) -> int:
-        return _place(line[k], coalition, width) if 0 <= k < len(line) else -1
-
-    return at(first), at(first + 1), at(first + 2), at(first + 3), at(first + 4), at(first + 5)
-
-
-@helper
-def _add_butterflies(padded: int, source: np.ndarray, target: np.ndarray, width: int, butterflies: Any) -> bool:
-    """Transform one line of an F(4, 3) tile all at once, unless that repeats too many rows."""
-    mask, rows, differing = 0, 0, 0
-    for output in range(len(target)):
-        mask |= target[output].mask
-        rows += 1 << count_bits(target[output].mask)
-    if 3 * rows < len(target) << count_bits(mask):
-        return False
-    for position in range(len(source) + len(target)):
-        differing |= mask ^ (source[position].mask if position < len(source) else target[position - len(source)].mask)
-    run = _shared_run(mask, differing)
-    # Downwards: an output that lacks a player is written twice, and must keep the value where it is absent.
-    coalition = mask ^ run
-    for _ in range(1 << count_bits(mask ^ run)):
-        places = _six_places(source, -padded, coalition, width) + _six_places(target, 0, coalition, width)
-        butterflies.append(Butterfly(width << count_bits(run), *places))
-        coalition = (coalition - 1) & (mask ^ run)
-    return True
-
-
-@helper
-def _add_pass(matrix: np.ndarray, padded: int, source: np.ndarray, target: np.ndarray, width: int, lists: Any) -> None:
-    """Transform every line of a stage, along its second axis."""
-    for line in range(len(target)):
-        if padded < 0 or not _add_butterflies(padded, source[line], target[line], width, lists[3]):
-            _add_sums(matrix, source[line], target[line], width, lists)
-
-
-@helper
-def _turned(stage: np.ndarray) -> np.ndarray:
-    turned = np.empty((stage.shape[1], stage.shape[0]), _CELL)
-    for i in range(stage.shape[0]):
-        for j in range(stage.shape[1]):
-            turned[j, i] = stage[i, j]
-    return turned
-
-
-@helper
-def _add_multiplications(
-    kinds: np.ndarray, factors: np.ndarray, products: np.ndarray, widths: Any, starts: np.ndarray, entries: Any
-) -> None:
-    for kind in range(len(starts) - 1):
-        for i in range(kinds.shape[0]):
-            for j in range(kinds.shape[1]):
-                mask, coalition = products[i, j].mask, 0
-                for index in range(1 << count_bits(mask) if kinds[i, j] == kind else 0):
-                    factor = _place(factors[i, j], coalition, widths[0])
-                    entries.append(Multiplication(factor, products[i, j].place + widths[1] * index))
-                    coalition = (coalition - mask) & mask
-        starts[kind + 1] = len(entries)
-
-
-@helper
-def _add_copies(stage: np.ndarray, listed: np.ndarray, table: np.ndarray, inner: int, width: int, entries: Any) -> None:
-    """For each row of the table `listed`, its place in a stage, and the row of `table` that goes with it."""
-    for i in range(stage.shape[0]):
-        for j in range(stage.shape[1]):
-            players, coalition, row, mask = listed[i, j].mask & inner, 0, table[i, j].row, table[i, j].mask
-            for _ in range(1 << count_bits(players)):
-                entries.append(Copy(_place(stage[i, j], coalition, width), row + row_of(coalition, mask), mask))
-                coalition = (coalition - players) & players
-
-
-@helper
-def _flat(entries: Any) -> np.ndarray:
-    numbers, count = np.empty(len(entries) * len(entries[0]) if len(entries) else 0, np.int32), 0
-    for entry in entries:
-        for number in entry:
-            numbers[count] = number
-            count += 1
-    return numbers
-
-
-@helper
-def _spans(axis: Algorithm, tile: int) -> tuple[slice, slice, slice]:
-    first, end = axis.tiles[tile], axis.tiles[tile + 1]
-    return slice(first.pick, end.pick), slice(first.product, end.product), slice(first.output, end.output)
-
-
 @compiled
-def _list_work(down: Algorithm, along: Algorithm, stages: Stages, tables: Any, widths: Any, transforms: Any) -> Any:
-    n_tiles, (width_in, width_out) = len(down.padded) * len(along.padded), widths
-    tiles, passes, (inputs, outputs, skipped) = np.empty(n_tiles, _TILE), np.empty((n_tiles, 4), _PASS), tables
-    kind_starts = np.zeros((n_tiles, len(down.filters) * len(along.filters) + 1), np.int64)
-    # Empty lists, with the type of a first item.
-    loads, stores, skips = [Copy(0, 0, 0)][:0], [Copy(0, 0, 0)][:0], [Copy(0, 0, 0)][:0]
-    terms, coefficients, sums = [0][:0], [0.0][:0], [Sum(0, 0, 0, 0)][:0]
-    butterflies, multiplications = [Butterfly(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)][:0], [Multiplication(0, 0)][:0]
-    lists = sums, terms, coefficients, butterflies
+def _take_out_players(masks: np.ndarray, bounds: np.ndarray, width: int, found: np.ndarray) -> None:
+    """While the cache gains more than is lost on the products that do not depend on them."""
+    for tile in range(len(found)):
+        outer, players = 0, 0
+        for cell in range(bounds[tile], bounds[tile + 1]):
+            players |= masks[cell]
+        while outer != players:
+            rows, best, least_repeated = 0, 0, 1 << 62
+            for player in range(63):
+                if (players & ~outer) >> player & 1:
+                    rows, repeated = 0, 0
+                    for cell in range(bounds[tile], bounds[tile + 1]):
+                        count = 1 << count_bits(masks[cell] & ~outer)
+                        rows += count
+                        repeated += 0 if masks[cell] >> player & 1 else count
+                    # Ties go to the later player: then a unit's rows are neighbours in their table.
+                    if repeated <= least_repeated:
+                        best, least_repeated = player, repeated
+            floats = rows * width
+            gain = (floats / _CACHED_UNIT if floats < _CACHED_UNIT else 1.0) * 8 / (16 + width)
+            if floats <= SMALL_UNIT or (floats <= _LARGEST_UNIT and least_repeated > gain * rows):
+                break
+            outer |= 1 << best
+        found[tile] = outer
 
-    for number in range(n_tiles):
-        tile, (a, b) = tiles[number], divmod(number, len(along.padded))
-        (load_i, product_i, out_i), (load_j, product_j, out_j) = _spans(down, a), _spans(along, b)
-        tile.outer = _outer_players(stages.products[product_i, product_j], max(width_in, width_out))
-        inner = ~tile.outer
-        loaded, loaded_size = _lay_out(stages.loaded[load_i, load_j], inner, width_in)
-        before, before_size = _lay_out(stages.before[product_i, load_j], inner, width_in)
-        factors, factors_size = _lay_out(stages.products[product_i, product_j], inner, width_in)
-        products, tile.products = _lay_out(stages.products[product_i, product_j], inner, width_out)
-        after, after_size = _lay_out(stages.after[out_i, product_j], inner, width_out)
-        results, results_size = _lay_out(stages.results[out_i, out_j], inner, width_out)
-        tile.factors = factors_size if transforms[0] else loaded_size
-        tile.spare = max(loaded_size, before_size, after_size, results_size)
 
-        steps = (
-            (down.inputs[product_i, load_i], down.padded[a], _turned(loaded), _turned(before), width_in),
-            (along.inputs[product_j, load_j], along.padded[b], before, factors, width_in),
-            (down.outputs[out_i, product_i], min(down.padded[a], 0), _turned(products), _turned(after), width_out),
-            (along.outputs[out_j, product_j], min(along.padded[b], 0), after, results, width_out),
-        )
-        for index, (matrix, padded, source, target, width) in enumerate(steps):
-            passes[number, index].first_sum, passes[number, index].first_butterfly = len(sums), len(butterflies)
-            if transforms[index // 2]:
-                _add_pass(matrix, padded, source, target, width, lists)
-            passes[number, index].end_sum, passes[number, index].end_butterfly = len(sums), len(butterflies)
+def tile_numbers(down: Algorithm, along: Algorithm, rows: str, columns: str) -> np.ndarray:
+    """The tile of each position of a stage, whose rows and columns are each `pick`, `product` or `output`."""
+    first, second = (
+        np.repeat(np.arange(len(axis.padded)), np.diff(axis.tiles[name]))
+        for axis, name in ((down, rows), (along, columns))
+    )
+    return first[:, None] * len(along.padded) + second
 
-        kinds = np.empty(products.shape[:2], np.int64)
-        for i in range(kinds.shape[0]):
-            for j in range(kinds.shape[1]):
-                kinds[i, j] = down.kinds[product_i][i] * len(along.filters) + along.kinds[product_j][j]
-                if not transforms[0]:
-                    factors[i, j] = loaded[steps[0][0][i].argmax(), steps[1][0][j].argmax()]
-        kind_starts[number, 0], tile.first_load, tile.first_store = len(multiplications), len(loads), len(stores)
-        _add_multiplications(kinds, factors, products, widths, kind_starts[number], multiplications)
-        _add_copies(loaded, inputs[load_i, load_j], inputs[load_i, load_j], inner, width_in, loads)
-        stored, written = results if transforms[1] else products, outputs[out_i, out_j]
-        _add_copies(stored, written, written, inner, width_out, stores)
-        _add_copies(stored, written, skipped[out_i, out_j], inner, width_out, skips)
-        tile.end_load, tile.end_store = len(loads), len(stores)
 
-    plain = tiles, passes, kind_starts, np.array(terms, np.int32), np.array(coefficients, np.float32)
-    return plain, (_flat(loads), _flat(stores), _flat(skips), _flat(sums), _flat(butterflies), _flat(multiplications))
+def outer_players(down: Algorithm, along: Algorithm, products: np.ndarray, width: int) -> np.ndarray:
+    """Of each tile."""
+    tiles, n_tiles = tile_numbers(down, along, "product", "product").ravel(), len(down.padded) * len(along.padded)
+    masks, bounds = products.ravel()[tiles.argsort(kind="stable")], starts(np.bincount(tiles, minlength=n_tiles))
+    _take_out_players(flat(masks), bounds, width, found := np.empty(n_tiles, np.int64))
+    return found
+
+
+class _Stage:
+    """The cells of one stage. In a unit's scratch memory, each has a row for every coalition of its inner players."""
+
+    def __init__(self, masks: np.ndarray, tiles: np.ndarray, outer: np.ndarray) -> None:
+        self.shape, self.tiles, self.masks = masks.shape, tiles.ravel(), (masks & ~outer[tiles]).ravel()
+        self.cells, counts = self.tiles.argsort(kind="stable"), row_counts(self.masks)  # tile by tile
+        self.sizes = np.bincount(self.tiles, counts, len(outer)).astype(np.int64)
+        self.first_rows = np.empty_like(counts)
+        self.first_rows[self.cells] = starts(counts[self.cells])[:-1] - starts(self.sizes)[self.tiles[self.cells]]
+
+    def rows(self, cells: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """For every coalition of each mask, the rows of the (masks, taps) cells."""
+        return gather_rows(cells, masks, self.masks, self.first_rows)
+
+    def bounds(self, cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Each tile's first entry in a list with so many entries for these cells, and then their end."""
+        return starts(np.bincount(self.tiles[cells], counts, len(self.sizes)))
+
+
+def _shared_run(masks: np.ndarray, *others: tuple[_Stage, np.ndarray]) -> np.ndarray:
+    """Rows that differ only in the players below the first disagreement are neighbours everywhere: one long row."""
+    differing = np.hstack([(masks[:, None] ^ stage.masks[cells]) * (cells >= 0) for stage, cells in others])
+    lowest = np.bitwise_or.reduce(differing, axis=1)
+    return masks & ((lowest & -lowest) - 1)
+
+
+def _six(firsts: np.ndarray, ends: np.ndarray, skipped: np.ndarray) -> np.ndarray:
+    places = (firsts - skipped)[:, None] + np.arange(6)
+    return np.where((places >= firsts[:, None]) & (places < ends[:, None]), places, NOWHERE)
+
+
+def _butterflies(
+    algorithm: Algorithm, axis: int, forth: bool, source: _Stage, target: _Stage, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lines of F(4, 3) tiles all at once, unless that repeats too many rows. Also their bounds, and the cells filled."""
+    tiles = np.flatnonzero(algorithm.padded >= 0)
+    reads, writes = (algorithm.tiles[name] for name in (("pick", "product") if forth else ("product", "output")))
+    inputs = _six(reads[tiles], reads[tiles + 1], algorithm.padded[tiles] * forth)
+    inputs = along_axis(inputs, axis, source.shape).reshape(-1, 6)
+    outputs = along_axis(_six(writes[tiles], writes[tiles + 1], 0 * tiles), axis, target.shape).reshape(-1, 6)
+    each, used = target.masks[outputs], outputs >= 0
+    masks = np.bitwise_or.reduce(each * used, axis=1)
+    worth = 3 * (row_counts(each).reshape(-1, 6) * used).sum(axis=1) >= used.sum(axis=1) * row_counts(masks)
+    # Listed backwards: an output that lacks a player is written twice, and must keep the value where it is absent.
+    lines = np.flatnonzero(worth)[target.tiles[outputs[worth, 0]].argsort(kind="stable")[::-1]]
+    inputs, outputs, masks = inputs[lines], outputs[lines], masks[lines]
+    run = _shared_run(masks, (source, inputs), (target, outputs))
+    counts = row_counts(masks ^ run)
+    lengths = np.repeat(row_counts(run).astype(np.int32), counts)[:, None]
+    entries = np.hstack([lengths, source.rows(inputs, masks ^ run), target.rows(outputs, masks ^ run)])[::-1] * width
+    return entries.view(_BUTTERFLY).ravel(), target.bounds(outputs[:, 0], counts), outputs[outputs >= 0]
+
+
+def _sums(
+    matrix: np.ndarray, axis: int, source: _Stage, target: _Stage, width: int, filled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The other cells, output by output. Also their terms, and their bounds."""
+    waiting = np.ones(target.masks.size, bool)
+    waiting[filled] = False
+    cells, (places, coefficients) = target.cells[waiting[target.cells]], banded(matrix)
+    inputs, masks = along_axis(places, axis, source.shape).reshape(-1, places.shape[1])[cells], target.masks[cells]
+    run = _shared_run(masks, (source, inputs))
+    counts, rows = row_counts(masks ^ run), source.rows(inputs, masks ^ run)
+    used, outputs = rows >= 0, np.divmod(cells, target.shape[1])[axis]
+    terms = records(_TERM, rows[used] * width, coefficients.astype(np.float32)[np.repeat(outputs, counts)][used])
+    ends, lengths = starts(np.repeat((inputs >= 0).sum(axis=1), counts)), np.repeat(row_counts(run), counts)
+    written = target.rows(cells[:, None], masks ^ run)[:, 0]
+    return records(_SUM, written * width, lengths * width, ends[:-1], ends[1:]), terms, target.bounds(cells, counts)
+
+
+def _transforms(
+    down: Algorithm, along: Algorithm, stages: list[_Stage], widths: tuple[int, int], wanted: tuple[bool, bool]
+) -> Transforms:
+    passes = np.zeros((4, len(stages[0].sizes)), _PASS)
+    sums, terms, butterflies = ([np.empty(0, kind)] for kind in (_SUM, _TERM, _BUTTERFLY))
+    for index in range(4):
+        (back, axis), ends = divmod(index, 2), stages[index : index + 2]
+        if wanted[back]:
+            algorithm = (down, along)[axis]
+            lines, line_bounds, filled = _butterflies(algorithm, axis, not back, ends[0], ends[1], widths[back])
+            matrix = algorithm.outputs if back else algorithm.inputs
+            rest, its_terms, rest_bounds = _sums(matrix, axis, ends[0], ends[1], widths[back], filled)
+            rest["first_term"] += sum(map(len, terms))
+            rest["end_term"] += sum(map(len, terms))
+            line_bounds, rest_bounds = line_bounds + sum(map(len, butterflies)), rest_bounds + sum(map(len, sums))
+            passes[index] = records(_PASS, rest_bounds[:-1], rest_bounds[1:], line_bounds[:-1], line_bounds[1:])
+            sums, terms, butterflies = [*sums, rest], [*terms, its_terms], [*butterflies, lines]
+    return Transforms(passes, *map(_joined, (sums, terms, butterflies)))
+
+
+def _joined(lists: list[np.ndarray]) -> np.ndarray:
+    """NumPy would copy records field by field."""
+    return np.concatenate([entries.view(np.int32) for entries in lists]).view(lists[0].dtype)
+
+
+def _copies(stage: _Stage, cells: np.ndarray, listed: np.ndarray, table: Table, width: int) -> np.ndarray:
+    """For each coalition of the `listed` masks, the place of a cell of the stage, and the row of the table."""
+    masks, rows = table.masks.ravel(), gather_rows(cells[:, None], listed, *table[::-1])[:, 0]
+    places = stage.rows(cells[:, None], listed)[:, 0] * width
+    return records(_COPY, places, rows, np.repeat(masks[cells].astype(np.int32), row_counts(listed)))
 
 
 def make_schedule(
     down: Algorithm,
     along: Algorithm,
-    stages: Stages,
-    tables: Any,
+    masks: Stages,
+    outer: np.ndarray,
+    tables: list[Table],
     widths: tuple[int, int],
     transforms: tuple[bool, bool],
-) -> Schedule:
+) -> tuple[Schedule, Transforms]:
     """List the work of every tile.
 
     Args:
-        tables: The first `row` and the `mask` of each loaded position in the input table, and of each result in the
-            output table and in the skip connection's.
+        tables: The input at each loaded position, the output, and the skip connection if there is one.
         widths: The floats of a row in scratch memory, before and after the multiplication.
         transforms: Whether there is one before and after. One that only picks positions is left out.
     """
-    plain, lists = _list_work(down, along, stages, tables, widths, transforms)
-    kinds: Any = Copy, Copy, Copy, Sum, Butterfly, Multiplication
-    return Schedule(
-        *plain, *(flat.view(record(kind._fields, np.int32)) for flat, kind in zip(lists, kinds, strict=True))
+    axes = ("pick", "pick"), ("product", "pick"), ("product", "product"), ("output", "product"), ("output", "output")
+    stages = [_Stage(one, tile_numbers(down, along, *names), outer) for one, names in zip(masks, axes, strict=True)]
+    loaded, before, products, after, results = stages
+
+    n_kinds = len(down.filters) * len(along.filters)
+    groups = products.tiles * n_kinds + (down.kinds[:, None] * len(along.filters) + along.kinds).ravel()
+    cells = groups.argsort(kind="stable")
+    factors = made = products.rows(cells[:, None], products.masks[cells])[:, 0]
+    if not transforms[0]:
+        picked = (down.inputs.argmax(axis=1)[:, None] * loaded.shape[1] + along.inputs.argmax(axis=1)).ravel()
+        factors = loaded.rows(picked[cells, None], products.masks[cells])[:, 0]
+    multiplications = records(_MULTIPLICATION, factors * widths[0], made * widths[1])
+    kind_starts = starts(np.bincount(groups, row_counts(products.masks), len(outer) * n_kinds))
+
+    stored, written = results if transforms[1] else products, (tables[1].masks.ravel() & ~outer[results.tiles])
+    loads = _copies(loaded, loaded.cells, loaded.masks[loaded.cells], tables[0], widths[0])
+    stores = [_copies(stored, results.cells, written[results.cells], table, widths[1]) for table in tables[1:]]
+    load_bounds = starts(loaded.sizes)
+    store_bounds = len(loads) + results.bounds(results.cells, row_counts(written[results.cells]))
+
+    sizes = (products if transforms[0] else loaded).sizes * widths[0], products.sizes * widths[1]
+    spare = np.maximum(
+        np.maximum(loaded.sizes, before.sizes) * widths[0], np.maximum(after.sizes, results.sizes) * widths[1]
     )
+    tiles = records(_TILE, outer, *sizes, spare, load_bounds[:-1], load_bounds[1:], store_bounds[:-1], store_bounds[1:])
+    schedule = Schedule(tiles, _joined([loads, *stores]), len(stores[0]), kind_starts, multiplications)
+    return schedule, _transforms(down, along, stages, widths, transforms)

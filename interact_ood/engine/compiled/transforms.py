@@ -1,10 +1,10 @@
-"""Winograd's transforms: of rows in scratch memory, and of the filters."""
+"""Winograd's transforms of rows in scratch memory."""
 
 import numpy as np
 
-from ..jit import compiled_without_allocation, helper
+from ..jit import helper
 from ..winograd import FAR, NEAR
-from .schedule import Schedule
+from .schedule import Transforms
 from .vectors import (
     LANES,
     add,
@@ -22,8 +22,9 @@ from .vectors import (
 
 
 @helper
-def _sum(schedule: Schedule, first: int, end: int, scratch: np.ndarray, source: int, target: int) -> None:
-    sums, terms, coefficients = schedule.sums, schedule.terms, schedule.coefficients
+def _sum(
+    sums: np.ndarray, first: int, end: int, terms: np.ndarray, scratch: np.ndarray, source: int, target: int
+) -> None:
     for index in range(first, end):
         entry, done = element(sums, index), 0
         place, length, first_term, end_term = target + entry.place, entry.length, entry.first_term, entry.end_term
@@ -31,34 +32,34 @@ def _sum(schedule: Schedule, first: int, end: int, scratch: np.ndarray, source: 
         while done + 4 * LANES <= length:
             total_4 = repeat_4(0)
             for term in range(first_term, end_term):
-                row_4 = load_4(scratch, source + done + element(terms, term))
-                total_4 = multiply_add(repeat_4(element(coefficients, term)), row_4, total_4)
+                row_4 = load_4(scratch, source + done + element(terms, term).place)
+                total_4 = multiply_add(repeat_4(element(terms, term).coefficient), row_4, total_4)
             store(scratch, place + done, total_4)
             done += 4 * LANES
         if done + 2 * LANES <= length:
             total_2 = repeat_2(0)
             for term in range(first_term, end_term):
-                row_2 = load_2(scratch, source + done + element(terms, term))
-                total_2 = multiply_add(repeat_2(element(coefficients, term)), row_2, total_2)
+                row_2 = load_2(scratch, source + done + element(terms, term).place)
+                total_2 = multiply_add(repeat_2(element(terms, term).coefficient), row_2, total_2)
             store(scratch, place + done, total_2)
             done += 2 * LANES
         if done < length:
             total = repeat(0)
             for term in range(first_term, end_term):
-                row = load(scratch, source + done + element(terms, term))
-                total = multiply_add(repeat(element(coefficients, term)), row, total)
+                row = load(scratch, source + done + element(terms, term).place)
+                total = multiply_add(repeat(element(terms, term).coefficient), row, total)
             store(scratch, place + done, total)
 
 
 @helper
-def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
+def _butterflies_forth(entries: np.ndarray, first: int, end: int, scratch: np.ndarray, source: int, target: int) -> None:
     """Six inputs to six factors. Opposite points share an even and an odd part, and every row is read once."""
-    for index in range(len(entries)):
-        e = entries[index]
+    for index in range(first, end):
+        e = element(entries, index)
         length, x0, x1, x2, x3, x4, x5 = e.length, e.x0, e.x1, e.x2, e.x3, e.x4, e.x5
         at_zero, at_infinity, near, minus_near, far, minus_far = e.y0, e.y1, e.y2, e.y3, e.y4, e.y5
         # Padding reads another row, with a weight of zero.
-        first, last = repeat(NEAR**2 * FAR**2 * (x0 >= 0)), repeat(x5 >= 0)
+        of_first, of_last = repeat(NEAR**2 * FAR**2 * (x0 >= 0)), repeat(x5 >= 0)
         x0, x5 = x1 if x0 < 0 else x0, x4 if x5 < 0 else x5
         for c in range(0, length, LANES):
             read, write = source + c, target + c
@@ -66,9 +67,9 @@ def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, ta
             d3, d4 = load(scratch, read + x3), load(scratch, read + x4)
             both = repeat(-(NEAR**2) - FAR**2)
             even = multiply_add(both, d2, d4)
-            store(scratch, write + at_zero, multiply_add(first, load(scratch, read + x0), even))
+            store(scratch, write + at_zero, multiply_add(of_first, load(scratch, read + x0), even))
             odd = multiply_add(both, d3, multiply(repeat(NEAR**2 * FAR**2), d1))
-            store(scratch, write + at_infinity, multiply_add(last, load(scratch, read + x5), odd))
+            store(scratch, write + at_infinity, multiply_add(of_last, load(scratch, read + x5), odd))
             even, odd = multiply_add(repeat(-(FAR**2)), d2, d4), multiply_add(repeat(-(FAR**2)), d1, d3)
             store(scratch, write + near, multiply_add(repeat(NEAR), odd, even))
             store(scratch, write + minus_near, multiply_add(repeat(-NEAR), odd, even))
@@ -78,10 +79,10 @@ def _butterflies_forth(entries: np.ndarray, scratch: np.ndarray, source: int, ta
 
 
 @helper
-def _butterflies_back(entries: np.ndarray, scratch: np.ndarray, source: int, target: int) -> None:
+def _butterflies_back(entries: np.ndarray, first: int, end: int, scratch: np.ndarray, source: int, target: int) -> None:
     """Six products to four outputs."""
-    for index in range(len(entries)):
-        e = entries[index]
+    for index in range(first, end):
+        e = element(entries, index)
         at_zero, at_infinity, near, minus_near, far, minus_far = e.x0, e.x1, e.x2, e.x3, e.x4, e.x5
         length, y0, y1, y2, y3 = e.length, e.y0, e.y1, e.y2, e.y3
         for c in range(0, length, LANES):
@@ -98,40 +99,11 @@ def _butterflies_back(entries: np.ndarray, scratch: np.ndarray, source: int, tar
 
 
 @helper
-def transform(schedule: Schedule, tile: int, index: int, scratch: np.ndarray, source: int, target: int) -> None:
+def transform(lists: Transforms, tile: int, index: int, scratch: np.ndarray, source: int, target: int) -> None:
     """One of a tile's four passes, between the stages that start at `source` and `target`."""
-    work = schedule.passes[tile, index]
-    _sum(schedule, work.first_sum, work.end_sum, scratch, source, target)
+    work = lists.passes[index, tile]
+    _sum(lists.sums, work.first_sum, work.end_sum, lists.terms, scratch, source, target)
     if index < 2:
-        _butterflies_forth(schedule.butterflies[work.first_butterfly : work.end_butterfly], scratch, source, target)
+        _butterflies_forth(lists.butterflies, work.first_butterfly, work.end_butterfly, scratch, source, target)
     else:
-        _butterflies_back(schedule.butterflies[work.first_butterfly : work.end_butterfly], scratch, source, target)
-
-
-@compiled_without_allocation
-def pack_filters(
-    weight: np.ndarray, scale: np.ndarray, mix: np.ndarray, panels: np.ndarray, spare: np.ndarray, out: np.ndarray
-) -> None:
-    """Mix the taps of (outputs, inputs, taps) weights in float64, into some panels of `Layer.filters`.
-
-    `spare` has a row for each tap and one more, as long as a whole number of vectors.
-    """
-    (outputs, inputs, n_taps), block, total = weight.shape, spare.shape[1] // LANES, spare[-1]
-    for panel in panels:
-        for first in range(0, inputs, block):
-            count = min(block, inputs - first)
-            for lane in range(LANES):
-                channel = min(panel * LANES + lane, outputs - 1)  # padding repeats the last, and is never stored
-                for k in range(count):
-                    for tap in range(n_taps):
-                        spare[tap, k * LANES + lane] = weight[channel, first + k, tap] * scale[channel]
-            for kind in range(len(mix)):
-                packed = out[kind, panel, first * LANES :]
-                for index in range(count * LANES):
-                    total[index] = 0
-                for tap in range(n_taps):
-                    factor, row = mix[kind, tap], spare[tap]
-                    for index in range(count * LANES if factor else 0):
-                        total[index] += factor * row[index]
-                for index in range(count * LANES):
-                    packed[index] = total[index]
+        _butterflies_back(lists.butterflies, work.first_butterfly, work.end_butterfly, scratch, source, target)

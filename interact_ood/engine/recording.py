@@ -1,0 +1,159 @@
+"""The torch calls of one real forward pass. Shape checks, output objects and hooks need no special care that way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.node import map_aggregate
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..support.errors import brief
+from ..support.guard import Model, logits_of
+
+# Calls that tell Python about a tensor, but nothing about its values. `__get__` reads an attribute, such as `shape`.
+_DESCRIPTIONS = {
+    *("__get__", "__len__", "size", "dim", "ndimension", "numel", "nelement", "stride", "element_size", "type"),
+    *("is_contiguous", "is_floating_point", "is_complex", "get_device", "result_type"),
+}
+
+
+class Untraceable(Exception):
+    """The model has no record that the engine can trust; the message says why."""
+
+
+@dataclass(eq=False)
+class Node:
+    """The image, or a result of one call."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    memory: int  # the same number for all views of one tensor
+    constant: Tensor | None  # its value, if the image has no part in it
+
+
+@dataclass(frozen=True)
+class Call:
+    """Its arguments hold nodes in place of all tensors but those from outside the pass, such as weights."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: list[Node]  # the arguments that depend on the image
+    outputs: list[Node]
+    written: Node | None  # the argument that it changes in place
+
+    def leaves(self) -> list[Any]:
+        return leaves((self.args, self.kwargs))
+
+    def sources(self) -> list[Node]:
+        return [leaf for leaf in self.leaves() if isinstance(leaf, Node)]
+
+    def arguments(self, swap: Callable[[Any], Any]) -> Any:
+        """The `args` and `kwargs`, with each of the `leaves` swapped."""
+        return map_aggregate((self.args, self.kwargs), swap)
+
+
+def leaves(nested: Any) -> list[Any]:
+    found: list[Any] = []
+    map_aggregate(nested, found.append)
+    return found
+
+
+def tensors_in(nested: Any) -> list[Tensor]:
+    return [nested] if isinstance(nested, Tensor) else [leaf for leaf in leaves(nested) if isinstance(leaf, Tensor)]
+
+
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+class Recording(TorchFunctionMode):
+    """Notes the calls made while it is open. It keeps no activation, and never fails the pass that it watches.
+
+    Attributes:
+        flaw: Why the same calls may be wrong for another image, if they may.
+    """
+
+    def __init__(self, images: Tensor) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.flaw = ""
+        self._nodes: Any = WeakIdKeyDictionary()
+        self._numbers: Iterator[int] = count(1)
+        self._varying = {0}  # memory that depends on the image
+        self.image = self.output = self._node(images, 0)
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        tensors = tensors_in((args, kwargs))
+        versions = list(map(_version, tensors))
+        result = func(*args, **kwargs)
+        try:
+            written = [tensor for tensor, version in zip(tensors, versions, strict=True) if _version(tensor) != version]
+            self._note(func, (args, kwargs), tensors, written, result)
+        except (RuntimeError, NotImplementedError) as error:  # a tensor without plain memory, such as a sparse one
+            self.flaw = self.flaw or f"it uses an unusual kind of tensor: {brief(error)}"
+        return result
+
+    def _node(self, tensor: Tensor, memory: int) -> Node:
+        constant = None if memory in self._varying else tensor
+        self._nodes[tensor] = Node(tuple(tensor.shape), tensor.stride(), tensor.dtype, memory, constant)
+        return self._nodes[tensor]
+
+    def _note(self, function: Any, arguments: Any, tensors: list[Tensor], written: list[Tensor], result: Any) -> None:
+        known = {tensor: self._nodes[tensor] for tensor in tensors if tensor in self._nodes}
+        inputs = [node for node in known.values() if node.memory in self._varying]
+        results, name = tensors_in(result), getattr(function, "__name__", "")
+        if not results and not written:
+            if inputs and name not in _DESCRIPTIONS:
+                self.flaw = self.flaw or f"its code looks at values that depend on the image, by `{name}`"
+            return
+        if any(tensor not in known for tensor in written):
+            if inputs:
+                self.flaw = self.flaw or "it writes into a tensor that outlives the pass"
+            return
+        if inputs and torch.is_grad_enabled():
+            self.flaw = self.flaw or "it takes gradients"
+
+        args, kwargs = map_aggregate(arguments, lambda leaf: known.get(leaf, leaf) if isinstance(leaf, Tensor) else leaf)
+        memories = {_address(tensor): node.memory for tensor, node in known.items()}
+        places = [memories.get(_address(tensor), next(self._numbers)) for tensor in results]
+        if inputs:
+            self._varying.update(places, (known[tensor].memory for tensor in written))
+        outputs = [self._node(tensor, place) for tensor, place in zip(results, places, strict=True)]
+        self.calls.append(Call(function, args, dict(kwargs), inputs, outputs, known[written[0]] if written else None))
+
+    def close(self, logits: Tensor) -> None:
+        """The pass has given these."""
+        self.output = self._nodes.get(logits, self.image)
+        if self.output is self.image or self.output.memory not in self._varying:
+            self.flaw = self.flaw or "its logits come from code that torch does not show, such as a scripted module"
+        self._nodes = None  # it cannot be copied or pickled
+
+
+def record(model: Model, images: Tensor) -> Recording:
+    images = images.clone()
+    with Recording(images) as recording:
+        logits = logits_of(model(images), len(images))
+    recording.close(logits)
+    return recording
+
+
+def needed_calls(calls: dict[int, Call], output: Node) -> dict[int, Call]:
+    """Those that the output depends on, by their places in the recording."""
+    wanted, memories, needed = {output}, {output.memory}, {}
+    for place, call in reversed(calls.items()):
+        if wanted.intersection(call.outputs) or (call.written and call.written.memory in memories):
+            wanted.update(call.sources())
+            memories.update(source.memory for source in call.sources())
+            needed[place] = call
+    return dict(reversed(needed.items()))
