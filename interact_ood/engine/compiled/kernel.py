@@ -14,7 +14,7 @@ from ..tables import row_counts, spread, starts, subsets_of_each
 from ..workspace import Workspace
 from .ends import finish_of, start_of
 from .loops import UNIT, Lookup, Tasks, run_tasks
-from .products import MULTIPLICATION, SPAN, SPARE_ROWS, pack_filters, padded
+from .products import MULTIPLICATION, SPARE_ROWS, WANTED_LINES, pack_filters, padded
 from .records import records
 from .schedule import SMALL_UNIT, Schedule, Stages, Table, Transforms, make_schedule, outer_players, tile_numbers
 from .vectors import LANES
@@ -22,7 +22,6 @@ from .vectors import LANES
 if TYPE_CHECKING:
     from ..layer import Layer
 
-_FETCHED_FLOATS = 256 << 10  # for one task; more would leave the cache before they are used
 _NO_LOOKUP, _NO_SKIP = Lookup(np.empty(0, np.int64), np.empty(0, np.int32)), np.empty((0, 0), np.float32)
 
 
@@ -148,14 +147,14 @@ class Fused(Kernel):
         fixed = schedule, transforms, tasks, lookup, start, filters, finish, self.transforms
         floats = int((tasks.units["products"] + schedule.tiles["products"][tiles]).max())
         of_a_kind = np.diff(schedule.kind_starts).reshape(-1, self.n_kinds).max(axis=1)
-        n_rows, n_wanted = np.add.reduceat(of_a_kind[tiles], tasks.bounds[:-1]).max(), _FETCHED_FLOATS // max(self.widths)
+        n_rows = np.add.reduceat(of_a_kind[tiles], tasks.bounds[:-1]).max()
 
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             skip = inputs[1].numpy() if len(inputs) > 1 else _NO_SKIP
             shared = *fixed, inputs[0].numpy(), skip, out.numpy(), np.zeros(1, np.int64)
 
             def take_part(thread: int) -> None:
-                lists = np.empty(n_wanted, SPAN), np.empty(n_rows + SPARE_ROWS, MULTIPLICATION)
+                lists = np.empty(WANTED_LINES, np.int64), np.empty(n_rows + SPARE_ROWS, MULTIPLICATION)
                 run_tasks(*shared, workspace.scratch(thread, floats), *lists)
 
             workspace.in_parallel(take_part, range(min(workspace.threads, len(tasks.bounds) - 1)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit import compiled, count_bits, helper, inlined, row_of
 from .ends import Finish, Start, finish_row, start_row
-from .products import multiply_rows
+from .products import multiply_rows, want
 from .records import record
 from .schedule import Schedule, Transforms
 from .transforms import transform
@@ -54,13 +54,12 @@ def _want(
     wanted: np.ndarray,
     count: int,
 ) -> int:
-    """List where a unit's rows in a table start and end, after the first `count` spans, as far as there is room."""
+    """The same as `want`, for a unit's rows in a table."""
     size = 4 * table.shape[1]
-    while first < end and count < len(wanted):
-        row, span = _row(copies, first, key, lookup), element(wanted, count)
-        span.start = np.int64(table.ctypes.data) + row * size
-        span.end = span.start + size
-        first, count = first + 1, count + (row >= 0)
+    for index in range(first, end):
+        row = _row(copies, index, key, lookup)
+        if row >= 0:
+            count = want(np.int64(table.ctypes.data) + row * size, size, wanted, count)
     return count
 
 
@@ -97,18 +96,18 @@ def run_tasks(
                 transform(lists, unit.tile, index, scratch, spare if index else loaded, unit.factors if index else spare)
 
         # This task's stores and the next one's loads are fetched during the multiplications.
-        task, spans = take_next(counter), 0
+        task, lines = take_next(counter), 1
         for number in range(first, end):
             unit = element(units, number)
             low, high = element(tiles, unit.tile).first_store, element(tiles, unit.tile).end_store
-            spans = _want(copies, low, high, unit.key, lookup, out, wanted, spans)
+            lines = _want(copies, low, high, unit.key, lookup, out, wanted, lines)
             if len(skip):
-                spans = _want(copies, low + to_skip, high + to_skip, unit.key, lookup, skip, wanted, spans)
+                lines = _want(copies, low + to_skip, high + to_skip, unit.key, lookup, skip, wanted, lines)
         if task < n_tasks:
             for number in range(element(bounds, task), element(bounds, task + 1)):
                 unit = element(units, number)
                 tile = element(tiles, unit.tile)
-                spans = _want(copies, tile.first_load, tile.end_load, unit.key, lookup, table, wanted, spans)
+                lines = _want(copies, tile.first_load, tile.end_load, unit.key, lookup, table, wanted, lines)
 
         for kind in range(n_kinds):
             count = 0
@@ -119,7 +118,7 @@ def run_tasks(
                     listed, entry = element(rows, count), element(schedule.multiplications, index)
                     listed.factor, listed.product = unit.factors + entry.factor, unit.products + entry.product
                     count += 1
-            low, high = spans * kind // n_kinds, spans * (kind + 1) // n_kinds
+            low, high = lines * kind // n_kinds, lines * (kind + 1) // n_kinds
             multiply_rows(rows, count, filters, kind, scratch, wanted, low, high)
 
         for number in range(first, end):

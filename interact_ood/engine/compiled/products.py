@@ -8,24 +8,25 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..jit import call_llvm, compiled, helper
+from ..jit import call_llvm, compiled, helper, inlined
 from ..workspace import Workspace, aligned_floats
 from .records import record
-from .vectors import FLOATS, LANES, WIDE, address_of, element, fetch, prefetch, repeated
+from .vectors import FLOATS, LANES, WIDE, address_of, element, fetch, put, repeated
 
-SPAN = record("start end")  # of addresses
 MULTIPLICATION = record("factor product")  # their places in scratch memory
 
 LINE = 4 * LANES  # bytes
 # A block has as many sums as the registers hold: rows, times panels of LANES outputs.
 _ROWS, _PANELS = (8, 3) if WIDE else (6, 1)
 _FEWER_ROWS = 4
+WANTED_LINES = 12 << 10  # at a time; more would leave the cache before they are used
+_STRETCH = LANES  # inputs between two rounds of fetching
 SPARE_ROWS = _ROWS  # a list of multiplications needs room for this many more
 
 
-def _emit_block(context: Any, builder: Any, signature: Any, args: Any, n_rows: int, n_panels: int) -> None:
-    rows, at, filters, weights, depth, scratch, column, ahead = args[:8]
-    kinds, number = signature.args, at.type
+def _emit_block(context: Any, builder: Any, kinds: Any, args: Any, n_rows: int, n_panels: int) -> None:
+    rows, at, filters, weights, depth, scratch, column, coming, ahead, wanted, line, lines = args[:12]
+    number = at.type
 
     def places(field: int, shift: Any, count: Any) -> list[Any]:
         first = builder.bitcast(address_of(context, builder, kinds[0], rows, at, n_rows), number.as_pointer())
@@ -37,51 +38,58 @@ def _emit_block(context: Any, builder: Any, signature: Any, args: Any, n_rows: i
 
     panel_size, factors = builder.mul(depth, number(LANES)), places(0, number(0), depth)
     start = address_of(context, builder, kinds[2], filters, weights, builder.mul(panel_size, number(n_panels)))
-    *panels, following = (builder.gep(start, [builder.mul(panel_size, number(k))]) for k in range(n_panels + 1))
+    panels = [builder.gep(start, [builder.mul(panel_size, number(panel))]) for panel in range(n_panels)]
     sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in panels] for _ in factors]
-    coming = builder.gep(following, [builder.mul(builder.mul(ahead, depth), args[8])])
-    with cgutils.for_range(builder, depth) as loop:
-        offset = builder.mul(loop.index, number(LANES))
-        vectors = [builder.load(vector_at(panel, offset), align=4, typ=FLOATS) for panel in panels]
-        fetch(builder, builder.gep(coming, [builder.mul(loop.index, ahead)]))
-        for factor, row in zip(factors, sums, strict=True):
-            value = repeated(builder, builder.load(builder.gep(factor, [loop.index]), typ=ir.FloatType()))
-            for vector, place in zip(vectors, row, strict=True):
-                terms = value, vector, builder.load(place)
-                builder.store(call_llvm(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, terms), place)
+    with cgutils.for_range_slice(builder, number(0), depth, number(_STRETCH)) as (first, stretch):
+        fetched = builder.gep(start, [builder.add(coming, builder.mul(first, ahead))])
+        with cgutils.for_range(builder, ahead) as loop:
+            fetch(builder, builder.gep(fetched, [builder.mul(loop.index, number(_STRETCH))]))
+        low = builder.add(line, builder.mul(stretch, lines))
+        with cgutils.for_range(builder, lines) as loop:
+            listed = address_of(context, builder, kinds[9], wanted, builder.add(low, loop.index), 1)
+            fetch(builder, builder.load(listed, typ=number))
+        end = builder.add(first, number(_STRETCH))
+        end = builder.select(builder.icmp_signed("<", end, depth), end, depth)
+        with cgutils.for_range(builder, end, start=first) as loop:
+            offset = builder.mul(loop.index, number(LANES))
+            vectors = [builder.load(vector_at(panel, offset), align=4, typ=FLOATS) for panel in panels]
+            for factor, row in zip(factors, sums, strict=True):
+                value = repeated(builder, builder.load(builder.gep(factor, [loop.index]), typ=ir.FloatType()))
+                for vector, place in zip(vectors, row, strict=True):
+                    terms = value, vector, builder.load(place)
+                    builder.store(call_llvm(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, terms), place)
     for product, row in zip(places(1, column, n_panels * LANES), sums, strict=True):
         for panel, place in enumerate(row):
             builder.store(builder.load(place), vector_at(product, number(panel * LANES)), align=4)
 
 
 @intrinsic
-def _block(
-    _: Any,
-    rows: Any,
-    at: Any,
-    filters: Any,
-    weights: Any,
-    depth: Any,
-    scratch: Any,
-    column: Any,
-    ahead: Any,
-    turn: Any,
-    n_rows: Any,
-    n_panels: Any,
-) -> Any:
-    """Some rows from `at` on, times some panels from `weights` on, into their products from `column` on.
+def _block(_: Any, arguments: Any, n_rows: Any, n_panels: Any) -> Any:
+    """Multiply the rows from `at` on by the panels from `weights` on, into their products from `column` on.
 
-    It also fetches its share of the panels that follow: `ahead` floats for each input, the `turn`-th such stretch.
+    In each stretch of inputs it also fetches cache lines: `ahead` of the filters, from `coming` floats further on,
+    and `lines` of those `wanted`, from `line` on.
     """
+    kinds = types.Tuple([types.unliteral(kind) for kind in arguments])
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for shape in ((count, panels + 1) for count in (_ROWS, _FEWER_ROWS) for panels in range(_PANELS)):
-            matches = (builder.icmp_signed("==", given, given.type(n)) for given, n in zip(args[9:], shape, strict=True))
+            matches = (builder.icmp_signed("==", given, given.type(n)) for given, n in zip(args[1:], shape, strict=True))
             with builder.if_then(builder.and_(*matches)):
-                _emit_block(context, builder, signature, args, *shape)
+                _emit_block(context, builder, kinds, cgutils.unpack_tuple(builder, args[0]), *shape)
 
-    whole = types.int64
-    return types.void(rows, whole, filters, whole, whole, scratch, *[whole] * 5), generate
+    return types.void(kinds, types.int64, types.int64), generate
+
+
+@inlined
+def want(address: int, size: int, wanted: np.ndarray, count: int) -> int:
+    """List the cache lines of so many bytes after the first `count`, as far as there is room. Returns the new count."""
+    line = address & -LINE
+    line += LINE * (element(wanted, count - 1) == line)
+    while line < address + size and count < len(wanted):
+        put(wanted, count, line)
+        line, count = line + LINE, count + 1
+    return count
 
 
 @helper
@@ -92,35 +100,30 @@ def multiply_rows(
     kind: int,
     scratch: np.ndarray,
     wanted: np.ndarray,
-    first_span: int,
-    end_span: int,
+    first_line: int,
+    end_line: int,
 ) -> None:
-    """The first `count` rows times one kind's filters.
-
-    Memory is idle meanwhile, so some spans of addresses in `wanted` are fetched, a few at a time.
-    """
+    """The first `count` rows times one kind's filters. Memory is idle meanwhile, so some lines of `wanted` are fetched."""
+    if not count:
+        return
     panels, depth = filters.shape[1], filters.shape[2] // LANES
-    for extra in range(count, count + SPARE_ROWS if count else 0):  # the last block is filled up with repeats
+    for extra in range(count, count + SPARE_ROWS):  # the last block is filled up with repeats
         rows[extra].factor, rows[extra].product = element(rows, count - 1).factor, element(rows, count - 1).product
-    blocks = count // _ROWS + (count < _ROWS)
-    per_block, panel = (end_span - first_span) // (blocks * ((panels + _PANELS - 1) // _PANELS)) + 1, 0
-    while panel < panels:
-        left = panels - panel
-        n_panels = left if left <= _PANELS else 2 if left == 4 and WIDE else _PANELS
-        weights, ahead, done = (kind * panels + panel) * depth * LANES, n_panels * LANES // blocks + 1, 0
+    blocks, groups = (count + _ROWS - 1) // _ROWS, (panels + _PANELS - 1) // _PANELS
+    stretches = (depth + _STRETCH - 1) // _STRETCH
+    line, each = first_line, (end_line - first_line) // (blocks * groups * stretches) + 1
+    for group in range(groups):
+        panel = panels * group // groups
+        n_panels = panels * (group + 1) // groups - panel
+        weights, coming, done = (kind * panels + panel) * depth * LANES, n_panels * depth * LANES, 0
+        ahead = n_panels * LANES // blocks + 1
         while done < count:
-            last = first_span + per_block
-            while first_span < last and first_span < end_span:
-                address = element(wanted, first_span).start
-                while address < element(wanted, first_span).end:
-                    prefetch(address)
-                    address += LINE
-                first_span += 1
             left = count - done
             n_rows = _FEWER_ROWS if left <= _FEWER_ROWS or _ROWS < left <= 2 * _FEWER_ROWS else _ROWS
-            _block(rows, done, filters, weights, depth, scratch, panel * LANES, ahead, done // _ROWS, n_rows, n_panels)
-            done += n_rows
-        panel += n_panels
+            lines = each if line + each * stretches <= end_line else (end_line - line) // stretches
+            arguments = rows, done, filters, weights, depth, scratch, panel * LANES, coming, ahead, wanted, line, lines
+            _block(arguments, n_rows, n_panels)
+            done, coming, line = done + n_rows, coming + ahead * depth, line + lines * stretches
 
 
 @compiled

@@ -16,7 +16,7 @@ from ..parts import Ending, Opening
 from ..tables import row_counts, starts
 from ..workspace import Workspace, aligned_floats
 from .ends import Finish, Start, finish_of, start_of
-from .products import MULTIPLICATION, SPAN, SPARE_ROWS, pack_filters, padded
+from .products import MULTIPLICATION, SPARE_ROWS, WANTED_LINES, pack_filters, padded
 from .records import records
 from .row_loops import JOIN, LARGEST, SUM, TABLE, TERM, Blocks, Reads, run_rows
 from .vectors import LANES
@@ -65,7 +65,7 @@ def _runner(
         shared = *fixed, tables, out.numpy(), np.zeros(1, np.int64)
 
         def take_part(thread: int) -> None:
-            lists = np.empty(4 * blocks.rows, SPAN), np.empty(blocks.rows + SPARE_ROWS, MULTIPLICATION)
+            lists = np.empty(WANTED_LINES, np.int64), np.empty(blocks.rows + SPARE_ROWS, MULTIPLICATION)
             run_rows(*shared, workspace.scratch(thread, floats), *lists)
 
         workspace.in_parallel(take_part, range(min(threads, workspace.threads)))

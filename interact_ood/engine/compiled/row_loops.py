@@ -6,7 +6,7 @@ import numpy as np
 
 from ..jit import compiled, helper, inlined
 from .ends import Finish, Start, finish_row, start_row
-from .products import multiply_rows
+from .products import multiply_rows, want
 from .records import record
 from .vectors import (
     LANES,
@@ -149,8 +149,17 @@ def run_rows(
             element(listed, index).factor, element(listed, index).product = place, products + index * blocks.out_width
 
         if len(filters):
-            span = element(wanted, 0)
-            multiply_rows(listed, count, filters, 0, scratch, wanted, 0, 0)
+            # This block's stores and the next one's loads are fetched during the multiplications.
+            size, n_terms = 4 * finish.channels, len(reads.terms)
+            lines = want(np.int64(out.ctypes.data) + first * size, count * size, wanted, 1)
+            for row in range(first, first + count if len(reads.skip_rows) else 0):
+                lines = want(last.address + element(reads.skip_rows, row) * size, size, wanted, lines)
+            for index in range(n_terms):
+                table = element(tables, element(reads.terms, index).table)
+                size = 4 * table.channels
+                for row in range(first + count, first + 2 * count if first + 2 * count < len(out) else len(out)):
+                    lines = want(table.address + element(reads.rows, row * n_terms + index) * size, size, wanted, lines)
+            multiply_rows(listed, count, filters, 0, scratch, wanted, 0, lines)
         for index in range(count):
             skip_row = element(reads.skip_rows, first + index) if len(reads.skip_rows) else -1
             skip, place = floats_at(last.address, last.size), products + index * blocks.out_width

@@ -50,8 +50,10 @@ def repeated(builder: Any, value: Any, lanes: int = LANES) -> Any:
     return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, ir.VectorType(_INT, lanes)(None))
 
 
-def fetch(builder: Any, pointer: Any) -> None:
-    byte = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+def fetch(builder: Any, address: Any) -> None:
+    """Ask for a cache line ahead of its use, by a pointer or a number. Any address is harmless."""
+    cast = builder.inttoptr if isinstance(address.type, ir.IntType) else builder.bitcast
+    byte = cast(address, ir.IntType(8).as_pointer())
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [byte, _INT(0), _INT(2), _INT(1)])
 
 
@@ -88,6 +90,14 @@ def element(_: Any, array: Any, index: Any) -> Any:
         return context.unpack_value(builder, array.dtype, _address(context, builder, signature, args, 1))
 
     return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, 1))
+
+    return types.void(array, types.intp, array.dtype), generate
 
 
 @intrinsic
@@ -203,16 +213,6 @@ def larger(_: Any, first: Any, second: Any) -> Any:
         return builder.select(keep, *args)
 
     return first(first, first), generate
-
-
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Ask for a cache line ahead of its use. Any address is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        fetch(builder, builder.inttoptr(args[0], ir.IntType(8).as_pointer()))
-
-    return types.void(types.int64), generate
 
 
 @intrinsic
