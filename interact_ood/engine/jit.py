@@ -61,11 +61,6 @@ def helper(function: Callable[..., Any]) -> Any:
     return register_jitable(**_OPTIONS)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """A helper that is called for every row."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
-
-
 @contextmanager
 def announcing_compilation(say: Callable[[str], Any]) -> Iterator[None]:
     class Listener(event.Listener):

@@ -14,10 +14,11 @@ from ..tables import row_counts, spread, starts, subsets_of_each
 from ..workspace import Workspace
 from .ends import finish_of, start_of
 from .loops import UNIT, Lookup, Tasks, run_tasks
-from .products import MULTIPLICATION, SPARE_ROWS, WANTED_LINES, pack_filters, padded
+from .filters import pack_filters, padded
+from .products import Memory
 from .records import records
 from .schedule import SMALL_UNIT, Schedule, Stages, Table, Transforms, make_schedule, outer_players, tile_numbers
-from .vectors import LANES
+from .values import LANES
 
 if TYPE_CHECKING:
     from ..layer import Layer
@@ -154,8 +155,7 @@ class Fused(Kernel):
             shared = *fixed, inputs[0].numpy(), skip, out.numpy(), np.zeros(1, np.int64)
 
             def take_part(thread: int) -> None:
-                lists = np.empty(WANTED_LINES, np.int64), np.empty(n_rows + SPARE_ROWS, MULTIPLICATION)
-                run_tasks(*shared, workspace.scratch(thread, floats), *lists)
+                run_tasks(*shared, Memory.of(workspace, thread, floats, n_rows))
 
             workspace.in_parallel(take_part, range(min(workspace.threads, len(tasks.bounds) - 1)))
 

@@ -1,16 +1,16 @@
 """Replay a schedule: load, transform, multiply, transform back, and store, all in one thread's scratch memory."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..jit import compiled, count_bits, helper, inlined, row_of
+from ..jit import compiled
 from .ends import Finish, Start, finish_row, start_row
-from .products import multiply_rows, want
+from .flow import Variable, as_long_as, either, loop, row_of, when, written
+from .products import Memory, Wishes, multiply_rows
 from .records import record
 from .schedule import Schedule, Transforms
 from .transforms import transform
-from .vectors import element, take_next
+from .values import Array, Record, Value, call, select
 
 # `key` is its outer players, or its first sample in `Lookup.samples`. The last two are places in scratch memory.
 UNIT = record("tile key factors products")
@@ -19,9 +19,9 @@ UNIT = record("tile key factors products")
 class Tasks(NamedTuple):
     """Units in groups that share one pass over the filters."""
 
-    bounds: np.ndarray  # each task's first unit, and their end
-    units: np.ndarray
-    spare: int  # the size of each of the two areas at the start of scratch memory, which all units use in turn
+    bounds: Any  # each task's first unit, and their end
+    units: Any
+    spare: Any  # the size of each of the two areas at the start of scratch memory, which all units use in turn
 
 
 class Lookup(NamedTuple):
@@ -30,107 +30,102 @@ class Lookup(NamedTuple):
     The rest of its row is where its position starts in `rows`. Both arrays are empty in an exact game.
     """
 
-    samples: np.ndarray
-    rows: np.ndarray
+    samples: Any
+    rows: Any
 
 
-@inlined
-def _row(copies: np.ndarray, index: int, key: int, lookup: Lookup) -> int:
-    """The row of a copy's table for one unit. Negative for a sample that leaves the storing to another."""
-    row, mask = element(copies, index).row, element(copies, index).mask
-    if len(lookup.rows):
-        return element(lookup.rows, (row >> count_bits(mask)) + element(lookup.samples, key + (row & mask)))
-    return row + row_of(key, mask)
+def _row(copy: Record, key: Value, lookup: Lookup, is_store: bool = False) -> Value:
+    """The row of a copy's table for one unit. Negative for a store that is left to another unit."""
+    row, mask, found = copy.row, copy.mask, Variable(0)
+    for listed in either(lookup.rows.size > 0):
+        if listed:
+            found.set(lookup.rows[(row >> call("ctpop", mask)) + lookup.samples[key + (row & mask)]])
+        else:  # a row that lacks an outer player is stored by the unit in which that player is absent
+            found.set(select(key & ~mask != 0, -1, row + row_of(key, mask)) if is_store else row + row_of(key, mask))
+    return found.get()
 
 
-@helper
-def _want(
-    copies: np.ndarray,
-    first: int,
-    end: int,
-    key: int,
-    lookup: Lookup,
-    table: np.ndarray,
-    wanted: np.ndarray,
-    count: int,
-) -> int:
-    """The same as `want`, for a unit's rows in a table."""
-    size = 4 * table.shape[1]
-    for index in range(first, end):
-        row = _row(copies, index, key, lookup)
-        if row >= 0:
-            count = want(np.int64(table.ctypes.data) + row * size, size, wanted, count)
-    return count
-
-
-@compiled
-def run_tasks(
+def _replay(
     schedule: Schedule,
     lists: Transforms,
     tasks: Tasks,
     lookup: Lookup,
     start: Start,
-    filters: np.ndarray,
+    filters: Array,
     finish: Finish,
-    transforms: tuple[bool, bool],
-    table: np.ndarray,
-    skip: np.ndarray,
-    out: np.ndarray,
-    counter: np.ndarray,
-    scratch: np.ndarray,
-    wanted: np.ndarray,
-    rows: np.ndarray,
+    transforms: tuple[Value, Value],
+    table: Array,
+    skip: Array,
+    out: Array,
+    counter: Array,
+    memory: Memory,
 ) -> None:
-    """Take tasks until none is left. Without a skip connection, `skip` is empty."""
-    tiles, copies, units, spare, bounds = schedule.tiles, schedule.copies, tasks.units, tasks.spare, tasks.bounds
-    n_tasks, n_kinds, task, to_skip = len(bounds) - 1, len(filters), take_next(counter), schedule.n_stores
-    while task < n_tasks:
-        first, end = element(bounds, task), element(bounds, task + 1)
-        for number in range(first, end):
-            unit = element(units, number)
-            tile, loaded = element(tiles, unit.tile), 0 if transforms[0] else unit.factors
-            for index in range(tile.first_load, tile.end_load):
-                row = _row(copies, index, unit.key, lookup)
-                start_row(table, row, table.shape[1], start, 0, scratch, loaded + element(copies, index).place)
-            for index in range(2):
-                transform(lists, unit.tile, index, scratch, spare if index else loaded, unit.factors if index else spare)
+    copies, scratch, n_kinds, n_tasks = schedule.copies, memory.scratch, filters.shape[0], tasks.bounds.size - 1
+
+    def units(task: Value) -> Iterator[tuple[Record, Record]]:
+        for number in loop(tasks.bounds[task], tasks.bounds[task + 1]):
+            yield tasks.units[number], schedule.tiles[tasks.units[number].tile]
+
+    def loads(unit: Record, tile: Record) -> Iterator[tuple[Value, Value]]:
+        """The place and the row of each."""
+        key = unit.key
+        for index in loop(tile.first_load, tile.end_load):
+            yield copies[index].place, _row(copies[index], key, lookup)
+
+    def stores(unit: Record, tile: Record) -> Iterator[tuple[Value, Value, Value]]:
+        """The same, and the skip connection's row."""
+        key = unit.key
+        for index in loop(tile.first_store, tile.end_store):
+            row, skip_row = _row(copies[index], key, lookup, is_store=True), Variable(-1)
+            with when(row >= 0):
+                with when(skip.size > 0):
+                    skip_row.set(_row(copies[index + schedule.n_stores], key, lookup))
+                yield copies[index].place, row, skip_row.get()
+
+    following = Variable(counter.take_next())
+    with as_long_as(lambda: following.get() < n_tasks):
+        task = following.get()
+        for unit, tile in units(task):
+            loaded = select(transforms[0], 0, unit.factors)
+            for place, row in loads(unit, tile):
+                start_row(table, row, table.shape[1], start, 0, scratch, loaded + place)
+            transform(lists, unit.tile, True, scratch, loaded, tasks.spare, unit.factors)
 
         # This task's stores and the next one's loads are fetched during the multiplications.
-        task, lines = take_next(counter), 1
-        for number in range(first, end):
-            unit = element(units, number)
-            low, high = element(tiles, unit.tile).first_store, element(tiles, unit.tile).end_store
-            lines = _want(copies, low, high, unit.key, lookup, out, wanted, lines)
-            if len(skip):
-                lines = _want(copies, low + to_skip, high + to_skip, unit.key, lookup, skip, wanted, lines)
-        if task < n_tasks:
-            for number in range(element(bounds, task), element(bounds, task + 1)):
-                unit = element(units, number)
-                tile = element(tiles, unit.tile)
-                lines = _want(copies, tile.first_load, tile.end_load, unit.key, lookup, table, wanted, lines)
+        following.set(counter.take_next())
+        wishes = Wishes(memory)
+        for unit, tile in units(task):
+            for _, row, skip_row in stores(unit, tile):
+                wishes.add(out, row * finish.channels, finish.channels)
+                with when(skip_row >= 0):
+                    wishes.add(skip, skip_row * finish.channels, finish.channels)
+        with when(following.get() < n_tasks):
+            for unit, tile in units(following.get()):
+                for _, row in loads(unit, tile):
+                    wishes.add(table, row * table.shape[1], table.shape[1])
 
-        for kind in range(n_kinds):
-            count = 0
-            for number in range(first, end):
-                unit = element(units, number)
-                group = unit.tile * n_kinds + kind
-                for index in range(element(schedule.kind_starts, group), element(schedule.kind_starts, group + 1)):
-                    listed, entry = element(rows, count), element(schedule.multiplications, index)
-                    listed.factor, listed.product = unit.factors + entry.factor, unit.products + entry.product
-                    count += 1
-            low, high = lines * kind // n_kinds, lines * (kind + 1) // n_kinds
-            multiply_rows(rows, count, filters, kind, scratch, wanted, low, high)
+        for kind in loop(0, n_kinds):
+            count, lines = Variable(0), wishes.count.get()
+            for unit, _ in units(task):
+                group, factors, products = unit.tile * n_kinds + kind, unit.factors, unit.products
+                for index in loop(schedule.kind_starts[group], schedule.kind_starts[group + 1]):
+                    memory.listed[2 * count.get()] = factors + schedule.multiplications[index].factor
+                    memory.listed[2 * count.get() + 1] = products + schedule.multiplications[index].product
+                    count.set(count.get() + 1)
+            with when(count.get() > 0):
+                multiply_rows(memory, count.get(), filters, kind, lines * kind // n_kinds, lines * (kind + 1) // n_kinds)
 
-        for number in range(first, end):
-            unit = element(units, number)
-            tile, results = element(tiles, unit.tile), 0 if transforms[1] else unit.products
-            for index in range(2, 4):
-                transform(
-                    lists, unit.tile, index, scratch, spare if index > 2 else unit.products, results if index > 2 else spare
-                )
-            for index in range(tile.first_store, tile.end_store):
-                # A row that lacks an outer player is stored by the unit in which that player is absent.
-                row = _row(copies, index, unit.key, lookup)
-                if row >= 0 and (len(lookup.rows) or not unit.key & ~element(copies, index).mask):
-                    other = _row(copies, index + to_skip, unit.key, lookup) if len(skip) else -1
-                    finish_row(scratch, results + element(copies, index).place, finish, skip, other, out, row)
+        for unit, tile in units(task):
+            results = select(transforms[1], 0, unit.products)
+            transform(lists, unit.tile, False, scratch, unit.products, tasks.spare, results)
+            for place, row, skip_row in stores(unit, tile):
+                finish_row(scratch, results + place, finish, skip, skip_row, out, row)
+
+
+_written = written(_replay)
+
+
+@compiled
+def run_tasks(*arguments: Any) -> None:
+    """Take tasks until none is left. The arguments are those of `_replay`. Without a skip connection, that is empty."""
+    _written(arguments)

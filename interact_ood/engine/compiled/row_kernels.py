@@ -16,10 +16,11 @@ from ..parts import Ending, Opening
 from ..tables import row_counts, starts
 from ..workspace import Workspace, aligned_floats
 from .ends import Finish, Start, finish_of, start_of
-from .products import MULTIPLICATION, SPARE_ROWS, WANTED_LINES, pack_filters, padded
+from .filters import pack_filters, padded
+from .products import BLOCK_ROWS, Memory
 from .records import records
 from .row_loops import JOIN, LARGEST, SUM, TABLE, TERM, Blocks, Reads, run_rows
-from .vectors import LANES
+from .values import LANES
 
 if TYPE_CHECKING:
     from ..layer import Layer
@@ -38,7 +39,7 @@ def _blocks(n_rows: int, in_width: int, filters: np.ndarray, threads: int) -> Bl
     if len(filters):
         rows = max(rows, 48 if filters.size <= _CACHED_FILTERS else 96 if filters.size <= 4 * _CACHED_FILTERS else 192)
         n_blocks = threads * -(-n_rows // (rows * threads))
-        rows = -(-n_rows // (n_blocks * SPARE_ROWS)) * SPARE_ROWS
+        rows = -(-n_rows // (n_blocks * BLOCK_ROWS)) * BLOCK_ROWS
     return Blocks(rows, max(1, n_rows // (rows * threads * _TASKS)), in_width, out_width)
 
 
@@ -65,8 +66,7 @@ def _runner(
         shared = *fixed, tables, out.numpy(), np.zeros(1, np.int64)
 
         def take_part(thread: int) -> None:
-            lists = np.empty(WANTED_LINES, np.int64), np.empty(blocks.rows + SPARE_ROWS, MULTIPLICATION)
-            run_rows(*shared, workspace.scratch(thread, floats), *lists)
+            run_rows(*shared, Memory.of(workspace, thread, floats, blocks.rows))
 
         workspace.in_parallel(take_part, range(min(threads, workspace.threads)))
 

@@ -1,30 +1,16 @@
 """Every compiled operation but Winograd's: gather a block of rows, multiply it if there are filters, and finish it."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import compiled, helper, inlined
+from ..jit import compiled
 from .ends import Finish, Start, finish_row, start_row
-from .products import multiply_rows, want
+from .flow import Variable, as_long_as, either, loop, vectors_of, when, written
+from .products import Memory, Wishes, multiply_rows
 from .records import record
-from .vectors import (
-    LANES,
-    add,
-    element,
-    floats_at,
-    larger,
-    load,
-    load_4,
-    load_up_to,
-    multiply,
-    multiply_add,
-    repeat,
-    repeat_4,
-    store,
-    take_next,
-    total,
-)
+from .values import LANES, Array, Record, Value, at_most, call, multiply_add, select, total, vector
 
 JOIN, SUM, LARGEST = range(3)  # what becomes of the rows that an output row reads
 TABLE = record("address size channels")
@@ -34,134 +20,159 @@ TERM = record("table column channel")  # one such read: its input; where it goes
 class Reads(NamedTuple):
     """The last three arrays have an entry for each output row, or are empty."""
 
-    mode: int
-    terms: np.ndarray
-    rows: np.ndarray  # (output rows, terms)
-    kinds: np.ndarray  # of weights
-    gate_rows: np.ndarray  # in the table after those of the terms
-    skip_rows: np.ndarray  # in the last table
+    mode: Any
+    terms: Any
+    rows: Any  # (output rows, terms)
+    kinds: Any  # of weights
+    gate_rows: Any  # in the table after those of the terms
+    skip_rows: Any  # in the last table
 
 
 class Blocks(NamedTuple):
-    rows: int
-    per_task: int
-    in_width: int  # of a row in scratch memory
-    out_width: int
+    rows: Any
+    per_task: Any
+    in_width: Any  # of a row in scratch memory
+    out_width: Any
 
 
-@inlined
-def _join(reads: Reads, row: int, tables: np.ndarray, start: Start, scratch: np.ndarray, place: int) -> None:
-    for index in range(len(reads.terms)):
-        term, source = element(reads.terms, index), element(reads.rows, row * len(reads.terms) + index)
-        table = element(tables, term.table)
-        if source < 0:
-            for c in range(0, table.channels, LANES):
-                store(scratch, place + term.column + c, repeat(0))
-        else:
-            values = floats_at(table.address, table.size)
-            start_row(values, source, table.channels, start, term.channel, scratch, place + term.column)
+class _Block(NamedTuple):
+    first: Value
+    end: Value
+    width: Value
+
+    def rows(self) -> Iterator[tuple[Value, Value]]:
+        """Each with its place in scratch memory."""
+        for row in loop(self.first, self.end):
+            yield row, (row - self.first) * self.width
 
 
-@inlined
-def _mix(reads: Reads, row: int, table: np.ndarray, channels: int, weights: np.ndarray, scratch: np.ndarray, place: int) -> None:
-    taps, width = len(reads.terms), weights.shape[2]
-    sources, first = reads.rows, 0
-    if len(reads.kinds):
-        first = element(reads.kinds, row) * taps * width
-    # Four vectors at a time: each tap's bookkeeping then serves more floats.
-    done = channels // (4 * LANES) * (4 * LANES) if reads.mode == SUM else 0
-    for c in range(0, done, 4 * LANES):
-        sums = repeat_4(0)
-        for tap in range(taps):
-            source = element(sources, row * taps + tap)
-            if source >= 0:
-                sums = multiply_add(load_4(table, source * channels + c), load_4(weights, first + tap * width + c), sums)
-        store(scratch, place + c, sums)
-    neutral = 0.0 if reads.mode == SUM else -np.inf
-    for c in range(done, channels, LANES):
-        value = repeat(neutral)
-        for tap in range(taps):
-            source = element(sources, row * taps + tap)
-            if source >= 0:
-                read = load_up_to(table, source * channels + c, channels - c)
-                if reads.mode == SUM:
-                    value = multiply_add(read, load(weights, first + tap * width + c), value)
+def _floats(table: Record) -> tuple[Array, Value]:
+    return Array.of_floats(table.address, table.size), table.channels
+
+
+def _entry(rows: Array, row: Value, default: int) -> Value:
+    found = Variable(default)
+    with when(rows.size > 0):
+        found.set(rows[row])
+    return found.get()
+
+
+def _join(reads: Reads, block: _Block, tables: Array, start: Start, scratch: Array) -> None:
+    for index in loop(0, reads.terms.size):
+        term = reads.terms[index]
+        (table, channels), column, first_channel = _floats(tables[term.table]), term.column, term.channel
+        for row, place in block.rows():
+            source = reads.rows[row * reads.terms.size + index]
+            for is_padding in either(source < 0):
+                if is_padding:
+                    for c in loop(0, channels, LANES):
+                        scratch.store(place + column + c, 0)
                 else:
-                    value = larger(value, read)
-        store(scratch, place + c, value)
+                    start_row(table, source, channels, start, first_channel, scratch, place + column)
 
 
-@helper
-def _standardise(scratch: np.ndarray, place: int, channels: int, epsilon: float) -> None:
-    sums, squares = repeat(0), repeat(0)
-    for c in range(0, channels, LANES):
-        sums = add(sums, load_up_to(scratch, place + c, channels - c))
-    minus_mean = repeat(-total(sums) / channels)
-    for c in range(0, channels, LANES):
-        store(scratch, place + c, add(load(scratch, place + c), minus_mean))
-        centred = load_up_to(scratch, place + c, channels - c)
-        squares = multiply_add(centred, centred, squares)
-    gain = repeat((total(squares) / channels + epsilon) ** -0.5)
-    for c in range(0, channels, LANES):
-        store(scratch, place + c, multiply(load(scratch, place + c), gain))
+def _mix(reads: Reads, block: _Block, head: Record, weights: Array, scratch: Array) -> None:
+    """Channels are the outer loop, so that their weights stay in cache."""
+    (table, channels), taps, width = _floats(head), reads.terms.size, weights.shape[2]
+
+    def mix(c: Value, n_vectors: int, count: Value | None, sums: bool) -> None:
+        for row, place in block.rows():
+            results = [Variable(vector(0 if sums else -np.inf)) for _ in range(n_vectors)]
+            first_weight = _entry(reads.kinds, row, 0) * taps * width + c
+            for tap in loop(0, taps):
+                source = reads.rows[row * taps + tap]
+                with when(source >= 0):
+                    for k, result in enumerate(results):
+                        value, old = table.load(source * channels + c + k * LANES, count), result.get()
+                        if sums:
+                            result.set(multiply_add(value, weights.load(first_weight + tap * width + k * LANES), old))
+                        else:  # a NaN stays
+                            result.set(select((old > value) | ~(old == old), old, value))
+            for k, result in enumerate(results):
+                scratch.store(place + c + k * LANES, result.get())
+
+    for sums in either(reads.mode == SUM):
+        for c in loop(0, done := channels & -(4 * LANES), 4 * LANES):  # each tap's bookkeeping serves four vectors
+            mix(c, 4, None, sums)
+        for c, count in vectors_of(channels, done):
+            mix(c, 1, count, sums)
 
 
-@compiled
-def run_rows(
+def _standardise(scratch: Array, place: Value, channels: Value, epsilon: Value) -> None:
+    sums, squares = Variable(vector(0)), Variable(vector(0))
+    for c, count in vectors_of(channels):
+        sums.set(sums.get() + scratch.load(place + c, count))
+    mean = total(sums.get()) / channels
+    for c, count in vectors_of(channels):
+        scratch.store(place + c, scratch.load(place + c) - mean)
+        centred = scratch.load(place + c, count)
+        squares.set(multiply_add(centred, centred, squares.get()))
+    gain = 1 / call("sqrt", total(squares.get()) / channels + epsilon)
+    for c in loop(place, place + channels, LANES):
+        scratch.store(c, scratch.load(c) * gain)
+
+
+def _wishes(reads: Reads, block: _Block, tables: Array, out: Array, memory: Memory) -> Value:
+    """List the cache lines of this block's stores and of the next one's loads, and return their number."""
+    wishes, (n_rows, channels) = Wishes(memory), out.shape
+    wishes.add(out, block.first * channels, (block.end - block.first) * channels)
+    with when(reads.skip_rows.size > 0):
+        for row, _ in block.rows():
+            wishes.add(_floats(tables[tables.size - 1])[0], reads.skip_rows[row] * channels, channels)
+    for index in loop(0, reads.terms.size):
+        table, width = _floats(tables[reads.terms[index].table])
+        for row in loop(block.end, at_most(2 * block.end - block.first, n_rows)):
+            wishes.add(table, reads.rows[row * reads.terms.size + index] * width, width)
+    return wishes.count.get()
+
+
+def _work_through(
     reads: Reads,
     blocks: Blocks,
     start: Start,
-    weights: np.ndarray,
-    epsilon: float,
-    filters: np.ndarray,
+    weights: Array,
+    epsilon: Value,
+    filters: Array,
     finish: Finish,
-    tables: np.ndarray,
-    out: np.ndarray,
-    counter: np.ndarray,
-    scratch: np.ndarray,
-    wanted: np.ndarray,
-    listed: np.ndarray,
+    tables: Array,
+    out: Array,
+    counter: Array,
+    memory: Memory,
 ) -> None:
-    """Take tasks until none is left. `weights` are (kinds, taps, channels). A negative `epsilon` is no LayerNorm."""
-    head, last = element(tables, 0), element(tables, len(tables) - 1)
-    gate = element(tables, len(tables) - 1 - (len(reads.skip_rows) > 0))
-    products = blocks.rows * blocks.in_width if len(filters) else 0
-    first = end_of_task = 0
-    while True:
-        if first == end_of_task:
-            first = take_next(counter) * blocks.per_task * blocks.rows
-            end_of_task = first + blocks.per_task * blocks.rows
-        count = blocks.rows if first + blocks.rows < len(out) else len(out) - first
-        if count <= 0:
-            return
-        for index in range(count):
-            row, place = first + index, index * blocks.in_width
-            if reads.mode == JOIN:
-                _join(reads, row, tables, start, scratch, place)
-            else:
-                _mix(reads, row, floats_at(head.address, head.size), head.channels, weights, scratch, place)
-            for c in range(0, gate.channels if len(reads.gate_rows) else 0, LANES):
-                at = element(reads.gate_rows, row) * gate.channels + c
-                factor = load_up_to(floats_at(gate.address, gate.size), at, gate.channels - c)
-                store(scratch, place + c, multiply(load(scratch, place + c), factor))
-            if epsilon >= 0:
-                _standardise(scratch, place, finish.channels, epsilon)
-            element(listed, index).factor, element(listed, index).product = place, products + index * blocks.out_width
+    """`weights` are (kinds, taps, channels). A negative `epsilon` is no LayerNorm."""
+    scratch, n_rows, task_rows = memory.scratch, out.shape[0], blocks.per_task * blocks.rows
+    products, task = select(filters.size > 0, blocks.rows * blocks.in_width, 0), Variable(counter.take_next())
+    with as_long_as(lambda: task.get() * task_rows < n_rows):
+        for first in loop(task.get() * task_rows, at_most((task.get() + 1) * task_rows, n_rows), blocks.rows):
+            block = _Block(first, at_most(first + blocks.rows, n_rows), blocks.in_width)
+            with when(reads.mode == JOIN):
+                _join(reads, block, tables, start, scratch)
+            with when(reads.mode != JOIN):
+                _mix(reads, block, tables[0], weights, scratch)
+            with when(reads.gate_rows.size > 0):
+                gate, channels = _floats(tables[tables.size - select(reads.skip_rows.size > 0, 2, 1)])
+                for row, place in block.rows():
+                    source = reads.gate_rows[row] * channels
+                    for c, count in vectors_of(channels):
+                        scratch.store(place + c, scratch.load(place + c) * gate.load(source + c, count))
+            with when(epsilon >= 0):
+                for _, place in block.rows():
+                    _standardise(scratch, place, finish.channels, epsilon)
+            with when(filters.size > 0):
+                for index in loop(0, block.end - first):
+                    memory.listed[2 * index] = index * blocks.in_width
+                    memory.listed[2 * index + 1] = products + index * blocks.out_width
+                multiply_rows(memory, block.end - first, filters, 0, 0, _wishes(reads, block, tables, out, memory))
+            skip = _floats(tables[tables.size - 1])[0]
+            for row, place in block._replace(width=blocks.out_width).rows():
+                finish_row(scratch, products + place, finish, skip, _entry(reads.skip_rows, row, -1), out, row)
+        task.set(counter.take_next())
 
-        if len(filters):
-            # This block's stores and the next one's loads are fetched during the multiplications.
-            size, n_terms = 4 * finish.channels, len(reads.terms)
-            lines = want(np.int64(out.ctypes.data) + first * size, count * size, wanted, 1)
-            for row in range(first, first + count if len(reads.skip_rows) else 0):
-                lines = want(last.address + element(reads.skip_rows, row) * size, size, wanted, lines)
-            for index in range(n_terms):
-                table = element(tables, element(reads.terms, index).table)
-                size = 4 * table.channels
-                for row in range(first + count, first + 2 * count if first + 2 * count < len(out) else len(out)):
-                    lines = want(table.address + element(reads.rows, row * n_terms + index) * size, size, wanted, lines)
-            multiply_rows(listed, count, filters, 0, scratch, wanted, 0, lines)
-        for index in range(count):
-            skip_row = element(reads.skip_rows, first + index) if len(reads.skip_rows) else -1
-            skip, place = floats_at(last.address, last.size), products + index * blocks.out_width
-            finish_row(scratch, place, finish, skip, skip_row, out, first + index)
-        first += blocks.rows
+
+_written = written(_work_through)
+
+
+@compiled
+def run_rows(*arguments: Any) -> None:
+    """Take tasks until none is left. The arguments are those of `_work_through`."""
+    _written(arguments)
