@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from .jit import compiled, count_bits
+from .jit import compiled, count_bits, has_feature
 from .tables import flat
 
 Amount = np.ndarray | float  # one entry per level of chunking
@@ -52,7 +52,8 @@ class Machine:
     cache_floats: int  # a kernel that holds more runs from main memory
     block_floats: int  # the temporaries of kernels that work block by block, and a dense batch's activation
     budget: int  # floats of tables, indices and weights, all together
-    set_up: float = 8e-3  # planning, for each convolution
+    wake: float = 0  # seconds lost to torch's threads, which spin for a while after their work
+    set_up: float = 5e-3  # planning, for each convolution
     eagerness: float = 1  # plans take the model's own code to be this many times slower than estimated
     compiled_multiply: float = 1 / 95e9
     compiled_sum: float = 1 / 80e9
@@ -60,7 +61,7 @@ class Machine:
 
     def seconds(self, work: Work, chunks: np.ndarray) -> np.ndarray:
         spill = 1 + 0.5 * np.clip(np.log2(np.maximum(work.floats, 1) / self.cache_floats), 0, 2)
-        tables = (work.combined * self.combine + work.moved * self.move + work.copied * self.copy) * spill
+        tables = (work.combined * self.combine + work.moved * self.move) * spill + work.copied * self.copy
         arithmetic = work.multiplies * self.multiply + work.compiled_multiplies * self.compiled_multiply
         others = work.compiled_sums * self.compiled_sum + work.weights * self.weight + work.calls * self.call
         once = work.indices * self.index + (work.prepared + work.floats / 4) * self.prepare  # fresh memory is slow
@@ -81,7 +82,10 @@ CPU = Machine(
     cache_floats=6 << 20,
     block_floats=1 << 19,
     budget=256 << 20,
+    wake=2e-3,
 )
+if has_feature("avx512f"):  # and on two with AVX-512
+    CPU = replace(CPU, dense_multiply=1 / 100e9, compiled_multiply=1 / 150e9, compiled_sum=1 / 120e9)
 # Estimated from the data sheet of a current data-centre GPU in true float32, not measured.
 GPU = Machine(
     multiply=1 / 15e12,

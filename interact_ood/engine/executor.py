@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ..games.masking import Masking
 from .chunks import Subsets
+from .compiled.row_kernels import copier
 from .dense import Batch
 from .plan import Plan, table_places
 from .program import Program
@@ -28,6 +30,27 @@ def place_tables(program: Program, plan: Plan, workspace: Workspace) -> dict[tup
     }
 
 
+class _Narrower:
+    """Copies a table's rows for one of the subsets of the players that stop being free, given by its number."""
+
+    def __init__(self, masks: np.ndarray, free: int, finer: int, channels: int, workspace: Workspace) -> None:
+        masks = masks.ravel() & free
+        distinct, kinds = np.unique(masks, return_inverse=True)
+        shifts = matching_rows(np.full_like(distinct, free & ~finer), distinct, 0 * distinct).reshape(len(distinct), -1).T
+        parts = matching_rows(masks & finer, masks), np.repeat(kinds.astype(np.int32), row_counts(masks & finer)), shifts
+        self._absent_rows, self._kinds, self._shifts = parts if workspace.compiled else map(workspace.upload, parts)
+        self._rows = np.empty_like(parts[0])
+        self._copy = copier(self._rows, channels, workspace) if workspace.compiled else None
+
+    def __call__(self, table: Tensor, number: int, out: Tensor) -> None:
+        rows: Any = self._shifts[number][self._kinds] + self._absent_rows
+        if self._copy is None:
+            torch.index_select(table, 0, rows, out=out)
+        else:
+            self._rows[:] = rows
+            self._copy([table], out)
+
+
 class Executor:
     """Serves every image that has the plan's players. `batch_size` is that of the model's own calls."""
 
@@ -35,7 +58,7 @@ class Executor:
         self.program, self.plan, self.workspace, self.batch_size = program, plan, workspace, batch_size
         self.n_steps, self.tables = len(plan.kernels), place_tables(program, plan, workspace)
         self.runs = [kernel.build(Subsets(f), workspace) for kernel, f in zip(plan.kernels, plan.free, strict=False)]
-        self._indices: dict[tuple[int, int, int], tuple[Tensor, ...]] = {}
+        self._narrowers: dict[tuple[int, int], _Narrower] = {}
         self._expansions: dict[int, Tensor] = {}
         self._coalitions = workspace.upload(subsets(plan.free[-1]))
 
@@ -65,16 +88,10 @@ class Executor:
             yield self._coalitions[batch] | present, logits
 
     def _narrow(self, value: int, table: Tensor, free: int, finer: int, number: int) -> Tensor:
-        """The rows of a table for one of the subsets of the players that stop being free."""
-        if (value, free, finer) not in self._indices:
-            masks = self.plan.masks[value].ravel() & free
-            distinct, kinds = np.unique(masks, return_inverse=True)
-            shifts = matching_rows(np.full_like(distinct, free & ~finer), distinct, 0 * distinct).reshape(len(distinct), -1)
-            parts = matching_rows(masks & finer, masks), np.repeat(kinds.astype(np.int32), row_counts(masks & finer))
-            self._indices[value, free, finer] = tuple(map(self.workspace.upload, (*parts, shifts.T)))
-        absent_rows, row_kinds, all_shifts = self._indices[value, free, finer]
-        rows = all_shifts[number].index_select(0, row_kinds).add_(absent_rows)
-        return torch.index_select(table, 0, rows, out=self.tables[finer, value])
+        if (value, finer) not in self._narrowers:
+            self._narrowers[value, finer] = _Narrower(self.plan.masks[value], free, finer, table.shape[1], self.workspace)
+        self._narrowers[value, finer](table, number, out := self.tables[finer, value])
+        return out
 
     def _rows(self, tables: Tables, free: int, batch: slice, value: int) -> Tensor:
         """Of some of a chunk's coalitions, one after the other."""

@@ -105,7 +105,8 @@ class _Planner:
         batch = sum(prod(program.shapes[value]) for value in program.cuts[n_steps].values) * levels.sizes
         hand_over = Work(moved=4 * batch, floats=batch, calls=10 + len(program.steps) - n_steps)
         rest = program.rest[n_steps].seconds(self.machine) * levels.chunks * levels.sizes
-        return self._seconds(hand_over, limit) + eagerness * rest
+        waking = self.machine.wake * levels.chunks * bool(n_steps and program.rest[n_steps].floats)
+        return self._seconds(hand_over, limit) + eagerness * rest + waking
 
     def _fastest(self, limit: float, eagerness: float) -> tuple[Plan, float]:
         """The best plan in which no step holds more than `limit` floats, and the floats that it holds in all."""

@@ -20,6 +20,8 @@ from .recording import Node
 from .sites import CHANNELS_FIRST, CHANNELS_LAST, Match, Site, map_shape
 from .winograd import Window
 
+_FEW_CHANNELS = 64  # padding them is quicker as a product with ones and zeros than as a call of torch
+
 
 def _pair(value: int | Sequence[int]) -> tuple[int, int]:
     return (value, value) if isinstance(value, int) else (value[0], value[-1])
@@ -59,12 +61,13 @@ def _is_of_channels(site: Site) -> bool:
     return site.has_one_input and len(site.output.shape) == len(site.first.shape) == site.axis + 1
 
 
+def _of_each_position(site: Site, weight: Tensor, bias: Tensor | None) -> Match:
+    windows = _windows(site, 1, {"stride": 1, "dilation": 1, "padding": 0})
+    return _layer(site, _ending(site, bias=bias), conv=Convolution(windows, weight.detach()[:, :, None, None], 1))
+
+
 def _linear(site: Site) -> Match | None:
-    if not _is_of_channels(site):
-        return None
-    given, windows = site.named(weight=None, bias=None), _windows(site, 1, {"stride": 1, "dilation": 1, "padding": 0})
-    conv = Convolution(windows, given["weight"].detach()[:, :, None, None], 1)
-    return _layer(site, _ending(site, bias=given["bias"]), conv=conv)
+    return _of_each_position(site, **site.named(weight=None, bias=None)) if _is_of_channels(site) else None
 
 
 def _layer_norm(site: Site) -> Match | None:
@@ -191,7 +194,11 @@ def _pad(site: Site) -> Match | None:
     amounts = site.named(pad=())["pad"]
     if not any(amounts[4:]):
         return _resample(site)
-    return _by_rows(site) if site.is_of_a_map and not any(amounts[:4]) and not any(amounts[6:]) else None
+    if not site.is_of_a_map or any(amounts[:4]) or any(amounts[6:]):
+        return None
+    if site.named(pad=(), mode="", value=0)["value"] or site.channels > _FEW_CHANNELS:
+        return _by_rows(site)
+    return _of_each_position(site, site.on_rows(torch.eye(site.channels, dtype=site.first.dtype, device=site.device)).T, None)
 
 
 def _copy(site: Site) -> Match:

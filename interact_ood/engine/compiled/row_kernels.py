@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _NO_ROWS, _NO_WEIGHTS = np.empty(0, np.int32), np.empty((0, 0, 0), np.float32)
 _BLOCK_FLOATS = 6 << 10  # of rows in scratch memory: half of a first-level cache
-_CACHED_FILTERS = 96 << 10  # floats; more come from a slower cache, and need more rows to pay for that
+_CACHED = 96 << 10  # floats that are sure to stay in the second-level cache
 _TASKS = 6  # for each thread, so that all end at about the same time
 _PARALLEL_FLOATS = 64 << 10  # less work is over before another thread has woken
 _PARTIAL_SUM = 24  # writing one and reading it costs as much as this many input channels
@@ -36,8 +36,8 @@ _PARTIAL_SUM = 24  # writing one and reading it costs as much as this many input
 def _blocks(n_rows: int, in_width: int, filters: np.ndarray, threads: int) -> Blocks:
     out_width = filters.shape[1] * LANES + LANES if len(filters) else in_width
     rows = max(1, _BLOCK_FLOATS // (in_width + out_width))
-    if len(filters):
-        rows = max(rows, 48 if filters.size <= _CACHED_FILTERS else 96 if filters.size <= 4 * _CACHED_FILTERS else 192)
+    if len(filters):  # those from a slower cache need more rows to pay for that
+        rows = max(rows, 48 if filters.size <= _CACHED else 96 if filters.size <= 4 * _CACHED else 192)
         n_blocks = threads * -(-n_rows // (rows * threads))
         rows = -(-n_rows // (n_blocks * BLOCK_ROWS)) * BLOCK_ROWS
     return Blocks(rows, max(1, n_rows // (rows * threads * _TASKS)), in_width, out_width)
@@ -73,6 +73,13 @@ def _runner(
     return run
 
 
+def copier(rows: np.ndarray, channels: int, workspace: Workspace) -> Run:
+    """Copies whichever rows that array holds at the time. Torch's own threads would go on to spin beside ours."""
+    reads = Reads(JOIN, np.zeros(1, TERM), rows[:, None], *[_NO_ROWS] * 4)
+    finish = finish_of(Ending.empty(channels, torch.device("cpu")))
+    return _runner(reads, channels, start_of(Opening((channels,))), finish, workspace)
+
+
 def _matching(chunk: Chunk, out_masks: np.ndarray, masks: Sequence[np.ndarray]) -> np.ndarray:
     return chunk.matching(out_masks, masks).ravel() if masks else _NO_ROWS
 
@@ -103,8 +110,14 @@ class Mixed(Kernel):
             weights[..., self.channels :], weights[..., : self.channels] = 0, self.weights
         kinds = _NO_ROWS if self.kinds is None else np.repeat(self.kinds.astype(np.int32), chunk.counts(self.out_masks))
         rows, skips = chunk.gather(self.sources, self.out_masks, self.masks[0]), self.masks[1:]
-        mode = LARGEST if self.weights is None else SUM
-        reads = Reads(mode, terms, rows, kinds, _NO_ROWS, _matching(chunk, self.out_masks, skips))
+        lists, order = [rows, kinds, _NO_ROWS, _matching(chunk, self.out_masks, skips)], _NO_ROWS
+        if self.ending and rows.size * self.channels > _CACHED * self.out_masks.size:
+            # Coalition by coalition, so that neighbouring positions find their common inputs in cache.
+            counts = chunk.counts(self.out_masks)
+            shares = (np.arange(len(rows)) - np.repeat(starts(counts)[:-1], counts)) * 256 // np.repeat(counts, counts)
+            order = shares.astype(np.uint8).argsort(kind="stable").astype(np.int32)
+            lists = [one[order] if len(one) else one for one in lists]
+        reads = Reads(LARGEST if self.weights is None else SUM, terms, *lists, order)
         finish = finish_of(self.ending or Ending.empty(self.channels, torch.device("cpu")))
         return _runner(reads, self.channels, start_of(Opening((1,))), finish, workspace, weights)
 
@@ -148,7 +161,7 @@ class Joined(Kernel):
             filters = conv.prepared(
                 "joined", lambda: pack_filters(by_tap.numpy().reshape(len(by_tap), -1, 1), np.ones((1, 1)), workspace)
             )
-        reads = Reads(JOIN, terms, rows, _NO_ROWS, *(_matching(chunk, self.out_masks, one) for one in (gates, skips)))
+        reads = Reads(JOIN, terms, rows, _NO_ROWS, *(_matching(chunk, self.out_masks, one) for one in (gates, skips)), _NO_ROWS)
         width, ends = (conv.taps if conv else 1) * sum(widths), (start_of(layer.opening), finish_of(layer.ending))
         return _runner(reads, width, *ends, workspace, epsilon=layer.epsilon, filters=filters)
 

@@ -10,7 +10,7 @@ from .ends import Finish, Start, finish_row, start_row
 from .flow import Variable, as_long_as, either, loop, vectors_of, when, written
 from .products import Memory, Wishes, multiply_rows
 from .records import record
-from .values import LANES, Array, Record, Value, at_most, call, multiply_add, select, total, vector
+from .values import LANES, Array, Record, Value, at_most, call, fetch, multiply_add, select, total, vector
 
 JOIN, SUM, LARGEST = range(3)  # what becomes of the rows that an output row reads
 TABLE = record("address size channels")
@@ -18,7 +18,7 @@ TERM = record("table column channel")  # one such read: its input; where it goes
 
 
 class Reads(NamedTuple):
-    """The last three arrays have an entry for each output row, or are empty."""
+    """The last four arrays have an entry for each output row, or are empty."""
 
     mode: Any
     terms: Any
@@ -26,6 +26,7 @@ class Reads(NamedTuple):
     kinds: Any  # of weights
     gate_rows: Any  # in the table after those of the terms
     skip_rows: Any  # in the last table
+    targets: Any  # where each goes in the output, if they are not in its order
 
 
 class Blocks(NamedTuple):
@@ -50,7 +51,7 @@ def _floats(table: Record) -> tuple[Array, Value]:
     return Array.of_floats(table.address, table.size), table.channels
 
 
-def _entry(rows: Array, row: Value, default: int) -> Value:
+def _entry(rows: Array, row: Value, default: Value | int) -> Value:
     found = Variable(default)
     with when(rows.size > 0):
         found.set(rows[row])
@@ -71,13 +72,18 @@ def _join(reads: Reads, block: _Block, tables: Array, start: Start, scratch: Arr
                     start_row(table, source, channels, start, first_channel, scratch, place + column)
 
 
-def _mix(reads: Reads, block: _Block, head: Record, weights: Array, scratch: Array) -> None:
+def _mix(reads: Reads, block: _Block, head: Record, weights: Array, out: Array, scratch: Array) -> None:
     """Channels are the outer loop, so that their weights stay in cache."""
     (table, channels), taps, width = _floats(head), reads.terms.size, weights.shape[2]
 
     def mix(c: Value, n_vectors: int, count: Value | None, sums: bool) -> None:
         for row, place in block.rows():
             results = [Variable(vector(0 if sums else -np.inf)) for _ in range(n_vectors)]
+            # What the next block reads for the first time, and where this one stores.
+            coming = reads.rows[at_most(row + block.end - block.first + 1, out.shape[0]) * taps - 1]
+            for array, at in ((table, coming), (out, _entry(reads.targets, row, row))):
+                for k in range(n_vectors):
+                    fetch(array.address + 4 * (at * channels + c + k * LANES))
             first_weight = _entry(reads.kinds, row, 0) * taps * width + c
             for tap in loop(0, taps):
                 source = reads.rows[row * taps + tap]
@@ -148,7 +154,7 @@ def _work_through(
             with when(reads.mode == JOIN):
                 _join(reads, block, tables, start, scratch)
             with when(reads.mode != JOIN):
-                _mix(reads, block, tables[0], weights, scratch)
+                _mix(reads, block, tables[0], weights, out, scratch)
             with when(reads.gate_rows.size > 0):
                 gate, channels = _floats(tables[tables.size - select(reads.skip_rows.size > 0, 2, 1)])
                 for row, place in block.rows():
@@ -165,7 +171,7 @@ def _work_through(
                 multiply_rows(memory, block.end - first, filters, 0, 0, _wishes(reads, block, tables, out, memory))
             skip = _floats(tables[tables.size - 1])[0]
             for row, place in block._replace(width=blocks.out_width).rows():
-                finish_row(scratch, products + place, finish, skip, _entry(reads.skip_rows, row, -1), out, row)
+                finish_row(scratch, products + place, finish, skip, _entry(reads.skip_rows, row, -1), out, _entry(reads.targets, row, row))
         task.set(counter.take_next())
 
 
