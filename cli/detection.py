@@ -15,7 +15,7 @@ from .inputs import dataset_from, model_from, models_from, ood_sets_from, pick, 
 from .options import PATH, defaulted, score_option
 from .output import figure_stem, report_command
 
-_SCORING = ("positive", "train_limit", "k", "limit")
+_SCORING = ("positive", "train_limit", "k", "limit", "engine")
 
 
 @report_command
@@ -24,6 +24,7 @@ _SCORING = ("positive", "train_limit", "k", "limit")
 @shared.positive_option
 @score_option("--score", ["own"], "One or more. own is the training method's:", multiple=True)
 @shared.fitting_options
+@shared.engine_option
 def evaluate(**options: Any) -> tuple[Any, Path]:
     """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""
     with redirect_stdout(sys.stderr):
@@ -42,6 +43,7 @@ def evaluate(**options: Any) -> tuple[Any, Path]:
 @shared.positive_option
 @score_option("--score", "own", "The detector. own is the training method's:")
 @shared.fitting_options
+@shared.engine_option
 @click.option("--image", type=PATH, metavar="FILE ...", multiple=True, help="Explain these, not the worst errors.")
 @defaulted("--cases", 3, "How many false alarms, and how many misses.", type=click.IntRange(min=1), metavar="K")
 @defaulted(

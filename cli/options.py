@@ -83,6 +83,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 shard_option = click.option("--shard", type=Parsed("I/N", _shard), help="Do only share I of N, counted from 0.")
+engine_option = choice(
+    "--engine", ENGINES, "dense runs the unmodified model throughout; fast fails rather than do that."
+)
 memory_option = click.option(
     "--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or half of a GPU's free memory]"
 )
@@ -217,6 +220,6 @@ game_options = _together(
     defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
     choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
     defaulted("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
-    choice("--engine", ENGINES, "dense runs the unmodified model throughout; fast fails rather than do that."),
+    engine_option,
     memory_option,
 )

@@ -48,8 +48,8 @@ def _cached(name: str, compute: Callable[[], Arrays], holds: Callable[[Arrays], 
 class Bank:
     """The chosen training images under one model. Nothing is read until it is asked for."""
 
-    def __init__(self, model: Classifier, images: ImageSet, limit: int | None, progress: bool) -> None:
-        self.model, self.images, self._progress = model, images, progress
+    def __init__(self, model: Classifier, images: ImageSet, limit: int | None, progress: bool, engine: str) -> None:
+        self.model, self.images, self._progress, self._engine = model, images, progress, engine
         self.chosen = sorted(images.select(limit))
 
     @cached_property
@@ -72,7 +72,7 @@ class Bank:
         model, reader = self.model, Features(self.model)
 
         def compute() -> Arrays:
-            features, index = outputs(model, self.images, reader, self.chosen, self._progress)
+            features, index = outputs(model, self.images, reader, self.chosen, self._progress, self._engine)
             return {"features": features, "index": index, "digest": hashlib.sha256(features.data).hexdigest()}
 
         def holds(stored: Arrays) -> bool:

@@ -10,16 +10,18 @@ import torch
 from torch import Tensor
 
 from ..datasets.image_set import ImageSet
+from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier, Features
-from ..support.errors import InputError, advised, spell, unknown
+from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.guard import Evaluation, first_logits
 from ..support.text import distinct_names
 from ..support.user_code import imported
 from . import FITTED_SCORES, SCORES
 from .bank import Bank
-from .inference import as_rows, without_activation
+from .inference import without_activation
+from .rows import as_rows
 from .score import BoundScore, Score, name_of
 from .scores import Neighbours, logit_scores
 
@@ -112,12 +114,15 @@ class Binder:
         k: int | None = None,
         progress: bool = False,
         apart: ImageSet | None = None,
+        engine: str = "auto",
     ) -> None:
+        require_known("engine", engine, ENGINES)
+        self.engine = engine
         if train_limit is not None and train_limit < 1:
             raise InputError(f"{spell('train_limit')} must be at least 1, not {train_limit}.", setting="train_limit")
         self.model, self.k = model, (25 if model.score == "knn" and model.trained_as else 50) if k is None else k
         usable = training_images is not None and not (apart and training_images.source == apart.source)
-        self._bank = Bank(model, training_images, train_limit, progress) if training_images and usable else None
+        self._bank = Bank(model, training_images, train_limit, progress, engine) if training_images and usable else None
         self._like = next(model.parameters(), torch.empty(0))
         self.logit_reader = cache(lambda name: without_activation(model, partial(model, logits=name)))
 

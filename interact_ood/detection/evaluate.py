@@ -71,6 +71,7 @@ def evaluate(
     train_limit: int | None = None,
     k: int | None = None,
     limit: int | None = None,
+    engine: Literal["auto", "fast", "dense"] = "auto",
     progress: bool = True,
 ) -> Report:
     """Measure accuracy on the ID images, and how well scores tell them from each OOD set.
@@ -91,6 +92,7 @@ def evaluate(
         k: Which neighbour's distance is kNN's score. By default the 50th, as in OpenOOD, or the 25th for a model
             that was trained for kNN, as in Du et al.
         limit: Use only this many images of each test set, balanced over classes.
+        engine: As for `explain`. It gives the logits and the features; a score of images calls the model itself.
 
     Returns:
         A report with the tables "metrics" and "scores", which has a row for each image. Its `arrays` are those
@@ -106,7 +108,7 @@ def evaluate(
     found = {}
     for name, one in models.items():
         with concerning(name) if len(models) > 1 else nullcontext():
-            binder = Binder(one, training, train_limit, k, progress, images)
+            binder = Binder(one, training, train_limit, k, progress, images, engine)
             if len(models) > 1:
                 _require_for_any_model(binder, wanted)
             found[name] = score_sets(binder, images, sets, wanted, limit=limit, progress=progress)

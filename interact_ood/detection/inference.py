@@ -14,9 +14,12 @@ from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..support.activations import LastActivation, reading_logits
 from ..support.errors import InputError, advised, brief, is_out_of_memory, size_text, spell
-from ..support.guard import Evaluation, Model, first_logits, logits_of
+from ..support.guard import Evaluation, Model, first_logits
 from ..support.memory import available_memory
 from ..support.progress import progress_bar
+from .rows import RowReader, as_rows, batch_size_for
+
+_LEAST_BATCH = 16  # of the fast engine, to pay for reading its weights
 
 
 def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
@@ -65,10 +68,12 @@ def fitted_pixels(
     return pixels[: len(readable)], np.array(readable, dtype=int)
 
 
-def input_batches(model: Classifier, images: ImageSet, chosen: Sequence[int]) -> Iterator[tuple[Tensor, np.ndarray]]:
+def input_batches(
+    model: Classifier, images: ImageSet, chosen: Sequence[int], least: int = 1
+) -> Iterator[tuple[Tensor, np.ndarray]]:
     """The readable ones of the chosen images as the model takes them, with their indices."""
     like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
-    batch_size = max(1, (1 << (20 if like.is_cuda else 16)) // (model.input_shape[1] * model.input_shape[2]))
+    batch_size = max(least, batch_size_for(model.input_shape, like.is_cuda))
     for start in range(0, len(chosen), batch_size):
         readable = np.asarray(some := chosen[start : start + batch_size])
         if images.shape is None:
@@ -76,12 +81,6 @@ def input_batches(model: Classifier, images: ImageSet, chosen: Sequence[int]) ->
         batch = steps.normalise(pixels) if images.shape is None else np.stack([images[index] for index in some])
         if len(readable):
             yield torch.from_numpy(batch).to(like), readable
-
-
-def as_rows(found: Any, count: int) -> Tensor:
-    """Logits or features, with a row for each image and in at least float32."""
-    flat = found.flatten(1) if isinstance(found, Tensor) and found.ndim > 1 else logits_of(found, count)
-    return flat.to(torch.promote_types(flat.dtype, torch.float32))
 
 
 def each_batch(
@@ -94,7 +93,7 @@ def each_batch(
     """What `read` gives for the readable images, in true float32, and under "index" which images those are."""
     rows, device = defaultdict(list), next(model.parameters(), torch.empty(0)).device
     with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
-        for batch, readable in input_batches(model, images, chosen):
+        for batch, readable in input_batches(model, images, chosen, _LEAST_BATCH):
             try:
                 found = read(batch)
             except RuntimeError as error:
@@ -115,10 +114,16 @@ def each_batch(
 
 
 def outputs(
-    model: Classifier, images: ImageSet, function: Callable[[Tensor], Any], chosen: Sequence[int], progress: bool
+    model: Classifier,
+    images: ImageSet,
+    function: Callable[[Tensor], Any],
+    chosen: Sequence[int],
+    progress: bool,
+    engine: str = "auto",
 ) -> tuple[np.ndarray, np.ndarray]:
     """A function's rows for the readable images, and which images those are."""
-    found = each_batch(model, images, chosen, lambda batch: {"rows": as_rows(function(batch), len(batch))}, progress)
+    reader = RowReader(lambda batch: {"rows": as_rows(function(batch), len(batch))}, engine)
+    found = each_batch(model, images, chosen, lambda batch: reader(batch, len(chosen)), progress)
     return found["rows"], found["index"]
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ from ..support.guard import Evaluation, Watcher
 from ..support.text import counted
 from .accuracy import warn_of_low_accuracy
 from .binding import Binder
-from .inference import as_rows, each_batch, warn_of_enlarging
+from .inference import each_batch, warn_of_enlarging
 from .metrics import proportion
+from .rows import RowReader, as_rows, in_pieces
 from .score import BoundScore
 
 _LOGITS_CHECKED = 256  # images of a set whose logits are looked at for a hidden activation
@@ -55,18 +57,16 @@ class Scoring:
         return dict(zip(("accuracy", "accuracy_low", "accuracy_high"), ends, strict=True))
 
 
-class Scorer:
-    """Scores and predictions. The logits and the features of a batch come from one pass, and serve all scores."""
+class _Outputs:
+    """The logits and the features that some scores need, from one pass."""
 
     def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
-        self.model, self.scores, self._logits = binder.model, scores, binder.logit_reader
+        self.model, self._logits = binder.model, binder.logit_reader
         self._features = Features(self.model) if any(score.of == "features" for score in scores) else None
         wanted = [self.model.logit_function] * (not self.model.is_backbone)
-        self._logit_functions = list(dict.fromkeys(wanted + [score.logits for score in scores if score.of == "logits"]))
-        self._seen: dict[str, list[np.ndarray]] = {}
-        self.n_logits, self._tried = 0, False
+        self.logit_functions = list(dict.fromkeys(wanted + [score.logits for score in scores if score.of == "logits"]))
 
-    def _outputs(self, batch: Tensor) -> dict[str, Tensor]:
+    def __call__(self, batch: Tensor) -> dict[str, Tensor]:
         model, seen, found = self.model, list[Tensor](), {}
         with ExitStack() as hooks:
             if self._features and self._features.layer:
@@ -74,15 +74,25 @@ class Scorer:
                 hooks.enter_context(model.head.register_forward_pre_hook(watcher))
             elif self._features and isinstance(model.network, Encoder):
                 hooks.enter_context(model.network.trunk.register_forward_hook(lambda *call: seen.append(call[2])))
-            for name in self._logit_functions:
+            for name in self.logit_functions:
                 seen.clear()
                 found[name] = as_rows(self._logits(name)(batch), len(batch))
         if self._features:  # a mean over views has shown other images than these
             found["features"] = as_rows(seen[0] if len(seen) == 1 else self._features(batch), len(batch))
         return found
 
-    def _read(self, batch: Tensor) -> dict[str, Any]:
-        rows, found = self._outputs(batch.clone()), dict[str, Any]()
+
+class Scorer:
+    """Scores and predictions."""
+
+    def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
+        self.model, self.scores, outputs = binder.model, scores, _Outputs(binder, scores)
+        self._logit_functions, self._reader = outputs.logit_functions, RowReader(outputs, binder.engine)
+        self._seen: dict[str, list[np.ndarray]] = {}
+        self.n_logits, self._tried = 0, False
+
+    def _read(self, total: int, batch: Tensor) -> dict[str, Any]:
+        rows, found = self._reader(batch, total), dict[str, Any]()
         # This stands in for the outputs, so that the model and not a score is named if they are not finite.
         found[""] = (
             torch.stack([one.abs().amax(dim=1) for one in rows.values()], dim=1) if rows else np.zeros(len(batch))
@@ -99,15 +109,17 @@ class Scorer:
             given = {"images": batch, "features": rows.get("features"), "logits": rows.get(score.logits)}[score.of]
             assert given is not None
             with Evaluation(score, batch.device):
-                found[score.name] = score(given.clone())
-                if not self._tried and len(batch) > 1:
-                    _warn_of_mixing(score, given, found[score.name])
+                pieces = in_pieces(given) if score.of == "images" else [given]
+                found[score.name] = np.concatenate([score(piece.clone()) for piece in pieces])
+                if not self._tried and len(pieces[0]) > 1:
+                    _warn_of_mixing(score, pieces[0], found[score.name][: len(pieces[0])])
         self._tried = True
         return found
 
     def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
         self._seen = {}
-        found = each_batch(self.model, images, sorted(images.select(limit)), self._read, progress)
+        chosen = sorted(images.select(limit))
+        found = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress)
         for name, logits in self._seen.items():
             formulas = {score.formula for score in self.scores if score.of == "logits" and score.logits == name}
             check_outputs(np.concatenate(logits), "energy" if formulas & {"energy", "max-logit"} else "log-odds")

@@ -1,7 +1,6 @@
 """Which rows a table has while some coalitions are worked on together. Kernels ask a chunk, and so serve both kinds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,11 +24,10 @@ class Chunk(ABC):
     def rows(self, masks: np.ndarray) -> int:
         return int(self.counts(masks).sum())
 
-    def matching(self, out_masks: np.ndarray, in_masks: Sequence[np.ndarray]) -> np.ndarray:
-        """(output rows, inputs): each input's row at the same position. One with a single position is broadcast."""
-        places = (np.broadcast_to(np.arange(one.size).reshape(one.shape), out_masks.shape) for one in in_masks)
-        columns = [self.gather(at.reshape(-1, 1), out_masks, one) for at, one in zip(places, in_masks, strict=True)]
-        return np.hstack(columns)
+    def matching(self, out_masks: np.ndarray, in_masks: np.ndarray) -> np.ndarray:
+        """For each output row, the input's at the same position. An input with a single position is broadcast."""
+        places = np.broadcast_to(np.arange(in_masks.size).reshape(in_masks.shape), out_masks.shape)
+        return self.gather(places.reshape(-1, 1), out_masks, in_masks).ravel()
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,9 @@ def _gather_classes(
             sample = out.first_sample[out.sets[position], number]
             for tap in range(taps):
                 source = sources[position * taps + tap]
-                rows[row, tap] = source if source < 0 else first_rows[source] + given.of_sample[given.sets[source], sample]
+                rows[row, tap] = (
+                    source if source < 0 else first_rows[source] + given.of_sample[given.sets[source], sample]
+                )
             row += 1
 
 
@@ -122,6 +122,7 @@ class Samples(Chunk):
     def __init__(self, present: np.ndarray, bands: Bands | None = None) -> None:
         self.size, self._present, self._bands = len(present), _words(present), bands
         self._known: dict[bytes, _Classes] = {}
+        self._matches: dict[object, np.ndarray] = {}
 
     def _sets(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._bands.players(masks) if self._bands else (self._present[:0], np.zeros(masks.size, int))
@@ -142,7 +143,9 @@ class Samples(Chunk):
                 np.put_along_axis(first[1:], order, leaders, 1)
             numbers = (leads := first == samples).cumsum(axis=1)
             firsts = np.argsort(~leads, axis=1, kind="stable")
-            self._known[key] = _Classes(flat(sets), np.take_along_axis(numbers - 1, first, 1), firsts, numbers[sets, -1])
+            self._known[key] = _Classes(
+                flat(sets), np.take_along_axis(numbers - 1, first, 1), firsts, numbers[sets, -1]
+            )
         return self._known[key]
 
     def counts(self, masks: np.ndarray) -> np.ndarray:
@@ -152,6 +155,16 @@ class Samples(Chunk):
         rows, given = np.empty((self.rows(out_masks), sources.shape[1]), np.int32), self._classes(in_masks)
         _gather_classes(flat(sources), self._classes(out_masks), given, starts(given.counts), rows)
         return rows
+
+    def matching(self, out_masks: np.ndarray, in_masks: np.ndarray) -> np.ndarray:
+        """A densely connected block asks the same again for each of its layers."""
+        if self.shares(out_masks):
+            return super().matching(out_masks, in_masks)
+        if (
+            key := (out_masks.shape, in_masks.tobytes() if self.shares(in_masks) else in_masks.shape)
+        ) not in self._matches:
+            self._matches[key] = super().matching(out_masks, in_masks)
+        return self._matches[key]
 
     def members(self, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's position, and the sample that stands for it."""

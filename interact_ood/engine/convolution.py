@@ -105,8 +105,12 @@ class Gathered(Kernel):
         def run(inputs: Sequence[Tensor], out: Tensor) -> None:
             for block in workspace.blocks(len(out), conv.taps * conv.in_channels, least=512):
                 patches = workspace.table("between", rows[block].numel(), conv.in_channels)
-                patches = torch.index_select(inputs[0], 0, rows[block].flatten(), out=patches).unflatten(0, (-1, conv.taps))
-                self._multiply(patches if padding is None else patches.masked_fill_(padding[block], 0), filters, out[block])
+                patches = torch.index_select(inputs[0], 0, rows[block].flatten(), out=patches).unflatten(
+                    0, (-1, conv.taps)
+                )
+                self._multiply(
+                    patches if padding is None else patches.masked_fill_(padding[block], 0), filters, out[block]
+                )
 
         return run
 

@@ -1,6 +1,6 @@
 """The unmodified model on one batch of masked images after another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..games.masking import Masking
 from ..support.guard import Model, logits_of
+from .progress import Progress
 
 Batch = tuple[Tensor | slice, Tensor]  # the places of some coalitions among those asked for, and their logits
 
@@ -34,10 +35,20 @@ class MaskedImages:
 
     def __getitem__(self, some: slice) -> Tensor:
         shown = self._rows[some].index_select(1, self._players.flatten()).view(-1, 1, *self._players.shape)
-        return torch.where(shown, *self._pictures).contiguous()
+        return torch.where(shown, self._pictures[0], self._pictures[1]).contiguous()
 
 
 def dense_batches(model: Model, images: MaskedImages | Tensor, batch_size: int) -> Iterator[Batch]:
     for start in range(0, len(images), batch_size):
         batch = images[places := slice(start, start + batch_size)]
         yield places, logits_of(model(batch), len(batch))
+
+
+def collected(batches: Iterable[Batch], count: int, dtype: torch.dtype, progress: Progress) -> Tensor:
+    """The logits of all coalitions. They stay on their device until all is done."""
+    logits = torch.empty(0)
+    for places, batch in batches:
+        logits = logits if len(logits) else batch.new_empty(count, batch.shape[1], dtype=dtype)
+        logits[places] = batch.to(dtype)
+        progress(len(batch))
+    return logits

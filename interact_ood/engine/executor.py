@@ -36,14 +36,21 @@ class _Narrower:
     def __init__(self, masks: np.ndarray, free: int, finer: int, channels: int, workspace: Workspace) -> None:
         masks = masks.ravel() & free
         distinct, kinds = np.unique(masks, return_inverse=True)
-        shifts = matching_rows(np.full_like(distinct, free & ~finer), distinct, 0 * distinct).reshape(len(distinct), -1).T
-        parts = matching_rows(masks & finer, masks), np.repeat(kinds.astype(np.int32), row_counts(masks & finer)), shifts
-        self._absent_rows, self._kinds, self._shifts = parts if workspace.compiled else map(workspace.upload, parts)
+        shifts = (
+            matching_rows(np.full_like(distinct, free & ~finer), distinct, 0 * distinct).reshape(len(distinct), -1).T
+        )
+        parts = (
+            matching_rows(masks & finer, masks),
+            np.repeat(kinds.astype(np.int32), row_counts(masks & finer)),
+            shifts,
+        )
+        self._indices: list[Any] = list(parts if workspace.compiled else map(workspace.upload, parts))
         self._rows = np.empty_like(parts[0])
         self._copy = copier(self._rows, channels, workspace) if workspace.compiled else None
 
     def __call__(self, table: Tensor, number: int, out: Tensor) -> None:
-        rows: Any = self._shifts[number][self._kinds] + self._absent_rows
+        absent_rows, kinds, shifts = self._indices
+        rows = shifts[number][kinds] + absent_rows
         if self._copy is None:
             torch.index_select(table, 0, rows, out=out)
         else:
@@ -89,7 +96,9 @@ class Executor:
 
     def _narrow(self, value: int, table: Tensor, free: int, finer: int, number: int) -> Tensor:
         if (value, finer) not in self._narrowers:
-            self._narrowers[value, finer] = _Narrower(self.plan.masks[value], free, finer, table.shape[1], self.workspace)
+            self._narrowers[value, finer] = _Narrower(
+                self.plan.masks[value], free, finer, table.shape[1], self.workspace
+            )
         self._narrowers[value, finer](table, number, out := self.tables[finer, value])
         return out
 

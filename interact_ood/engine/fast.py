@@ -1,101 +1,153 @@
-"""The fast engine for one model: its program, and the plan that it has run last."""
+"""The fast engine's attempt at some work: its logits if they agree with the unmodified model, or else the reason."""
 
-from collections.abc import Callable, Hashable, Iterator
-from math import prod
-from typing import Any
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..games.masking import Masking
-from .chunks import Bands, players_to_differ
-from .dense import Batch
-from .executor import Executor
-from .plan import Plan, make_batch_plan, make_plan
+from ..support.errors import advised, brief, is_out_of_memory
+from ..support.guard import Ensemble
+from .check import Check
+from .dense import Batch, MaskedImages, collected, dense_batches
+from .executors import NO_GAIN, Declined, Executors
+from .probe import Probe
 from .program import Program
-from .sample_executor import SampleExecutor
+from .progress import Tally
+from .race import Race
+from .recording import Recording, Untraceable, record
 from .workspace import Workspace
 
-NO_GAIN = "the fast engine would save no time on this model with these players"
-_LEAST_GAIN = 1.15  # estimates are not better than this
-_AT_ANY_COST = 1e6
-_MOST_SAMPLES = 256  # in a chunk
-_SHARING_SECONDS = 4e-3  # what a step must take for each chunk, for shared rows to repay finding them
+View = Callable[[np.ndarray], np.ndarray]
 
 
-class Declined(Exception):
-    """The fast engine does not take this game; the message says why."""
+class Attempt(NamedTuple):
+    logits: np.ndarray | None
+    reason: str = ""
 
 
+@dataclass
 class Fast:
-    """Unless it is `forced`, it declines what the model's own code does as quickly.
+    """For a model that is the mean over an ensemble's views, which may be just one.
 
-    That code gets batches of `batch_size`, or up to `max_batch` of pooled features.
+    Attributes:
+        recording: Of the ensemble's network on the workspace's sample, if one is at hand.
+        forced: Whether to run even where that saves no time, and to raise an error in place of a reason.
     """
 
-    def __init__(self, program: Program, workspace: Workspace, batch_size: int, max_batch: int, forced: bool) -> None:
-        self._program, self._workspace, self._forced = program, workspace, forced
-        self._batch_size, self._max_batch = batch_size, max_batch
-        self._last: tuple[Hashable, Any] = None, None
+    ensemble: Ensemble
+    recording: Recording | None
+    probe: Probe
+    workspace: Workspace
+    batch_size: int
+    max_batch: int
+    forced: bool
+    _given_up: str = ""
+    _races: dict[int, Race] = field(default_factory=dict)
 
-    def _worthwhile(self, make: Callable[[float], Plan], count: int) -> tuple[Plan, int]:
-        """A plan for so many images, and the size of the batches that follow it."""
-        program, machine = self._program, self._workspace.machine
-        plan, dense = make(machine.eagerness), machine.eagerness * count * program.rest[0].seconds(machine)
-        if not plan.kernels or _LEAST_GAIN * plan.seconds > dense:
-            if not self._forced:
-                raise Declined(NO_GAIN)
-            if not (plan := make(_AT_ANY_COST)).kernels:
-                raise Declined("no table fits the budget of memory")
-        program.tail(len(plan.kernels))  # which may find that the model cannot be followed
-        pooled = all(prod(program.shapes[value][1:]) == 1 for value in program.cuts[len(plan.kernels)].values)
-        return plan, self._max_batch if pooled else self._batch_size
+    @cached_property
+    def _executors(self) -> Executors:
+        network, sample = self.ensemble.network, self.workspace.like
+        recording = self.recording or record(network, sample)
+        program = Program(recording, sample.device, partial(record, network, torch.cat([sample, -sample])))
+        if not program.steps:
+            raise Untraceable("its first operation has no fast rule")
+        return Executors(program, self.workspace, self.batch_size, self.max_batch, self.forced)
 
-    def _reused(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        if self._last[0] != key:
-            self.forget()  # first, so that two sets of indices are never held
-            try:
-                self._last = key, make()
-            except Declined as reason:
-                self._last = key, str(reason)
-        if isinstance(self._last[1], str):
-            raise Declined(self._last[1])
-        return self._last[1]
+    def of_subsets(self, game: Masking, check: Callable[[], Check], checked_anyway: bool, tally: Tally) -> Attempt:
+        def batches(view: View) -> Iterable[Batch]:
+            return self._executors.for_subsets(seen := game.rearranged(view)).batches(seen)
 
-    def forget(self) -> None:
-        self._last = None, None
+        def work() -> np.ndarray:
+            if not (self.forced or self.workspace.like.is_cpu or self._wins_race(game)):
+                raise Declined("the model's own code is quicker on this device")
+            return self._mean(batches, 1 << game.n_players, tally)
 
-    def executor(self, game: Masking) -> Executor:
-        def make() -> Executor:
-            bits, n_players, program, workspace = game.player_bits, game.n_players, self._program, self._workspace
-            plan, batch_size = self._worthwhile(lambda e: make_plan(program, bits, n_players, workspace, e), 2**n_players)
-            return Executor(program, plan, workspace, batch_size)
+        return self._attempt(work, 1 << game.n_players, check, checked_anyway, tally)
 
-        return self._reused(game.players.tobytes(), make)
+    def of_coalitions(self, game: Masking, present: np.ndarray, check: Callable[[], Check], tally: Tally) -> Attempt:
+        def batches(view: View) -> Iterable[Batch]:
+            return self._executors.of_coalitions(game.rearranged(view), present)
 
-    def _chunk_size(self, count: int) -> int:
-        """As large as fits, and equal for all chunks."""
-        shapes, live = self._program.shapes, self._program.live
-        floats = max(sum(prod(shapes[value]) for value in {*values, index}) for index, values in enumerate(live[:-1], 1))
-        most = max(1, min(_MOST_SAMPLES, self._workspace.machine.budget // (4 * floats)))
-        return -(-count // -(-count // most))
+        return self._of_samples(batches, len(present), len(present), check, tally)
 
-    def _for_samples(self, size: int, total: int, bands: Bands | None) -> SampleExecutor:
-        program, workspace = self._program, self._workspace
-        masks = bands.masks if bands else np.ones(program.shapes[0][1:], np.int64)
-        plan, batch_size = self._worthwhile(lambda e: make_batch_plan(program, masks, size, total, workspace, e), total)
-        worth_sharing = self._forced or plan.seconds * size / total > _SHARING_SECONDS * len(plan.kernels)
-        return SampleExecutor(program, plan, workspace, batch_size, bands if worth_sharing else None)
+    def of_images(self, images: Tensor, batch_size: int, total: int, check: Callable[[], Check]) -> Attempt:
+        def batches(view: View) -> Iterable[Batch]:
+            return self._executors.of_images(torch.from_numpy(view(images.numpy()).copy()), batch_size, total)
 
-    def of_coalitions(self, game: Masking, present: np.ndarray) -> Iterator[Batch]:
-        size = self._chunk_size(len(present))
+        return self._of_samples(batches, len(images), total, check, Tally())
 
-        def make() -> SampleExecutor:
-            return self._for_samples(size, len(present), Bands(game.players, players_to_differ(present[-size:])))
+    def _of_samples(
+        self,
+        batches: Callable[[View], Iterable[Batch]],
+        count: int,
+        total: int,
+        check: Callable[[], Check],
+        tally: Tally,
+    ) -> Attempt:
+        if not self.workspace.compiled:
+            return self._declined("it takes sampled games and sets of images only in float32 on the CPU")
+        return self._attempt(partial(self._mean, batches, count, tally), total, check, True, tally)
 
-        yield from self._reused((game.players.tobytes(), size), make).of_coalitions(game, present)
+    def _mean(self, batches: Callable[[View], Iterable[Batch]], count: int, tally: Tally) -> np.ndarray:
+        share, total = 1 / len(self.ensemble.views), self.workspace.like.new_zeros(())
+        for view, outputs in self.ensemble.views:
+            some = ((places, logits[:, outputs]) for places, logits in batches(view))
+            total = collected(some, count, total.dtype, lambda done: tally(done * share)).add_(total)
+        return total.mul_(share).cpu().numpy()
 
-    def of_images(self, images: Tensor, batch_size: int, total: int) -> Iterator[Batch]:
-        """They are one of many batches of about that size, with `total` images in all."""
-        size = self._chunk_size(batch_size)
-        yield from self._reused(size, lambda: self._for_samples(size, total, None)).of_images(images)
+    def _wins_race(self, game: Masking) -> bool:
+        """On one view. Several take turns with their plans, so that none is reused."""
+        count, sample, n_views = 1 << game.n_players, self.workspace.like, len(self.ensemble.views)
+        if count not in self._races:
+            images = MaskedImages(game, np.arange(count), sample)
+            dense = partial(dense_batches, self.ensemble.network, images, self.batch_size)
+            planning = self.probe.convolutions / n_views * self.workspace.machine.set_up
+            self._races[count] = Race(dense, count, planning, sample.device)
+        return self._races[count].fast_wins(
+            game.players.tobytes() if n_views == 1 else None,
+            lambda: self._executors.for_subsets(game, anew=True),
+            lambda: self._executors.for_subsets(game).batches(game),
+        )
+
+    def _attempt(
+        self,
+        work: Callable[[], np.ndarray],
+        passes: int,
+        check: Callable[[], Check],
+        checked_anyway: bool,
+        tally: Tally,
+    ) -> Attempt:
+        if self._given_up:
+            return self._declined(self._given_up)
+        if not (self.forced or self.probe.tables_may_pay(passes, self.workspace.machine, checked_anyway)):
+            return Attempt(None, NO_GAIN if self.probe.convolutions else "no 2-D convolution of the model is visible")
+        try:
+            logits = work()
+        except Declined as reason:
+            tally.undo()
+            return self._declined(str(reason))
+        except Untraceable as reason:
+            self._given_up = f"the model cannot be traced ({reason})"
+        except Exception as error:  # a kernel that this device lacks, or calls that hold only for the recorded batch
+            if is_out_of_memory(error) or os.environ.get("DEBUG_ENGINE"):
+                raise
+            self._given_up = f"the fast engine failed ({brief(error)})"
+        else:
+            if check().agrees(logits):
+                return Attempt(logits)
+            self._given_up = "the fast engine's logits differed from the unmodified model's"
+        tally.undo()
+        vars(self).pop("_executors", None)
+        self.workspace.release()
+        return self._declined(self._given_up)
+
+    def _declined(self, reason: str) -> Attempt:
+        if self.forced:
+            raise advised(f"The fast engine cannot be used: {reason}.", "Use {engine} instead.", engine="auto")
+        return Attempt(None, reason)

@@ -48,7 +48,9 @@ class Layer(Operation):
             return [Mixed(conv.sources, masks, out_masks, conv.out_channels, weights, ending=self.ending)]
         if compiled and conv and conv.groups == 1:
             # The rows of a tile are padded to whole vectors, which is wasteful on an image's three channels.
-            tiles = [Fused(self, conv, tile, masks, out_masks) for tile in conv.tiles if tile > 1 < conv.in_channels // 2]
+            tiles = [
+                Fused(self, conv, tile, masks, out_masks) for tile in conv.tiles if tile > 1 < conv.in_channels // 2
+            ]
             return [Joined(self, masks, out_masks), *in_groups(self, masks), *tiles]
         opened = union(masks[: self.opening.n_inputs])
         if conv is None:
@@ -93,7 +95,11 @@ class Unfused(Kernel):
     def build(self, chunk: Chunk, workspace: Workspace) -> Run:
         layer, ending, dtype, whole = self.layer, self.layer.ending, workspace.like.dtype, slice(None)
         opener, core = self._opener(chunk, workspace), self.core and self.core.build(chunk, workspace)
-        scale, bias, n_opened, n_results = ending.scale.to(dtype), ending.bias.to(dtype), *map(chunk.rows, (self.opened, self.results))
+        scale, bias, n_opened, n_results = (
+            ending.scale.to(dtype),
+            ending.bias.to(dtype),
+            *map(chunk.rows, (self.opened, self.results)),
+        )
         pick_result, pick_skip = (
             row_picker(chunk, self.out_masks, masks, workspace)
             for masks in (self.results, self.results if ending.skip_gain is None else self.masks[-1])

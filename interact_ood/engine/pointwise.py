@@ -32,7 +32,7 @@ def row_picker(
     """Gives some of the output's rows of an input table. They may be the table's own memory."""
     if np.array_equal(masks, out_masks):
         return lambda table, block: table[block]
-    index = workspace.upload(chunk.matching(out_masks, [masks]).ravel())
+    index = workspace.upload(chunk.matching(out_masks, masks))
     return lambda table, block: table.index_select(0, index[block])
 
 

@@ -108,7 +108,11 @@ class TwoPasses(Kernel):
         return _row_matrix(rows, np.repeat(factors, counts, axis=0), chunk.rows(masks), workspace)
 
     def build(
-        self, chunk: Chunk, workspace: Workspace, in_order: np.ndarray | None = None, out_order: np.ndarray | None = None
+        self,
+        chunk: Chunk,
+        workspace: Workspace,
+        in_order: np.ndarray | None = None,
+        out_order: np.ndarray | None = None,
     ) -> Run:
         """The orders list the positions as the tables hold them, where that is not row by row."""
         first, second = self._matrix(0, chunk, workspace, in_order), self._matrix(1, chunk, workspace, out_order)

@@ -37,12 +37,13 @@ class Race:
 
     def __init__(self, dense: Callable[[], Iterable[Batch]], count: int, planning: float, device: torch.device) -> None:
         self._count, self._planning, self._device = count, planning, device
-        self._dense, self._players = seconds_for_all(dense, count, device), b""
+        self._dense = seconds_for_all(dense, count, device)
+        self._players: bytes | None = None
         self._fast: float | None = None
 
-    def fast_wins(self, players: bytes, plan: Callable[[], Any], fast: Callable[[], Iterable[Batch]]) -> bool:
-        """`plan` makes the fast engine ready for these players anew. That is needed only when they change."""
-        repeated, self._players = players == self._players, players
+    def fast_wins(self, players: bytes | None, plan: Callable[[], Any], fast: Callable[[], Iterable[Batch]]) -> bool:
+        """`plan` makes the fast engine ready for these players anew. It is needed unless they repeat; None never do."""
+        repeated, self._players = players is not None and players == self._players, players
         if self._fast is None and (repeated or 2 * self._planning < self._dense):
             self._fast, started = seconds_for_all(fast, self._count, self._device), _now(self._device)
             plan()

@@ -124,7 +124,9 @@ class Recording(TorchFunctionMode):
         if inputs and torch.is_grad_enabled():
             self.flaw = self.flaw or "it takes gradients"
 
-        args, kwargs = map_aggregate(arguments, lambda leaf: known.get(leaf, leaf) if isinstance(leaf, Tensor) else leaf)
+        args, kwargs = map_aggregate(
+            arguments, lambda leaf: known.get(leaf, leaf) if isinstance(leaf, Tensor) else leaf
+        )
         memories = {_address(tensor): node.memory for tensor, node in known.items()}
         places = [memories.get(_address(tensor), next(self._numbers)) for tensor in results]
         if inputs:

@@ -22,10 +22,18 @@ def _widen(value: Any) -> Any:
 
 
 def _depthwise(
-    input: Tensor, weight: Tensor, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    input: Tensor,
+    weight: Tensor,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
 ) -> Tensor | None:
     """`conv2d` tap by tap, if it is depthwise. In float64, torch's own takes one channel at a time, 20 times slower."""
-    if not (input.is_cpu and input.ndim == 4 and 1 < groups == len(weight) == input.shape[1]) or isinstance(padding, str):
+    if not (input.is_cpu and input.ndim == 4 and 1 < groups == len(weight) == input.shape[1]) or isinstance(
+        padding, str
+    ):
         return None
     (down, along), (above, beside), gaps = (np.resize(one, 2).tolist() for one in (stride, padding, dilation))
     spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, weight.shape[2:], strict=True)]

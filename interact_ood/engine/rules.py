@@ -198,7 +198,9 @@ def _pad(site: Site) -> Match | None:
         return None
     if site.named(pad=(), mode="", value=0)["value"] or site.channels > _FEW_CHANNELS:
         return _by_rows(site)
-    return _of_each_position(site, site.on_rows(torch.eye(site.channels, dtype=site.first.dtype, device=site.device)).T, None)
+    return _of_each_position(
+        site, site.on_rows(torch.eye(site.channels, dtype=site.first.dtype, device=site.device)).T, None
+    )
 
 
 def _copy(site: Site) -> Match:
@@ -249,7 +251,10 @@ _BY_NAME: dict[str, Callable[[Site], Match | None]] = {
     "clamp clip": partial(_clamp, min=None, max=None),
     "gelu": _gelu,
     "leaky_relu": _leaky_relu,
-    **{name: partial(_activation, activation=Activation(name)) for name in ("sigmoid", "silu", "hardsigmoid", "hardswish")},
+    **{
+        name: partial(_activation, activation=Activation(name))
+        for name in ("sigmoid", "silu", "hardsigmoid", "hardswish")
+    },
     "elu selu celu mish softplus tanh abs maximum minimum pow square sqrt rsqrt exp rdiv rtruediv": _pointwise,
     "prelu": lambda site: _by_rows(site) if site.is_of_a_map else None,
     "add radd": _add,

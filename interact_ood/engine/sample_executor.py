@@ -26,7 +26,9 @@ def _filled_up(count: int, size: int) -> Iterator[tuple[int, np.ndarray]]:
 class SampleExecutor:
     """Without `bands`, no two samples share work. `batch_size` is that of the model's own calls."""
 
-    def __init__(self, program: Program, plan: Plan, workspace: Workspace, batch_size: int, bands: Bands | None) -> None:
+    def __init__(
+        self, program: Program, plan: Plan, workspace: Workspace, batch_size: int, bands: Bands | None
+    ) -> None:
         self.program, self.plan, self.workspace, self.batch_size = program, plan, workspace, batch_size
         self._bands, self._tables = bands, place_tables(program, plan, workspace)
         self._runs: dict[int, Run] = {}  # of the steps whose rows are the same in every chunk

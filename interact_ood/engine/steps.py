@@ -19,7 +19,7 @@ class Step:
 
 def _as_ending(first: Layer, second: Layer) -> Layer | None:
     ending = first.ending.then(second.ending) if second.opening.plain and not second.has_core else None
-    return ending and replace(first, ending=ending)
+    return replace(first, ending=ending) if ending else None
 
 
 def _as_opening(first: Layer, second: Layer) -> Layer | None:

@@ -14,7 +14,7 @@ NOWHERE = -1  # in place of a position or a row: zero padding, or a tap that is 
 
 def flat(values: np.ndarray) -> np.ndarray:
     """As compiled code takes whole numbers. Each other kind of array would be compiled for anew."""
-    return np.require(values, np.int64, "CW").ravel()
+    return np.require(values, np.int64, ["C", "W"]).ravel()
 
 
 def row_counts(masks: np.ndarray) -> np.ndarray:

@@ -43,6 +43,9 @@ class Workspace:
             self._buffers[name] = torch.from_numpy(aligned_floats(size)) if self.compiled else self.like.new_empty(size)
         return self._buffers[name][:size].view(rows, channels)
 
+    def release(self) -> None:
+        self._buffers.clear()
+
     def scratch(self, thread: int, size: int) -> np.ndarray:
         if thread not in self._scratch or len(self._scratch[thread]) < size:
             self._scratch[thread] = aligned_floats(size)
@@ -63,7 +66,6 @@ class Workspace:
         self.threads = torch.get_num_threads() if self.like.device.type == "cpu" else 1
         with ThreadPoolExecutor(max(1, self.threads - 1)) as self._pool:
             yield
-        self._pool = None  # it cannot be copied or pickled
 
     def in_parallel(self, function: Callable[[Any], Any], arguments: Sequence[Any]) -> None:
         """One call on each thread, this one included."""

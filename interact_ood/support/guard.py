@@ -198,7 +198,9 @@ def _evaluating(module: nn.Module, undo: ExitStack) -> None:
 
 
 def _restore_buffer(module: nn.Module, name: str, buffer: Tensor, saved: Tensor) -> None:
-    if not torch.equal(buffer, saved):
+    if not buffer.is_cpu and buffer.is_contiguous() and not buffer.is_inference():
+        buffer.data.copy_(saved)  # to compare would make the host wait. Autograd does not see a write to `data`
+    elif not torch.equal(buffer, saved):
         buffer.copy_(saved)
     if getattr(module, name) is not buffer:
         setattr(module, name, buffer)

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from interact_ood import Game, Grid, explain
-from interact_ood.engine import cost, fast, workspace
+from interact_ood.engine import cost, executors, workspace
 from interact_ood.engine.layer import Layer
 from interact_ood.engine.solver import Engine
 
@@ -88,7 +88,9 @@ def inverted_residual(rng):
     wide, taps = rng.choice([8, 20, 70]), rng.choice([3, 5])
     expand = nn.Conv2d(WIDTH, wide, 1), nn.BatchNorm2d(wide), nn.ReLU6(True)
     depthwise = nn.Conv2d(wide, wide, taps, padding=taps // 2, groups=wide), nn.BatchNorm2d(wide), nn.SiLU(True)
-    squeeze = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(wide, 3, 1), nn.SiLU(), nn.Conv2d(3, wide, 1), nn.Sigmoid())
+    squeeze = nn.Sequential(
+        nn.AdaptiveAvgPool2d(1), nn.Conv2d(wide, 3, 1), nn.SiLU(), nn.Conv2d(3, wide, 1), nn.Sigmoid()
+    )
     gate = Lambda(lambda x, a: a(x) * x, squeeze) if rng.random() < 0.5 else nn.Identity()
     return Lambda(residual_in_place, nn.Sequential(*expand, *depthwise, gate, nn.Conv2d(wide, WIDTH, 1)))
 
@@ -200,7 +202,7 @@ def random_case(seed, monkeypatch):
     size = rng.randint(13, 23), rng.randint(13, 23)
     with torch.no_grad():
         network = random_network(rng, size, WITH_RULES + ([] if all_rules else WITHOUT_RULES), seed // 2)
-    kernels, make_plan, make_batch_plan = Layer.kernels, fast.make_plan, fast.make_batch_plan
+    kernels, make_plan, make_batch_plan = Layer.kernels, executors.make_plan, executors.make_batch_plan
 
     def scrambled(make, n_players, program, *arguments):
         if all_rules:  # nothing is left to the model but its flattening and its last layer
@@ -213,14 +215,14 @@ def random_case(seed, monkeypatch):
         return replace(plan, free=free)
 
     monkeypatch.setattr(Layer, "kernels", lambda *args: [rng.choice(kernels(*args))])
-    monkeypatch.setattr(fast, "make_plan", lambda *args: scrambled(make_plan, args[2], *args))
-    monkeypatch.setattr(fast, "make_batch_plan", lambda *args: scrambled(make_batch_plan, 0, *args))
-    monkeypatch.setattr(fast, "_MOST_SAMPLES", rng.choice([5, 16, 256]))
+    monkeypatch.setattr(executors, "make_plan", lambda *args: scrambled(make_plan, args[2], *args))
+    monkeypatch.setattr(executors, "make_batch_plan", lambda *args: scrambled(make_batch_plan, 0, *args))
+    monkeypatch.setattr(executors, "_MOST_SAMPLES", rng.choice([5, 16, 256]))
     monkeypatch.setattr(cost, "CPU", replace(cost.CPU, block_floats=rng.choice([2000, 1 << 19])))
     return network, torch.randn(3, *size), random_players(rng, size)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:None of the model")
 
 
 @pytest.mark.parametrize("compiled", [True, False])  # the others are the kernels of GPUs and of float64
@@ -246,4 +248,4 @@ def test_so_it_does_on_a_list_of_coalitions_and_on_any_images(seed, monkeypatch)
         expected = network(images := torch.where(shown, image, 0.3)).numpy()
     assert (result.engine, result.fallback) == ("fast", "")
     assert_same_logits(result.logits, expected)
-    assert_same_logits(Engine(network, image, "fast").of_images(images[:23], 32, 1000).numpy(), expected[:23])
+    assert_same_logits(Engine(network, image, "fast", raw=True).of_images(images[:23], 32, 1000).numpy(), expected[:23])

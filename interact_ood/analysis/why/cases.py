@@ -72,10 +72,11 @@ class Examiner:
         players: Players,
         sampling: Sampling,
         baseline: Colour | str | np.ndarray,
+        engine: str,
     ) -> None:
         self.model, self.threshold, self.players, self.sampling = model, threshold, players, sampling
         self._baseline = model.preprocessing.colour(baseline) if isinstance(baseline, tuple) else baseline
-        self.reading = Reading(model, torch.zeros(model.input_shape), score, "auto", None)
+        self.reading = Reading(model, torch.zeros(model.input_shape), score, engine, None)
 
     def masking(self, images: ImageSet, index: int) -> Masking:
         image = self.model._input(pixels := images[index])

@@ -89,6 +89,7 @@ def why(
     train_limit: int | None = None,
     k: int | None = None,
     limit: int | None = None,
+    engine: Literal["auto", "fast", "dense"] = "auto",
     progress: bool = True,
 ) -> Report:
     """Explain a detector's worst false alarms and misses, at the threshold that accepts 95% of the ID images.
@@ -127,7 +128,7 @@ def why(
         # One that is too fine is refused before the sets are scored.
         players.player_map(model.input_shape[1], model.input_shape[2])
 
-    binder = Binder(model, training, train_limit, k, progress, images)
+    binder = Binder(model, training, train_limit, k, progress, images, engine)
     scoring = score_sets(binder, images, sets, wanted, limit=limit, progress=progress)
     (bound,) = scoring.scores
     threshold, typical = threshold_of(scoring.inside.scores[bound.name]), typical_image(scoring)
@@ -135,7 +136,7 @@ def why(
     if given is not None:
         chosen = _choices(GIVEN, "given", Scorer(binder, [bound])(given, None, False))
     shown = model._input(images[typical]) if baseline == TYPICAL else baseline
-    examiner, found = Examiner(model, bound, threshold, players, sampling, shown), list[Case]()
+    examiner, found = Examiner(model, bound, threshold, players, sampling, shown, engine), list[Case]()
     with solving_bar(len(chosen) * sampling.passes, progress and bool(chosen)) as bar:
         for choice in chosen:
             bar.set_description(f"Case {len(found) + 1} of {len(chosen)}", refresh=False)

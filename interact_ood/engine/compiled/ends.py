@@ -50,14 +50,18 @@ def finish_of(ending: Ending) -> Finish:
     return Finish(factors, channels, ["line", *CURVES].index(activation.curve) - 1, *numbers)
 
 
-def start_row(table: Array, row: Value, channels: Value, start: Start, first: Any, scratch: Array, place: Value) -> None:
+def start_row(
+    table: Array, row: Value, channels: Value, start: Start, first: Any, scratch: Array, place: Value
+) -> None:
     """A row whose channels are the layer's from `first` on. Up to a vector of finite rubbish follows it."""
     for c, count in vectors_of(channels):
         value = multiply_add(table.load(row * channels + c, count), *(part.load(first + c) for part in start[:2]))
         scratch.store(place + c, at_least(value, start.floor))
 
 
-def finish_row(scratch: Array, place: Value, finish: Finish, skip: Array, skip_row: Value, out: Array, row: Value) -> None:
+def finish_row(
+    scratch: Array, place: Value, finish: Finish, skip: Array, skip_row: Value, out: Array, row: Value
+) -> None:
     """A negative `skip_row` is none."""
     channels, factors = finish.channels, finish.factors
 
@@ -72,7 +76,9 @@ def finish_row(scratch: Array, place: Value, finish: Finish, skip: Array, skip_r
                 if curved:
                     scratch.store(place + c, line(c, count, skips))
                 else:
-                    out.store(row * channels + c, at_most(at_least(line(c, count, skips), finish.low), finish.high), count)
+                    out.store(
+                        row * channels + c, at_most(at_least(line(c, count, skips), finish.low), finish.high), count
+                    )
     with when(finish.curve >= 0):
         for number, curve in enumerate(CURVES.values()):
             with when(finish.curve == number):

@@ -38,7 +38,10 @@ def padded(channels: int) -> int:
 def pack_filters(weight: np.ndarray, mix: np.ndarray, workspace: Workspace) -> np.ndarray:
     """(kinds, panels of LANES outputs, inputs x LANES): the taps of (outputs, inputs, taps), mixed in float64."""
     shape = len(mix), padded(len(weight)) // LANES, weight.shape[1] * LANES
-    filters, bounds = aligned_floats(int(np.prod(shape))).reshape(shape), np.linspace(0, shape[1], workspace.threads + 1)
+    filters, bounds = (
+        aligned_floats(int(np.prod(shape))).reshape(shape),
+        np.linspace(0, shape[1], workspace.threads + 1),
+    )
     arrays = np.ascontiguousarray(weight), np.ascontiguousarray(mix)
 
     def pack(thread: int) -> None:

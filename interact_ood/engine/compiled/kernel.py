@@ -13,8 +13,8 @@ from ..kernels import Kernel, Run
 from ..tables import row_counts, spread, starts, subsets_of_each
 from ..workspace import Workspace
 from .ends import finish_of, start_of
-from .loops import UNIT, Lookup, Tasks, run_tasks
 from .filters import pack_filters, padded
+from .loops import UNIT, Lookup, Tasks, run_tasks
 from .products import Memory
 from .records import records
 from .schedule import SMALL_UNIT, Schedule, Stages, Table, Transforms, make_schedule, outer_players, tile_numbers
@@ -118,7 +118,9 @@ class Fused(Kernel):
             self._for_samples = self._schedule(stages, 0 * tile_masks, tables)
         counts = chunk.counts(tile_masks)
         turns, tiles = np.nonzero(np.arange(0, chunk.size, group)[:, None] < counts)
-        places = starts(counts)[tiles, None] + np.minimum(turns[:, None] * group + np.arange(group), counts[tiles, None] - 1)
+        places = starts(counts)[tiles, None] + np.minimum(
+            turns[:, None] * group + np.arange(group), counts[tiles, None] - 1
+        )
         rows = [chunk.lookup(masks, once=index == 1).ravel() for index, masks in enumerate(self.table_masks)]
         lookup = Lookup(chunk.members(tile_masks)[1][places].ravel(), np.concatenate(rows))
         return *self._for_samples, tiles, np.arange(len(tiles)) * group, lookup
@@ -144,7 +146,11 @@ class Fused(Kernel):
             ("compiled", self.tile),
             lambda: pack_filters(conv.weight.flatten(2).numpy(), np.kron(down.filters, along.filters), workspace),
         )
-        tasks, start, finish = self._tasks(schedule, tiles, keys, workspace.threads), start_of(self.layer.opening), finish_of(self.layer.ending)
+        tasks, start, finish = (
+            self._tasks(schedule, tiles, keys, workspace.threads),
+            start_of(self.layer.opening),
+            finish_of(self.layer.ending),
+        )
         fixed = schedule, transforms, tasks, lookup, start, filters, finish, self.transforms
         floats = int((tasks.units["products"] + schedule.tiles["products"][tiles]).max())
         of_a_kind = np.diff(schedule.kind_starts).reshape(-1, self.n_kinds).max(axis=1)

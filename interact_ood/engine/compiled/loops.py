@@ -113,7 +113,9 @@ def _replay(
                     memory.listed[2 * count.get() + 1] = products + schedule.multiplications[index].product
                     count.set(count.get() + 1)
             with when(count.get() > 0):
-                multiply_rows(memory, count.get(), filters, kind, lines * kind // n_kinds, lines * (kind + 1) // n_kinds)
+                multiply_rows(
+                    memory, count.get(), filters, kind, lines * kind // n_kinds, lines * (kind + 1) // n_kinds
+                )
 
         for unit, tile in units(task):
             results = select(transforms[1], 0, unit.products)

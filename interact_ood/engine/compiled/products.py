@@ -45,7 +45,9 @@ class Wishes:
             count.set(count.get() + 1)
 
 
-def _block(memory: Memory, at: Value, n_rows: int, panels: list[Array], column: Value, depth: Value, ahead: Any) -> None:
+def _block(
+    memory: Memory, at: Value, n_rows: int, panels: list[Array], column: Value, depth: Value, ahead: Any
+) -> None:
     """`ahead` is called before each stretch of inputs."""
     scratch, listed, _ = memory
     factors = [scratch.part(listed[2 * (at + row)], depth) for row in range(n_rows)]

@@ -59,7 +59,16 @@ def _runner(
     # The extra vector takes what is written past a row's end, and keeps rows from sharing cache sets.
     blocks = _blocks(len(reads.rows), padded(width) + LANES, filters, threads)
     floats = blocks.rows * (blocks.in_width + blocks.out_width)
-    fixed = reads, blocks, start, weights, -1.0 if epsilon is None else epsilon, filters, finish
+    steps = tuple(stride // 4 for stride in reads.rows.strides)
+    fixed = (
+        reads._replace(rows=reads.rows.ravel("K"), steps=steps),
+        blocks,
+        start,
+        weights,
+        -1.0 if epsilon is None else epsilon,
+        filters,
+        finish,
+    )
 
     def run(inputs: Sequence[Tensor], out: Tensor) -> None:
         tables = np.array([(table.data_ptr(), table.numel(), table.shape[1]) for table in inputs], TABLE)
@@ -81,7 +90,7 @@ def copier(rows: np.ndarray, channels: int, workspace: Workspace) -> Run:
 
 
 def _matching(chunk: Chunk, out_masks: np.ndarray, masks: Sequence[np.ndarray]) -> np.ndarray:
-    return chunk.matching(out_masks, masks).ravel() if masks else _NO_ROWS
+    return chunk.matching(out_masks, *masks) if masks else _NO_ROWS
 
 
 @dataclass
@@ -110,14 +119,14 @@ class Mixed(Kernel):
             weights[..., self.channels :], weights[..., : self.channels] = 0, self.weights
         kinds = _NO_ROWS if self.kinds is None else np.repeat(self.kinds.astype(np.int32), chunk.counts(self.out_masks))
         rows, skips = chunk.gather(self.sources, self.out_masks, self.masks[0]), self.masks[1:]
-        lists, order = [rows, kinds, _NO_ROWS, _matching(chunk, self.out_masks, skips)], _NO_ROWS
+        skip_rows, order = _matching(chunk, self.out_masks, skips), _NO_ROWS
         if self.ending and rows.size * self.channels > _CACHED * self.out_masks.size:
             # Coalition by coalition, so that neighbouring positions find their common inputs in cache.
             counts = chunk.counts(self.out_masks)
             shares = (np.arange(len(rows)) - np.repeat(starts(counts)[:-1], counts)) * 256 // np.repeat(counts, counts)
             order = shares.astype(np.uint8).argsort(kind="stable").astype(np.int32)
-            lists = [one[order] if len(one) else one for one in lists]
-        reads = Reads(LARGEST if self.weights is None else SUM, terms, *lists, order)
+            rows, skip_rows = rows[order], skip_rows[order] if skips else skip_rows
+        reads = Reads(LARGEST if self.weights is None else SUM, terms, rows, kinds, _NO_ROWS, skip_rows, order)
         finish = finish_of(self.ending or Ending.empty(self.channels, torch.device("cpu")))
         return _runner(reads, self.channels, start_of(Opening((1,))), finish, workspace, weights)
 
@@ -151,8 +160,8 @@ class Joined(Kernel):
         layer, conv, widths, filters = self.layer, self.layer.conv, self.layer.opening.widths, _NO_WEIGHTS
         parts, gates, skips = (self.masks[a:b] for a, b in pairwise([0, len(widths), layer.opening.n_inputs, None]))
         if conv is None or conv.in_place:
-            columns, rows = starts(np.array(widths))[:-1], chunk.matching(self.out_masks, parts)
-            terms = records(TERM, np.arange(len(widths)), columns, columns)
+            terms = records(TERM, np.arange(len(widths)), columns := starts(np.array(widths))[:-1], columns)
+            rows = np.stack([chunk.matching(self.out_masks, masks) for masks in parts]).T
         else:
             terms = records(TERM, 0, np.arange(conv.taps) * conv.in_channels, 0)
             rows = chunk.gather(conv.sources, self.out_masks, parts[0])
@@ -161,7 +170,8 @@ class Joined(Kernel):
             filters = conv.prepared(
                 "joined", lambda: pack_filters(by_tap.numpy().reshape(len(by_tap), -1, 1), np.ones((1, 1)), workspace)
             )
-        reads = Reads(JOIN, terms, rows, _NO_ROWS, *(_matching(chunk, self.out_masks, one) for one in (gates, skips)), _NO_ROWS)
+        gate_rows, skip_rows = (_matching(chunk, self.out_masks, masks) for masks in (gates, skips))
+        reads = Reads(JOIN, terms, rows, _NO_ROWS, gate_rows, skip_rows, _NO_ROWS)
         width, ends = (conv.taps if conv else 1) * sum(widths), (start_of(layer.opening), finish_of(layer.ending))
         return _runner(reads, width, *ends, workspace, epsilon=layer.epsilon, filters=filters)
 
@@ -171,7 +181,9 @@ def _best_groups(rows: list[int], columns: np.ndarray) -> list[int]:
     best: list[tuple[float, list[int]]] = [(0, [0])]
     for end, count in enumerate(rows, start=1):
         options = enumerate(best)
-        cost, bounds = min((cost + count * (columns[end] - columns[at] + _PARTIAL_SUM), it) for at, (cost, it) in options)
+        cost, bounds = min(
+            (cost + count * (columns[end] - columns[at] + _PARTIAL_SUM), it) for at, (cost, it) in options
+        )
         best.append((cost, [*bounds, end]))
     return best[-1][1]
 

@@ -18,7 +18,7 @@ TERM = record("table column channel")  # one such read: its input; where it goes
 
 
 class Reads(NamedTuple):
-    """The last four arrays have an entry for each output row, or are empty."""
+    """The arrays after `rows` have an entry for each output row, or are empty."""
 
     mode: Any
     terms: Any
@@ -27,6 +27,10 @@ class Reads(NamedTuple):
     gate_rows: Any  # in the table after those of the terms
     skip_rows: Any  # in the last table
     targets: Any  # where each goes in the output, if they are not in its order
+    steps: Any = (0, 0)  # of `rows` in memory, along its two axes
+
+    def source(self, row: Value, term: Value) -> Value:
+        return self.rows[row * self.steps[0] + term * self.steps[1]]
 
 
 class Blocks(NamedTuple):
@@ -63,7 +67,7 @@ def _join(reads: Reads, block: _Block, tables: Array, start: Start, scratch: Arr
         term = reads.terms[index]
         (table, channels), column, first_channel = _floats(tables[term.table]), term.column, term.channel
         for row, place in block.rows():
-            source = reads.rows[row * reads.terms.size + index]
+            source = reads.source(row, index)
             for is_padding in either(source < 0):
                 if is_padding:
                     for c in loop(0, channels, LANES):
@@ -80,13 +84,13 @@ def _mix(reads: Reads, block: _Block, head: Record, weights: Array, out: Array, 
         for row, place in block.rows():
             results = [Variable(vector(0 if sums else -np.inf)) for _ in range(n_vectors)]
             # What the next block reads for the first time, and where this one stores.
-            coming = reads.rows[at_most(row + block.end - block.first + 1, out.shape[0]) * taps - 1]
+            coming = reads.source(at_most(row + block.end - block.first, out.shape[0] - 1), taps - 1)
             for array, at in ((table, coming), (out, _entry(reads.targets, row, row))):
                 for k in range(n_vectors):
                     fetch(array.address + 4 * (at * channels + c + k * LANES))
             first_weight = _entry(reads.kinds, row, 0) * taps * width + c
             for tap in loop(0, taps):
-                source = reads.rows[row * taps + tap]
+                source = reads.source(row, tap)
                 with when(source >= 0):
                     for k, result in enumerate(results):
                         value, old = table.load(source * channels + c + k * LANES, count), result.get()
@@ -128,7 +132,7 @@ def _wishes(reads: Reads, block: _Block, tables: Array, out: Array, memory: Memo
     for index in loop(0, reads.terms.size):
         table, width = _floats(tables[reads.terms[index].table])
         for row in loop(block.end, at_most(2 * block.end - block.first, n_rows)):
-            wishes.add(table, reads.rows[row * reads.terms.size + index] * width, width)
+            wishes.add(table, reads.source(row, index) * width, width)
     return wishes.count.get()
 
 
@@ -171,7 +175,15 @@ def _work_through(
                 multiply_rows(memory, block.end - first, filters, 0, 0, _wishes(reads, block, tables, out, memory))
             skip = _floats(tables[tables.size - 1])[0]
             for row, place in block._replace(width=blocks.out_width).rows():
-                finish_row(scratch, products + place, finish, skip, _entry(reads.skip_rows, row, -1), out, _entry(reads.targets, row, row))
+                finish_row(
+                    scratch,
+                    products + place,
+                    finish,
+                    skip,
+                    _entry(reads.skip_rows, row, -1),
+                    out,
+                    _entry(reads.targets, row, row),
+                )
         task.set(counter.take_next())
 
 

@@ -4,7 +4,7 @@ A tile's players are *inner* or *outer*. Its lists cover all coalitions of the i
 coalition of the outer ones. Such a replay is a *unit*, and is small enough to stay in cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,18 +46,18 @@ class Table(NamedTuple):
 
 
 class Transforms(NamedTuple):
-    passes: np.ndarray  # (4, tiles)
-    sums: np.ndarray
-    terms: np.ndarray
-    butterflies: np.ndarray
+    passes: Any  # (4, tiles)
+    sums: Any
+    terms: Any
+    butterflies: Any
 
 
 class Schedule(NamedTuple):
-    tiles: np.ndarray
-    copies: np.ndarray  # the loads, the stores, and the skip connection of each store if there is one
-    n_stores: int
-    kind_starts: np.ndarray  # by tile and kind: its first multiplication. And then their end
-    multiplications: np.ndarray
+    tiles: Any
+    copies: Any  # the loads, the stores, and the skip connection of each store if there is one
+    n_stores: Any
+    kind_starts: Any  # by tile and kind: its first multiplication. And then their end
+    multiplications: Any
 
 
 @compiled
@@ -138,7 +138,7 @@ def _six(firsts: np.ndarray, ends: np.ndarray, skipped: np.ndarray) -> np.ndarra
 def _butterflies(
     algorithm: Algorithm, axis: int, forth: bool, source: _Stage, target: _Stage, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lines of F(4, 3) tiles all at once, unless that repeats too many rows. Also their bounds, and the cells filled."""
+    """Lines of F(4, 3) tiles all at once, unless that repeats too many rows. Also their bounds and cells."""
     tiles = np.flatnonzero(algorithm.padded >= 0)
     reads, writes = (algorithm.tiles[name] for name in (("pick", "product") if forth else ("product", "output")))
     inputs = _six(reads[tiles], reads[tiles + 1], algorithm.padded[tiles] * forth)

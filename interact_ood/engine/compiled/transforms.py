@@ -35,7 +35,9 @@ def _forth(d: list[Value], first: Value, last: Value) -> list[Value]:
     return found
 
 
-def _back(at_zero: Value, at_infinity: Value, near: Value, minus_near: Value, far: Value, minus_far: Value) -> list[Value]:
+def _back(
+    at_zero: Value, at_infinity: Value, near: Value, minus_near: Value, far: Value, minus_far: Value
+) -> list[Value]:
     """Six products to four outputs."""
     near_even, near_odd, far_even, far_odd = near + minus_near, near - minus_near, far + minus_far, far - minus_far
     return [
@@ -59,7 +61,9 @@ def _butterfly(entry: Record, forth: bool, scratch: Array, source: Value, target
             write.store(c, value)
 
 
-def transform(lists: Transforms, tile: Value, forth: bool, scratch: Array, first: Value, between: Value, last: Value) -> None:
+def transform(
+    lists: Transforms, tile: Value, forth: bool, scratch: Array, first: Value, between: Value, last: Value
+) -> None:
     """A tile's two passes before or after the products, through the stages that start at these places."""
     for axis in loop(0, 2):
         work = lists.passes[(axis + 2 * (not forth)) * lists.passes.shape[1] + tile]

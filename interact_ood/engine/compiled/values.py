@@ -219,5 +219,7 @@ def from_numba(code: Any, kind: Any) -> Any:
         array = context.make_array(kind)(context, builder, code)
         shape = [Value(length) for length in cgutils.unpack_tuple(builder, array.shape, kind.ndim)]
         return Array(array.data, shape, Value(array.nitems), kind.dtype)
-    wanted = types.int64 if isinstance(kind, types.Integer) else types.float32 if isinstance(kind, types.Float) else kind
+    wanted = (
+        types.int64 if isinstance(kind, types.Integer) else types.float32 if isinstance(kind, types.Float) else kind
+    )
     return Value(context.cast(builder, code, kind, wanted))
