@@ -1,11 +1,12 @@
 """Time an epoch of `ce` against a torchvision DataLoader loop, and each method's share of augmentation.
 
-    python experiments/benchmark_training.py [--model resnet8] [--images 3840] [--device cpu]
+    python experiments/benchmark_training.py [--model resnet8] [--images 3840] [--device cpu] [--out FILE.json]
 
 Pixels are random, which changes no timing. Use an otherwise idle machine.
 """
 
 import argparse
+import json
 import tempfile
 import time
 from contextlib import ExitStack
@@ -111,6 +112,9 @@ def main():
     parser.add_argument("--model", default="resnet8")
     parser.add_argument("--images", type=int, default=3840)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--rounds", type=int, default=3, help="Of the comparison with a DataLoader.")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--out", type=Path, help="It is written after every method.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         pixels = np.random.default_rng(0).integers(0, 256, (arguments.images, 32, 32, 3), dtype=np.uint8)
@@ -118,15 +122,23 @@ def main():
         images = interact_ood.load_dataset(Path(folder, "noise.npz"))
     common = images, arguments.model, arguments.device
 
-    rounds = [(our_epochs("ce", *common)["training"][0], *(loader_epoch(*common, w) for w in (0, 2))) for _ in range(3)]
+    rounds = [
+        (our_epochs("ce", *common)["training"][0], *(loader_epoch(*common, w) for w in (0, 2)))
+        for _ in range(arguments.rounds)
+    ]
     ours, *loaders = (median(column) for column in zip(*rounds, strict=True))
     print(f"ce: {ours:.2f} s; DataLoader with 0 and 2 workers: {loaders[0]:.2f}, {loaders[1]:.2f} s")
     print(f"speed-up: {min(loaders) / ours:.2f}x\n")
     print("| method | stage | s per 50,000 images | augmentation |\n|---|---|---|---|")
     limit = min(len(images), 1024) if arguments.device == "cpu" else len(images)
-    for method in METHODS:
+    results = {"model": arguments.model, "images": len(images), "ce": ours, "data_loader": min(loaders), "methods": []}
+    for method in arguments.methods:
         for stage, (seconds, share) in our_epochs(method, *common, limit=limit).items():
-            print(f"| `{method}` | {stage} | {seconds * 50_000 / limit:.3g} | {share:.1%} |", flush=True)
+            epoch = seconds * 50_000 / limit
+            results["methods"].append({"method": method, "stage": stage, "per_50000": epoch, "augmentation": share})
+            print(f"| `{method}` | {stage} | {epoch:.3g} | {share:.1%} |", flush=True)
+        if arguments.out:
+            arguments.out.write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import rules
 from .probe import Size
-from .recording import Call, Node, Recording, Untraceable, needed_calls
+from .recording import Call, Node, Recording, Untraceable
 from .replay import Tail, for_any_batch
 from .sites import CHANNELS_FIRST, Site, map_shape
 from .steps import Step, merged
@@ -87,8 +87,7 @@ class Program:
         if recording.flaw:
             raise Untraceable(recording.flaw)
         self._recording, self._record_two, self._tails = recording, record_two, dict[int, Tail]()
-        needed = needed_calls(dict(enumerate(recording.calls)), recording.output)
-        calls = {place: call for place, call in needed.items() if call.inputs}
+        calls = {place: call for place, call in recording.needed().items() if call.inputs}
         read = _Reader(calls, recording, device)
         last = max(index for index, cut in enumerate(read.cuts) if _is_whole(cut))
         steps = merged(read.steps[:last], read.cuts[last].values)
@@ -110,7 +109,7 @@ class Program:
             wanted = wanted - {number} | set(self.steps[number - 1].inputs if number else ())
 
     @cached_property
-    def _calls(self) -> list[Call]:
+    def _calls(self) -> dict[int, Call]:
         return for_any_batch(self._recording, self._record_two())
 
     def tail(self, n_steps: int) -> Tail:

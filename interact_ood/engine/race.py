@@ -12,7 +12,7 @@ _SAMPLE = 16  # one part in so many is timed
 
 
 def _now(device: torch.device) -> float:
-    torch.accelerator.synchronize(device)
+    torch.get_device_module(device).synchronize(device)
     return perf_counter()
 
 

@@ -139,7 +139,10 @@ class Recording(TorchFunctionMode):
         self.output = self._nodes.get(logits, self.image)
         if self.output is self.image or self.output.memory not in self._varying:
             self.flaw = self.flaw or "its logits come from code that torch does not show, such as a scripted module"
-        self._nodes = None  # it cannot be copied or pickled
+        self._nodes = None
+
+    def needed(self) -> dict[int, Call]:
+        return needed_calls(dict(enumerate(self.calls)), self.output)
 
 
 def record(model: Model, images: Tensor) -> Recording:

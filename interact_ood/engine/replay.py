@@ -31,26 +31,27 @@ def _general(one: Any, two: Any) -> Any:
     raise Untraceable(_OTHER_CALLS)
 
 
-def for_any_batch(one: Recording, two: Recording) -> list[Call]:
-    """The calls of a pass on one image, told by a pass on two which of their numbers depend on that."""
-    if two.flaw or len(one.calls) != len(two.calls):
+def for_any_batch(one: Recording, two: Recording) -> dict[int, Call]:
+    """The needed calls of a pass on one image, told by a pass on two which of their numbers depend on that."""
+    firsts, seconds = one.needed(), two.needed()
+    if two.flaw or len(firsts) != len(seconds):
         raise Untraceable(two.flaw or _OTHER_CALLS)
-    calls = []
-    for first, second in zip(one.calls, two.calls, strict=True):
+    calls = {}
+    for (place, first), second in zip(firsts.items(), seconds.values(), strict=True):
         kinds = [(call.function, len(call.leaves()), len(call.outputs)) for call in (first, second)]
         if kinds[0] != kinds[1]:
             raise Untraceable(_OTHER_CALLS)
         general = map(_general, first.leaves(), second.leaves())
         args, kwargs = first.arguments(lambda _: next(general))  # noqa: B023
-        calls.append(replace(first, args=args, kwargs=kwargs))
+        calls[place] = replace(first, args=args, kwargs=kwargs)
     return calls
 
 
 class Tail:
     """The calls from place `start` on, with the constants that they need from before it."""
 
-    def __init__(self, calls: list[Call], start: int, output: Node) -> None:
-        candidates = {place: call for place, call in enumerate(calls) if place >= start or not call.inputs}
+    def __init__(self, calls: dict[int, Call], start: int, output: Node) -> None:
+        candidates = {place: call for place, call in calls.items() if place >= start or not call.inputs}
         self.calls, self._output = list(needed_calls(candidates, output).values()), output
         last_reader = {node: place for place, call in enumerate(self.calls) for node in call.sources()}
         self._spent = [

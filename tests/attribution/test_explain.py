@@ -67,7 +67,7 @@ def test_a_loaded_model_gets_the_mid_grey_baseline(model):
     ("options", "message"),
     [
         ({"target": 2}, "no class 2"),
-        ({"engine": "fast"}, "auto, dense"),
+        ({"engine": "quick"}, "auto, fast, dense"),
         ({"baseline": [1, 2]}, "one for each channel"),
         ({"baseline": np.nan}, "finite"),
         ({"background": "masked"}, "'mask'"),

@@ -83,8 +83,8 @@ def test_what_needs_all_dividends_says_so(model, images):
 @pytest.mark.parametrize("compact", [False, True])
 def test_a_larger_budget_only_adds_passes_and_a_smaller_one_reads_the_first(model, images, compact, monkeypatch):
     small = sampled_run(model, images, limit=3, compact=compact)
-    small_degrees, logits, played = small.mean_degrees(), Engine.logits, []
-    monkeypatch.setattr(Engine, "logits", lambda *given: played.append(len(given[2])) or logits(*given))
+    small_degrees, play, played = small.mean_degrees(), Engine.play, []
+    monkeypatch.setattr(Engine, "play", lambda *given: played.append(len(given[2])) or play(*given))
     large = sampled_run(model, images, limit=2, budget=200, compact=compact)
     assert [count for count in played if count > 16] == [136, 136] and large.computed == 2
     assert_same(large, sampled_run(model, images, "fresh.h5", limit=2, budget=200))

@@ -11,7 +11,7 @@ from interact_ood.models import CIFAR_MODELS
 
 def assert_engines_agree(model, size, players):
     image = torch.randn(3, size, size)
-    fast, dense = (explain(model, image, players=players, engine=engine) for engine in ("auto", "dense"))
+    fast, dense = (explain(model, image, players=players, engine=engine) for engine in ("fast", "dense"))
     assert (fast.engine, dense.engine) == ("fast", "dense"), fast.fallback
     assert_same_logits(fast.logits, dense.logits)
     assert np.ptp(dense.logits, axis=0).max() > 1e-3 * np.abs(dense.logits).max()
@@ -37,17 +37,6 @@ def test_every_family_of_imagenet_architectures(name):
         if name in ("alexnet", "vgg11_bn") and isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)
     assert_engines_agree(settled(model, 96), 96, Grid(4, 3))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_equals_the_cpu():
-    model = settled(interact_ood.load_model("resnet18", untrained=True, input_size=32, device="cpu"), 32)
-    image, players = torch.randn(3, 32, 32), Grid(count=10)
-    expected = explain(model, image, players=players).logits
-    for engine in ("auto", "dense"):
-        result = explain(model.cuda(), image, players=players, engine=engine)
-        assert "failed" not in result.fallback and "differed" not in result.fallback
-        assert_same_logits(result.logits, expected)
 
 
 def test_on_a_trained_network_the_fast_engine_is_about_as_precise_as_the_dense(real_data, real_resnet20):

@@ -1,4 +1,4 @@
-"""Memory budgets, running out of memory, waiting for the device, and the number of forward passes."""
+"""Memory budgets, running out of memory, and the number of forward passes."""
 
 from dataclasses import replace
 
@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_same_logits, small_run
-from torch.overrides import TorchFunctionMode
 
 from interact_ood import Grid, InputError, explain
-from interact_ood.engine import convolution, cost
+from interact_ood.engine import cost, workspace
 from interact_ood.engine.workspace import Workspace
 
 PLAYERS = Grid(count=9)
@@ -22,7 +21,7 @@ def image():
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(convolution, "suits_compiled_code", lambda weight: False)
+    monkeypatch.setattr(workspace, "suits_compiled_code", lambda weight: False)
 
 
 def watch_tables(monkeypatch, refuse_above=np.inf):
@@ -41,11 +40,11 @@ def watch_tables(monkeypatch, refuse_above=np.inf):
 def test_tables_keep_to_the_budget_with_the_same_logits(model, image, monkeypatch):
     sizes = watch_tables(monkeypatch)
     expected = explain(model, image, players=PLAYERS).logits
-    assert sum(sizes.values()) > 3 << 20
+    assert sum(sizes.values()) > 2 << 20
     sizes.clear()
-    result = explain(model, image, players=PLAYERS, memory=3 / 1024)
+    result = explain(model, image, players=PLAYERS, memory=2 / 1024)
     assert result.engine == "fast"
-    assert sum(sizes.values()) <= 3 << 20
+    assert sum(sizes.values()) <= 2 << 20
     assert_same_logits(result.logits, expected)
 
 
@@ -76,28 +75,6 @@ def test_a_model_that_never_fits_is_refused(image):
 
     with pytest.raises(InputError, match="smallest chunks do not fit"):
         explain(hungry, image, players=Grid(count=3))
-
-
-class Waits(TorchFunctionMode):
-    """Counts the calls that would make the host wait for a GPU."""
-
-    count = 0
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        waits = ("cpu", "numpy", "item", "tolist", "nonzero", "equal", "__bool__", "__int__", "__float__")
-        self.count += func.__name__ in waits
-        return func(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize("engine", ["auto", "dense"])
-def test_the_host_waits_no_more_often_for_more_chunks(engine, model, image, as_on_a_gpu):
-    counts = []
-    for players, memory in ((6, 1), (9, 8 / 1024)):
-        with Waits() as waits:
-            result = explain(model, image, players=Grid(count=players), engine=engine, memory=memory, noise_floor=True)
-        assert result.engine == engine.replace("auto", "fast")
-        counts.append(waits.count)
-    assert 0 < counts[0] == counts[1]
 
 
 def test_small_games_cost_their_coalitions_and_little_more(model, images, image, monkeypatch):

@@ -2,6 +2,7 @@
 
 import copy
 from collections import namedtuple
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,9 +93,10 @@ def test_a_branch_on_the_data_goes_to_the_dense_engine(image):
 def test_a_graph_that_is_not_the_model_is_caught(image):
     class TwoFaced(Net):
         def forward(self, x):
-            return super().forward(x * 1.01 if isinstance(x, torch.Tensor) else x)
+            return super().forward(x * (1.01 if len(x) <= 2 and x.dtype == torch.float32 else 1.0))
 
-    assert "differed" in assert_exact(settled(TwoFaced(), 12), image, "dense").fallback
+    model = settled(TwoFaced(), 12)
+    assert "differed" in assert_exact(model, image, "dense", plain=partial(Net.forward, model)).fallback
 
 
 def test_subclasses_and_patched_layers_keep_their_own_forward(image):
@@ -111,9 +113,9 @@ def test_subclasses_and_patched_layers_keep_their_own_forward(image):
 def test_hooks_on_the_whole_model_or_on_all_modules_are_honoured(image):
     model = settled(Net(), 12)
     with model.register_forward_hook(lambda module, inputs, output: -output):
-        assert_exact(model, image, "dense")
+        assert_exact(model, image, "fast")
     with nn.modules.module.register_module_forward_hook(lambda module, inputs, output: output * 1.5):
-        assert_exact(model, image, "dense")
+        assert_exact(model, image, "fast")
     assert_exact(model, image, "fast")
 
 
@@ -124,7 +126,7 @@ def test_hooks_on_the_whole_model_or_on_all_modules_are_honoured(image):
         (nn.DataParallel, "fast"),
         (lambda model: torch.compile(model, backend="eager"), "fast"),
         pytest.param(lambda model: torch.jit.trace(model, torch.zeros(2, 3, 12, 12)), "dense", marks=needs_torchscript),
-        (lambda model: lambda x: model(x), "dense"),
+        (lambda model: lambda x: model(x), "fast"),
     ],
 )
 def test_wrapped_models_work_and_have_a_noise_floor(wrap, engine, image):
@@ -176,10 +178,9 @@ def test_the_model_comes_back_untouched(fail_after, as_function, image):
     assert snapshot(model) == before
 
 
-def test_tracing_leaves_no_proxy_on_the_model_and_the_image_unchanged(image):
+def test_a_model_that_writes_into_its_input_leaves_the_image_unchanged(image):
     model, before = nn.Sequential(nn.ReLU(inplace=True), Net()), image.clone()
     assert explain(model, image, players=PLAYERS).engine == "fast"
-    assert isinstance(model[1].last, torch.Tensor)
     assert model.training
     assert torch.equal(image, before)
 

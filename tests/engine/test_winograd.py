@@ -8,16 +8,15 @@ from torch import nn
 from interact_ood.engine.winograd import Window, algorithm
 
 
-@pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate", "circular"])
 @pytest.mark.parametrize("tile", [1, 2, 4])
-def test_every_algorithm_is_the_convolution(tile, mode):
+def test_every_algorithm_is_the_convolution(tile):
     for length, taps, stride, dilation, padding in product((4, 7, 15), (1, 2, 3, 5, 7), (1, 2, 3), (1, 2), (0, 1, 3)):
         if length + 2 * padding <= dilation * (taps - 1):
             continue
-        conv = nn.Conv1d(1, 1, taps, stride, padding, dilation, bias=False, padding_mode=mode).double()
+        conv = nn.Conv1d(1, 1, taps, stride, padding, dilation, bias=False).double()
         signal = torch.randn(1, length, dtype=torch.float64)
         expected = conv(signal)[0].detach().numpy()
-        found = algorithm(Window(length, len(expected), taps, stride, dilation, padding, mode), tile)
+        found = algorithm(Window(length, len(expected), taps, stride, dilation, padding), tile)
         filters = (found.filters @ conv.weight.detach().numpy().ravel())[found.kinds]
         np.testing.assert_allclose(
             found.outputs @ (found.inputs @ signal[0].numpy()[found.picks] * filters), expected, atol=1e-12

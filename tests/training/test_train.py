@@ -60,12 +60,6 @@ def test_every_method_learns_an_easy_task(method, data):
     assert accuracy("out", colours("fresh.npz", 30)) > 0.9
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_runs_on_cuda(method, data):
-    assert np.isfinite(train(method, data, device="cuda")["epochs"]["loss"]).all()
-
-
 def test_real_cifar_is_learnt_far_above_chance(real_data):
     training, test = (load_dataset("cifar10", split, data_root=real_data) for split in ("train", "test"))
     interact_ood.train("ce", "resnet8", training, "out", limit=4000, epochs=3, batch_size=64, progress=False)

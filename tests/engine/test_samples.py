@@ -1,0 +1,97 @@
+"""Lists of coalitions and sets of images on the fast engine."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same_logits, sampled_run
+
+from interact_ood import Game, Grid, InputError, evaluate, load_model, why
+from interact_ood.engine.chunks import Bands, Samples, players_to_differ
+from interact_ood.engine.compiled import kernel
+from interact_ood.engine.sample_executor import SampleExecutor
+
+
+@pytest.mark.parametrize("grid", [3, 9, 40])
+def test_samples_share_a_row_just_where_they_agree_on_all_players_in_reach(grid):
+    rng, players = np.random.default_rng(grid), np.arange(grid**2).reshape(grid, grid).repeat(2, 0).repeat(2, 1)
+    present, bands = rng.random((50, grid**2)) < 0.9, Bands(players, many=grid**2)
+    for _ in range(20):
+        window = tuple(slice(start, start + rng.integers(1, 5)) for start in rng.integers(0, 2 * grid, 2))
+        (rows,) = Samples(present, bands).lookup(np.bitwise_or.reduce(bands.masks[window], axis=None).reshape(1, 1))
+        seen = present[:, np.unique(players[window])]
+        agree, share = (seen[:, None] == seen).all(axis=2), rows[:, None] == rows
+        assert (share <= agree).all()
+        assert (share == agree).all() or grid > 31  # there, a band is wider than a patch
+
+
+def test_the_players_that_it_takes_to_differ():
+    rng = np.random.default_rng(0)
+    assert 9 <= players_to_differ(rng.random((256, 64)) < 0.5) <= 13  # 2^8 samples, and a few bits to spare
+    assert players_to_differ(np.ones((9, 64), bool)) == 64
+
+
+def test_masks_that_differ_in_one_patch_share_work(model, monkeypatch):
+    run_tasks, units, rng = kernel.run_tasks, [], np.random.default_rng(0)
+    monkeypatch.setattr(kernel, "SMALL_UNIT", 1)
+    monkeypatch.setattr(kernel, "run_tasks", lambda *given: units.append(len(given[2].units)) or run_tasks(*given))
+    apart, totals = rng.random((64, 256)) < 0.5, []
+    pairs = apart[:32].repeat(2, axis=0)
+    pairs[np.arange(1, 64, 2), rng.integers(0, 256, 32)] ^= True
+    for rows in (apart, pairs):
+        units.clear()
+        Game(model, torch.randn(3, 32, 32), players=Grid(16, "all"), engine="fast")(rows)
+        totals.append(units[1])
+    assert totals[1] < 0.65 * totals[0]
+
+
+def test_a_sampled_run_records_its_engine(model, images):
+    fast, dense = (sampled_run(model, images, f"{name}.h5", limit=2, engine=name) for name in ("fast", "dense"))
+    assert [(one.engine, one.fallback) for one in fast] == [("fast", "")] * 2
+    assert_same_logits(fast[1].logits, dense[1].logits)
+
+
+def test_a_mean_over_views_is_sampled_too():
+    model, image = load_model("zoo:csi", device="cpu"), torch.randn(3, 32, 32)
+    games = (Game(model, image, players=Grid(5, "all"), engine=name).sample(64) for name in ("fast", "dense"))
+    assert_same_logits(*(game.logits for game in games))
+
+
+@pytest.fixture
+def sets():
+    return [np.random.default_rng(count).integers(0, 256, (count, 32, 32, 3), dtype="u1") for count in (300, 70, 90)]
+
+
+@pytest.fixture
+def on_tables(monkeypatch):
+    """The images of each batch."""
+    sizes, of_images = [], SampleExecutor.of_images
+    monkeypatch.setattr(SampleExecutor, "of_images", lambda *given: sizes.append(len(given[1])) or of_images(*given))
+    return sizes
+
+
+@pytest.mark.parametrize(("engine", "expected"), [("auto", 300 - 64), ("fast", 300 + 70 + 90)])
+def test_evaluate_gives_the_same_scores_on_either_engine(engine, expected, model, sets, on_tables, monkeypatch):
+    options = {"score": ["energy", "knn", lambda x: x.mean((1, 2, 3))], "training_images": sets[2], "progress": False}
+    fast = evaluate(model, *sets[:2], engine=engine, **options).arrays
+    assert sum(on_tables) == expected
+    monkeypatch.setenv("INTERACT_OOD_CACHE", "other")
+    for name, values in evaluate(model, *sets[:2], engine="dense", **options).arrays.items():
+        np.testing.assert_allclose(fast[name], values, atol=1e-5)
+    assert sum(on_tables) == expected
+
+
+def test_every_batch_of_a_set_is_held_against_the_model(model, sets, on_tables):
+    calls = []
+    model.register_forward_hook(lambda module, inputs, output: output * (1 + (calls.append(1) or len(calls) > 7)))
+    with pytest.raises(InputError, match="logits differed"):
+        evaluate(model, *sets[:2], engine="fast", score="energy", progress=False)
+    assert len(on_tables) > 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_why_takes_the_engine(model, sets):
+    options = {"score": "energy", "cases": 1, "budget": 64, "players": Grid(3, "all"), "progress": False}
+    fast, dense = (why(model, sets[1], sets[2], engine=name, **options).arrays for name in ("fast", "dense"))
+    np.testing.assert_allclose(fast["effects of A"], dense["effects of A"], atol=1e-3)
+    with pytest.raises(InputError, match="only in float32 on the CPU"):
+        why(model.double(), sets[1], sets[2], engine="fast", **options)
