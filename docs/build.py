@@ -14,9 +14,9 @@ from interact_ood_cli import main as command_line
 from matplotlib.figure import Figure
 
 import interact_ood
-from interact_ood.engine.convolution import Convolution
+from interact_ood.engine.plan import masks_of
 from interact_ood.engine.program import Program
-from interact_ood.engine.tracing import trace
+from interact_ood.engine.recording import record
 from interact_ood.games.masking import Masking
 from interact_ood.reports.figure_files import save
 
@@ -84,11 +84,11 @@ def engine_figure():
         interact_ood.load_model("resnet18", untrained=True, input_size=32, device="cpu"),
         np.zeros((3, 32, 32)),
     )
-    program = Program(trace(model), torch.zeros(1, 3, 32, 32))
-    masks, layers = [Masking(blank, blank, interact_ood.Grid().player_map(32, 32)).player_bits], [0]
-    for step in program.steps:
-        masks.append(step.operation.reach([masks[value] for value in step.inputs]))
-        layers += [len(masks) - 1] * (isinstance(step.operation, Convolution) and step.operation.taps > 1)
+    one, two = (record(model, torch.zeros(count, 3, 32, 32)) for count in (1, 2))
+    program = Program(one, torch.device("cpu"), lambda: two)
+    masks = masks_of(program, Masking(blank, blank, interact_ood.Grid().player_map(32, 32)).player_bits)
+    convolutions = [getattr(step.operation, "conv", None) for step in program.steps]
+    layers = [0, *(value for value, conv in enumerate(convolutions, start=1) if conv and conv.taps > 1)]
     figure = Figure(figsize=(10.5, 2.5), layout="constrained")
     for ax, depth in zip(figure.subplots(1, 5), (0, 4, 7, 10, 14), strict=True):
         counts = np.bitwise_count(masks[layers[depth]]).astype(int)

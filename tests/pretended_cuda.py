@@ -1,4 +1,4 @@
-"""A CUDA device that is not there. Numbers stay real and on the CPU; placement rules are enforced, transfers counted."""
+"""A pretended CUDA device. Numbers stay real and on the CPU; placement rules are enforced and transfers counted."""
 
 from collections import Counter
 from contextlib import ExitStack, contextmanager, nullcontext

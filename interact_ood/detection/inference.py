@@ -19,8 +19,6 @@ from ..support.memory import available_memory
 from ..support.progress import progress_bar
 from .rows import RowReader, as_rows, batch_size_for
 
-_LEAST_BATCH = 16  # of the fast engine, to pay for reading its weights
-
 
 def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
     if (needed := count * pixel_bytes * size**2) > available_memory():
@@ -69,11 +67,13 @@ def fitted_pixels(
 
 
 def input_batches(
-    model: Classifier, images: ImageSet, chosen: Sequence[int], least: int = 1
+    model: Classifier, images: ImageSet, chosen: Sequence[int], for_tables: bool = False
 ) -> Iterator[tuple[Tensor, np.ndarray]]:
     """The readable ones of the chosen images as the model takes them, with their indices."""
     like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
-    batch_size = max(least, batch_size_for(model.input_shape, like.is_cuda))
+    batch_size = batch_size_for(model.input_shape, like.is_cuda)
+    if for_tables and like.is_cpu:  # the fast engine needs more images to pay for reading its weights
+        batch_size = max(16, 4 * batch_size)
     for start in range(0, len(chosen), batch_size):
         readable = np.asarray(some := chosen[start : start + batch_size])
         if images.shape is None:
@@ -93,7 +93,7 @@ def each_batch(
     """What `read` gives for the readable images, in true float32, and under "index" which images those are."""
     rows, device = defaultdict(list), next(model.parameters(), torch.empty(0)).device
     with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
-        for batch, readable in input_batches(model, images, chosen, _LEAST_BATCH):
+        for batch, readable in input_batches(model, images, chosen, for_tables=True):
             try:
                 found = read(batch)
             except RuntimeError as error:

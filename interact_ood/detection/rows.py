@@ -65,10 +65,10 @@ class RowReader:
 
     def __call__(self, batch: Tensor, total: int) -> dict[str, Tensor]:
         """`total` is the number of images in its set."""
-        if self._choice == "fast" and (self._widths or self._plain(batch[:2])):
-            return self._fast(batch, total) or {}
-        if self._choice == "auto" and self._widths and batch.is_cpu and total >= _FEW_IMAGES:
-            with suppress(InputError):  # the model's own code then shows whether there is a fault, and where
+        wanted = self._choice == "fast" or (self._choice == "auto" and batch.is_cpu and total >= _FEW_IMAGES)
+        if wanted and (self._widths or self._plain(batch[:2])):
+            # The model's own code shows better whether there is a fault, and where.
+            with suppress(*[InputError] * (self._choice == "auto")):
                 if found := self._fast(batch, total):
                     return found
             self._choice = "dense"

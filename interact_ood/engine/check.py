@@ -12,6 +12,7 @@ from .dense import MaskedImages, dense_batches
 from .reference import float64_logits
 
 CHECKS = 8
+PASSES_IN_FLOAT64 = 5 * CHECKS  # what they cost then
 TOLERANCE = 2e-5  # of the largest logit
 GROSS_ERROR = 1e-3  # of the largest logit: more than rounding explains
 _NOT_REPEATABLE = (

@@ -50,7 +50,9 @@ class Machine:
     dense_multiply: float  # in the model's own layers
     dense_move: float
     cache_floats: int  # a kernel that holds more runs from main memory
-    block_floats: int  # the temporaries of kernels that work block by block, and a dense batch's activation
+    block_floats: int  # the temporaries of kernels that work block by block
+    batch_floats: int  # the largest activation of a batch in the model's own code
+    batch_images: int  # the most in such a batch
     budget: int  # floats of tables, indices and weights, all together
     wake: float = 0  # seconds lost to torch's threads, which spin for a while after their work
     set_up: float = 5e-3  # planning, for each convolution
@@ -81,6 +83,8 @@ CPU = Machine(
     dense_move=1 / 4e9,
     cache_floats=6 << 20,
     block_floats=1 << 19,
+    batch_floats=5 << 20,
+    batch_images=64,
     budget=256 << 20,
     wake=2e-3,
 )
@@ -99,6 +103,8 @@ GPU = Machine(
     dense_move=1 / 200e9,
     cache_floats=256 << 20,
     block_floats=32 << 20,
+    batch_floats=64 << 20,
+    batch_images=1024,
     budget=512 << 20,
     eagerness=3,  # so that there is a plan for a race to judge
 )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..games.masking import Masking
 from .chunks import Subsets
-from .compiled.row_kernels import copier
+from .compiled.row_runs import copier
 from .dense import Batch
 from .plan import Plan, table_places
 from .program import Program

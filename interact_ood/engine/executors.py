@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..games.masking import Masking
+from .check import CHECKS
 from .chunks import Bands, players_to_differ
 from .dense import Batch
 from .executor import Executor
@@ -38,11 +39,11 @@ class Executors:
         self._batch_size, self._max_batch = batch_size, max_batch
         self._last: tuple[Hashable, Any] = None, None
 
-    def _worthwhile(self, make: Callable[[float], Plan], count: int) -> tuple[Plan, int]:
-        """A plan for so many images, and the size of the batches that follow it."""
+    def _worthwhile(self, make: Callable[[float], Plan], count: int, check_passes: int) -> tuple[Plan, int]:
+        """A plan for so many images and their check, and the size of the batches that follow it."""
         program, machine = self._program, self._workspace.machine
-        plan, dense = make(machine.eagerness), machine.eagerness * count * program.rest[0].seconds(machine)
-        if not plan.kernels or _LEAST_GAIN * plan.seconds > dense:
+        plan, one_pass = make(machine.eagerness), program.rest[0].seconds(machine)
+        if not plan.kernels or _LEAST_GAIN * plan.seconds > (machine.eagerness * count - check_passes) * one_pass:
             if not self._forced:
                 raise Declined(NO_GAIN)
             if not (plan := make(_AT_ANY_COST)).kernels:
@@ -62,11 +63,11 @@ class Executors:
             raise Declined(self._last[1])
         return self._last[1]
 
-    def for_subsets(self, game: Masking, anew: bool = False) -> Executor:
+    def for_subsets(self, game: Masking, check_passes: int = 0, anew: bool = False) -> Executor:
         def make() -> Executor:
             bits, n_players, program, workspace = game.player_bits, game.n_players, self._program, self._workspace
             plan, batch_size = self._worthwhile(
-                lambda e: make_plan(program, bits, n_players, workspace, e), 2**n_players
+                lambda e: make_plan(program, bits, n_players, workspace, e), 2**n_players, check_passes
             )
             return Executor(program, plan, workspace, batch_size)
 
@@ -84,7 +85,9 @@ class Executors:
     def _for_samples(self, size: int, total: int, bands: Bands | None) -> SampleExecutor:
         program, workspace = self._program, self._workspace
         masks = bands.masks if bands else np.ones(program.shapes[0][1:], np.int64)
-        plan, batch_size = self._worthwhile(lambda e: make_batch_plan(program, masks, size, total, workspace, e), total)
+        plan, batch_size = self._worthwhile(
+            lambda e: make_batch_plan(program, masks, size, total, workspace, e), total, CHECKS
+        )
         worth_sharing = self._forced or plan.seconds * size / total > _SHARING_SECONDS * len(plan.kernels)
         return SampleExecutor(program, plan, workspace, batch_size, bands if worth_sharing else None)
 

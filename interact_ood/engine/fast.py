@@ -13,7 +13,7 @@ from torch import Tensor
 from ..games.masking import Masking
 from ..support.errors import advised, brief, is_out_of_memory
 from ..support.guard import Ensemble
-from .check import Check
+from .check import CHECKS, PASSES_IN_FLOAT64, Check
 from .dense import Batch, MaskedImages, collected, dense_batches
 from .executors import NO_GAIN, Declined, Executors
 from .probe import Probe
@@ -60,15 +60,17 @@ class Fast:
         return Executors(program, self.workspace, self.batch_size, self.max_batch, self.forced)
 
     def of_subsets(self, game: Masking, check: Callable[[], Check], checked_anyway: bool, tally: Tally) -> Attempt:
+        check_passes = 0 if checked_anyway else PASSES_IN_FLOAT64
+
         def batches(view: View) -> Iterable[Batch]:
-            return self._executors.for_subsets(seen := game.rearranged(view)).batches(seen)
+            return self._executors.for_subsets(seen := game.rearranged(view), check_passes).batches(seen)
 
         def work() -> np.ndarray:
             if not (self.forced or self.workspace.like.is_cpu or self._wins_race(game)):
                 raise Declined("the model's own code is quicker on this device")
             return self._mean(batches, 1 << game.n_players, tally)
 
-        return self._attempt(work, 1 << game.n_players, check, checked_anyway, tally)
+        return self._attempt(work, 1 << game.n_players, check, check_passes, tally)
 
     def of_coalitions(self, game: Masking, present: np.ndarray, check: Callable[[], Check], tally: Tally) -> Attempt:
         def batches(view: View) -> Iterable[Batch]:
@@ -92,7 +94,7 @@ class Fast:
     ) -> Attempt:
         if not self.workspace.compiled:
             return self._declined("it takes sampled games and sets of images only in float32 on the CPU")
-        return self._attempt(partial(self._mean, batches, count, tally), total, check, True, tally)
+        return self._attempt(partial(self._mean, batches, count, tally), total, check, CHECKS, tally)
 
     def _mean(self, batches: Callable[[View], Iterable[Batch]], count: int, tally: Tally) -> np.ndarray:
         share, total = 1 / len(self.ensemble.views), self.workspace.like.new_zeros(())
@@ -120,12 +122,12 @@ class Fast:
         work: Callable[[], np.ndarray],
         passes: int,
         check: Callable[[], Check],
-        checked_anyway: bool,
+        check_passes: int,
         tally: Tally,
     ) -> Attempt:
         if self._given_up:
             return self._declined(self._given_up)
-        if not (self.forced or self.probe.tables_may_pay(passes, self.workspace.machine, checked_anyway)):
+        if not (self.forced or self.probe.tables_may_pay(passes, check_passes, self.workspace.machine)):
             return Attempt(None, NO_GAIN if self.probe.convolutions else "no 2-D convolution of the model is visible")
         try:
             logits = work()

@@ -9,28 +9,14 @@ import torch
 from torch import Tensor
 
 from .chunks import Chunk
-from .compiled.row_kernels import Mixed
+from .compiled.mixed import Mixed
 from .cost import Levels, Work
 from .kernels import Chain, Kernel, Operation, Run
 from .tables import NOWHERE, along_axis, banded, spread, starts
-from .winograd import Window
+from .windows import Window, crossed, window_reach, window_sources
 from .workspace import Workspace
 
 _FEW_TAPS = 9  # up to here, one pass over a window beats one for each axis
-
-
-def window_reach(masks: np.ndarray, windows: tuple[Window, Window]) -> np.ndarray:
-    return spread(spread(masks, windows[0].reads(), 0), windows[1].reads(), 1)
-
-
-def _crossed(down: np.ndarray, along: np.ndarray, width: int) -> np.ndarray:
-    """(output positions, taps) input positions, from each axis's (outputs, taps)."""
-    rows, columns = down[:, None, :, None], along[None, :, None, :]
-    return np.where((rows < 0) | (columns < 0), NOWHERE, rows * width + columns).reshape(len(down) * len(along), -1)
-
-
-def window_sources(windows: tuple[Window, Window]) -> np.ndarray:
-    return _crossed(windows[0].sources(), windows[1].sources(), windows[1].length)
 
 
 @dataclass(eq=False)
@@ -50,7 +36,7 @@ class Resample(Operation):
         )
         kinds = (row_kinds.reshape(-1, 1) * len(second) + column_kinds.ravel()).ravel()
         weights = np.kron(first, second)[..., None]
-        return Mixed(_crossed(rows, columns, masks.shape[1]), [masks], out_masks, self.channels, weights, kinds)
+        return Mixed(crossed(rows, columns, masks.shape[1]), [masks], out_masks, self.channels, weights, kinds)
 
     def kernels(self, masks: Sequence[np.ndarray], out_masks: np.ndarray, compiled: bool) -> list[Kernel]:
         (down, along), between = self.matrices, spread(masks[0], self.matrices[0], 0)

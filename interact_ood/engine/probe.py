@@ -11,7 +11,6 @@ from .cost import Machine
 from .recording import Call, Recording
 
 _SAVED = 0.6  # a cautious share of the convolutions' time that tables save
-_CHECK_PASSES = 30  # what the check in float64 costs, in passes
 
 
 def multiplies(call: Call) -> int:
@@ -60,7 +59,6 @@ class Probe:
         convolutions = list(filter(_is_convolution, calls))
         self.convolutions, self._size = len(convolutions), Size.of(convolutions)
 
-    def tables_may_pay(self, passes: int, machine: Machine, checked_anyway: bool) -> bool:
+    def tables_may_pay(self, passes: int, check_passes: int, machine: Machine) -> bool:
         """Whether the fast engine could win back its planning and its check. Judged before either."""
-        check = 0 if checked_anyway else _CHECK_PASSES * self._size.multiplies * machine.dense_multiply
-        return _SAVED * passes * self._size.seconds(machine) > self.convolutions * machine.set_up + check
+        return (_SAVED * passes - check_passes) * self._size.seconds(machine) > self.convolutions * machine.set_up

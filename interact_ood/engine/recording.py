@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DisableTorchFunction
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
@@ -95,11 +96,13 @@ class Recording(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         tensors = tensors_in((args, kwargs))
-        versions = list(map(_version, tensors))
+        with DisableTorchFunction():  # other modes need not hear what we ask of tensors
+            versions = list(map(_version, tensors))
         result = func(*args, **kwargs)
         try:
-            written = [tensor for tensor, version in zip(tensors, versions, strict=True) if _version(tensor) != version]
-            self._note(func, (args, kwargs), tensors, written, result)
+            with DisableTorchFunction():
+                written = [one for one, version in zip(tensors, versions, strict=True) if _version(one) != version]
+                self._note(func, (args, kwargs), tensors, written, result)
         except (RuntimeError, NotImplementedError) as error:  # a tensor without plain memory, such as a sparse one
             self.flaw = self.flaw or f"it uses an unusual kind of tensor: {brief(error)}"
         return result

@@ -21,7 +21,7 @@ def _widen(value: Any) -> Any:
     return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
-def _depthwise(
+def _grouped(
     input: Tensor,
     weight: Tensor,
     bias: Any = None,
@@ -30,19 +30,21 @@ def _depthwise(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    """`conv2d` tap by tap, if it is depthwise. In float64, torch's own takes one channel at a time, 20 times slower."""
-    if not (input.is_cpu and input.ndim == 4 and 1 < groups == len(weight) == input.shape[1]) or isinstance(
-        padding, str
-    ):
+    """`conv2d`, if it has groups. In float64, torch's own takes one group at a time, which is many times slower."""
+    if not (input.is_cpu and input.ndim == 4 and groups > 1) or isinstance(padding, str):
         return None
     (down, along), (above, beside), gaps = (np.resize(one, 2).tolist() for one in (stride, padding, dilation))
     spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
     padded = F.pad(input, (beside, beside, above, above)).permute(0, 2, 3, 1).contiguous()
     windows = padded.unfold(1, spans[0], down).unfold(2, spans[1], along)[..., :: gaps[0], :: gaps[1]]
-    out, taps = windows.new_zeros(windows.shape[:4]), weight[:, 0].permute(1, 2, 0).contiguous()
+    out, taps = windows.new_zeros(*windows.shape[:3], len(weight)), weight[:, 0].permute(1, 2, 0).contiguous()
     for image, result in zip(windows, out, strict=True):  # one at a time stays in cache
-        for row, column in np.ndindex(weight.shape[2:]):
-            result.addcmul_(image[..., row, column], taps[row, column])
+        if groups == len(weight) == input.shape[1]:
+            for row, column in np.ndindex(weight.shape[2:]):
+                result.addcmul_(image[..., row, column], taps[row, column])
+        else:
+            by_group = image.unflatten(2, (groups, -1)), weight.unflatten(0, (groups, -1))
+            result.copy_(torch.einsum("yxgirc,goirc->yxgo", *by_group).flatten(2))
     out = (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
     return out.contiguous() if input.is_contiguous() else out
 
@@ -58,7 +60,7 @@ class Float64(TorchFunctionMode):
         kept = int(name in (*_IN_PLACE_OPERATORS, "__get__") or (name.endswith("_") and not name.endswith("__")))
         widened: Any = map_aggregate((tuple(args[kept:]), kwargs or {}), _widen)
         quick = func is torch.conv2d and not torch.is_grad_enabled()
-        if quick and (found := _depthwise(*widened[0], **widened[1])) is not None:
+        if quick and (found := _grouped(*widened[0], **widened[1])) is not None:
             return found
         return func(*args[:kept], *widened[0], **widened[1])
 

@@ -18,7 +18,7 @@ from .pointwise import Pointwise
 from .pooling import MaxPool, Resample
 from .recording import Node
 from .sites import CHANNELS_FIRST, CHANNELS_LAST, Match, Site, map_shape
-from .winograd import Window
+from .windows import Window
 
 _FEW_CHANNELS = 64  # padding them is quicker as a product with ones and zeros than as a call of torch
 

@@ -33,7 +33,7 @@ ALWAYS_CHECKED = 10  # players from which the check in float64 is a small part o
 _TURNS = WeakKeyDictionary[Any, Any]()  # a lock for each engine, whose memory one thread may use at a time
 _NONE = Attempt(None)
 _SMALLEST_BUDGET = 1 << 18  # floats
-_CHECKED_IMAGES = 64  # of a set, one in so many also goes through the unmodified model
+_CHECKED_IMAGES = 256  # of a set, one in so many also goes through the unmodified model
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Engine:
         self._recording: Recording | None = recording
         # Small batches stay in cache, but large weights need enough images to pay for reading them.
         self.machine = machine = machine_for(self.device)
-        self._batch_floats = max(machine.block_floats, sum(tensor.numel() for tensor in weights) // 8)
+        self._batch_floats = max(machine.batch_floats, sum(tensor.numel() for tensor in weights) // 8)
         self._set_budget((4 * machine.budget if memory is None else int(memory * 2**30)) // self.dtype.itemsize)
 
     def _set_budget(self, floats: int) -> None:
@@ -95,7 +95,7 @@ class Engine:
         )
         self._batch_floats = min(self._batch_floats, floats // 16)
         fitting = max(1, self._batch_floats // max(self._probe.largest, self.sample.numel()))
-        self.batch_size = min(self.max_batch, 1 << fitting.bit_length() - 1)
+        self.batch_size = min(self.max_batch, self.machine.batch_images, 1 << fitting.bit_length() - 1)
         vars(self).pop("_fast", None)
 
     def __getstate__(self) -> dict[str, Any]:

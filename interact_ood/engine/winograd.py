@@ -4,7 +4,6 @@ A tile of m outputs and r taps needs m + r - 1 products in place of m r. A strid
 one unstrided convolution per phase, and each phase is treated alone.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from math import inf, prod
 from typing import NamedTuple
@@ -12,35 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from .windows import Window
+
 # Exact binary fractions near 1 keep float32 accurate; more than six points would not. Opposite points share sums.
 NEAR, FAR = 0.75, 1.5
 POINTS = (0.0, inf, NEAR, -NEAR, FAR, -FAR)
-
-
-@dataclass(frozen=True)
-class Window:
-    """Where a convolution or a pooling reads along one axis."""
-
-    length: int
-    out_length: int
-    taps: int
-    stride: int
-    dilation: int
-    padding: int  # before the first input
-
-    def source(self, padded: np.ndarray) -> np.ndarray:
-        """The input at each index of the padded axis; -1 where that is zero padding."""
-        index = padded - self.padding
-        return np.where((index >= 0) & (index < self.length), index, -1)
-
-    def sources(self) -> np.ndarray:
-        """(outputs, taps): the input under each tap."""
-        starts = np.arange(self.out_length)[:, None] * self.stride
-        return self.source(starts + np.arange(self.taps) * self.dilation)
-
-    def reads(self) -> np.ndarray:
-        """(outputs, inputs): whether an output reads an input."""
-        return (self.sources()[:, :, None] == np.arange(self.length)).any(axis=1)
 
 
 class Algorithm(NamedTuple):

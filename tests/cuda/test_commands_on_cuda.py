@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("cuda")
 
 @pytest.fixture
 def outside():
-    np.save("outside.npy", np.random.default_rng(1).integers(0, 128, (10, 32, 32, 3), dtype="u1"))
+    np.save("outside.npy", np.random.default_rng(1).integers(0, 128, (40, 32, 32, 3), dtype="u1"))
     return load_dataset("outside.npy")
 
 
@@ -124,5 +124,5 @@ def test_a_study_and_the_spectral_probes_run(cli, images, outside, training):
     pair = [f"spectral-{arm}" for arm in ("unlabeled", "labeled")]
     for arm in pair:
         interact_ood.train(arm, "resnet8", training, arm, epochs=1, head_epochs=1, progress=False)
-    assert interact_ood.spectral_connectivity(*pair, images, far=outside)["connectivity"].rows
+    assert interact_ood.spectral_connectivity(*pair, training, far=outside)["connectivity"].rows
     assert interact_ood.spectral_probe(*pair, training, images, far=outside, k=2).findings

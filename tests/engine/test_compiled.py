@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from interact_ood import Grid, InputError, explain
 from interact_ood.engine import jit
-from interact_ood.engine.compiled import kernel
+from interact_ood.engine.compiled import fused
 from interact_ood.engine.layer import Layer
 from interact_ood.engine.reference import Float64
 from interact_ood.engine.solver import Engine
@@ -51,14 +51,14 @@ def random_case(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_residual_networks_equal_the_model(seed, monkeypatch):
     network, image, players = random_case(seed)
-    kernels, make_schedule, schedules = Layer.kernels, kernel.make_schedule, []
+    kernels, make_schedule, schedules = Layer.kernels, fused.make_schedule, []
     tile = [4, 4, 2, 0][seed % 4]
 
     def of_one_tile(*arguments):
         return [found for found in kernels(*arguments) if getattr(found, "tile", 0) == tile] or kernels(*arguments)
 
     monkeypatch.setattr(Layer, "kernels", of_one_tile)
-    monkeypatch.setattr(kernel, "make_schedule", lambda *args: schedules.append(make_schedule(*args)) or schedules[-1])
+    monkeypatch.setattr(fused, "make_schedule", lambda *args: schedules.append(make_schedule(*args)) or schedules[-1])
     fast, dense = (explain(network, image, players=players, engine=engine) for engine in ("auto", "dense"))
     assert (fast.engine, fast.fallback) == ("fast", "")
     assert_same_logits(fast.logits, dense.logits)
@@ -92,10 +92,13 @@ def test_activations_are_as_accurate_as_float32_allows(layer):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_depthwise_convolution_of_the_check_is_torchs(seed):
+def test_the_grouped_convolution_of_the_check_is_torchs(seed):
     rng = random.Random(seed)
     stride, padding, dilation, taps = ((rng.randint(low, 3), rng.randint(low, 3)) for low in (1, 0, 1, 1))
-    x, weight, bias = (torch.randn(shape).double() for shape in ((2, 5, 9, 11), (5, 1, *taps), 5))
+    inputs, outputs = rng.choice([(1, 1), (1, 2), (3, 2)])
+    x, weight, bias = (
+        torch.randn(shape).double() for shape in ((2, 5 * inputs, 9, 11), (5 * outputs, inputs, *taps), 5 * outputs)
+    )
     arguments = x, weight, bias if seed % 2 else None, stride, padding, dilation, 5
     with torch.no_grad(), Float64():
         found = F.conv2d(*arguments)
@@ -128,7 +131,7 @@ def test_scratch_memory_that_is_too_short_is_noticed(monkeypatch):
 def test_the_cache_follows_every_source_file_and_the_processor(monkeypatch):
     engine = shutil.copytree(Path(jit.__file__).parent, Path("engine"), ignore=shutil.ignore_patterns("__pycache__"))
     keys = [jit.cache_key(engine)]
-    assert keys[0] in kernel.run_tasks.__wrapped__._cache._impl.filename_base
+    assert keys[0] in fused.run_tasks.__wrapped__._cache._impl.filename_base
     for file in ("compiled/values.py", "winograd.py"):
         (engine / file).write_text((engine / file).read_text() + "\n")
         keys.append(jit.cache_key(engine))

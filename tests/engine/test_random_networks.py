@@ -95,6 +95,12 @@ def inverted_residual(rng):
     return Lambda(residual_in_place, nn.Sequential(*expand, *depthwise, gate, nn.Conv2d(wide, WIDTH, 1)))
 
 
+def grouped(rng):
+    groups, inputs, outputs = rng.choice([(5, 8, 8), (3, 2, 24), (7, 3, 4), (2, 20, 16), (3, 1, 2)])
+    middle = nn.Conv2d(groups * inputs, groups * outputs, rng.choice([1, 3]), padding="same", groups=groups)
+    return nn.Sequential(nn.Conv2d(WIDTH, groups * inputs, 1), nn.ReLU(), middle, nn.Conv2d(groups * outputs, WIDTH, 1))
+
+
 def dense_block(x, last, *layers):
     for layer in layers:
         x = torch.cat([x, layer(x)], 1)
@@ -135,6 +141,7 @@ WITH_RULES = [
     inverted_residual,
     densely_connected,
     channels_last,
+    grouped,
     lambda rng: nn.Sequential(conv(rng), activation(rng)),
     lambda rng: Lambda(layer_norm_by_hand),
     lambda rng: Lambda(cloned_then_written, same()),

@@ -7,7 +7,7 @@ from helpers import assert_same_logits, sampled_run
 
 from interact_ood import Game, Grid, InputError, evaluate, load_model, why
 from interact_ood.engine.chunks import Bands, Samples, players_to_differ
-from interact_ood.engine.compiled import kernel
+from interact_ood.engine.compiled import fused
 from interact_ood.engine.sample_executor import SampleExecutor
 
 
@@ -31,9 +31,9 @@ def test_the_players_that_it_takes_to_differ():
 
 
 def test_masks_that_differ_in_one_patch_share_work(model, monkeypatch):
-    run_tasks, units, rng = kernel.run_tasks, [], np.random.default_rng(0)
-    monkeypatch.setattr(kernel, "SMALL_UNIT", 1)
-    monkeypatch.setattr(kernel, "run_tasks", lambda *given: units.append(len(given[2].units)) or run_tasks(*given))
+    run_tasks, units, rng = fused.run_tasks, [], np.random.default_rng(0)
+    monkeypatch.setattr(fused, "SMALL_UNIT", 1)
+    monkeypatch.setattr(fused, "run_tasks", lambda *given: units.append(len(given[2].units)) or run_tasks(*given))
     apart, totals = rng.random((64, 256)) < 0.5, []
     pairs = apart[:32].repeat(2, axis=0)
     pairs[np.arange(1, 64, 2), rng.integers(0, 256, 32)] ^= True
@@ -69,7 +69,7 @@ def on_tables(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize(("engine", "expected"), [("auto", 300 - 64), ("fast", 300 + 70 + 90)])
+@pytest.mark.parametrize(("engine", "expected"), [("auto", 300), ("fast", 300 + 70 + 90)])
 def test_evaluate_gives_the_same_scores_on_either_engine(engine, expected, model, sets, on_tables, monkeypatch):
     options = {"score": ["energy", "knn", lambda x: x.mean((1, 2, 3))], "training_images": sets[2], "progress": False}
     fast = evaluate(model, *sets[:2], engine=engine, **options).arrays
@@ -81,11 +81,10 @@ def test_evaluate_gives_the_same_scores_on_either_engine(engine, expected, model
 
 
 def test_every_batch_of_a_set_is_held_against_the_model(model, sets, on_tables):
-    calls = []
-    model.register_forward_hook(lambda module, inputs, output: output * (1 + (calls.append(1) or len(calls) > 7)))
+    model.register_forward_hook(lambda module, inputs, output: output * (1.0 if len(on_tables) < 3 else 1.1))
     with pytest.raises(InputError, match="logits differed"):
         evaluate(model, *sets[:2], engine="fast", score="energy", progress=False)
-    assert len(on_tables) > 1
+    assert len(on_tables) == 3
 
 
 @pytest.mark.filterwarnings("ignore")

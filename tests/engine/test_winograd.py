@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from interact_ood.engine.winograd import Window, algorithm
+from interact_ood.engine.windows import Window
+from interact_ood.engine.winograd import algorithm
 
 
 @pytest.mark.parametrize("tile", [1, 2, 4])

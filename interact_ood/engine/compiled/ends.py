@@ -50,12 +50,10 @@ def finish_of(ending: Ending) -> Finish:
     return Finish(factors, channels, ["line", *CURVES].index(activation.curve) - 1, *numbers)
 
 
-def start_row(
-    table: Array, row: Value, channels: Value, start: Start, first: Any, scratch: Array, place: Value
-) -> None:
-    """A row whose channels are the layer's from `first` on. Up to a vector of finite rubbish follows it."""
+def start_row(table: Array, at: Value, channels: Value, start: Start, first: Any, scratch: Array, place: Value) -> None:
+    """Floats from `at` on, which are the layer's channels from `first` on. Up to a vector of rubbish follows them."""
     for c, count in vectors_of(channels):
-        value = multiply_add(table.load(row * channels + c, count), *(part.load(first + c) for part in start[:2]))
+        value = multiply_add(table.load(at + c, count), *(part.load(first + c) for part in start[:2]))
         scratch.store(place + c, at_least(value, start.floor))
 
 

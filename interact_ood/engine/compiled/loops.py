@@ -88,7 +88,7 @@ def _replay(
         for unit, tile in units(task):
             loaded = select(transforms[0], 0, unit.factors)
             for place, row in loads(unit, tile):
-                start_row(table, row, table.shape[1], start, 0, scratch, loaded + place)
+                start_row(table, row * table.shape[1], table.shape[1], start, 0, scratch, loaded + place)
             transform(lists, unit.tile, True, scratch, loaded, tasks.spare, unit.factors)
 
         # This task's stores and the next one's loads are fetched during the multiplications.

@@ -10,11 +10,13 @@ from .ends import Finish, Start, finish_row, start_row
 from .flow import Variable, as_long_as, either, loop, vectors_of, when, written
 from .products import Memory, Wishes, multiply_rows
 from .records import record
-from .values import LANES, Array, Record, Value, at_most, call, fetch, multiply_add, select, total, vector
+from .values import LANES, Array, Record, Value, at_least, at_most, call, fetch, multiply_add, select, total, vector
 
 JOIN, SUM, LARGEST = range(3)  # what becomes of the rows that an output row reads
 TABLE = record("address size channels")
-TERM = record("table column channel")  # one such read: its input; where it goes; and its first channel in `Start`
+# One such read: its input, and its column of `Reads.rows` (or NOWHERE, for zeros); the first float that it takes, and
+# how many; where they go in the gathered row; and their first channel in `Start`.
+TERM = record("table tap first count column channel")
 
 
 class Reads(NamedTuple):
@@ -22,15 +24,16 @@ class Reads(NamedTuple):
 
     mode: Any
     terms: Any
-    rows: Any  # (output rows, terms)
+    rows: Any  # (output rows, taps)
     kinds: Any  # of weights
     gate_rows: Any  # in the table after those of the terms
     skip_rows: Any  # in the last table
     targets: Any  # where each goes in the output, if they are not in its order
+    n_taps: Any = 0
     steps: Any = (0, 0)  # of `rows` in memory, along its two axes
 
-    def source(self, row: Value, term: Value) -> Value:
-        return self.rows[row * self.steps[0] + term * self.steps[1]]
+    def source(self, row: Value, tap: Value) -> Value:
+        return self.rows[row * self.steps[0] + tap * self.steps[1]]
 
 
 class Blocks(NamedTuple):
@@ -65,20 +68,21 @@ def _entry(rows: Array, row: Value, default: Value | int) -> Value:
 def _join(reads: Reads, block: _Block, tables: Array, start: Start, scratch: Array) -> None:
     for index in loop(0, reads.terms.size):
         term = reads.terms[index]
-        (table, channels), column, first_channel = _floats(tables[term.table]), term.column, term.channel
+        (table, channels), tap, count = _floats(tables[term.table]), term.tap, term.count
+        first, column, channel = term.first, term.column, term.channel
         for row, place in block.rows():
-            source = reads.source(row, index)
-            for is_padding in either(source < 0):
+            source = reads.source(row, at_least(tap, 0))
+            for is_padding in either(source | tap < 0):
                 if is_padding:
-                    for c in loop(0, channels, LANES):
+                    for c in loop(0, count, LANES):
                         scratch.store(place + column + c, 0)
                 else:
-                    start_row(table, source, channels, start, first_channel, scratch, place + column)
+                    start_row(table, source * channels + first, count, start, channel, scratch, place + column)
 
 
 def _mix(reads: Reads, block: _Block, head: Record, weights: Array, out: Array, scratch: Array) -> None:
     """Channels are the outer loop, so that their weights stay in cache."""
-    (table, channels), taps, width = _floats(head), reads.terms.size, weights.shape[2]
+    (table, channels), taps, width = _floats(head), reads.n_taps, weights.shape[2]
 
     def mix(c: Value, n_vectors: int, count: Value | None, sums: bool) -> None:
         for row, place in block.rows():
@@ -129,7 +133,7 @@ def _wishes(reads: Reads, block: _Block, tables: Array, out: Array, memory: Memo
     with when(reads.skip_rows.size > 0):
         for row, _ in block.rows():
             wishes.add(_floats(tables[tables.size - 1])[0], reads.skip_rows[row] * channels, channels)
-    for index in loop(0, reads.terms.size):
+    for index in loop(0, reads.n_taps):
         table, width = _floats(tables[reads.terms[index].table])
         for row in loop(block.end, at_most(2 * block.end - block.first, n_rows)):
             wishes.add(table, reads.source(row, index) * width, width)
@@ -149,7 +153,10 @@ def _work_through(
     counter: Array,
     memory: Memory,
 ) -> None:
-    """`weights` are (kinds, taps, channels). A negative `epsilon` is no LayerNorm."""
+    """`weights` are (kinds, taps, channels). A negative `epsilon` is no LayerNorm.
+
+    Each kind of `filters` serves one group: the next part of a gathered row, and of its product.
+    """
     scratch, n_rows, task_rows = memory.scratch, out.shape[0], blocks.per_task * blocks.rows
     products, task = select(filters.size > 0, blocks.rows * blocks.in_width, 0), Variable(counter.take_next())
     with as_long_as(lambda: task.get() * task_rows < n_rows):
@@ -169,10 +176,13 @@ def _work_through(
                 for _, place in block.rows():
                     _standardise(scratch, place, finish.channels, epsilon)
             with when(filters.size > 0):
-                for index in loop(0, block.end - first):
-                    memory.listed[2 * index] = index * blocks.in_width
-                    memory.listed[2 * index + 1] = products + index * blocks.out_width
-                multiply_rows(memory, block.end - first, filters, 0, 0, _wishes(reads, block, tables, out, memory))
+                lines, (n_groups, n_panels, size) = _wishes(reads, block, tables, out, memory), filters.shape
+                for group in loop(0, n_groups):
+                    for index in loop(0, block.end - first):
+                        memory.listed[2 * index] = index * blocks.in_width + group * size // LANES
+                        memory.listed[2 * index + 1] = products + index * blocks.out_width + group * n_panels * LANES
+                    share = lines * group // n_groups, lines * (group + 1) // n_groups
+                    multiply_rows(memory, block.end - first, filters, group, *share)
             skip = _floats(tables[tables.size - 1])[0]
             for row, place in block._replace(width=blocks.out_width).rows():
                 finish_row(
