@@ -57,7 +57,7 @@ class Check:
     ) -> None:
         self._model, self._images, self.places = model, images, places
         # The batches must differ from any engine's, to show a model that mixes the images of a batch.
-        n_batches = max(1 + (len(places) == count), -(-len(places) // (4 * batch_size)))
+        n_batches = max(1 + (len(places) == count), -(-len(places) // max(1, batch_size // 2)))
         self._batch_size = -(-len(places) // n_batches)
         self._first = self.exact if wanted and np.isfinite(self.exact).all() else self._own
 

@@ -1,6 +1,5 @@
 """The fast engine's attempt at some work: its logits if they agree with the unmodified model, or else the reason."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -137,7 +136,7 @@ class Fast:
         except Untraceable as reason:
             self._given_up = f"the model cannot be traced ({reason})"
         except Exception as error:  # a kernel that this device lacks, or calls that hold only for the recorded batch
-            if is_out_of_memory(error) or os.environ.get("DEBUG_ENGINE"):
+            if is_out_of_memory(error):
                 raise
             self._given_up = f"the fast engine failed ({brief(error)})"
         else:
