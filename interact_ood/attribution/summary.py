@@ -98,7 +98,8 @@ def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Players", summary["players"]),
         ("Masking", f"baseline {baseline_text(run)}, background {background}"),
         ("Reward", reward),
-        ("Sampling", sampling_text(run)) if run.sampled else ("Engine", engine),
+        *([("Sampling", sampling_text(run))] if run.sampled else []),
+        ("Engine", engine),
     ]
 
 

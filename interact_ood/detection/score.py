@@ -21,7 +21,7 @@ class Score:
         function: From a batch, as a tensor on the model's device, to one number for each image. An image's number
             must not depend on the rest of its batch.
         of: What the batch holds: "images" as the model takes them, the "features" that its last layer reads, or
-            its "logits". Exact games of the last two run on the fast engine.
+            its "logits". The last two run on the fast engine.
         higher: Which images get the higher numbers: "id" or "ood".
         name: For tables, figures and runs; by default the function's.
         fitted_on: What it was fitted on, if anything, for the record.

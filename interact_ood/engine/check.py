@@ -47,18 +47,17 @@ def check_places(count: int, checks: int = CHECKS) -> np.ndarray:
 
 
 class Check:
-    """The unmodified model on the `images`, which are at `places` among an engine's `count`.
+    """The unmodified model on the `images`, which are at `places` among an engine's.
 
     Its logits in float64 come first if they are `wanted`, and else only where its own leave the matter open.
     """
 
     def __init__(
-        self, model: Model, images: MaskedImages | Tensor, places: np.ndarray, count: int, batch_size: int, wanted: bool
+        self, model: Model, images: MaskedImages | Tensor, places: np.ndarray, batch_size: int, wanted: bool
     ) -> None:
         self._model, self._images, self.places = model, images, places
         # The batches must differ from any engine's, to show a model that mixes the images of a batch.
-        n_batches = max(1 + (len(places) == count), -(-len(places) // max(1, batch_size // 2)))
-        self._batch_size = -(-len(places) // n_batches)
+        self._batch_size = max(1, min(len(places), batch_size) // 2)
         self._first = self.exact if wanted and np.isfinite(self.exact).all() else self._own
 
     @cached_property

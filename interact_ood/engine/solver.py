@@ -144,7 +144,7 @@ class Engine:
     def of_images(self, images: Tensor, batch_size: int, total: int) -> Tensor | None:
         """The fast engine's outputs, if it takes them, for one batch of a set of `total`. Most have `batch_size`."""
         places = np.arange(min(len(images), _CHECKED_IMAGES) // 2, len(images), _CHECKED_IMAGES)
-        check = partial(Check, self.forward, images[places], places, len(images), self.batch_size, False)
+        check = partial(Check, self.forward, images[places], places, self.batch_size, False)
         logits, _ = self._guarded(lambda _: self._fast.of_images(images, batch_size, total, check))
         return None if logits is None else torch.from_numpy(logits)
 
@@ -177,7 +177,7 @@ class Engine:
 
     def _check(self, game: Masking, coalitions: np.ndarray, in_float64: bool) -> Check:
         images = MaskedImages(game, coalitions[places := check_places(len(coalitions))], self.sample)
-        return Check(self.forward, images, places, len(coalitions), self.batch_size, in_float64)
+        return Check(self.forward, images, places, self.batch_size, in_float64)
 
     def _solve(self, game: Masking, checked: bool, tally: Tally) -> Solution:
         coalitions = np.arange(1 << game.n_players)

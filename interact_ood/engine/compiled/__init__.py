@@ -1,1 +1,9 @@
-"""The float32 CPU convolution. Numba compiles it on first use and keeps the result on disk."""
+"""Kernels for float32 on the CPU.
+
+values, flow, records            the means to write them
+products, filters, ends, curves  what all of them share
+fused, schedule, loops,
+  transforms                     Winograd's convolution
+joined, mixed, row_runs,
+  row_loops                      all other operations
+"""
