@@ -10,7 +10,7 @@ from helpers import settled
 from interact_ood_cli import main
 
 import interact_ood
-from interact_ood.engine import cost
+from interact_ood.engine import cost, fast
 from interact_ood.models.networks import Network, build_trunk
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
@@ -22,6 +22,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
 def tables_always_pay(monkeypatch):
     """On small networks and games the planner would rightly choose the dense engine, and leave nothing to test."""
     monkeypatch.setattr(cost, "CPU", replace(cost.CPU, dense_move=1.0))
+    monkeypatch.setattr(fast, "PASSES_IN_FLOAT64", 0)
 
 
 @pytest.fixture(autouse=True)
