@@ -125,5 +125,5 @@ def test_a_study_and_the_spectral_probes_run(cli, images, outside, training):
     for arm in pair:
         interact_ood.train(arm, "resnet8", training, arm, epochs=1, head_epochs=1, progress=False)
     assert interact_ood.spectral_connectivity(*pair, training, far=outside)["connectivity"].rows
-    models = [interact_ood.load_model(arm) for arm in pair]
+    models = [interact_ood.load_model(checkpoint=arm) for arm in pair]
     assert interact_ood.spectral_probe(models, training, images, far=outside, k=2).findings
