@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from .cost import Machine
 from .recording import Call, Recording
 
-_SAVED = 0.6  # a cautious share of the convolutions' time that tables save
+_SAVED = 0.6  # a cautious share of the time of convolutions and pooling that tables save
+_SCALAR_POOLING = 16  # torch's maximum over a channels-first map costs so many copies of it
 
 
 def multiplies(call: Call) -> int:
@@ -23,8 +24,10 @@ def multiplies(call: Call) -> int:
     return size * prod(shape[-2:] if convolves else shape[:-1])
 
 
-def written_floats(call: Call) -> int:
-    """Views count for nothing."""
+def moved_floats(call: Call) -> int:
+    """Those written, or what takes as long. Views count for nothing."""
+    if call.function is F.max_pool2d and call.inputs[0].strides[-3] != 1:
+        return _SCALAR_POOLING * prod(call.inputs[0].shape)
     shared = set() if call.written else {node.memory for node in call.inputs}
     return sum(prod(node.shape) for node in call.outputs if node.memory not in shared)
 
@@ -42,7 +45,7 @@ class Size:
 
     @staticmethod
     def of(calls: list[Call]) -> "Size":
-        return Size(sum(map(multiplies, calls)), sum(map(written_floats, calls)))
+        return Size(sum(map(multiplies, calls)), sum(map(moved_floats, calls)))
 
     def __add__(self, other: "Size") -> "Size":
         return Size(self.multiplies + other.multiplies, self.floats + other.floats)
@@ -57,7 +60,8 @@ class Probe:
         calls = [call for call in recording.calls if call.inputs]
         self.largest = max((prod(node.shape) for call in calls for node in call.outputs), default=0)  # floats
         convolutions = list(filter(_is_convolution, calls))
-        self.convolutions, self._size = len(convolutions), Size.of(convolutions)
+        pools = [call for call in calls if call.function is F.max_pool2d]
+        self.convolutions, self._size = len(convolutions), Size.of(convolutions + pools)
 
     def tables_may_pay(self, passes: int, check_passes: int, machine: Machine) -> bool:
         """Whether the fast engine could win back its planning and its check. Judged before either."""
