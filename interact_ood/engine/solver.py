@@ -85,8 +85,10 @@ class Engine:
         self.n_classes, self._probe = self._sample_logits.shape[1], Probe(recording)
         self._recording: Recording | None = recording
         # Small batches stay in cache, but large weights need enough images to pay for reading them.
+        # Beyond twice the usual size, every tensor is fresh memory from the system, which costs more than that saves.
         self.machine = machine = machine_for(self.device)
-        self._batch_floats = max(machine.batch_floats, sum(tensor.numel() for tensor in weights) // 8)
+        wanted = sum(tensor.numel() for tensor in weights) // 5
+        self._batch_floats = min(max(machine.batch_floats, wanted), 2 * machine.batch_floats)
         self._set_budget((4 * machine.budget if memory is None else int(memory * 2**30)) // self.dtype.itemsize)
 
     def _set_budget(self, floats: int) -> None:
