@@ -17,12 +17,20 @@ TOLERANCE = 2e-5  # of the largest logit
 GROSS_ERROR = 1e-3  # of the largest logit: more than rounding explains
 _NOT_REPEATABLE = (
     "The model gives different logits for the same image: even in evaluation mode it is random, or mixes the images "
-    "of a batch. Look for dropout with training=True, or BatchNorm without running statistics."
+    "of a batch. Look for dropout with training=True, or BatchNorm without running statistics. If you changed the "
+    "model after making its game, make a new one."
 )
 
 
-def _largest(logits: np.ndarray) -> float:
-    return float(np.abs([logits.min(), logits.max()]).max())
+def _scales(logits: np.ndarray) -> np.ndarray:
+    """What each class's errors are held against: the largest logit, unless that hardly moves.
+
+    A model may rule classes out with a constant such as -1e9, which would otherwise excuse any error in the others.
+    """
+    low, high = logits.min(axis=0).astype(float), logits.max(axis=0).astype(float)
+    sizes = np.maximum(np.abs(low), np.abs(high))
+    moving = sizes[high - low > 0.01 * sizes]
+    return np.maximum(sizes, max(moving.max(), min(1, sizes.max())) if moving.size else sizes.max() or 1)
 
 
 def _to_array(parts: list[Tensor]) -> np.ndarray:
@@ -30,13 +38,13 @@ def _to_array(parts: list[Tensor]) -> np.ndarray:
 
 
 def require_finite(logits: np.ndarray) -> None:
-    if not np.isfinite(_largest(logits)):
+    if not np.isfinite([logits.min(), logits.max()]).all():
         raise NotFiniteError("The model returns NaN or infinite logits. Check its weights and the input statistics.")
 
 
 def require_repeated(logits: np.ndarray, full_alone: np.ndarray) -> None:
     """The cheapest check of the dense engine: the full coalition must give the same outside its batch."""
-    if not np.abs(logits[-1] - full_alone).max() <= GROSS_ERROR * _largest(logits):
+    if not (np.abs(logits[-1] - full_alone) <= GROSS_ERROR * _scales(logits)).all():
         raise InputError(_NOT_REPEATABLE)
 
 
@@ -75,15 +83,14 @@ class Check:
         return own
 
     def agrees(self, logits: np.ndarray, tolerance: float = TOLERANCE) -> bool:
-        scale, found = _largest(logits), logits[self.places]
-        if not np.isfinite(scale) or found.shape != self._first.shape:
+        found = logits[self.places]
+        if not np.isfinite([logits.min(), logits.max()]).all() or found.shape != self._first.shape:
             return False
-        if np.abs(found - self._first).max() <= tolerance * scale:
+        if (np.abs(found - self._first) <= tolerance * (scales := _scales(logits))).all():
             return True
         # A badly conditioned model differs from its own float64 by more than the tolerance.
-        own_error = np.nan_to_num(np.abs(self.exact - self._own)).max()
-        allowed = min(max(tolerance * scale, 10 * own_error), GROSS_ERROR * scale)
-        return bool(np.abs(found - self._own).max() <= allowed)
+        own_error = np.nan_to_num(np.abs(self.exact - self._own) / scales).max()
+        return bool((np.abs(found - self._own) <= min(max(tolerance, 10 * own_error), GROSS_ERROR) * scales).all())
 
     def require_repeatable(self, logits: np.ndarray) -> None:
         """For logits that the unmodified model gave itself."""

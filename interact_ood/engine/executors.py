@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..games.masking import Masking
+from ..support.errors import spell
 from .check import CHECKS
 from .chunks import Bands, players_to_differ
 from .dense import Batch
@@ -47,7 +48,7 @@ class Executors:
             if not self._forced:
                 raise Declined(NO_GAIN)
             if not (plan := make(_AT_ANY_COST)).kernels:
-                raise Declined("no table fits the budget of memory")
+                raise Declined(f"no table fits the budget: raise {spell('memory')}")
         program.tail(len(plan.kernels))  # which may find that the model cannot be followed
         pooled = all(prod(program.shapes[value][1:]) == 1 for value in program.cuts[len(plan.kernels)].values)
         return plan, self._max_batch if pooled else self._batch_size

@@ -54,8 +54,6 @@ class Fast:
         network, sample = self.ensemble.network, self.workspace.like
         recording = self.recording or record(network, sample)
         program = Program(recording, sample.device, partial(record, network, torch.cat([sample, -sample])))
-        if not program.steps:
-            raise Untraceable("its first operation has no fast rule")
         return Executors(program, self.workspace, self.batch_size, self.max_batch, self.forced)
 
     def of_subsets(self, game: Masking, check: Callable[[], Check], checked_anyway: bool, tally: Tally) -> Attempt:
@@ -134,7 +132,7 @@ class Fast:
             tally.undo()
             return self._declined(str(reason))
         except Untraceable as reason:
-            self._given_up = f"the model cannot be traced ({reason})"
+            self._given_up = f"the model cannot be followed ({reason})"
         except Exception as error:  # a kernel that this device lacks, or calls that hold only for the recorded batch
             if is_out_of_memory(error):
                 raise
@@ -142,7 +140,9 @@ class Fast:
         else:
             if check().agrees(logits):
                 return Attempt(logits)
-            self._given_up = "the fast engine's logits differed from the unmodified model's"
+            self._given_up = (
+                "the fast engine's logits differed from the unmodified model's, as they do if that is random"
+            )
         tally.undo()
         vars(self).pop("_executors", None)
         self.workspace.release()

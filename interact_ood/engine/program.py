@@ -36,10 +36,12 @@ class _Reader:
         self._last_use[recording.output] = len(recording.calls)
         self._device, self.axes = device, {recording.image: CHANNELS_FIRST}
         self.steps: list[Step] = []
+        self.stopped_at = ""
         self.shapes = [map_shape(recording.image, CHANNELS_FIRST)]
         self.cuts = [Cut(0, {recording.image: 0})]
         for place, call in calls.items():
             if not self._read(place, call):
+                self.stopped_at = getattr(call.function, "__name__", "")
                 break
 
     def _site(self, call: Call, live: dict[Node, int]) -> Site | None:
@@ -88,9 +90,11 @@ class Program:
             raise Untraceable(recording.flaw)
         self._recording, self._record_two, self._tails = recording, record_two, dict[int, Tail]()
         calls = {place: call for place, call in recording.needed().items() if call.inputs}
-        read = _Reader(calls, recording, device)
+        read = _Reader(rules.with_channels_sliced(calls), recording, device)
         last = max(index for index, cut in enumerate(read.cuts) if _is_whole(cut))
         steps = merged(read.steps[:last], read.cuts[last].values)
+        if not steps:
+            raise Untraceable(f"it starts with a call of `{read.stopped_at}` that has no fast rule")
         numbers = {value: number for number, value in enumerate([0, *steps])}
         self.steps = [replace(step, inputs=tuple(map(numbers.__getitem__, step.inputs))) for step in steps.values()]
         self.shapes, self._axes = [read.shapes[value] for value in numbers], read.axes

@@ -90,6 +90,7 @@ class Recording(TorchFunctionMode):
         self.flaw = ""
         self._nodes: Any = WeakIdKeyDictionary()
         self._numbers: Iterator[int] = count(1)
+        self._read_constants: set[int] = set()  # the addresses of those that have met the image
         self._varying = {0}  # memory that depends on the image
         self.image = self.output = self._node(images, 0)
 
@@ -120,6 +121,11 @@ class Recording(TorchFunctionMode):
             if inputs and name not in _DESCRIPTIONS:
                 self.flaw = self.flaw or f"its code looks at values that depend on the image, by `{name}`"
             return
+        if self._read_constants.intersection(changed := set(map(_address, written))):
+            self.flaw = self.flaw or "it changes a weight or constant in place after using it"
+        if inputs:
+            constants = (tensor for tensor in tensors if not any(known.get(tensor) is node for node in inputs))
+            self._read_constants |= set(map(_address, constants)) - changed
         if any(tensor not in known for tensor in written):
             if inputs:
                 self.flaw = self.flaw or "it writes into a tensor that outlives the pass"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .recording import Call, Node, Recording, Untraceable, needed_calls, tensors_in
 
-_OTHER_CALLS = "it makes other calls for two images than for one"
+_OTHER_CALLS = "it makes other calls for two images than for one, as a loop over the batch or a scripted part does"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Which calls the engine can run on tables, and as which operation."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from math import inf, prod
 from typing import Any
 
@@ -16,7 +18,7 @@ from .layer import Layer
 from .parts import RELU, Activation, Ending, Opening
 from .pointwise import Pointwise
 from .pooling import MaxPool, Resample
-from .recording import Node
+from .recording import Call, Node
 from .sites import CHANNELS_FIRST, CHANNELS_LAST, Match, Site, map_shape
 from .windows import Window
 
@@ -224,7 +226,7 @@ def _permute(site: Site) -> Match | None:
 
 def _slice(site: Site) -> Match | None:
     index = site.call.args[1] if isinstance(site.call.args[1], tuple) else (site.call.args[1],)
-    if all(part is None or part is Ellipsis or part == slice(None) for part in index):
+    if all(part is None or part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in index):
         return _reshape(site)
     if not site.is_of_a_map or not all(isinstance(part, slice) for part in index):
         return None
@@ -272,6 +274,22 @@ _BY_NAME: dict[str, Callable[[Site], Match | None]] = {
 }
 _RULES = {function: rule for names, rule in _BY_NAME.items() for function in _spellings(names)}
 _RULES[F.batch_norm] = _batch_norm  # torch.batch_norm orders its arguments otherwise
+
+
+def with_channels_sliced(calls: dict[int, Call]) -> dict[int, Call]:
+    """`x[:, c].unsqueeze(1)`, with which Inception networks start, as the one call `x[:, c : c + 1]`."""
+    found, readers = dict(calls), Counter(node for call in calls.values() for node in call.inputs)
+    for (before, pick), (place, call) in pairwise(calls.items()):
+        match pick.args:
+            case (source, (slice(start=None, stop=None, step=None), int(channel))) if (
+                pick.function is Tensor.__getitem__
+                and call.function in (torch.unsqueeze, Tensor.unsqueeze)
+                and call.leaves() == [pick.outputs[0], 1]
+                and readers[pick.outputs[0]] == 1
+            ):
+                index = slice(None), slice(channel, channel + 1 or None)
+                found[place] = replace(found.pop(before), args=(source, index), outputs=call.outputs)
+    return found
 
 
 def match(site: Site) -> Match | None:

@@ -9,6 +9,7 @@ import torch
 import transformers
 from helpers import assert_same_logits, literal_logits, settled
 from torch import nn
+from torchvision.models import googlenet
 
 from interact_ood import Game, Grid, InputError, explain, load_model
 from interact_ood.engine import executors
@@ -53,6 +54,9 @@ def checks_its_shape(net, x):
         checks_its_shape,
         lambda net, x: x.view(len(x), -1).roll(1, 1).view(x.size(0), *x.shape[1:]),
         lambda net, x: torch.cat([x, x]).flip(1).split(len(x))[1],
+        lambda net, x: x[:, np.array([2, 0, 1, 3])],
+        lambda net, x: torch.cat([x[:, 1].unsqueeze(1) * 2, torch.unsqueeze(x[:, -1], 1), x[:, :2]], 1),
+        lambda net, x: x * (one := x[:, 1]).unsqueeze(1) + one[:, None],
         lambda net, x: x + torch.from_numpy(np.arange(30, dtype="f")),
     ],
 )
@@ -76,6 +80,7 @@ def with_gradients(net, x):
         (lambda net, x: torch.from_numpy(np.sqrt(x.numpy())), "looks at values .* `numpy`"),
         (lambda net, x: torch.stack([one * 2 for one in x]), "other calls for two images"),
         (lambda net, x: x + 0 * net.kept.copy_(x[0, :, 0, 0]).sum(), "outlives the pass"),
+        (lambda net, x: x * (scale := torch.ones(1)) + x * scale.add_(1), "in place after using it"),
         (with_gradients, "takes gradients"),
         (lambda net, x: x.to_sparse().to_dense(), "unusual kind of tensor"),
         (lambda net, x: x.repeat(len(x), 1, 1, 1).view(len(x) ** 2, 4, 30, 30)[: len(x)], "failed"),
@@ -105,6 +110,34 @@ def test_transformers_networks_run_on_tables_to_their_logits(config, programs):
     result = explain(model, image, players=3, engine="fast")
     assert_same_logits(result.logits, explain(model, image, players=3, engine="dense").logits)
     assert not programs[0].rest[len(programs[0].steps)].floats
+
+
+def test_googlenet_runs_on_tables_with_its_own_input_transform(programs):
+    model, image = (
+        settled(googlenet(init_weights=False, transform_input=True, aux_logits=False), 48),
+        torch.randn(3, 48, 48),
+    )
+    result = explain(model, image, players=2, engine="fast")
+    assert_same_logits(result.logits, explain(model, image, players=2, engine="dense").logits)
+    assert not programs[0].rest[len(programs[0].steps)].floats
+
+
+def test_a_first_call_without_a_rule_is_named(image):
+    with pytest.raises(InputError, match="starts with a call of `instance_norm`"):
+        explain(nn.Sequential(nn.InstanceNorm2d(3), Around(checks_its_shape)), image, players=2, engine="fast")
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+@pytest.mark.parametrize("ruled_out", [[4], [2, 3, 4]])
+def test_classes_that_are_ruled_out_excuse_no_error_in_the_others(image, engine, ruled_out):
+    def masked(model):
+        return lambda images: model(images).index_fill(1, torch.tensor(ruled_out), -1e9)
+
+    assert explain(masked(Around(checks_its_shape)), image, players=PLAYERS, engine=engine).engine == engine
+    with pytest.raises(InputError, match="is random"):
+        explain(
+            masked(Around(lambda net, x: x + torch.rand_like(x[:, :, :1, :1]))), image, players=PLAYERS, engine=engine
+        )
 
 
 def test_a_dense_block_is_never_concatenated(image, programs):

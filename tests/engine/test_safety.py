@@ -87,7 +87,7 @@ def test_a_branch_on_the_data_goes_to_the_dense_engine(image):
         def forward(self, x):
             return super().forward(x) * (2 if x.abs().max() > 0 else 1)
 
-    assert "cannot be traced" in assert_exact(settled(Branching(), 12), image, "dense").fallback
+    assert "cannot be followed" in assert_exact(settled(Branching(), 12), image, "dense").fallback
 
 
 def test_a_graph_that_is_not_the_model_is_caught(image):
