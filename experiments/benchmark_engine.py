@@ -289,6 +289,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; by default all, and the first use")
     parser.add_argument("--out", type=Path, help="It is written after every row.")
+    parser.add_argument("--resume", action="store_true", help="Keep the rows that --out holds from this hardware.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--avx2", action="store_true", help="Use no wider instructions, on a processor that has them.")
     parser.add_argument("--repeats", type=int, default=5)
@@ -298,14 +299,20 @@ def main():
     if arguments.avx2:
         keep_to_avx2()
     results = {"hardware": in_fresh_process(hardware, arguments.device), "rows": {}}
-    if not arguments.rows:
+    if arguments.resume and arguments.out and arguments.out.exists():
+        stored = json.loads(arguments.out.read_text())
+        if stored["hardware"] != results["hardware"]:
+            parser.error(f"{arguments.out} was measured on {stored['hardware']}, and this is {results['hardware']}")
+        results = stored
+    if not arguments.rows and "compiling" not in results:
         with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
             results["compiling"] = in_fresh_process(first_use)
         print(f"Compiling on first use: {results['compiling']:.1f} s\n")
     print("| row | ours, s | loop, s | speed-up | peak GiB | G/s | kernels | set-up | check | rest |")
     print("|---" * 10 + "|")
     for name in arguments.rows or ROWS:
-        results["rows"][name] = in_fresh_process(measure, name, arguments.device, arguments.repeats)
+        if name not in results["rows"]:
+            results["rows"][name] = in_fresh_process(measure, name, arguments.device, arguments.repeats)
         print(table_line(name, results["rows"][name]), flush=True)
         if arguments.out:
             arguments.out.write_text(json.dumps(results, indent=1) + "\n")
