@@ -44,7 +44,8 @@ def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
     elif options["dry_run"]:
         click.echo(str(report))
     else:
-        verdicts = replace(report, tables={name: report[name] for name in ("claims", "controls")}, notes=[])
+        shown = ["hypotheses"] if report["hypotheses"].rows else ["claims", "controls"]
+        verdicts = replace(report, tables={name: report[name] for name in shown}, notes=[])
         click.echo(f"{verdicts}\n\nReport   {report.facts['report']}")
     if failures := report.facts.get("failures"):
         raise click.ClickException(f"{len(failures)} of the models failed. The same command tries them again.")

@@ -47,7 +47,8 @@ def compare(
 ) -> Report:
     """Compare the profiles of methods with a baseline's, on the images that all runs have.
 
-    Sampled runs are compared by their mean degrees, on the passes that all have.
+    Sampled runs are compared by their mean degrees, on the passes that all have. If every model has an exact run and
+    a sampled one, give both: they are matched by their weights, and the report has both comparisons.
 
     Args:
         baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict
@@ -61,7 +62,50 @@ def compare(
     """
     if logit_scale is not None and not 0 < logit_scale < np.inf:
         raise InputError(f"{spell('logit_scale')} must be above 0, not {logit_scale}.", setting="logit_scale")
-    groups = _groups(baseline, others)
+    first, rest, sampled = _without_twins(baseline, others)
+    groups = _groups(first, rest)
+    report = _compare(groups, only_correct, controls, logit_scale, seed)
+    if sampled:
+        twins = {name: [sampled[_model_of(run)] for run in group] for name, group in groups.items()}
+        whole = _compare(twins, only_correct, controls, None, seed)
+        report.findings.extend(f"On the whole image: {finding}" for finding in whole.findings)
+        report.tables.update({f"whole_image_{name}": table for name, table in whole.tables.items()})
+        report.notes.extend(note for note in whole.notes if note not in report.notes)
+        report.facts["whole_image"] = whole.facts
+    return report
+
+
+def _model_of(run: Run) -> tuple[str, str]:
+    return run.header.settings["weights"], run.header.settings["logit_function"]
+
+
+def _without_twins(
+    baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]
+) -> tuple[Runs | Mapping[str, Runs], Sequence[Runs], dict[tuple[str, str], Run]]:
+    """If there are exact runs and sampled ones, the former as they were given, and the latter by their model."""
+    given = [*(baseline.values() if isinstance(baseline, Mapping) else [baseline]), *others]
+    lists = list(map(as_runs, given))
+    runs = [run for some in lists for run in some]
+    sampled, exact = ([run for run in runs if run.sampled == wanted] for wanted in (True, False))
+    if not (sampled and exact):
+        return baseline, others, {}
+    if len(exact) < 2 or sorted(map(_model_of, sampled)) != sorted(map(_model_of, exact)):
+        raise InputError(
+            f"{sampled[0].path} cannot be compared with {exact[0].path}: one is sampled, and the other exact. "
+            "Give runs of one kind, or one of each kind for every model."
+        )
+    kept, twins = [[run for run in some if not run.sampled] for some in lists], {_model_of(run): run for run in sampled}
+    if isinstance(baseline, Mapping):
+        return {name: some for name, some in zip(baseline, kept, strict=False) if some}, others, twins
+    first, *rest = (
+        some if isinstance(one, list | tuple) else some[0] for one, some in zip(given, kept, strict=True) if some
+    )
+    return first, rest, twins
+
+
+def _compare(
+    groups: dict[str, list[Run]], only_correct: bool, controls: bool, logit_scale: float | None, seed: int
+) -> Report:
     runs = [run for group in groups.values() for run in group]
     for run in runs[1:]:
         require_alike(runs[0], run, lambda one: game_of(one) | {"class_rule": one.header.view["class"]})

@@ -16,6 +16,8 @@ from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
 from ..support.text import literal
+from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
+from .outlook import outlook
 from .shift import interval_notes, seed_caveat
 from .verdicts import REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
 
@@ -46,7 +48,7 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
             higher_degree(old, new, level, change) for change in (Statistic.change, Statistic.change_over_images)
         )
         row = {"method": name, "reading": reading, "of": READINGS[reading], "seeds": seeds[name]}
-        row |= {"change": effects[0].estimate, "verdict": verdict(effects, REVERSED)}
+        row |= {"change": effects[0].estimate, "verdict": verdict(effects, REVERSED), "outlook": outlook(effects)}
         return row | {"change_over_images": over_images[0].estimate, "over_images": verdict(over_images, REVERSED)}
 
     columns = show("method", "of", seeds="d", change="+.1%", verdict="")
@@ -57,6 +59,13 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     ]
     means = Table("Mean degree", show("method", **{key: (f"of {READINGS[key]}", ".3f") for key in logs}), rows)
     findings = [_finding(verdicts.where(method=name).rows, base, seeds) for name in methods]
+    joint = [
+        {"reading": key, "of": READINGS[key]} | together(found, Statistic.average, higher_degree)
+        for key, found in logs.items()
+        if len(methods) > 1
+    ]
+    tables = {"verdicts": verdicts, "degrees": means, "together": Table(TOGETHER, show("of") | TOGETHER_COLUMNS, joint)}
+    findings += [joint_finding(row, len(methods)) for row in joint[:1]]
     findings += ["One image gives no interval over images."] * (len(first) == 1)
     notes = [
         DEGREE_NOTE,
@@ -68,13 +77,14 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     facts = {"baseline": base, "n_images": len(first), "n_players": first.header.about["n_players"], "level": level}
     facts |= {"seeds": seeds, "budget": first.budget, "keep": first.header.settings["sampling"]["keep"]}
     panels: list[Panel] = [partial(_panel, changes=changes) for changes in (True, False)]
-    return Report("compare", findings, {"verdicts": verdicts, "degrees": means}, notes, facts, panels=panels)
+    return Report("compare", findings, tables, notes, facts, panels=panels)
 
 
 def _finding(rows: list[dict[str, Any]], base: str, seeds: dict[str, int]) -> str:
     plain, name = rows[0], rows[0]["method"]
     text = f"{name} against {base}: the claimed shift to high orders {verdict_text(plain['verdict'])} "
     text += f"(mean degree of the reward {cell_text(plain['change'], '+.1%')})."
+    text += f" It {plain['outlook']}." if plain["outlook"] else ""
     for free in rows[1:]:
         text += (
             f" Without the effect of scale, it {verdict_text(free['verdict'])} ({cell_text(free['change'], '+.1%')})."

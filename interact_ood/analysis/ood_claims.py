@@ -9,6 +9,7 @@ from ..reports.marks import forest
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
 from ..training.traits import method_styles
+from .outlook import outlook
 from .similarity import by_kind
 from .verdicts import REVERSED, Effect, Statistic, less_similar, near_is_closer, verdict, verdict_text
 
@@ -37,7 +38,7 @@ def claims_table(found: Similarities) -> Table:
 
     def add(model: str, claim: str, effects: list[Effect]) -> None:
         row = {"model": model, "claim": claim, "verdict": verdict(effects, REVERSED)}
-        row["evidence"] = "; ".join(map(str, effects))
+        row |= {"evidence": "; ".join(map(str, effects)), "outlook": outlook(effects)}
         estimates = {effect.name.replace(" ", "_"): effect.estimate for effect in effects}
         rows.append(row | {key: estimates.get(key) for key in ("near_minus_far", "near_change", "far_change")})
 

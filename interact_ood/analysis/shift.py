@@ -17,7 +17,27 @@ from ..reports.table import Table, cell_text, show
 from ..support.text import literal
 from ..training.traits import method_styles
 from .controls import CONTROLS, DEGREE, PLAIN, Measures
-from .verdicts import INCONCLUSIVE, REVERSED, Effect, Shares, Statistic, shift, verdict, verdict_text
+from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
+from .outlook import carried_by_few, outlook
+from .verdicts import (
+    INCONCLUSIVE,
+    REVERSED,
+    Effect,
+    HighAndLow,
+    Shares,
+    Statistic,
+    higher_ratio,
+    log_ratio,
+    shift,
+    verdict,
+    verdict_text,
+)
+
+RATIO_NOTE = (
+    "The log ratio is ln(strength at high orders / strength at low orders) of each image, averaged over images. It is "
+    "steadier than the shares, and a change of +0.69 is a doubling."
+)
+_RATIO_READINGS = (PLAIN, "centred-logit", "scale-matched")
 
 
 def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
@@ -38,10 +58,16 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         for name, found in measures.items()
     }
 
+    ratios = {
+        key: {name: log_ratio(found[key], seed) for name, found in measures.items()}
+        for key in _RATIO_READINGS
+        if key in measures[base] and low_orders(n_players)
+    }
+
     def judged(name: str, reading: str) -> dict[str, Any]:
         high, low = effects = shift(shares[base][reading], shares[name][reading], level)
         changes = {"high_change": high.estimate, "low_change": low.estimate}
-        return {"method": name, **changes, "verdict": verdict(effects, REVERSED)}
+        return {"method": name, **changes, "verdict": verdict(effects, REVERSED), "outlook": outlook(effects)}
 
     verdicts, over_images = list[dict[str, Any]](), {}
     for name in methods:
@@ -64,10 +90,13 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     tables = {
         "verdicts": Table(f"Share of strength against {base}", method | show(seeds="d") | changes | sizes, verdicts),
         "controls": Table("Controls", method | show(meaning=("control", "")) | changes, controls),
+        "ratios": _ratios(ratios, level),
+        "together": _together(shares, ratios),
         "walsh": _degrees(measures, seed, level),
         "orders": _orders({name: found[PLAIN] for name, found in shares.items()}, measures),
     }
     findings = [_finding(row, base, seeds, tables["controls"], over_images[row["method"]]) for row in verdicts]
+    findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]]
     findings += left_out
     findings += ["One image gives no interval over images."] if n_images == 1 else []
     findings += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
@@ -75,7 +104,36 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
     panels: list[Panel] = [partial(_profiles, key=key) for key in ("share", "change")]
     panels += [partial(_controls, side=side) for side in ("high", "low")]
-    return Report("compare", findings, tables, _method_notes(seeds, level, bool(controls)), facts, panels=panels)
+    notes = _method_notes(seeds, level, bool(controls)) + [RATIO_NOTE] * bool(ratios)
+    notes += carried_by_few({name: found[PLAIN] for name, found in measures.items()})
+    return Report("compare", findings, tables, notes, facts, panels=panels)
+
+
+def _meaning(reading: str) -> str:
+    return CONTROLS.get(reading, "the runs' reward")
+
+
+def _ratios(ratios: dict[str, dict[str, Statistic]], level: float) -> Table:
+    rows = []
+    for reading, found in ratios.items():
+        base = next(iter(found))
+        for name, ratio in found.items():
+            row = {"method": name, "reading": reading, "meaning": _meaning(reading), "log_ratio": ratio.value}
+            effects = higher_ratio(found[base], ratio, level)
+            change = {"change": effects[0].estimate, "verdict": verdict(effects, REVERSED), "outlook": outlook(effects)}
+            rows.append(row | (dict.fromkeys(change) if name == base else change))
+    columns = show(meaning=("reading", ""), method="", log_ratio="+.2f", change="+.2f", verdict="")
+    return Table("Mean log ratio of high to low orders", columns, rows)
+
+
+def _together(shares: dict[str, dict[str, Shares]], ratios: dict[str, dict[str, Statistic]]) -> Table:
+    rows = []
+    for reading, by_method in ratios.items() if len(shares) > 2 else ():
+        about = {"reading": reading, "meaning": _meaning(reading)}
+        ends = {name: found[reading].ends for name, found in shares.items()}
+        rows.append(about | {"measure": "shares"} | together(ends, HighAndLow.average, shift))
+        rows.append(about | {"measure": "log ratio"} | together(by_method, Statistic.average, higher_ratio))
+    return Table(TOGETHER, show(meaning=("reading", ""), measure="") | TOGETHER_COLUMNS, rows)
 
 
 def order_span(orders: list[int]) -> str:
@@ -127,6 +185,7 @@ def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: Ta
     high, low = (cell_text(row[key], "+.1%") for key in ("high_change", "low_change"))
     claim = verdict_text(judged)
     text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
+    text += f" It {row['outlook']}." if row["outlook"].startswith("rules") else ""
     under = {one["control"]: one["verdict"] for one in controls.where(method=name).rows}
     free = [under[control] for control in ("centred-logit", "scale-matched") if control in under]
     if judged != INCONCLUSIVE and set(free) == {INCONCLUSIVE}:

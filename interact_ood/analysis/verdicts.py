@@ -1,19 +1,37 @@
 """The one rule for verdicts, and the effects that `compare`, `ood` and `study` judge by it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..attribution.degrees import unlogged
 from ..interactions import high_orders, low_orders, order_share
-from ..reports.intervals import LEVEL, Estimate, bootstrap_interval, difference_of_means, mean_interval, resampled_means
+from ..reports.intervals import (
+    LEVEL,
+    Estimate,
+    bootstrap_interval,
+    crossed_error,
+    difference_of_means,
+    mean_interval,
+    resampled_means,
+    t_interval,
+)
 from ..reports.table import Worded, cell_text
 
 HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
 REVERSED = Worded("reversed")  # FAILS, as the data of compare and ood spell it
 REVERSED.wording = FAILS
+_EXTREME_RATIO = 1e-9  # stands for none at all, as in an additive game
+
+
+class Basis(NamedTuple):
+    """What an interval rests on: how many seeds, images or both; its degrees of freedom; and its level."""
+
+    counts: dict[str, int]
+    freedom: float
+    level: float
 
 
 @dataclass(frozen=True)
@@ -35,6 +53,18 @@ class Statistic:
         """From a number for each image and seed."""
         return Statistic(resampled_means(rows, seed), len(rows))
 
+    @staticmethod
+    def average(several: Sequence["Statistic"]) -> "Statistic":
+        """Over methods, on as many seeds as all have."""
+        seeds = min(one.draws.shape[1] for one in several)
+        return Statistic(np.mean([one.draws[:, :seeds] for one in several], axis=0), several[0].n_images)
+
+    def basis(self, level: float = LEVEL, baseline: "Statistic | None" = None) -> Basis:
+        """Of `interval`, or with a baseline of `change`."""
+        seeds = max(one.draws.shape[1] for one in (self, baseline or self))
+        unit, count = ("seeds", seeds) if seeds > 1 else ("images", self.n_images)
+        return Basis({unit: count}, count - 1, level)
+
     def interval(self, level: float = LEVEL) -> Estimate:
         if self.draws.shape[1] > 1:
             return mean_interval(self.draws[0], level)
@@ -50,12 +80,40 @@ class Statistic:
             return self.change_over_images(baseline, level)
         return difference_of_means(baseline.draws[0], self.draws[0], level)
 
+    def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
+        """For other seeds and other images at once. Both sides have equally many seeds, which pair up in order."""
+        changes = (self - baseline).draws
+        if changes.shape[1] == 1:
+            return self.change_over_images(baseline, level), self.basis(level)
+        error, freedom = crossed_error(changes, self.n_images)
+        counts = {"seeds": changes.shape[1], "images": self.n_images}
+        return t_interval(changes[0].mean(), error, freedom, level), Basis(counts, freedom, level)
+
+
+class HighAndLow(NamedTuple):
+    """The shares of strength at high and at low orders."""
+
+    high: Statistic
+    low: Statistic
+
+    @staticmethod
+    def average(several: Sequence["HighAndLow"]) -> "HighAndLow":
+        return HighAndLow(*map(Statistic.average, zip(*several, strict=True)))
+
 
 class Shares:
-    """A method's shares by order, from its (seeds, images, n + 1) strengths. One seed pairs the resamples."""
+    """A method's shares by order, from its (seeds, images, n + 1) strengths. One seed pairs the resamples.
+
+    What is resampled are the jackknife's pseudo-values. Resampling the images themselves gives too narrow an interval
+    where a few of them hold much of the strength.
+    """
 
     def __init__(self, strengths: np.ndarray, seed: int) -> None:
-        self._draws = order_share(resampled_means(strengths.swapaxes(0, 1), seed))
+        rows = strengths.swapaxes(0, 1)
+        whole = order_share(total := rows.sum(axis=0))
+        pulls = (len(rows) - 1) * (whole - order_share(total - rows))
+        self._draws = whole + resampled_means(pulls - pulls.mean(axis=0), seed)
+        self._draws[0] = whole
         self._n_images, self._n_players = strengths.shape[1], strengths.shape[2] - 1
 
     def at(self, orders: list[int]) -> Statistic:
@@ -69,6 +127,20 @@ class Shares:
     def low(self) -> Statistic:
         return self.at(low_orders(self._n_players))
 
+    @property
+    def ends(self) -> HighAndLow:
+        return HighAndLow(self.high, self.low)
+
+
+def log_ratio(strengths: np.ndarray, seed: int = 0) -> Statistic:
+    """The mean over images of ln(strength at high orders / strength at low orders), from (seeds, images, n + 1).
+
+    Every image counts alike, whereas in a share the few with the largest strengths count most.
+    """
+    high, low = (strengths[..., orders(strengths.shape[2] - 1)].sum(axis=-1) for orders in (high_orders, low_orders))
+    ratios = np.divide(high, low, out=np.where(high > 0, np.inf, 0), where=low > 0)
+    return Statistic.mean_of(np.log(ratios.clip(_EXTREME_RATIO, 1 / _EXTREME_RATIO)).T, seed)
+
 
 @dataclass
 class Effect:
@@ -80,6 +152,7 @@ class Effect:
     threshold: float = 0
     spec: str = "+.1%"
     by_set: dict[str, float] = field(default_factory=dict)  # if it is a mean over OOD sets
+    basis: Basis | None = None
 
     @property
     def support(self) -> int:
@@ -107,22 +180,33 @@ def verdict_text(judged: str) -> str:
     return f"is {judged}" if judged == INCONCLUSIVE else cell_text(judged, "")
 
 
-def shift(old: Shares, new: Shares, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:
+def shift(
+    old: Shares | HighAndLow, new: Shares | HighAndLow, level: float = LEVEL, change: Any = Statistic.change
+) -> list[Effect]:
     """The claim that strength moves to high orders."""
     return [
-        Effect("high share", change(new.high, old.high, level), 1),
-        Effect("low share", change(new.low, old.low, level), -1),
+        Effect("high share", change(new.high, old.high, level), 1, basis=(basis := new.high.basis(level, old.high))),
+        Effect("low share", change(new.low, old.low, level), -1, basis=basis),
     ]
+
+
+def higher_ratio(old: Statistic, new: Statistic, level: float = LEVEL) -> list[Effect]:
+    """The same claim, between two `log_ratio`s."""
+    return [Effect("log ratio", new.change(old, level), 1, spec="+.2f", basis=new.basis(level, old))]
 
 
 def near_is_closer(similarity: Mapping[str, Statistic], level: float) -> list[Effect]:
     """The claim that near-OOD resembles ID more than far-OOD does."""
-    return [Effect("near minus far", (similarity["near"] - similarity["far"]).interval(level), 1, spec="+.2f")]
+    gap = similarity["near"] - similarity["far"]
+    return [Effect("near minus far", gap.interval(level), 1, spec="+.2f", basis=gap.basis(level))]
 
 
 def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], level: float) -> list[Effect]:
     """The claim that a method makes each kind of OOD set resemble ID less."""
-    return [Effect(kind, new[kind].change(old[kind], level), -1, spec="+.2f") for kind in new]
+    return [
+        Effect(kind, new[kind].change(old[kind], level), -1, spec="+.2f", basis=new[kind].basis(level, old[kind]))
+        for kind in new
+    ]
 
 
 def log_degree(degrees: np.ndarray, seed: int = 0) -> Statistic:
@@ -132,4 +216,4 @@ def log_degree(degrees: np.ndarray, seed: int = 0) -> Statistic:
 
 def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:
     """The claim of `shift` for sampled games, as a relative change between two `log_degree`s."""
-    return [Effect("mean degree", unlogged(change(new, old, level), 1), 1)]
+    return [Effect("mean degree", unlogged(change(new, old, level), 1), 1, basis=new.basis(level, old))]

@@ -38,6 +38,10 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
     return file_set(files[0].name if len(files) == 1 else "image files", "", files, names)
 
 
+def data_folder(data_root: AnyPath | None) -> Path:
+    return Path(data_root or os.environ.get("INTERACT_OOD_DATA") or "data").expanduser()
+
+
 def load_dataset(
     dataset: AnyPath,
     split: str = "test",
@@ -59,7 +63,7 @@ def load_dataset(
         labels: For an array the .npy file of its labels, for a table the heading of their column, or "none".
     """
     require_known("split", split, SPLITS)
-    root = Path(data_root or os.environ.get("INTERACT_OOD_DATA") or "data").expanduser()
+    root = data_folder(data_root)
     name = dataset.lower().replace("-", "") if isinstance(dataset, str) else ""
     if labels is not None and (name in NAMED_SETS or Path(dataset).suffix.lower() not in (*_ARRAYS, *_TABLES)):
         raise advised(f"{dataset} is no array or table:", "leave out {labels}.")

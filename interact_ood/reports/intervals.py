@@ -68,6 +68,19 @@ def difference_of_means(first: np.ndarray, second: np.ndarray, level: float = LE
     return t_interval(value, np.sqrt(parts.sum()), freedom, level)
 
 
+def crossed_error(draws: np.ndarray, n_images: int) -> tuple[float, float]:
+    """The standard error of a mean over seeds and images, and Satterthwaite's degrees of freedom.
+
+    `draws` is (1 + resamples, seeds). What varies by chance between a seed and an image shows in the spread over seeds
+    and in that over resamples, so it is taken out of the second.
+    """
+    n_seeds, moves = draws.shape[1], (draws[1:] - draws[1:].mean(axis=0)) * np.sqrt(n_images / max(1, n_images - 1))
+    counted_twice = moves.var(axis=1, ddof=1).mean() / n_seeds
+    parts = np.array([draws[0].var(ddof=1) / n_seeds, max(0, moves.mean(axis=1).var() - counted_twice)])
+    freedoms = np.array([n_seeds - 1, max(1, n_images - 1)])
+    return np.sqrt(parts.sum()), parts.sum() ** 2 / (parts**2 / freedoms).sum() if parts.any() else n_seeds - 1
+
+
 def resampled_means(rows: np.ndarray, seed: int | tuple[int, ...]) -> np.ndarray:
     """The mean row, followed by that of each resample. One seed resamples equally many rows alike: in pairs."""
     flat = rows.reshape(len(rows), -1)

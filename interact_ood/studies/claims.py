@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.stats import norm, rankdata
 
+from ..analysis.joint import joint_verdict
+from ..analysis.outlook import outlook
 from ..analysis.verdicts import (
     FAILS,
     HOLDS,
     INCONCLUSIVE,
     Effect,
+    HighAndLow,
     Statistic,
     higher_degree,
+    higher_ratio,
     less_similar,
     near_is_closer,
     shift,
@@ -23,27 +28,31 @@ from ..reports.intervals import LEVEL, Estimate, corrected_level
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..training.traits import trait
 from . import readings
-from .definition import Study
-from .readings import CENTRED, MATCHED, PLAIN, SAMPLED_READINGS, Seeds
+from .definition import INSIDE, Study, degree_section, detectors
+from .hypothesis import CENTRED, MATCHED, PLAIN
+from .readings import SAMPLED_READINGS, Seeds, on_common_seeds, over
 
-PENDING = "not measured"
+PENDING, NEGLIGIBLE = "not measured", "negligible"
+AVERAGE, EVERY = "average of the methods", "every method"
 _SCORES = ("own score", "energy score")
 _FEWEST_METHODS = 5  # for an interval on a correlation
 
 Row = dict[str, Any]
+Change = Callable[..., list[Effect]]  # of a level, a view, the baseline's seeds and those of some methods
 
 
 def _bounded(effect: Effect) -> Effect:
     """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
     value = effect.estimate.value
-    if effect.name == "mean degree":  # a relative change
+    if effect.name in ("mean degree", "log ratio"):  # these are no differences of fractions
         return effect
     return replace(effect, estimate=effect.estimate.clipped(min(-1, value), max(1, value)))
 
 
 def _judged(effects: Sequence[Effect]) -> Row:
     evidence, disagree = "; ".join(str(_bounded(one)) for one in effects), any(one.sets_disagree for one in effects)
-    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree}
+    ahead = outlook(list(map(_bounded, effects)))
+    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree, "outlook": ahead}
 
 
 def _survival(main: str, controls: list[str]) -> str:
@@ -57,21 +66,31 @@ def _gain_by_set(old: Seeds, new: Seeds, section: str, score: str) -> dict[str, 
     return {name: after[name] - before[name] for name in before}
 
 
-def paired(first: Seeds, second: Seeds) -> tuple[Seeds, Seeds]:
-    """Narrowed to the seeds that both have, if there are any: models of one seed may share their start."""
-    common = {one.cell.seed for one in first} & {one.cell.seed for one in second}
-    if not common:
-        return first, second
-    old, new = (
-        sorted((one for one in side if one.cell.seed in common), key=lambda one: one.cell.seed)
-        for side in (first, second)
-    )
-    return old, new
+def _share_change(level: float, view: str, old: Seeds, *new: Seeds) -> list[Effect]:
+    """Like the next two, from the baseline to the average of some methods."""
+    after = HighAndLow.average([readings.shares(side, view).ends for side in new])
+    return shift(readings.shares(old, view), after, level)
 
 
-def over(*sides: Seeds) -> str:
-    counts = sorted({len(side) for side in sides})
-    return "images (one seed)" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"
+def _ratio_change(level: float, view: str, old: Seeds, *new: Seeds) -> list[Effect]:
+    after = Statistic.average([readings.ratio(side, view) for side in new])
+    return higher_ratio(readings.ratio(old, view), after, level)
+
+
+def _degree_change(level: float, view: str, old: Seeds, *new: Seeds, section: str = INSIDE) -> list[Effect]:
+    after = Statistic.average([readings.degree(side, view, section) for side in new])
+    return higher_degree(readings.degree(old, view, section), after, level)
+
+
+def _of_every(measure: Change, view: str, pairs: dict[str, list[Seeds]]) -> Row:
+    def effects(label: str, level: float) -> list[Effect]:
+        return measure(level, view, *pairs[label])
+
+    alone = {label: verdict(effects(label, LEVEL)) for label in pairs}
+    named = {found: [label for label in alone if alone[label] == found] for found in (HOLDS, FAILS, INCONCLUSIVE)}
+    evidence = "; ".join(f"{found}: {', '.join(labels)}" for found, labels in named.items() if labels)
+    found = joint_verdict({label: partial(effects, label) for label in pairs}, LEVEL, every=True)
+    return {"verdict": found, "evidence": f"each for itself, {evidence}", "sets_disagree": False, "outlook": ""}
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> Estimate:
@@ -114,12 +133,12 @@ class Claims:
         """`measure` takes a view and the seeds of each method it `needs`. The views after the first are controls."""
         views = views or self.views
         row: Row = {"claim": claim, "method": label, "verdict": PENDING, "evidence": "", "over": "", "survives": ""}
-        row |= {"sets_disagree": False, "effect": None, "second_effect": None, "controls": []}
+        row |= {"sets_disagree": False, "effect": None, "second_effect": None, "controls": [], "outlook": ""}
 
         def sides(view: str) -> list[Seeds]:
             found = [self.methods[name] for name in needs]
             found = [readings.scored(side, view.split()[0]) for side in found] if view in _SCORES else found
-            return list(paired(*found)) if len(found) == 2 else found
+            return on_common_seeds(*found) if len(found) == 2 or label == AVERAGE else found
 
         if not all(sides(views[0])):
             return row
@@ -138,7 +157,16 @@ class Claims:
             score = view.split()[0]
             before, after = (readings.metric(side, "detection", score, "auroc", "all") for side in (old, new))
             by_set = _gain_by_set(old, new, "detection", score)
-            return [Effect("AUROC", after.change(before, level), direction, threshold, by_set=by_set)]
+            return [
+                Effect(
+                    "AUROC",
+                    after.change(before, level),
+                    direction,
+                    threshold,
+                    by_set=by_set,
+                    basis=after.basis(level, before),
+                )
+            ]
 
         return measure
 
@@ -149,22 +177,45 @@ class Claims:
             exposed = any(result.saw_outliers for result in self.methods[label])
             yield row | {"evidence": f"{row['evidence']}; saw outliers"} if exposed else row
 
-    def _share_change(self, level: float = LEVEL, lowered: str = "") -> Callable[..., list[Effect]]:
+    def _profile_change(self, lowered: str = "") -> Callable[..., list[Effect]]:
         """The shift to high orders, or only that one of its two shares is lowered."""
 
         def measure(view: str, old: Seeds, new: Seeds) -> list[Effect]:
             if self.study.sampling:
-                (effect,) = higher_degree(readings.degree(old, view), readings.degree(new, view), level)
+                (effect,) = _degree_change(LEVEL, view, old, new)
                 return [replace(effect, direction=-1) if lowered == "high" else effect]
-            effects = shift(readings.shares(old, view), readings.shares(new, view), level)
+            effects = _share_change(LEVEL, view, old, new)
             return [replace(effects[lowered == "low"], direction=-1)] if lowered else effects
 
         return measure
 
-    def _shift(self) -> Iterator[Row]:
-        measure = self._share_change(corrected_level(len(self.enhanced)))
+    def _of_the_methods(self, claim: str, measure: Change, views: Sequence[str] = ()) -> Iterator[Row]:
+        """A row for each method. The papers claim one thing of them all, so it is also judged as one claim."""
+        level, together = corrected_level(len(self.enhanced)), detectors(self.study.arms)
         for label in self.enhanced:
-            yield self._row("Shifts strength to high orders", label, (self.base, label), measure)
+            yield self._row(claim, label, (self.base, label), partial(measure, level), views)
+        if len(together) < 2:
+            return
+        yield (average := self._row(claim, AVERAGE, (self.base, *together), partial(measure, LEVEL), views))
+        row: Row = average | {"method": EVERY, "outlook": "", "effect": None, "second_effect": None, "controls": []}
+        if average["verdict"] != PENDING:
+            pairs = {label: on_common_seeds(self.methods[self.base], self.methods[label]) for label in together}
+            main, *controls = (_of_every(measure, view, pairs) for view in views or self.views)
+            row |= main | {"over": over(*(side for pair in pairs.values() for side in pair))}
+            row["controls"] = [
+                {"control": view} | one for view, one in zip((views or self.views)[1:], controls, strict=True)
+            ]
+            row["survives"] = _survival(main["verdict"], [one["verdict"] for one in controls])
+        yield row
+
+    def _shift(self) -> Iterator[Row]:
+        sampled = self.study.sampling
+        yield from self._of_the_methods("Shifts strength to high orders", _degree_change if sampled else _share_change)
+        if not sampled:
+            yield from self._of_the_methods("Raises the log ratio of high to low orders", _ratio_change)
+        for game in self.study.degrees:
+            measure = partial(_degree_change, section=degree_section(game))
+            yield from self._of_the_methods(f"Raises the whole-image mean degree ({game})", measure, SAMPLED_READINGS)
 
     def _penalties(self) -> Iterator[Row]:
         margin = self.study.margin
@@ -175,7 +226,7 @@ class Claims:
                 yield self._row(claim, label, (self.base, label), measure, _SCORES)
                 moved = f"{'lowers' if part == 'high' else 'raises'} the mean degree"
                 claim = f"Penalising {part} orders {moved if self.study.sampling else 'lowers their share'}"
-                yield self._row(claim, label, (self.base, label), self._share_change(lowered=part))
+                yield self._row(claim, label, (self.base, label), self._profile_change(part))
 
     def _similarity(self) -> Iterator[Row]:
         n_kinds, count = len({self.data.kinds[name] for name in self.data.explained}), len(self.enhanced)
@@ -199,30 +250,35 @@ class Claims:
         ):
 
             def measure(view: str, seeds: Seeds, variation: str = variation) -> list[Effect]:
-                estimate = readings.profile_stability(seeds, view, variation).interval().clipped()
-                return [Effect("similarity", estimate, 1, stable, ".2f")]
+                found = readings.profile_stability(seeds, view, variation)
+                return [Effect("similarity", found.interval().clipped(), 1, stable, ".2f", basis=found.basis())]
 
             claim = f"The {measured} is stable over {what} (similarity above {stable:g})"
             yield self._row(claim, self.base, (self.base,), measure)
 
     def _labels(self) -> Iterator[Row]:
-        detectors = {"probe on the same set": SEEN, "probe on outliers": AUXILIARY, "kNN": KNN}
-        views = [view for view, detector in detectors.items() if detector != AUXILIARY or self.data.outliers]
+        probes = {"probe on the same set": SEEN, "probe on outliers": AUXILIARY, "kNN": KNN}
+        views = [view for view, detector in probes.items() if detector != AUXILIARY or self.data.outliers]
         kinds = [kind for kind in ("near", "far") if kind in self.data.kinds.values()]
 
         def auroc(view: str, seeds: Seeds, kind: str) -> Statistic:
-            return readings.metric(seeds, "probes", detectors[view], "auroc", kind)
+            return readings.metric(seeds, "probes", probes[view], "auroc", kind)
 
         def gain(view: str, old: Seeds, new: Seeds) -> list[Effect]:
-            change = auroc(view, new, "all").change(auroc(view, old, "all"))
-            return [Effect("AUROC", change, 1, by_set=_gain_by_set(old, new, "probes", detectors[view]))]
+            before, after = auroc(view, old, "all"), auroc(view, new, "all")
+            by_set = _gain_by_set(old, new, "probes", probes[view])
+            return [Effect("AUROC", after.change(before), 1, by_set=by_set, basis=after.basis(LEVEL, before))]
 
         def extra_gain(view: str, old: Seeds, new: Seeds) -> list[Effect]:
             before, after = (auroc(view, side, "near") - auroc(view, side, "far") for side in (old, new))
-            gains, kind_of = _gain_by_set(old, new, "probes", detectors[view]), self.data.kinds
+            gains, kind_of = _gain_by_set(old, new, "probes", probes[view]), self.data.kinds
             near_gain = float(np.mean([gains[name] for name in gains if kind_of[name] == "near"]))
             by_set = {name: near_gain - gains[name] for name in gains if kind_of[name] == "far"}
-            return [Effect("near gain minus far gain", after.change(before), 1, by_set=by_set)]
+            return [
+                Effect(
+                    "near gain minus far gain", after.change(before), 1, by_set=by_set, basis=after.basis(LEVEL, before)
+                )
+            ]
 
         for without in self._with(role="representation", uses_labels=False)[:1]:
             for label in self._with(role="representation", uses_labels=True):
@@ -230,7 +286,7 @@ class Claims:
                 if len(kinds) == 2:
                     yield self._row("Labels help most on near-OOD", label, (without, label), extra_gain, views)
                 claim = "Our question: labels shift strength to high orders"
-                yield self._row(claim, label, (without, label), self._share_change())
+                yield self._row(claim, label, (without, label), self._profile_change())
 
     def _prediction(self) -> Iterator[Row]:
         """Seeds of a method resemble one another, so each method counts once."""
@@ -253,6 +309,8 @@ class Claims:
             yield row | {"over": f"{len(done)} methods"}
 
 
-def tally(rows: Sequence[Row]) -> str:
-    counts = {name: sum(row["verdict"] == name for row in rows) for name in (HOLDS, FAILS, INCONCLUSIVE, PENDING)}
-    return "Verdicts: " + ", ".join(f"{name} ({count})" for name, count in counts.items() if count) + "."
+def tally(rows: Sequence[Row], heading: str = "Verdicts") -> str:
+    counts = {
+        name: sum(row["verdict"] == name for row in rows) for name in (HOLDS, FAILS, NEGLIGIBLE, INCONCLUSIVE, PENDING)
+    }
+    return f"{heading}: " + ", ".join(f"{name} ({count})" for name, count in counts.items() if count) + "."

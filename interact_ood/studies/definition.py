@@ -16,9 +16,11 @@ from ..games.sampling import Sampling, chosen_sampling, require_sampled_size
 from ..support.errors import InputError, concerning, require_known
 from ..training import METHODS, PRESETS
 from ..training.traits import trait
-from .study_file import DataTable, MethodTable, StudyFile, read_study_file
+from .hypothesis import Hypothesis, read_hypothesis
+from .study_file import AttributeTable, DataTable, DegreesTable, MethodTable, StudyFile, read_study_file
 
 ID = "ID"
+INSIDE, SCORE_CHANGE = f"profile of {ID}", "change in score"  # sections of a result
 _LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes", "assume")
 _OWN_KEYS = ("checkpoint", "method", "seeds", *_LOADING_KEYS)  # of a method that is not trained
 
@@ -83,6 +85,16 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class WholeGame:
+    """One entry of [degrees]."""
+
+    players: Grid
+    sampling: Sampling
+    baseline: Any
+    images: int
+
+
+@dataclass(frozen=True)
 class Study:
     path: Path
     title: str
@@ -101,6 +113,9 @@ class Study:
     train_limit: int | None  # of the images that those are fitted on
     margin: float  # a loss of AUROC that counts as ruin
     stable: float  # the similarity that counts as stable
+    degrees: dict[str, WholeGame]
+    score_change: dict[str, Any] | None  # ranges, images and grid
+    hypotheses: list[Hypothesis]
 
     @property
     def cells(self) -> list[Cell]:
@@ -120,17 +135,31 @@ class Study:
         sets = {"dataset": data.dataset, "ood": data.kinds, "limit": self.evaluation_limit}
         game = {"players": self.players.settings(), **self.game, "logit_scale": self.logit_scale}
         game |= {"sampling": asdict(self.sampling)} if self.sampling else {}
-        sections = {"model": source | {"dataset": data.dataset, "loading": cell.arm.loading}, "detection": sets}
+        sections: dict[str, dict[str, Any]] = {
+            "model": source | {"dataset": data.dataset, "loading": cell.arm.loading},
+            "detection": sets,
+        }
         sections |= {score_section(name): sets | {"train_limit": self.train_limit} for name in self.scores}
         if cell.arm.probed:
             sections["probes"] = sets | {"outliers": data.outliers}
-        sections[f"profile of {ID}"] = game | {"set": data.dataset, "images": self.images["id"]}
+        sections[INSIDE] = game | {"set": data.dataset, "images": self.images["id"]}
         sections |= {
             f"profile of {name}": game | {"set": name, "images": self.images["ood"]} for name in data.explained
         }
         if self.images["stability"]:
             sections["stability"] = game | {"set": data.dataset, "images": self.images["stability"]}
+        for name, whole in self.degrees.items():
+            own = {"players": whole.players.settings(), "baseline": whole.baseline, "sampling": asdict(whole.sampling)}
+            sections[degree_section(name)] = own | {"set": data.dataset, "images": whole.images}
+        if self.score_change:
+            sections[SCORE_CHANGE] = self.score_change | {"set": data.dataset, "seed": self.players.seed}
+            sections[SCORE_CHANGE] |= {} if self.sampling else {"pairs_of": sections[INSIDE]}
         return json.loads(json.dumps(sections))
+
+
+def degree_section(name: str | None) -> str:
+    """Without a name, the game of [attribute]."""
+    return INSIDE if name is None else f"degrees {name}"
 
 
 def score_section(name: str) -> str:
@@ -194,6 +223,18 @@ def _arm(label: str, table: MethodTable, file: StudyFile, starts: dict[str, Trai
     return Arm(label, method, seeds, None, table.checkpoint, loading)
 
 
+def _whole_game(table: DegreesTable, game: AttributeTable) -> WholeGame:
+    players = Grid(game.grid if table.grid is None else table.grid, "all", seed=game.seed)
+    require_sampled_size(players.n_players)
+    baseline = parse_baseline(game.baseline if table.baseline is None else table.baseline)
+    return WholeGame(players, Sampling(table.budget, table.keep, game.seed), baseline, table.images or game.id_images)
+
+
+def detectors(arms: list[Arm]) -> list[str]:
+    """The entries of which the papers' claims are made. Another model of the baseline's method is a null."""
+    return [arm.label for arm in arms if trait(arm.method, "role") == "detector" and arm.method != arms[0].method]
+
+
 def read_study(path: Path) -> Study:
     """Checks all that needs neither torch nor the data."""
     file, starts, arms, data = read_study_file(path), dict[str, Training](), [], []
@@ -227,6 +268,16 @@ def read_study(path: Path) -> Study:
     grid = Grid(game.grid, game.players, seed=game.seed)
     if sampling := chosen_sampling(grid, game.budget, game.keep, game.seed):
         require_sampled_size(grid.n_players)
+    degrees, hypotheses = {}, []
+    for name, whole in file.degrees.items():
+        with concerning(f"In [degrees.{name}]"):
+            degrees[name] = _whole_game(whole, game)
+    for name, stated in file.hypotheses.items():
+        with concerning(f"In [hypotheses.{name}]"):
+            hypotheses.append(read_hypothesis(name, stated, file, detectors(arms), sampling is not None))
+    for first, second in file.score_change.ranges:
+        if first >= second:
+            raise InputError(f"In [score_change]: a range must rise, but one is [{first:g}, {second:g}].")
     return Study(
         path=path,
         title=path.stem if file.title is None else file.title,
@@ -244,4 +295,7 @@ def read_study(path: Path) -> Study:
         scores=tuple(name for name in file.evaluate.scores if name not in ("own", "energy")),
         train_limit=file.evaluate.train_limit,
         **file.claims.model_dump(),
+        degrees=degrees,
+        score_change=file.score_change.model_dump() if file.score_change.ranges else None,
+        hypotheses=hypotheses,
     )

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..attribution.limits import image_bytes, passes_of
+from ..games.sampling import Sampling
 from ..models.networks import Network
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
@@ -18,7 +19,7 @@ from ..support.guard import Evaluation, logits_of
 from ..support.text import counted
 from ..training.inputs import starting_model
 from ..training.traits import trait
-from .definition import Cell, Training, trainings
+from .definition import SCORE_CHANGE, Cell, Training, trainings
 from .inputs import Inputs
 from .results import Sections
 
@@ -95,15 +96,18 @@ class Estimator:
             if "ood" in settings:
                 work.append("evaluate")
                 costs.append((tested * rates.forward * (3 if name == "probes" else 1), 0))
+            elif name == SCORE_CHANGE:
+                costs.append((2 * len(settings["ranges"]) * settings["images"] * rates.forward, 0))
             elif name != "model":
                 work.append("attribute")
                 games = min(settings["images"], len(images(settings["set"]))) * (2 if name == "stability" else 1)
-                gain = _ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 and not study.sampling else 1
-                each = passes_of(n_players, study.sampling) * rates.forward / gain
+                sampling = Sampling(**settings["sampling"]) if "sampling" in settings else None
+                gain = _ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 and not sampling else 1
+                each = passes_of(n_players, sampling) * rates.forward / gain
                 n_classes = self.inputs.n_classes(cell)
-                costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size, study.sampling)))
+                costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size, sampling)))
         seconds, size = map(sum, zip(*costs, strict=True))
-        return row | {"work": ", ".join(dict.fromkeys(work)), "seconds": seconds, "bytes": size}
+        return row | {"work": ", ".join(dict.fromkeys(work)) or "evaluate", "seconds": seconds, "bytes": size}
 
 
 def _duration(seconds: float) -> str:

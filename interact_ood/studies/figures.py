@@ -22,7 +22,8 @@ from ..reports.style import COLOURS, legend, padded_layout, tidy
 from ..reports.table import Table
 from ..support.text import literal
 from ..training.traits import method_styles
-from .readings import CENTRED, MATCHED, PLAIN, SAMPLED_READINGS, height_key
+from .hypothesis import CENTRED, MATCHED, PLAIN
+from .readings import SAMPLED_READINGS, height_key
 
 _READINGS = PLAIN, CENTRED, MATCHED
 _MOST_BANDS = 4  # more would hide one another
@@ -75,6 +76,16 @@ def _degrees(table: Table, key: str, ax: Axes) -> None:
     _by_method(rows.where(reading=PLAIN)["method"], series, ax, percent=key == "change", xlabel=label)
     if key == "change":
         ax.axvline(0, color="0.2", linewidth=0.8)
+
+
+def _pairs(table: Table, ax: Axes) -> dict[str, Any]:
+    handles = {}
+    for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
+        rows = table.where(method=name)
+        handles[name] = curve(ax, rows["context"], rows["j"], **style)
+    order_axis(ax, max(table["context"]), "other players present, m", 0)
+    ax.set(ylabel="J(m), with 95% bands")
+    return handles
 
 
 def _scatter(models: Table, reading: str, sampled: bool, ax: Axes) -> dict[str, Any]:
@@ -145,6 +156,11 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
         }
     else:
         figures = _profile_figures(report, tables, height)
+
+    if tables["pairs"].rows:
+        figure, (ax,) = _row_of_axes(1, 6.4, 4.2)
+        _legend_below(figure, _pairs(tables["pairs"], ax))
+        figures["pairs"] = figure, "How strongly pairs interact beside m other players, over the mean across m."
 
     extras = [name for name in ("similarity", "stability") if tables[name].rows]
     figure, axes = _row_of_axes(1 + len(extras), 3.9 if extras else 5.4, height)

@@ -13,7 +13,7 @@ import torch
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
-from ..datasets.loading import load_dataset
+from ..datasets.loading import data_folder, load_dataset
 from ..detection import FITTED_SCORES
 from ..detection.binding import is_detector, loaded
 from ..engine.response import response
@@ -197,7 +197,11 @@ class Inputs:
         name = self.study.checkpoint(cell)
         if name.startswith(zoo.PREFIX):
             return load_model(name, device=device, **cell.arm.loading)
-        checkpoint, side = self.study.path.parent / Path(name).expanduser(), self.images(cell.data.dataset).side()
+        homes = self.study.path.parent, data_folder(self._options["data_root"])
+        places = [home / Path(name).expanduser() for home in homes]
+        if (checkpoint := next(filter(Path.exists, places), None)) is None:
+            raise InputError(f"The checkpoint {name} does not exist in {homes[0]}, nor in the data root {homes[1]}.")
+        side = self.images(cell.data.dataset).side()
         return load_model(cell.model, checkpoint, device=device, data_size=side, **cell.arm.loading)
 
     def _given_facts(self, cell: Cell) -> tuple[str, dict[str, Any]]:

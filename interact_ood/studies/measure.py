@@ -1,6 +1,6 @@
 """Train one cell's model, and measure the sections of its result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..detection.binding import Binder, may_need_training
 from ..detection.metrics import resampled_metrics
 from ..detection.scoring import Scoring, score_sets
 from ..games.players import Grid
+from ..interactions.indices import multi_order_interactions
 from ..interactions.walsh import mean_degree
 from ..models.classifier import Classifier
 from ..models.loading import device_name, is_users
@@ -27,12 +28,18 @@ from ..support.safe_files import sole_writer
 from ..support.version import versions
 from ..training.loading import load_model
 from ..training.train import train
-from .definition import Cell, digest, score_section, trainings
+from .definition import INSIDE, SCORE_CHANGE, Cell, WholeGame, degree_section, digest, score_section, trainings
 from .inputs import Inputs
-from .readings import INSIDE, READINGS, RESAMPLES, SAMPLED_READINGS, runs_folder
+from .readings import READINGS, RESAMPLES, SAMPLED_READINGS, runs_folder
 from .results import SCORES, Sections, rounded
+from .score_change import measure_changes
 
 _NEIGHBOUR = 25  # of Du et al.'s kNN
+
+
+def _degree_rows(results: Iterable[Any]) -> dict[str, Any]:
+    both = np.array([[one.mean_degree.value, one.logit_degree.value] for one in results]).reshape(-1, 2, 1)
+    return {reading: rounded(both[:, index]) for index, reading in enumerate(SAMPLED_READINGS)}
 
 
 class Measurer:
@@ -71,18 +78,24 @@ class Measurer:
                 )
         return load_model(own, folder, device=self.device, **cell.arm.loading)
 
-    def complete(self) -> Sections:
-        """All sections, of which those `kept` are not measured again unless they are of other weights."""
+    def complete(self, so_far: Callable[[Sections], None]) -> Sections:
+        """All sections, of which those `kept` are not measured again unless they are of other weights.
+
+        `so_far` is given what there is, after each new one.
+        """
         kept = self.kept if self.kept and self.kept["model"]["weights"] == self.model.fingerprint() else {}
         data, checks, sections = self.inputs.data(self.cell), self.inputs.checks(self.cell), {}
         measures = {"model": self._description, "detection": self._detection, "probes": self._probes}
-        measures["stability"] = self._stability
+        measures |= {"stability": self._stability, SCORE_CHANGE: self._score_change}
+        measures |= {degree_section(name): partial(self._degrees, game) for name, game in self.study.degrees.items()}
         if lacking := [name for name in self.study.scores if score_section(name) not in kept]:
             measures |= {name: found.copy for name, found in self._other_scores(lacking).items()}
         for name, settings in self.study.sections(self.cell).items():
             measure = measures.get(name) or partial(self._profile, settings, name == INSIDE)
             basis = {"settings": settings, "data": data[name], "checks": checks[name]}
             sections[name] = kept.get(name) or basis | measure()
+            if name not in kept:
+                so_far(sections | kept)
         return sections
 
     def _description(self) -> dict[str, Any]:
@@ -161,20 +174,20 @@ class Measurer:
         scores = probe_scores(features, _NEIGHBOUR, 0)
         return {detector: self._metrics({name: scores[detector, name] for name in sets}) for detector, _ in scores}
 
-    def _run(self, name: str, limit: int, players: Grid, target: str) -> Run:
+    def _run(self, name: str, limit: int, players: Grid, target: str, whole: WholeGame | None = None) -> Run:
         folder: Path = runs_folder(self.inputs.out, self.cell)
         folder.mkdir(parents=True, exist_ok=True)
         options: dict[str, Any] = {"memory": self.memory, "progress": self.progress, **self.study.game}
         options |= {"limit": limit, "image_seed": self.study.players.seed}
-        if sampling := self.study.sampling:
+        options |= {"baseline": whole.baseline} if whole else {}
+        if sampling := whole.sampling if whole else self.study.sampling:
             options |= {"budget": sampling.budget, "keep": sampling.keep, "seed": players.seed}
         return attribute(self.model, self.inputs.images(name), folder, players=players, target=target, **options)
 
     def _rows(self, results: Iterable[Any]) -> dict[str, Any]:
         """Under each reading, a row for each image: the mean |I(S)| at orders 1..n, or the mean degree alone."""
         if self.study.sampling:
-            both = np.array([[one.mean_degree.value, one.logit_degree.value] for one in results]).reshape(-1, 2, 1)
-            return {reading: rounded(both[:, index]) for index, reading in enumerate(SAMPLED_READINGS)}
+            return _degree_rows(results)
         rows: list[np.ndarray] = []
         for result in results:
             assert result.logits is not None
@@ -195,6 +208,18 @@ class Measurer:
             found |= {"misclassified": wrong, "if_predicted": self._rows(predicted)}
         if inside and not run.sampled:
             found["walsh_degree"] = rounded([mean_degree(result.values) for result in run])
+        return found
+
+    def _degrees(self, game: WholeGame) -> dict[str, Any]:
+        run = self._run(self.cell.data.dataset, game.images, game.players, "auto", game)
+        return {"images": digest(run.keys), "run": run.path.name, "degrees": _degree_rows(run)}
+
+    def _score_change(self) -> dict[str, Any]:
+        settings = self.study.sections(self.cell)[SCORE_CHANGE]
+        found = measure_changes(self.model, self.inputs.images(settings["set"]), settings)
+        if "pairs_of" in settings:
+            run = self._run(settings["set"], self.study.images["id"], self.study.players, "auto")
+            found["pairs"] = rounded([np.abs(multi_order_interactions(one.values)).mean(axis=0) for one in run])
         return found
 
     def _stability(self) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from ..reports.table import Table
 from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text_files import read_text
-from .definition import Study, file_name
+from .definition import INSIDE, Study, file_name
 from .figures import effects_figure, example_figure, study_figures
-from .readings import INSIDE, runs_folder
+from .readings import runs_folder
 from .results import Result
 
 _EXAMPLE_METHODS = 4
@@ -54,6 +54,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
         tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
         group = {
             "name": f"{model} on {dataset}",
+            "hypotheses": tables.pop("hypotheses").rows,
             "claims": by_claim(tables.pop("claims")),
             "controls": tables.pop("controls"),
         }

@@ -6,19 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.similarity import by_kind, similarities
-from ..analysis.verdicts import Shares, Statistic, log_degree
+from ..analysis.verdicts import Shares, Statistic, log_degree, log_ratio
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError
-from .definition import ID, Cell
+from .definition import INSIDE, Cell
+from .hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from .results import Result
 
-PLAIN, CENTRED, MATCHED, ADDITIVE, SUMMED = "log-odds", "centred logit", "common scale", "additive fit", "by sum"
+ADDITIVE, SUMMED = "additive fit", "by sum"
 READINGS = (PLAIN, CENTRED, MATCHED, ADDITIVE)  # as stored
-ALL_LOGITS = "all centred logits"
 SAMPLED_READINGS = (PLAIN, ALL_LOGITS)
 RESAMPLES = 200  # of detection metrics, which are stored
-INSIDE = f"profile of {ID}"
 
 Seeds = Sequence[Result]
 
@@ -42,15 +41,36 @@ def _from_order_zero(strengths: np.ndarray) -> np.ndarray:
     return np.pad(strengths, [(0, 0)] * (strengths.ndim - 1) + [(1, 0)])
 
 
+def strengths(seeds: Seeds, reading: str) -> np.ndarray:
+    """(seeds, ID images, n + 1)."""
+    return _from_order_zero(np.array([result.array(INSIDE, "strengths", reading) for result in seeds]))
+
+
 def shares(seeds: Seeds, reading: str) -> Shares:
-    stored = PLAIN if reading == SUMMED else reading
-    strengths = _from_order_zero(np.array([result.array(INSIDE, "strengths", stored) for result in seeds]))
-    return Shares(summed_strength(strengths) if reading == SUMMED else strengths, 0)
+    return Shares(summed_strength(strengths(seeds, PLAIN)) if reading == SUMMED else strengths(seeds, reading), 0)
 
 
-def degree(seeds: Seeds, reading: str) -> Statistic:
+def ratio(seeds: Seeds, reading: str) -> Statistic:
     """Its logarithm."""
-    return log_degree(np.array([result.rows(INSIDE, reading)[:, 0] for result in seeds]))
+    return log_ratio(strengths(seeds, reading))
+
+
+def degree(seeds: Seeds, reading: str, section: str = INSIDE) -> Statistic:
+    """Its logarithm."""
+    return log_degree(np.array([result.rows(section, reading)[:, 0] for result in seeds]))
+
+
+def on_common_seeds(*sides: Seeds) -> list[Seeds]:
+    """Narrowed to the seeds that all have, if there are any: models of one seed may share their start."""
+    common = set.intersection(*({one.cell.seed for one in side} for side in sides))
+    if not common:
+        return list(sides)
+    return [sorted((one for one in side if one.cell.seed in common), key=lambda one: one.cell.seed) for side in sides]
+
+
+def over(*sides: Seeds) -> str:
+    counts = sorted({len(side) for side in sides})
+    return "images (one seed)" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"
 
 
 def height(seeds: Seeds, reading: str) -> float:

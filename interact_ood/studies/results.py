@@ -13,7 +13,7 @@ from ..support.errors import InputError, require_known_version
 from ..support.responses import same_response
 from ..support.safe_files import write_text
 from ..training.traits import trait
-from .definition import Cell, Study
+from .definition import INSIDE, Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1
 
@@ -34,11 +34,11 @@ class Result:
 
     @property
     def sampled(self) -> bool:
-        return any("sampling" in section.get("settings", ()) for section in self.sections.values())
+        return "degrees" in self.sections[INSIDE]
 
     def rows(self, section: str, reading: str) -> np.ndarray:
         """For each image its strengths at orders 1..n, or if it is sampled its mean degree alone."""
-        return self.array(section, "degrees" if self.sampled else "strengths", reading)
+        return self.array(section, "degrees" if "degrees" in self.sections[section] else "strengths", reading)
 
     def has_score(self, score: str) -> bool:
         return score in self.sections["detection"]
@@ -119,6 +119,15 @@ def finished_results(study: Study, folder: Path) -> list[Result]:
         if len(sections := current(read_sections(result_path(folder, cell)), wanted)) == len(wanted):
             results.append(Result(cell, sections))
     return results
+
+
+def grouped(study: Study, results: list[Result]) -> dict[tuple[str, str], dict[str, list[Result]]]:
+    """For each ID set and architecture that has any, the finished seeds of every method."""
+    groups: dict[tuple[str, str], dict[str, list[Result]]] = {}
+    for result in results:
+        methods = groups.setdefault((result.cell.data.label, result.cell.model), {arm.label: [] for arm in study.arms})
+        methods[result.cell.arm.label].append(result)
+    return groups
 
 
 def merge_results(folders: Sequence[Path], out: Path) -> Path:

@@ -133,9 +133,16 @@ def _run_cell(
     from ..training.distributed import alone
     from .measure import Measurer
 
+    stored = read_sections(path)
+
+    def save_early(sections: Sections) -> None:
+        """Unless that would replace anything: an old result stays whole until the new one is."""
+        if all(sections.get(name) == section for name, section in stored.items()):
+            write_sections(path, cell, sections)
+
     try:
         with alone():
-            write_sections(path, cell, Measurer(inputs, cell, device, memory, progress, kept).complete())
+            write_sections(path, cell, Measurer(inputs, cell, device, memory, progress, kept).complete(save_early))
     except (InputError, OSError) as error:
         return str(error)
     except Exception as error:  # hours of other cells should not wait on one surprise

@@ -124,6 +124,38 @@ class AttributeTable(_Table):
         return check(given)
 
 
+class DegreesTable(_Table):
+    """A sampled game on the whole image, beside that of [attribute], which gives the defaults."""
+
+    images: Annotated[int, Field(ge=2)] | None = None
+    grid: int | None = None
+    budget: int = 256
+    keep: float = 0.5
+    baseline: str | None = None
+
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class ScoreChangeTable(_Table):
+    ranges: list[Annotated[list[Fraction], Field(min_length=2, max_length=2)]] = []
+    images: Annotated[int, Field(ge=2)] = 1000
+    grid: PositiveInt = 16
+
+
+class HypothesisTable(_Table):
+    says: str | None = None
+    measure: str
+    direction: Literal["up", "down"]
+    reading: str | None = None
+    game: str | None = None
+    methods: Several[str] = ()
+    against: str | None = None
+    of: Literal["average", "every", "some"] = "average"
+    data: Several[str] = ()
+    negligible: NonNegativeFloat = 0.0
+
+
 class EvaluateTable(_Table):
     limit: Annotated[int, Field(ge=4)] | None = None
     scores: Several[Location] = ()
@@ -147,6 +179,9 @@ class StudyFile(_Table):
     starts: dict[str, MethodTable] = {}
     methods: dict[str, MethodTable] = {}
     attribute: AttributeTable = AttributeTable()
+    degrees: dict[str, DegreesTable] = {}
+    score_change: ScoreChangeTable = ScoreChangeTable()
+    hypotheses: dict[str, HypothesisTable] = {}
     evaluate: EvaluateTable = EvaluateTable()
     claims: ClaimsTable = ClaimsTable()
 

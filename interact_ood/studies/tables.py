@@ -1,34 +1,40 @@
 """The report of a study, from its result files alone."""
 
-from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..analysis.degree_shift import DEGREE_NOTE
-from ..analysis.shift import order_span
 from ..analysis.verdicts import Statistic, higher_degree, shift
 from ..attribution.degrees import unlogged
-from ..interactions import high_orders, jaccard, low_orders
+from ..interactions import jaccard
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.report import Report
 from ..reports.table import Table, show
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..support.text import counted
 from . import readings
-from .claims import Claims, Row, over, paired, tally
-from .definition import Study
+from .claims import Claims, Row, tally
+from .definition import INSIDE, Study, degree_section
 from .figures import study_panels
+from .hypothesis import CENTRED, MATCHED, PLAIN
+from .notes import study_notes
+from .penalties import penalty_rows
+from .primary import hypothesis_rows
 from .published import published_detection, published_probes
-from .readings import CENTRED, INSIDE, MATCHED, PLAIN, SAMPLED_READINGS, SUMMED, Seeds
-from .results import SCORES, Result
+from .readings import SAMPLED_READINGS, SUMMED, Seeds, on_common_seeds, over
+from .results import SCORES, Result, grouped
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
 _TABLES = {
     "claims": (
         "Claims",
         show("claim", "method", "verdict", evidence=("effect", ""), **_OVER, survives=("survives the controls", "")),
+    ),
+    "hypotheses": (
+        "Primary hypotheses",
+        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), **_OVER, outlook=""),
     ),
     "controls": (
         "The claims under their controls",
@@ -59,6 +65,22 @@ _TABLES = {
         "Mean degree under each reading, and its change from the baseline",
         show("reading", "method", degree=".3f", change="+.1%"),
     ),
+    "ratios": (
+        "Mean log ratio of high to low orders, and its change from the baseline",
+        show("reading", "method", log_ratio="+.2f", change="+.2f"),
+    ),
+    "whole_image": (
+        "Mean degree of the whole image, and its change from the baseline",
+        show("game", "reading", "method", degree=".3f", change="+.1%"),
+    ),
+    "penalties": (
+        "The change in score over a range of the image shown, beside the profile and detection",
+        show("range", "method", weight="g", **{"log-odds": ("change in log-odds", "+.2f")})
+        | show(certainty=("its certainty", ".1%"), correct=("it names the class", ".1%"))
+        | show(j_first=("J(0)", ".2f"), j_last=("J(n - 2)", ".2f"), degree=("mean degree", ".2f"))
+        | show(logit_degree=("of all logits", ".2f"), accuracy=".1%", auroc=("AUROC", ".1%")),
+    ),
+    "pairs": ("J(m)", {}),
     "walsh": ("Mean Walsh degree", show("method", degree=".3f", change="+.3f")),
     "similarity": ("Jaccard similarity of OOD to ID strengths", show("method", near=".2f", far=".2f")),
     "stability": (
@@ -158,19 +180,15 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
             yield "probes", {"detector": name, **aurocs} | (probed if detector == SEEN else dict.fromkeys(probed))
 
 
-def _degree_rows(seeds: Seeds, pair: tuple[Seeds, Seeds] | None) -> Iterator[tuple[str, Row]]:
+def _degree_rows(seeds: Seeds, pair: list[Seeds], game: str | None = None) -> Iterator[tuple[str, Row]]:
     for reading in SAMPLED_READINGS:
-        row: Row = {
-            "reading": reading,
-            "degree": unlogged(readings.degree(seeds, reading).interval()).clipped(1, np.inf),
-        }
-        change = (
-            pair and higher_degree(readings.degree(pair[0], reading), readings.degree(pair[1], reading))[0].estimate
-        )
-        yield "degrees", row | {"change": change}
+        own, *sides = (readings.degree(side, reading, degree_section(game)) for side in (seeds, *pair))
+        row: Row = {"reading": reading, "degree": unlogged(own.interval()).clipped(1, np.inf)}
+        row["change"] = higher_degree(sides[0], sides[1])[0].estimate if pair else None
+        yield ("degrees", row) if game is None else ("whole_image", {"game": game} | row)
 
 
-def _share_rows(study: Study, seeds: Seeds, pair: tuple[Seeds, Seeds] | None) -> Iterator[tuple[str, Row]]:
+def _share_rows(study: Study, seeds: Seeds, pair: list[Seeds]) -> Iterator[tuple[str, Row]]:
     for reading in _SHARE_READINGS:
         shares = readings.shares(seeds, reading)
         row: Row = {"reading": reading, "high": shares.high.interval().clipped()}
@@ -181,13 +199,19 @@ def _share_rows(study: Study, seeds: Seeds, pair: tuple[Seeds, Seeds] | None) ->
         yield "shares", row
         for order in range(1, study.players.n_players + 1) if reading in (PLAIN, CENTRED, MATCHED) else ():
             yield "profiles", {"reading": reading, "order": order, "share": shares.at([order]).interval().clipped()}
+    for reading in (PLAIN, CENTRED, MATCHED):
+        own, *sides = (readings.ratio(side, reading) for side in (seeds, *pair))
+        row = {"reading": reading, "log_ratio": own.interval()}
+        yield "ratios", row | {"change": sides[1].change(sides[0]) if pair else None}
     change = readings.walsh_degree(pair[1]).change(readings.walsh_degree(pair[0])) if pair else None
     yield "walsh", {"degree": readings.walsh_degree(seeds).interval(), "change": change}
 
 
 def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str, Row]]:
-    pair = paired(base, seeds) if base and base is not seeds else None
+    pair = on_common_seeds(base, seeds) if base and base is not seeds else []
     yield from _degree_rows(seeds, pair) if study.sampling else _share_rows(study, seeds, pair)
+    for game in study.degrees:
+        yield from _degree_rows(seeds, pair, game)
     if seeds[0].cell.data.explained:
         similar = {kind: one.interval().clipped() for kind, one in readings.similarity(seeds, PLAIN).items()}
         yield "similarity", {"near": None, "far": None} | similar
@@ -217,69 +241,6 @@ def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
             yield "sets", {"seed": cell.seed, "score": score, "set": name, "kind": cell.data.kinds[name], **metrics}
 
 
-def _explained(study: Study, results: list[Result]) -> dict[str, str]:
-    """How many images of each role are behind the figures: a set may have fewer than the file asks for."""
-    counts: dict[str, set[int]] = {role: set() for role in study.images}
-    for result in results:
-        counts["id"].add(len(result.rows(INSIDE, PLAIN)))
-        sizes = [len(result.rows(f"profile of {name}", PLAIN)) for name in result.cell.data.explained]
-        counts["ood"].add(min(sizes, default=0))
-        counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
-    return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
-
-
-def _notes(study: Study, results: list[Result]) -> list[str]:
-    n_players, images = study.players.n_players, _explained(study, results)
-    high, low = high_orders(n_players), low_orders(n_players)
-    explained = ", ".join(dict.fromkeys(name for data in study.data for name in data.explained))
-    notes = [
-        f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
-        f"{order_span(high)} and low is {order_span(low)}. Similarities set them against {images['ood']} "
-        f"images of each explained OOD set ({explained or 'none'}), under the predicted class. Stability uses "
-        f"{images['stability']} images.",
-        "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
-        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets; where one "
-        "set lies on the other side of a clear mean, the effect lists them all.",
-        "With several seeds, intervals are t intervals over the seeds that both sides have, paired by seed, for these "
-        "images. With one, they are a bootstrap over images, and the verdict is about those checkpoints, not about "
-        "the method.",
-        "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
-        "(Bonferroni), so that they hold together.",
-        "The log-odds, the papers' reward, tends to have more at high orders the larger the logits are, and methods "
-        "change their scale. Two controls reread the same logits without that effect: the centred logit is linear in "
-        "them, and the common scale is the log-odds with each image's centred logits at an RMS of "
-        f"{study.logit_scale:g}. The additive fit shows what the softmax alone makes of logits without interactions. "
-        "A claim survives if its controls give its verdict.",
-        "The papers name no threshold for ruin or for stability: those in the claims are ours.",
-    ]
-    if sampling := study.sampling:
-        notes[0] = (
-            f"Mean degrees are of {images['id']} ID images under their true class, with {study.players}: "
-            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative. Similarities "
-            f"set them against {images['ood']} images of each explained OOD set ({explained or 'none'}), under the "
-            f"predicted class. Stability uses {images['stability']} images."
-        )
-        notes[-2] = f"{DEGREE_NOTE} A claim survives if the second gives the verdict of the first."
-    if any("probes" in result.sections for result in results):
-        notes.append(
-            "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
-            "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
-        )
-    if withdrawn := [str(result.cell) for result in results if not all(map(result.has_score, SCORES))]:
-        notes.append(
-            f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which T2FNorm "
-            "detects. The study measures them again where it finds the weights. Accuracy and profiles stand."
-        )
-    kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
-    notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
-    for result in results:
-        floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
-        if floor and top < 10 * floor[-1]:
-            notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
-        notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
-    return notes
-
-
 def _with_set_columns(table: Table, study: Study) -> Table:
     """A column for every OOD set of the study, of which an ID set may have only some."""
     columns = {f"auroc on {name}": (name, ".1%") for data in study.data for name in data.kinds}
@@ -287,17 +248,20 @@ def _with_set_columns(table: Table, study: Study) -> Table:
     return Table(table.title, table.columns | columns, sorted(rows, key=lambda row: row["score"] != "own"))
 
 
+def _gathered(rows: list[Row], *keys: str) -> list[Row]:
+    """Those that agree in the keys together, in the order of their first."""
+    kinds = [tuple(map(row.get, keys)) for row in rows]
+    return [rows[place] for place in sorted(range(len(rows)), key=lambda place: kinds.index(kinds[place]))]
+
+
 def study_report(study: Study, results: list[Result], failures: dict[str, str]) -> Report:
     """`failures` has the error of each failed cell."""
     rows: dict[str, list[Row]] = {name: [] for name in _TABLES}
-    groups = list(dict.fromkeys((result.cell.data.label, result.cell.model) for result in results))
-    for dataset, model in groups:
-        group = {"dataset": dataset, "model": model}
-        members = [result for result in results if (result.cell.data.label, result.cell.model) == (dataset, model)]
-        readings.require_same_images(members)
-        methods: dict[str, Seeds] = {
-            arm.label: [one for one in members if one.cell.arm.label == arm.label] for arm in study.arms
-        }
+    groups = list(by_group := grouped(study, results))
+    for (dataset, model), members in by_group.items():
+        group, methods = {"dataset": dataset, "model": model}, dict[str, Seeds](members)
+        readings.require_same_images([result for seeds in members.values() for result in seeds])
+        rows["hypotheses"] += [group | row for row in hypothesis_rows(study, dataset, methods)]
         for row in Claims(study, methods):
             named_row = group | {"claim": row["claim"], "method": row["method"]}
             rows["controls"] += [named_row | control for control in row.pop("controls")]
@@ -305,12 +269,11 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
         for label, seeds in methods.items():
             if seeds:
                 found = [*_detection_rows(seeds), *_profile_rows(study, seeds, methods[study.arms[0].label])]
+                found += penalty_rows(study, seeds, found[0][1])
                 for name, row in (*found, *(item for result in seeds for item in _model_rows(result))):
                     rows[name].append(group | {"method": label} | row)
-    rows["degrees"].sort(key=lambda row: (groups.index((row["dataset"], row["model"])), row["reading"] != PLAIN))
-    rows["shares"].sort(
-        key=lambda row: (groups.index((row["dataset"], row["model"])), _SHARE_READINGS.index(row["reading"]))
-    )
+    for name in ("degrees", "shares", "ratios", "whole_image", "penalties"):
+        rows[name] = _gathered(rows[name], "dataset", "model", "game", "reading", "range")
 
     named = show(dataset=("ID set", ""), model="") if len(groups) > 1 else {}
     layouts = _TABLES | _IF_SAMPLED if study.sampling else _TABLES
@@ -319,10 +282,14 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
     finished = {result.cell.stem for result in results}
     missing = [str(cell) for cell in study.cells if cell.stem not in finished]
     findings = [f"Measured: {len(results)} of {counted(len(study.cells), 'model')}."]
-    findings += [tally(rows["claims"])] if rows["claims"] else []
+    if rows["hypotheses"]:
+        findings += [tally(rows["hypotheses"], "Primary hypotheses"), tally(rows["claims"], "Exploratory claims")]
+        tables["claims"] = replace(tables["claims"], title="Exploratory claims")
+    elif rows["claims"]:
+        findings.append(tally(rows["claims"]))
     findings += [f"Failed: {cell}. {error}" for cell, error in failures.items()]
     facts: dict[str, Any] = {"title": study.title, "baseline": study.arms[0].label}
     facts |= {"n_players": study.players.n_players, "sampled": study.sampling is not None}
     facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
-    notes = [*filter(None, [study.remarks]), *_notes(study, results)]
+    notes = [*filter(None, [study.remarks]), *study_notes(study, results)]
     return Report("study", findings, tables, notes, facts, panels=study_panels(groups, facts["sampled"]))

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from interact_ood.analysis.verdicts import Shares, shift, verdict
+from interact_ood.analysis.joint import joint_verdict
+from interact_ood.analysis.verdicts import Effect, Shares, Statistic, log_ratio, shift, verdict
 from interact_ood.detection.metrics import auroc
 from interact_ood.reports import intervals
 
@@ -54,6 +55,51 @@ def test_a_planted_shift_is_found(seeds, seed_spread, tilt, expected):
     rng = np.random.default_rng(0)
     changes = [simulate(rng, seeds, 100, seed_spread, tilt) for _ in range(50)]
     assert np.mean([verdict(effects) == expected for effects in changes]) > 0.9
+
+
+def heavy_tailed(rng, n_methods, n_seeds, n_images, seed_spread, image_spread):
+    """No method differs on average, though each has its own way with each image. 5% of them hold 40% at high orders."""
+    images = rng.normal(0, 0.5, (n_images, 1)) + rng.normal(0, 1, (n_images, 1)) * (TILT + 1) / 2
+    shapes = (n_methods, n_seeds, 1, 1), (n_methods, 1, n_images, 1), (n_methods, n_seeds, n_images, 1)
+    tilts = sum(
+        rng.normal(0, spread, shape) for spread, shape in zip((seed_spread, image_spread, 0.7), shapes, strict=True)
+    )
+    return PROFILE * np.exp(images + tilts * (TILT + 1) / 2)
+
+
+@pytest.mark.parametrize(
+    ("n_seeds", "seed_spread", "image_spread"), [(1, 0, 0.5), (3, 0.1, 0.5), (5, 0.1, 0), (5, 0, 0.5)]
+)
+def test_false_alarms_stay_rare_with_heavy_tails_over_seeds_and_images(n_seeds, seed_spread, image_spread):
+    rng, signs = np.random.default_rng(0), []
+    for _ in range(TRIALS):
+        strengths = heavy_tailed(rng, 2, n_seeds, 100, seed_spread, image_spread)
+        pairs = [Shares(one, 0).high for one in strengths], list(map(log_ratio, strengths))
+        signs.append([new.change_over_both(old)[0].sign for old, new in pairs])
+    rates = np.abs(signs).mean(axis=0)
+    print(n_seeds, seed_spread, image_spread, rates)
+    assert ((rates > 0.015) & (rates < 0.075)).all()
+
+
+def test_an_interval_over_seeds_alone_speaks_only_of_its_images():
+    rng = np.random.default_rng(0)
+    pairs = [list(map(log_ratio, heavy_tailed(rng, 2, 5, 100, 0, 0.5))) for _ in range(200)]
+    assert np.mean([new.change(old).sign != 0 for old, new in pairs]) > 0.12
+
+
+def test_one_claim_on_several_methods_keeps_its_level():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(TRIALS // 2):
+        old, *new = map(log_ratio, heavy_tailed(rng, 5, 5, 50, 0.1, 0.3))
+        methods = {
+            str(place): lambda level, one=one, old=old: [Effect("", one.change_over_both(old, level)[0], 1)]
+            for place, one in enumerate(new)
+        }
+        on_average = Statistic.average(new).change_over_both(old)[0].sign != 0
+        found.append([on_average, *(joint_verdict(methods, 0.95, every) != "inconclusive" for every in (True, False))])
+    print(rates := np.mean(found, axis=0))
+    assert rates[0] > 0.02
+    assert rates.max() < 0.075
 
 
 def test_intervals_over_seeds_equal_scipys():

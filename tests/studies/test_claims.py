@@ -5,48 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
+from study_helpers import FILE, made_up
 
 from interact_ood.studies.claims import Claims, rank_correlation
 from interact_ood.studies.definition import read_study
-from interact_ood.studies.readings import READINGS
-from interact_ood.studies.results import Result
-
-FILE = """
-seeds = [0, 1, 2]
-models = ["resnet8"]
-data.set = {near = "a", far = "b"}
-attribute.players = 8
-methods = {ce = {}, oe = {}, low-order = {}, high-order = {}, spectral-unlabeled = {}, spectral-labeled = {}}
-"""
-
-
-def made_up(
-    cell, auroc=0.8, tilt=0.0, control_tilt=None, near=1.2, far=3.0, probes=(0.6, 0.9), other_grid=0.0, gap=0.0
-):
-    """`tilt` moves strength to high orders; `near` and `far` scale the OOD strengths; `gap` parts the sets' AUROCs."""
-    rng = np.random.default_rng([cell.seed, *cell.arm.label.encode()])
-
-    def strengths(scale=1.0, extra=0.0):
-        tilts = {name: tilt if name == "log-odds" or control_tilt is None else control_tilt for name in READINGS}
-        noise = rng.lognormal(0, 0.05, (30, 8))
-        return {name: scale * noise * np.exp((value + extra) * np.linspace(-1, 1, 8)) for name, value in tilts.items()}
-
-    def metrics(near, far):
-        kinds = {"near": near, "far": far, "all": (near + far) / 2}
-        draws = {kind: value + rng.normal(0, 0.001, 50) for kind, value in kinds.items()}
-        return {"images": 1000, "auroc": draws, "sets": {"a": {"auroc": near}, "b": {"auroc": far}}}
-
-    probed = metrics(*probes)
-    sections = {
-        "model": {"trained_as": {"outliers": "some" if cell.arm.method == "oe" else None}},
-        "detection": {"own": metrics(auroc - gap, auroc + gap), "energy": metrics(auroc, auroc)},
-        "probes": {"same set": probed, "knn": probed},
-        "profile of ID": {"strengths": strengths(), "misclassified": []},
-        "profile of a": {"strengths": strengths(near)},
-        "profile of b": {"strengths": strengths(far)},
-        "stability": {"players": strengths(), "grid": strengths(extra=other_grid)},
-    }
-    return Result(cell, sections)
 
 
 def claims(seeds=3, **planted):

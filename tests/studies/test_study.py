@@ -11,63 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import torchrun
+from study_helpers import SMALL, study, watch
 
 import interact_ood
 from interact_ood import InputError
 from interact_ood.models.trained import read_description
-from interact_ood.studies import measure, run
 from interact_ood.studies.definition import read_study
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-SMALL = """
-models = ["resnet8"]
-[data.own]
-dataset = "id.npz"
-near = "near.npy"
-far = ["far.npy"]
-[starts.first]
-epochs = 1
-[training]
-start = "first"
-epochs = 1
-[attribute]
-players = 5
-id_images = 4
-ood_images = 2
-stability_images = 2
-[methods.ce]
-[methods.t2fnorm]
-"""
-
-
-@pytest.fixture
-def sets():
-    rng = np.random.default_rng(0)
-    pixels, labels = rng.integers(0, 256, (4, 12, 16, 16, 3), dtype="u1"), np.arange(12) % 3
-    np.savez("id.npz", x_train=pixels[0], y_train=labels, x_test=pixels[1], y_test=labels)
-    np.save("near.npy", pixels[2])
-    np.save("far.npy", pixels[3])
-
-
-@pytest.fixture
-def no_pages(monkeypatch):
-    """Drawing is most of the time of a study this small."""
-    monkeypatch.setattr(run, "write_report", lambda *args: "")
-
-
-def study(text=SMALL, out="out", **options):
-    Path("study.toml").write_text(text)
-    return interact_ood.study("study.toml", out, progress=False, device="cpu", **options)
-
-
-def watch(monkeypatch, *names):
-    calls = []
-    for name in names:
-        original = getattr(measure, name)
-        monkeypatch.setattr(
-            measure, name, lambda *a, name=name, original=original, **k: calls.append(name) or original(*a, **k)
-        )
-    return calls
 
 
 def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data):
@@ -75,7 +26,7 @@ def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data
     assert (found["failures"], found["missing"]) == ({}, [])
     claims = found["tables"]["claims"]
     assert len({row["method"] for row in found["tables"]["models"]}) == 10
-    assert len({row["claim"] for row in claims}) == 14
+    assert len({row["claim"] for row in claims}) == 15
     assert {row["verdict"] for row in claims} <= {"holds", "fails", "inconclusive"}
     assert {"2 seeds", "images (one seed)", "10 methods"} == {row["over"] for row in claims}
     assert len(list(Path("runs/smoke/report/figures").glob("*.pdf"))) == 5

@@ -3,8 +3,9 @@
 By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import isqrt
 from typing import Any, Literal
 
 from pydantic import PositiveInt
@@ -32,6 +33,18 @@ def _evaluating(network: nn.Module) -> Iterator[None]:
             module.training = training
 
 
+def partly_shown(images: Tensor, draws: Tensor, fractions: Sequence[float]) -> list[Tensor]:
+    """For each fraction, the images with that much of a square grid, in the order of (images, cells) random `draws`.
+
+    The other cells show the mean colour.
+    """
+    n_cells, side = draws.shape[1], isqrt(draws.shape[1])
+    ranks = F.interpolate(draws.argsort(dim=1).view(-1, 1, side, side).float(), images.shape[2:])
+    counts = (player_fraction(fraction, n_cells) for fraction in fractions)
+    # Blank images are all alike, so one of them serves.
+    return [images.where(ranks < count, 0)[: None if count else 1] for count in counts]
+
+
 class OrderLoss(Method):
     name = "order"
     epoch_cost = 3
@@ -53,12 +66,7 @@ class OrderLoss(Method):
             raise InputError(f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}].")
 
     def masked(self, images: Tensor, batch: Batch) -> list[Tensor]:
-        """The images with the first m1, and the first m2, of a random order of cells. Others show the mean colour."""
-        ranks = batch.rand(len(images), self.grid**2).argsort(dim=1).view(-1, 1, self.grid, self.grid)
-        ranks = F.interpolate(ranks.float(), images.shape[2:])
-        counts = (player_fraction(fraction, self.grid**2) for fraction in (self.m1, self.m2))
-        # Blank images are all alike, so one of them serves.
-        return [images.where(ranks < count, 0)[: None if count else 1] for count in counts]
+        return partly_shown(images, batch.rand(len(images), self.grid**2), (self.m1, self.m2))
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
         images = batch.augmented()

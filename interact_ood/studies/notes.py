@@ -1,0 +1,105 @@
+"""How a study's figures were obtained, and what limits them."""
+
+from collections import Counter
+
+from ..analysis.degree_shift import DEGREE_NOTE
+from ..analysis.outlook import POWER, carried_by_few
+from ..analysis.shift import RATIO_NOTE, order_span
+from ..interactions import high_orders, low_orders
+from ..support.text import counted
+from . import readings
+from .definition import INSIDE, Study, degree_section
+from .hypothesis import PLAIN
+from .primary import primary_level
+from .results import SCORES, Result, grouped
+
+
+def _explained(study: Study, results: list[Result]) -> dict[str, str]:
+    """How many images of each role are behind the figures: a set may have fewer than the file asks for."""
+    counts: dict[str, set[int]] = {role: set() for role in study.images}
+    for result in results:
+        counts["id"].add(len(result.rows(INSIDE, PLAIN)))
+        sizes = [len(result.rows(f"profile of {name}", PLAIN)) for name in result.cell.data.explained]
+        counts["ood"].add(min(sizes, default=0))
+        counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
+    return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
+
+
+def _few_images(study: Study, results: list[Result]) -> list[str]:
+    groups = grouped(study, results)
+    return [
+        f"{model} on {dataset}: " * (len(groups) > 1) + note
+        for (dataset, model), methods in groups.items()
+        for note in carried_by_few({name: readings.strengths(seeds, PLAIN) for name, seeds in methods.items() if seeds})
+    ]
+
+
+def study_notes(study: Study, results: list[Result]) -> list[str]:
+    n_players, images = study.players.n_players, _explained(study, results)
+    high, low = high_orders(n_players), low_orders(n_players)
+    explained = ", ".join(dict.fromkeys(name for data in study.data for name in data.explained))
+    notes = [
+        f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
+        f"{order_span(high)} and low is {order_span(low)}. Similarities set them against {images['ood']} "
+        f"images of each explained OOD set ({explained or 'none'}), under the predicted class. Stability uses "
+        f"{images['stability']} images.",
+        "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
+        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets; where one "
+        "set lies on the other side of a clear mean, the effect lists them all.",
+        "With several seeds, intervals are t intervals over the seeds that both sides have, paired by seed, for these "
+        "images. With one, they are a bootstrap over images, and the verdict is about those checkpoints, not about "
+        "the method.",
+        "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
+        "(Bonferroni), so that they hold together.",
+        "The log-odds, the papers' reward, tends to have more at high orders the larger the logits are, and methods "
+        "change their scale. Two controls reread the same logits without that effect: the centred logit is linear in "
+        "them, and the common scale is the log-odds with each image's centred logits at an RMS of "
+        f"{study.logit_scale:g}. The additive fit shows what the softmax alone makes of logits without interactions. "
+        "A claim survives if its controls give its verdict.",
+        "The papers name no threshold for ruin or for stability: those in the claims are ours.",
+    ]
+    if sampling := study.sampling:
+        notes[0] = (
+            f"Mean degrees are of {images['id']} ID images under their true class, with {study.players}: "
+            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative. Similarities "
+            f"set them against {images['ood']} images of each explained OOD set ({explained or 'none'}), under the "
+            f"predicted class. Stability uses {images['stability']} images."
+        )
+        notes[-2] = f"{DEGREE_NOTE} A claim survives if the second gives the verdict of the first."
+    else:
+        notes += [RATIO_NOTE, *_few_images(study, results), *[DEGREE_NOTE] * bool(study.degrees)]
+    for name, game in study.degrees.items() if results else ():
+        count = len(results[0].rows(degree_section(name), PLAIN))
+        shown = "blurred" if game.baseline == "blur" else f"of the colour {','.join(map(str, game.baseline))}"
+        notes.append(
+            f"The game {name} is of {count} ID images, with {game.players}: {game.sampling.budget:,} passes an image "
+            f"at keep {game.sampling.keep:g}. Masked patches are {shown}."
+        )
+    if study.hypotheses:
+        notes.append(
+            f"The study file states the primary hypotheses. Their intervals are at {primary_level(study):.2%}, so "
+            "that all hold together at 95%, and allow for other seeds and other images at once. One without a clear "
+            "side is negligible if its whole interval is within the file's bound. All other claims are exploratory."
+        )
+    notes.append(
+        f"The data that would decide an inconclusive claim are those that give a chance of {POWER:.0%}, if the true "
+        "effect and its spread are as measured. From few seeds, that is a rough guide."
+    )
+    if any("probes" in result.sections for result in results):
+        notes.append(
+            "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
+            "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
+        )
+    if withdrawn := [str(result.cell) for result in results if not all(map(result.has_score, SCORES))]:
+        notes.append(
+            f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which T2FNorm "
+            "detects. The study measures them again where it finds the weights. Accuracy and profiles stand."
+        )
+    kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
+    notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
+    for result in results:
+        floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
+        if floor and top < 10 * floor[-1]:
+            notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
+        notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
+    return notes

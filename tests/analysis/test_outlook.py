@@ -1,0 +1,70 @@
+"""What an inconclusive result says, and one verdict on several methods."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from interact_ood.analysis.joint import joint_verdict
+from interact_ood.analysis.outlook import carried_by_few, growth_needed, outlook
+from interact_ood.analysis.verdicts import Basis, Effect, Statistic, log_ratio
+from interact_ood.reports.intervals import t_interval
+
+
+def effect(value, error=1.0, count=5, direction=1, level=0.95, unit="seeds"):
+    estimate = t_interval(value, error, count - 1, level)
+    return Effect("x", estimate, direction, spec="+.1f", basis=Basis({unit: count}, count - 1, level))
+
+
+@pytest.mark.parametrize(("value", "count", "level"), [(1.5, 3, 0.95), (0.5, 5, 0.99), (-1, 200, 0.95), (2, 4, 0.99)])
+def test_the_data_needed_give_the_power_of_the_noncentral_t(value, count, level):
+    needed = round(count * growth_needed(effect(value, count=count, level=level)))
+
+    def power(n):
+        return stats.nct.sf(stats.t.ppf((1 + level) / 2, n - 1), n - 1, abs(value) * np.sqrt(n / count))
+
+    assert power(needed - 1) - 0.01 < 0.8 < power(needed) + 0.01
+
+
+def test_an_inconclusive_claim_says_what_it_rules_out_and_what_would_decide_it():
+    assert outlook([effect(1)]) == (
+        "rules out x above +3.8; an effect as large as the measured one would take about 42 seeds to decide"
+    )
+    assert outlook([effect(0, direction=-1)]).startswith("rules out x below -2.8;")
+    assert outlook([effect(0.01, count=50, unit="images")]).endswith("more than 5,000 images to decide")
+    assert outlook([effect(5), effect(1, direction=-1)]).endswith("opposite ways, which more data may not change")
+    assert outlook([effect(5)]) == outlook([effect(-5)]) == outlook([effect(1, count=1)]) == ""
+
+
+@pytest.mark.parametrize(
+    ("values", "every", "some"),
+    [
+        ((3, 3, 3), "holds", "inconclusive"),  # each is clear for itself, and none after the correction
+        ((9, 0, 0), "inconclusive", "holds"),
+        ((9, 9, -9), "fails", "holds"),
+        ((-3, -3, -3), "inconclusive", "fails"),
+    ],
+)
+def test_claims_about_every_method_and_about_some(values, every, some):
+    methods = {str(place): lambda level, one=one: [effect(one, level=level)] for place, one in enumerate(values)}
+    assert (joint_verdict(methods, 0.95, True), joint_verdict(methods, 0.95, False)) == (every, some)
+
+
+def test_the_log_ratio_counts_every_image_alike():
+    strengths = np.ones((1, 3, 13))
+    strengths[0, 0, 10:] = 1000
+    assert log_ratio(strengths).value == pytest.approx(np.log(3 / 2) + np.log(1000) / 3)
+    assert log_ratio(strengths * np.array([1, 50, 7])[:, None]).value == pytest.approx(log_ratio(strengths).value)
+    assert np.isfinite(log_ratio(np.zeros((1, 3, 13))).draws).all()
+
+
+def test_a_mean_that_a_few_images_carry_is_named():
+    even, heavy = np.ones((2, 2, 40, 13))
+    heavy[:, :2] = 19
+    (note,) = carried_by_few({"even": even, "heavy": heavy})
+    assert "(2 images) hold, of all strength at high orders, 50% for heavy." in note
+    assert carried_by_few({"even": even}) == carried_by_few({"too few": heavy[:, :10]}) == []
+
+
+def test_an_average_of_methods_is_on_the_seeds_that_all_have():
+    first, second = Statistic(np.array([[1.0, 2, 9]]), 5), Statistic(np.array([[3.0, 6]]), 5)
+    assert Statistic.average([first, second]).draws.tolist() == [[2, 4]]
