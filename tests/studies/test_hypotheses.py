@@ -145,7 +145,7 @@ def test_the_change_in_score_is_that_between_the_whole_image_and_a_blank_one(ima
     (found,) = measure_changes(model, pictures, {"images": 99, "seed": 0, "grid": 8, "ranges": [[0, 1]]})["changes"]
     pixels = np.stack([model.preprocessing.fit(one) for one in images.array])
     with torch.no_grad():
-        whole = model(batch := torch.from_numpy(model.preprocessing.normalise(pixels))).double()
+        whole = model(batch := torch.from_numpy(model.preprocessing.normalise(pixels)).float()).double()
         blank = model(0 * batch).double()
     odds = (whole.softmax(1).logit() - blank.softmax(1).logit())[np.arange(len(images)), pictures.labels]
     assert found["log-odds"] == pytest.approx(odds.numpy(), rel=2e-3)
