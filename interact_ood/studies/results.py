@@ -33,6 +33,12 @@ class Result:
         return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
 
     @property
+    def had_running_statistics(self) -> bool:
+        """Whether it was trained by an order loss that normalised its masked images by those."""
+        constants = (self.sections["model"]["trained_as"] or {}).get("constants", {})
+        return "cancel_first_order" in constants and constants.get("running_statistics", True)
+
+    @property
     def sampled(self) -> bool:
         return "degrees" in self.sections[INSIDE]
 

@@ -139,6 +139,14 @@ def earlier_work(
     return found
 
 
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    """An order loss that does not record which statistics its masked passes had, had the running ones."""
+    constants = settings["constants"]
+    if "cancel_first_order" not in constants:
+        return settings
+    return settings | {"constants": constants | {"running_statistics": constants.get("running_statistics", True)}}
+
+
 def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) -> tuple[State, list[Row]] | None:
     path = folder / FILE_NAME
     if not path.exists():
@@ -149,7 +157,7 @@ def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) 
     description = read_description(path)
     if description is None:
         raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
-    if changed := "; ".join(differences(description["settings"], settings)):
+    if changed := "; ".join(differences(_migrated(description["settings"]), settings)):
         hint = " To resume a module, build it from the same seed." * (
             description["settings"]["start"] != settings["start"]
         )

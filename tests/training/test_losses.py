@@ -137,11 +137,19 @@ def test_csi_views_are_rotations_labelled_as_such(monkeypatch):
         ("order", {"m1": 0.25, "m2": 0.5, "cancel_first_order": True}, (64, 128)),
     ],
 )
-def test_order_losses(name, constants, cells):
-    (method, network, twin), batch = make(name, **constants), make_batch()
+@pytest.mark.parametrize("running", [False, True])
+def test_order_losses(name, constants, cells, running):
+    (method, network, twin), batch = make(name, running_statistics=running, **constants), make_batch()
     images = batch.augmented()
     plain, ranks = cross_entropy(twin(images), batch.labels), batch.rand(4, 256).argsort(dim=1).view(4, 1, 16, 16)
-    fewer, more = (twin.eval()(images * (ranks < count)) for count in cells)
+    convolution, norm, *rest = twin.eval().trunk
+    variance, centre = torch.var_mean(convolution(images), (0, 2, 3), correction=0, keepdim=True)
+
+    def as_the_whole_images(x):
+        x = (convolution(x) - centre) / (variance + norm.eps).sqrt()
+        return twin.head(nn.Sequential(*rest)(x * norm.weight[:, None, None] + norm.bias[:, None, None]))
+
+    fewer, more = ((twin if running else as_the_whole_images)(images * (ranks < count)) for count in cells)
     if name == "order":
         expected = plain + 0.1 * cross_entropy(more - 2 * fewer, batch.labels)
     else:
@@ -150,6 +158,16 @@ def test_order_losses(name, constants, cells):
     # The twin's statistics saw the whole images once, and nothing else.
     torch.testing.assert_close(network.trunk[1].state_dict(), twin.trunk[1].state_dict())
     assert network.trunk[1].training
+
+
+@pytest.mark.parametrize("name", ["low-order", "high-order"])
+@pytest.mark.parametrize("running", [False, True])
+def test_an_order_loss_does_not_pull_at_a_scale_that_batch_norm_undoes(name, running):
+    method, network, _ = make(name, weight=10, running_statistics=running)
+    method.loss(network, make_batch()).backward()
+    weight = network.trunk[0].weight
+    along = torch.cosine_similarity(weight.grad.flatten(1), weight.flatten(1)).abs().max()
+    assert (along < 1e-3) != running
 
 
 @pytest.mark.parametrize("name", METHODS)

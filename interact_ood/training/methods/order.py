@@ -3,34 +3,24 @@
 By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from math import isqrt
 from typing import Any, Literal
 
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from ...interactions.score_change import player_fraction
 from ...models.networks import Network
 from ...support.errors import InputError
 from ..batch import Batch
+from ..batch_statistics import BatchStatistics, evaluating
 from ..method import Method
 from ..recipe import CHENG
 
 Goal = Literal["penalise", "encourage"]
-
-
-@contextmanager
-def _evaluating(network: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in network.modules()}
-    network.eval()
-    try:
-        yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
 
 
 def partly_shown(images: Tensor, draws: Tensor, fractions: Sequence[float]) -> list[Tensor]:
@@ -56,6 +46,7 @@ class OrderLoss(Method):
     weight: float = 0.1
     grid: PositiveInt = 16
     cancel_first_order: bool = False  # Deng's factor m2 / m1 on the smaller coalition; Cheng has none
+    running_statistics: bool = False  # for the masked passes; it costs accuracy, and serves to carry on older trainings
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
@@ -69,11 +60,12 @@ class OrderLoss(Method):
         return partly_shown(images, batch.rand(len(images), self.grid**2), (self.m1, self.m2))
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
-        images = batch.augmented()
-        plain = F.cross_entropy(network(images), batch.labels)
-        # In evaluation mode, masked images neither pollute BatchNorm's statistics nor are normalised by their own,
-        # and the loss is on the very function whose interactions are later measured.
-        with _evaluating(network):
+        images, statistics = batch.augmented(), BatchStatistics(network)
+        with nullcontext() if self.running_statistics else statistics.watched():
+            plain = F.cross_entropy(network(images), batch.labels)
+        # Masked images are normalised as the whole ones were. By their own statistics they would meet another
+        # function than that whose interactions are later measured.
+        with evaluating(network) if self.running_statistics else statistics.reused():
             fewer, more = map(network, self.masked(images, batch))
         change = more - fewer * (self.m2 / self.m1 if self.cancel_first_order and self.m1 else 1)
         if self.goal == "encourage":
