@@ -101,6 +101,25 @@ def test_seeds_get_a_t_interval_and_methods_a_correction():
         compare([groups["ce"][0]] * 2, groups["oe"])
 
 
+def test_the_log_ratio_and_the_average_method_equal_t_tests():
+    groups = {
+        name: [fake_run(f"{name}{seed}.h5", random_logits(seed, rough=rough)) for seed in range(3)]
+        for name, rough in (("ce", 0.1), ("oe", 0.3), ("dal", 0.03))
+    }
+
+    def log_ratio(run):
+        return np.mean([np.log(one.order_strength()[5:].sum() / one.order_strength()[1]) for one in run])
+
+    report, (ce, oe, dal) = compare(groups), (np.array(list(map(log_ratio, runs))) for runs in groups.values())
+    alone = report["ratios"].where(reading="plain", method="oe")["change"][0]
+    assert (alone.low, alone.high) == pytest.approx(stats.ttest_rel(oe, ce).confidence_interval(0.975))
+    (row,) = report["together"].where(reading="plain", measure="log ratio").rows
+    assert (row["effect"].low, row["effect"].high) == pytest.approx(
+        stats.ttest_rel((oe + dal) / 2, ce).confidence_interval()
+    )
+    assert report["together"].where(reading="centred-logit", measure="log ratio")["every"] == ["reversed"]
+
+
 def test_runs_are_paired_on_their_common_images():
     logits = random_logits(0)
     report = compare(fake_run("a.h5", logits[:9]), fake_run("b.h5", logits[4:], first=4))

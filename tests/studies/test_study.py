@@ -38,6 +38,13 @@ def test_the_shipped_study_files_have_all_ten_methods(name):
     assert len(read_study(EXPERIMENTS / f"{name}.toml").arms) == 10
 
 
+@pytest.mark.parametrize(
+    ("name", "methods"), [("confirm", {"logitnorm", "t2fnorm", "oe", "dal"}), ("published", {"oecc"})]
+)
+def test_the_shipped_hypotheses_leave_out_the_baseline_and_the_null(name, methods):
+    assert {method for one in read_study(EXPERIMENTS / f"{name}.toml").hypotheses for method in one.methods} == methods
+
+
 def test_the_figures_are_those_of_the_single_commands(sets, no_pages):
     report = study()
     (folder,) = Path("out/models").glob("*t2fnorm*[0-9a-f]")
