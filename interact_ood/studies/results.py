@@ -13,7 +13,7 @@ from ..support.errors import InputError, require_known_version
 from ..support.responses import same_response
 from ..support.safe_files import write_text
 from ..training.traits import trait
-from .definition import Cell, Study
+from .definition import INSIDE, Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1
 
@@ -33,12 +33,18 @@ class Result:
         return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
 
     @property
+    def had_running_statistics(self) -> bool:
+        """Whether it was trained by an order loss that normalised its masked images by those."""
+        constants = (self.sections["model"]["trained_as"] or {}).get("constants", {})
+        return "cancel_first_order" in constants and constants.get("running_statistics", True)
+
+    @property
     def sampled(self) -> bool:
-        return any("sampling" in section.get("settings", ()) for section in self.sections.values())
+        return "degrees" in self.sections[INSIDE]
 
     def rows(self, section: str, reading: str) -> np.ndarray:
         """For each image its strengths at orders 1..n, or if it is sampled its mean degree alone."""
-        return self.array(section, "degrees" if self.sampled else "strengths", reading)
+        return self.array(section, "degrees" if "degrees" in self.sections[section] else "strengths", reading)
 
     def has_score(self, score: str) -> bool:
         return score in self.sections["detection"]
@@ -119,6 +125,15 @@ def finished_results(study: Study, folder: Path) -> list[Result]:
         if len(sections := current(read_sections(result_path(folder, cell)), wanted)) == len(wanted):
             results.append(Result(cell, sections))
     return results
+
+
+def grouped(study: Study, results: list[Result]) -> dict[tuple[str, str], dict[str, list[Result]]]:
+    """For each ID set and architecture that has any, the finished seeds of every method."""
+    groups: dict[tuple[str, str], dict[str, list[Result]]] = {}
+    for result in results:
+        methods = groups.setdefault((result.cell.data.label, result.cell.model), {arm.label: [] for arm in study.arms})
+        methods[result.cell.arm.label].append(result)
+    return groups
 
 
 def merge_results(folders: Sequence[Path], out: Path) -> Path:
