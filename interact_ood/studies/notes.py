@@ -97,9 +97,9 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         )
     if flawed := dict.fromkeys(result.cell.arm.label for result in results if result.had_running_statistics):
         notes.append(
-            f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs accuracy "
-            "by itself, so these models do not show what the penalty does. To train them again, move their result "
-            "files and their folders in models/ away."
+            f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs "
+            "accuracy by itself, so these models do not show what the penalty does. To train them again, move their "
+            "result files and their folders in models/ away."
         )
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
     notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]

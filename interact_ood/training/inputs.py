@@ -161,6 +161,8 @@ def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) 
         hint = " To resume a module, build it from the same seed." * (
             description["settings"]["start"] != settings["start"]
         )
+        if _migrated(description["settings"]) != description["settings"] and "running statistics" in changed:
+            hint += " To carry on with its older loss, which costs accuracy, set running_statistics to true."
         raise InputError(
             f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"
         )

@@ -28,7 +28,7 @@ def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data
     assert len({row["method"] for row in found["tables"]["models"]}) == 10
     assert len({row["claim"] for row in claims}) == 15
     assert {row["verdict"] for row in claims} <= {"holds", "fails", "inconclusive"}
-    assert {"2 seeds", "images (one seed)", "10 methods"} == {row["over"] for row in claims}
+    assert {"2 seeds", "1 and 2 seeds", "images (one seed)", "10 methods"} == {row["over"] for row in claims}
     assert len(list(Path("runs/smoke/report/figures").glob("*.pdf"))) == 5
     assert not re.search(r'(src|href)="(?!data:)|\bnan\b(?![^"<]*")', Path(found["report"]).read_text())
 

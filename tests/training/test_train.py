@@ -110,7 +110,7 @@ def test_an_order_loss_that_recorded_no_statistics_had_the_running_ones(data):
     del description["settings"]["constants"]["running_statistics"]
     write_checkpoint(path, description, weights("out"))
     assert train("low-order", data, running_statistics=True)["epochs"]["loss"] == before
-    with pytest.raises(InputError, match="running_statistics"):
+    with pytest.raises(InputError, match="set running_statistics to true"):
         train("low-order", data)
 
 
