@@ -1,13 +1,16 @@
-"""Turn the results of cpu.toml into docs/findings.md and its figures, and its first seed's checkpoints into the zoo.
+"""Write docs/findings.md and its figure from the studies' results, and ship their first seed's checkpoints as the zoo.
 
-    python experiments/publish_study.py [--zoo runs/cpu]
+    python experiments/publish_study.py [--zoo STUDY OUT [--data-root DIR]]
 
-The page needs only the committed result files. --zoo names the study's --out, which has the checkpoints. After
-shipping other models, run the README's comparison and keep its figure as docs/comparison.png.
+The page needs only the committed result files. Its sentences are in findings.md.jinja: read them again whenever the
+results change. --zoo names a study and its --out, which has the checkpoints. After shipping other models, run the
+README's comparison and keep its figure as docs/comparison.png.
 """
 
 import argparse
 from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import interact_ood
 from interact_ood.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
@@ -15,7 +18,7 @@ from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.reports.figure_files import save
-from interact_ood.reports.table import Table
+from interact_ood.reports.table import cell_text
 from interact_ood.studies.claims import PENDING
 from interact_ood.studies.definition import read_study
 from interact_ood.studies.figures import study_figures
@@ -24,9 +27,10 @@ from interact_ood.studies.pages import by_claim
 from interact_ood.studies.results import finished_results
 from interact_ood.studies.tables import study_report
 
-ROOT = Path(__file__).parents[1]
-STUDY = read_study(ROOT / "experiments" / "cpu.toml")
-FIGURES = ("profiles", "shift")
+HERE = Path(__file__).parent
+DOCS = HERE.parent / "docs"
+STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("cpu", "penalties")}
+SHIPPED = {"cpu": [arm.label for arm in STUDIES["cpu"].arms], "penalties": ["low-order 0.1", "high-order 0.1"]}
 
 
 def markdown(header, rows):
@@ -34,13 +38,9 @@ def markdown(header, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def table_text(table: Table):
-    return f"**{table.title}**\n\n{markdown([heading for heading, _ in table.columns.values()], table.cells())}"
-
-
 def shipped_table():
     found = {name: read_description(zoo.from_zoo(name, None)[1])["measured"] for name in zoo.zoo_names()}
-    sets = list(STUDY.data[0].kinds)
+    sets = list(STUDIES["cpu"].data[0].kinds)
     rows = [
         [f"`{name}`", f"{figures['accuracy']:.1%}", figures["score"], *(f"{figures[one]['auroc']:.1%}" for one in sets)]
         for name, figures in found.items()
@@ -68,37 +68,21 @@ def overview(report):
     return markdown(["claim, and controls that differ", *verdicts], lines)
 
 
-def claim_table(report, claim, rows):
-    def controls(method):
-        found = report["controls"].where(claim=claim, method=method).rows
-        return "<br>".join(f"{one['control']}: {one['verdict']} ({one['evidence']})" for one in found)
-
-    keys = ("method", "verdict", "evidence", "over", "survives")
-    header = ["method", "verdict", "effect [interval]", "interval over", "survives", "controls"]
-    return markdown(header, [[*(row[key] for key in keys), controls(row["method"])] for row in rows])
+def reports():
+    return {name: study_report(study, finished_results(study, study.results), {}) for name, study in STUDIES.items()}
 
 
-def findings_page(report, figures):
-    parts = [
-        "# Findings",
-        "<!-- Written by experiments/publish_study.py from experiments/results/cpu. -->",
-        f"{STUDY.title}. {' '.join(report.findings)} The protocol is [experiments/cpu.toml](../experiments/cpu.toml), "
-        "and [studies.md](studies.md#repeating-the-cpu-study) says how it was run.",
-        report.notes[0],
-        overview(report),
-        "† The OOD sets disagree, so the mean is no safe guide. Inconclusive means that these seeds cannot tell, "
-        "not that there is no effect.",
-        *(f"![The study's {name}]({name}.png)\n\n{figures[name][1]}" for name in FIGURES),
-        "## Claims",
-    ]
-    parts += [f"**{claim}**\n\n{claim_table(report, claim, rows)}" for claim, rows in by_claim(report["claims"])]
-    parts += ["## How to read this", "\n".join(f"- {note}" for note in report.notes[1:]), "## Measurements"]
-    parts += [
-        table_text(report[name])
-        for name in ("detection", "by_set", "published", "shares", "similarity", "stability", "probes", "models")
-        if report[name].rows
-    ]
-    return "\n\n".join([*parts, "## Shipped models", shipped_table()]) + "\n"
+def findings_page(found):
+    templates = Environment(
+        loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters |= {"shown": cell_text, "points": lambda share: f"{100 * share:.1f}"}
+    return templates.get_template("findings.md.jinja").render(found, overview=overview, shipped_table=shipped_table)
+
+
+def shipped_results(name):
+    results = finished_results(STUDIES[name], STUDIES[name].results)
+    return [result for result in results if result.cell.seed == 0 and result.cell.arm.label in SHIPPED[name]]
 
 
 def ship(result, inputs):
@@ -111,7 +95,7 @@ def ship(result, inputs):
     description = read_description(path) | {"without_projector": len(kept) < len(state)}
     description["recipe"] = result.sections["model"]["settings"]["training"]
     zoo.FOLDER.mkdir(exist_ok=True)
-    write_checkpoint(zoo.FOLDER / f"{cell.arm.label}.safetensors", description | {"measured": measured(result)}, kept)
+    write_checkpoint(zoo.FOLDER / f"{cell.arm.method}.safetensors", description | {"measured": measured(result)}, kept)
 
 
 def measured(result):
@@ -123,7 +107,7 @@ def measured(result):
 
 def renew_figures(result):
     """For a shipped model that the study has measured again."""
-    path = zoo.FOLDER / f"{result.cell.arm.label}.safetensors"
+    path = zoo.FOLDER / f"{result.cell.arm.method}.safetensors"
     description, found = read_description(path), measured(result)
     if description["measured"]["weights"] == found["weights"] and description["measured"] != found:
         write_checkpoint(path, description | {"measured": found}, read_weights(path).state)
@@ -131,16 +115,20 @@ def renew_figures(result):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--zoo", type=Path, metavar="DIR")
-    arguments, results = parser.parse_args(), finished_results(STUDY, STUDY.results)
-    inputs = Inputs(STUDY, arguments.zoo, None, False)
-    for result in (result for result in results if result.cell.seed == 0):
-        ship(result, inputs) if arguments.zoo else renew_figures(result)
-    report = study_report(STUDY, results, {})
-    figures = study_figures(report, "cifar10", "resnet8")
-    (ROOT / "docs" / "findings.md").write_text(findings_page(report, figures), encoding="utf-8")
-    for name in FIGURES:
-        save(figures[name][0], ROOT / "docs" / f"{name}.png")
+    parser.add_argument("--zoo", nargs=2, metavar=("STUDY", "OUT"))
+    parser.add_argument("--data-root", type=Path)
+    if (arguments := parser.parse_args()).zoo:
+        name, out = arguments.zoo
+        if name not in SHIPPED:
+            parser.error(f"choose a study from {', '.join(SHIPPED)}")
+        for result in shipped_results(name):
+            ship(result, Inputs(STUDIES[name], Path(out), arguments.data_root, False))
+    for name in SHIPPED:
+        for result in shipped_results(name):
+            renew_figures(result)
+    found = reports()
+    (DOCS / "findings.md").write_text(findings_page(found), encoding="utf-8")
+    save(study_figures(found["cpu"], "cifar10", "resnet8")["shift"][0], DOCS / "shift.png")
 
 
 if __name__ == "__main__":

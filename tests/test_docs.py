@@ -93,9 +93,7 @@ def test_the_reference_names_every_option_and_argument():
 
 def test_the_findings_are_those_of_the_committed_results():
     script = runpy.run_path(str(DOCS.parent / "experiments" / "publish_study.py"))
-    study = script["STUDY"]
-    report = script["study_report"](study, script["finished_results"](study, study.results), {})
-    page = script["findings_page"](report, script["study_figures"](report, "cifar10", "resnet8"))
+    page = script["findings_page"](script["reports"]())
     assert (DOCS / "findings.md").read_text() == page, "run experiments/publish_study.py"
 
 

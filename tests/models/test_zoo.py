@@ -10,23 +10,25 @@ import interact_ood
 from interact_ood import InputError, load_model
 from interact_ood.models import zoo
 from interact_ood.models.trained import read_description
+from interact_ood.studies.definition import file_name
 
-RESULTS = Path(__file__).parents[2] / "experiments" / "results" / "cpu"
+RESULTS = Path(__file__).parents[2] / "experiments" / "results"
 
 
 def measured(name):
     return read_description(zoo.from_zoo(name, None)[1])["measured"]
 
 
-def test_the_zoo_is_small_and_has_every_method_of_the_study():
-    assert len(zoo.zoo_names()) == len(list(RESULTS.glob("*_seed0.json"))) == 10
+def test_the_zoo_is_small_and_has_ten_methods():
+    assert len(zoo.zoo_names()) == 10
     assert 0 < sum(file.stat().st_size for file in zoo.FOLDER.iterdir()) < 6 << 20
 
 
 @pytest.mark.parametrize("name", zoo.zoo_names())
 def test_each_model_carries_the_figures_of_its_result_file(name):
     model, method = load_model(name, device="cpu"), name.removeprefix("zoo:")
-    recorded = json.loads((RESULTS / f"cifar10_resnet8_{method}_seed0.json").read_text())["sections"]
+    study, entry = ("penalties", file_name(f"{method} 0.1")) if method.endswith("order") else ("cpu", method)
+    recorded = json.loads((RESULTS / study / f"cifar10_resnet8_{entry}_seed0.json").read_text())["sections"]
     assert (model.weights, model.trained_as["method"]) == (name, method)
     assert not hasattr(model.network, "projector")
     assert measured(name)["weights"] == recorded["model"]["weights"]

@@ -33,9 +33,18 @@ def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data
     assert not re.search(r'(src|href)="(?!data:)|\bnan\b(?![^"<]*")', Path(found["report"]).read_text())
 
 
-@pytest.mark.parametrize("name", ["smoke", "cpu", "paper"])
-def test_the_shipped_study_files_have_all_ten_methods(name):
-    assert len(read_study(EXPERIMENTS / f"{name}.toml").arms) == 10
+@pytest.mark.parametrize("names", [["smoke"], ["cpu", "penalties"], ["paper"]], ids=" and ".join)
+def test_the_shipped_study_files_have_all_ten_methods(names):
+    assert len({arm.method for name in names for arm in read_study(EXPERIMENTS / f"{name}.toml").arms}) == 10
+
+
+def test_a_result_of_the_older_order_loss_is_flagged(sets, no_pages):
+    text = SMALL + "[methods.low-order]"
+    assert "running statistics" not in " ".join(study(text).notes)
+    stored = json.loads((file := Path("out/results/own_resnet8_low-order_seed0.json")).read_text())
+    del stored["sections"]["model"]["trained_as"]["constants"]["running_statistics"]
+    file.write_text(json.dumps(stored))
+    assert "In training low-order, masked images were normalised by running statistics" in " ".join(study(text).notes)
 
 
 @pytest.mark.parametrize(
