@@ -77,7 +77,9 @@ def findings_page(found):
         loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters |= {"shown": cell_text, "points": lambda share: f"{100 * share:.1f}"}
-    return templates.get_template("findings.md.jinja").render(found, overview=overview, shipped_table=shipped_table)
+    templates.globals |= {"overview": overview, "shipped_table": shipped_table}
+    templates.globals["dosed"] = lambda method: found["penalties"]["penalties"].where(method=method).rows[0]
+    return templates.get_template("findings.md.jinja").render(found)
 
 
 def shipped_results(name):
