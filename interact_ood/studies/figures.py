@@ -110,7 +110,9 @@ def _row_of_axes(count: int, width: float, height: float) -> tuple[Figure, list[
 
 def _legend_below(figure: Figure, handles: Mapping[str, Any]) -> None:
     labels = [literal(name) for name in handles]
-    columns = ceil(len(labels) / ceil(len(labels) / 7))  # rows of equal length
+    inches = 0.7 + 0.075 * max(map(len, labels))  # of a mark and the longest label
+    fitting = max(1, int(figure.get_figwidth() / inches))
+    columns = ceil(len(labels) / ceil(len(labels) / fitting))  # rows of equal length
     figure.legend(list(handles.values()), labels, loc="outside lower center", ncols=columns, edgecolor="none")
 
 
