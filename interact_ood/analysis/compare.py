@@ -82,23 +82,24 @@ def _model_of(run: Run) -> tuple[str, str]:
 def _without_twins(
     baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]
 ) -> tuple[Runs | Mapping[str, Runs], Sequence[Runs], dict[tuple[str, str], Run]]:
-    """If there are exact runs and sampled ones, the former as they were given, and the latter by their model."""
+    """The runs, opened and arranged as they were given. Sampled ones beside exact ones come apart, by their model."""
     given = [*(baseline.values() if isinstance(baseline, Mapping) else [baseline]), *others]
     lists = list(map(as_runs, given))
     runs = [run for some in lists for run in some]
     sampled, exact = ([run for run in runs if run.sampled == wanted] for wanted in (True, False))
-    if not (sampled and exact):
-        return baseline, others, {}
-    if len(exact) < 2 or sorted(map(_model_of, sampled)) != sorted(map(_model_of, exact)):
+    twins = {_model_of(run): run for run in sampled} if exact else {}
+    if twins and (len(exact) < 2 or sorted(map(_model_of, sampled)) != sorted(map(_model_of, exact))):
         raise InputError(
             f"{sampled[0].path} cannot be compared with {exact[0].path}: one is sampled, and the other exact. "
             "Give runs of one kind, or one of each kind for every model."
         )
-    kept, twins = [[run for run in some if not run.sampled] for some in lists], {_model_of(run): run for run in sampled}
+    kept = [[run for run in some if not run.sampled] for some in lists] if twins else lists
     if isinstance(baseline, Mapping):
-        return {name: some for name, some in zip(baseline, kept, strict=False) if some}, others, twins
+        return {name: some for name, some in zip(baseline, kept, strict=False) if some or not twins}, others, twins
     first, *rest = (
-        some if isinstance(one, list | tuple) else some[0] for one, some in zip(given, kept, strict=True) if some
+        some[0] if isinstance(one, Run | str | PathLike) else some
+        for one, some in zip(given, kept, strict=True)
+        if some or not twins
     )
     return first, rest, twins
 

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,6 +119,14 @@ def test_the_log_ratio_and_the_average_method_equal_t_tests():
         stats.ttest_rel((oe + dal) / 2, ce).confidence_interval()
     )
     assert report["together"].where(reading="centred-logit", measure="log ratio")["every"] == ["reversed"]
+
+
+def test_a_group_may_be_a_generator_of_paths():
+    for name, rough in (("ce", 0.1), ("oe", 0.3)):
+        for seed in range(2):
+            fake_run(f"{name}{seed}.h5", random_logits(seed, rough=rough))
+    report = compare({name: Path().glob(f"{name}?.h5") for name in ("ce", "oe")}, controls=False)
+    assert report.facts["seeds"] == {"ce": 2, "oe": 2}
 
 
 def test_runs_are_paired_on_their_common_images():
