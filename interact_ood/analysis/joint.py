@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from ..reports.intervals import LEVEL
+from ..reports.intervals import LEVEL, corrected_level
 from ..reports.table import show
 from .outlook import outlook
 from .verdicts import FAILS, HOLDS, INCONCLUSIVE, REVERSED, Effect, verdict, verdict_text
@@ -16,10 +16,6 @@ Side = TypeVar("Side")
 EffectsAt = Callable[[float], Sequence[Effect]]  # of one method, with intervals at a level
 
 
-def widened(level: float, comparisons: int) -> float:
-    return 1 - (1 - level) / comparisons
-
-
 def joint_verdict(methods: Mapping[str, EffectsAt], level: float, every: bool, failing: str = FAILS) -> str:
     """On the claim about every method, or else about at least one.
 
@@ -27,7 +23,7 @@ def joint_verdict(methods: Mapping[str, EffectsAt], level: float, every: bool, f
     any one does is a choice among them, and takes Bonferroni's.
     """
     of_all = {verdict(effects(level)) for effects in methods.values()}
-    of_any = {verdict(effects(widened(level, len(methods)))) for effects in methods.values()}
+    of_any = {verdict(effects(corrected_level(len(methods), level))) for effects in methods.values()}
     holds, fails = (of_all == {HOLDS}, FAILS in of_any) if every else (HOLDS in of_any, of_all == {FAILS})
     return HOLDS if holds else failing if fails else INCONCLUSIVE
 

@@ -50,9 +50,9 @@ def _bounded(effect: Effect) -> Effect:
 
 
 def _judged(effects: Sequence[Effect]) -> Row:
-    evidence, disagree = "; ".join(str(_bounded(one)) for one in effects), any(one.sets_disagree for one in effects)
-    ahead = outlook(list(map(_bounded, effects)))
-    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree, "outlook": ahead}
+    bounded = list(map(_bounded, effects))
+    evidence, disagree = "; ".join(map(str, bounded)), any(one.sets_disagree for one in effects)
+    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree, "outlook": outlook(bounded)}
 
 
 def _survival(main: str, controls: list[str]) -> str:

@@ -36,7 +36,7 @@ def penalty_rows(study: Study, seeds: Seeds, detection: dict[str, Any]) -> Itera
     for key, reading in (("degree", PLAIN), ("logit_degree", ALL_LOGITS)):
         measured = study.sampling or study.degrees
         row[key] = unlogged(readings.degree(seeds, reading, section).interval()) if measured else None
-    constants = (seeds[0].sections["model"]["trained_as"] or {}).get("constants", {})
+    constants = seeds[0].constants
     own = [constants.get("m1"), constants.get("m2")]
     for index, (first, second) in enumerate(ranges):
         if own not in ranges or own == [first, second]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..analysis.joint import joint_verdict, widened
+from ..analysis.joint import joint_verdict
 from ..analysis.outlook import outlook
 from ..analysis.verdicts import FAILS, INCONCLUSIVE, Effect, Statistic
 from ..attribution.degrees import unlogged
@@ -66,7 +66,7 @@ def _judged(hypothesis: Hypothesis, sides: list[Seeds], level: float) -> dict[st
     found = joint_verdict(methods, level, every)
     # Shown at the level that decides: the wider one where a single method does.
     by_one = found != INCONCLUSIVE and every == (found == FAILS)
-    shown = widened(level, len(methods)) if by_one or (found == INCONCLUSIVE and not every) else level
+    shown = corrected_level(len(methods), level) if by_one or (found == INCONCLUSIVE and not every) else level
     effects = [replace(at(shown)[0], name=f"{name} {hypothesis.measure}".strip()) for name, at in methods.items()]
     small = all(_is_within(effect, hypothesis.negligible) for effect in effects)
     found = NEGLIGIBLE if small and found == INCONCLUSIVE else found

@@ -12,7 +12,7 @@ import numpy as np
 from ..support.errors import InputError, require_known_version
 from ..support.responses import same_response
 from ..support.safe_files import write_text
-from ..training.traits import trait
+from ..training.traits import migrated_constants, trait
 from .definition import INSIDE, Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1
@@ -33,10 +33,14 @@ class Result:
         return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
 
     @property
+    def constants(self) -> dict[str, Any]:
+        """Of its training, if that is known."""
+        return migrated_constants((self.sections["model"]["trained_as"] or {}).get("constants", {}))
+
+    @property
     def had_running_statistics(self) -> bool:
         """Whether it was trained by an order loss that normalised its masked images by those."""
-        constants = (self.sections["model"]["trained_as"] or {}).get("constants", {})
-        return "cancel_first_order" in constants and constants.get("running_statistics", True)
+        return "cancel_first_order" in self.constants and self.constants["running_statistics"]
 
     @property
     def sampled(self) -> bool:

@@ -28,6 +28,7 @@ from ..support.safe_files import differences, sole_writer
 from . import distributed
 from .loading import load_model
 from .loop import Row
+from .traits import migrated_constants
 
 
 def split_off_validation(
@@ -139,14 +140,6 @@ def earlier_work(
     return found
 
 
-def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
-    """An order loss that does not record which statistics its masked passes had, had the running ones."""
-    constants = settings["constants"]
-    if "cancel_first_order" not in constants:
-        return settings
-    return settings | {"constants": constants | {"running_statistics": constants.get("running_statistics", True)}}
-
-
 def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) -> tuple[State, list[Row]] | None:
     path = folder / FILE_NAME
     if not path.exists():
@@ -157,11 +150,11 @@ def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) 
     description = read_description(path)
     if description is None:
         raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
-    if changed := "; ".join(differences(_migrated(description["settings"]), settings)):
-        hint = " To resume a module, build it from the same seed." * (
-            description["settings"]["start"] != settings["start"]
-        )
-        if _migrated(description["settings"]) != description["settings"] and "running statistics" in changed:
+    recorded = description["settings"]
+    migrated = recorded | {"constants": migrated_constants(recorded["constants"])}
+    if changed := "; ".join(differences(migrated, settings)):
+        hint = " To resume a module, build it from the same seed." * (recorded["start"] != settings["start"])
+        if migrated != recorded and "running statistics" in changed:
             hint += " To carry on with its older loss, which costs accuracy, set running_statistics to true."
         raise InputError(
             f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"

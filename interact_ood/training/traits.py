@@ -35,6 +35,11 @@ def trait(method: str, attribute: str) -> Any:
     return ast.literal_eval(declared[attribute])
 
 
+def migrated_constants(recorded: dict[str, Any]) -> dict[str, Any]:
+    """An order loss that does not record which statistics its masked passes had, had the running ones."""
+    return {"running_statistics": True} | recorded if "cancel_first_order" in recorded else recorded
+
+
 def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """A method looks the same in every figure."""
     return series_styles(names, {name: look for name in names if (look := trait(name, "look"))})
