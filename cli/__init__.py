@@ -19,13 +19,14 @@ from .study import study
 from .training import train
 
 
-@click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=PlainErrors,
+    epilog="Start with: interact-ood attribute --model resnet18",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="interact-ood")
 def main() -> None:
-    """Exact Harsanyi interactions of image classifiers.
-
-    Start with: interact-ood attribute --model resnet18
-    """
+    """Explain image classifiers and their out-of-distribution detectors by the interactions of patches."""
     # Huge pages for torch's large CPU tensors, which otherwise spend much of a training step in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 

@@ -14,7 +14,7 @@ from interact_ood.analysis import DISTRIBUTIONS, INDICES
 from interact_ood.games.rewards import REWARDS
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
-from .options import PATH, choice, data_options, defaulted, game_options, model_options, score_option
+from .options import IMAGE, PATH, choice, data_options, defaulted, game_options, model_options, score_option
 from .output import report_command
 
 if TYPE_CHECKING:
@@ -24,12 +24,12 @@ Answer = tuple["Report", Path]  # and the default name of its figure, without th
 
 run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
 runs_option = partial(click.option, type=PATH, metavar="RUN.h5", multiple=True)
-image_option = click.option("--image", type=int, help="Only this image of the run.  [default: the mean over all]")
+image_option = click.option("--image", type=IMAGE, help="Only this image of the run.  [default: the mean over all]")
 seed_option = defaulted("--seed", 0, "Of the bootstrap.", type=click.IntRange(min=0))
 
 
 def _beside(run: str | Path, topic: str) -> Path:
-    return Path(run).with_name(f"{Path(run).stem}-{topic}")
+    return Path(run, topic) if Path(run).is_dir() else Path(run).with_name(f"{Path(run).stem}-{topic}")
 
 
 @report_command
@@ -37,8 +37,12 @@ def _beside(run: str | Path, topic: str) -> Path:
 @click.option("--m1", type=float, required=True, help="The fraction of the players present before.")
 @click.option("--m2", type=float, required=True, help="The fraction present after.")
 @image_option
-def decompose(run: Path, m1: float, m2: float, image: int | None) -> Answer:
-    """Split a change in reward into orders (Theorem 2), or estimate it from a sampled run."""
+def decompose(run: Path, m1: float, m2: float, image: int | str | None) -> Answer:
+    """Split a change in reward into orders (Theorem 2), or estimate it from a sampled run.
+
+    Example:
+        interact-ood decompose ce.h5 --m1 0.7 --m2 1
+    """
     return interact_ood.decompose(run, m1, m2, image=image), _beside(run, "decompose")
 
 
@@ -47,16 +51,22 @@ def _runs(pattern: str) -> list[str]:
 
 
 @report_command
-@click.argument("methods", metavar="BASELINE.h5 OTHER.h5...", nargs=-1, required=True)
+@click.argument("methods", metavar="BASELINE.h5 OTHER.h5|FOLDER...", nargs=-1, required=True)
 @click.option("--only-correct", is_flag=True, help="Keep only images that every model classifies correctly.")
 @click.option("--controls/--no-controls", default=True, help="Measure the controls, which read all logits.")
-@click.option("--logit-scale", type=float, help="The RMS of the logits in control (b).  [default: the baseline's]")
+@click.option("--logit-scale", type=float, help="The RMS of the logits at the common scale.  [default: the baseline's]")
+@click.option(
+    "--evaluation", type=PATH, metavar="FILE.json", multiple=True, help="From evaluate, to show accuracy and AUROC."
+)
 @seed_option
 def compare(methods: tuple[str, ...], **options: Any) -> Answer:
-    """Compare profiles or mean degrees with a baseline's, with intervals and a verdict.
+    """Test whether models rely on higher orders than a baseline does.
 
-    Runs of models that train made alike but for the seed form a group. To name or group others, write
-    NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
+    A folder stands for its runs, those of cross-entropy models first. Runs of models that train made alike but for
+    the seed form a group. To name or group others, write NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
+
+    Example:
+        interact-ood compare ce.h5 oe.h5 --out shift.pdf --out shift.csv
     """
     from interact_ood.support.text import distinct_names
 
@@ -81,7 +91,11 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 @click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
 @seed_option
 def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
-    """Compare the interactions of ID and OOD images."""
+    """Compare the interactions of ID and OOD images.
+
+    Example:
+        interact-ood ood --id ce.h5 --near ce-near.h5 --far ce-far.h5
+    """
     return interact_ood.compare_ood(inside, **options), _beside(inside[0], "ood")
 
 
@@ -90,19 +104,27 @@ def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
 @defaulted("--threshold", 0.05, "Salient, as a fraction of the largest.")
 @image_option
 def sparsity(run: Path, **options: Any) -> Answer:
-    """Measure how few dividends explain the rewards."""
+    """Measure how few dividends explain the rewards.
+
+    Example:
+        interact-ood sparsity ce.h5
+    """
     return interact_ood.sparsity(run, **options), _beside(run, "sparsity")
 
 
 @report_command
 @run_argument
 @choice("--index", INDICES, "Which index.")
-@defaulted("--image", 0, "Which image of the run.")
+@defaulted("--image", 0, "Which image of the run.", type=IMAGE)
 @defaulted("--order", 2, "Of the Shapley-Taylor index.")
 @defaulted("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
 @defaulted("--top", 12, "How many to show.", type=click.IntRange(min=1))
 def indices(run: Path, index: str, **options: Any) -> Answer:
-    """List an image's Shapley values, sampled effects or other indices."""
+    """List an image's Shapley values, sampled effects or other indices.
+
+    Example:
+        interact-ood indices ce.h5 --index shapley-taylor --image 1 --out taylor.csv
+    """
     return interact_ood.indices(run, index, **options), _beside(run, index)
 
 
@@ -117,6 +139,9 @@ def stability(**options: Any) -> Answer:
     """Measure how much profiles depend on players, grid and masking.
 
     Each image takes six games for each draw. Without --limit or --indices, ten images are used.
+
+    Example:
+        interact-ood stability --model zoo:ce --dataset cifar10 --limit 20 --draws 2
     """
     players: Any = players_from(options)
     with redirect_stdout(sys.stderr):

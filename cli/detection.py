@@ -26,7 +26,11 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 @shared.fitting_options
 @shared.engine_option
 def evaluate(**options: Any) -> tuple[Any, Path]:
-    """Measure accuracy, AUROC, AUPR and FPR95, with intervals."""
+    """Measure accuracy, AUROC, AUPR and FPR95, with intervals.
+
+    Example:
+        interact-ood evaluate --model zoo:ce zoo:oe --dataset cifar10 --ood cifar100 --score msp energy
+    """
     with redirect_stdout(sys.stderr):
         images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
         models = models_from(options | {"seed": 0}, images)
@@ -58,6 +62,9 @@ def why(**options: Any) -> tuple[Any, Path]:
 
     The threshold accepts 95% of the ID images. Each case gets a heat map, and the fewest patches found whose
     masking flips the decision. --out page.html writes one page to browse them.
+
+    Example:
+        interact-ood why --model zoo:oe --dataset cifar10 --ood cifar100 --score energy --out why.html
     """
     players = players_from(options | {"count": "all", "patches": None, "shared_players": False})
     chosen = pick(options, *_SCORING, "image", "cases", "baseline", "seed")

@@ -1,7 +1,7 @@
 """From the shared options to the library's objects."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -67,9 +67,20 @@ def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
     return interact_ood.load_dataset(name, split, labels=labels, **pick(options, "data_root", "image_root", "download"))
 
 
+def _loading(options: Options, images: "ImageSet") -> Options:
+    names = ("model", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed", "assume")
+    return pick(options, *names) | {"data_size": images.side()}
+
+
 def model_from(options: Options, images: "ImageSet") -> "Classifier":
-    names = ("model", "checkpoint", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed")
-    return interact_ood.load_model(**pick(options, *names, "assume"), data_size=images.side())
+    return interact_ood.load_model(checkpoint=options["checkpoint"], **_loading(options, images))
+
+
+def epochs_from(options: Options, images: "ImageSet") -> Mapping[str, "Classifier"]:
+    if not options["checkpoint"] or len(options["model"]) > 1:
+        raise click.UsageError("--kept-epochs takes folders of train as --checkpoint, and at most one --model.")
+    loading = _loading(options | {"model": next(iter(options["model"]), None)}, images)
+    return interact_ood.load_epochs(*options["checkpoint"], **loading)
 
 
 def models_from(options: Options, images: "ImageSet") -> list["Classifier"]:

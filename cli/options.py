@@ -1,5 +1,6 @@
 """Options that several commands share, and their value types."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,7 @@ def assignment(text: str) -> tuple[str, str]:
     return name.strip().replace("-", "_"), value.strip()
 
 
+IMAGE = Parsed("PLACE|NAME", lambda text: int(text) if re.fullmatch(r"-?\d+", str(text)) else text)
 NUMBERS = Parsed("R,G,B", lambda text: [float(item) for item in _items(text)])
 
 
@@ -95,6 +97,7 @@ data_root_options = _together(
     click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="Give every table, note and panel.")
 
 
 def _architecture_options(several: bool) -> Decorator:

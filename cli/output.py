@@ -20,7 +20,8 @@ import interact_ood
 from interact_ood.support.errors import InputError, brief, is_out_of_memory, spelled
 from interact_ood.support.text import printable
 
-from .options import PATH, json_option
+from .help import GroupedHelp
+from .options import PATH, json_option, verbose_option
 
 # The library's settings whose flags have other names, and those that train mentions but has no flag for.
 _FLAGS = {"count": "--players", "shared": "--shared-players", "training_images": "--train-dataset"}
@@ -101,7 +102,7 @@ class PlainErrors(click.Group):
             raise click.ClickException(f"Out of memory ({brief(error)}). {advice}") from error
 
 
-class Command(click.Command):
+class Command(GroupedHelp):
     """Lets an option that may be repeated take several values at once, as in `--ood svhn textures`.
 
     Of any other option, click would keep the last value without a word.
@@ -138,12 +139,20 @@ def echo_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, allow_nan=False))
 
 
-def drawn_if_possible(result: Any, stem: Path) -> str | None:
+def echo_report(report: Any, verbose: bool, *lines: str) -> None:
+    """`lines` say where the files are."""
+    more = ["More     with --verbose"] * (not verbose and report._has_details())
+    ending = "\n".join([*map(printable, lines), *more])
+    click.echo("\n\n".join(filter(None, [report.details() if verbose else str(report), ending])))
+
+
+def drawn_if_possible(result: Any, stem: Path, details: bool = False) -> str | None:
     """The figure that nobody asked for by name. A folder that cannot take it must not cost the result."""
-    from interact_ood.reports.figure_files import default_figure
+    from interact_ood.reports.figure_files import default_figure, save
+    from interact_ood.reports.panels import figure_of
 
     try:
-        interact_ood.plot(result, figure := default_figure(stem))
+        save(figure_of(result, True) if details else interact_ood.plot(result), figure := default_figure(stem))
     except OSError as error:
         warnings.warn(f"There is no figure. {error}", stacklevel=1)
         return None
@@ -152,7 +161,7 @@ def drawn_if_possible(result: Any, stem: Path) -> str | None:
 
 def figure_stem(report: Any) -> Path:
     """A name that changes with the result, so that no earlier figure is overwritten by another."""
-    return Path("runs", f"{report.kind}-{hashlib.sha256(repr(report).encode()).hexdigest()[:8]}")
+    return Path("runs", f"{report.kind}-{hashlib.sha256(report.details().encode()).hexdigest()[:8]}")
 
 
 def _is_table_of_a_run(path: Path, inputs: set[Path]) -> bool:
@@ -165,7 +174,7 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
     """A command from a function that returns a report and its figure's default name, without the suffix."""
 
     @wraps(answer)
-    def callback(outputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+    def callback(outputs: tuple[Path, ...], as_json: bool, verbose: bool, **options: Any) -> None:
         from interact_ood.reports.report import check_output_path
 
         given = [one for value in options.values() for one in (value if isinstance(value, tuple) else [value])]
@@ -175,13 +184,13 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
             if path.exists() and (path.resolve() in inputs or _is_table_of_a_run(path, inputs)):
                 raise click.UsageError(f"--out would replace {path}, which is an input.")
         report, stem = answer(**options)
-        files = [str(file) for path in outputs for file in report.save(path)]
-        if not outputs and (figure := drawn_if_possible(report, stem)):
+        files = [str(file) for path in outputs for file in report.save(path, details=verbose)]
+        if not outputs and (figure := drawn_if_possible(report, stem, verbose)):
             files = [figure]
         if as_json:
             echo_json(report.to_dict() | {"files": files})
         else:
-            click.echo(str(report) + f"\n\nWrote {', '.join(files)}" * bool(files))
+            echo_report(report, verbose, *[f"Wrote    {', '.join(files)}"] * bool(files))
 
     text = (
         "A figure (.png, .pdf, .svg), tables (.csv, .json, .tex) or a page (.html); may be repeated.  [default: a .png]"
@@ -189,4 +198,5 @@ def report_command(answer: Callable[..., tuple[Any, Path]]) -> click.Command:
     command = click.command(cls=Command)(callback)
     click.option("--out", "outputs", type=PATH, metavar="FILE", multiple=True, help=text)(command)
     json_option(command)
+    verbose_option(command)
     return command

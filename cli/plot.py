@@ -3,26 +3,34 @@ from pathlib import Path
 import click
 
 import interact_ood
+from interact_ood.support.text import printable
 
-from .options import PATH, defaulted, json_option
+from .options import IMAGE, PATH, defaulted, json_option
 from .output import Command, echo_json
 
 
 @click.command(cls=Command)
-@click.argument("paths", metavar="RUN.h5...", type=PATH, nargs=-1, required=True)
-@click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
-@defaulted("--image", 0, "Which image of each run to draw on.")
+@click.argument("paths", metavar="RUN.h5|FOLDER...", type=PATH, nargs=-1, required=True)
+@defaulted("--image", 0, "Which image of each run to draw on.", type=IMAGE)
 @defaulted("--top", 5, "How many coalitions, effects or pairs.", type=click.IntRange(1, 8))
+@click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
 @json_option
-def plot(paths: tuple[Path, ...], out: Path | None, image: int, top: int, as_json: bool) -> None:
-    """Draw stored runs: a heat map of one image, and the strength by order or the mean degrees."""
+def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, as_json: bool) -> None:
+    """Draw stored runs: a heat map of one image, and the strength by order or the mean degrees.
+
+    Runs of a training's epochs, from attribute --kept-epochs, are drawn against the epoch.
+
+    Example:
+        interact-ood plot ce.h5 oe.h5 --image 2 --out profiles.pdf
+    """
+    from interact_ood.analysis.sources import as_runs, with_folders_opened
     from interact_ood.attribution.summary import summarise
     from interact_ood.reports.figure_files import default_figure
 
-    runs = [interact_ood.open_run(path) for path in paths]
-    figure = out or default_figure(paths[0].with_name(paths[0].stem + ("-and-others" if len(paths) > 1 else "")))
-    interact_ood.plot(runs, figure, image=image, top=top)
+    runs, first = as_runs(with_folders_opened(paths)), paths[0]
+    stem = first / "overview" if first.is_dir() else first.with_name(first.stem + "-and-others" * (len(paths) > 1))
+    interact_ood.plot(runs, figure := out or default_figure(stem), image=image, top=top)
     if as_json:
         echo_json({"figure": str(figure), "runs": [summarise(run, top) for run in runs]})
     else:
-        click.echo(f"Figure   {figure}")
+        click.echo(printable(f"Figure   {figure}"))

@@ -31,7 +31,11 @@ features_option = choice(
 @click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
 @defaulted("--seed", 0, "Of the noise in the graph.")
 def toy(**options: Any) -> tuple[Any, Path]:
-    """Recompute the paper's illustrative example, beside its published values."""
+    """Recompute the paper's illustrative example, beside its published values.
+
+    Example:
+        interact-ood spectral toy --out toy.pdf
+    """
     report = interact_ood.spectral_toy(**options)
     return report, figure_stem(report)
 
@@ -51,7 +55,11 @@ def toy(**options: Any) -> tuple[Any, Path]:
 @intercept_option
 @normalise_option
 def theory(p: str, **options: Any) -> tuple[Any, Path]:
-    """Apply the closed-form theory to your graph. Matrices are .npy files, or SciPy's sparse .npz."""
+    """Apply the closed-form theory to your graph. Matrices are .npy files, or SciPy's sparse .npz.
+
+    Example:
+        interact-ood spectral theory --adjacency a.npy --q q.npy --ood links.npy --p 0.1 --k 2
+    """
     from interact_ood.datasets.arrays import read_matrix
 
     given = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
@@ -79,7 +87,12 @@ def theory(p: str, **options: Any) -> tuple[Any, Path]:
 @defaulted("--k", 25, "Which neighbour kNN uses.")
 @defaulted("--seed", 0, "Of the split and the probes.")
 def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
-    """Tell ID from OOD features by linear probes and kNN (Table 1)."""
+    """Tell ID from OOD features by linear probes and kNN (Table 1).
+
+    Example:
+        interact-ood spectral probe --checkpoint zoo:spectral-unlabeled zoo:spectral-labeled \\
+            --dataset cifar10 --ood cifar100
+    """
     with redirect_stdout(sys.stderr):
         images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
         training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
@@ -101,7 +114,12 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
 @intercept_option
 @device_option
 def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, Path]:
-    """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6)."""
+    """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6).
+
+    Example:
+        interact-ood spectral connectivity --unlabeled zoo:spectral-unlabeled --labeled zoo:spectral-labeled \\
+            --dataset cifar10 --ood cifar100
+    """
     with redirect_stdout(sys.stderr):
         training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
         chosen = pick(options, "features", "intercept", "limit", "device")

@@ -1,7 +1,6 @@
 import os
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ import interact_ood
 from interact_ood.support.shards import gathered_at_first
 
 from .inputs import take_share
-from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option
-from .output import Command, echo_json
+from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option, verbose_option
+from .output import Command, echo_json, echo_report
 
 
 @click.command(cls=Command)
@@ -26,10 +25,14 @@ from .output import Command, echo_json
 @memory_option
 @click.option("--allow-code", is_flag=True, help="Let the file name models and methods as module:name.")
 @json_option
-def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
+@verbose_option
+def study(file: Path, out: Path | None, as_json: bool, verbose: bool, **options: Any) -> None:
     """Train, evaluate and explain the models of a study file, and judge the papers' claims.
 
     What is recorded is not done again, so the same command carries on after an interruption.
+
+    Example:
+        interact-ood study mine.toml --dry-run
     """
     launched = take_share(options)
     with redirect_stdout(sys.stderr):
@@ -41,11 +44,7 @@ def study(file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
                 report = interact_ood.study(file, out, report_only=True)
     if as_json:
         echo_json(report.to_dict())
-    elif options["dry_run"]:
-        click.echo(str(report))
     else:
-        shown = ["hypotheses"] if report["hypotheses"].rows else ["claims", "controls"]
-        verdicts = replace(report, tables={name: report[name] for name in shown}, notes=[])
-        click.echo(f"{verdicts}\n\nReport   {report.facts['report']}")
+        echo_report(report, verbose, *([] if options["dry_run"] else [f"Report   {report.facts['report']}"]))
     if failures := report.facts.get("failures"):
         raise click.ClickException(f"{len(failures)} of the models failed. The same command tries them again.")

@@ -13,8 +13,8 @@ from interact_ood.training import METHODS, PRESETS
 
 from . import options as shared
 from .inputs import dataset_from, pick
-from .options import PATH, Parsed, choice, defaulted, json_option
-from .output import Command, echo_json
+from .options import PATH, Parsed, choice, defaulted, json_option, verbose_option
+from .output import Command, echo_json, echo_report
 
 
 @click.command(cls=Command)
@@ -42,8 +42,13 @@ from .output import Command, echo_json
 )
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the checkpoint and the log.")
 @json_option
-def train(method: str, model: str | None, out: Path, as_json: bool, **options: Any) -> None:
-    """Train a classifier. After an interruption, the same command carries on."""
+@verbose_option
+def train(method: str, model: str | None, out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
+    """Train a classifier. After an interruption, the same command carries on.
+
+    Example:
+        interact-ood train --method ce --model resnet8 --dataset cifar10 --epochs 4 --keep-every 1 --out ce
+    """
     from inspect import signature
 
     constants = {
@@ -63,4 +68,4 @@ def train(method: str, model: str | None, out: Path, as_json: bool, **options: A
     if as_json:
         echo_json(report.to_dict())
     else:
-        click.echo(f"{report}\n\nWrote {out / 'log.csv'}, {out / 'log.png'}")
+        echo_report(report, verbose, f"Wrote    {out / 'log.csv'}, {out / 'log.png'}")

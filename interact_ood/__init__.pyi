@@ -37,6 +37,7 @@ from .studies.merge import merge as merge
 from .studies.run import study as study
 from .support.errors import InputError as InputError
 from .training.batch import Batch as Batch
+from .training.epochs import load_epochs as load_epochs
 from .training.loading import load_model as load_model
 from .training.method import Method as Method
 from .training.train import train as train

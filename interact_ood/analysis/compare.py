@@ -3,21 +3,25 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from os import PathLike
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..attribution.run import Run
-from ..attribution.summary import model_text, reward_text
-from ..interactions import high_orders
+from ..attribution.summary import assumption_notes, model_text, near_noise_floor, reward_text
 from ..reports.report import Report
+from ..reports.table import Table, known_columns, show
+from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, spell
 from ..support.safe_files import differences
 from ..support.text import counted
 from .controls import PLAIN, Measures, control_measures, logit_scales
 from .degree_shift import compare_degrees
+from .performance import Evaluation, evaluated_models, performance
 from .shift import compare_measures
 from .sources import (
     RunLike,
@@ -32,6 +36,7 @@ from .sources import (
     run_names,
     seed_groups,
     settings_note,
+    with_folders_opened,
 )
 
 Runs = RunLike | Sequence[RunLike]
@@ -43,9 +48,14 @@ def compare(
     only_correct: bool = False,
     controls: bool = True,
     logit_scale: float | None = None,
+    evaluation: Evaluation | Sequence[Evaluation] = (),
     seed: int = 0,
 ) -> Report:
-    """Compare the profiles of methods with a baseline's, on the images that all runs have.
+    """Test whether methods move strength to higher orders than a baseline, on the images that all runs have.
+
+    That is the claim of Cheng, Jiang and Li (2025). With n players, it holds if the summed share of the orders above
+    0.75n rises and that of the orders below 0.25n falls. It is also judged under each control, by the log ratio, and of
+    several methods as one claim. Runs with other players, reward, class rule, baseline or background are refused.
 
     Sampled runs are compared by their mean degrees, on the passes that all have. If every model has an exact run and
     a sampled one, give both: they are matched by their weights, and the report has both comparisons.
@@ -53,25 +63,34 @@ def compare(
     Args:
         baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict
             from names to those, the baseline first. Single runs of models that `train` made alike but for the
-            seed form a group by themselves.
+            seed form a group by themselves. A folder stands for its runs that are not named otherwise, those
+            of cross-entropy models first.
         only_correct: Keep only the images that every model classifies correctly.
         controls: Also measure the controls, which read all logits.
-        logit_scale: For control (b), the RMS to give the centred logits of every image, as a study does. By default
-            each image gets that of the baseline on it.
+        logit_scale: For the common scale, the RMS to give the centred logits of every image, as a study does. By
+            default each image gets that of the baseline on it.
+        evaluation: Reports of `evaluate`, or their .json files, from which to show each model's accuracy and the
+            AUROC of its first score. Shipped models bring their own.
         seed: Of the bootstrap.
     """
     if logit_scale is not None and not 0 < logit_scale < np.inf:
         raise InputError(f"{spell('logit_scale')} must be above 0, not {logit_scale}.", setting="logit_scale")
+    evaluated = evaluated_models(evaluation)
+    if not isinstance(baseline, Mapping):
+        baseline, *others = with_folders_opened([baseline, *others])  # type: ignore[assignment]
     first, rest, sampled = _without_twins(baseline, others)
     groups = _groups(first, rest)
-    report = _compare(groups, only_correct, controls, logit_scale, seed)
+    report = _compare(groups, only_correct, controls, logit_scale, seed, evaluated)
     if sampled:
         twins = {name: [sampled[_model_of(run)] for run in group] for name, group in groups.items()}
-        whole = _compare(twins, only_correct, controls, None, seed)
+        whole = _compare(twins, only_correct, controls, None, seed, evaluated)
         report.findings.extend(f"On the whole image: {finding}" for finding in whole.findings)
         report.tables.update({f"whole_image_{name}": table for name, table in whole.tables.items()})
         report.notes.extend(note for note in whole.notes if note not in report.notes)
         report.facts["whole_image"] = whole.facts
+        first_words, *more = whole._answer()
+        added = " ".join([f"On the whole image: {first_words}", *more])
+        report = replace(report, answer=[*report._answer(), added])
     return report
 
 
@@ -105,7 +124,12 @@ def _without_twins(
 
 
 def _compare(
-    groups: dict[str, list[Run]], only_correct: bool, controls: bool, logit_scale: float | None, seed: int
+    groups: dict[str, list[Run]],
+    only_correct: bool,
+    controls: bool,
+    logit_scale: float | None,
+    seed: int,
+    evaluated: list[Any],
 ) -> Report:
     runs = [run for group in groups.values() for run in group]
     for run in runs[1:]:
@@ -116,25 +140,44 @@ def _compare(
         for name, group in groups.items()
     ]
     if len(runs[0]) < longest:
-        notes.append(f"Runs of up to {longest:,} images are compared on the {len(runs[0]):,} that all have.")
+        notes.append(Caution(f"Runs of up to {longest:,} images are compared on the {len(runs[0]):,} that all have."))
+    figures, their_source = performance(_regrouped(groups, runs), evaluated)
     if only_correct:
         before, runs = len(runs[0]), _correctly_classified(runs)
-        notes.append(f"Of {before:,} images, the {len(runs[0]):,} that every model classifies correctly are kept.")
+        notes.append(
+            Caution(f"Of {before:,} images, the {len(runs[0]):,} that every model classifies correctly are kept.")
+        )
     _require_same_players(runs)
     if sampled := runs[0].sampled:
         runs, note = on_common_budget(runs)
         notes.append(note)
-    narrowed = iter(runs)
-    groups = {name: [next(narrowed) for _ in group] for name, group in groups.items()}
-
-    first = runs[0]
+    groups, first = _regrouped(groups, runs), runs[0]
     if sampled and logit_scale is not None:
         raise advised("Sampled runs have no control at a common scale:", "leave out {logit_scale}.")
     report = compare_degrees(groups, controls, seed) if sampled else _of_profiles(groups, controls, logit_scale, seed)
-    report.notes[:0] = [f"The {reward_text(first)}, on {images_text(first)}.", *notes, *_cautions(groups)]
+    images = f"{counted(len(first), 'image')} of {first.header.about['dataset']}"
+    about = [Caution(f"The {reward_text(first)}, on {images}."), f"Images: {images_text(first)}."]
+    assumed = merged_notes({name: assumption_notes(group[0]) for name, group in groups.items()})
+    report.notes[:0] = [*about, *notes, *assumed, *map(Caution, _cautions(groups))]
     paths = {name: [str(run.path) for run in group] for name, group in groups.items()}
     report.facts.update(images_used([first]), reward=first.reward, runs=paths, logit_scale=logit_scale)
-    return report
+    if not report.tables:
+        return report
+    report.notes.extend(their_source)
+    report.tables["summary"] = _with_figures(report["summary"], figures, report.facts["seeds"])
+    return replace(report, main_table=report["summary"])
+
+
+def _regrouped(groups: dict[str, list[Run]], runs: list[Run]) -> dict[str, list[Run]]:
+    narrowed = iter(runs)
+    return {name: [next(narrowed) for _ in group] for name, group in groups.items()}
+
+
+def _with_figures(summary: Table, figures: dict[str, dict[str, Any]], seeds: dict[str, int]) -> Table:
+    columns = show("method") | (show(seeds="d") if max(seeds.values()) > 1 else {})
+    columns |= show(accuracy=".1%", auroc=("AUROC", ".1%")) | summary.columns
+    rows = [{"method": (name := row["method"]), "seeds": seeds[name]} | figures[name] | row for row in summary.rows]
+    return known_columns(summary.title, columns, rows)
 
 
 def _of_profiles(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None, seed: int) -> Report:
@@ -142,8 +185,10 @@ def _of_profiles(groups: dict[str, list[Run]], controls: bool, logit_scale: floa
     report = compare_measures(measures, seed)
     if controls and "centred-logit" not in next(iter(measures.values())):
         header = next(iter(groups.values()))[0].header
-        report.notes.insert(0, f"Controls (a) to (c) need logits, {header.without_logits()}.")
-    report.notes.extend([f"Control (b) gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else [])
+        report.notes.insert(0, Caution(f"The scale-free controls need logits, {header.without_logits()}."))
+    report.notes.extend(
+        [f"The common scale gives all centred logits an RMS of {logit_scale:g}."] if logit_scale else []
+    )
     ours = "shares of the mean strength averaged over images, and the statistics"
     first = next(iter(groups.values()))[0]
     report.notes.append(settings_note(first, "the claim and its thresholds of 0.25n and 0.75n", ours))
@@ -218,10 +263,7 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
             cautions.append(f"{name} also differs from the baseline in its preprocessing: {changed}.")
         if any((run.column("set_label") != runs[0].column("set_label")).any() for run in group):
             cautions.append(f"{name} has other labels than the baseline for the same images: run attribute again.")
-        high = high_orders(group[0].header.about["n_players"])
-        if not runs[0].sampled and any(
-            0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum() for run in group
-        ):
+        if any(map(near_noise_floor, group)):
             cautions.append(
                 f"The high orders of {name} are within ten times their noise floor: much of them is rounding."
             )

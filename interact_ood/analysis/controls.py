@@ -14,11 +14,12 @@ from ..store.format import Columns
 
 PLAIN, DEGREE = "plain", "walsh-degree"
 CONTROLS = {
-    "centred-logit": "(a) centred logit",
-    "scale-matched": "(b) log-odds, scale matched",
-    "additive-fit": "(c) log-odds of the additive fit",
-    "summed": "(d) shares by sum",
+    "centred-logit": "centred logit",
+    "scale-matched": "common scale",
+    "additive-fit": "additive fit",
+    "summed": "summed shares",
 }
+SCALE_FREE = "centred-logit", "scale-matched"
 _IMAGES_AT_ONCE, _FLOATS_AT_ONCE = 8, 1 << 20
 
 Measures = dict[str, np.ndarray]  # a row for each image: strengths at orders 0..n, or the mean Walsh degree
@@ -61,7 +62,7 @@ def _control_games(logits: np.ndarray, target: int, scale: float) -> np.ndarray:
 
 
 def control_strengths(logits: Iterable[np.ndarray], targets: Iterable[int], scales: Iterable[float]) -> np.ndarray:
-    """(images, 3, n + 1): under controls (a), (b) and (c). For (b), each image's logits are given its scale."""
+    """(images, 3, n + 1): under the first three controls. Each image's logits are given its common scale."""
     return order_strength(harsanyi_dividends(list(map(_control_games, logits, targets, scales))))
 
 

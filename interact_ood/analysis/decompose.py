@@ -5,29 +5,36 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..attribution.coalitions import sign_key
 from ..interactions import mean_by_order
 from ..interactions.score_change import order_weights, player_fraction, score_change
 from ..reports.intervals import mean_interval
 from ..reports.report import Report
-from ..reports.style import NEGATIVE, POSITIVE
+from ..reports.style import NEGATIVE, POSITIVE, legend
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from ..support.errors import InputError
 from .score_change import change_of_game, change_of_samples
-from .sources import CONSTANT, Source, is_sampled, results_of
+from .sources import CONSTANT, Source, Which, is_sampled, results_of
 
 if TYPE_CHECKING:
     from ..attribution.game import Game
 
 
-def decompose(source: "Source | Game", m1: float, m2: float, *, image: int | None = None) -> Report:
+def decompose(source: "Source | Game", m1: float, m2: float, *, image: Which = None) -> Report:
     """Split the gain in reward from a fraction `m1` of the players to `m2` into one term for each order.
 
-    Of a sampled run or a `Game`, which can have any number of players, it estimates the gain alone.
+    This is Theorem 2 of Cheng, Jiang and Li (2025): the mean reward of k2 players minus that of k1 is the sum over
+    orders m of (C(k2, m) - C(k1, m)) times the mean signed dividend of order m. The two sides are computed
+    independently, and the residual is shown.
+
+    Of a sampled run or a `Game`, which can have any number of players, it estimates the gain alone. A run needs
+    a budget of 137 or more, and for one image's interval 265; it interpolates between whole tenths of the players.
 
     Args:
         source: A run, its file, one explanation, or a `Game`, which is played 512 times.
         m1, m2: Fractions with 0 <= m1 <= m2 <= 1. They round down to counts of players.
-        image: Only this image of the run; by default the mean over all.
+        image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 <= m1 <= m2 <= 1:
         raise InputError(f"The fractions must satisfy 0 <= m1 <= m2 <= 1, but are {m1:g} and {m2:g}.")
@@ -54,24 +61,30 @@ def decompose(source: "Source | Game", m1: float, m2: float, *, image: int | Non
         f"The terms sum to {total:+.6g}; the residual is {total - measured.value:.1e} "
         f"(at most {worst:.1e} in an image).",
     ]
-    findings += [] if varies else [CONSTANT]
-    findings += ["Both fractions give the same count, so every weight is zero."] if k1 == k2 else []
+    limits = [CONSTANT] * (not varies) + ["Both fractions give the same count, so every weight is zero."] * (k1 == k2)
+    largest = int(np.abs(by_order := terms.mean(axis=0)).argmax())
+    answer = (
+        f"Showing {k2} of the {n_players} players in place of {k1} changes the reward by {cell_text(measured, '+.3g')}."
+    )
+    answer += f" The largest part, {by_order[largest]:+.3g}, comes from sets of {largest}." * bool(by_order.any())
     rows = [
         {"order": m, "weight": int(weight), "mean_dividend": float(dividends.mean()), "term": mean_interval(term)}
         for m, (weight, dividends, term) in enumerate(zip(weights, signed.T, terms.T, strict=True))
     ]
-    columns = show(order="d", weight=("w(m)", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("product", "+.4g"))
+    columns = show(order="d", weight=("sets added", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("part", "+.4g"))
     notes = [
-        about,
-        "w(m) = C(k2, m) - C(k1, m). The change is measured from the rewards, the terms from the dividends.",
-        "Brackets are 95% t intervals over images." if len(changes) > 1 else "One image gives no interval.",
-        "Terms can be far larger than their sum: signed means of neighbouring orders cancel.",
+        *about,
+        "The sets added at order m are C(k2, m) - C(k1, m). The change is measured from the rewards, the terms from "
+        "the dividends.",
+        Caution("Brackets are 95% t intervals over images." if len(changes) > 1 else "One image gives no interval."),
+        Caution("Terms can be far larger than their sum: signed means of neighbouring orders cancel."),
     ]
     facts = used | {"m1": m1, "m2": m2, "k1": k1, "k2": k2, "n_players": n_players, "n_images": len(changes)}
     facts |= {"sum": total, "measured": measured.value, "residual": total - measured.value, "largest_residual": worst}
-    return Report(
-        "decompose", findings, {"orders": Table("Terms by order", columns, rows)}, notes, facts, panels=[_waterfall]
-    )
+    tables = {
+        "orders": Table("The part of each order: its mean dividend times the number of sets added", columns, rows)
+    }
+    return Report("decompose", findings + limits, tables, notes, facts, panels=[_waterfall], answer=[answer, *limits])
 
 
 def _waterfall(report: Report, ax: Axes) -> None:
@@ -83,10 +96,13 @@ def _waterfall(report: Report, ax: Axes) -> None:
     ax.hlines(tops, orders + 0.35, orders + 0.65, color="0.4", linewidth=0.8)
     totals = ax.bar([len(terms) + 1, len(terms) + 2], [facts["sum"], facts["measured"]], 0.7, color=["0.35", "0.65"])
     for bars, heights in ((steps, terms), (totals, [facts["sum"], facts["measured"]])):
-        ax.bar_label(bars, [f"{height:+.3g}" for height in heights], fontsize=8, padding=2)
+        ax.bar_label(
+            bars, [f"{height:+.3g}" for height in heights], fontsize=7, padding=2, rotation=90 * (len(terms) > 7)
+        )
     ax.axhline(0, color="0.2", linewidth=0.8)
-    ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "sum", "direct"])
-    ax.margins(y=0.12)
+    ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "sum", "\ndirect"])
+    ax.margins(y=0.25)
+    legend(ax, sign_key("raises the reward", "lowers it"))
     title = f"From {facts['k1']} to {facts['k2']} of {facts['n_players']} players"
     title += "" if terms.any() else ": every term is zero"
-    ax.set(xlabel="order m", ylabel="running sum of w(m) mean I(S)", title=title)
+    ax.set(xlabel="order (patches together)", ylabel="running change in reward", title=title)

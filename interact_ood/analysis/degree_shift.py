@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ..attribution.degrees import READINGS, unlogged
 from ..attribution.run import Run
-from ..reports.intervals import corrected_level
-from ..reports.marks import forest
-from ..reports.panels import Panel
+from ..reports.intervals import Estimate, corrected_level
+from ..reports.marks import forest, percent_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS
-from ..reports.table import Table, cell_text, show
-from ..support.text import literal
+from ..reports.table import Table, cell_text, known_columns, show
+from ..reports.wording import Caution
+from ..support.text import literal, shortened
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
 from .outlook import outlook
-from .shift import interval_notes, seed_caveat
-from .verdicts import REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
+from .shift_answer import interval_notes, interval_text, seed_cautions, shift_answer
+from .verdicts import INCONCLUSIVE, REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
 
 DEGREE_NOTE = (
     "The mean degree is the order at which the variance sits, on average: 1 if players only add up. That of the reward "
@@ -58,7 +58,7 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
         for name in groups
     ]
     means = Table("Mean degree", show("method", **{key: (f"of {READINGS[key]}", ".3f") for key in logs}), rows)
-    findings = [_finding(verdicts.where(method=name).rows, base, seeds) for name in methods]
+    findings = [_finding(verdicts.where(method=name).rows, base) for name in methods]
     joint = [
         {"reading": key, "of": READINGS[key]} | together(found, Statistic.average, higher_degree)
         for key, found in logs.items()
@@ -66,45 +66,68 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     ]
     tables = {"verdicts": verdicts, "degrees": means, "together": Table(TOGETHER, show("of") | TOGETHER_COLUMNS, joint)}
     findings += [joint_finding(row, len(methods)) for row in joint[:1]]
-    findings += ["One image gives no interval over images."] * (len(first) == 1)
+    limits = ["One image gives no interval over images."] * (len(first) == 1)
+    plain, free = ({row["method"]: row["verdict"] for row in verdicts.where(reading=key).rows} for key in READINGS)
+    own = verdicts.where(reading="mean_degree").rows
+    weak = [row["method"] for row in own if row["verdict"] not in (INCONCLUSIVE, row["over_images"])]
     notes = [
+        *seed_cautions(seeds, weak),
+        *interval_notes(seeds, level),
         DEGREE_NOTE,
         "The claim holds if the mean degree rises, and fails if it falls, by an interval without zero.",
     ]
-    notes += interval_notes(seeds, level)
     if controls and not has_logits:
-        notes.append(f"The degree of all logits needs those, {next(iter(groups.values()))[0].header.without_logits()}.")
+        notes.append(Caution(f"The degree of all logits needs those, {first.header.without_logits()}."))
     facts = {"baseline": base, "n_images": len(first), "n_players": first.header.about["n_players"], "level": level}
     facts |= {"seeds": seeds, "budget": first.budget, "keep": first.header.settings["sampling"]["keep"]}
-    panels: list[Panel] = [partial(_panel, changes=changes) for changes in (True, False)]
-    return Report("compare", findings, tables, notes, facts, panels=panels)
+    return Report(
+        "compare",
+        findings + limits,
+        tables | {"summary": _summary(verdicts, means)},
+        notes,
+        facts,
+        panels=[partial(_panel, changes=changes) for changes in (True, False)],
+        answer=shift_answer(base, plain, free) + limits,
+        footnote=f"Lines: {interval_text(seeds, level)}.",
+    )
 
 
-def _finding(rows: list[dict[str, Any]], base: str, seeds: dict[str, int]) -> str:
-    plain, name = rows[0], rows[0]["method"]
-    text = f"{name} against {base}: the claimed shift to high orders {verdict_text(plain['verdict'])} "
+def _summary(verdicts: Table, means: Table) -> Table:
+    rows = [{"method": row["method"], "mean_degree": row["mean_degree"].value} for row in means.rows]
+    for row in rows[1:]:
+        for found, prefix in zip(verdicts.where(method=row["method"]).rows, ("", "logit_"), strict=False):
+            row |= {f"{prefix}{key}": found[key] for key in ("change", "verdict")}
+    columns = show("method", mean_degree=("degree", ".2f"), change="+.1%", verdict=("shift", ""))
+    columns |= show(logit_change=("of all centred logits", "+.1%"), logit_verdict=("shift", ""))
+    return known_columns("The shift holds if the mean degree rises. That is 1 if patches only add up", columns, rows)
+
+
+def _finding(rows: list[dict[str, Any]], base: str) -> str:
+    plain = rows[0]
+    text = f"{plain['method']} against {base}: the claimed shift to high orders {verdict_text(plain['verdict'])} "
     text += f"(mean degree of the reward {cell_text(plain['change'], '+.1%')})."
     text += f" It {plain['outlook']}." if plain["outlook"] else ""
     for free in rows[1:]:
         text += (
             f" Without the effect of scale, it {verdict_text(free['verdict'])} ({cell_text(free['change'], '+.1%')})."
         )
-    return text + seed_caveat(name, base, seeds, plain["verdict"], plain["over_images"])
+    return text
 
 
 def _panel(report: Report, ax: Axes, changes: bool) -> None:
     verdicts, means = report["verdicts"], report["degrees"]
     series = {
-        f"of {READINGS[key]}": verdicts.where(reading=key)["change"] if changes else means[key]
+        f"of {READINGS[key]}": verdicts.where(reading=key)["change"]
+        if changes
+        else [Estimate(degree.value) for degree in means[key]]
         for key in dict.fromkeys(verdicts["reading"])
     }
     styles = {label: {"color": COLOURS[index], "marker": "os"[index]} for index, label in enumerate(series)}
     forest(ax, means["method"][changes:], series, styles)
-    ax.xaxis.set_major_locator(MaxNLocator(6))
     if changes:
         ax.axvline(0, color="0.2", linewidth=0.8)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        title = literal(f"Change from {report.facts['baseline']} (claim: up)")
-        ax.set(xlabel=f"change in mean degree, {100 * report.facts['level']:.3g}% interval", title=title)
+        percent_axis(ax.xaxis)
+        ax.set(xlabel=literal(f"change from {shortened(report.facts['baseline'], 18)}"), title="Shift (claim: up)")
     else:
-        ax.set(xlabel="mean degree, 95% interval", title="Mean degree")
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.set(xlabel="mean degree", title="Interaction of patches")

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from ..attribution.degrees import unlogged
 from ..reports.intervals import mean_interval
-from ..reports.marks import forest
+from ..reports.marks import forest, percent_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from .sources import CONSTANT
 
 
@@ -37,9 +37,9 @@ def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], n
         rows.append(row)
     changes = {row["variation"]: f"{cell_text(row['change'], '+.1%')} with" for row in rows[1:]}
     finding = (
-        f"The mean degree is {cell_text(rows[0]['degree'], '.2f')}. It changes by {changes['players']} "
-        f"{meanings['players']}, by {changes['grid']} the {meanings['grid']}, and by {changes['baseline']} the "
-        f"{meanings['baseline']}."
+        f"On average, {cell_text(rows[0]['degree'], '.2f')} patches act together. That mean degree changes by "
+        f"{changes['players']} {meanings['players']}, by {changes['grid']} the {meanings['grid']}, and by "
+        f"{changes['baseline']} the {meanings['baseline']}."
     )
     method = (
         f"Images: {n_images}; draws for each: {n_draws}. Degrees are geometric means, with 95% t intervals over "
@@ -49,12 +49,20 @@ def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], n
     columns = show(meaning=("game", ""), degree=("mean degree", ".3f"), change="+.1%", correlation="+.2f")
     tables = {"degrees": Table("Mean degree under each variation", columns, rows)}
     facts = {"n_images": n_images, "draws": n_draws}
-    return Report("stability", [finding], tables, [method, *notes], facts, panels=[_changes])
+    return Report(
+        "stability",
+        [finding],
+        tables,
+        [Caution(method), *notes],
+        facts,
+        panels=[_changes],
+        footnote="Lines: 95% intervals.",
+    )
 
 
 def _changes(report: Report, ax: Axes) -> None:
-    table, label = report["degrees"], "with its 95% interval"
-    forest(ax, table["meaning"][1:], {label: table["change"][1:]}, {label: {"color": COLOURS[0], "marker": "o"}})
+    table = report["degrees"]
+    forest(ax, table["meaning"][1:], {"": table["change"][1:]}, {"": {"color": COLOURS[0], "marker": "o"}})
     ax.axvline(0, color="0.2", linewidth=0.8)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    percent_axis(ax.xaxis)
     ax.set(xlabel="change in mean degree", title=f"Against the {table['meaning'][0]}")

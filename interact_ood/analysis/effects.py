@@ -1,17 +1,20 @@
 """Tables of the effects and pairs of one sampled image."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_strongest
 from ..attribution.sampled import fit_text
 from ..attribution.sampled_summary import fit_advice
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.table import Table, show
+from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from .sources import Source, results_of
 
+_SHOWN = 8  # effects, and as many pairs, under the answer
 
-def effects_report(source: Source, image: int, top: int) -> Report:
+
+def effects_report(source: Source, image: int | str, top: int) -> Report:
     (result,), about, used = results_of(source, image)
     n = result.n_players
     found = [((player,), one) for player, one in result.strongest_effects(n)], result.strongest_pairs(n * n)
@@ -23,20 +26,35 @@ def effects_report(source: Source, image: int, top: int) -> Report:
         "values": Table("Effects and pairs", {}, singles + pairs),
         "largest": Table("The largest effects and pairs", show("players", value="+.3g"), singles[:top] + pairs[:top]),
     }
-    finding = f"Effects and pairs from {fit_text(result)}. {fit_advice(result.faithfulness, result.keep)}".strip()
+    finding = (
+        f"Player {singles[0]['players']} changes the reward most, by {cell_text(singles[0]['value'], '+.3g')}. "
+        f"Effects and pairs are from {fit_text(result)}. {fit_advice(result.faithfulness, result.keep)}"
+    ).strip()
     notes = [
-        about,
+        *about,
         f"An effect is the mean change in reward when a player appears, each other being present with chance "
         f"{result.keep:g}. A pair is how much more two add together than one by one. "
         "Faithfulness is R^2 on unseen masks.",
-        f"Brackets are 95% intervals from {result.budget:,} passes, each for itself: of many pairs that are "
-        "truly zero, about one in twenty will exclude it.",
+        Caution(
+            f"Brackets are 95% intervals from {result.budget:,} passes, each for itself: of many pairs that are "
+            "truly zero, about one in twenty will exclude it."
+        ),
     ]
+    main = replace(tables["largest"], rows=singles[: min(top, _SHOWN)] + pairs[: min(top, _SHOWN)])
     facts = used | {"index": "effects", "title": "effects and pairs", "n_players": n, "keep": result.keep}
     facts |= {"faithfulness": result.faithfulness, "faithfulness_interval": asdict(result.faithfulness_interval)}
     panels: list[Panel] = [
+        lambda _, ax: draw_strongest(result, ax, min(5, top)),
         lambda _, ax: draw_image(result, ax, min(5, top)),
         lambda _, ax: draw_sampled_map(result, ax, min(5, top)),
-        lambda _, ax: draw_strongest(result, ax, min(5, top)),
     ]
-    return Report("indices", [finding], tables, notes, facts | {"budget": result.budget}, panels=panels)
+    return Report(
+        "indices",
+        [finding],
+        tables,
+        notes,
+        facts | {"budget": result.budget},
+        panels=panels,
+        footnote="Lines: 95% intervals.",
+        main_table=main,
+    )

@@ -1,5 +1,6 @@
 """Tables of the other interaction indices of one image."""
 
+import textwrap
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..attribution.heat_map import draw_shapley_map
 from ..attribution.sampled import NeedsDividendsError
 from ..interactions import members
 from ..reports.report import Report
-from ..reports.style import NEGATIVE, POSITIVE, tidy
+from ..reports.style import tidy
 from ..reports.table import Table, show
 from ..support.errors import InputError, advised, require_known, spell
 from . import INDICES
@@ -31,7 +32,7 @@ _TITLES = {
 
 
 def indices(
-    source: Source, index: str = "shapley", *, image: int = 0, order: int = 2, tolerance: float = 0, top: int = 12
+    source: Source, index: str = "shapley", *, image: int | str = 0, order: int = 2, tolerance: float = 0, top: int = 12
 ) -> Report:
     """List one image's values under an interaction index. `Explanation` has the same as arrays.
 
@@ -39,7 +40,7 @@ def indices(
         source: A run, its file, or one explanation.
         index: "shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction" or "shapley-taylor". Or
             "multi-order" for J(m) of Deng et al., over all images too; or for a sampled game its "effects" and pairs.
-        image: Which image of the run.
+        image: Which image of the run, by its place or its name.
         order: Of the Shapley-Taylor index.
         tolerance: Of the AND-OR split; see `Explanation.and_or`.
         top: How many of the largest to show. Exports have all.
@@ -57,7 +58,7 @@ def indices(
     if index == "multi-order":
         return multi_order(source, image)
     results, about, used = explanations(source, image)
-    (result,), notes, title = results, [about], _TITLES[index]
+    (result,), notes, title = results, about, _TITLES[index]
     coalitions = np.arange(1, len(result.values))
     if index in ("shapley", "banzhaf"):
         coalitions = 1 << np.arange(result.n_players)
@@ -89,7 +90,11 @@ def indices(
     columns |= show(value="+.4g", order="d", players="")
     tables = {"values": Table(title, {}, rows), "largest": Table(f"The {len(largest)} largest", columns, largest)}
     gain = result.values[-1] - result.values[0]
-    findings = [f"{title[0].upper()}{title[1:]}. All players together change the reward by {gain:+.4g}."]
+    first = largest[0]
+    findings = [
+        f"All players together change the reward by {gain:+.4g}. Among the {title}, the largest is "
+        f"{first['value']:+.4g}, that of player{'s' * (first['order'] > 1)} {first['players']}."
+    ]
     findings += [] if np.ptp(result.values) else [CONSTANT]
     facts = used | {"index": index, "title": title, "n_players": result.n_players}
     return Report("indices", findings, tables, notes, facts, panels=[partial(_picture_and_bars, result=result)])
@@ -97,7 +102,7 @@ def indices(
 
 def _picture_and_bars(report: Report, ax: Axes, result: Explanation) -> None:
     ax.set_axis_off()
-    picture, bars = ax.inset_axes((0, 0.1, 0.42, 0.82)), ax.inset_axes((0.68, 0.1, 0.32, 0.82))
+    picture, bars = ax.inset_axes((0, 0.05, 0.42, 0.87)), ax.inset_axes((0.7, 0.15, 0.3, 0.77))
     draw_shapley_map(result, picture, 5)
     for player in range(result.n_players):
         number_player(picture, result.players, player)
@@ -109,13 +114,13 @@ def _picture_and_bars(report: Report, ax: Axes, result: Explanation) -> None:
 def _largest(report: Report, ax: Axes) -> None:
     rows, mixed = report["largest"].rows, report.facts["index"] == "and-or"
     values = np.array([row["value"] for row in rows])
-    ax.barh(range(len(rows)), values, color=np.where(values > 0, POSITIVE, NEGATIVE).tolist())
+    ax.barh(range(len(rows)), values, color="0.4")
     ax.set_yticks(
         range(len(rows)), [f"{row['index'].upper()}: {row['players']}" if mixed else row["players"] for row in rows]
     )
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.grid(axis="y", visible=False)
     title = report.facts["title"] + ("" if values.any() else ": all are zero")
-    ax.set_title(title[0].upper() + title[1:], fontsize="medium")
+    ax.set_title(textwrap.fill(title[0].upper() + title[1:], 20), fontsize="medium")
     ax.tick_params(axis="y", labelsize="small")
     ax.set(xlabel="effect on the reward", ylim=(len(rows) - 0.4, -0.6))

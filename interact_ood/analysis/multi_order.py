@@ -10,6 +10,7 @@ from ..reports.marks import curve, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from ..support.errors import InputError
 from ..support.text import counted
 from .sources import CONSTANT, Source, explanations
@@ -26,7 +27,7 @@ def _relative(strengths: np.ndarray) -> np.ndarray:
     return strengths / np.where(means > 0, means, 1)
 
 
-def multi_order(source: Source, image: int) -> Report:
+def multi_order(source: Source, image: int | str) -> Report:
     """Over all images, as Deng et al. define it, beside that of one."""
     (own,) = map(_strength, explanations(source, image)[0])
     results, about, used = explanations(source)
@@ -41,18 +42,26 @@ def multi_order(source: Source, image: int) -> Report:
     columns |= show(j_of_image=(f"of image {image}", ".3f")) if count > 1 else {}
     peak = int(draws[0].argmax())
     finding = (
-        f"Over {counted(count, 'image')}, pairs interact most beside {counted(peak, 'other player')}: "
+        f"Over {counted(count, 'image')}, pairs of players interact most beside {counted(peak, 'other player')}: "
         f"J(m) is {cell_text(rows[peak]['j'], '.2f')} there, and 1 on average."
     )
     notes = [
-        about,
+        *about,
         "I_m(i, j) is a pair's second difference, averaged over all sets of m other players. J(m) is the mean of its "
         "size over pairs and images, over the mean of that across m (Deng et al., 2022).",
-        "Brackets are 95% bootstrap intervals over images." if count > 1 else "One image gives no interval.",
+        Caution("Brackets are 95% bootstrap intervals over images." if count > 1 else "One image gives no interval."),
     ]
     facts = used | {"index": "multi-order", "title": "J(m)", "n_players": len(rows) + 1, "n_images": count}
     tables = {"values": Table("Interaction strength by context", columns, rows)}
-    return Report("indices", [finding if strengths.any() else CONSTANT], tables, notes, facts, panels=[_curves])
+    return Report(
+        "indices",
+        [finding if strengths.any() else CONSTANT],
+        tables,
+        notes,
+        facts,
+        panels=[_curves],
+        footnote="Band: 95% interval over images." * (count > 1),
+    )
 
 
 def _curves(report: Report, ax: Axes) -> None:
@@ -60,6 +69,6 @@ def _curves(report: Report, ax: Axes) -> None:
     mean = curve(ax, table["order"], table["j"], color=COLOURS[0])
     if report.facts["n_images"] > 1:
         (one,) = ax.plot(table["order"], table["j_of_image"], ":", color="0.4")
-        legend(ax, {"all images, with a 95% band": mean, table.columns["j_of_image"][0].removeprefix("of "): one})
+        legend(ax, {"all images": mean, table.columns["j_of_image"][0].removeprefix("of "): one})
     order_axis(ax, report.facts["n_players"] - 2, "other players present, m", 0)
     ax.set(ylabel="J(m)", ylim=(0, None), title="Strength of pairs by context")

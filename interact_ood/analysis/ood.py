@@ -8,27 +8,33 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError
-from ..attribution.summary import model_text
+from ..attribution.summary import assumption_notes, model_text
 from ..detection.metrics import auroc
 from ..games.rewards import OOD_SCORES, NotLogitsError
 from ..interactions import order_share
 from ..interactions.walsh import approximations_of_full
-from ..reports.marks import curve, order_axis
-from ..reports.panels import Panel
+from ..reports.intervals import mean_interval
 from ..reports.report import Report
-from ..reports.style import legend
 from ..reports.table import Table, show
+from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, require_known, spell
-from ..support.text import counted, distinct_names, literal
-from ..training.traits import method_styles
+from ..support.text import counted, distinct_names
 from . import DISTRIBUTIONS
-from .ood_claims import MOST_SAMPLES, claim_findings, claims_table, similarity_panel, similarity_table
+from .ood_claims import (
+    MOST_SAMPLES,
+    claim_answer,
+    claim_findings,
+    claims_table,
+    interval_caution,
+    similarity_table,
+    too_few,
+)
 from .ood_degrees import compare_ood_degrees
-from .similarity import CEILING, similarities
+from .ood_figure import ood_panels
+from .similarity import CEILING, INSIDE, similarities
 from .sources import (
     RunLike,
     as_runs,
@@ -41,6 +47,7 @@ from .sources import (
     run_names,
     settings_note,
 )
+from .verdicts import Shares
 
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
 _NO_LOGITS = "but a run holds log-probabilities, or none: compute it again"
@@ -131,7 +138,15 @@ def compare_ood(
 ) -> Report:
     """How much the interactions of OOD images resemble those of ID images, and which orders tell them apart.
 
-    Sampled runs are compared by their mean degrees.
+    Cheng, Jiang and Li (2025) claim that near-OOD resembles ID more than far-OOD does, and that the methods lower both
+    similarities. The similarity is Jaccard's, of mean profiles under the predicted class: the sum of minima over the
+    sum of maxima, 1 if they are equal. Noise in a mean lowers it, so all sets are taken in up to 20 disjoint samples
+    of the smallest one's size. Its intervals err on the wide side. Runs are matched to models by their weights.
+
+    The table "orders" has two AUROCs, above 0.5 if higher on ID: of each order's share, and of the score's
+    least-squares polynomial of that degree. A truncated sum of dividends would mostly measure noise.
+
+    Sampled runs are compared by their mean degrees, and a similarity is the smaller degree over the larger.
 
     Args:
         inside: The ID run of each model, the baseline first.
@@ -139,7 +154,8 @@ def compare_ood(
         distribution: What is compared: mean "strength" or "share" by order, or the positive and negative parts
             of all dividends ("subsets"), which needs the same players on every image.
         score: The OOD score to approximate: "energy", "max-logit", "msp", or any other score of logits. For one of
-            features or images, make the runs with it as their reward: then it is used.
+            features or images, make the runs with it as their reward: then it is used. A model with one output has
+            no such scores: under the reward "logit", that output is the score, higher for ID.
         ceiling: Hold half the ID images back, to show what a set scores if it is like ID. A study does not.
         seed: Of the bootstrap.
     """
@@ -194,17 +210,17 @@ def compare_ood(
     n_inside, sample = len(id_runs[0]) - held_back, min(filter(None, sizes.values()))
     similarity, claims = similarity_table(found, sizes), claims_table(found)
 
-    findings = claim_findings(claims, similarity, min(n_inside, sample))
+    limits = too_few(min(n_inside, sample))
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
+        *merged_notes({name: assumption_notes(run) for name, run in zip(names, id_runs, strict=True)}),
         f"Images: {'; '.join(map(images_text, used))}.",
         f"The {first.reward} is taken for the predicted class on both sides. Each similarity is the Jaccard "
         f"similarity of the mean {distribution} of {counted(n_inside, 'ID image')} and that of {sample:,} "
         "from the set, averaged over disjoint samples of that size."
         + " The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
         * ceiling,
-        "Intervals are from a bootstrap over images, paired between models, and are about these checkpoints and not "
-        "their methods. Those behind claims are Bonferroni-corrected for the number of models.",
+        interval_caution(len(names)),
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "
         "degree n is exact.",
@@ -223,20 +239,40 @@ def compare_ood(
         lost = first.header.without_logits()
         notes.append(f"The {score} needs logits, {lost if first.header.settings['compact'] else _NO_LOGITS}.")
     notes += [
-        f"{name}: the {score} is not of the logits that it detects by. For those, attribute with "
-        f"{spell('logits', run.header.about['scoring_logits'])}."
+        Caution(
+            f"{name}: the {score} is not of the logits that it detects by. For those, attribute with "
+            f"{spell('logits', run.header.about['scoring_logits'])}."
+        )
         for name, run in zip(names, id_runs, strict=True)
         if not run.header.scored
         and run.header.about.get("scoring_logits", "") not in ("", run.header.settings["logit_function"])
     ]
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
-    panels: list[Panel] = [
-        similarity_panel,
-        *(partial(_orders_panel, label=label, key=key) for key in keys for label in sets),
-    ]
-    tables = {"similarity": similarity, "claims": claims, "orders": orders}
-    return Report("ood", findings, tables, notes, facts | {"ceiling": ceiling} | images_used(used), panels=panels)
+    return Report(
+        "ood",
+        claim_findings(claims, similarity) + limits,
+        {"similarity": similarity, "claims": claims, "orders": orders, "profiles": _profiles_table(models, seed)},
+        notes,
+        facts | {"ceiling": ceiling} | images_used(used),
+        panels=ood_panels(names, list(sets), keys),
+        answer=claim_answer(claims, similarity) + limits,
+        main_panels=1 + len(names),
+        footnote="Lines and bands: 95% intervals over images.",
+    )
+
+
+def _profiles_table(models: dict[str, tuple[_Images, dict[str, _Images]]], seed: int) -> Table:
+    rows = []
+    for model, (inside, sets) in models.items():
+        for label, images in {INSIDE: inside, **sets}.items():
+            shares = Shares(images.strength[None], seed)
+            rows += [
+                {"model": model, "set": label, "order": order, "share": shares.at([order]).interval().clipped()}
+                | {"strength": mean_interval(images.strength[:, order]).clipped(0, np.inf)}
+                for order in range(1, images.strength.shape[1])
+            ]
+    return Table("Mean profiles", {}, rows)
 
 
 def _require_shared_players(run: Run) -> None:
@@ -264,16 +300,3 @@ def _orders_table(models: dict[str, tuple[_Images, dict[str, _Images]]], score: 
     columns = show("model", "set", order=("m", "d"))
     columns |= show(share_auroc=("share at order m", ".2f"), score_auroc=(f"{score} of degree m", ".2f"))
     return Table("AUROC of ID against OOD", columns, rows)
-
-
-def _orders_panel(report: Report, ax: Axes, label: str, key: str) -> None:
-    table, handles, first = report["orders"].where(set=label), {}, int(key == "share_auroc")
-    for model, style in method_styles(list(dict.fromkeys(table["model"]))).items():
-        rows = table.where(model=model)
-        if rows[key][-1] is not None:
-            handles[model] = curve(ax, rows["order"][first:], rows[key][first:], **style)
-    ax.axhline(0.5, color="0.2", linewidth=0.8)
-    order_axis(ax, report.facts["n_players"], "order m" if first else "degree m", first)
-    what = "the share at order m" if first else f"{report.facts['score']} of degree m"
-    ax.set(ylabel=literal(f"AUROC of {what}"), ylim=(0, 1.02), title=literal(f"ID against {label}"))
-    legend(ax, handles)

@@ -2,16 +2,23 @@
 
 from dataclasses import replace
 
-from matplotlib.axes import Axes
-
 from ..reports.intervals import corrected_level
-from ..reports.marks import forest
-from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
-from ..training.traits import method_styles
+from ..reports.wording import Caution
+from ..support.text import listed
 from .outlook import outlook
 from .similarity import by_kind
-from .verdicts import REVERSED, Effect, Statistic, less_similar, near_is_closer, verdict, verdict_text
+from .verdicts import (
+    HOLDS,
+    INCONCLUSIVE,
+    REVERSED,
+    Effect,
+    Statistic,
+    less_similar,
+    near_is_closer,
+    verdict,
+    verdict_text,
+)
 
 MOST_SAMPLES = 20
 
@@ -28,7 +35,7 @@ def similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
     ]
     columns = show("model", "set", images="d")
     columns |= show(similarity=".2f") | (show(change=(f"change from {base}", "+.2f")) if len(found) > 1 else {})
-    return Table("Similarity to ID", columns, rows)
+    return Table("Similarity of the interactions to those on ID images, where 1 is the same", columns, rows)
 
 
 def claims_table(found: Similarities) -> Table:
@@ -54,21 +61,46 @@ def claims_table(found: Similarities) -> Table:
     return Table("Claims", {}, rows)
 
 
-def similarity_panel(report: Report, ax: Axes) -> None:
-    table = report["similarity"]
-    series = {model: table.where(model=model)["similarity"] for model in table["model"]}
-    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
-    ax.set_title("Similarity to ID")
-    ax.set(xlabel=f"Jaccard similarity of mean {report.facts['distribution']}", xlim=(-0.02, 1.02))
+def claim_answer(claims: Table, similarity: Table) -> list[str]:
+    """The same claims in plain words, each once."""
+    if not claims.rows:
+        label = similarity["set"][-1]
+        value = cell_text(similarity.where(set=label)["similarity"][0], ".2f")
+        return [
+            f"The model's interactions on {label} have a similarity of {value} to those on ID images, where 1 is the "
+            "same."
+        ]
+    questions = {
+        "near": "Does a model treat near-OOD images more like ID images than far-OOD ones?",
+        "OOD": f"Does a model treat OOD images less like ID images than {similarity['model'][0]} does?",
+    }
+    answer = []
+    for start, question in questions.items():
+        rows = Table("", {}, [row for row in claims.rows if row["claim"].startswith(start)])
+        words = {"yes": HOLDS, "no, the opposite": REVERSED, "unclear": INCONCLUSIVE}
+        found = {word: rows.where(verdict=judged)["model"] for word, judged in words.items()}
+        if text := "; ".join(f"{word} for {listed(models)}" for word, models in found.items() if models):
+            answer.append(f"{question} {text[0].upper()}{text[1:]}.")
+    return answer
 
 
-def claim_findings(claims: Table, similarity: Table, fewest_images: int) -> list[str]:
-    findings = [
+def claim_findings(claims: Table, similarity: Table) -> list[str]:
+    return [
         f"{row['model']}: the claim that {row['claim']} {verdict_text(row['verdict'])} ({row['evidence']})."
         for row in claims.rows
     ] or [
         f"{row['model']}: the similarity of ID to {row['set']} is {cell_text(row['similarity'], '.2f')}."
         for row in similarity.rows
     ]
-    findings += ["A set of one image, or fewer than four ID images, gives no interval."] if fewest_images < 2 else []
-    return findings
+
+
+def too_few(fewest_images: int) -> list[str]:
+    return ["A set of one image, or fewer than four ID images, gives no interval."] * (fewest_images < 2)
+
+
+def interval_caution(n_models: int) -> str:
+    corrected = " Those behind the answers are widened for the number of models (Bonferroni)." * (n_models > 1)
+    return Caution(
+        "Brackets are 95% bootstrap intervals over images, and are about these checkpoints and not their "
+        f"methods.{corrected}"
+    )

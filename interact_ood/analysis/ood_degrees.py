@@ -8,20 +8,27 @@ from matplotlib.axes import Axes
 
 from ..attribution.degrees import READINGS, unlogged
 from ..attribution.run import Run
-from ..attribution.summary import model_text
+from ..attribution.summary import assumption_notes, model_text
 from ..detection.metrics import auroc
 from ..reports.marks import forest
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
-from ..training.traits import method_styles
+from ..reports.wording import merged_notes
 from .degree_shift import DEGREE_NOTE
-from .ood_claims import MOST_SAMPLES, claim_findings, claims_table, similarity_table
-from .similarity import CEILING, similarities
+from .ood_claims import (
+    MOST_SAMPLES,
+    claim_answer,
+    claim_findings,
+    claims_table,
+    interval_caution,
+    similarity_table,
+    too_few,
+)
+from .ood_figure import set_styles
+from .similarity import CEILING, INSIDE, similarities
 from .sources import images_text, images_used, on_common_budget
 from .verdicts import Statistic, higher_degree, log_degree
-
-_INSIDE = "ID"
 
 
 def _degrees(run: Run) -> dict[str, np.ndarray]:
@@ -33,13 +40,13 @@ def _degrees(run: Run) -> dict[str, np.ndarray]:
 
 
 def _rows(model: str, by_set: dict[str, dict[str, np.ndarray]], reading: str, seed: int) -> list[dict[str, Any]]:
-    inside, rows = by_set[_INSIDE][reading], []
+    inside, rows = by_set[INSIDE][reading], []
     for stream, (label, found) in enumerate(by_set.items()):
         # Each set has its own resamples, since its images pair with no other's.
         logs = log_degree(found[reading][None], seed + stream)
         row = {"model": model, "set": label, "reading": reading, "of": READINGS[reading], "images": len(found[reading])}
         row |= {"degree": unlogged(logs.interval()).clipped(1, np.inf), "change": None, "auroc": None}
-        if label != _INSIDE:
+        if label != INSIDE:
             fewest = Statistic(logs.draws, min(len(inside), logs.n_images))
             row["change"] = higher_degree(log_degree(inside[None], seed), fewest)[0].estimate
             row["auroc"] = auroc(inside, found[reading])
@@ -49,7 +56,7 @@ def _rows(model: str, by_set: dict[str, dict[str, np.ndarray]], reading: str, se
 
 def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceiling: bool, seed: int) -> Report:
     """Each set has a run for each model of `inside`."""
-    given = {_INSIDE: list(inside.values()), **sets}
+    given = {INSIDE: list(inside.values()), **sets}
     narrowed, sampling = on_common_budget([run for runs in given.values() for run in runs])
     degrees = {
         model: dict(zip(given, map(_degrees, narrowed[index :: len(inside)]), strict=True))
@@ -58,12 +65,12 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
     readings = [key for key in READINGS if all(key in one for by_set in degrees.values() for one in by_set.values())]
     rows = [row for model, by_set in degrees.items() for key in readings for row in _rows(model, by_set, key, seed)]
     columns = show("model", "of", "set", images="d", degree=".3f", change=("change from ID", "+.1%"))
-    table = Table("Mean degree", columns | show(auroc=("AUROC", ".2f")), rows)
+    table = Table("Mean degree: how many patches act together", columns | show(auroc=("AUROC", ".2f")), rows)
 
     found = {}
     for model, by_set in degrees.items():
         logs = {label: np.log(one["mean_degree"])[:, None, None] for label, one in by_set.items()}
-        own = logs.pop(_INSIDE)
+        own = logs.pop(INSIDE)
         found[model] = similarities(own, logs, ceiling=ceiling, most_samples=MOST_SAMPLES, view=np.exp, seed=seed)
     used = narrowed[:: len(inside)]
     held_back = len(used[0]) // 2 * ceiling
@@ -74,7 +81,8 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         for row in table.where(reading="mean_degree").rows
         if row["change"]
     ]
-    findings += claim_findings(claims, similarity, min(len(used[0]) - held_back, *filter(None, sizes.values())))
+    limits = too_few(min(len(used[0]) - held_back, *filter(None, sizes.values())))
+    findings += claim_findings(claims, similarity) + limits
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in inside.items()),
         f"Images: {'; '.join(map(images_text, used))}.",
@@ -82,18 +90,27 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         DEGREE_NOTE,
         f"The {used[0].reward} is taken for the predicted class on both sides. A similarity is the smaller of its two "
         "mean degrees over the larger, on samples of the smallest set's size. An AUROC above 0.5 means higher on ID.",
-        "Intervals are from a bootstrap over images, and are about these checkpoints and not their methods. Those "
-        "behind claims are Bonferroni-corrected for the number of models.",
+        interval_caution(len(inside)),
+        *merged_notes({name: assumption_notes(run) for name, run in inside.items()}),
     ]
     facts = {"n_players": used[0].header.about["n_players"], "distribution": "degree", "ceiling": ceiling}
     facts |= {"budget": used[0].budget, "keep": used[0].header.settings["sampling"]["keep"]} | images_used(used)
     panels: list[Panel] = [partial(_panel, reading=reading) for reading in readings]
     tables = {"degrees": table, "similarity": similarity, "claims": claims}
-    return Report("ood", findings, tables, notes, facts, panels=panels)
+    return Report(
+        "ood",
+        findings,
+        tables,
+        notes,
+        facts,
+        panels=panels,
+        answer=claim_answer(claims, similarity) + limits,
+        footnote="Lines: 95% intervals over images.",
+    )
 
 
 def _panel(report: Report, ax: Axes, reading: str) -> None:
     table = report["degrees"].where(reading=reading)
-    series = {model: table.where(model=model)["degree"] for model in table["model"]}
-    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
-    ax.set(xlabel="mean degree, 95% interval", title=f"Of {READINGS[reading]}")
+    series = {label: table.where(set=label)["degree"] for label in table["set"]}
+    forest(ax, list(dict.fromkeys(table["model"])), series, set_styles(list(series)))
+    ax.set(xlabel="mean degree", title=f"Of {READINGS[reading]}")

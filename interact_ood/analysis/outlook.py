@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..interactions import high_orders
+from ..reports.wording import Caution
 from ..support.text import counted
 from .verdicts import INCONCLUSIVE, Effect, verdict
 
@@ -68,6 +69,8 @@ def carried_by_few(strengths: dict[str, np.ndarray]) -> list[str]:
     if not (heavy := [f"{share:.0%} for {name}" for name, share in held.items() if share > _TOO_MUCH]):
         return []
     return [
-        f"A few images carry the high share: the strongest {_FEW:.0%} ({counted(count, 'image')}) hold, of all "
-        f"strength at high orders, {', '.join(heavy)}. The log ratio counts every image alike."
+        Caution(
+            f"A few images carry the high share: the strongest {counted(count, 'image')} of {high.shape[1]:,} hold, of "
+            f"all strength at high orders, {', '.join(heavy)}. The log ratio counts every image alike."
+        )
     ]

@@ -1,154 +1,166 @@
-"""The figure of a run: its orders or degrees, above the picture of one of its images."""
+"""The figure of runs: their orders or degrees, and the picture of one of their images."""
 
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import ceil
 from os import PathLike
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..attribution.coalitions import plot_coalitions
+from ..attribution.coalitions import plot_coalitions, sign_key
 from ..attribution.degrees import draw_degrees
 from ..attribution.explanation import Explanation
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_map, draw_strongest
 from ..attribution.profile import draw_orders
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
-from ..attribution.summary import model_text, reward_text
-from ..games.rewards import reward_words
+from ..games.rewards import REWARDS, reward_words
 from ..reports.figure_files import save
+from ..reports.layout import WIDTH, FigureText, finish
 from ..reports.panels import figure_of
 from ..reports.report import Report
-from ..reports.style import padded_layout, tidy
+from ..reports.style import legend, padded_layout, tidy
 from ..support.errors import InputError
-from ..support.text import distinct_names, literal
+from ..support.text import distinct_names, literal, shortened
 from ..training.traits import method_styles
-from .sources import is_sampled
+from .epochs import by_training, epochs_report
+from .sources import is_sampled, run_notes
 
 Result = Run | Explanation | SampledExplanation
+Results = Result | Sequence[Result] | Mapping[str, Result]
+
+_MAPS_A_ROW = 2
 
 
-def as_list(results: Result | Sequence[Result]) -> list[Result]:
-    found = [results] if isinstance(results, Result) else list(results)
+def _default_label(result: Result) -> str:
+    if isinstance(result, Run):
+        return result.path.stem
+    return f"class {result.target}" if result.reward in REWARDS else result.reward
+
+
+def _labelled(results: Results) -> dict[str, Result]:
+    if isinstance(results, Mapping):
+        found = {str(label): one for label, one in results.items()}
+    else:
+        listed = [results] if isinstance(results, Result) else list(results)
+        found = dict(zip(distinct_names(list(map(_default_label, listed))), listed, strict=True))
     if not found:
         raise InputError("There is nothing to plot: give at least one run.")
     return found
 
 
-def default_labels(results: Sequence[Result]) -> list[str]:
-    return distinct_names([one.path.stem if isinstance(one, Run) else f"class {one.target}" for one in results])
-
-
-_WIDTH = 11.0
-
-
 def plot_orders(
-    results: Result | Sequence[Result],
-    ax: Axes | None = None,
-    *,
-    shares: bool = False,
-    labels: Sequence[str] | None = None,
+    results: Results, ax: Axes | None = None, *, shares: bool = False, labels: Sequence[str] | None = None
 ) -> Axes:
-    """Draw the mean |I(S)| at orders 1..n above its noise floor, or with `shares` each order's share.
+    """Draw the mean |I(S)| at orders 1..n, or with `shares` each order's share.
 
-    The band around a run of several images holds the middle half of them.
+    The band around a run of several images holds the middle half of them. The noise floor shows where it comes near.
     """
-    results = as_list(results)
-    if any(map(is_sampled, results)):
+    found = _labelled(results)
+    if any(map(is_sampled, found.values())):
         raise NeedsDividendsError("plot_orders", "Draw this result with plot.")
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.figure(figsize=(5.5, 3.6), layout="constrained").add_subplot()
-    draw_orders(results, method_styles(distinct_names(labels or default_labels(results))), ax, shares)
+        ax = plt.figure(figsize=(5, 3.2), layout="constrained").add_subplot()
+    draw_orders(list(found.values()), method_styles(distinct_names(labels or list(found))), ax, shares)
     return ax
 
 
-def _example(result: Result, image: int) -> tuple[Any, str]:
+def _example(result: Result, image: int | str) -> tuple[Any, str]:
+    """And its title."""
     if not isinstance(result, Run):
-        return result, "the image" + f" (predicted: class {result.predicted})" * (result.predicted >= 0)
-    name, label = (result.only(image).column(column)[0] for column in ("name", "label"))
-    explanation = result[image]
-    classes = f"predicted: {result.class_name(explanation.predicted)}"
-    return explanation, f"{name} ({classes}" + (f"; label: {result.class_name(label)})" if label >= 0 else ")")
+        return result, f"The {reward_words(result.reward, result.target)}"
+    one = result.only(image)
+    (name,), (label,), explanation = one.column("name"), one.column("label"), result[result.keys.index(one.keys[0])]
+    classes = [f"predicted: {result.class_name(explanation.predicted)}"] * (explanation.predicted >= 0)
+    classes += [f"label: {result.class_name(label)}"] * (label not in (-1, explanation.predicted))
+    return explanation, shortened(name) + f" ({'; '.join(classes)})" * bool(classes)
 
 
-def _caption(result: Result) -> str:
-    if not isinstance(result, Run):
-        return reward_words(result.reward, result.target)
-    images = f"{len(result):,} images of " if len(result) > 1 else ""
-    return f"{model_text(result)}\n{reward_text(result)} on {images}{result.header.about['dataset']}"
+def _bands(*heights: float) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(WIDTH, sum(heights)), layout=padded_layout())
+    return figure, figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
 
 
-def _caption_lines(results: list[Result], labels: list[str]) -> list[str]:
-    captions = [_caption(result) for result in results]
-    if len(results) > 1:
-        captions = [f"{label}: {caption}".replace("\n", "; ") for label, caption in zip(labels, captions, strict=True)]
-    return [part for caption in captions for line in caption.split("\n") for part in textwrap.wrap(line, 135)]
-
-
-def _sampled_overview(results: list[Result], image: int, top: int) -> Figure:
-    labels = default_labels(results)
-    runs = {label: one for label, one in zip(labels, results, strict=True) if isinstance(one, Run)}
-    lines, several = _caption_lines(results, labels), sum(map(len, runs.values())) > 1
-    heights = [4.1] * len(results) + [1.1 + 0.6 * len(runs)] * several + [0.1 + 0.17 * len(lines)]
-    figure = Figure(figsize=(_WIDTH, sum(heights)), layout=padded_layout())
-    *rows, footnote = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
-    for row, result, label in zip(rows, results, labels, strict=False):
+def _maps(rows: Sequence[Any], results: dict[str, Result], image: int | str, top: int) -> None:
+    """Of several results, a heat map each."""
+    axes = [ax for row in rows for ax in row.subplots(1, _MAPS_A_ROW)]
+    for ax in axes:
+        ax.set_axis_off()
+    for ax, (label, result) in zip(axes, results.items(), strict=False):
         explanation, title = _example(result, image)
-        row.suptitle(literal(f"{label}: " * (len(results) > 1) + f"Effects on {title}"))
-        axes = row.subplots(1, 3, width_ratios=(1, 1, 0.8))
+        (draw_sampled_map if is_sampled(result) else draw_shapley_map)(explanation, ax, top)
+        lines = shortened(label), shortened(title, 44), ax.get_title()
+        ax.set_title(literal("\n".join(filter(None, lines[:2]))) + f"\n{lines[2]}" * bool(lines[2]), fontsize="small")
+
+
+def _sampled(results: dict[str, Result], image: int | str, top: int) -> tuple[Figure, str]:
+    runs = {label: one for label, one in results.items() if isinstance(one, Run)}
+    degrees = [0.9 + 0.4 * len(runs)] * (sum(map(len, runs.values())) > 1)
+    if len(results) > 1:
+        figure, rows = _bands(*[2.8] * ceil(len(results) / _MAPS_A_ROW), *degrees)
+        _maps(rows[: len(rows) - len(degrees)], results, image, top)
+        title = "What each patch adds"
+    else:
+        figure, rows = _bands(2.75, 0.6 + 0.28 * top, *degrees)
+        explanation, title = _example(next(iter(results.values())), image)
+        axes = *rows[0].subplots(1, 2), rows[1].subplots()
         for draw, ax in zip((draw_image, draw_sampled_map, draw_strongest), axes, strict=True):
             tidy(ax)
             draw(explanation, ax, top)
-    if several:
+    if degrees:
         tidy(ax := rows[-1].subplots())
         draw_degrees(runs, ax)
-    footnote.text(0.5, 0.5, literal("\n".join(lines)), ha="center", va="center", fontsize="small", color="0.35")
-    return figure
+    return figure, title
 
 
-def _overview(results: list[Result], image: int, top: int) -> Figure:
-    if all(map(is_sampled, results)):
-        return _sampled_overview(results, image, top)
-    if any(map(is_sampled, results)):
-        raise InputError("Some of these results are sampled and some exact. Draw each kind by itself.")
-    labels = default_labels(results)
-    lines = _caption_lines(results, labels)
-    heights = [3.5 + 0.18 * len(lines)] + [4.2] * len(results)
-    figure = Figure(figsize=(_WIDTH, sum(heights)), layout=padded_layout())
-    profile, *rows = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
-
-    profile.suptitle(literal("\n".join(lines)), fontsize="medium")
-    strength, share = profile.subplots(1, 2)
-    plot_orders(results, strength, labels=labels)
-    plot_orders(results, share, shares=True, labels=labels)
-    for row, result, label in zip(rows, results, labels, strict=True):
-        explanation, title = _example(result, image)
-        row.suptitle(literal(f"{label}: " * (len(results) > 1) + f"Strongest coalitions of {title}"), fontsize="medium")
-        left, right = row.subfigures(1, 2, width_ratios=(2, 3))
+def _exact(results: dict[str, Result], image: int | str, top: int) -> tuple[Figure, str]:
+    figure, (profiles, *rows) = _bands(2.2, *[2.75] * ceil(len(results) / _MAPS_A_ROW))
+    for ax, shares in zip(profiles.subplots(1, 2), (False, True), strict=True):
+        plot_orders(results, ax, shares=shares)
+    if len(results) > 1:
+        _maps(rows, results, image, top)
+    else:
+        explanation, title = _example(next(iter(results.values())), image)
+        rows[0].suptitle(literal(shortened(title, 70)), fontsize="medium")
+        left, right = rows[0].subfigures(1, 2)
         draw_shapley_map(explanation, left.add_subplot(), top)
-        plot_coalitions(explanation, [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)])
-    return figure
+        axes = plot_coalitions(explanation, [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)])
+        legend(axes[0], sign_key("raises the reward", "lowers it"))
+    return figure, "Interactions by the number of patches in them"
+
+
+def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
+    if len(kinds := set(map(is_sampled, results.values()))) > 1:
+        raise InputError("Some of these results are sampled and some exact. Draw each kind by itself.")
+    runs = {label: one for label, one in results.items() if isinstance(one, Run)}
+    if len(runs) == len(results) and (series := by_training(list(runs.values()))):
+        return figure_of(epochs_report(series))
+    figure, title = (_sampled if True in kinds else _exact)(results, image, top)
+    with_lines = True in kinds and (len(results) == 1 or bool(runs))
+    provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
+    return finish(figure, FigureText(title, "Lines: 95% intervals." * with_lines, provenance), figure.axes)
 
 
 def plot(
-    results: Result | Sequence[Result] | Report, out: str | PathLike[str] | None = None, *, image: int = 0, top: int = 5
+    results: Results | Report, out: str | PathLike[str] | None = None, *, image: int | str = 0, top: int = 5
 ) -> Figure:
     """Draw runs or explanations, each with a heat map of one image on which the strongest pairs are links.
 
-    Exact ones also get their strength and share by order, and the strongest coalitions. Sampled ones get the
-    intervals of their strongest effects, and the mean degrees of their images.
+    Exact ones also get their strength and share by order, and sampled ones the mean degrees of their images. A single
+    one gets its strongest coalitions or effects too. Runs of a training's epochs are drawn against the epoch instead.
+    The file's metadata says which models and images are shown.
 
     Args:
-        results: Runs from `attribute` or `open_run`, or results of `explain`. Or the report of an analysis,
-            which gets its own panels.
+        results: Runs from `attribute` or `open_run`, or results of `explain`; in a dict, with their labels. Or the
+            report of an analysis, which gets its own panels.
         out: A .png, .pdf or .svg file to write.
-        image: Which image of each run to draw.
+        image: Which image of each run to draw, by its place or its name.
         top: How many coalitions, effects or pairs to show.
     """
-    figure = figure_of(results) if isinstance(results, Report) else _overview(as_list(results), image, top)
+    figure = figure_of(results) if isinstance(results, Report) else _overview(_labelled(results), image, top)
     if out is not None:
         save(figure, out)
     return figure

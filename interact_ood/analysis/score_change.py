@@ -16,6 +16,7 @@ from ..reports.marks import curve
 from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from ..support.errors import advised
 from ..support.text import counted
 
@@ -39,7 +40,15 @@ def _report(
     rows = [{"fraction": float(at), "reward": mean_interval(one)} for at, one in zip(fractions, curves.T, strict=True)]
     table = Table("Mean reward by the fraction of players shown", show(fraction=".0%", reward="+.4g"), rows)
     facts |= {"measured": change.value, "measured_low": change.low, "measured_high": change.high}
-    return Report("decompose", [finding], {"fractions": table}, [*notes, _BY_ORDER], facts, panels=[_curve])
+    return Report(
+        "decompose",
+        [finding],
+        {"fractions": table},
+        [*notes, _BY_ORDER],
+        facts,
+        panels=[_curve],
+        footnote="Band: 95% interval.",
+    )
 
 
 def change_of_game(game: "Game", m1: float, m2: float) -> Report:
@@ -55,7 +64,7 @@ def change_of_game(game: "Game", m1: float, m2: float) -> Report:
 
 
 def change_of_samples(
-    results: Iterable[SampledExplanation], m1: float, m2: float, about: str, used: dict[str, Any]
+    results: Iterable[SampledExplanation], m1: float, m2: float, about: list[str], used: dict[str, Any]
 ) -> Report:
     curves, changes, counts, between = [], [], set(), False
     for result in results:
@@ -72,11 +81,13 @@ def change_of_samples(
     over = (
         "images" if several else f"{counted(len(curves[0]), 'random order')} of the players; a larger budget has more"
     )
-    notes = [about, f"Brackets are 95% t intervals over {over}."]
+    notes = [*about, Caution(f"Brackets are 95% t intervals over {over}.")]
     if between:
         notes.append(
-            "A run has rewards at whole tenths of the players. Other fractions are interpolated between those, with "
-            "an error that the interval leaves out. Given a Game, decompose measures any fraction."
+            Caution(
+                "A run has rewards at whole tenths of the players. Other fractions are interpolated between those, "
+                "with an error that the interval leaves out. Given a Game, decompose measures any fraction."
+            )
         )
     facts = used | {"m1": m1, "m2": m2, "n_images": len(curves), "interpolated": between}
     facts |= zip(("k1", "k2", "n_players"), counts.pop() if len(counts) == 1 else [None] * 3, strict=True)
@@ -90,4 +101,4 @@ def _curve(report: Report, ax: Axes) -> None:
     curve(ax, table["fraction"], table["reward"], color=COLOURS[0])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     title = f"Across the grey band, the reward changes by {facts['measured']:+.3g}"
-    ax.set(xlabel="players shown", ylabel="mean reward, with its 95% band", title=title)
+    ax.set(xlabel="players shown", ylabel="mean reward", title=title)

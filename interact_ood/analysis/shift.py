@@ -1,28 +1,21 @@
 """The tables and verdicts of `compare`, from arrays."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..interactions import high_orders, low_orders, order_share
+from ..interactions import high_orders, low_orders, order_share, order_span
 from ..reports.intervals import corrected_level
-from ..reports.marks import curve, forest, order_axis
-from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import legend
-from ..reports.table import Table, cell_text, show
-from ..support.text import literal
-from ..training.traits import method_styles
-from .controls import CONTROLS, DEGREE, PLAIN, Measures
+from ..reports.table import Table, cell_text, known_columns, show
+from .controls import CONTROLS, DEGREE, PLAIN, SCALE_FREE, Measures
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
 from .outlook import carried_by_few, outlook
+from .shift_answer import MIXED, interval_notes, interval_text, seed_cautions, shift_answer
+from .shift_figure import shift_panels
 from .verdicts import (
     INCONCLUSIVE,
     REVERSED,
-    Effect,
     HighAndLow,
     Shares,
     Statistic,
@@ -37,7 +30,7 @@ RATIO_NOTE = (
     "The log ratio is ln(strength at high orders / strength at low orders) of each image, averaged over images. It is "
     "steadier than the shares, and a change of +0.69 is a doubling."
 )
-_RATIO_READINGS = (PLAIN, "centred-logit", "scale-matched")
+_RATIO_READINGS = (PLAIN, *SCALE_FREE)
 
 
 def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
@@ -95,18 +88,35 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         "walsh": _degrees(measures, seed, level),
         "orders": _orders({name: found[PLAIN] for name, found in shares.items()}, measures),
     }
-    findings = [_finding(row, base, seeds, tables["controls"], over_images[row["method"]]) for row in verdicts]
-    findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]]
-    findings += left_out
-    findings += ["One image gives no interval over images."] if n_images == 1 else []
-    findings += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
+    free = {
+        name: {
+            row["control"]: row["verdict"] for row in controls if row["method"] == name and row["control"] in SCALE_FREE
+        }
+        for name in methods
+    }
+    own = {"method": base, "high_share": shares[base][PLAIN].high.value}
+    tables["summary"] = _summary(verdicts, free, own, (high, low))
+    plain = {row["method"]: row["verdict"] for row in verdicts}
+    agreed = {name: MIXED if len(set(one.values())) > 1 else one[SCALE_FREE[0]] for name, one in free.items() if one}
+    limits = left_out + ["One image gives no interval over images."] * (n_images == 1)
+    limits += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
+    findings = [_finding(row, base, free[row["method"]]) for row in verdicts]
+    findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]] + limits
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
-    panels: list[Panel] = [partial(_profiles, key=key) for key in ("share", "change")]
-    panels += [partial(_controls, side=side) for side in ("high", "low")]
-    notes = _method_notes(seeds, level, bool(controls)) + [RATIO_NOTE] * bool(ratios)
-    notes += carried_by_few({name: found[PLAIN] for name, found in measures.items()})
-    return Report("compare", findings, tables, notes, facts, panels=panels)
+    weak = [name for name, found in plain.items() if found not in (INCONCLUSIVE, verdict(over_images[name], REVERSED))]
+    notes = seed_cautions(seeds, weak) + interval_notes(seeds, level) + _method_notes(bool(controls))
+    notes += [RATIO_NOTE] * bool(ratios) + carried_by_few({name: found[PLAIN] for name, found in measures.items()})
+    return Report(
+        "compare",
+        findings,
+        tables,
+        notes,
+        facts,
+        panels=shift_panels({name: found[PLAIN] for name, found in shares.items()}),
+        answer=shift_answer(base, plain, agreed) + limits,
+        footnote=f"Grey: the low and the high orders. Lines and bands: {interval_text(seeds, level)}.",
+    )
 
 
 def _meaning(reading: str) -> str:
@@ -136,12 +146,6 @@ def _together(shares: dict[str, dict[str, Shares]], ratios: dict[str, dict[str, 
     return Table(TOGETHER, show(meaning=("reading", ""), measure="") | TOGETHER_COLUMNS, rows)
 
 
-def order_span(orders: list[int]) -> str:
-    return (
-        "no order" if not orders else f"order {orders[0]}" if len(orders) == 1 else f"orders {orders[0]}-{orders[-1]}"
-    )
-
-
 def _standardised(baseline: np.ndarray, method: np.ndarray) -> float | None:
     """Cohen's d for pairs: the mean change in an image's own high-order share, over its standard deviation."""
     high = high_orders(baseline.shape[-1] - 1)
@@ -156,7 +160,7 @@ def _degrees(measures: dict[str, Measures], seed: int, level: float) -> Table:
     base = next(iter(measures))
     changes = {name: degree.change(degrees[base], level) for name, degree in degrees.items() if name != base}
     rows = [{"method": name, "degree": degree.value, "change": changes.get(name)} for name, degree in degrees.items()]
-    return Table("Control (e): mean Walsh degree", show("method", degree=".3f", change="+.3f"), rows)
+    return Table("Mean Walsh degree", show("method", degree=".3f", change="+.3f"), rows)
 
 
 def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
@@ -180,95 +184,42 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
     return Table("By order (95% intervals, each for its own order)", columns, rows)
 
 
-def _finding(row: dict[str, Any], base: str, seeds: dict[str, int], controls: Table, over_images: list[Effect]) -> str:
-    name, judged = row["method"], row["verdict"]
+def _finding(row: dict[str, Any], base: str, under: dict[str, str]) -> str:
+    """`under` has the verdict of each scale-free control."""
     high, low = (cell_text(row[key], "+.1%") for key in ("high_change", "low_change"))
-    claim = verdict_text(judged)
-    text = f"{name} against {base}: the claimed shift to high orders {claim} (high share {high}, low share {low})."
-    text += f" It {row['outlook']}." if row["outlook"].startswith("rules") else ""
-    under = {one["control"]: one["verdict"] for one in controls.where(method=name).rows}
-    free = [under[control] for control in ("centred-logit", "scale-matched") if control in under]
-    if judged != INCONCLUSIVE and set(free) == {INCONCLUSIVE}:
-        text += " Neither scale-free control, (a) or (b), confirms this: it may come from the scale of the logits."
-    elif free and set(free) != {judged}:
-        text += (
-            f" Without the effect of scale, it {verdict_text(free[0])} under (a) and {verdict_text(free[1])} under (b)."
-        )
-    return text + seed_caveat(name, base, seeds, judged, verdict(over_images, REVERSED))
-
-
-def seed_caveat(name: str, base: str, seeds: dict[str, int], judged: str, over_images: str) -> str:
-    if seeds[name] == seeds[base] == 1:
-        return " With one seed each, this is about these two checkpoints, not about the method."
-    text = ""
-    if judged != INCONCLUSIVE and over_images != judged:
-        text += " The seeds agree, but on too few images to be sure of others: the interval over images includes zero."
-    if 1 in (seeds[name], seeds[base]):
-        text += f" {name if seeds[name] == 1 else base} has one seed, which is assumed to vary like the other side's."
+    text = f"{row['method']} against {base}: the claimed shift to high orders {verdict_text(row['verdict'])} "
+    text += f"(high share {high}, low share {low})." + f" It {row['outlook']}." * row["outlook"].startswith("rules")
+    if row["verdict"] != INCONCLUSIVE and set(under.values()) == {INCONCLUSIVE}:
+        text += " Neither scale-free control confirms this: it may come from the scale of the logits."
+    elif under and set(under.values()) != {row["verdict"]}:
+        found = " and ".join(f"{verdict_text(one)} under the {CONTROLS[key]}" for key, one in under.items())
+        text += f" Without the effect of scale, it {found}."
     return text
 
 
-def interval_notes(seeds: dict[str, int], level: float) -> list[str]:
-    (base, *counts), notes = seeds.values(), []
-    if base == 1 and 1 in counts:
-        notes.append("Between single runs, intervals are from a paired bootstrap over images.")
-    if max(base, *counts) > 1:
-        notes.append(
-            "With several seeds, intervals are t intervals over seeds, for these images: on per-seed effects, "
-            "paired in the order given, or unpaired if the groups differ in size."
-        )
-    notes.append(
-        f"With {len(counts)} methods, the intervals behind verdicts are at {level:.2%} (Bonferroni), so that all "
-        "verdicts of one kind hold together at 95%."
-        if len(counts) > 1
-        else "Intervals are at 95%; one method needs no correction."
-    )
-    return notes
+def _summary(
+    verdicts: list[dict[str, Any]], free: dict[str, dict[str, str]], base: dict[str, Any], spans: tuple[str, str]
+) -> Table:
+    rows = [
+        {key: row[key] for key in ("method", "high_share", "high_change", "verdict")} | free[row["method"]]
+        for row in verdicts
+    ]
+    columns = show("method", high_share=".1%", high_change=("change", "+.1%"), verdict=("shift", ""))
+    columns |= {key: (CONTROLS[key], "") for key in SCALE_FREE}
+    title = "The shift holds if {} gain share of the strength and {} lose it".format(*spans)
+    return known_columns(title, columns, [base, *rows])
 
 
-def _method_notes(seeds: dict[str, int], level: float, controls: bool) -> list[str]:
+def _method_notes(controls: bool) -> list[str]:
     notes = [
         "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
         "fails if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
-        "the mean change in an image's high share over its standard deviation.",
-        *interval_notes(seeds, level),
+        "the mean change in an image's high share over its standard deviation."
     ]
     if controls:
         notes.append(
-            "Only (a) and (b) ignore the scale of the logits. A shift under (c) is what the softmax makes of logits "
-            "that have no interactions at all. (e) does not amplify roughness, but is of the runs' own reward."
+            "Only the centred logit and the common scale ignore the scale of the logits. A shift under the additive "
+            "fit is what the softmax makes of logits that have no interactions at all. The Walsh degree does not "
+            "amplify roughness, but is of the runs' own reward."
         )
     return notes
-
-
-def _profiles(report: Report, ax: Axes, key: str) -> None:
-    styles, handles = method_styles(list(report.facts["seeds"])), {}
-    for orders in (report.facts["low_orders"], report.facts["high_orders"]):
-        if orders:
-            ax.axvspan(orders[0] - 0.5, orders[-1] + 0.5, color="0.95", zorder=0)
-    for name, style in styles.items():
-        rows = report["orders"].where(method=name)
-        if rows[key][0] is not None:
-            over = rows[f"{key}_over"][0]
-            handles[f"{name} (95% over {over})"] = curve(ax, rows["order"], rows[key], **style)
-    order_axis(ax, report.facts["n_players"])
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if key == "share":
-        ax.set(ylabel="share of strength", ylim=(0, None), title="Profiles (grey: the verdict's orders)")
-    else:
-        ax.axhline(0, color="0.2", linewidth=0.8)
-        ax.set(ylabel="change in share", title=literal(f"Change from {report.facts['baseline']}"))
-    legend(ax, handles)
-
-
-def _controls(report: Report, ax: Axes, side: str) -> None:
-    key, verdicts, controls = f"{side}_change", report["verdicts"], report["controls"]
-    labels = [report.facts.get("reward", "plain"), *(CONTROLS[name] for name in dict.fromkeys(controls["control"]))]
-    series = {name: verdicts.where(method=name)[key] + controls.where(method=name)[key] for name in verdicts["method"]}
-    labels = [label.replace("log-odds of the ", "").replace("log-odds, ", "") for label in labels]
-    forest(ax, labels, series, method_styles(list(report.facts["seeds"])))
-    ax.axvline(0, color="0.2", linewidth=0.8)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.xaxis.set_major_locator(MaxNLocator(5))
-    title = f"{side.capitalize()} orders (claim: {'up' if side == 'high' else 'down'})"
-    ax.set(xlabel=f"{verdicts.columns[key][0]}, {100 * report.facts['level']:.3g}% interval", title=title)

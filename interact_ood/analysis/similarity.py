@@ -9,7 +9,7 @@ from ..interactions import jaccard
 from ..reports.intervals import resampled_means
 from .verdicts import Statistic
 
-CEILING = "other ID"
+INSIDE, CEILING = "ID", "other ID"
 
 
 def similarities(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from ..attribution.explanation import Explanation
 from ..attribution.run import Run, open_run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
 from ..attribution.sampled_summary import sampling_text
-from ..attribution.summary import baseline_text, model_text, reward_text
+from ..attribution.summary import assumption_notes, baseline_text, model_text, reward_text
 from ..games.rewards import reward_words
+from ..reports.wording import Caution
 from ..support.errors import InputError, spell
 from ..support.progress import Bar, progress_bar
 from ..support.safe_files import differences
@@ -19,6 +21,7 @@ from ..support.text import distinct_names, some_of
 
 RunLike = Run | str | PathLike[str]
 Source = RunLike | Explanation | SampledExplanation
+Which = int | str | None  # an image of a run, by its place or its name
 
 CONSTANT = "The reward does not depend on the players: there are no interactions."
 
@@ -28,29 +31,50 @@ def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
     return [run if isinstance(run, Run) else open_run(run) for run in listed]
 
 
+def _folder_order(run: Run) -> tuple[bool, str]:
+    return (run.header.about.get("training") or {}).get("method") != "ce", run.path.stem
+
+
+def with_folders_opened(given: Sequence[Any]) -> list[Any]:
+    """A folder stands for its runs that are not named otherwise, by name, but those of cross-entropy models first."""
+    paths = [Path(one.path if isinstance(one, Run) else one) for one in given if isinstance(one, Run | str | PathLike)]
+    named, found = {path.resolve() for path in paths}, []
+    for one in given:
+        if not (isinstance(one, str | PathLike) and Path(one).is_dir()):
+            found.append(one)
+            continue
+        if not (files := [file for file in Path(one).glob("[!.]*") if file.suffix.lower() in (".h5", ".hdf5")]):
+            raise InputError(f"The folder {one} holds no run. Make some with attribute.")
+        found += sorted((open_run(file) for file in files if file.resolve() not in named), key=_folder_order)
+    return found
+
+
 def is_sampled(source: Source) -> bool:
     if isinstance(source, Explanation | SampledExplanation):
         return isinstance(source, SampledExplanation)
     return as_runs([source])[0].sampled
 
 
-def explanations(source: Source, image: int | None = None) -> tuple[Iterator[Explanation], str, dict[str, Any]]:
+def explanations(source: Source, image: Which = None) -> tuple[Iterator[Explanation], list[str], dict[str, Any]]:
     """`results_of` for an analysis that needs all dividends."""
     if is_sampled(source):
         raise NeedsDividendsError("This analysis")
     return results_of(source, image)
 
 
-def results_of(source: Source, image: int | None = None) -> tuple[Iterator[Any], str, dict[str, Any]]:
-    """The explanations in a source, or just that of one image. Then what they are, as a sentence and as facts."""
+def results_of(source: Source, image: Which = None) -> tuple[Iterator[Any], list[str], dict[str, Any]]:
+    """The explanations in a source, or just that of one image. Then what they are, as notes and as facts."""
     if isinstance(source, Explanation | SampledExplanation):
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
-        return iter([source]), f"The {reward_words(source.reward, source.target)}, on one image.", {"images_used": {}}
+        return iter([source]), [f"The {reward_words(source.reward, source.target)}, on one image."], {"images_used": {}}
     (run,) = as_runs([source])
     run = run if image is None else run.only(image)
-    text = f"{model_text(run)}; {reward_text(run)}; {images_text(run)}."
-    return iter(progress_bar("Reading", run)), text, images_used([run])
+    return iter(progress_bar("Reading", run)), run_notes(run), images_used([run])
+
+
+def run_notes(run: Run) -> list[str]:
+    return [Caution(f"The {reward_text(run)}, on {images_text(run)}."), f"{model_text(run)}.", *assumption_notes(run)]
 
 
 def images_text(run: Run) -> str:
@@ -83,7 +107,7 @@ def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], str]:
     for run in narrowed:
         run.budget = int(budgets.min())
     first = f" Images have up to {budgets.max():,} passes, of which only those are read." * bool(np.ptp(budgets))
-    return narrowed, f"Players: {runs[0].header.about['players']}; {sampling_text(narrowed[0])}.{first}"
+    return narrowed, Caution(f"Players: {runs[0].header.about['players']}; {sampling_text(narrowed[0])}.{first}")
 
 
 def require_alike(first: Run, other: Run, describe: Callable[[Run], dict[str, Any]]) -> None:

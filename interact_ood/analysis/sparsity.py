@@ -10,8 +10,9 @@ from ..reports.marks import curve, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from ..support.errors import InputError
-from .sources import CONSTANT, Source, explanations
+from .sources import CONSTANT, Source, Which, explanations
 
 _CURVE_POINTS = 256
 
@@ -56,13 +57,17 @@ def _counts(n_players: int) -> list[int]:
     return sorted({*(2**power for power in range(n_players)), 2**n_players - 1})
 
 
-def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = None) -> Report:
-    """Measure how sparse the dividends are.
+def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) -> Report:
+    """Measure whether a few dividends explain the game: how many are salient, and how well the top k rebuild it.
+
+    The three conditions for sparsity in the supplement of Cheng, Jiang and Li get a measure each: the part of all
+    |I(S)| above order 0.75n (ideally 0), the part of single added players that raise the reward (ideally 1), and the
+    range of the mean reward over the sizes of coalitions.
 
     Args:
         source: A run, its file, or one explanation.
         threshold: A dividend is salient if it is at least this fraction of its image's largest.
-        image: Only this image of the run; by default the mean over all.
+        image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
@@ -82,7 +87,7 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
         "threshold": threshold,
     }
     if not measured:
-        return Report("sparsity", [f"No dividend is salient. {CONSTANT}"], {}, [about], facts)
+        return Report("sparsity", [f"No dividend is salient. {CONSTANT}"], {}, about, facts)
 
     found = {name: np.array([one[name] for one in measured]) for name in measured[0]}
     total, first_high = 2**n_players - 1, high_orders(n_players)[0]
@@ -91,8 +96,8 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
         "salient_order": ("their mean order", n_players),
         "salient_error": ("error of the rewards rebuilt from them", np.inf),
         "high_mass": (f"condition 1: part of all |I(S)| at orders {first_high} and up (ideally 0)", 1),
-        "monotone": ("condition 2: part of added players that raise v (ideally 1)", 1),
-        "range": ("condition 3: range of the mean v over coalition sizes", np.inf),
+        "monotone": ("condition 2: part of added players that raise the reward (ideally 1)", 1),
+        "range": ("condition 3: range of the mean reward over coalition sizes", np.inf),
     }
     means = {name: mean_interval(found[name]).clipped(0, most) for name, (_, most) in meanings.items()}
 
@@ -114,21 +119,23 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: int | None = Non
     }
     error = means["salient_error"].value
     findings = [
-        f"{cell_text(means['salient'], '.0f')} of {total:,} dividends reach {threshold:.0%} of the largest. "
-        f"Rewards rebuilt from them are off by {error:.3g} standard deviations of v"
+        f"Of an image's {total:,} interactions, {cell_text(means['salient'], '.0f')} reach {threshold:.0%} of the "
+        f"largest. Rewards rebuilt from those alone are off by {error:.3g} of their standard deviation"
         + (", which is worse than guessing the mean." if error > 1 else ".")
     ]
     notes = [
-        about,
-        "Brackets are 95% t intervals over images." if len(measured) > 1 else "One image gives no interval.",
+        *about,
+        Caution("Brackets are 95% t intervals over images." if len(measured) > 1 else "One image gives no interval."),
         "Errors are RMS over all coalitions, in standard deviations of v; v(empty) is always kept. They can grow "
         "with k, because large dividends cancel against smaller ones that are still left out.",
         "The supplement (section A) states the three conditions in words. Their measures and the threshold are ours.",
     ]
-    notes += [f"{constant} images with a constant reward are left out."] if constant else []
+    notes += [Caution(f"{constant} images with a constant reward are left out.")] if constant else []
     if noise:
-        notes.append(f"In {noise} images the threshold is below the noise floor: rounding counts as salient.")
-    return Report("sparsity", findings, tables, notes, facts, panels=[_sorted_strength, _rebuilding, _by_size])
+        notes.append(Caution(f"In {noise} images the threshold is below the noise floor: rounding counts as salient."))
+    return Report(
+        "sparsity", findings, tables, notes, facts, panels=[_sorted_strength, _rebuilding, _by_size], main_panels=2
+    )
 
 
 def _quartiles(table: Table, x: str, ax: Axes) -> None:
@@ -151,7 +158,9 @@ def _rebuilding(report: Report, ax: Axes) -> None:
     ax.annotate(
         "guessing the mean", (1, 1), (0, 3), ax.get_yaxis_transform(), "offset points", ha="right", fontsize="small"
     )
-    ax.set(xscale="log", xlabel="dividends kept", ylabel="RMS error over the s.d. of v", title="Rebuilding the rewards")
+    ax.set(
+        xscale="log", xlabel="dividends kept", ylabel="error, in standard deviations", title="Rebuilding the rewards"
+    )
     ax.set_ylim(0, max(1.2, ax.get_ylim()[1]))
 
 

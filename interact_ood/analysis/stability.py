@@ -15,7 +15,6 @@ from matplotlib.axes import Axes
 from torch import nn
 
 from ..attribution.attribute import attribute
-from ..attribution.summary import model_text, reward_text
 from ..datasets.from_python import Images, as_image_set
 from ..detection.pairing import paired
 from ..games.masking import MID_GREY, Colour, parse_baseline
@@ -25,15 +24,16 @@ from ..games.sampling import chosen_sampling
 from ..interactions import jaccard, order_share
 from ..models.classifier import Classifier
 from ..reports.intervals import mean_interval
-from ..reports.marks import curve, forest, order_axis
+from ..reports.marks import curve, forest, log_axis, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
 from ..support.errors import InputError, require_known, spell
 from ..support.guard import seeded
 from ..support.progress import progress_bar
 from .degree_stability import degree_stability
-from .sources import CONSTANT, images_text, images_used, on_common_budget, settings_note
+from .sources import CONSTANT, images_used, on_common_budget, run_notes, settings_note
 
 REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
 
@@ -90,6 +90,10 @@ def stability(
 ) -> Report:
     """Measure how much profiles change with the players, the grid, the baseline and the background.
 
+    The measure is the Jaccard similarity at orders 1..n: the sum of minima over the sum of maxima, which is 1 for equal
+    profiles (Eq. 7 and 8 in the supplement of Cheng, Jiang and Li). Another image and an untrained network show
+    what unrelated profiles score.
+
     Each image takes six games for each draw. They are kept as runs in `cache`, so nothing is computed twice.
     Sampled games are compared by their mean degrees. There a draw is one of coalitions, and `keep` is varied too.
 
@@ -122,7 +126,7 @@ def stability(
             0,
             {"background": other_background},
         ),
-        UNTRAINED: ("unrelated: an untrained network", 0, {"model": untrained_copy(model, grid.seed)}),
+        UNTRAINED: ("unrelated: untrained network", 0, {"model": untrained_copy(model, grid.seed)}),
     }
     if sampling is not None:
         other_keep = 0.9 if sampling.keep < 0.7 else 0.5
@@ -152,7 +156,6 @@ def stability(
                 reference = run
                 warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
     notes = [
-        f"{model_text(reference)}; {reward_text(reference)}; {images_text(reference)}.",
         "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids (Eq. 8). It "
         "names no threshold, so there is no verdict: read the figures against the unrelated rows.",
         settings_note(reference, "taken for the true class", "leaving out order 0, the shares and all other rows"),
@@ -160,9 +163,9 @@ def stability(
     stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
     meanings = {name: meaning for name, (meaning, _, _) in variations.items()}
     if sampling is None:
-        report = _report(stacked, meanings, notes)
+        report = _report(stacked, meanings, run_notes(reference) + notes)
     else:
-        report = degree_stability(stacked, meanings, [notes[0], on_common_budget([reference])[1]])
+        report = degree_stability(stacked, meanings, [*run_notes(reference), on_common_budget([reference])[1]])
         report.facts.update(n_players=grid.n_players, budget=sampling.budget, keep=sampling.keep)
     report.facts.update(images_used([reference]))
     return report
@@ -203,8 +206,9 @@ def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: l
         if name in scores
     ]
     findings = [
-        f"An image's strengths have a Jaccard similarity of {scores['players']} between draws of players, and of "
-        f"{scores['grid']} between the two grids. Unrelated profiles score: {', '.join(floors)}."
+        f"With other patches as players, an image's profile has a similarity of {scores['players']} to what it was, "
+        f"where 1 is the same. With another patch size it has {scores['grid']}. Unrelated profiles score: "
+        f"{', '.join(floors)}."
     ]
     over = "images" if n_images > 1 else "draws of the one image, which has no other image to be held against"
     method = (
@@ -218,7 +222,16 @@ def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: l
     scale = "An untrained network responds far less, so its strengths differ by scale alone: read its shares."
     facts = {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1}
     overlays = [partial(_overlay, title=title) for title in _OVERLAYS]
-    return Report("stability", findings, tables, [method, scale, *notes], facts, panels=[_similarities, *overlays])
+    return Report(
+        "stability",
+        findings,
+        tables,
+        [Caution(method), Caution(scale), *notes],
+        facts,
+        panels=[_similarities, *overlays],
+        main_panels=1,
+        footnote=f"Lines and bands: 95% intervals over {over.split()[0]}.",
+    )
 
 
 def _units(strengths: np.ndarray) -> np.ndarray:
@@ -239,5 +252,6 @@ def _overlay(report: Report, ax: Axes, title: str) -> None:
         rows = report["profiles"].where(variation=name)
         handles[rows["meaning"][0]] = curve(ax, rows["order"], rows["strength"], color=colour)
     order_axis(ax, report.facts["n_players"])
-    ax.set(ylabel="mean |I(S)|", ylim=(0, None), title=title)
+    log_axis(ax, np.array([line.get_ydata() for line in handles.values()]))
+    ax.set(ylabel="mean |I|", title=title)
     legend(ax, handles)

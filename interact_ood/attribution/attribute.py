@@ -1,9 +1,9 @@
 """Explain the images of a set, and keep the results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from torch import nn
 
@@ -20,7 +20,7 @@ from ..games.sampling import chosen_sampling
 from ..models.classifier import Classifier, warn_of_other_logits
 from ..store import Header, RunWriter, StoredRun
 from ..support.errors import InputError, NotFiniteError, advised, concerning, occupied, require_known
-from ..support.progress import Bar
+from ..support.progress import Bar, progress_bar
 from ..support.safe_files import numbered
 from ..support.shards import Shard, check_shard
 from ..support.text import counted
@@ -30,13 +30,16 @@ from .limits import passes_of, require_size
 from .reading import is_of_logits, loaded_reward
 from .regions import LabelMapFolder, Players
 from .run import Run, to_columns
+from .several import each_model, is_several
 from .staleness import bring_up_to_date, changed_outputs
+
+Model = Classifier | nn.Module
 
 _HOPELESS = 3  # if this many images have no finite logits before any has, the model is at fault
 
 
 def attribute(
-    model: Classifier | nn.Module,
+    model: Model | Sequence[Model] | Mapping[str, Model],
     images: Images,
     out: str | PathLike[str] | None = None,
     *,
@@ -59,14 +62,15 @@ def attribute(
     compact: bool = False,
     shard: Shard | None = None,
     progress: bool = True,
-) -> Run:
+) -> Any:
     """Explain images and store them in a run, computing only those that it does not hold yet.
 
     Stored results count only if today's model still gives some of them, and they take today's labels.
 
     Args:
         model, images: As for `evaluate`. A set with random augmentation is refused.
-        out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings.
+        out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings. For
+            several models, a folder in which each run takes its model's name.
         limit: Take this many images from a class-balanced order, which `image_seed` fixes.
         indices: Take these images.
         players: A number, "all", a `Grid`, a `LabelMap` or `Superpixels`, as for `explain`.
@@ -82,11 +86,11 @@ def attribute(
         progress: Show progress bars.
 
     Returns:
-        The run, narrowed to the images asked for, as far as they are done.
+        The `Run`, narrowed to the images asked for, as far as they are done. For several models, a dict of runs by
+        name, which `compare` and `plot` take.
     """
     images, reward = as_image_set(images, "images", kept=True), loaded_reward(reward)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
-    model = paired(model, images, training)
     require_known("background", background, BACKGROUNDS)
     own, n_shards = check_shard(shard)
     if not isinstance(players := grid_of(players) if is_count(players) else players, Players):
@@ -98,22 +102,43 @@ def attribute(
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
-    warn_of_enlarging(model, images)
-    read: Any = reward if is_of_logits(reward) else Binder(model, training, train_limit, k, progress).one(reward)
     compact = compact or not is_of_logits(reward)
-    job = Job(model, images, players, baseline, background, engine, memory, compact, read, sampling)
-    if is_of_logits(reward):
-        warn_of_other_logits(model, read)
-        warn_of_lone_output(job.engine.n_classes, read)
+
+    def run_of(model: Classifier, out: str | PathLike[str] | None, several: bool) -> Run:
+        warn_of_enlarging(model, images)
+        binder = Binder(model, training, train_limit, k, progress)
+        if several and not is_of_logits(reward):
+            binder.require_any_model([reward])
+        read: Any = reward if is_of_logits(reward) else binder.one(reward)
+        job = Job(model, images, players, baseline, background, engine, memory, compact, read, sampling)
+        if is_of_logits(reward):
+            warn_of_other_logits(model, read)
+            warn_of_lone_output(job.engine.n_classes, read)
+        return _stored(job, out, chosen, target, (own, n_shards), progress)
+
+    if not is_several(model):
+        return run_of(paired(model, images, training), out, False)
+    runs, count = {}, len(cast(Sized, model))
+    with progress_bar("Models", count, progress, main=True) as bar:
+        for name, one, file in each_model(model, out, images, training):
+            with concerning(name):
+                runs[name] = run_of(one, file, count > 1)
+            bar.update()
+    return runs
+
+
+def _stored(
+    job: Job, out: str | PathLike[str] | None, chosen: list[int], target: str | int, shard: Shard, progress: bool
+) -> Run:
     given = Path("runs" if out is None else out)
     for path in numbered(given / job.default_name()) if out is None or given.is_dir() else [given]:
-        with RunWriter(path, job.settings, shared=n_shards > 1) as writer:
+        with RunWriter(path, job.settings, shared=shard[1] > 1) as writer:
             if writer.existing is None or not (image := changed_outputs(job, Run(writer.path))):
-                return _fill(job, writer, chosen, target, (own, n_shards), progress)
+                return _fill(job, writer, chosen, target, shard, progress)
     raise occupied(
         f"{path} holds other work: for {image}, the model no longer gives the outputs that are stored. Its code, its "
         "hooks or its attributes have changed, "
-        + ("or whether its final activation is read." if is_of_logits(reward) else "or the score has.")
+        + ("or whether its final activation is read." if is_of_logits(job.reward) else "or the score has.")
     )
 
 
@@ -145,6 +170,7 @@ def _fill(job: Job, writer: RunWriter, chosen: list[int], target: str | int, sha
     run = run.select([key for key in keys if key in held])
     run.budget = job.sampling.budget if job.sampling else None
     run.computed, run.pending = len(missing), len(keys) - len(run)
+    run._extended = sum(key in stored for key in missing)
     if not run.pending:
         labels = run.column("label")
         warn_of_low_accuracy(

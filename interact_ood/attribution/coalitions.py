@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.patches import Patch
 from scipy.ndimage import distance_transform_edt
 
 from ..reports.style import NEGATIVE, POSITIVE
@@ -44,7 +45,7 @@ def _draw_players(ax: Axes, explanation: Explanation) -> None:
     outline(ax, explanation.players, "white", 0.8)
     for player in range(explanation.n_players):
         number_player(ax, explanation.players, player)
-    ax.set_title("players", fontsize="medium")
+    ax.set_title("players", fontsize="small", pad=3)
 
 
 def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...], dividend: float) -> None:
@@ -52,8 +53,12 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
     faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
     ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
     outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
-    noise = ", noise" if abs(dividend) < 3 * explanation.noise_floor()[len(players)] else ""
-    ax.set_title(f"I = {dividend:+.3g}, order {len(players)}{noise}", fontsize="medium")
+    noise = "\n(noise)" if abs(dividend) < 3 * explanation.noise_floor()[len(players)] else ""
+    ax.set_title(f"I = {dividend:+.3g}{noise}", fontsize="small", pad=3)
+
+
+def sign_key(positive: str, negative: str) -> dict[str, Patch]:
+    return {positive: Patch(color=POSITIVE), negative: Patch(color=NEGATIVE)}
 
 
 def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None, *, top: int = 5) -> list[Axes]:
@@ -66,7 +71,7 @@ def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None
     if axes is None:
         import matplotlib.pyplot as plt
 
-        figure = plt.figure(figsize=(1.9 * (top + 1), 2.2), layout="constrained")
+        figure = plt.figure(figsize=(1.2 * (top + 1), 1.5), layout="constrained")
         axes = list(figure.subplots(1, top + 1, squeeze=False)[0])
     for ax in axes:
         ax.set_axis_off()
@@ -75,5 +80,5 @@ def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None
     for ax, (players, dividend) in zip(axes[1:], strongest, strict=False):
         _draw_coalition(ax, explanation, players, dividend)
     if len(axes) > 1 and not strongest:
-        axes[1].text(0.5, 0.5, "Every dividend\nis zero", ha="center", va="center")
+        axes[1].text(0.5, 0.5, "Every dividend\nis zero", size="small", ha="center", va="center")
     return list(axes)

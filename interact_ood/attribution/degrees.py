@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.style import COLOURS, legend
-from ..support.text import literal
+from ..support.text import literal, shortened
 
 READINGS = {"mean_degree": "the reward", "logit_degree": "all centred logits"}
 
@@ -41,11 +41,11 @@ def draw_degrees(runs: Mapping[str, Any], ax: Axes) -> None:
             scatter = np.random.default_rng(0).uniform(-0.1, 0.1, len(degrees))
             ax.plot(degrees[:, 0], y + scatter, ".", color=colour, alpha=0.3, markersize=4, markeredgewidth=0)
             ax.hlines(y, mean.low or 0, mean.high or 0, color="black", zorder=3)
-            (handles[f"of {label}"],) = ax.plot(mean.value, y, "o", color=colour, markeredgecolor="black", zorder=4)
-    ax.set_yticks(range(len(runs)), [literal(name) for name in runs])
-    ax.set(
-        ylim=(len(runs) - 0.5, -0.5), xlabel="mean degree: each image, and their geometric mean with its 95% interval"
-    )
+            (handles[f"degree of {label}"],) = ax.plot(
+                mean.value, y, "o", color=colour, markeredgecolor="black", zorder=4
+            )
+    ax.set_yticks(range(len(runs)), [literal(shortened(name, 18)) for name in runs])
+    ax.set(ylim=(len(runs) - 0.5, -0.5), xlabel="mean degree of each image, and their geometric mean")
     ax.grid(axis="y", visible=False)
     ax.grid(axis="x", color="0.92")
     legend(ax, handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)

@@ -17,10 +17,10 @@ from ..reports.style import legend
 from ..support.text import literal
 from .coalitions import middle_of, number_player, outline
 from .explanation import Explanation
-from .sampled import SampledExplanation, fit_text, largest_pairs
+from .sampled import SampledExplanation, fit_quality, largest_pairs
 
 _COLOURS = colormaps["RdBu_r"]
-_LINKS = {1: ("more together", "#FFD700"), -1: ("less together", "#00E5B0"), 0: ("pair of unclear sign", "0.85")}
+_LINKS = {1: ("pair adds more together", "#FFD700"), -1: ("adds less", "#00E5B0"), 0: ("unclear", "0.85")}
 _NEGLIGIBLE = 1e-4  # of the largest effect: a pair below that is rounding
 
 Link = tuple[tuple[int, int], float, int]  # a pair, its size, and its sign as far as that is known
@@ -79,7 +79,7 @@ def draw_shapley_map(result: Explanation, ax: Axes, top: int) -> None:
 
 def draw_sampled_map(result: SampledExplanation, ax: Axes, top: int) -> None:
     draw_heat_map(ax, result, result.effects, sampled_links(result, top), literal(f"effect on the {result.reward}"))
-    ax.set_title(fit_text(result), fontsize="medium")
+    ax.set_title(f"{fit_quality(result.faithfulness)} fit, R² {result.faithfulness:.2f}", fontsize="medium")
 
 
 def draw_image(result: SampledExplanation, ax: Axes, top: int) -> None:
@@ -103,5 +103,5 @@ def draw_strongest(result: SampledExplanation, ax: Axes, top: int) -> None:
         ax.plot(found.value, row, "o", color=colour, markeredgecolor="black", markeredgewidth=0.6)
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.set_yticks(range(len(rows)), list(rows), fontsize="small")
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(f"change in {result.reward}, 95% interval"))
-    ax.set_title("strongest effects and pairs", fontsize="medium")
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(f"change in {result.reward}"))
+    ax.set_title("Strongest effects and pairs", fontsize="medium")

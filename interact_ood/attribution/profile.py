@@ -9,6 +9,9 @@ import numpy as np
 
 from .. import interactions
 from ..reports.panels import Panel, Plottable
+from ..support.text import literal, shortened
+
+_MOST_BANDS = 2  # more would hide one another
 
 
 class Profiled(Plottable):
@@ -41,41 +44,46 @@ def draw_orders(results: Sequence[Any], styles: Mapping[str, dict[str, Any]], ax
     """`styles` has the label and look of each run or explanation."""
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
-    from matplotlib.ticker import PercentFormatter
 
+    from ..reports.marks import log_axis, order_axis, percent_axis
     from ..reports.style import legend, tidy
 
-    handles: dict[str, Any] = {}
+    handles, shown, floors = dict[str, Any](), list[float](), list[float]()
     for result, (label, style) in zip(results, styles.items(), strict=True):
         colour = style["color"]
         heights = (result.order_share() if shares else result.order_strength())[1:]
         orders = np.arange(1, len(heights) + 1)
+        shown.extend(heights)
         if shares and len(results) == 1:
             ax.bar(orders, heights, color=colour, width=0.75)
             continue
-        (line,) = ax.plot(orders, heights, markersize=4, **style)
+        (line,) = ax.plot(orders, heights, markersize=3.5, **style)
         if len(results) > 1:
             handles[label] = line
         if not shares:
-            ax.plot(orders, result.noise_floor()[1:], linestyle=":", color=colour)
-            if len(strengths := result._strengths()) > 1:
+            ax.plot(orders, floor := result.noise_floor()[1:], linestyle=":", color=colour)
+            floors.extend(floor)
+            if len(strengths := result._strengths()) > 1 and len(results) <= _MOST_BANDS:
                 low, high = np.quantile(strengths[:, 1:], [0.25, 0.75], axis=0)
                 ax.fill_between(orders, low, high, color=colour, alpha=0.18, linewidth=0)
+                shown.extend([*low, *high])
+                handles["middle half of the images"] = Patch(color="0.3", alpha=0.18, linewidth=0)
 
-    varies = any(result.order_strength()[1:].any() for result in results)
-    if not varies:
-        ax.text(0.5, 0.7, "No interactions: the reward is constant", transform=ax.transAxes, ha="center")
-    if shares:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-        ax.set(ylabel="share of strength", ylim=(0, None if varies else 1))
+    if not any(shown):
+        ax.text(0.5, 0.7, "No interactions:\nthe reward is constant", transform=ax.transAxes, ha="center")
+        ax.set_ylim(0, 1)
+    if shares and len(results) == 1:
+        percent_axis(ax.yaxis)
     else:
-        rewards = " / ".join(dict.fromkeys(result.reward for result in results))
-        ax.set(ylabel=f"mean |I(S)|, {rewards}", yscale="log" if varies else "linear")
-        measured = any(np.isfinite(result.noise_floor()).all() for result in results)
-        handles["noise floor" if measured else "noise floor unknown"] = Line2D([], [], linestyle=":", color="0.3")
-        if any(len(result._strengths()) > 1 for result in results):
-            handles["middle half of the images"] = Patch(color="0.3", alpha=0.18, linewidth=0)
-    n_players = max(len(result.order_strength()) for result in results) - 1
-    ax.set(xlabel="order |S|", xticks=range(1, n_players + 1))
+        log_axis(ax, shown, percent=shares)
+    if not shares:
+        # A floor far below would squeeze the profile, so it is left out of view and only stated.
+        top = max(filter(np.isfinite, floors), default=None)
+        hidden = top is None or top < ax.get_ylim()[0]
+        label = "noise floor" + (" unknown" if top is None else f" under {top:.0e}" * bool(hidden))
+        handles[label] = Line2D([], [], linestyle="" if hidden else ":", color="0.3")
+    rewards = " / ".join(dict.fromkeys(result.reward for result in results))
+    ax.set_ylabel("share of strength" if shares else literal(f"mean |I|, {shortened(rewards, 18)}"))
+    order_axis(ax, max(len(result.order_strength()) for result in results) - 1)
     legend(ax, handles)
     tidy(ax)

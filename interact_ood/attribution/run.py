@@ -101,6 +101,7 @@ class Run(StoredRun, Profiled):
     """
 
     computed = pending = 0
+    _extended = 0  # of the computed images, those that only got more passes
     budget: int | None = None
     _last: Any = None
 

@@ -12,6 +12,7 @@ from ..interactions.degree import sampled_mean_degree
 from ..interactions.layout import distances
 from ..interactions.sampling import Sample
 from ..reports.intervals import LEVEL, Estimate
+from ..reports.layout import FigureText
 from ..reports.panels import Panel, Plottable
 from ..reports.table import cell_text
 from ..support.errors import InputError, advised, size_text, spell
@@ -154,6 +155,9 @@ class SampledExplanation(Plottable):
         from .heat_map import draw_sampled_map, draw_strongest
 
         return [partial(draw_sampled_map, top=5), partial(draw_strongest, top=5)]
+
+    def _figure_text(self) -> FigureText:
+        return FigureText(footnote="Lines: 95% intervals.", provenance=repr(self))
 
     if not TYPE_CHECKING:
 

@@ -1,4 +1,4 @@
-"""What a run holds, as plain data and as text."""
+"""What a run holds, as plain data and in words."""
 
 from collections import Counter
 from typing import Any
@@ -7,14 +7,10 @@ import numpy as np
 
 from ..games.masking import MID_GREY
 from ..games.rewards import ignores_class
-from ..models.description import assumption_lines, describe_model
-from ..reports.exports import text_table
-from ..support.errors import spell
-from ..support.text import printable
+from ..interactions import high_orders
+from ..models.description import assumption_cautions, describe_model
 from .run import Run
-from .sampled_summary import sampled_summary, sampled_texts, sampling_text
-
-_LISTED_IMAGES = 10
+from .sampled_summary import sampled_summary
 
 
 def summarise(run: Run, top: int = 5) -> dict[str, Any]:
@@ -25,7 +21,7 @@ def summarise(run: Run, top: int = 5) -> dict[str, Any]:
     return {
         "run": str(run.path),
         "model": {key: about[key] for key in ("variant", "weights", "assumptions")}
-        | {"name": about["model"], "input_size": settings["preprocessing"]["size"]},
+        | {"name": about["model"], "input_size": settings["preprocessing"]["size"], "epoch": about.get("epoch")},
         "settings": settings,
         "dataset": about["dataset"],
         "n_images": len(run),
@@ -82,65 +78,16 @@ def baseline_text(run: Run) -> str:
     return f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {','.join(map(str, baseline))}"
 
 
-def _facts(run: Run, summary: dict[str, Any]) -> list[tuple[str, str]]:
-    settings, count = summary["settings"], len(run)
-    wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']} misclassified"
-    reward = reward_text(run)
-    unmatched = summary["misclassified"] is None and run.column("set_label").max() >= 0
-    if summary["class_rule"] == "predicted" and unmatched and not run.header.scored:
-        reward += f" (the set's labels are not known to be the model's; if they are, use {spell('target', 'label')})"
-    background = "kept" if settings["background"] == "keep" else "masked"
-    engine = summary["engine"] + "".join(f"; {reason}" for reason in summary["fallback"])
-    return [
-        ("Model", model_text(run)),
-        *(("Assumed", text) for text in assumption_lines(run.header.about, settings)),
-        ("Images", f"{summary['dataset']}: {count} ({run.computed} computed, {count - run.computed} cached){wrong}"),
-        ("Players", summary["players"]),
-        ("Masking", f"baseline {baseline_text(run)}, background {background}"),
-        ("Reward", reward),
-        *([("Sampling", sampling_text(run))] if run.sampled else []),
-        ("Engine", engine),
-    ]
+def assumption_notes(run: Run) -> list[str]:
+    return assumption_cautions(run.header.about, run.header.settings)
 
 
-def _images_text(run: Run, images: list[dict[str, Any]]) -> str:
-    rows = [
-        [image["name"], image["predicted_name"], "" if image["label"] is None else run.class_name(image["label"])]
-        for image in images[:_LISTED_IMAGES]
-    ]
-    header = ["image", "predicted", "label" if any(row[2] for row in rows) else ""]
-    more = f"\n... and {len(images) - len(rows):,} more" if len(images) > len(rows) else ""
-    return text_table(header, rows, "<<<") + more
+def near_noise_floor(run: Run) -> bool:
+    """Whether much of the high orders is rounding."""
+    high = high_orders(run.header.about["n_players"])
+    return not run.sampled and bool(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum())
 
 
-def _orders_text(summary: dict[str, Any]) -> str:
-    shares, floor = summary["order_share"], summary["noise_floor"]
-    rows = [
-        [
-            str(order),
-            f"{summary['order_strength'][order]:#.4g}",
-            f"{summary['summed_strength'][order]:#.4g}".rstrip("."),
-            f"{floor[order]:.1e}" if floor else "unknown",
-            f"{share:.1%}" if order and any(shares) else "-",
-            "#" * round(30 * share / (max(shares) or 1)),
-        ]
-        for order, share in enumerate(shares)
-    ]
-    return text_table(["order", "mean |I|", "sum |I|", "noise floor", "share", ""], rows, ">>>>><")
-
-
-def summary_text(run: Run, summary: dict[str, Any]) -> str:
-    facts = "\n".join(f"{name:<9}{printable(value)}" for name, value in _facts(run, summary))
-    if run.sampled:
-        answer, strongest = sampled_texts(summary)
-        return "\n\n".join(filter(None, [answer, facts, _images_text(run, summary["images"]), strongest]))
-    rows = [
-        [f"{found['dividend']:+#.4g}", str(len(found["players"])), " ".join(map(str, found["players"]))]
-        for found in summary["strongest"]
-    ]
-    first = printable(summary["images"][0]["name"])
-    if rows:
-        strongest = f"Strongest coalitions of {first}\n" + text_table(["dividend", "order", "players"], rows, ">><")
-    else:
-        strongest = f"The reward of {first} does not depend on the players: there are no interactions."
-    return "\n\n".join([facts, _images_text(run, summary["images"]), _orders_text(summary), strongest])
+def run_accuracy(run: Run) -> float | None:
+    labels = run.column("label")
+    return float((labels == run.column("predicted"))[labels >= 0].mean()) if labels.max() >= 0 else None

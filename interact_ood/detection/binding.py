@@ -126,6 +126,16 @@ class Binder:
         self._like = next(model.parameters(), torch.empty(0))
         self.logit_reader = cache(lambda name: without_activation(model, partial(model, logits=name)))
 
+    def require_any_model(self, wanted: Sequence[Any]) -> None:
+        """For scores that are to be taken of several models."""
+        for score in wanted:
+            if not isinstance(score, str) and (bound := self.one(score)).of == "images":
+                raise InputError(
+                    f"{bound.name} is a score of images, which brings its own model, so it cannot compare several. "
+                    "Make it a Score of features or logits, or take each model by itself.",
+                    setting="score",
+                )
+
     def bank(self, score: str) -> Bank:
         if self._bank is None:
             name = "kNN" if score == "knn" else score

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
+from ..reports.marks import percent_axis
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table
-from .metrics import (
-    Ranking,
-)
+from ..support.text import literal, shortened
+from .metrics import Ranking
 
 _BINS, _CURVE_POINTS = 60, 400
 
@@ -59,8 +58,10 @@ def _histograms(report: Report, ax: Axes, score: str) -> None:
         handles[name if index else f"{name} (ID)"] = ax.stairs(
             rows["share"], [*rows["from"], rows["to"][-1]], color=colour, **look
         )
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel=score + (", as log-odds" if "msp" in score else ""), ylabel="share of the set", title="Scores")
+    percent_axis(ax.yaxis)
+    ax.set(
+        xlabel=literal(shortened(score)) + ", as log-odds" * ("msp" in score), ylabel="share of the set", title="Scores"
+    )
     legend(ax, handles)
 
 
@@ -71,13 +72,21 @@ def _roc(report: Report, ax: Axes, score: str) -> None:
             report["roc"].where(score=score, set=name),
             report["metrics"].where(score=score, set=name).rows[0],
         )
-        label = f"{name}: {metrics['auroc'].value:.1%}, {metrics['fpr95'].value:.1%}"
+        label = f"{shortened(name, 14)}: {metrics['auroc'].value:.1%}, {metrics['fpr95'].value:.1%}"
         (handles[label],) = ax.plot(rows["ood_accepted"], rows["id_accepted"], color=colour)
     ax.axline((0, 0), (1, 1), color="0.8", linewidth=0.8)
     if convention == "id-positive":
         ax.axhline(0.95, color="0.3", linestyle=":")
     else:
         ax.axvline(0.05, color="0.3", linestyle=":")
-    ax.set_title(f"ROC of {score}")
+    ax.set_title(literal(f"ROC of {shortened(score, 20)}"))
     ax.set(xlabel="OOD images accepted", ylabel="ID images accepted", xlim=(-0.01, 1), ylim=(0, 1.01))
-    legend(ax, handles, loc="lower right", title=f"AUROC, FPR95 ({convention})", title_fontsize="small")
+    legend(
+        ax,
+        handles,
+        loc="lower right",
+        title=f"AUROC, FPR95 ({convention})",
+        title_fontsize=7,
+        fontsize=7,
+        handlelength=1,
+    )

@@ -10,23 +10,24 @@ from torch import nn
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import NO_LABEL, ImageSet
 from ..models.classifier import Classifier
-from ..models.description import assumption_lines, describe_model
+from ..models.description import assumption_cautions, describe_model
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
-from ..support.errors import InputError, advised, concerning, require_known, spell
-from ..support.text import distinct_names
+from ..reports.wording import Caution
+from ..support.errors import concerning, require_known, spell
 from . import FPR95_CONVENTIONS
 from .accuracy import assumptions_of
+from .answer import detection_answer, detection_table
 from .binding import Binder, ScoreLike, listed
 from .curves import curve_tables, score_panels
 from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
-from .pairing import paired
+from .pairing import named_models
 from .score import BoundScore
 from .scoring import Scoring, score_sets
 from .sets import Sets, ood_sets
-from .several import auroc_panel, side_by_side
+from .several import AUROC_FOOTNOTE, auroc_panel, side_by_side
 
-_MOST_CURVES = 5  # scores whose histograms and ROC curves fit in a figure
+_MOST_CURVES = 3  # scores whose histograms and ROC curves fit in a figure
 
 
 def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
@@ -34,7 +35,8 @@ def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict
     about = model.about() | ({"assumptions": assumptions_of(model, images)} if images else {})
     settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
     facts = {key: about[key] for key in ("variant", "weights", "assumptions", "training")} | settings
-    notes = [f"{describe_model(about, settings)}.", *(f"Assumed {line}." for line in assumption_lines(about, settings))]
+    notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
+    facts |= {"fingerprint": model.fingerprint()}
     return {"name": model.name, "input_size": model.preprocessing.size} | facts, notes
 
 
@@ -42,20 +44,6 @@ def score_note(score: BoundScore) -> str:
     """Empty if its name says all."""
     parts = [score.method, score.fitted_on and f"fitted on {score.fitted_on}", "negated" * (score.higher == "ood")]
     return f"{score.name}, of the {score.of}: {'; '.join(filter(None, parts))}." * any(parts)
-
-
-def named_models(given: Any, *sets: ImageSet | None) -> dict[str, Classifier]:
-    """By their training methods where those tell them apart, or else by their weights or networks."""
-    if isinstance(given, Mapping):
-        found = {str(name): paired(model, *sets) for name, model in given.items()}
-    else:
-        models = [paired(model, *sets) for model in (given if isinstance(given, list | tuple) else [given])]
-        ways = [[(model.trained_as or {}).get("method", model.name), model.weights] for model in models]
-        names = next((list(way) for way in zip(*ways, strict=True) if len(set(way)) == len(way)), None)
-        found = dict(zip(names or distinct_names([model.name for model in models]), models, strict=True))
-    if not found:
-        raise advised("Give at least one {model}.")
-    return found
 
 
 def evaluate(
@@ -110,20 +98,10 @@ def evaluate(
         with concerning(name) if len(models) > 1 else nullcontext():
             binder = Binder(one, training, train_limit, k, progress, images, engine)
             if len(models) > 1:
-                _require_for_any_model(binder, wanted)
+                binder.require_any_model(wanted)
             found[name] = score_sets(binder, images, sets, wanted, limit=limit, progress=progress)
     reports = {name: evaluation(models[name], scoring, kinds, positive) for name, scoring in found.items()}
     return next(iter(reports.values())) if len(reports) == 1 else side_by_side(reports)
-
-
-def _require_for_any_model(binder: Binder, wanted: list[Any]) -> None:
-    for score in wanted:
-        if not isinstance(score, str) and (bound := binder.one(score)).of == "images":
-            raise InputError(
-                f"{bound.name} is a score of images, which brings its own model, so it cannot compare several. "
-                "Make it a Score of features or logits, or evaluate each model by itself.",
-                setting="score",
-            )
 
 
 def _score_table(scoring: Scoring) -> Table:
@@ -151,7 +129,7 @@ def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], posit
     if scores:
         notes += _notes(model, scoring.by_set(scores[0]), kinds, positive)
     if scores and model.scoring_function != model.logit_function:
-        notes.append(f"Scores read the {model.scoring_function} logits; change with {spell('logits')}.")
+        notes.append(Caution(f"Scores read the {model.scoring_function} logits; change with {spell('logits')}."))
     notes += filter(None, map(score_note, scoring.scores))
     facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": count}
     facts |= {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts()
@@ -159,15 +137,20 @@ def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], posit
     counted_images = f"{count:,} images of {images.name}"
     finding = f"The {counted_images} have no labels, so there is no accuracy."
     if scoring.accuracy is not None:
-        finding = f"Accuracy {cell_text(scoring.accuracy, '.2%')} on {counted_images}."
+        finding = f"The model classifies {cell_text(scoring.accuracy, '.2%')} of {counted_images} correctly."
     elif model.is_backbone:
         finding = f"The model has no classifier, so there is no accuracy on the {counted_images}."
     columns = show("score", "set", auroc=("AUROC", ".1%"), aupr_in=("AUPR-In", ".1%"), aupr_out=("AUPR-Out", ".1%"))
     columns["fpr95"] = f"FPR95, {positive.upper()}-positive", ".1%"
     tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored) | {"scores": _score_table(scoring)}
     arrays = {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()}
-    panels = score_panels(scored) if len(scored) <= _MOST_CURVES else [auroc_panel]
-    return Report("evaluate", [finding], tables, notes, facts, arrays, panels)
+    answer = [finding, *detection_answer(tables["metrics"])]
+    few = len(scored) <= _MOST_CURVES
+    panels = score_panels(scored) if few else [auroc_panel]
+    main, footnote = detection_table(tables["metrics"]), AUROC_FOOTNOTE * (not few)
+    return Report(
+        "evaluate", [finding], tables, notes, facts, arrays, panels, answer=answer, main_table=main, footnote=footnote
+    )
 
 
 def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str) -> list[str]:
@@ -182,7 +165,7 @@ def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str]
         notes.append(f"Sets of the kind 'other' are in neither mean: give them with {spell('near')} or {spell('far')}.")
     if outliers := (model.trained_as or {}).get("outliers"):
         seen = " That set is evaluated here, so its figures are not those of unseen data." if outliers in sets else ""
-        notes.append(f"This model saw outliers in training ({outliers}).{seen}")
+        notes.append((Caution if seen else str)(f"This model saw outliers in training ({outliers}).{seen}"))
     return notes
 
 

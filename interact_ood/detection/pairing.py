@@ -1,8 +1,9 @@
 """A model together with the sets that it is to read."""
 
 import copy
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +14,10 @@ from ..datasets.image_set import ImageSet
 from ..models.classifier import Classifier, as_classifier
 from ..models.external import own_classifier
 from ..models.preprocessing import Statistics
-from ..support.errors import InputError
+from ..models.trained import FILE_NAME
+from ..support.errors import InputError, advised
 from ..support.guard import without_wrappers
+from ..support.text import distinct_names
 
 _GREY_AT_ZERO = 128 / 255, 0.25
 
@@ -74,6 +77,28 @@ def paired(given: Any, *sets: ImageSet | None) -> Classifier:
         raise InputError(f"{first.name} has inputs of shape {first.shape}, but pictures would get the shape {wanted}.")
     model._shape = first.shape
     return model
+
+
+def _ways_to_name(model: Classifier) -> list[str]:
+    file = model.weights.partition(" (epoch")[0].removesuffix(f"/{FILE_NAME}")
+    return [
+        (model.trained_as or {}).get("method", model.name),
+        re.sub(r"\.(pt|pth|th|ckpt|bin|safetensors)$", "", file),
+    ]
+
+
+def named_models(given: Any, *sets: ImageSet | None) -> dict[str, Classifier]:
+    """By their training methods where those tell them apart, or else by their weights or networks."""
+    if isinstance(given, Mapping):
+        found = {str(name): paired(model, *sets) for name, model in given.items()}
+    else:
+        models = [paired(model, *sets) for model in (given if isinstance(given, list | tuple) else [given])]
+        ways = [[*_ways_to_name(model), model.weights] for model in models]
+        names = next((list(way) for way in zip(*ways, strict=True) if len(set(way)) == len(way)), None)
+        found = dict(zip(names or distinct_names([model.name for model in models]), models, strict=True))
+    if not found:
+        raise advised("Give at least one {model}.")
+    return found
 
 
 def _warn_of_other_statistics(model: Classifier, floats: list[ImageSet]) -> None:

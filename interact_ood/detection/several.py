@@ -1,13 +1,16 @@
 """The evaluations of several models, or of many scores, side by side."""
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from ..reports.intervals import Estimate
-from ..reports.marks import forest
+from ..reports.marks import forest, percent_axis
 from ..reports.report import Report
 from ..reports.style import series_styles
 from ..reports.table import Table, show
+from ..reports.wording import merged_notes
+from .answer import detection_answer, detection_table
+
+AUROC_FOOTNOTE = "Lines: 95% intervals over images."
 
 
 def _stacked(reports: dict[str, Report], name: str) -> Table:
@@ -23,8 +26,7 @@ def side_by_side(reports: dict[str, Report]) -> Report:
         accuracies.append({"model": name, "accuracy": None if ends[0] is None else Estimate(*ends)})
     tables = {name: _stacked(reports, name) for name in first.tables}
     tables["accuracy"] = Table("Accuracy", {}, accuracies)
-    shared = [note for note in first.notes if all(note in report.notes for report in reports.values())]
-    notes = [f"{name}: {note}" for name, report in reports.items() for note in report.notes if note not in shared]
+    notes = merged_notes({name: report.notes for name, report in reports.items()})
     facts = {key: first.facts[key] for key in ("dataset", "n_images", "fpr95_convention")}
     facts["models"] = {
         name: {key: value for key, value in report.facts.items() if key not in facts}
@@ -32,8 +34,21 @@ def side_by_side(reports: dict[str, Report]) -> Report:
     }
     findings = [f"{name}: {text}" for name, report in reports.items() for text in report.findings]
     arrays = {f"{name}: {key}": values for name, report in reports.items() for key, values in report.arrays.items()}
+    if not (metrics := tables["metrics"]).rows:
+        return Report("evaluate", findings, tables, notes, facts, arrays)
+    main = detection_table(metrics, {name: report.facts["accuracy"] for name, report in reports.items()})
+    answer = detection_answer(metrics)
     return Report(
-        "evaluate", findings, tables, notes + shared, facts, arrays, [auroc_panel] * bool(tables["metrics"].rows)
+        "evaluate",
+        findings,
+        tables,
+        notes,
+        facts,
+        arrays,
+        [auroc_panel],
+        answer=answer,
+        main_table=main,
+        footnote=AUROC_FOOTNOTE,
     )
 
 
@@ -43,5 +58,5 @@ def auroc_panel(report: Report, ax: Axes) -> None:
     rows = table.where(set=names[0]).rows
     labels = [", ".join(row[key] for key in ("model", "score") if key in row) for row in rows]
     forest(ax, labels, {name: table.where(set=name)["auroc"] for name in names}, series_styles(names))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="AUROC, 95% interval", title="Detection")
+    percent_axis(ax.xaxis)
+    ax.set(xlabel="AUROC", title="Detection")

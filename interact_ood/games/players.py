@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, advised, spell
 
 BACKGROUND = -1
 DEFAULT_PLAYERS = 12
@@ -30,7 +30,8 @@ def require_exact_size(count: int) -> None:
         passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
         problem = f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12."
         advice = "take fewer {players}, or sample their game with a {budget}."
-        raise advised(problem, f"The limit is {MAX_PLAYERS}:", advice)
+        whole = f"To explain the whole image, use {spell('players', 'all')}."
+        raise advised(problem, whole, f"The limit of an exact game is {MAX_PLAYERS}:", advice)
 
 
 def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:

@@ -8,6 +8,7 @@ from .profile import (
     mean_by_order,
     noise_floor,
     order_share,
+    order_span,
     order_strength,
     summed_strength,
 )

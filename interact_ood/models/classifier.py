@@ -62,6 +62,8 @@ class Classifier(nn.Module):
         self.score, self.is_users, self.logits_chosen = "msp", factory is not None, False
         self.recorded_accuracy: float | None = None
         self.switches: dict[str, Any] = {}
+        self._epoch: int | None = None  # of a checkpoint of train
+        self._measured: dict[str, Any] = {}  # the figures of a shipped model, under the fingerprint that they hold for
         self._shape: tuple[int, ...] | None = None  # of the float tensors that it is given, if any
         # Now, since the files may be edited later, and another model's may take their modules' names.
         owners = [factory, *map(type, network.modules())] if self.is_users else []
@@ -132,7 +134,9 @@ class Classifier(nn.Module):
         """What outputs record of it, for people."""
         known = {"variant": self.variant, "weights": self.weights, "assumptions": self.assumptions}
         classes = self.classes and list(self.classes)
-        return {"model": self.name, **known, "classes": classes, "training": self.trained_as}
+        recorded = {"epoch": self._epoch, "measured": self._measured and self._measured.get(self.fingerprint())}
+        recorded = {key: one for key, one in recorded.items() if one}
+        return {"model": self.name, **known, "classes": classes, "training": self.trained_as, **recorded}
 
     @cached_property
     def _found_head(self) -> tuple[str, bool]:

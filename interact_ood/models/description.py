@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..reports.wording import Caution
 from ..support.errors import spell
 
 
@@ -29,3 +30,10 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
         "numbers": ("labels", spell("classes")),
     }
     return ["{0}: {2}; change with {1}".format(*wording[topic], text) for topic, text in about["assumptions"].items()]
+
+
+def assumption_cautions(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    return [
+        Caution(f"Assumed {line}.")
+        for line in assumption_lines(about | {"assumptions": about.get("assumptions", {})}, settings)
+    ]

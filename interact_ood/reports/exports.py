@@ -2,16 +2,43 @@
 
 import csv
 import io
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from ..support.text import printable
 
+WIDTH = 110  # of a terminal, in characters
+_NARROWEST = 24  # of a column whose sentences are wrapped
+
+
+def _widths(lines: list[list[str]], alignment: str) -> list[int]:
+    """The widest columns of text give way until the table fits."""
+    columns = list(zip(*lines, strict=True))
+    widths = [max(map(len, column)) for column in columns]
+    words = [max((len(word) + 1 for cell in column for word in cell.split()), default=0) for column in columns]
+    while sum(widths) + 2 * len(widths) - 2 > WIDTH:
+        able = [at for at, side in enumerate(alignment) if side == "<" and widths[at] > max(_NARROWEST, words[at])]
+        if not able:
+            break
+        widths[max(able, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def _wrapped(row: list[str], widths: list[int]) -> Iterator[tuple[str, ...]]:
+    cells = (
+        [cell] if len(cell) <= width else textwrap.wrap(cell, width, subsequent_indent=" ", break_on_hyphens=False)
+        for cell, width in zip(row, widths, strict=True)
+    )
+    return zip_longest(*cells, fillvalue="")
+
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
     """`alignment` has one "<" or ">" for each column."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = _widths(cells, alignment)
+    lines = [line for row in cells for line in _wrapped(row, widths)]
     return "\n".join(
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, alignment, widths, strict=True)).rstrip()
         for line in lines

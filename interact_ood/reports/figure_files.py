@@ -34,9 +34,12 @@ def save(figure: "Figure", path: str | PathLike[str]) -> None:
     path, kind = Path(path), Path(path).suffix.lower()[1:]
     check_figure_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
+    # A figure's label says what it was made from.
+    about = {"Subject" if kind == "pdf" else "Description": str(figure.get_label())} if figure.get_label() else {}
+    metadata = ({"Software": SIGNATURE} if kind == "png" else {}) | about
     # Publishers refuse the default, Type 3 fonts.
     with rc_context({"pdf.fonttype": 42}), replacing(path, shared=True) as stream:
-        figure.savefig(stream, format=kind, dpi=150, metadata={"Software": SIGNATURE} if kind == "png" else None)
+        figure.savefig(stream, format=kind, dpi=200, metadata=metadata)
 
 
 def embedded(figure: "Figure", dpi: int = 130) -> str:

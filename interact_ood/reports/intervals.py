@@ -95,6 +95,10 @@ def _weights(count: int, seed: int | tuple[int, ...]) -> Iterator[np.ndarray]:
         yield np.bincount(picks.ravel(), minlength=batch * count).reshape(batch, count) / count
 
 
+def level_text(level: float) -> str:
+    return f"{100 * level:.4g}%"
+
+
 def corrected_level(comparisons: int, level: float = LEVEL) -> float:
     """Bonferroni's level, at which that many intervals all hold with the confidence `level`."""
     return 1 - (1 - level) / max(1, comparisons)

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from numpy.typing import ArrayLike
 
-from ..support.text import literal
+from ..support.text import literal, shortened
 from .intervals import Estimate
 from .style import legend
 
@@ -32,14 +35,33 @@ def forest(ax: Axes, labels: Sequence[str], series: dict[str, list[Estimate]], s
         values, low, high = _ends(estimates)
         y = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * step
         ax.hlines(y, low, high, color=styles[name]["color"])
-        (handles[name],) = ax.plot(values, y, linestyle="", markersize=4.5, **styles[name])
-    ax.set_yticks(range(len(labels)), [literal(label) for label in labels])
+        (handles[name],) = ax.plot(values, y, linestyle="", markersize=4, **styles[name])
+    ax.set_yticks(range(len(labels)), [literal(shortened(label)) for label in labels])
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
     ax.grid(axis="x", color="0.92")
     # Below the axes, where its markers cannot be taken for data.
-    legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=min(3, len(handles)))
+    handles.pop("", None)  # a lone series needs no key
+    legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=min(2, len(handles)))
 
 
-def order_axis(ax: Axes, n_players: int, label: str = "order |S|", first: int = 1) -> None:
-    ax.set(xlabel=label, xticks=range(first, n_players + 1, 1 + n_players // 15), xlim=(first - 0.5, n_players + 0.5))
+def order_axis(ax: Axes, n_players: int, label: str = "order (patches together)", first: int = 1) -> None:
+    ax.set(xlabel=label, xlim=(first - 0.5, n_players + 0.5))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5], min_n_ticks=1))
+
+
+def log_axis(ax: Axes, values: ArrayLike, percent: bool = False) -> None:
+    """For profiles, whose high orders are often a hundredth of the first. Only the `values` set its ends."""
+    positive = (found := np.ravel(values))[found > 0]
+    if not len(positive):
+        return
+    ax.set(yscale="log", ylim=(positive.min() / 1.5, positive.max() * 1.5))
+    decades = np.log10(positive.max() / positive.min())
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.5 else (1, 3) if decades < 3 else (1,)))
+    ax.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%" if percent else f"{value:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def percent_axis(axis: Axis, ticks: int = 4) -> None:
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%".replace("-", "\N{MINUS SIGN}"))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..support.errors import InputError
+from .layout import FigureText, finish, grid_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,9 +21,15 @@ class Plottable(ABC):
     def _panels(self) -> Sequence[Panel]:
         """The main one first."""
 
-    def _axes(self, figure: "Figure") -> list["Axes"]:
-        """One for each panel."""
-        return _grid(figure, len(self._panels()))
+    def _main_panels(self) -> Sequence[Panel]:
+        return self._panels()
+
+    def _axes(self, figure: "Figure", count: int) -> list["Axes"]:
+        """For that many of the panels."""
+        return grid_axes(figure, count)
+
+    def _figure_text(self) -> FigureText:
+        return FigureText()
 
     def plot(self, axes: "Axes | Sequence[Axes] | None" = None) -> Any:
         """Draw the result's panels, and return the axes.
@@ -35,8 +42,8 @@ class Plottable(ABC):
         if axes is None:
             import matplotlib.pyplot as plt
 
-            grid = self._axes(plt.figure())
-            axes = grid[0] if len(grid) == 1 else grid
+            grid = _drawn_on(plt.figure(), self)
+            return grid[0] if len(grid) == 1 else grid
         given = np.array(axes, dtype=object).ravel()
         if len(given) > len(panels):
             raise InputError(f"This result has {len(panels)} panels, but {len(given)} axes were given.")
@@ -47,20 +54,16 @@ class Plottable(ABC):
         return axes
 
 
-def figure_of(result: Plottable) -> "Figure":
-    """With all its panels. It needs no display."""
+def figure_of(result: Plottable, details: bool = False) -> "Figure":
+    """With its main panels, or all. It needs no display."""
     from matplotlib.figure import Figure
 
-    result.plot(result._axes(figure := Figure()))
+    _drawn_on(figure := Figure(), result, details)
     return figure
 
 
-def _grid(figure: "Figure", count: int) -> list["Axes"]:
-    from .style import padded_layout
-
-    columns = 2 if count % 2 == 0 else min(count, 3)
-    rows = -(-count // columns)
-    figure.set_size_inches((8, 4.2) if count == 1 else ((5.2 if columns == 2 else 4.3) * columns, 3.6 * rows))
-    figure.set_layout_engine(padded_layout())
-    # Subfigures, so that one panel's long labels do not narrow those above it.
-    return [cell.add_subplot() for cell in figure.subfigures(rows, columns, squeeze=False).ravel()[:count]]
+def _drawn_on(figure: "Figure", result: Plottable, details: bool = False) -> list["Axes"]:
+    axes = result._axes(figure, len(result._panels() if details else result._main_panels()))
+    result.plot(axes)
+    finish(figure, result._figure_text(), axes)
+    return axes

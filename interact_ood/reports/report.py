@@ -2,9 +2,8 @@
 
 import html
 import json
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,16 @@ import numpy as np
 
 from ..support.errors import InputError
 from ..support.safe_files import write_text
-from ..support.text import literal, printable
+from ..support.text import literal
 from .exports import csv_text
 from .figure_files import FIGURE_FORMATS, check_figure_path, embedded, save
+from .layout import FigureText
 from .panels import Panel, Plottable, figure_of
-from .table import Table
+from .table import Table, first_rows
+from .wording import Caution, as_html, as_text
 
 TABLE_FORMATS = (".csv", ".json", ".tex", ".html")
+_MOST_ROWS = 20  # of the main table, so that an answer fits a screen
 
 
 def check_output_path(path: str | PathLike[str]) -> None:
@@ -31,16 +33,20 @@ def check_output_path(path: str | PathLike[str]) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Report(Plottable):
-    """The result of an analysis.
+    """The result of an analysis. It prints as its answer, one table and its cautions; `details()` has the rest.
 
     Attributes:
         kind: Which analysis, such as "compare".
-        findings: The answer, in sentences.
+        findings: All results, in sentences.
         tables: The figures, by name. `report["name"]` is short for `report.tables["name"]`.
         notes: How they were obtained, and what limits them.
         facts: Single values and settings.
         arrays: Results too large for a table. They are not exported.
         panels: The figure, the main panel first: functions of this report and an axes.
+        answer: The result in plain words; by default the findings.
+        main_table: The table under the answer; by default the first.
+        main_panels: How many panels the figure has unless details are asked for; by default all.
+        footnote: What the figure's lines and bands are.
     """
 
     kind: str
@@ -50,18 +56,30 @@ class Report(Plottable):
     facts: dict[str, Any]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     panels: Sequence[Panel] = field(default=(), compare=False)
+    _: KW_ONLY
+    answer: Sequence[str] = ()
+    main_table: Table | None = None
+    main_panels: int | None = None
+    footnote: str = ""
 
     def __getitem__(self, name: str) -> Table:
         return self.tables[name]
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything but the arrays, in JSON's types."""
         tables = {name: list(table.flat_rows()) for name, table in self.tables.items()}
-        return {"kind": self.kind, **self.facts, "findings": self.findings, "notes": self.notes, "tables": tables}
+        words = {"answer": self._answer(), "findings": self.findings, "notes": self.notes}
+        return {"kind": self.kind, **self.facts, **words, "tables": tables}
 
-    def save(self, path: str | PathLike[str]) -> list[Path]:
+    def details(self) -> str:
+        """The answer with all findings, tables and notes, as text."""
+        return as_text(*self._everything())
+
+    def save(self, path: str | PathLike[str], *, details: bool = False) -> list[Path]:
         """Write the figure (.png, .pdf, .svg), everything (.json), the tables (.csv, .tex) or a page (.html).
 
         Returns the files. The first table goes to the file named, and each other beside it, with its name appended.
+        With `details`, a figure has all its panels.
         """
         check_output_path(path)
         path = Path(path)
@@ -78,33 +96,51 @@ class Report(Plottable):
         elif path.suffix.lower() == ".html":
             write_text(path, self._page())
         else:
-            save(figure_of(self), path)
+            save(figure_of(self, details), path)
         return [path]
 
     def _page(self) -> str:
         head = f'<!DOCTYPE html><meta charset="utf-8"><title>{html.escape(self.kind)}</title>'
-        return (
-            f'{head}{self._repr_html_()}<img alt="The figure" src="data:image/png;base64,{embedded(figure_of(self))}">'
-        )
+        picture = embedded(figure_of(self, details=True))
+        return f'{head}{self._repr_html_()}<img alt="The figure" src="data:image/png;base64,{picture}">'
 
     def _panels(self) -> Sequence[Panel]:
         return self.panels or [Report._statement]
 
+    def _main_panels(self) -> Sequence[Panel]:
+        return self._panels()[: self.main_panels]
+
+    def _figure_text(self) -> FigureText:
+        return FigureText(footnote=self.footnote, provenance=" ".join([*self._answer(), *self.notes]))
+
     def _statement(self, ax: Any) -> None:
         ax.set_axis_off()
-        ax.text(0.5, 0.5, literal(" ".join(self.findings)), ha="center", va="center", wrap=True)
+        ax.text(0.5, 0.5, literal(" ".join(self._answer())), ha="center", va="center", wrap=True)
+
+    def _answer(self) -> list[str]:
+        return list(self.answer or self.findings)
 
     def _shown(self) -> list[Table]:
-        return [table for table in self.tables.values() if table.columns and table.rows]
+        others = [table for table in self.tables.values() if table is not self.main_table]
+        return [table for table in (self.main_table, *others) if table and table.columns and table.rows]
+
+    def _brief(self) -> tuple[list[str], list[Table], list[str]]:
+        tables = [first_rows(table, _MOST_ROWS) for table in self._shown()[:1]]
+        return self._answer(), tables, list(dict.fromkeys(note for note in self.notes if isinstance(note, Caution)))
+
+    def _everything(self) -> tuple[list[str], list[Table], list[str]]:
+        return list(dict.fromkeys([*self._answer(), *self.findings])), self._shown(), list(dict.fromkeys(self.notes))
+
+    def _has_details(self) -> bool:
+        return self._brief() != self._everything()
 
     def __repr__(self) -> str:
-        findings = "\n".join(textwrap.fill(printable(text), 110, subsequent_indent="  ") for text in self.findings)
-        notes = "\n".join(textwrap.fill(f"- {printable(text)}", 110, subsequent_indent="  ") for text in self.notes)
-        return "\n\n".join(filter(None, [findings, *map(str, self._shown()), notes]))
+        return as_text(*self._brief())
 
     def _repr_html_(self) -> str:
-        findings = "".join(f"<p><b>{html.escape(text)}</b></p>" for text in self.findings)
-        notes = "".join(f"<li>{html.escape(text)}</li>" for text in self.notes)
-        tables = "".join(table._repr_html_() for table in self._shown())
+        brief: Any = self._brief()
+        every: Any = self._everything()
+        rest = [[one for one in part if one not in shown] for part, shown in zip(every, brief, strict=True)]
+        more = f"<details><summary>Details</summary>{as_html(*rest)}</details>" * any(rest)
         # The classes keep notebooks from reading dollar signs in names as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{findings}{tables}<ul>{notes}</ul></div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(*brief)}{more}</div>'

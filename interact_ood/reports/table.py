@@ -86,6 +86,20 @@ class Table:
         return f"<table><caption>{html.escape(self.title)}</caption>{head}{body}</table>"
 
 
+def first_rows(table: Table, count: int) -> Table:
+    """The title says if there are more."""
+    if len(table.rows) <= count:
+        return table
+    return Table(f"{table.title} (the first {count} of {len(table.rows):,} rows)", table.columns, table.rows[:count])
+
+
+def known_columns(title: str, columns: dict[str, tuple[str, str]], rows: list[dict[str, Any]]) -> Table:
+    """A table that shows only the columns in which some row has a value. Rows need not have all keys."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    shown = {key: form for key, form in columns.items() if any(row.get(key) is not None for row in rows)}
+    return Table(title, shown, [keys | row for row in rows])
+
+
 def cell_text(value: Any, spec: str) -> str:
     if isinstance(value, Estimate):
         ends = "" if value.low is None else f" [{cell_text(value.low, spec)}, {cell_text(value.high, spec)}]"

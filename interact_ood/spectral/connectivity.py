@@ -14,13 +14,14 @@ from ..detection.evaluate import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
-from ..models.trained import checkpoint_file, read_description
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, show
+from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
-from ..support.text import literal
+from ..support.text import listed, literal
+from ..training.epochs import kept_checkpoints
 from ..training.loading import load_model
 from .features import features_of
 from .probing import error_bound
@@ -39,11 +40,10 @@ def _by_epoch(source: Checkpoint) -> dict[int | None, Checkpoint]:
     """A training folder's checkpoints by their encoder's epochs; anything else stands alone."""
     if isinstance(source, Classifier) or not Path(source).is_dir():
         return {None: source}
-    files = [*sorted(Path(source).glob("epoch-*.safetensors")), checkpoint_file(Path(source))]
-    found: dict[int | None, Checkpoint] = {}
-    for file in files:
-        if about := read_description(file):  # later stages leave the encoder as it is
-            found[sum(row["stage"] == about["stages"][0] for row in about["log"])] = file
+    found: dict[int | None, Checkpoint] = {  # later stages leave the encoder as it is
+        sum(row["stage"] == about["stages"][0] for row in about["log"]): file
+        for file, about in kept_checkpoints(Path(source))
+    }
     return found or {None: source}
 
 
@@ -85,7 +85,7 @@ def spectral_connectivity(
     rows, pairs = [], _pairs(unlabeled, labeled)
     for epoch, sources in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):
         found: dict[str, dict[str, Any]] = {name: {"epoch": epoch, "set": name, "kind": kinds[name]} for name in sets}
-        notes = []
+        about = {}
         for arm, source in zip(("unlabeled", "labeled"), sources, strict=True):
             model = source if isinstance(source, Classifier) else load_model(checkpoint=source, device=device)
             uses_labels = (model.trained_as or {}).get("uses_labels")
@@ -94,7 +94,7 @@ def spectral_connectivity(
                     f"{model.weights} was trained with{'' if uses_labels else 'out'} labels, "
                     f"so it is not the {arm} model."
                 )
-            notes += [f"{arm}: {note}" for note in model_facts(model)[1]]
+            about[arm] = model_facts(model)[1]
             inside = unit_rows(features_of(model, training_images, features, limit, progress))
             id_norm = connectivity_norm(inside, inside)
             for name, row in found.items():
@@ -119,18 +119,23 @@ def spectral_connectivity(
         columns |= {f"{side}_norm": (heading, ".0f"), f"{side}_cosine": ("RMS", ".3f")}
     columns |= by_arm("bound") | show(gain=("G", "+.3f"))
     findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in rows[-len(sets) :]]
-    notes += [
+    notes = [
+        *merged_notes(about),
         f"The paper does not define connectivity on real data. Ours is the cosine similarity of the unlabeled model's "
         f"{features} features, over {rows[0]['id_images']:,} images of {training_images.name}. Norms are Frobenius "
         "norms of those matrices and grow with the sets; the RMS cosine does not.",
-        "G is Eq. 11 on unit features; above 0, labels help. It is fitted and measured on the same images, has no "
-        f"interval, and depends on the ratio of OOD to ID images: use {spell('limit')} to compare sets at one size.",
+        Caution(
+            "G is Eq. 11 on unit features. It is fitted and measured on the same images, has no "
+            f"interval, and depends on the ratio of OOD to ID images: use {spell('limit')} to compare sets at one size."
+        ),
     ]
     tables = {"connectivity": Table("Connectivity and gain", columns, rows)}
     facts = {"features": features, "intercept": intercept}
     curves = {"gain": "gain G", "ood_cosine": "RMS cosine, OOD to ID", "id_cosine": "RMS cosine, ID to ID"}
     panels = [partial(_over_epochs, key=key, label=label) for key, label in curves.items()]
-    return Report("spectral-connectivity", findings, tables, notes, facts, panels=panels)
+    gains = listed([f"{row['gain']:+.3f} on {row['set']}" for row in rows[-len(sets) :]])
+    answer = f"Labels lower the bound on a linear OOD detector's error by G = {gains}. Above 0 they help."
+    return Report("spectral-connectivity", findings, tables, notes, facts, panels=panels, answer=[answer])
 
 
 def _over_epochs(report: Report, ax: Axes, key: str, label: str) -> None:

@@ -1,6 +1,7 @@
 """The paper's Table 1: probes and kNN on the features of models trained with and without labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -10,15 +11,18 @@ from matplotlib.axes import Axes
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import ImageSet
 from ..detection import FPR95_CONVENTIONS
-from ..detection.evaluate import model_facts, named_models
+from ..detection.evaluate import model_facts
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
+from ..detection.pairing import named_models
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
 from ..reports.intervals import mean_interval
-from ..reports.marks import forest
+from ..reports.marks import forest, percent_axis
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, require_known, spell
+from ..support.text import listed
 from ..training.traits import method_styles
 from .features import features_of
 from .probes import AUXILIARY, KNN, SEEN, Features, probe_scores
@@ -69,7 +73,7 @@ def spectral_probe(
         found = {name: of(other) for name, other in sets.items()}
         return Features(labels, of(training_images), of(images), found, None if outliers is None else of(outliers))
 
-    notes = [f"{name}: {note}" for name, model in models.items() for note in model_facts(model)[1]]
+    notes = merged_notes({name: model_facts(model)[1] for name, model in models.items()})
     notes.append(
         f"ID: {images.name}. Features are the {features}'s at unit length, after the model's own preprocessing."
     )
@@ -117,29 +121,46 @@ def probe_report(
         tables[detector.replace(" ", "_")] = Table(title, shown, everything.where(detector=detector).rows)
     change = show("detector", set=("OOD set", ""), fpr95=(fpr95, "+.1%"), auroc=("AUROC", "+.1%"))
     tables["gains"] = Table("With labels minus without", change, gains)
+    seen = "The main probe has seen OOD data: it is fitted on 75% of each OOD set, so it is no post-hoc detector."
     findings = [
-        "The first probe has seen OOD data: it is fitted on 75% of each OOD set, so it is no post-hoc detector."
-    ]
-    findings += [
-        f"On {row['set']} ({row['kind']}), labels change that probe's AUROC by {cell_text(row['auroc'], '+.1%')}."
+        f"On {row['set']} ({row['kind']}), labels change the main probe's AUROC by {cell_text(row['auroc'], '+.1%')}."
         for row in tables["gains"].where(detector=SEEN).rows
     ]
+    gained = [f"{cell_text(row['auroc'], '+.1%')} on {row['set']}" for row in tables["gains"].where(detector=SEEN).rows]
+    aurocs = [row["auroc"].value for row in everything.where(detector=SEEN).rows]
+    answer = f"A linear probe tells ID from OOD features with an AUROC of {min(aurocs):.1%}"
+    answer += f" to {max(aurocs):.1%}." if aurocs[1:] else "."
+    answer += f" Training with labels changes that by {listed(gained)}." * bool(gained)
     notes = [
         *notes,
         f"kNN uses neighbour {k}. Probes are fitted against the ID training images with the paper's SGD, and tested "
         "against the ID test images. The paper's 'LP error' exceeds 1 in places, so it is probably the loss.",
         fpr95_note(positive),
-        "Brackets are 95% intervals over test images, for these checkpoints and these fitted probes, "
-        "not for the methods.",
+        Caution(seen),
+        Caution("Brackets are 95% intervals over test images, for these checkpoints and probes, not for the methods."),
     ]
     facts = {"k": k, "fpr95_convention": f"{positive}-positive"}
     panels = [partial(_probe, detector=name) for name in ("same_set", "outliers", "knn") if tables[name].rows]
-    return Report("spectral-probe", findings, {"all": everything} | tables, notes, facts, panels=panels)
+    main = replace(tables["same_set"], columns=columns)
+    tables = {"all": everything} | tables
+    footnote = "Lines: 95% intervals over images."
+    return Report(
+        "spectral-probe",
+        findings or [answer],
+        tables,
+        notes,
+        facts,
+        panels=panels,
+        answer=[answer],
+        main_table=main,
+        footnote=footnote,
+    )
 
 
 def _probe(report: Report, ax: Axes, detector: str) -> None:
     table = report[detector]
     series = {model: table.where(model=model)["auroc"] for model in table["model"]}
     forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
-    titles = {"same_set": "Probe that has seen the OOD set", "outliers": "Probe fitted on outliers", "knn": "kNN"}
+    titles = {"same_set": "Probe on the OOD set", "outliers": "Probe on outliers", "knn": "kNN"}
+    percent_axis(ax.xaxis)
     ax.set(xlabel="AUROC", title=titles[detector])

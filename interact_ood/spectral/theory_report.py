@@ -102,10 +102,11 @@ def spectral_theory(
     checks = checks_table(theory, k, phi_l)
     failed = checks.where(result="fails")["statement"]
     findings = [
-        f"Labels change the probing bound by G = {theory.gain:+.3g} at k = {k}; above 0 they help.",
+        f"On this graph, labels lower the bound on a linear OOD detector's error by G = {theory.gain:+.3g}, with {k} "
+        "features. Above 0 they help.",
         f"Frobenius norms: normalised adjacency {theory.id_norm:.4g}, OOD block {theory.ood_norm:.4g}, "
         f"q {theory.q_norm:.4g}.",
-        f"On this graph, {len(failed)} of the {len(checks.rows)} statements below fail.",
+        f"{len(failed)} of the {len(checks.rows)} assumptions and inequalities of the paper fail.",
     ]
     if phi_u != 1:
         findings.append(
@@ -116,7 +117,17 @@ def spectral_theory(
     arrays = embedding_arrays(theory) | {"classes": graph.q.argmax(axis=1)}
     tables = {"probe": Table("Linear probe", columns, rows), "checks": checks}
     facts |= theory_facts(theory)
-    return Report("spectral-theory", findings, tables, list(THEORY_NOTES), facts, arrays, embedding_panels())
+    return Report(
+        "spectral-theory",
+        findings,
+        tables,
+        list(THEORY_NOTES),
+        facts,
+        arrays,
+        embedding_panels(),
+        answer=[findings[0], *findings[2:]],
+        main_table=checks,
+    )
 
 
 def embedding_panels(case: str = "") -> list[Panel]:
@@ -136,9 +147,9 @@ def _embedding(report: Report, ax: Axes, case: str, arm: str) -> None:
         handles[name] = ax.scatter(
             shown[:, 0], heights, 14, colour, marker="x" if name == "OOD" else "o", linewidths=0.7
         )
-    ax.plot(0, 0, "+", color="0.5")  # a probe without an intercept passes through here
+    (origin,) = ax.plot(0, 0, "+", color="0.5")  # a probe without an intercept passes through here
     title = f"{case + ', ' if case else ''}{ARM_NAMES[arm]}\n"
     title += f"error {facts[f'error_{arm}']:.2f}, bound {facts[f'bound_{arm}']:.2f}"
     ax.set(xlabel="feature 1", ylabel="feature 2", title=title)
     if arm == "unlabeled":
-        legend(ax, handles, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=0.2, handletextpad=0)
+        legend(ax, handles | {"origin": origin}, ncols=2, columnspacing=0.2, handletextpad=0)

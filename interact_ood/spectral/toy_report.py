@@ -11,6 +11,7 @@ from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, show
+from ..reports.wording import Caution
 from .theory import ARMS, Theory, solve
 from .theory_report import (
     ARM_NAMES,
@@ -126,10 +127,14 @@ def spectral_toy(
         + (f"These readings give it: {', '.join(matching)}." if matching else "None of the readings below gives it."),
     ]
     notes = [
-        "A value reproduces if it is within 5% or 0.01 of the paper's. Nothing is tuned. A G of 0 says little where "
-        "the bounds do not reproduce: the probe then fails in both arms, where the paper's succeeds in both.",
-        f"The paper does not give the number of OOD points; we take {OOD_POINTS}. Its norms of 60 and 24 come out only "
-        "if the OOD entries' bounds count standard deviations, as in SciPy's truncnorm, so 'as written' reads them so.",
+        Caution(
+            "A value reproduces if it is within 5% or 0.01 of the paper's. Nothing is tuned. A G of 0 says little "
+            "where the bounds do not reproduce: the probe then fails in both arms, where the paper's succeeds in "
+            "both."
+        ),
+        Caution(f"The paper does not give the number of OOD points; we take {OOD_POINTS}."),
+        "Its norms of 60 and 24 come out only if the OOD entries' bounds count standard deviations, as in SciPy's "
+        "truncnorm, so 'as written' reads them so.",
         *THEORY_NOTES,
     ]
     arrays: dict[str, np.ndarray] = {"classes": LABELS}
@@ -140,7 +145,22 @@ def spectral_toy(
             arrays |= {f"{case} {arm} adjacency": inside.toarray(), f"{case} {arm} block": outside.toarray()}
     options = {"k": k, "intercept": intercept, "normalise_ood": normalise_ood, "one_class": one_class}
     options |= {"literal_bounds": literal_bounds, "seed": seed}
-    return Report("spectral-toy", findings, tables, notes, options | {"cases": facts}, arrays, _panels())
+    answer = [
+        f"Do class labels make outliers easier to tell apart in the paper's example? It reports a gain G of 0.09 for "
+        f"near OOD, and we find {theories['near OOD'].gain:+.4f}. Of its {len(published)} values, "
+        f"{len(outcomes['Reproduces'])} reproduce."
+    ]
+    return Report(
+        "spectral-toy",
+        findings,
+        tables,
+        notes,
+        options | {"cases": facts},
+        arrays,
+        _panels(),
+        answer=answer,
+        main_panels=3,
+    )
 
 
 def _heat_map(ax: Axes, matrix: np.ndarray, title: str, rows: str, highest: float | None = None) -> None:
@@ -167,14 +187,20 @@ def _sweep(report: Report, ax: Axes) -> None:
     def line(key: str, colour: str, style: str) -> Any:
         return ax.plot(report["sweep"]["ood_norm"], report["sweep"][key], "o", color=colour, linestyle=style)[0]
 
-    published = {"paper's G": line("paper_gain", "0.5", "--"), "paper's bound": line("paper_bound", "0.5", ":")}
-    legend(ax, published | {"our G": line("gain", COLOURS[0], "-")})
-    ax.set(xlabel="norm of the OOD block", ylabel="gain G", title="Table 9")
+    published = {"paper's G": line("paper_gain", "0.3", "--"), "paper's bound": line("paper_bound", "0.65", ":")}
+    legend(ax, published | {"our G": line("gain", COLOURS[3], "-")})
+    ax.set(
+        xlabel="strength of the links from OOD to ID points (norm)",
+        ylabel="gain G",
+        title="What labels gain (the paper's Table 9)",
+    )
 
 
 def _panels() -> list[Panel]:
-    panels: list[Panel] = [_sweep, *(partial(_adjacency, case="near OOD", arm=arm) for arm in ARMS)]
-    for case in CASES:
+    """The first three make the point: the gain, and the two embeddings that it compares."""
+    panels: list[Panel] = [_sweep, *embedding_panels("near OOD")]
+    panels += [partial(_ood_block, case="near OOD"), *(partial(_adjacency, case="near OOD", arm=arm) for arm in ARMS)]
+    for case in list(CASES)[1:]:
         links = partial(_ood_block) if case.endswith("OOD") else partial(_adjacency, arm="unlabeled")
         panels += [partial(links, case=case), *embedding_panels(case)]
     return panels

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 import numpy as np
 
-from ..support.errors import InputError, advised, require_known
+from ..support.errors import InputError, advised, require_known, unknown
 from ..support.safe_files import behind_link
+from ..support.text import some_of
 from .format import Columns, Header, joined, open_file, part_files, parts_folder, read_header, read_rows
 from .integrity import checked_keys, require_intact
 
@@ -85,7 +86,26 @@ class StoredRun:
         counts = [1 << self.header.about["n_players"]] * len(self) if every else self.column("passes").tolist()
         return dict(zip(self.keys, counts, strict=True))
 
-    def only(self, image: int) -> Self:
+    def _named(self, name: str) -> int:
+        """A file is also found by the end of its path, with or without its suffix."""
+        names, wanted = self.column("name").tolist(), PurePath(name).parts
+
+        def matches(stored: PurePath) -> bool:
+            shared = min(len(wanted), len(stored.parts))
+            return wanted[-shared:] in (stored.parts[-shared:], (stored.parent / stored.stem).parts[-shared:])
+
+        found = [place for place, one in enumerate(names) if one == name]
+        found = found or [place for place, one in enumerate(names) if wanted and matches(PurePath(one))]
+        if len(found) > 1:
+            candidates = some_of([f"{names[place]} (place {place})" for place in found])
+            raise InputError(f"{name!r} could be any of {candidates} in {self.path}.", setting="image")
+        if not found:
+            raise unknown("image", name, names, f"{self.path} has {some_of(names)}.")
+        return found[0]
+
+    def only(self, image: int | str) -> Self:
+        """The same run, narrowed to the image at that place or with that name."""
+        image = self._named(image) if isinstance(image, str) else image
         if not 0 <= image < len(self):
             raise InputError(f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}.")
         return self.select([self.keys[image]])

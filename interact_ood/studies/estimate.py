@@ -14,6 +14,7 @@ from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
 from ..reports.report import Report
 from ..reports.table import Table, show
+from ..reports.wording import Caution
 from ..support.errors import size_text
 from ..support.guard import Evaluation, logits_of
 from ..support.text import counted
@@ -132,4 +133,6 @@ def plan_report(inputs: Inputs, kept: list[tuple[Cell, Sections]], device: torch
         "and leave out some seconds of set-up for each model."
     )
     facts = {"seconds": seconds, "bytes": size, "models": len(rows), "recorded": len(rows) - len(left)}
-    return Report("study-plan", [finding], {"plan": Table("Still to do", columns, left)}, [note] * bool(left), facts)
+    return Report(
+        "study-plan", [finding], {"plan": Table("Still to do", columns, left)}, [Caution(note)] * bool(left), facts
+    )

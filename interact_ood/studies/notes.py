@@ -4,8 +4,9 @@ from collections import Counter
 
 from ..analysis.degree_shift import DEGREE_NOTE
 from ..analysis.outlook import POWER, carried_by_few
-from ..analysis.shift import RATIO_NOTE, order_span
-from ..interactions import high_orders, low_orders
+from ..analysis.shift import RATIO_NOTE
+from ..interactions import high_orders, low_orders, order_span
+from ..reports.wording import Caution, merged_notes
 from ..support.text import counted
 from . import readings
 from .definition import INSIDE, Study, degree_section
@@ -76,11 +77,14 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
             f"at keep {game.sampling.keep:g}. Masked patches are {shown}."
         )
     if study.hypotheses:
-        notes.append(
-            f"The study file states the primary hypotheses. Their intervals are at {primary_level(study):.2%}, so "
-            "that all hold together at 95%, and allow for other seeds and other images at once. One without a clear "
-            "side is negligible if its whole interval is within the file's bound. All other claims are exploratory."
-        )
+        notes += [
+            Caution(
+                f"The primary hypotheses have intervals at {primary_level(study):.2%}, so that all hold together at "
+                "95%. They allow for other images, and with several seeds for other seeds too."
+            ),
+            "A primary hypothesis without a clear side is negligible if its whole interval is within the study "
+            "file's bound. All other claims are exploratory.",
+        ]
     notes.append(
         f"The data that would decide an inconclusive claim are those that give a chance of {POWER:.0%}, if the true "
         "effect and its spread are as measured. From few seeds, that is a rough guide."
@@ -92,20 +96,30 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         )
     if withdrawn := [str(result.cell) for result in results if not all(map(result.has_score, SCORES))]:
         notes.append(
-            f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which T2FNorm "
-            "detects. The study measures them again where it finds the weights. Accuracy and profiles stand."
+            Caution(
+                f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which "
+                "T2FNorm detects. The study measures them again where it finds the weights. Accuracy and profiles "
+                "stand."
+            )
         )
     if flawed := dict.fromkeys(result.cell.arm.label for result in results if result.had_running_statistics):
         notes.append(
-            f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs "
-            "accuracy by itself, so these models do not show what the penalty does. To train them again, move their "
-            "result files and their folders in models/ away."
+            Caution(
+                f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs "
+                "accuracy by itself, so these models do not show what the penalty does. To train them again, move "
+                "their result files and their folders in models/ away."
+            )
         )
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
     notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
     for result in results:
         floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
-            notes.append(f"The highest order of {result.cell} is within ten times its noise floor.")
-        notes += [f"Assumed for {result.cell}: {text}." for text in result.sections["model"]["assumptions"].values()]
-    return notes
+            notes.append(Caution(f"The highest order of {result.cell} is within ten times its noise floor."))
+    assumed = {
+        str(result.cell): [
+            Caution(f"Assumed {topic}: {text}.") for topic, text in result.sections["model"]["assumptions"].items()
+        ]
+        for result in results
+    }
+    return notes + merged_notes(assumed)

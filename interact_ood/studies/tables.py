@@ -15,6 +15,7 @@ from ..reports.table import Table, show
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..support.text import counted
 from . import readings
+from .answer import study_answer
 from .claims import Claims, Row, tally
 from .definition import INSIDE, Study, degree_section
 from .figures import study_panels
@@ -287,9 +288,21 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
         tables["claims"] = replace(tables["claims"], title="Exploratory claims")
     elif rows["claims"]:
         findings.append(tally(rows["claims"]))
-    findings += [f"Failed: {cell}. {error}" for cell, error in failures.items()]
+    failed = [f"Failed: {cell}. {error}" for cell, error in failures.items()]
     facts: dict[str, Any] = {"title": study.title, "baseline": study.arms[0].label}
     facts |= {"n_players": study.players.n_players, "sampled": study.sampling is not None}
     facts |= {"groups": [list(group) for group in groups], "missing": missing, "failures": failures}
     notes = [*filter(None, [study.remarks]), *study_notes(study, results)]
-    return Report("study", findings, tables, notes, facts, panels=study_panels(groups, facts["sampled"]))
+    opening, main = study_answer(study.title, len(results), len(study.cells), tables)
+    panels, footnote = study_panels(groups, facts["sampled"]), "Lines and bands: 95% intervals."
+    return Report(
+        "study",
+        findings + failed,
+        tables,
+        notes,
+        facts,
+        panels=panels,
+        answer=[opening, *failed],
+        main_table=main,
+        footnote=footnote,
+    )

@@ -100,6 +100,8 @@ def load_model(
         classifier.assumptions |= weights.assumptions
         classifier.recorded_accuracy = weights.accuracy
 
+    if switches or any(given is not None for given in (input_size, mean, std, logits)):
+        classifier._measured = {}
     set_preprocessing(classifier, input_size, mean, std)
     apply_switches(classifier, switches)
     if "resizing" in classifier.assumptions:
@@ -162,7 +164,13 @@ def _self_described(
     classifier.logit_function, classifier.score = classifier.logit_functions[0], description["score"]
     classifier.trained_as = {key: settings[key] for key in ("method", "seed", "constants")}
     classifier.trained_as |= {key: description[key] for key in ("dataset", "outliers", "uses_labels")}
-    if (done := len(description["log"])) < description["epochs"]:
+    classifier._epoch = done = len(description["log"])
+    if measured := description.get("measured"):
+        aurocs = {name: found["auroc"] for name, found in measured.items() if isinstance(found, dict)}
+        figures = {key: measured[key] for key in ("accuracy", "score")}
+        figures |= {"auroc": aurocs, "dataset": description["dataset"].removesuffix(" train") + " test"}
+        classifier._measured = {classifier.fingerprint(): figures}
+    if done < description["epochs"]:
         headless = "" if description["log"][-1]["stage"] == description["stages"][-1] else ", classifier untrained"
         classifier.weights += f" (epoch {done} of {description['epochs']}{headless})"
         classifier.trained_as["unfinished_at"] = done

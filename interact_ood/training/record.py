@@ -15,6 +15,7 @@ from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.style import legend
 from ..reports.table import Table
+from ..reports.wording import Caution
 from ..support.text import literal
 from .data import Pixels
 from .loop import Row, Trainer
@@ -66,15 +67,15 @@ def training_report(description: dict[str, Any], checkpoint: Path) -> Report:
         "" if accuracy is None else f", accuracy {accuracy:.2%} on {description['validation_images']:,} held-out images"
     )
     findings = [
-        f"{settings['method']} on {settings['model']} ({size}x{size} input), from {description['started_from']}, on "
-        f"{settings['images'].partition(',')[0]} images of {description['dataset']}: {len(log)} of "
-        f"{description['epochs']} epochs in {sum(row['seconds'] for row in log):,.0f} s; "
-        f"last loss {last['loss']:.4g}{held_out}.",
+        f"Trained {settings['method']} on {settings['model']} ({size}x{size} input), from "
+        f"{description['started_from']}, on {settings['images'].partition(',')[0]} images of "
+        f"{description['dataset']}: {len(log)} of {description['epochs']} epochs in "
+        f"{sum(row['seconds'] for row in log):,.0f} s; last loss {last['loss']:.4g}{held_out}.",
         f"Checkpoint: {checkpoint}",
     ]
     constants = ", ".join(f"{name}={value}" for name, value in settings["constants"].items())
     notes = [
-        f"Seed {settings['seed']}, preset {description['preset']}: {constants}.",
+        Caution(f"Seed {settings['seed']}, preset {description['preset']}: {constants}."),
         "The checkpoint is that of the last epoch.",
     ]
     facts = {key: value for key, value in description.items() if key != "log"} | {"checkpoint": str(checkpoint)}
@@ -87,7 +88,7 @@ def _panels(log: Table) -> list[Panel]:
     curves = [([stage], "loss", f"{stage} loss") for stage in stages]
     if log.rows[-1].get("validation_accuracy") is not None:
         curves.append((stages[-1:], "validation_accuracy", "held-out accuracy"))
-    curves.append((stages, "lr", "learning rate at the epoch's end"))
+    curves.append((stages, "lr", "last learning rate"))
     return [partial(_logged, stages=some, key=key, label=label) for some, key, label in curves]
 
 
@@ -96,7 +97,7 @@ def _logged(report: Report, ax: Axes, stages: list[str], key: str, label: str) -
     for stage, line_style in zip(stages, ("-", "--", ":"), strict=False):
         rows, style = report["epochs"].where(stage=stage), method_styles([settings["method"]])[settings["method"]]
         (handles[stage],) = ax.plot(rows["epoch"], rows[key], linestyle=line_style, markersize=3, **style)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     if key == "validation_accuracy":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="epoch", ylabel=label, title=literal(f"{settings['method']} on {settings['model']}"))

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from ...attribution.coalitions import outline
 from ...attribution.heat_map import draw_heat_map, link_key, sampled_links
 from ...attribution.sampled import fit_quality
+from ...reports.layout import WIDTH
 from ...reports.panels import Panel
 from ...reports.style import COLOURS, legend, padded_layout, tidy
-from ...support.text import literal
+from ...support.text import literal, shortened
 from .cases import Case
 from .wording import decision, letter
 
@@ -61,13 +62,9 @@ def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
         ax.text(mark, height, letter(place), ha="center", va="center", fontsize="small", bbox=badge, zorder=5)
     ax.set(yticks=[], ylim=(0, 1.25 * top), xlim=(edges[0] - 0.03 * span, edges[-1] + 0.03 * span))
     scale = f"{report.score_name}, higher for ID; threshold {threshold:{report.spec}}"
-    ax.set_xlabel(literal(f"{scale}. Each set is drawn to its own peak."))
+    ax.set_xlabel(literal(f"{scale}. Each set is drawn to its own peak."), fontsize="small")
     ax.spines["left"].set_visible(False)
     legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=1)
-
-
-def _short(text: str) -> str:
-    return literal(text if len(text) <= 28 else f"{text[:10]}…{text[-17:]}")
 
 
 def draw_picture(report: "WhyReport", ax: Axes, place: int) -> None:
@@ -75,7 +72,9 @@ def draw_picture(report: "WhyReport", ax: Axes, place: int) -> None:
     ax.imshow(case.result.image, interpolation="nearest")
     ax.set_axis_off()
     ax.set_title(f"{letter(place)}: {case.kind}", fontweight="bold")
-    _caption(ax, f"{_short(f'{case.set} {case.name}')}\n{case.score:{report.spec}}, {decision(case.flagged)}")
+    _caption(
+        ax, f"{literal(shortened(f'{case.set} {case.name}'))}\n{case.score:{report.spec}}, {decision(case.flagged)}"
+    )
 
 
 def _caption(ax: Axes, text: str, **style: str) -> None:
@@ -124,7 +123,7 @@ def _key(report: "WhyReport", ax: Axes) -> None:
         ax,
         handles | link_key(),
         loc="center",
-        ncols=5 if len(on_slide(report)) > 3 else 3,
+        ncols=5 if len(on_slide(report)) > 4 else 3,
         title=masking,
         title_fontsize="small",
     )
@@ -143,16 +142,15 @@ def _bands(figure: Figure, *heights: float) -> Any:
 def slide_axes(report: "WhyReport", figure: Figure) -> list[Axes]:
     count = len(on_slide(report))
     figure.set_layout_engine(padded_layout())
-    figure.suptitle(literal(f"Why {report.score_name} flags or accepts these images"), fontsize="x-large")
     if not count:
-        figure.set_size_inches(9, 3.5)
+        figure.set_size_inches(WIDTH, 2.4)
         return [figure.add_subplot()]
-    if count <= 2:  # few cases are rows, so that the figure stays wide
-        figure.set_size_inches(10, 2.6 + 3.1 * count)
-        top, middle, bottom = _bands(figure, 1.9, 3.1 * count, 0.7)
+    if count <= 2:  # few cases are rows, and fit a paper's column
+        figure.set_size_inches(WIDTH, 2.1 + 2.25 * count)
+        top, middle, bottom = _bands(figure, 1.35, 2.25 * count, 0.75)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
-    figure.set_size_inches(14.4 if count > 4 else 11, 8.1)
-    top, middle, bottom = _bands(figure, 1.5, 6, 0.55)
+    figure.set_size_inches(2 * count, 7.2)
+    top, middle, bottom = _bands(figure, 1.3, 5.2, 0.7)
     return [top.add_subplot(), *middle.subplots(3, count).T.ravel(), bottom.add_subplot()]
 
 

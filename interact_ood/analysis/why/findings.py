@@ -13,6 +13,7 @@ from ...detection.scoring import Scoring
 from ...models.classifier import Classifier
 from ...reports.report import Report
 from ...reports.table import Table, cell_text
+from ...reports.wording import Caution
 from ...support.errors import spell
 from ...support.text import counted
 from . import TYPICAL
@@ -30,10 +31,13 @@ def _decisions(scoring: Scoring, threshold: float, spec: str) -> tuple[list[str]
         rows.append({"set": name, "images": len(accepted), "accepted": proportion(int(accepted.sum()), len(accepted))})
     count, flagged = len(scoring.inside.index), int((scoring.inside.scores[score.name] < threshold).sum())
     text = (
-        f"{score.name} flags images below {threshold:{spec}}: that is {flagged:,} of the {counted(count, 'ID image')}."
+        f"The detector flags an image if its {score.name} is below {threshold:{spec}}. That wrongly flags {flagged:,} "
+        f"of the {counted(count, 'in-distribution (ID) image')}."
     )
     if misses := [f"{cell_text(row['accepted'], '.1%')} of {row['set']}" for row in rows[1:]]:
         text += f" It misses {', '.join(misses)}."
+    else:
+        text += f" To see what it misses, give an OOD set with {spell('ood')}."
     return [text], Table("Accepted at the threshold", {}, rows)
 
 
@@ -102,7 +106,7 @@ def why_report(
     for caution in (cautions := _cautions(cases, facts, len(scoring.inside.index))):
         warnings.warn(caution, stacklevel=3)
     notes = [
-        f"Masked patches show {masked_by}. {method}",
+        Caution(f"Masked patches show {masked_by}. {method}"),
         "To flip: the fewest patches that a search found, confirmed by running the model. Single "
         "patches: the part of the score's variance over the masks that adds up patch by patch. "
         "Brackets are 95% intervals.",

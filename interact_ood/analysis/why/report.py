@@ -1,6 +1,6 @@
 """The report of `why`: its sentences, its tables, and its page."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from ...attribution.sampled import fit_quality
 from ...reports.figure_files import embedded
+from ...reports.layout import FigureText
 from ...reports.panels import Panel
 from ...reports.report import Report
 from ...reports.table import Table, cell_text, show
@@ -38,11 +39,14 @@ class WhyReport(Report):
     def _panels(self) -> list[Panel]:
         return figure.panels(self)
 
-    def _axes(self, canvas: Figure) -> list[Axes]:
+    def _axes(self, canvas: Figure, count: int) -> list[Axes]:
         return figure.slide_axes(self, canvas)
 
+    def _figure_text(self) -> FigureText:
+        return replace(super()._figure_text(), title=f"Why {self.score_name} flags or accepts these images")
+
     def _shown(self) -> list[Table]:
-        return [self["cases"]] * bool(self.cases)
+        return [self[name] for name in ("cases", "strongest", "metrics") if self[name].rows and self.cases]
 
     def _page(self) -> str:
         cases = [
@@ -114,8 +118,8 @@ def case_tables(cases: list[Case], spec: str) -> dict[str, Table]:
         for players, found in best(_STRONGEST)
     ]
     return {
-        "cases": Table("Cases", columns, rows),
+        "cases": Table("The cases, and how many patches must be masked to flip each decision", columns, rows),
         "strongest": Table(
-            "Strongest effects", show("of", "patches", effect=("effect on the score", "+.3g")), strongest
+            "Strongest effects", show("case", "of", "patches", effect=("effect on the score", "+.3g")), strongest
         ),
     }

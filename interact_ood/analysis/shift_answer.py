@@ -1,0 +1,74 @@
+"""What `compare` says first, of exact and of sampled runs: two sentences, and the caveats on seeds and intervals."""
+
+from collections.abc import Mapping
+
+from ..reports.intervals import level_text
+from ..reports.wording import Caution
+from ..support.text import listed
+from .verdicts import HOLDS, INCONCLUSIVE, REVERSED
+
+MIXED = "mixed"  # the scale-free controls give different verdicts
+_WHAT = "on many patches acting together"
+
+
+def _clauses(verdicts: Mapping[str, str], what: str) -> str:
+    """`what` completes the first clause only."""
+    clauses = []
+    for judged in (HOLDS, REVERSED, MIXED, INCONCLUSIVE):
+        if names := [name for name, found in verdicts.items() if found == judged]:
+            who, rely = listed(names), "rely" if names[1:] else "relies"
+            wording = {
+                HOLDS: f"{who} {rely} more {what}",
+                REVERSED: f"{who} {rely} less {what}",
+                MIXED: f"for {who} the two controls differ",
+                INCONCLUSIVE: f"it is unclear whether {who} {rely} more {what}" if what else f"for {who} it is unclear",
+            }
+            clauses.append(wording[judged].strip())
+            what = ""
+    return "; ".join(clauses)
+
+
+def shift_answer(base: str, plain: Mapping[str, str], free: Mapping[str, str]) -> list[str]:
+    """From each method's verdict under the runs' reward, and without the effect of the logits' scale."""
+    answer = [f"Compared with {base}, {_clauses(plain, _WHAT)}."]
+    if free:
+        found = "the answer is the same" if free == plain else _clauses(free, "")
+        answer.append(f"Larger logits alone can look like that. With their size taken out, {found}.")
+    return answer
+
+
+def seed_cautions(seeds: Mapping[str, int], weak: list[str]) -> list[str]:
+    """The baseline comes first. For the `weak` methods, the interval over images does not confirm that over seeds."""
+    (_, of_base), *others = seeds.items()
+    single, cautions = [name for name, count in others if count == 1], []
+    if of_base == 1 and single:
+        which = "With one seed each" if len(single) == len(others) else f"For {listed(single)}, with one seed"
+        cautions.append(f"{which}, this is about these checkpoints, not about the methods that trained them.")
+    if lone := (single if of_base > 1 else list(seeds)[:1] * (len(single) < len(others))):
+        cautions.append(f"The one seed of {listed(lone)} is assumed to vary like the other side's.")
+    if weak:
+        cautions.append(
+            f"For {listed(weak)} the seeds agree, but on too few images to be sure of others: "
+            "the interval over images includes zero."
+        )
+    return list(map(Caution, cautions))
+
+
+def interval_text(seeds: Mapping[str, int], level: float) -> str:
+    base, *counts = seeds.values()
+    units = dict.fromkeys("seeds" if max(base, count) > 1 else "images" for count in counts)
+    together = f", so that all {len(counts)} hold together at 95%" * (len(counts) > 1)
+    return f"{level_text(level)} intervals over {' or '.join(units)}{together}"
+
+
+def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
+    base, *counts = seeds.values()
+    notes: list[str] = [Caution(f"Brackets beside verdicts are {interval_text(seeds, level)}.")]
+    if base == 1 and 1 in counts:
+        notes.append("Between single runs, intervals are from a paired bootstrap over images.")
+    if max(base, *counts) > 1:
+        notes.append(
+            "With several seeds, intervals are t intervals over seeds, for these images: on per-seed effects, "
+            "paired in the order given, or unpaired if the groups differ in size."
+        )
+    return notes + ["The correction for several methods is Bonferroni's."] * (len(counts) > 1)

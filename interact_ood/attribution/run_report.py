@@ -1,0 +1,173 @@
+"""What `attribute` says of its runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..interactions import high_orders, low_orders, order_span
+from ..reports.intervals import Estimate
+from ..reports.report import Report
+from ..reports.table import Table, cell_text, known_columns, show
+from ..reports.wording import Caution, merged_notes
+from ..support.errors import spell
+from ..support.text import counted
+from .degrees import typical_degree
+from .run import Run
+from .sampled_summary import fit_advice, sampling_text
+from .summary import assumption_notes, baseline_text, model_text, near_noise_floor, reward_text, run_accuracy
+
+_LISTED_IMAGES = 10
+_INTERACTION = "An interaction is the effect on the score that appears only when a whole set of {} is shown."
+
+
+def _players(run: Run) -> str:
+    return "patches" if "grid" in run.header.settings["players"] else "regions"
+
+
+def _ends(run: Run) -> tuple[list[int], list[int]]:
+    n_players = run.header.about["n_players"]
+    return low_orders(n_players) or [1], high_orders(n_players)
+
+
+def _sizes(orders: list[int]) -> str:
+    return {1: "{0}", 2: "{0} or {1}"}.get(len(orders), "{0} to {1}").format(orders[0], orders[-1])
+
+
+def _notes(run: Run) -> list[str]:
+    about, settings = run.header.about, run.header.settings
+    background = "kept" if settings["background"] == "keep" else "masked"
+    notes: list[str] = [
+        Caution(f"Players: {about['players']}" + (f"; {sampling_text(run)}." if run.sampled else ".")),
+        Caution(f"Reward: {reward_text(run)}. Masking: baseline {baseline_text(run)}, background {background}."),
+        *assumption_notes(run),
+    ]
+    unmatched = run.column("label").max() < 0 <= run.column("set_label").max()
+    if run.header.view["class"] == "predicted" and unmatched and not run.header.scored:
+        advice = f"if they are, use {spell('target', 'label')}"
+        notes.append(Caution(f"The set's labels are not known to be the model's; {advice}."))
+    if near_noise_floor(run):
+        notes.append(Caution("The high orders are within ten times their noise floor: much of them is rounding."))
+    engines, reasons = (list(dict.fromkeys(filter(None, run.column(name)))) for name in ("engine", "fallback"))
+    return [*notes, f"Model: {model_text(run)}.", f"Engine: {'; '.join([' and '.join(engines), *reasons])}."]
+
+
+def _classification(run: Run, summary: dict[str, Any]) -> list[str]:
+    first, count = summary["images"][0], len(run)
+    if count == 1:
+        label = "" if first["label"] is None else f", and its label is {run.class_name(first['label'])}"
+        return [f"The model's class for {first['name']} is {first['predicted_name']}{label}."] * (
+            first["predicted"] >= 0
+        )
+    wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']:,} misclassified"
+    return [f"That is over {count:,} images of {summary['dataset']}{wrong}."]
+
+
+def _images(run: Run, images: list[dict[str, Any]]) -> Table:
+    rows = [
+        {"image": image["name"], "predicted": image["predicted_name"]}
+        | {"label": None if image["label"] is None else run.class_name(image["label"])}
+        for image in images[:_LISTED_IMAGES]
+    ]
+    title = "Images" + f" (the first {len(rows)} of {len(images):,})" * (len(images) > len(rows))
+    return known_columns(title, show("image", "predicted", "label"), rows)
+
+
+def _exact(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Table]]:
+    shares, floor, first = np.array(summary["order_share"]), summary["noise_floor"], summary["images"][0]["name"]
+    rows = [
+        {"order": order, "strength": summary["order_strength"][order], "summed": summary["summed_strength"][order]}
+        | {"floor": floor[order] if floor else "unknown", "share": share if order and shares.any() else None}
+        | {"bar": "#" * round(30 * share / (shares.max() or 1))}
+        for order, share in enumerate(shares.tolist())
+    ]
+    strength = show(order="d", strength=("mean |I|", "#.4g"))
+    strongest = [
+        {"dividend": one["dividend"], "order": len(one["players"]), "players": " ".join(map(str, one["players"]))}
+        for one in summary["strongest"]
+    ]
+    tables = {
+        "profile": Table(
+            f"The profile: strength by order, which is the number of {_players(run)} in a set",
+            strength | show(share=".1%", bar=("", "")),
+            rows[1:],
+        ),
+        "sums": Table(
+            "Sums and rounding", strength | show(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e")), rows
+        ),
+        "strongest": Table(
+            f"Strongest coalitions of {first}", show(dividend="+#.4g", order="d", players=""), strongest
+        ),
+    }
+    if not shares.any():
+        return ["The reward does not depend on the players: there are no interactions."], tables
+    low, high = _ends(run)
+    text = f"Sets of {_sizes(low)} {_players(run)} have {shares[low].sum():.0%} of the model's interaction strength"
+    text += f", and sets of {_sizes(high)} have {shares[high].sum():.0%}." if high != low else "."
+    return [f"{text} {_INTERACTION.format(_players(run))}"], tables
+
+
+def _estimate(found: dict[str, Any]) -> Estimate:
+    return Estimate(*(found[key] for key in ("value", "low", "high")))
+
+
+def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Table]]:
+    if not summary["mean_degree"]["value"]:
+        return ["The reward is the same for all sampled coalitions: there are no effects and no interactions."], {}
+    degree, of_logits, faithfulness = (
+        summary[key] and cell_text(_estimate(summary[key]), ".2f")
+        for key in ("mean_degree", "logit_degree", "faithfulness_interval")
+    )
+    first, players = summary["images"][0]["name"], _players(run)
+    answer = [
+        f"On average, {degree} {players} act together on the model's {summary['reward']}. This mean degree is 1 if "
+        f"{players} only add up" + f"; for all centred logits it is {of_logits}" * bool(of_logits) + ".",
+        f"The heat map of {first} is a {summary['fit']} fit: its faithfulness (R^2 on unseen masks) is {faithfulness}. "
+        f"{fit_advice(summary['faithfulness'], summary['keep'])}".strip(),
+    ]
+    rows = [
+        {"kind": kind, "players": " ".join(map(str, found["players"])), "change": _estimate(found)}
+        for kind in ("effect", "pair")
+        for found in summary[f"strongest_{kind}s"]
+    ]
+    columns = show(kind=("", ""), players=(players, ""), change=(f"change in {summary['reward']}", "+.3g"))
+    return answer, {"strongest": Table(f"Strongest effects and pairs of {first}, with 95% intervals", columns, rows)}
+
+
+def run_report(run: Run, summary: dict[str, Any]) -> Report:
+    """`summary` is that of `summarise`."""
+    (first, *rest), tables = (_sampled if run.sampled else _exact)(run, summary)
+    tables["images"] = _images(run, summary["images"])
+    return Report("attribute", [first, *_classification(run, summary), *rest], tables, _notes(run), {})
+
+
+def runs_report(runs: Mapping[str, Run]) -> Report:
+    """Of several models on the same images, a row for each."""
+    first, rows = next(iter(runs.values())), list[dict[str, Any]]()
+    for name, run in runs.items():
+        rows.append({"model": name, "epoch": run.header.about.get("epoch"), "accuracy": run_accuracy(run)})
+        if run.sampled:
+            rows[-1] |= {key: typical_degree(run.mean_degrees(key == "of_logits")) for key in ("height", "of_logits")}
+        else:
+            rows[-1] |= zip(("low", "height"), (float(run.order_share()[one].sum()) for one in _ends(run)), strict=True)
+    columns = show("model", **{"epoch": "d"} if any(map(_unfinished, runs.values())) else {}, accuracy=".1%")
+    if first.sampled:
+        columns |= show(height=("mean degree", ".2f"), of_logits=("of all centred logits", ".2f"))
+        what = f"The mean number of {_players(first)} that act together on the score"
+    else:
+        low, high = _ends(first)
+        columns |= show(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
+        what = f"The share of interaction strength in sets of {_sizes(high)} {_players(first)}"
+    heights = {row["model"]: getattr(row["height"], "value", row["height"]) for row in rows}
+    least, most = (
+        f"{heights[name]:{columns['height'][1]}} for {name}"
+        for name in (min(heights, key=heights.__getitem__), max(heights, key=heights.__getitem__))
+    )
+    title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
+    table = known_columns(title + ", with 95% intervals" * first.sampled, columns, rows)
+    notes = merged_notes({name: _notes(run) for name, run in runs.items()})
+    return Report("attribute", [f"{what} goes from {least} to {most}."], {"models": table}, notes, {})
+
+
+def _unfinished(run: Run) -> bool:
+    return "unfinished_at" in (run.header.about.get("training") or {})

@@ -1,0 +1,51 @@
+"""What a study says first: how its claims fared, and one table of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
+from ..reports.table import Table, known_columns, show
+from ..support.text import counted, listed
+from .claims import NEGLIGIBLE, PENDING
+
+_WORDS = {  # for one, and for several
+    HOLDS: ("holds", "hold"),
+    FAILS: ("fails", "fail"),
+    NEGLIGIBLE: ("is too small to matter", "are too small to matter"),
+    INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    PENDING: ("is not measured yet", "are not measured yet"),
+}
+
+
+def _outcome(verdicts: Sequence[str]) -> str:
+    counts = {name: verdicts.count(name) for name in _WORDS}
+    return listed([f"{count} {_WORDS[name][count > 1]}" for name, count in counts.items() if count])
+
+
+def _by_verdict(claims: Table) -> Table:
+    """The methods are named where they have a verdict, and otherwise counted."""
+    rows: list[dict[str, Any]] = []
+    for dataset, model, claim in dict.fromkeys(zip(claims["dataset"], claims["model"], claims["claim"], strict=True)):
+        own = claims.where(dataset=dataset, model=model, claim=claim)
+        row = {"dataset": dataset, "model": model, "claim": claim}
+        row |= {name: ", ".join(own.where(verdict=name)["method"]) or None for name in (HOLDS, FAILS)}
+        rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
+    columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
+    columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: "d", PENDING: "d"})
+    return known_columns("The claims, by method", columns, rows)
+
+
+def study_answer(title: str, measured: int, planned: int, tables: dict[str, Table]) -> tuple[str, Table | None]:
+    models = counted(planned, "model") if measured == planned else f"{measured} of its {planned} models so far"
+    hypotheses, claims = tables["hypotheses"], tables["claims"]
+    if hypotheses.rows:
+        hidden = "over", "outlook", "model" * (len(set(hypotheses["model"])) == 1)
+        columns = {key: form for key, form in hypotheses.columns.items() if key not in hidden}
+        text = f"Of the tests that the study file fixed beforehand, {_outcome(hypotheses['verdict'])}."
+        return f"{title} ({models}). {text}", replace(hypotheses, columns=columns)
+    if claims.rows:
+        return f"{title} ({models}). Of the tests of the papers' claims, {_outcome(claims['verdict'])}.", _by_verdict(
+            claims
+        )
+    return f"{title} ({models}). These models test no claim.", tables["detection"]
