@@ -75,7 +75,7 @@ def control_measures(run: Run, scales: np.ndarray | None, progress: Callable[[in
         for start in range(0, len(block["values"]), _IMAGES_AT_ONCE):
             some = {name: column[start : start + _IMAGES_AT_ONCE] for name, column in block.items()}
             if scales is not None:
-                check_outputs(some["logits"][0], "log-odds")
+                check_outputs(some["logits"][0], "log-odds", signed=run.reward != "logit")
                 strengths.extend(control_strengths(some["logits"], some["target"], scales[len(degrees) :]))
             degrees.extend(mean_degree(some["values"]))
         progress(len(block["values"]))

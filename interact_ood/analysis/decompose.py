@@ -100,7 +100,7 @@ def _waterfall(report: Report, ax: Axes) -> None:
             bars, [f"{height:+.3g}" for height in heights], fontsize=7, padding=2, rotation=90 * (len(terms) > 7)
         )
     ax.axhline(0, color="0.2", linewidth=0.8)
-    ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "sum", "\ndirect"])
+    ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "\nsum", "direct"], fontsize="small")
     ax.margins(y=0.25)
     legend(ax, sign_key("raises the reward", "lowers it"))
     title = f"From {facts['k1']} to {facts['k2']} of {facts['n_players']} players"

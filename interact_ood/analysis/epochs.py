@@ -74,7 +74,8 @@ def epochs_report(series: Series) -> Report:
         for reading, heights in _heights(runs).items()
     ]
     if not first.sampled:
-        panels += [partial(_profiles, name=name, epochs=epochs) for name, epochs in series.items()]
+        profiles = [partial(_profiles, name=name, epochs=epochs) for name, epochs in series.items()]
+        panels = [*profiles[: len(profiles) % 2], *panels, *profiles[len(profiles) % 2 :]]  # readings side by side
     notes = [f"The {reward_text(first)}, on {images_text(first)}.", *(f"{model_text(run)}." for run in runs)]
     return Report(
         "epochs", [], {}, notes, {}, panels=panels, footnote="Bands: 95% intervals over images." * (len(first) > 1)

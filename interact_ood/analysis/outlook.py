@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 from ..interactions import high_orders
 from ..reports.wording import Caution
-from ..support.text import counted
 from .verdicts import INCONCLUSIVE, Effect, verdict
 
 POWER = 0.8
@@ -68,9 +67,4 @@ def carried_by_few(strengths: dict[str, np.ndarray]) -> list[str]:
             held[name] = float((high[:, -count:].sum(axis=1) / high.sum(axis=1)).mean())
     if not (heavy := [f"{share:.0%} for {name}" for name, share in held.items() if share > _TOO_MUCH]):
         return []
-    return [
-        Caution(
-            f"A few images carry the high share: the strongest {counted(count, 'image')} of {high.shape[1]:,} hold, of "
-            f"all strength at high orders, {', '.join(heavy)}. The log ratio counts every image alike."
-        )
-    ]
+    return [Caution(f"A few images carry the high share: {count:,} of {high.shape[1]:,} hold {', '.join(heavy)}.")]

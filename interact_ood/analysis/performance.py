@@ -86,7 +86,7 @@ def performance(
     if scored:
         sets = distinct(name for one in scored for name in one["auroc"])
         uneven = ", but not all models have each" * (len({frozenset(one["auroc"]) for one in scored}) > 1)
-        parts.append(f"AUROC is of {distinct(one['score'] for one in scored)}, averaged over {sets}{uneven}.")
+        parts.append(f"AUROC is of {distinct(one['score'] for one in scored)}, over {sets}{uneven}.")
     elif not evaluated:
         parts.append(f"For AUROC, give the result of evaluate as {spell('evaluation')}.")
     return rows, [Caution(" ".join(parts))] * bool(parts)

@@ -28,7 +28,7 @@ from .verdicts import (
 
 RATIO_NOTE = (
     "The log ratio is ln(strength at high orders / strength at low orders) of each image, averaged over images. It is "
-    "steadier than the shares, and a change of +0.69 is a doubling."
+    "steadier than the shares, since every image counts alike. A change of +0.69 is a doubling."
 )
 _RATIO_READINGS = (PLAIN, *SCALE_FREE)
 

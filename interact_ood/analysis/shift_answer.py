@@ -8,7 +8,6 @@ from ..support.text import listed
 from .verdicts import HOLDS, INCONCLUSIVE, REVERSED
 
 MIXED = "mixed"  # the scale-free controls give different verdicts
-_WHAT = "on many patches acting together"
 
 
 def _clauses(verdicts: Mapping[str, str], what: str) -> str:
@@ -20,7 +19,7 @@ def _clauses(verdicts: Mapping[str, str], what: str) -> str:
             wording = {
                 HOLDS: f"{who} {rely} more {what}",
                 REVERSED: f"{who} {rely} less {what}",
-                MIXED: f"for {who} the two controls differ",
+                MIXED: f"for {who} the two controls of scale differ",
                 INCONCLUSIVE: f"it is unclear whether {who} {rely} more {what}" if what else f"for {who} it is unclear",
             }
             clauses.append(wording[judged].strip())
@@ -30,7 +29,8 @@ def _clauses(verdicts: Mapping[str, str], what: str) -> str:
 
 def shift_answer(base: str, plain: Mapping[str, str], free: Mapping[str, str]) -> list[str]:
     """From each method's verdict under the runs' reward, and without the effect of the logits' scale."""
-    answer = [f"Compared with {base}, {_clauses(plain, _WHAT)}."]
+    opening = _clauses(plain, f"than {base} on many patches acting together")
+    answer = [opening.replace("it is unclear whether", "It is unclear whether", 1) + "."]
     if free:
         found = "the answer is the same" if free == plain else _clauses(free, "")
         answer.append(f"Larger logits alone can look like that. With their size taken out, {found}.")

@@ -32,11 +32,11 @@ def middle_of(players: np.ndarray, player: int) -> tuple[float, float]:
     return x, y
 
 
-def number_player(ax: Axes, players: np.ndarray, player: int) -> None:
-    halo = [patheffects.withStroke(linewidth=1.8, foreground="black")]
+def number_player(ax: Axes, players: np.ndarray, player: int, size: float = 7) -> None:
+    halo = [patheffects.withStroke(linewidth=size / 4, foreground="black")]
     x, y = middle_of(players, player)
     ax.text(
-        x, y, str(player), color="white", fontsize=7, ha="center", va="center_baseline", path_effects=halo, zorder=5
+        x, y, str(player), color="white", fontsize=size, ha="center", va="center_baseline", path_effects=halo, zorder=5
     )
 
 
@@ -44,7 +44,7 @@ def _draw_players(ax: Axes, explanation: Explanation) -> None:
     ax.imshow(explanation.image, interpolation="nearest")
     outline(ax, explanation.players, "white", 0.8)
     for player in range(explanation.n_players):
-        number_player(ax, explanation.players, player)
+        number_player(ax, explanation.players, player, 5)
     ax.set_title("players", fontsize="small", pad=3)
 
 

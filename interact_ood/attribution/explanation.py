@@ -153,5 +153,5 @@ def rescored(result: Any, reward: str, target: int | None) -> Any:
             f"reward or class needs. Compute it again without {spell('compact')}.",
             setting="compact",
         )
-    check_outputs(result.logits, reward)
+    check_outputs(result.logits, reward, signed=result.reward != "logit")  # any other was checked when it was computed
     return replace(result, values=reward_values(result.logits, reward, target), reward=reward, target=target)

@@ -80,7 +80,7 @@ def draw_orders(results: Sequence[Any], styles: Mapping[str, dict[str, Any]], ax
         # A floor far below would squeeze the profile, so it is left out of view and only stated.
         top = max(filter(np.isfinite, floors), default=None)
         hidden = top is None or top < ax.get_ylim()[0]
-        label = "noise floor" + (" unknown" if top is None else f" under {top:.0e}" * bool(hidden))
+        label = "noise floor" + (" unknown" if top is None else f": at most {top:.1e}" * bool(hidden))
         handles[label] = Line2D([], [], linestyle="" if hidden else ":", color="0.3")
     rewards = " / ".join(dict.fromkeys(result.reward for result in results))
     ax.set_ylabel("share of strength" if shares else literal(f"mean |I|, {shortened(rewards, 18)}"))

@@ -73,13 +73,21 @@ class Reading:
 
     def values(self, rows: np.ndarray, target: int) -> np.ndarray:
         if self.score is None:
-            check_outputs(rows, self.name)
+            check_outputs(rows, self.name, rows.min() < 0 or self._signed)
             return reward_values(rows, self.name, target)
         if self.score.of == "logits":
-            check_outputs(rows, self.score.formula or "log-odds")
+            check_outputs(rows, self.score.formula or "log-odds", rows.min() < 0 or self._signed)
         if not np.isfinite(values := self._scores(rows)).all():
             raise NotFiniteError(f"The score {self.name} is NaN or infinite for some coalitions. Try another baseline.")
         return values
+
+    def _made_up_rows(self) -> np.ndarray:
+        images = made_up_images(4, *self.engine.sample.shape[1:]).numpy()
+        return np.stack([self.engine.logits_of_one(image) for image in images])
+
+    @cached_property
+    def _signed(self) -> bool:
+        return self.name == "logit" or bool(self._made_up_rows().min() < 0)
 
     def _scores(self, rows: np.ndarray) -> np.ndarray:
         assert self.score is not None
@@ -99,8 +107,7 @@ class Reading:
     @cached_property
     def score_response(self) -> list[float] | None:
         """Tells one score from another by what it does."""
-        images = made_up_images(4, *self.engine.sample.shape[1:]).numpy()
-        found = self._scores(np.stack([self.engine.logits_of_one(image) for image in images]))
+        found = self._scores(self._made_up_rows())
         return found.tolist() if np.isfinite(found).all() else None
 
     def exact(

@@ -24,7 +24,7 @@ def detection_answer(metrics: Table) -> list[str]:
         for names, own in _detectors(metrics).items()
     }
     *model, score = best = max(means, key=means.__getitem__)
-    who = f"{score}{''.join(f' of {name}' for name in model)}"
+    who = f"{score.removeprefix('own: ')}{''.join(f' of {name}' for name in model)}"
     who = f"The best of the {len(means)} detectors, {who}," if len(means) > 1 else f"The score {who}"
     over = f"averaged over {counted(len(sets), 'OOD set')}" if sets[1:] else f"on {sets[0]}"
     return [f"{who} ranks an in-distribution image above an outlier {means[best]:.1%} of the time (AUROC, {over})."]

@@ -51,13 +51,15 @@ def _set_colours(report: Report) -> dict[str, str]:
 
 
 def _histograms(report: Report, ax: Axes, score: str) -> None:
-    handles = {}
-    for index, (name, colour) in enumerate(_set_colours(report).items()):
-        rows = report["histograms"].where(score=score, set=name)
+    handles, colours = {}, _set_colours(report)
+    values = {name: report.arrays[f"{score} on {name}"] for name in colours}
+    # A long tail would squeeze all else, so the outer bins hold what lies beyond them.
+    ends = np.array([np.quantile(found, [0.02, 0.98]) for found in values.values()])
+    edges = np.histogram_bin_edges(ends, _BINS // 2)
+    for index, (name, colour) in enumerate(colours.items()):
+        shares = np.histogram(values[name].clip(edges[0], edges[-1]), edges)[0] / len(values[name])
         look: dict[str, Any] = {"linewidth": 1.3} if index else {"fill": True, "alpha": 0.3}
-        handles[name if index else f"{name} (ID)"] = ax.stairs(
-            rows["share"], [*rows["from"], rows["to"][-1]], color=colour, **look
-        )
+        handles[name if index else f"{name} (ID)"] = ax.stairs(shares, edges.tolist(), color=colour, **look)
     percent_axis(ax.yaxis)
     ax.set(
         xlabel=literal(shortened(score)) + ", as log-odds" * ("msp" in score), ylabel="share of the set", title="Scores"

@@ -83,8 +83,11 @@ class NotLogitsError(InputError):
     """A model's outputs have lost what a reward or score reads."""
 
 
-def check_outputs(outputs: np.ndarray, reward: str) -> None:
-    """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model."""
+def check_outputs(outputs: np.ndarray, reward: str, signed: bool = False) -> None:
+    """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model.
+
+    One image's logits can all be positive by chance. `signed` says that the model gives negative ones elsewhere.
+    """
     some = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
     if reward == "logit" or (some.shape[1] == 1 and not 0 <= some.min() <= some.max() <= 1):
         return
@@ -94,7 +97,7 @@ def check_outputs(outputs: np.ndarray, reward: str) -> None:
             "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
         )
-    elif some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
+    elif not signed and some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
         warnings.warn(
             "None of the model's outputs is negative, as after a sigmoid or a softmax, but they are read as logits. "
             "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",

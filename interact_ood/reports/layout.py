@@ -39,37 +39,47 @@ def grid_axes(figure: "Figure", count: int) -> list["Axes"]:
     return [ax for row, size in zip(rows, sizes, strict=True) for ax in row.subplots(1, size, squeeze=False)[0]]
 
 
-def _colour(handle: Any) -> Any:
+def _look(handle: Any) -> tuple[str, ...]:
+    """Its colour first."""
     from matplotlib.colors import to_hex
     from matplotlib.lines import Line2D
 
     if isinstance(handle, Line2D):
-        return to_hex(handle.get_color()), handle.get_marker(), handle.get_linestyle()
-    return str(handle.get_facecolor()), str(handle.get_edgecolor())
+        return to_hex(handle.get_color()), str(handle.get_marker()), str(handle.get_linestyle())
+    return str((handle.get_facecolor(), handle.get_edgecolor())), type(handle).__name__
 
 
 def _gathered_keys(axes: Sequence["Axes"]) -> dict[str, Any]:
     """Takes the keys out of the panels, where they cover data, unless a mark means different things in them."""
     keys = [key for ax in axes if (key := ax.get_legend()) and not key.get_title().get_text()]
-    entries = [
-        (text.get_text(), handle) for key in keys for text, handle in zip(key.texts, key.legend_handles, strict=True)
-    ]
-    meanings = {(label, _colour(handle)) for label, handle in entries}
-    if not len(meanings) == len(dict(entries)) == len({colour for _, colour in meanings}):
+    handles: dict[str, Any] = {}
+    for key in keys:
+        for text, handle in zip(key.texts, key.legend_handles, strict=True):
+            if _look(handles.setdefault(text.get_text(), handle))[0] != _look(handle)[0]:
+                return {}
+    if len(keys) > 1 and len(set(map(_look, handles.values()))) < len(handles):
         return {}
     for key in keys:
         key.remove()
-    return dict(entries)
+    return handles
+
+
+def _key_rows(labels: list[str], width: float) -> int:
+    """The fewest at which its columns fit."""
+    for rows in range(1, len(labels) + 1):
+        columns = [labels[start : start + rows] for start in range(0, len(labels), rows)]
+        if sum(0.42 + _LETTER * max(map(len, column)) for column in columns) <= width:
+            return rows
+    return len(labels)
 
 
 def finish(figure: "Figure", text: FigureText, keyed: Sequence["Axes"] = ()) -> "Figure":
     """Adds room for the title above the panels, and below them for the keys of the `keyed` axes and the footnote."""
     key, (width, height) = _gathered_keys(keyed), figure.get_size_inches()
-    fitting = max(1, int(width / (0.5 + _LETTER * max(map(len, key), default=0))))
-    key_rows = ceil(len(key) / fitting)
+    key_rows = _key_rows(list(key), width)
     lines = textwrap.wrap(printable(text.footnote), int(width / _LETTER))
     titles = textwrap.wrap(printable(text.title), int(width / (1.3 * _LETTER)), max_lines=2, placeholder=" …")
-    under, above = _LINE * len(lines), 1.35 * _LINE * len(titles)
+    under, above = _LINE * len(lines), 1.25 * _LINE * len(titles) + 0.1 * bool(titles)
     below = under + (1.15 * _LINE * key_rows + 0.05) * bool(key)
     total = height + below + above
     figure.set_size_inches(width, total)

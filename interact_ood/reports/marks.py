@@ -47,7 +47,7 @@ def forest(ax: Axes, labels: Sequence[str], series: dict[str, list[Estimate]], s
 
 def order_axis(ax: Axes, n_players: int, label: str = "order (patches together)", first: int = 1) -> None:
     ax.set(xlabel=label, xlim=(first - 0.5, n_players + 0.5))
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5], min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5], min_n_ticks=1))
 
 
 def log_axis(ax: Axes, values: ArrayLike, percent: bool = False) -> None:

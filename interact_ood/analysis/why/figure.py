@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .report import WhyReport
 
 _COLUMNS, _LINKS = 6, 3
+_MASKED = "#FF5FE0"  # the outline of a flip
 
 
 def on_slide(report: "WhyReport") -> list[int]:
@@ -105,7 +106,7 @@ def draw_flip(report: "WhyReport", ax: Axes, place: int) -> None:
     ax.imshow(case.flipped_image, interpolation="nearest")
     masked = np.where(np.isin(case.result.players, case.flip), 0, -1)
     outline(ax, masked, "black", 2.6)
-    outline(ax, masked, "#FFD700", 1.2)
+    outline(ax, masked, _MASKED, 1.2)
     _caption(ax, f"{len(case.flip)} masked: {case.flipped_score:{report.spec}}, {opposite}\n{whole}")
 
 
@@ -121,9 +122,9 @@ def _key(report: "WhyReport", ax: Axes) -> None:
     masking = literal(f"Masked patches show {report.masked_by}.")
     legend(
         ax,
-        handles | link_key(),
+        handles | {"masked to flip": Line2D([], [], color=_MASKED)} | link_key(),
         loc="center",
-        ncols=5 if len(on_slide(report)) > 4 else 3,
+        ncols=6 if len(on_slide(report)) > 2 else 2,
         title=masking,
         title_fontsize="small",
     )
@@ -146,11 +147,11 @@ def slide_axes(report: "WhyReport", figure: Figure) -> list[Axes]:
         figure.set_size_inches(WIDTH, 2.4)
         return [figure.add_subplot()]
     if count <= 2:  # few cases are rows, and fit a paper's column
-        figure.set_size_inches(WIDTH, 2.1 + 2.25 * count)
-        top, middle, bottom = _bands(figure, 1.35, 2.25 * count, 0.75)
+        figure.set_size_inches(WIDTH, 2.25 + 2.25 * count)
+        top, middle, bottom = _bands(figure, 1.35, 2.25 * count, 0.9)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
-    figure.set_size_inches(2 * count, 7.2)
-    top, middle, bottom = _bands(figure, 1.3, 5.2, 0.7)
+    figure.set_size_inches(14.4 if count > 4 else 11, 7.7)
+    top, middle, bottom = _bands(figure, 1.4, 6, 0.5)
     return [top.add_subplot(), *middle.subplots(3, count).T.ravel(), bottom.add_subplot()]
 
 
