@@ -1,16 +1,22 @@
-"""Write reference.md from the commands' help and the library's docstrings, and draw engine.png.
+"""Write the pages that come from the code and from result files, the tutorial's notebook, and engine.png.
 
 python docs/build.py
 """
 
+import dataclasses
 import inspect
+import json
 import re
+import runpy
+from importlib import import_module
 from pathlib import Path
 
 import click
+import nbformat
 import numpy as np
 import torch
 from interact_ood_cli import main as command_line
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 import interact_ood
@@ -19,8 +25,26 @@ from interact_ood.engine.program import Program
 from interact_ood.engine.recording import record
 from interact_ood.games.masking import Masking
 from interact_ood.reports.figure_files import save
+from interact_ood.training import METHODS
+from interact_ood.training.recipe import Recipe
+from interact_ood.training.settings import find_method
 
 DOCS = Path(__file__).parent
+EXPERIMENTS = DOCS.parent / "experiments"
+# Each heading gets the docstrings of the modules that do what it describes.
+TOPICS = {
+    "Scores": ["detection"],
+    "Image sets": ["datasets"],
+    "Checkpoints": ["models.checkpoints", "models.layouts", "models.switches"],
+    "Study files": ["studies.study_file"],
+    "Claims": ["studies.claims"],
+}
+FORMATS = {
+    "Runs": ["store.format"],
+    "While a run is written": ["store"],
+    "Checkpoints": ["models.trained"],
+    "Study results": ["studies.results"],
+}
 
 
 def command_sections(group, context):
@@ -66,15 +90,73 @@ def library_section(name):
     return "\n\n".join(filter(None, [f"### {name}\n\n{made}```text\n{inspect.getdoc(found)}\n```", "\n".join(members)]))
 
 
+def topic_sections(topics):
+    for heading, modules in topics.items():
+        yield "\n\n".join(
+            [f"## {heading}", *(inspect.getdoc(import_module(f"interact_ood.{name}")) for name in modules)]
+        )
+
+
+def method_sections():
+    by_module = {}
+    for method in map(find_method, METHODS):
+        constants = {field.name: field.default for field in dataclasses.fields(method)} | method.official(10, False)
+        listed = ", ".join(f"{name}={value}" for name, value in constants.items())
+        by_module.setdefault(inspect.getmodule(method), []).append(f"- `{method.name}`" + f": {listed}" * bool(listed))
+    defaults = ", ".join(f"{name}={value}" for name, value in vars(Recipe()).items())
+    yield (
+        "## Training methods\n\nUnder each are its constants, and where its official recipe for ten classes departs "
+        f"from OpenOOD's: {defaults}."
+    )
+    for module, lines in by_module.items():
+        yield f"### {module.__name__.rpartition('.')[2]}\n\n{inspect.getdoc(module)}\n\n" + "\n".join(lines)
+
+
+def page(title, introduction, parts):
+    return "\n\n".join([f"# {title}", "<!-- Written by docs/build.py. -->", introduction, *parts]) + "\n"
+
+
 def reference():
     context = click.Context(command_line, info_name="interact-ood", **command_line.context_settings)
-    introduction = (
-        "# Reference\n\n<!-- Written by docs/build.py. -->\n\nThe [commands](#commands) and the [library](#library). "
-        "The file formats are those of [runs](run-format.md),\n[checkpoints](training.md#checkpoint-format-version-1) "
-        "and [studies](studies.md#the-file-version-1)."
+    headings = "Commands", "Library", *TOPICS, "Training methods"
+    contents = ", ".join(f"[{name}](#{name.lower().replace(' ', '-')})" for name in headings)
+    library = map(library_section, sorted(interact_ood.__all__, key=str.lower))
+    parts = ["## Commands", *command_sections(command_line, context), "## Library", *library]
+    return page("Reference", f"{contents}.", [*parts, *topic_sections(TOPICS), *method_sections()])
+
+
+def formats():
+    return page("File formats", "Every later version of interact-ood will open these files.", topic_sections(FORMATS))
+
+
+def benchmarks():
+    engine, kills = (json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text()) for name in ("engine", "kills"))
+    templates = Environment(
+        loader=FileSystemLoader(DOCS), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    parts = [introduction, "## Commands", *command_sections(command_line, context), "## Library"]
-    return "\n\n".join([*parts, *map(library_section, sorted(interact_ood.__all__, key=str.lower))]) + "\n"
+    return templates.get_template("benchmarks.md.jinja").render(
+        engine=engine,
+        first=next(iter(engine["rows"].values())),
+        table_line=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py"))["table_line"],
+        table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
+        stops=sum(count for job in kills.values() for way, count in job.items() if way != "finished runs"),
+    )
+
+
+def notebook():
+    """The tutorial, which here also shows each figure that it saves."""
+    parts = re.split(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text(encoding="utf-8"), flags=re.DOTALL)
+    cells = []
+    for place, text in enumerate(parts):
+        text = re.sub(r"^(\w+)\.save\(.*\)$", r"\g<0>\n\1.plot();", text.strip(), flags=re.MULTILINE)
+        cells.append(
+            (nbformat.v4.new_code_cell if place % 2 else nbformat.v4.new_markdown_cell)(text, id=f"part-{place}")
+        )
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"
+
+
+PAGES = {"reference.md": reference, "formats.md": formats, "benchmarks.md": benchmarks, "tutorial.ipynb": notebook}
 
 
 @torch.no_grad()
@@ -100,5 +182,6 @@ def engine_figure():
 
 
 if __name__ == "__main__":
-    (DOCS / "reference.md").write_text(reference(), encoding="utf-8")
+    for name, text in PAGES.items():
+        (DOCS / name).write_text(text(), encoding="utf-8")
     save(engine_figure(), DOCS / "engine.png")

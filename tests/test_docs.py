@@ -9,9 +9,15 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import nbformat
 import numpy as np
 import pytest
 import torch
+from nbclient import NotebookClient
+
+import interact_ood
+from interact_ood.detection import SCORES
+from interact_ood.studies import study_file
 
 DOCS = Path(__file__).parents[1] / "docs"
 SMALLER = {
@@ -39,32 +45,28 @@ def workspace(checkpoint):
 
 
 @pytest.mark.parametrize(
-    "pages",
-    [
-        ["attribute.md", "run-format.md"],
-        ["analysis.md"],
-        ["whole-image.md"],
-        ["why.md"],
-        ["training.md"],
-        ["evaluation.md"],
-        ["spectral.md"],
-        ["clusters.md"],
-    ],
-    ids=lambda pages: pages[0],
+    "page", ["attribute", "analysis", "how-to", "why", "training", "evaluation", "spectral", "clusters"]
 )
-def test_the_examples_run(pages, workspace, cli):
-    text, names = "".join((DOCS / page).read_text() for page in pages), {}
+def test_the_examples_run(page, workspace, cli, monkeypatch):
+    text, names = (DOCS / f"{page}.md").read_text(), {}
     blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
     assert blocks
     for language, block in blocks:
         if language == "python":
             exec(block, names)
+            if block.startswith("# mine.py"):
+                Path("mine.py").write_text(block)
+                torch.save(names["network"]().state_dict(), "mine.pt")
+                monkeypatch.syspath_prepend(Path.cwd())
             continue
         for line in block.replace("\\\n", "").splitlines():
             program, command, *arguments = shlex.split(line, comments=True)
             assert program == "interact-ood"
             if command == "train" and "--model" in arguments:
                 del arguments[(place := arguments.index("--model")) : place + 2]
+            if "--epochs" in arguments:
+                cli(command, *arguments, "--model", "resnet8", "--limit", 20)
+                continue
             sampled = ["--grid", 4, *["--limit", 4] * ("--limit" in arguments)]
             cli(command, *arguments, *(sampled if "all" in arguments else SMALLER.get(command, [])))
             assert "--shard" in line or all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
@@ -75,20 +77,61 @@ def test_the_example_study_is_sound(workspace, cli):
     assert "6 models" in cli("study", "mine.toml", "--dry-run").stdout
 
 
-def test_the_readmes_comparison_runs(workspace, cli):
-    methods, body, last = re.search(
-        r"for method in (.*); do\n(.*)\ndone\n(.*)", (DOCS.parent / "README.md").read_text()
-    ).groups()
-    for method in methods.split():
-        cli(*shlex.split(body.replace("$method", method))[1:], *SMALLER["attribute"])
-    assert "against ce" in cli(*shlex.split(last)[1:]).stdout
+def test_the_readmes_comparison_runs_and_fits_a_screen(workspace, cli):
+    first, second = re.findall(r"^interact-ood (.*)", (DOCS.parent / "README.md").read_text(), re.MULTILINE)
+    cli(*shlex.split(first), "--players", 5, "--limit", 20)
+    lines = cli(*shlex.split(second)).stdout.splitlines()
+    assert len(lines) <= 25 and "than ce on many patches" in " ".join(lines[:2]).replace("   ", " ")
+    assert [line.split()[1:3] for line in lines if line.startswith("ce ")] == [["83.2%", "79.3%"]]
 
 
-def test_the_reference_names_every_option_and_argument():
-    page, built = (DOCS / "reference.md").read_text(), runpy.run_path(str(DOCS / "build.py"))["reference"]()
-    # Not word for word, since click's layout changes between its versions.
-    names = r"^### .*|^`.*`$|^- `.*?`|^  --[\w-]+"
-    assert re.findall(names, page, re.MULTILINE) == re.findall(names, built, re.MULTILINE), "run docs/build.py"
+def test_the_tutorial_runs_as_a_notebook(workspace):
+    notebook = nbformat.read(DOCS / "tutorial.ipynb", 4)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": "."}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
+    assert "AUROC is of margin" in " ".join(" ".join(output.get("text", "") for output in outputs).split())
+    assert Path("why.png").is_file() and Path("compare.png").is_file()
+
+
+def test_the_worked_example_has_the_numbers_of_its_page():
+    page, names = (DOCS / "concepts.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    result, rows = names["result"], re.findall(r"^\| ([a-z, ]+) \| (\d) \| (-?\d) \|$", page, re.MULTILINE)
+    assert len(rows) == 8
+    for shown, reward, dividend in rows:
+        index = sum(1 << place for place, name in enumerate(("ear", "eye", "grass")) if name in shown)
+        assert (result.values[index], result.dividends[index]) == (int(reward), int(dividend))
+    assert result.order_share()[1:] == pytest.approx([0.25, 0.375, 0.375])
+    assert [term.value for term in interact_ood.decompose(result, 0.67, 1)["orders"]["term"]] == pytest.approx(
+        [0, 2 / 3, 2 / 3, 1]
+    )
+
+
+@pytest.fixture(scope="module")
+def builders():
+    return runpy.run_path(str(DOCS / "build.py"))["PAGES"]
+
+
+def test_the_written_pages_are_up_to_date(builders):
+    def wording(text):  # not click's layout of the commands, which changes between its versions
+        commands = re.search(r"^## Commands.*?^## Library", text, re.MULTILINE | re.DOTALL)
+        return (
+            text.replace(commands[0], " ".join(re.findall(r"^### .*|^  --[\w-]+", commands[0], re.MULTILINE)))
+            if commands
+            else text
+        )
+
+    for name, build in builders.items():
+        assert wording((DOCS / name).read_text(encoding="utf-8")) == wording(build()), "run docs/build.py"
+
+
+def test_the_reference_names_every_score_and_every_key_of_a_study_file():
+    page = (DOCS / "reference.md").read_text(encoding="utf-8")
+    scores, keys = (page.partition(f"\n## {name}\n")[2].partition("\n## ")[0] for name in ("Scores", "Study files"))
+    assert [name for name in SCORES if f"`{name}`" not in scores] == []
+    fields = {name for table in study_file._Table.__subclasses__() for name in table.model_fields} - {"format_version"}
+    assert [name for name in fields if not re.search(rf"`\[?{name}\b", keys)] == []
 
 
 def test_the_findings_are_those_of_the_committed_results():

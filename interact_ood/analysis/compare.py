@@ -57,8 +57,16 @@ def compare(
     0.75n rises and that of the orders below 0.25n falls. It is also judged under each control, by the log ratio, and of
     several methods as one claim. Runs with other players, reward, class rule, baseline or background are refused.
 
+    Between single runs, an interval is the standard error of a paired bootstrap over images times a t quantile; for
+    shares, the jackknife's pseudo-values are resampled. Equally many seeds pair up in the order given, for a t
+    interval. Otherwise it is Welch's, and a lone seed is assumed to vary like the other group. With M methods, the
+    intervals behind verdicts are at 1 - 0.05 / M (Bonferroni). As one claim, "on average" compares the methods' mean
+    with the baseline at 95%. "Of every method" holds if each one's 95% interval is on the claimed side, and fails if
+    any one's widened interval is on the other.
+
     Sampled runs are compared by their mean degrees, on the passes that all have. If every model has an exact run and
-    a sampled one, give both: they are matched by their weights, and the report has both comparisons.
+    a sampled one, give both: they are matched by their weights, and the report has both comparisons. The tables of the
+    sampled ones then start with "whole_image_".
 
     Args:
         baseline, others: For each method a run, or a list of runs with one for each training seed. Or one dict

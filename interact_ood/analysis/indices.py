@@ -39,7 +39,8 @@ def indices(
     Args:
         source: A run, its file, or one explanation.
         index: "shapley", "banzhaf", "and", "or", "and-or", "shapley-interaction" or "shapley-taylor". Or
-            "multi-order" for J(m) of Deng et al., over all images too; or for a sampled game its "effects" and pairs.
+            for a sampled game its "effects" and pairs. Or "multi-order" for J(m) of Deng et al. (2022), over all images
+            too: the mean size of a pair's second difference beside m other players, over its mean across m.
         image: Which image of the run, by its place or its name.
         order: Of the Shapley-Taylor index.
         tolerance: Of the AND-OR split; see `Explanation.and_or`.

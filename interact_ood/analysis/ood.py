@@ -220,6 +220,7 @@ def compare_ood(
         "from the set, averaged over disjoint samples of that size."
         + " The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
         * ceiling,
+        Caution(f"The {first.reward}, on {sample:,} images of each set at a time."),
         interval_caution(len(names)),
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "

@@ -65,7 +65,13 @@ def attribute(
 ) -> Any:
     """Explain images and store them in a run, computing only those that it does not hold yet.
 
-    Stored results count only if today's model still gives some of them, and they take today's labels.
+    Stored results count only if today's model still gives its recorded outputs for two made-up images, and the stored
+    ones for up to 128 coalitions of up to 32 images, the most extreme first. A change that moves none of those by about
+    1e-4 of the largest logit goes unnoticed. Without `out`, a model that behaves otherwise gets a numbered file.
+
+    Stored images take today's labels and file names. The result of one that was replaced or deleted moves to the folder
+    RUN.h5.replaced. An image whose logits are not finite is named after the others are done. A job that cannot fit in
+    memory or on disk is refused before it starts.
 
     Args:
         model, images: As for `evaluate`. A set with random augmentation is refused.
@@ -79,8 +85,10 @@ def attribute(
         baseline: What absent players show: RGB bytes, a colour's name, or "blur".
         background, reward, training_images, train_limit, k, engine, memory: As for `explain`.
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
-            are known to be the model's, and otherwise the prediction.
-        compact: Keep the rewards but not the logits, as a run of any score beyond the seven rewards does.
+            are known to be the model's, and otherwise the prediction. They are known if every class name of the set is
+            one of the model's, or if its folders are ImageNet's WordNet ids.
+        compact: Keep the rewards but not the logits, as a run of any score beyond the seven rewards does. With 12
+            players that is 32 KiB an image, in place of 192 KiB with 10 classes or 16 MiB with 1,000.
         shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
             and the one that completes it merges it.
         progress: Show progress bars.

@@ -75,7 +75,7 @@ class Explanation(Profiled):
         return interactions.order_strength(self.dividends)[None]
 
     def noise_floor(self) -> np.ndarray:
-        """(n + 1,): the size of dividends that rounding alone would give; NaN where it was not measured."""
+        """(n + 1,): the size of dividends that rounding alone would give, 2^(m/2) times the rewards' error; or NaN."""
         scored = self.reward not in REWARDS
         exact = self.check_logits[:, 0] if scored else reward_values(self.check_logits, self.reward, self.target)
         errors = self.values[self.check_coalitions] - exact
@@ -87,11 +87,11 @@ class Explanation(Profiled):
         return [(interactions.members(int(s)), float(self.dividends[s])) for s in ranked if self.dividends[s]]
 
     def shapley_values(self) -> np.ndarray:
-        """(n,): they sum to v(all) - v(empty)."""
+        """(n,): the sum of I(S) / |S| over the S that hold the player (Shapley 1953). They sum to v(all) - v(empty)."""
         return indices.shapley_values(self.dividends)
 
     def banzhaf_values(self) -> np.ndarray:
-        """(n,): each player's mean marginal contribution."""
+        """(n,): each player's mean marginal contribution over all coalitions of the others (Banzhaf 1965)."""
         return indices.banzhaf_values(self.dividends)
 
     def or_interactions(self) -> np.ndarray:
@@ -99,19 +99,19 @@ class Explanation(Profiled):
         return indices.or_interactions(self.values)
 
     def shapley_interactions(self) -> np.ndarray:
-        """(2**n,): the Shapley interaction index of every coalition."""
+        """(2**n,): for each S, the sum of I(T) / (|T| - |S| + 1) over its supersets T (Grabisch and Roubens 1999)."""
         return indices.shapley_interactions(self.dividends)
 
     def shapley_taylor(self, order: int = 2) -> np.ndarray:
-        """(2**n,): the Shapley-Taylor index of that order; zero above it."""
+        """(2**n,): the Shapley-Taylor index of that order (Sundararajan et al. 2020): I(S) below it, and 0 above."""
         return indices.shapley_taylor(self.dividends, order)
 
     def and_or(self, tolerance: float = 0, *, progress: bool = False) -> "AndOr":
         """The AND and OR effects with the least total size that rebuild the rewards, for up to 13 players.
 
-        With a `tolerance`, each reward may be missed by that fraction of |v(all) - v(empty)|.
+        With a `tolerance`, each reward may be missed by that fraction of |v(all) - v(empty)|. The optimum
+        need not be unique.
         """
-
         from ..interactions.and_or import sparsest_and_or
 
         with progress_bar("AND-OR split, of about 20 steps", None, progress) as bar:

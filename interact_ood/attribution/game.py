@@ -165,11 +165,17 @@ def explain(
 ) -> Explanation | SampledExplanation:
     """Explain one image: by the exact Harsanyi dividends of up to 20 players, or the whole of it by sampling.
 
+    With v(T) the reward when only the players T are shown, the dividend of S is the sum over its subsets T of
+    (-1)^(|S| - |T|) v(T) (Harsanyi 1963). Above 0, S together raises the reward by more than its parts do.
+
     The game is sampled if the players are "all" or `Superpixels`, or if `budget` or `keep` is given.
 
     Args:
         model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
-            A final softmax or sigmoid is left out, unless the reward is "logit".
+            It may return a tensor, a tuple (the first item counts), a dict, or an object with `.logits`. A final
+            softmax or sigmoid, or its logarithm, is left out unless the reward is "logit". Where that cannot be seen,
+            as in a scripted model, outputs that are never negative get a warning. One output is the logit of class 1,
+            against 0 for class 0. Threads may explain a model at the same time, but none may train it meanwhile.
         image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
             or (H, W, 3) bytes.
         players: How many patches to draw from the central 6x6 of an 8x8 grid, by default 12; or "all", a `Grid`, a
@@ -180,15 +186,18 @@ def explain(
         seed: Fixes the sampled coalitions.
         target: The class; by default the one predicted on the whole image.
         baseline: What absent players show, in the model's input space: a number, one per channel, an image,
-            or "blur". By default mid-grey for a model from `load_model`, and otherwise 0.
+            or "blur" (Gaussian, with sigma an eighth of the side). By default mid-grey for a model from `load_model`,
+            and otherwise 0.
         background: Whether pixels of no player are kept or masked.
-        reward: "log-odds", "logit", "centred-logit", "probability", "energy", "max-logit" or "msp"; or any other
-            score that `evaluate` takes. The result of such a score has no logits.
+        reward: With logits z and class y: "log-odds", z_y - logsumexp of the others; "logit", z_y; "centred-logit",
+            z_y - mean(z); "probability", softmax(z)_y; "energy", "max-logit" or "msp". Or any other score that
+            `evaluate` takes, whose result has no logits.
         training_images, train_limit, k: For a score that is fitted, as in `evaluate`.
         engine: "auto" is the fast engine wherever it saves time; "fast" is that engine, or an error that says why
             not; "dense" runs the unmodified model throughout.
         memory: The engine's budget in GiB; by default 1, or on a GPU half of its free memory.
         noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
+            `attribute` then measures one image in 2^(10 - n), starting with the first.
         progress: Show a progress bar.
     """
     options: dict[str, Any] = {"target": target, "reward": reward, "engine": engine, "memory": memory}

@@ -34,6 +34,10 @@ def _sizes(orders: list[int]) -> str:
     return {1: "{0}", 2: "{0} or {1}"}.get(len(orders), "{0} to {1}").format(orders[0], orders[-1])
 
 
+def _model_note(run: Run) -> str:
+    return f"Model: {model_text(run)}."
+
+
 def _notes(run: Run) -> list[str]:
     about, settings = run.header.about, run.header.settings
     background = "kept" if settings["background"] == "keep" else "masked"
@@ -49,7 +53,7 @@ def _notes(run: Run) -> list[str]:
     if near_noise_floor(run):
         notes.append(Caution("The high orders are within ten times their noise floor: much of them is rounding."))
     engines, reasons = (list(dict.fromkeys(filter(None, run.column(name)))) for name in ("engine", "fallback"))
-    return [*notes, f"Model: {model_text(run)}.", f"Engine: {'; '.join([' and '.join(engines), *reasons])}."]
+    return [*notes, f"Engine: {'; '.join([' and '.join(engines), *reasons])}."]
 
 
 def _classification(run: Run, summary: dict[str, Any]) -> list[str]:
@@ -138,7 +142,8 @@ def run_report(run: Run, summary: dict[str, Any]) -> Report:
     """`summary` is that of `summarise`."""
     (first, *rest), tables = (_sampled if run.sampled else _exact)(run, summary)
     tables["images"] = _images(run, summary["images"])
-    return Report("attribute", [first, *_classification(run, summary), *rest], tables, _notes(run), {})
+    notes = [Caution(_model_note(run)), *_notes(run)]
+    return Report("attribute", [first, *_classification(run, summary), *rest], tables, notes, {})
 
 
 def runs_report(runs: Mapping[str, Run]) -> Report:
@@ -165,7 +170,7 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
     )
     title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
     table = known_columns(title + ", with 95% intervals" * first.sampled, columns, rows)
-    notes = merged_notes({name: _notes(run) for name, run in runs.items()})
+    notes = merged_notes({name: [_model_note(run), *_notes(run)] for name, run in runs.items()})
     return Report("attribute", [f"{what} goes from {least} to {most}."], {"models": table}, notes, {})
 
 

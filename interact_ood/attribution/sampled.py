@@ -41,6 +41,24 @@ class NeedsDividendsError(InputError, AttributeError):
 class SampledExplanation(Plottable):
     """What a sample of coalitions tells of a game. All intervals are at 95%, each for itself.
 
+    Passes: two check the model, and two are the empty and the full coalition. The next 124 are random draws, each
+    followed by a flip: the same with one player changed, the players taking turns. Of every further 128 passes, 102 are
+    draws, 17 are flips, and 9 show one to nine tenths of the players, for `decompose`.
+
+    Effects and pairs are those of a Gaussian process with three parts: terms for single players, near pairs and each
+    2x2 window; a smooth part with interactions of every order; and a rough remainder. The size of each part, how fast
+    pairs fade with distance, and how much each player matters are chosen by marginal likelihood. All pairs are then
+    searched for any that stand out, however distant. At keep 0.5 an effect is the Banzhaf value.
+
+    Faithfulness and intervals do not trust that model. Its constants are chosen on one half of the draws, and each draw
+    of the other half is predicted without itself and its flip; then the halves swap. Those errors give the R^2. Their
+    correlation with a player or pair is what the fit lacks of it, and gives a t interval, which is widened to hold the
+    fit's own value. So a poor fit has wide intervals, not wrong ones.
+
+    The mean degree (Owen's mean dimension) is keep (1 - keep) sum_i E[(D_i v)^2] / Var(v), with D_i v the change when
+    player i appears. It is higher the more players interact. Flips estimate the sum and draws the variance, with a
+    cross-fitted regression as a control variate.
+
     Attributes:
         coalitions: (passes, n) booleans: those that were played. The first is empty and the second full.
         values: (passes,) float64: their rewards.

@@ -1,4 +1,26 @@
-"""Measures of how well scores tell in-distribution (ID) images from others (OOD)."""
+"""Every score is reported as higher for in-distribution (ID) images. With logits z, and features h that the last layer
+reads:
+
+- `own`: the training method's. That is `msp`, for T2FNorm of its scoring logits, or `knn` for the spectral pair and for
+  a backbone.
+- `msp`: max softmax(z) (Hendrycks and Gimpel 2017). `evaluate` and `why` give its log-odds, which do not tie at 1.
+- `energy`: logsumexp(z) (Liu et al. 2020).
+- `max-logit`: max(z).
+- `gen`: minus the generalised entropy of softmax(z), with gamma 0.1, over all classes (Liu et al. 2023).
+- `odin`: `msp` after a small step up its gradient, at temperature 1,000, with a step of 0.0014 in pixels from 0 to 1
+  (Liang et al. 2018). One evaluation takes two forward passes and a backward one.
+- `ash`, `scale`: the energy after pruning and scaling h (ASH-S, Djurisic et al. 2023), or only scaling it (Xu et al.
+  2024).
+- `react`, fitted: the energy after clipping h at its 90th percentile in training (Sun et al. 2021).
+- `knn`, fitted: minus the squared distance from h / |h| to its k-th nearest in training (Sun et al. 2022).
+- `mahalanobis`, fitted with labels: minus the distance to the nearest class (Lee et al. 2018). It rests on a summed
+  covariance, so it shrinks with the number of training images, which changes no ranking.
+- `relative-mahalanobis`, fitted with labels: that less the distance to all classes together (Ren et al. 2021).
+- `vim`, fitted: the energy less the residual of h outside its main subspace (Wang et al. 2022). That has half of the
+  dimensions, 512 from a width of 768, and 1,000 above 1,500.
+
+`gen` and all below it but `knn` are computed by pytorch-ood, with its defaults, and the output names their constants.
+"""
 
 METHOD_SCORES = ("msp", "energy", "max-logit", "knn")  # which a training method may name as its own
 SCORES = ("own", *METHOD_SCORES, "odin", "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale", "gen")

@@ -64,18 +64,27 @@ def evaluate(
 ) -> Report:
     """Measure accuracy on the ID images, and how well scores tell them from each OOD set.
 
+    AUROC is the chance that an ID image scores above an OOD one, with ties counting half; higher is better. AUPR is
+    average precision, and depends on the sizes of the sets. Intervals are at 95% and over images: Wilson's for
+    accuracy, DeLong's for one set's AUROC, and otherwise bootstrap percentiles.
+
     Args:
         model: From `load_model`, or any module if the images are floats. Several, in a list or by name, give one table.
         images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a
             pair of images and labels. Floats are the model's input as they are; pictures get its preprocessing.
-        ood: OOD sets: one, a list, or a mapping from names. Well-known ones count as near or far by their name, if
-            the ID set is a CIFAR or ImageNet.
+            To draw floats, the set's `Normalize` is undone. Images are read as they are needed, without a loader's
+            workers and shuffling; a stream without an index goes once to a temporary file. In tables, `index` is the
+            place in the set as given, and a `name` such as "#50" the place beneath any `Subset` or sampler.
+        ood: OOD sets: one, a list, or a mapping from names. Well-known ones count as near or far by their name, as in
+            OpenOOD. For a CIFAR, the other CIFAR and Tiny ImageNet are near, and MNIST, SVHN, Textures, Places, LSUN
+            and iSUN far. For ImageNet, SSB-hard and NINCO are near, and iNaturalist, Textures and OpenImage-O far.
         near, far: OOD sets of that kind.
         score: One or a list of: "own" (the training method's), "msp", "energy", "max-logit", "knn", "odin",
             "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale" and "gen"; a `Score`; a function of
             images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last three.
         positive: FPR95's convention: the class of which 95% is recognised.
-        training_images: The ID training set, for the scores that are fitted. Its features are cached.
+        training_images: The ID training set, for the scores that are fitted. Its features are cached, and some
+            are computed again before each use, so a changed model is noticed.
         train_limit: Use only this many of those, balanced over classes.
         k: Which neighbour's distance is kNN's score. By default the 50th, as in OpenOOD, or the 25th for a model
             that was trained for kNN, as in Du et al.

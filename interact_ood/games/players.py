@@ -31,7 +31,7 @@ def require_exact_size(count: int) -> None:
         problem = f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12."
         advice = "take fewer {players}, or sample their game with a {budget}."
         whole = f"To explain the whole image, use {spell('players', 'all')}."
-        raise advised(problem, whole, f"The limit of an exact game is {MAX_PLAYERS}:", advice)
+        raise advised(problem, whole, f"The limit is {MAX_PLAYERS} for an exact game:", advice)
 
 
 def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:

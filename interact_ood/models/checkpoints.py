@@ -1,4 +1,11 @@
-"""Read weights from a file without running its code."""
+"""PyTorch and safetensors files are read without running code from the file.
+
+Of a whole pickled module only the tensors are read, and it is refused if it names another activation, stride, dilation
+or padding than the network that they suggest. So is any other file that needs code. The state dict may be bare or under
+`state_dict`, `net`, `model` and the like, with the prefixes of DataParallel, `torch.compile`, Lightning and similar
+wrappers. Depth, shortcuts and class count are read from it, and so are the input statistics if it starts with a
+normalising layer. Loading is strict: a missing, extra or misshapen tensor is an error.
+"""
 
 import argparse
 import pickle

@@ -33,7 +33,6 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
 
 
 def assumption_cautions(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
-    return [
-        Caution(f"Assumed {line}.")
-        for line in assumption_lines(about | {"assumptions": about.get("assumptions", {})}, settings)
-    ]
+    return (
+        [Caution(f"Assumed {line}.") for line in assumption_lines(about, settings)] if about.get("assumptions") else []
+    )

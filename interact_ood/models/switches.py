@@ -1,4 +1,13 @@
-"""What tensors cannot tell about their network. Each is assumed aloud, and `assume` sets it."""
+"""What tensors cannot tell about their network is assumed aloud, and `assume` sets it:
+
+- `weights`: which of several sets of weights, by its key. Assumed: the exponential moving average, if there is one.
+- `stem_pool`, `stem_stride`: a ResNet's max-pool, and the stride of its first convolution. Assumed: false and 1 after a
+  3x3 stem; true and 2 after a 7x7 one.
+- `resize`, `crop_mode`, `interpolation`: the side before cropping; `center`, `squash` or `border`; Pillow's filter.
+  Assumed: those of a timm `config.json` beside the file, or else of the architecture's default weights.
+- `transform_input`: the rescaling inside GoogLeNet and Inception. Assumed: true.
+- `fine_tuned`: which scoring logits T2FNorm has. Assumed: false; a checkpoint of `train` records it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

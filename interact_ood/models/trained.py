@@ -1,4 +1,15 @@
-"""Checkpoints that `train` writes, which describe themselves. The format is in docs/training.md."""
+"""A checkpoint of `train` is a safetensors file that describes itself, so loading it runs no code. This is version 1.
+
+- Tensors `trunk.*`, `head.*` and other heads: the network.
+- Tensors `resume.*`: momentum and the method's state; only until training ends.
+- Metadata `interact-ood`: JSON with `format_version`, `settings` (method, model, constants, preprocessing, seed,
+  digests of data and starting weights), `architecture`, `rehearsal`, `classes`, `score`, `stages`, `log` and
+  `provenance`. A shipped model also has its `recipe` and what was `measured`.
+
+For a model or method of your own, `rehearsal` is a digest of the loss and its gradients on a made-up batch, in the
+first and last epoch of each stage. If an edit to your code changes it, `train` refuses to resume, and `study` trains
+anew in another folder. It is taken in float64 on a copy, and is null for code that cannot run so.
+"""
 
 import json
 from pathlib import Path

@@ -71,7 +71,11 @@ def spectral_connectivity(
     device: str | None = None,
     progress: bool = True,
 ) -> Report:
-    """Connectivity norms and the gain G on real features, as in the paper's Tables 2, 3, 5 and 6.
+    """Connectivity norms and the gain G on real features, as in Tables 2, 3, 5 and 6 of Du, Sun and Li (2024).
+
+    Neither the paper nor its code defines connectivity on real data. Ours is the cosine similarity of the unlabeled
+    model's features. Its Frobenius norm takes memory linear in the number of images, and is also given as an RMS, which
+    does not grow with the sets. G is as in `spectral_theory`, and needs twice as many images as features.
 
     Args:
         unlabeled, labeled: Models or checkpoints. Folders of `train` are followed over the epochs both have kept.

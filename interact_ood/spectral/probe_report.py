@@ -44,7 +44,10 @@ def spectral_probe(
     seed: int = 0,
     progress: bool = True,
 ) -> Report:
-    """Tell ID from OOD features by linear probes and kNN, as in the paper's Table 1.
+    """Tell ID from OOD features by linear probes and kNN, as in Table 1 of Du, Sun and Li (2024).
+
+    The paper's "LP error" exceeds 1 in places, so it is probably the loss: both are given. Images get the model's own
+    preprocessing, not the authors' resize to 36 px.
 
     Args:
         models: Any classifiers. One trained without labels and one with them also give their difference.

@@ -85,6 +85,11 @@ def spectral_theory(
 ) -> Report:
     """Embed a graph with and without labels, measure the gain G, and check the paper's assumptions and theorems.
 
+    The paper is Du, Sun and Li (2024). G (Eq. 11) is the bound on a linear probe's error (Eq. 10) without labels minus
+    that with labels, so above 0 labels help. The least error itself (Eq. 9) is exact in two dimensions; beyond them it
+    is NP-hard, and the best found is given. Theorem 1's constant is never stated, so the largest that would do is
+    given.
+
     The report's `arrays` hold the embeddings: "unlabeled id", "unlabeled ood", "labeled id" and "labeled ood".
 
     Args:

@@ -82,7 +82,7 @@ def spectral_toy(
     literal_bounds: bool = False,
     seed: int = 0,
 ) -> Report:
-    """Recompute the example of Appendix F: Figures 2 and 3 and Table 9. The defaults are the paper's.
+    """Recompute the example in Appendix F of Du, Sun and Li (2024), with their defaults: Figures 2 and 3, Table 9.
 
     Args:
         k, intercept, normalise_ood: As for `spectral_theory`.

@@ -1,4 +1,59 @@
-"""The layout of a run file, as docs/run-format.md describes it. A part is a run of one image."""
+"""A run is an HDF5 file that h5py alone can read, as in `h5py.File("run.h5")["order_strength"][:]`.
+
+Its attributes:
+
+- `format`: "interact-ood run".
+- `format_version`: 1 for an exact run, and 2 for a sampled one or one of a score.
+- `settings`: JSON that identifies the work: model, digest of the weights, logit function, preprocessing, players,
+  baseline, background, compact.
+- `view`: JSON: the reward, and the class rule ("label", "predicted" or an index).
+- `about`: JSON: variant, source of the weights, assumptions, class names, training, data set. Where known, also the
+  checkpoint's `epoch` and what was `measured` of a shipped model. Its `response`, where present, is eight sums of the
+  model's outputs for made-up images; `merge` and `ood` tell models apart by it.
+
+Its datasets have a row for each image. There are n players, C classes and an H x H input. Bit i of a coalition's index
+is player i, so index 0 is the empty coalition. Some research code numbers the bits the other way round.
+
+- `key`, text: 20 hex digits of the SHA-256 of the image's shape and pixels.
+- `name`, text: its file, or `#` and its index.
+- `image`, (H, H, 3) uint8: the picture as resized and cropped.
+- `players`, (H, H) int8: each pixel's player; -1 on the background.
+- `logits`, (2^n, C) float32: of every coalition; float64 from a float64 model; absent from a compact run.
+- `values`, (2^n,) float64: the rewards.
+- `order_strength`, (n + 1,) float64: the mean absolute dividend at each order.
+- `noise_floor`, (n + 1,) float64: NaN where it was not measured.
+- `check_coalitions`, (up to 8,) int64: the coalitions behind the noise floor.
+- `check_logits`, (up to 8, C) float64: theirs, from the unmodified model in float64, or NaN.
+- `target`, `predicted`, int64: the class of the reward, and that predicted on the whole image.
+- `label`, int64: the label as a class of the model; -1 if that is not known.
+- `set_label`, int64, and `set_class`, text: the label as the set numbers and names it; -1 and empty without one.
+- `engine`, `fallback`, text: "fast" or "dense", and why the dense engine stood in, if it did.
+- `seconds`, float64: the time taken.
+- `provenance`, text: JSON: library versions and device, and the path of a loose image file.
+
+You may add groups, datasets and attributes of your own. They are kept as they are when the run is rewritten, so they
+get no rows for new images. A dataset above that is missing or short is named as damage, and so is a wiped `key`,
+`players`, `logits`, `values` or `order_strength`.
+
+Where `about` has `n_classes` 1, the run is of a model with one logit, and calls its class 0. `open_run` gives
+explanations that call it class 1, and running `attribute` again rewrites the file so.
+
+**A sampled run** also has `sampling` in its `settings`, with `keep` and `seed`. It lacks `order_strength`,
+`noise_floor`, `check_coalitions` and `check_logits`, and `players` is int16. Images may differ in their passes and
+players, so rows are filled up with zeros to the most passes P and the most players n. Effects and pairs are not
+stored: `open_run` fits them from the passes.
+
+- `passes`, int64: how many rows of the next three count: the budget minus 2.
+- `coalitions`, (P, n) bool: True where a player is shown. The first is empty and the second full.
+- `logits`, (P, C), and `values`, (P,): of those coalitions.
+- `mean_degree`, `logit_degree`, (3,) float64: the value and the ends of its interval; the second is NaN in a compact
+  run.
+
+**A run of a score** other than `energy`, `max-logit` and `msp` is compact. Its `settings` have `score`: the `name`,
+what it is `of`, which side is `higher` at its source, the `logits` that it reads, its constants (`method`), and the
+images that it was fitted on, in words (`fitted_on`) and as a digest (`training`). `about` has `score_response`, its
+values for made-up images. For a backbone, `target` and `predicted` are -1.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

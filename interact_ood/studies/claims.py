@@ -1,4 +1,26 @@
-"""The verdict on each claim of Cheng, Jiang and Li and of Du, Sun and Li, for one ID set and architecture."""
+"""The claims of Cheng, Jiang and Li and of Du, Sun and Li, as a study judges them for each ID set and architecture:
+
+- A method detects better: the change in mean AUROC with its own score. Control: the energy score.
+- It shifts strength to high orders, and raises the log ratio: as in `compare`. Controls, here and wherever profiles are
+  judged: the centred logit and the common scale.
+- It raises the mean degree: the relative change, for each entry of `[degrees]`. Control: all centred logits.
+- Penalising high orders ruins detection, and penalising low orders does not: the change in AUROC, against `margin`.
+  Control: the energy score.
+- The penalties moved the profile: the change in the penalised share.
+- Near-OOD resembles ID more, and methods lower both similarities: the Jaccard similarity of mean strengths.
+- Profiles are stable: the Jaccard similarity of the baseline's profiles, against `stable`.
+- Labels help, most on near-OOD: the change in AUROC of the probe fitted on the same set. Controls: the probe on
+  outliers, and kNN. Whether labels shift the profile is our own question.
+- The high share predicts AUROC: Spearman's correlation over methods, with seeds averaged, and from five methods with
+  Bonett and Wright's interval. One more control leaves the spectral pair out.
+
+The three claims on the shift are also judged of the methods' average, and of every method. An entry with the baseline's
+own `method` is a null, and is left out of both. Where an OOD set lies on the other side of a verdict on the mean AUROC,
+the effect lists every set.
+
+So that each model's result is independent of the others, the common scale is one fixed number. Similarities use all ID
+images, and of OOD sets that differ in size one sample of the smallest size.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What a study file asks for. docs/studies.md describes the format."""
+"""What a study file asks for."""
 
 import hashlib
 import json

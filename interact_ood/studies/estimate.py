@@ -24,7 +24,7 @@ from .definition import SCORE_CHANGE, Cell, Training, trainings
 from .inputs import Inputs
 from .results import Sections
 
-_ENGINE_GAIN = {"cpu": 4}  # a low figure from docs/performance.md; on other devices it is unmeasured
+_ENGINE_GAIN = {"cpu": 4}  # a low figure from docs/benchmarks.md; on other devices it is unmeasured
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,26 @@
-"""One small JSON file for each model: all that the report needs of it, and no image."""
+"""A study keeps one small JSON file for each model, with all that the report needs of it. This is version 1.
+
+`DATASET_MODEL_METHOD_seedN.json` has `format`, `format_version`, those four names, and `sections`. Each section has the
+`settings` it was made with, a digest of its `data`, and `checks`: a digest of every byte of its image files, and for
+the model how it behaves and is preprocessed. A section without `checks` is taken on trust, with a warning if that
+matters. Arrays have four digits.
+
+- `model`: digest of the weights, every constant of the training, and its `provenance`: versions, device, and any
+  `training_kernels` other than torch's.
+- `detection`: accuracy; which `logits` were scored; for the `own` and `energy` scores, each set's AUROC and FPR95, and
+  their means on the images and on 200 resamples.
+- `score NAME`: the same `metrics` for each of `scores`, and the record of that `score`.
+- `probes`: the same for each probe and kNN; only for the spectral pair.
+- `profile of ID`, `profile of SET`: for each reading and image, the strengths at orders 1..n; the noise floor. For ID
+  also the Walsh degrees, and the `misclassified` images' strengths `if_predicted`. A study of sampled games has
+  `degrees` instead, one number for each image and reading.
+- `degrees NAME`: each image's two mean `degrees` in that game.
+- `change in score`: for each range and image, the three `changes`; for each image the `pairs` behind J(m).
+- `stability`: strengths of the first ID images under other `players` and another `grid`.
+
+A T2FNorm result that does not name its `logits` has the energy of the wrong ones, and if it was fine-tuned its own
+score too. Reports leave those figures out and say so. `study` measures them again if it finds the weights.
+"""
 
 import json
 from collections.abc import Sequence

@@ -57,16 +57,21 @@ def load_model(
         model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "hf:NAME" or such a model's folder,
             "module:function", or a module. By default what the checkpoint holds, or else ImageNet ResNet-18.
         checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
-            weights are downloaded.
-        logits: Which logit function to use, if the model has several.
-        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1].
+            weights are downloaded and cached: timm's a1_in1k for resnet18 and resnet50, and otherwise torchvision's.
+        logits: Which logit function to use, if the model has several. T2FNorm has "classifying", W h / (tau |h|) + b,
+            and "scoring", W h / tau + b, or as in OpenOOD W h + b if it was fine-tuned from another method's weights.
+            CSI has "classifying" and "ensemble", its joint head averaged over four rotations of the masked image.
+            Your own module lists names in `logit_functions`, and takes one as the second argument of `forward`.
+        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
+            one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
         classes: Names in logit order: a list, a file with one per line, "cifar10", "cifar100" or "imagenet".
-        device: By default CUDA if there is one. A module given as `model` stays where it is.
+        device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
+            is refused, as it has no float64.
         untrained: Initialise at random, as a control.
         seed: Of any random initialisation.
         data_size: The side of the images to come. It decides only where model and checkpoint do not.
         assume: What else a checkpoint cannot tell: "weights", "stem_pool", "stem_stride", "transform_input",
-            "fine_tuned", "resize", "crop_mode" and "interpolation". See docs/models.md.
+            "fine_tuned", "resize", "crop_mode" and "interpolation".
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:

@@ -26,7 +26,8 @@ class Stage:
 class Method:
     """A way to train. Subclass it, declare its constants as annotated attributes, and write `loss`.
 
-    Constants can then be overridden by name, and are recorded in the checkpoint.
+    Constants can then be overridden by name, and are recorded in the checkpoint. An annotation such as pydantic's
+    `PositiveFloat` also bounds one.
 
     Attributes:
         name: For outputs; by default the class's name in lower case.
@@ -44,13 +45,14 @@ class Method:
     uses_labels: ClassVar[bool] = True
     score: ClassVar[str] = "msp"
     tuned_with_recipe: ClassVar[tuple[str, ...]] = ()  # constants whose official values suit no other optimiser
-    # These are for the package's own methods: docs/development.md explains them.
-    look: ClassVar[tuple[str, str] | None] = None  # its colour and marker
-    epoch_cost: ClassVar[float] = 1
-    role: ClassVar[str] = "detector"
-    penalises: ClassVar[str] = ""
-    network_class: ClassVar[type[Network]] = Network
-    network_kind: ClassVar[str] = "plain"
+    # These are for the package's own methods. Commands that import no torch read the first four, `uses_labels` and
+    # `needs_outliers` from the source, so write those as literals.
+    look: ClassVar[tuple[str, str] | None] = None  # its colour and marker in every figure
+    epoch_cost: ClassVar[float] = 1  # in epochs of ce, for a study's plan
+    role: ClassVar[str] = "detector"  # which claims it enters; or "ablation", or "representation" if it is probed
+    penalises: ClassVar[str] = ""  # of an ablation: "high" or "low" orders
+    network_class: ClassVar[type[Network]] = Network  # its heads and logit functions
+    network_kind: ClassVar[str] = "plain"  # what checkpoints call that class; by default the method's name
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__.lower()

@@ -58,6 +58,11 @@ def train(
 ) -> Report:
     """Train into the folder `out`, or carry on where the same call stopped. `load_model(checkpoint=out)` loads it.
 
+    The folder receives model.safetensors, log.csv and log.png. The checkpoint is replaced after each epoch, and the
+    last epoch is the result; no test set is read. On a CPU with the same number of threads, carrying on gives the same
+    weights bit for bit. A folder that holds other work is refused, and a loss that is not finite stops the run and
+    spares the checkpoint. Images left over from an epoch's last full batch sit that epoch out.
+
     Args:
         method: A built-in method's name, "module:Class", or a subclass of `Method`.
         model: As for `load_model`. A name starts from scratch unless there is a checkpoint. A module is copied
@@ -67,15 +72,21 @@ def train(
         checkpoint: Weights to start from.
         new_head: Give those weights a fresh head, as other classes need.
         outliers: For the methods that train on some.
-        preset: "official" is the method's published recipe; "cheng" and "openood" are common protocols.
+        preset: "official" is the method's published recipe; "openood" and "cheng" are common protocols: 100
+            epochs of SGD with momentum 0.9, weight decay 5e-4, batches of 128 and a cosine schedule. The first has lr
+            0.1 with Nesterov's momentum. The second has lr 0.01, from the supplement of Cheng, Jiang and Li; its
+            batch size and schedule are our reading.
         limit: Use only this many images, balanced over classes.
-        validation: The fraction of them to hold out, for an accuracy in each epoch's log.
-        input_size, mean, std: By default the checkpoint's, or from scratch the data's own.
+        validation: The fraction of them to hold out, for an accuracy in each epoch's log. `seed` changes neither
+            that split nor the images of `limit`.
+        input_size, mean, std: By default the checkpoint's, or from scratch the data's own. Images of up
+            to 64 px get the 32 px ResNets.
         assume: As for `load_model`.
         mixed_precision: On CUDA, run the trunk in half precision.
         compile: Pass the trunk through `torch.compile`.
         keep_every: Also keep the checkpoint of every such epoch.
-        **constants: Any constant of the method or optimiser, such as `epochs=10, lr=0.05, tau=0.04`.
+        **constants: Any constant of the method or optimiser, such as `epochs=10, lr=0.05, tau=0.04`. `warmup`
+            and `milestones` are fractions of the run.
 
     Returns:
         The log of all epochs.

@@ -24,7 +24,7 @@ def test_a_rougher_model_has_more_high_order_share_under_every_real_control():
         "holds"
     ] * 3
     assert report["walsh"]["change"][1].sign == 1
-    assert "not about the method" in report.findings[0]
+    assert "not about the methods" in str(report)
 
 
 def test_people_read_fails_where_programs_get_reversed():
@@ -57,7 +57,7 @@ def test_a_control_that_contradicts_the_verdict_is_named():
     smooth, rough = (random_logits(0, 40, rough=level, classes=10) for level in (0.001, 0.002))
     report = compare(fake_run("a.h5", 4 * smooth), fake_run("b.h5", rough / 4))
     assert (report["verdicts"]["verdict"], control(report, "centred-logit")["verdict"]) == (["reversed"], "holds")
-    assert "it holds under (a)" in report.findings[0]
+    assert "it holds under the centred logit" in report.findings[0]
 
 
 def test_controls_equal_their_literal_definitions():
@@ -97,7 +97,7 @@ def test_seeds_get_a_t_interval_and_methods_a_correction():
     old, new = ([run.order_share()[5:].sum() for run in groups[name]] for name in ("ce", "oe"))
     change = report["verdicts"].where(method="oe")["high_change"][0]
     assert (change.low, change.high) == pytest.approx(stats.ttest_rel(new, old).confidence_interval(0.975))
-    assert "Bonferroni" in str(report) and "not about the method" not in str(report)
+    assert "97.5% intervals over seeds" in str(report) and "not about the method" not in report.details()
     with pytest.raises(InputError, match="same weights"):
         compare([groups["ce"][0]] * 2, groups["oe"])
 

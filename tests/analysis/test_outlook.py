@@ -61,7 +61,7 @@ def test_a_mean_that_a_few_images_carry_is_named():
     even, heavy = np.ones((2, 2, 40, 13))
     heavy[:, :2] = 19
     (note,) = carried_by_few({"even": even, "heavy": heavy})
-    assert "(2 images) hold, of all strength at high orders, 50% for heavy." in note
+    assert "2 of 40 hold 50% for heavy." in note
     assert carried_by_few({"even": even}) == carried_by_few({"too few": heavy[:, :10]}) == []
 
 

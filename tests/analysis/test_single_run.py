@@ -27,7 +27,7 @@ def test_the_terms_of_a_known_game():
     assert report["orders"]["weight"] == [0, 3, 9, 10, 5, 1, 0]
     assert [term.value for term in report["orders"]["term"]] == [0, 6, 36, 0, 0, 0, 0]
     assert report.facts["measured"] == 2 * (25 - 4)
-    assert "From 2 to 5 of 6 players (0.4 and 0.9, rounded down)" in str(report)
+    assert "From 2 to 5 of 6 players (0.4 and 0.9, rounded down)" in report.details()
     assert decompose("run.h5", 0.4, 0.9, image=0).facts["measured"] == 21
 
 

@@ -167,7 +167,7 @@ def test_the_command_says_how_good_the_fit_is(cli, checkpoint, images):
     command += "--players", "all", "--budget", 64, "--keep", 0.5
     text, data = " ".join(cli(*command).stdout.split()), json.loads(cli(*command, "--json").stdout)
     first = open_run("run.h5")[0]
-    assert first.faithfulness < 0.5 and " is poor: " in text and "Try a larger --budget, or --keep 0.9" in text
+    assert first.faithfulness < 0.5 and " is a poor fit: " in text and "Try a larger --budget, or --keep 0.9" in text
     assert (data["fit"], data["budget"], data["computed"]) == ("poor", 64, 0) and Path(data["figure"]).is_file()
     assert data["effects"] == pytest.approx(first.effects)
     assert "--budget" in cli("attribute", "--players", 30, code=1).stderr

@@ -12,8 +12,8 @@ from interact_ood import open_run
 
 
 def test_the_default_command_runs_on_the_fast_engine(cli, hub):
-    result = cli("attribute", "--model", "resnet18")
-    for expected in ("timm/resnet18.a1_in1k", "224x224", "Engine   fast", "bow tie", "Strongest coalitions"):
+    result = cli("attribute", "--model", "resnet18", "--verbose")
+    for expected in ("timm/resnet18.a1_in1k", "224x224", "Engine: fast", "bow tie", "Strongest coalitions"):
         assert expected in result.stdout
     assert " left" in result.stderr
     assert all(Path(line.split()[1]).is_file() for line in result.stdout.splitlines()[-2:])

@@ -74,7 +74,7 @@ def test_every_output_names_the_convention(positive, cli, checkpoint, images):
     text = cli(
         "evaluate", "--checkpoint", checkpoint, "--dataset", "set.npz", *sets, "--out", "o.csv", "o.json", "o.svg"
     ).stdout
-    assert "a (other, 5 images), b (far, 5 images), c (far, 5 images)" in " ".join(text.split())
+    assert "a (other, 5 images), b (far, 5 images), c (far, 5 images)" in Path("o.json").read_text()
     for output in (text, *(Path(f"o.{suffix}").read_text() for suffix in ("csv", "json", "svg"))):
         assert f"{positive}-positive" in output.lower()
 

@@ -29,7 +29,7 @@ def test_every_result_prints_exports_and_plots_without_nan(analysis, case):
         return np.ones((5, 64, 3)) if case == "constant" else random_logits(seed, 1 if case == "one image" else 5)
 
     report = ANALYSES[analysis](*(fake_run(f"{s}.h5", logits(i), weights="w", source=s) for i, s in enumerate("ab")))
-    assert not re.search(r"\b(nan|inf|None)\b", str(report) + report._repr_html_())
+    assert not re.search(r"\b(nan|inf|None)\b", str(report) + report.details() + report._repr_html_())
     if case == "constant":
         assert "does not depend on the players" in " ".join(report.findings)
     assert json.loads(report.save("out.json")[0].read_text())["findings"] == report.findings

@@ -27,7 +27,7 @@ def test_better_features_with_labels_show_as_a_gain():
     report = probe_report({"with": features("+", -6), "without": features("-", -1)}, {"a": "near"}, 25, "id", 0, [])
     assert [(row["auroc"].sign, row["fpr95"].sign) for row in report["gains"].rows] == [(1, -1)] * 3
     assert report["same_set"].where(model="with")["error"][0].value < 0.05
-    assert "has seen OOD data" in report.findings[0]
+    assert "has seen OOD data" in str(report)
 
 
 def test_the_first_probe_is_not_tested_on_what_it_was_fitted_on():

@@ -12,13 +12,13 @@ from helpers import sampled_run, small_run
 from interact_ood import InputError, open_run
 from interact_ood.store import RunWriter
 
-FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "run-format.md"
+FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "formats.md"
 
 
 def test_the_file_is_what_the_docs_say_and_needs_only_h5py(model, images):
     run = small_run(model, images, limit=3)
-    exact, _, sampled = FORMAT_PAGE.read_text().partition("## Sampled runs")
-    documented = set(re.findall(r"^\| `(\w+)` \|", exact, re.MULTILINE))
+    exact, _, sampled = FORMAT_PAGE.read_text().partition("**A sampled run**")
+    documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^- ([^:]*):", exact, re.MULTILINE))))
     with h5py.File(sampled_run(model, images, "sampled.h5", limit=1).path) as file:
         assert all(f"`{name}`" in sampled for name in {*file, *file.attrs} ^ documented)
     with h5py.File("run.h5") as file:

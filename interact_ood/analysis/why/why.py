@@ -97,6 +97,11 @@ def why(
     Each case gets a heat map of the whole image, the fewest patches found whose masking flips the decision, and the
     share of its score's variation that is single patches. `report.save` writes a figure, or with .html a page.
 
+    The search for a flip tries masking the most helpful patch again and again, masking in the order of the heat map,
+    and the masks already played. Then it drops patches until none can be spared. The share of single patches is the
+    adjusted R^2 of a linear regression on the masks. It needs about twice as many draws as patches, and the answer and
+    the figure quote it only where its interval spans at most 50 points.
+
     Args:
         score: One score, of any kind that `evaluate` takes.
         image: Explain these in place of the worst errors: one image or several, as files, pictures or floats.

@@ -1,4 +1,4 @@
-"""The baseline."""
+"""Cross-entropy (CE), the baseline, with OpenOOD's recipe."""
 
 from torch import Tensor
 from torch.nn import functional as F

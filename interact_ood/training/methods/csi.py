@@ -1,4 +1,8 @@
-"""Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own."""
+"""Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own.
+
+Three heads are then trained on the frozen encoder. The loss does not count an image as its own positive, which shifts
+its value by a constant. Colour jitter is torchvision's, in a fixed order.
+"""
 
 from functools import partial
 from typing import Annotated, Any

@@ -1,7 +1,8 @@
-"""DAL (Wang et al., 2023): Outlier Exposure on features pushed to where the loss is worst.
+"""DAL (Wang et al., 2023): Outlier Exposure on features pushed to where the loss is worst. Start it from a checkpoint.
 
-With the published constants gamma is clipped to 0 at the first step and stays there, since the push never
-comes near rho. The push is absolute, and was set for the 128 features of WRN-40-2.
+With the published constants gamma is clipped to 0 at the first step and stays there, since the push never comes near
+rho. The push is absolute, and was set for the 128 features of WRN-40-2. Its ascent has a floor against zero gradients,
+which is ours. From 100 classes, beta is 0.005.
 """
 
 from typing import Any

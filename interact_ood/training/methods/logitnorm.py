@@ -1,4 +1,7 @@
-"""LogitNorm (Wei et al., 2022): cross-entropy on logits of fixed length. Testing uses the raw logits."""
+"""LogitNorm (Wei et al., 2022): cross-entropy on z / (tau |z|), logits of fixed length. Testing uses the raw logits.
+
+From 100 classes, tau is 0.0085. Under the common presets it is 0.04, as in OpenOOD.
+"""
 
 from typing import Any
 

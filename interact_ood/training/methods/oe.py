@@ -1,4 +1,7 @@
-"""Outlier Exposure (Hendrycks, Mazeika and Dietterich, 2019): outliers are taught the uniform distribution."""
+"""Outlier Exposure (Hendrycks, Mazeika and Dietterich, 2019): outliers are taught the uniform distribution.
+
+The loss is CE + `weight` times the CE of outliers to uniform. From a checkpoint, its recipe is 10 epochs at lr 0.001.
+"""
 
 from typing import Any
 

@@ -1,6 +1,13 @@
 """Losses on the change in logits from a fraction m1 of the image to m2 (Cheng, Jiang and Li, after Deng et al.).
 
-By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m.
+By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m. The `goal` "penalise" is
+CE - `weight` times the entropy of that change, and "encourage" is CE + `weight` times its CE. `cancel_first_order` adds
+Deng et al.'s factor m2 / m1. Each image gets one nested pair of coalitions.
+
+BatchNorm normalises the masked images by the statistics of the batch's whole images, and the gradient flows through
+those. With `running_statistics` it uses its running ones instead. They have no gradient, so the loss keeps shrinking
+weights whose scale BatchNorm undoes, and accuracy suffers. A checkpoint that does not record this constant was trained
+so, and needs it set to carry on.
 """
 
 from collections.abc import Sequence

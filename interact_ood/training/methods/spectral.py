@@ -1,4 +1,10 @@
-"""Spectral contrastive learning with and without labels (Du, Sun and Li, 2024), then a linear classifier."""
+"""Spectral contrastive learning with and without labels (Du, Sun and Li, 2024: Eq. 4 and 5), then a linear classifier.
+
+The projector is 2048, then 1000 wide, and its outputs are clipped to the unit ball. The recipe follows the authors'
+code, with which their weights were tuned; the paper's text has lr 0.03 and no `double_fourth_term`. With labels and
+from 100 classes, phi_u is 3 and phi_l 0.0225. Input statistics are the data's own, where the authors use ImageNet's.
+Without labels, only the two views that the loss reads are drawn, and no label chooses the images either.
+"""
 
 from dataclasses import replace
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""T2FNorm (Regmi et al., 2023): cross-entropy through normalised features."""
+"""T2FNorm (Regmi et al., 2023): cross-entropy through the normalised features h / (tau |h|)."""
 
 import torch
 from pydantic import PositiveFloat
