@@ -97,16 +97,23 @@ def topic_sections(topics):
         )
 
 
+def settings_text(constants):
+    return ", ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in constants.items()
+    )
+
+
 def method_sections():
     by_module = {}
     for method in map(find_method, METHODS):
         constants = {field.name: field.default for field in dataclasses.fields(method)} | method.official(10, False)
-        listed = ", ".join(f"{name}={value}" for name, value in constants.items())
+        listed = settings_text(
+            {name: value for name, value in constants.items() if vars(Recipe()).get(name, ()) != value}
+        )
         by_module.setdefault(inspect.getmodule(method), []).append(f"- `{method.name}`" + f": {listed}" * bool(listed))
-    defaults = ", ".join(f"{name}={value}" for name, value in vars(Recipe()).items())
     yield (
         "## Training methods\n\nUnder each are its constants, and where its official recipe for ten classes departs "
-        f"from OpenOOD's: {defaults}."
+        f"from OpenOOD's: {settings_text(vars(Recipe()))}."
     )
     for module, lines in by_module.items():
         yield f"### {module.__name__.rpartition('.')[2]}\n\n{inspect.getdoc(module)}\n\n" + "\n".join(lines)

@@ -136,9 +136,8 @@ def test_a_models_own_method_keeps_its_baseline(model):
 
 @pytest.mark.filterwarnings("error")
 def test_logits_that_are_all_positive_on_one_image_get_no_warning():
-    linear = nn.Sequential(nn.Flatten(), nn.Linear(48, 3, bias=False))
+    linear = nn.Sequential(nn.Flatten(), nn.Linear(192, 3, bias=False))
     nn.init.uniform_(linear[1].weight, 0.5, 1)
-    linear[1].weight.data[0, 0] = 30  # so that a negative pixel there decides
-    result = interact_ood.explain(linear, torch.ones(3, 4, 4), players=8, baseline=0.5)
+    result = interact_ood.explain(linear, torch.ones(3, 8, 8), players=8, baseline=0.5)
     assert result.logits.min() > 0
     result.with_reward("energy")

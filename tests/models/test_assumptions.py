@@ -190,7 +190,7 @@ def test_files_of_one_name_in_two_folders_are_two_models():
 
 @pytest.mark.parametrize("flag", ["--checkpoint", "--model", "--dataset"])
 def test_a_repeated_option_is_refused(flag, cli):
-    assert "takes one" in cli("attribute", flag, "a", f"{flag}=b", code=2).stderr
+    assert "takes one" in cli("stability", flag, "a", f"{flag}=b", code=2).stderr
 
 
 def test_a_pickled_module_that_is_another_network_is_refused():

@@ -70,7 +70,7 @@ def test_the_spectral_commands_take_shipped_models_as_checkpoints(cli):
     np.save("far.npy", pixels[2])
     pair, sets = ("zoo:spectral-unlabeled", "zoo:spectral-labeled"), ("--dataset", "id.npz", "--far", "far.npy")
     assert "labels change" in cli("spectral", "probe", "--checkpoint", *pair, *sets).stdout
-    assert pair[1] in cli("spectral", "connectivity", "--unlabeled", pair[0], "--labeled", pair[1], *sets).stdout
+    assert pair[1] in cli("spectral", "connectivity", "--unlabeled", pair[0], "--labeled", pair[1], *sets, "-v").stdout
 
 
 @pytest.mark.parametrize(

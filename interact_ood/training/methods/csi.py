@@ -1,7 +1,7 @@
 """Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own.
 
-Three heads are then trained on the frozen encoder. The loss does not count an image as its own positive, which shifts
-its value by a constant. Colour jitter is torchvision's, in a fixed order.
+Three heads are then trained on the frozen encoder, by default for a seventh of `epochs`. The loss does not count an
+image as its own positive, which shifts its value by a constant. Colour jitter is torchvision's, in a fixed order.
 """
 
 from functools import partial

@@ -3,7 +3,8 @@
 The projector is 2048, then 1000 wide, and its outputs are clipped to the unit ball. The recipe follows the authors'
 code, with which their weights were tuned; the paper's text has lr 0.03 and no `double_fourth_term`. With labels and
 from 100 classes, phi_u is 3 and phi_l 0.0225. Input statistics are the data's own, where the authors use ImageNet's.
-Without labels, only the two views that the loss reads are drawn, and no label chooses the images either.
+Without labels, only the two views that the loss reads are drawn, and no label chooses the images either. The classifier
+gets a tenth of `epochs` by default, and at least 2.
 """
 
 from dataclasses import replace
