@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..attribution.coalitions import number_player
 from ..attribution.explanation import Explanation
 from ..attribution.heat_map import draw_shapley_map
 from ..attribution.sampled import NeedsDividendsError
@@ -105,8 +104,6 @@ def _picture_and_bars(report: Report, ax: Axes, result: Explanation) -> None:
     ax.set_axis_off()
     picture, bars = ax.inset_axes((0, 0.05, 0.42, 0.87)), ax.inset_axes((0.7, 0.15, 0.3, 0.77))
     draw_shapley_map(result, picture, 5)
-    for player in range(result.n_players):
-        number_player(picture, result.players, player)
     picture.set_title("Shapley values and pairs", fontsize="medium")
     tidy(bars)
     _largest(report, bars)

@@ -75,6 +75,8 @@ def draw_shapley_map(result: Explanation, ax: Axes, top: int) -> None:
     pairs = shapley_pairs(result.dividends)
     links = [(pair, pairs[pair], int(np.sign(pairs[pair]))) for pair in largest_pairs(pairs, top)]
     draw_heat_map(ax, result, result.shapley_values(), links, literal(f"Shapley value, {result.reward}"))
+    for player in range(result.n_players):
+        number_player(ax, result.players, player)
 
 
 def draw_sampled_map(result: SampledExplanation, ax: Axes, top: int) -> None:

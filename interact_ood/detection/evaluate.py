@@ -156,7 +156,10 @@ def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], posit
     answer = [finding, *detection_answer(tables["metrics"])]
     few = len(scored) <= _MOST_CURVES
     panels = score_panels(scored) if few else [auroc_panel]
-    main, footnote = detection_table(tables["metrics"]), AUROC_FOOTNOTE * (not few)
+    main, footnote = (
+        detection_table(tables["metrics"]),
+        "The outer bins also hold the scores beyond them." * bool(scored) if few else AUROC_FOOTNOTE,
+    )
     return Report(
         "evaluate", [finding], tables, notes, facts, arrays, panels, answer=answer, main_table=main, footnote=footnote
     )

@@ -139,7 +139,7 @@ def _detection_figure(tables: dict[str, Table], sampled: bool, height: float) ->
     layouts = {
         "detection": ("Detection", kinds),
         "similarity": (f"OOD {what}s", kinds),
-        "stability": (f"Stability of the {what}", {"other draw": "players", "other grid": "grid"}),
+        "stability": ("Stability", {"other draw": "players", "other grid": "grid"}),
     }
     panels = [
         partial(

@@ -13,6 +13,7 @@ from ..reports.report import Report
 from ..reports.table import Table
 from ..support.errors import InputError
 from ..support.safe_files import write_text
+from ..support.text import printable
 from ..support.text_files import read_text
 from .definition import INSIDE, Study, file_name
 from .figures import effects_figure, example_figure, study_figures
@@ -49,7 +50,8 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
             figures["examples"] = effects_figure(examples), "The effects and strongest pairs of the first ID image."
         elif examples:
             figures["examples"] = example_figure(examples), "The strongest coalitions of the first ID image."
-        for name, (figure, _) in figures.items():
+        for name, (figure, caption) in figures.items():
+            figure.set_label(printable(f"{study.title}: {model} on {dataset}. {caption}"))  # for the file's metadata
             save(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")
         tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
         group = {
