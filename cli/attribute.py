@@ -61,7 +61,8 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
     """
-    several = options["kept_epochs"] or max(len(set(options[name])) for name in ("model", "checkpoint")) > 1
+    several = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
+    several |= out is not None and out.is_dir()
     if out is not None and not several and out.suffix.lower() not in (".h5", ".hdf5"):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")
     players, launched = players_from(options), take_share(options)
@@ -131,7 +132,8 @@ def _echo_runs(runs: dict[str, "Run"], out: Path | None, as_json: bool, verbose:
         summaries = [{"name": name} | summarise(run) for name, run in runs.items()]
         return echo_json({"answer": report.findings, "runs": summaries, "figure": figure})
     alone = out is not None and len(list(out.glob("*.h5"))) == len(runs)
-    command = shlex.join(["interact-ood", "compare", *map(str, [first, *([out] if alone else others)])])
+    compared = [first, *([out] if alone else others)] if others else [first.parent]
+    command = shlex.join(["interact-ood", "compare", *map(str, compared)])
     lines = [f"Runs     in {first.parent} ({_work(list(runs.values()))})", *[f"Figure   {figure}"] * bool(figure)]
     echo_report(report, verbose, *lines, f"Next     {command}")
 

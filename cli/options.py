@@ -131,7 +131,7 @@ def _model_options(several: bool) -> Decorator:
         click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
         click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
         click.option(
-            "--classes", metavar="NAME|FILE", help="cifar10, cifar100, imagenet, or a file with a name a line."
+            "--classes", metavar="A,B,C|FILE", help="In the order of the outputs; or cifar10, cifar100 or imagenet."
         ),
     )
 
@@ -149,7 +149,14 @@ location_options = _together(
 )
 
 data_options = _together(
-    click.option("--image", "image_files", type=PATH, multiple=True, help="Image files.  [default: a sample photo]"),
+    click.option(
+        "--image",
+        "image_files",
+        type=PATH,
+        metavar="FILE ...",
+        multiple=True,
+        help="Image files.  [default: a sample photo]",
+    ),
     click.option(
         "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array, an image list or a CSV."
     ),

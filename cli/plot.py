@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 import interact_ood
-from interact_ood.support.text import printable
+from interact_ood.support.text import counted, printable
 
 from .options import IMAGE, PATH, defaulted, json_option
 from .output import Command, echo_json
@@ -23,6 +23,7 @@ def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, 
     Example:
         interact-ood plot ce.h5 oe.h5 --image 2 --out profiles.pdf
     """
+    from interact_ood.analysis.epochs import by_training
     from interact_ood.analysis.sources import as_runs, with_folders_opened
     from interact_ood.attribution.summary import summarise
     from interact_ood.reports.figure_files import default_figure
@@ -33,4 +34,5 @@ def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, 
     if as_json:
         echo_json({"figure": str(figure), "runs": [summarise(run, top) for run in runs]})
     else:
-        click.echo(printable(f"Figure   {figure}"))
+        shown = counted(len(runs), "run") + " against the epoch" * bool(by_training(runs))
+        click.echo(f"Drew {shown}.\n" + printable(f"Figure   {figure}"))

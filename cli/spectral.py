@@ -127,4 +127,9 @@ def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, P
     return report, figure_stem(report)
 
 
-spectral = click.Group("spectral", [toy, theory, probe, connectivity], help="When do labels help OOD detection?")
+spectral = click.Group(
+    "spectral",
+    [toy, theory, probe, connectivity],
+    help="When do labels help OOD detection?",
+    epilog="Start with: interact-ood spectral toy",
+)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,12 +84,19 @@ def compare(
     """
     if logit_scale is not None and not 0 < logit_scale < np.inf:
         raise InputError(f"{spell('logit_scale')} must be above 0, not {logit_scale}.", setting="logit_scale")
-    evaluated = evaluated_models(evaluation)
+    evaluated, from_folder = (
+        evaluated_models(evaluation),
+        isinstance(baseline, str | PathLike) and Path(baseline).is_dir(),
+    )
     if not isinstance(baseline, Mapping):
         baseline, *others = with_folders_opened([baseline, *others])  # type: ignore[assignment]
     first, rest, sampled = _without_twins(baseline, others)
     groups = _groups(first, rest)
     report = _compare(groups, only_correct, controls, logit_scale, seed, evaluated)
+    name, (run, *_) = next(iter(groups.items()))
+    if from_folder and (run.header.about.get("training") or {}).get("method") != "ce":
+        advice = "To choose another, name its run before the folder."
+        report.notes.insert(0, Caution(f"All are compared with {name}, the folder's first run. {advice}"))
     if sampled:
         twins = {name: [sampled[_model_of(run)] for run in group] for name, group in groups.items()}
         whole = _compare(twins, only_correct, controls, None, seed, evaluated)

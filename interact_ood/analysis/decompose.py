@@ -63,10 +63,11 @@ def decompose(source: "Source | Game", m1: float, m2: float, *, image: Which = N
     ]
     limits = [CONSTANT] * (not varies) + ["Both fractions give the same count, so every weight is zero."] * (k1 == k2)
     largest = int(np.abs(by_order := terms.mean(axis=0)).argmax())
+    source_of = "single players" if largest == 1 else f"sets of {largest} players"
     answer = (
         f"Showing {k2} of the {n_players} players in place of {k1} changes the reward by {cell_text(measured, '+.3g')}."
     )
-    answer += f" The largest part, {by_order[largest]:+.3g}, comes from sets of {largest}." * bool(by_order.any())
+    answer += f" The largest part, {by_order[largest]:+.3g}, comes from {source_of}." * bool(by_order.any())
     rows = [
         {"order": m, "weight": int(weight), "mean_dividend": float(dividends.mean()), "term": mean_interval(term)}
         for m, (weight, dividends, term) in enumerate(zip(weights, signed.T, terms.T, strict=True))

@@ -99,7 +99,11 @@ def _summary(verdicts: Table, means: Table) -> Table:
             row |= {f"{prefix}{key}": found[key] for key in ("change", "verdict")}
     columns = show("method", mean_degree=("degree", ".2f"), change="+.1%", verdict=("shift", ""))
     columns |= show(logit_change=("of all centred logits", "+.1%"), logit_verdict=("shift", ""))
-    return known_columns("The shift holds if the mean degree rises. That is 1 if patches only add up", columns, rows)
+    return known_columns(
+        "Relative change in the mean degree, which is 1 if patches only add up. The shift holds if it rises",
+        columns,
+        rows,
+    )
 
 
 def _finding(rows: list[dict[str, Any]], base: str) -> str:

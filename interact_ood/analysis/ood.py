@@ -50,6 +50,7 @@ from .sources import (
 from .verdicts import Shares
 
 _MAX_SUBSET_PLAYERS = 14  # every resample holds a vector of 2^(n+1)
+_HELD_BACK = "Other ID is half of the ID images, held back."
 _NO_LOGITS = "but a run holds log-probabilities, or none: compute it again"
 
 
@@ -221,6 +222,7 @@ def compare_ood(
         + " The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
         * ceiling,
         Caution(f"The {first.reward}, on {sample:,} images of each set at a time."),
+        *[Caution(_HELD_BACK)] * ceiling,
         interval_caution(len(names)),
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "
@@ -259,7 +261,7 @@ def compare_ood(
         panels=ood_panels(names, list(sets), keys),
         answer=claim_answer(claims, similarity) + limits,
         main_panels=1 + len(names),
-        footnote="Lines and bands: 95% intervals over images.",
+        footnote="Lines and bands: 95% intervals over images." + f" {_HELD_BACK}" * ceiling,
     )
 
 

@@ -15,7 +15,8 @@ from ..attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_ma
 from ..attribution.profile import draw_orders
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
-from ..games.rewards import REWARDS, reward_words
+from ..detection import SCORES
+from ..games.rewards import REWARDS, ignores_class, reward_words
 from ..reports.figure_files import save
 from ..reports.layout import WIDTH, FigureText, finish
 from ..reports.panels import figure_of
@@ -74,9 +75,12 @@ def _example(result: Result, image: int | str) -> tuple[Any, str]:
         return result, f"The {reward_words(result.reward, result.target)}"
     one = result.only(image)
     (name,), (label,), explanation = one.column("name"), one.column("label"), result[result.keys.index(one.keys[0])]
-    classes = [f"predicted: {result.class_name(explanation.predicted)}"] * (explanation.predicted >= 0)
-    classes += [f"label: {result.class_name(label)}"] * (label not in (-1, explanation.predicted))
-    return explanation, shortened(name) + f" ({'; '.join(classes)})" * bool(classes)
+    explained = [] if ignores_class(result.reward) else [explanation.target]
+    roles = {"explained": explained, "predicted": [explanation.predicted], "label": [label]}
+    classes: dict[int, str] = {}  # each under its first role
+    for role, index in ((role, index) for role, found in roles.items() for index in found if index >= 0):
+        classes.setdefault(index, f"{role}: {result.class_name(index)}")
+    return explanation, shortened(name) + f" ({'; '.join(classes.values())})" * bool(classes)
 
 
 def _bands(*heights: float) -> tuple[Figure, Any]:
@@ -140,8 +144,11 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
         return figure_of(epochs_report(series))
     figure, title = (_sampled if True in kinds else _exact)(results, image, top)
     with_lines = True in kinds and (len(results) == 1 or bool(runs))
+    scores = [run.header.settings.get("score", {}) for run in runs.values()]
+    negated = dict.fromkeys(one["name"] for one in scores if one.get("higher") == "ood" and one["name"] not in SCORES)
+    notes = ["Lines: 95% intervals."] * with_lines + [f"{name} is negated, so higher means ID." for name in negated]
     provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
-    return finish(figure, FigureText(title, "Lines: 95% intervals." * with_lines, provenance), figure.axes)
+    return finish(figure, FigureText(title, " ".join(notes), provenance), figure.axes)
 
 
 def plot(

@@ -1,11 +1,12 @@
 """The tables and verdicts of `compare`, from arrays."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 
 from ..interactions import high_orders, low_orders, order_share, order_span
-from ..reports.intervals import corrected_level
+from ..reports.intervals import Estimate, corrected_level
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, known_columns, show
 from .controls import CONTROLS, DEGREE, PLAIN, SCALE_FREE, Measures
@@ -95,11 +96,13 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         for name in methods
     }
     own = {"method": base, "high_share": shares[base][PLAIN].high.value}
-    tables["summary"] = _summary(verdicts, free, own, (high, low))
+    tables["summary"] = _summary(verdicts, free, own, n_players)
     plain = {row["method"]: row["verdict"] for row in verdicts}
     agreed = {name: MIXED if len(set(one.values())) > 1 else one[SCALE_FREE[0]] for name, one in free.items() if one}
     limits = left_out + ["One image gives no interval over images."] * (n_images == 1)
-    limits += [] if low_orders(n_players) else ["No order is below 0.25n: a verdict needs 5 players."]
+    limits += (
+        [] if low_orders(n_players) else ["With so few players no order counts as low: a verdict needs 5 players."]
+    )
     findings = [_finding(row, base, free[row["method"]]) for row in verdicts]
     findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]] + limits
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
@@ -114,8 +117,9 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         notes,
         facts,
         panels=shift_panels({name: found[PLAIN] for name, found in shares.items()}),
+        main_panels=3 + bool(low_orders(n_players)),
         answer=shift_answer(base, plain, agreed) + limits,
-        footnote=f"Grey: the low and the high orders. Lines and bands: {interval_text(seeds, level)}.",
+        footnote=f"Shaded: the low and the high orders. Lines and bands: {interval_text(seeds, level)}.",
     )
 
 
@@ -197,16 +201,23 @@ def _finding(row: dict[str, Any], base: str, under: dict[str, str]) -> str:
     return text
 
 
+def _in_points(change: Estimate) -> Estimate:
+    return Estimate(*(100 * end for end in astuple(change) if end is not None))
+
+
 def _summary(
-    verdicts: list[dict[str, Any]], free: dict[str, dict[str, str]], base: dict[str, Any], spans: tuple[str, str]
+    verdicts: list[dict[str, Any]], free: dict[str, dict[str, str]], base: dict[str, Any], n_players: int
 ) -> Table:
+    ends = {"high": high_orders(n_players), "low": low_orders(n_players)}
     rows = [
-        {key: row[key] for key in ("method", "high_share", "high_change", "verdict")} | free[row["method"]]
+        {key: row[key] for key in ("method", "high_share", "verdict")}
+        | {f"{side}_points": _in_points(row[f"{side}_change"]) for side, orders in ends.items() if orders}
+        | free[row["method"]]
         for row in verdicts
     ]
-    columns = show("method", high_share=".1%", high_change=("change", "+.1%"), verdict=("shift", ""))
-    columns |= {key: (CONTROLS[key], "") for key in SCALE_FREE}
-    title = "The shift holds if {} gain share of the strength and {} lose it".format(*spans)
+    columns = show("method") | {f"{side}_points": (order_span(orders), "+.1f") for side, orders in ends.items()}
+    columns |= show(verdict=("shift", "")) | {key: (CONTROLS[key], "") for key in SCALE_FREE}
+    title = "Change in share of strength, in points. The shift holds if high orders gain and low orders lose"
     return known_columns(title, columns, [base, *rows])
 
 

@@ -19,7 +19,7 @@ def _clauses(verdicts: Mapping[str, str], what: str) -> str:
             wording = {
                 HOLDS: f"{who} {rely} more {what}",
                 REVERSED: f"{who} {rely} less {what}",
-                MIXED: f"for {who} the two controls of scale differ",
+                MIXED: f"for {who} it depends on how",
                 INCONCLUSIVE: f"it is unclear whether {who} {rely} more {what}" if what else f"for {who} it is unclear",
             }
             clauses.append(wording[judged].strip())
@@ -33,7 +33,7 @@ def shift_answer(base: str, plain: Mapping[str, str], free: Mapping[str, str]) -
     answer = [opening.replace("it is unclear whether", "It is unclear whether", 1) + "."]
     if free:
         found = "the answer is the same" if free == plain else _clauses(free, "")
-        answer.append(f"Larger logits alone can look like that. With their size taken out, {found}.")
+        answer.append(f"The mere size of the logits affects this. With that taken out, {found}.")
     return answer
 
 
@@ -57,13 +57,13 @@ def seed_cautions(seeds: Mapping[str, int], weak: list[str]) -> list[str]:
 def interval_text(seeds: Mapping[str, int], level: float) -> str:
     base, *counts = seeds.values()
     units = dict.fromkeys("seeds" if max(base, count) > 1 else "images" for count in counts)
-    together = f", so that all {len(counts)} hold together at 95%" * (len(counts) > 1)
-    return f"{level_text(level)} intervals over {' or '.join(units)}{together}"
+    return f"{level_text(level)} intervals over {' or '.join(units)}"
 
 
 def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
     base, *counts = seeds.values()
-    notes: list[str] = [Caution(f"Brackets beside verdicts are {interval_text(seeds, level)}.")]
+    together = f", so that those of {len(counts)} methods hold together at 95%" * (len(counts) > 1)
+    notes: list[str] = [Caution(f"Brackets beside verdicts are {interval_text(seeds, level)}{together}.")]
     if base == 1 and 1 in counts:
         notes.append("Between single runs, intervals are from a paired bootstrap over images.")
     if max(base, *counts) > 1:

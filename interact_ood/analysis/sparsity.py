@@ -112,15 +112,19 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
     spread = show(median=("median error", ".3g"), lower_quartile=".3g", upper_quartile=".3g")
     errors = quartiles("errors", "k", _counts(n_players))
     tables = {
-        "measures": Table("Means over images", show(meaning=("measure", ""), mean=".4g"), rows),
+        "measures": Table(
+            "Means over images, with the three conditions under which few interactions provably suffice",
+            show(meaning=("measure", ""), mean=".4g"),
+            rows,
+        ),
         "top_k": Table("Rebuilding all rewards from the top k", show(k="d") | spread, errors),
         "curve": Table("Sorted strengths", {}, quartiles("curve", "rank", _ranks(n_players).tolist())),
         "sizes": Table("Mean reward by coalition size", {}, quartiles("by_size", "size", list(range(n_players + 1)))),
     }
     error = means["salient_error"].value
     findings = [
-        f"Of an image's {total:,} interactions, {cell_text(means['salient'], '.0f')} reach {threshold:.0%} of the "
-        f"largest. Rewards rebuilt from those alone are off by {error:.3g} of their standard deviation"
+        f"The largest {cell_text(means['salient'], '.0f')} of an image's {total:,} interactions reach {threshold:.0%} "
+        f"of the strongest. They alone give back all rewards with an error of {error:.0%} of their standard deviation"
         + (", which is worse than guessing the mean." if error > 1 else ".")
     ]
     notes = [

@@ -30,8 +30,9 @@ def _ends(run: Run) -> tuple[list[int], list[int]]:
     return low_orders(n_players) or [1], high_orders(n_players)
 
 
-def _sizes(orders: list[int]) -> str:
-    return {1: "{0}", 2: "{0} or {1}"}.get(len(orders), "{0} to {1}").format(orders[0], orders[-1])
+def _sets(run: Run, orders: list[int]) -> str:
+    sizes = {1: "{0}", 2: "{0} or {1}"}.get(len(orders), "{0} to {1}").format(orders[0], orders[-1])
+    return f"single {_players(run)}" if orders == [1] else f"sets of {sizes} {_players(run)}"
 
 
 def _model_note(run: Run) -> str:
@@ -60,9 +61,7 @@ def _classification(run: Run, summary: dict[str, Any]) -> list[str]:
     first, count = summary["images"][0], len(run)
     if count == 1:
         label = "" if first["label"] is None else f", and its label is {run.class_name(first['label'])}"
-        return [f"The model's class for {first['name']} is {first['predicted_name']}{label}."] * (
-            first["predicted"] >= 0
-        )
+        return [f'The model calls {first["name"]} "{first["predicted_name"]}"{label}.'] * (first["predicted"] >= 0)
     wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']:,} misclassified"
     return [f"That is over {count:,} images of {summary['dataset']}{wrong}."]
 
@@ -106,8 +105,8 @@ def _exact(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Tabl
     if not shares.any():
         return ["The reward does not depend on the players: there are no interactions."], tables
     low, high = _ends(run)
-    text = f"Sets of {_sizes(low)} {_players(run)} have {shares[low].sum():.0%} of the model's interaction strength"
-    text += f", and sets of {_sizes(high)} have {shares[high].sum():.0%}." if high != low else "."
+    text = f"{_sets(run, low).capitalize()} have {shares[low].sum():.0%} of the model's interaction strength"
+    text += f", and {_sets(run, high)} have {shares[high].sum():.0%}." if high != low else "."
     return [f"{text} {_INTERACTION.format(_players(run))}"], tables
 
 
@@ -129,6 +128,10 @@ def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Ta
         f"The heat map of {first} is a {summary['fit']} fit: its faithfulness (R^2 on unseen masks) is {faithfulness}. "
         f"{fit_advice(summary['faithfulness'], summary['keep'])}".strip(),
     ]
+    if len(run) == 1:
+        best, *_ = summary["strongest_effects"]
+        change = f"{'raises' if best['value'] > 0 else 'lowers'} its {summary['reward']} by {abs(best['value']):.2g}"
+        answer.insert(0, f"Of all {players}, number {best['players'][0]} matters most: showing it {change}.")
     rows = [
         {"kind": kind, "players": " ".join(map(str, found["players"])), "change": _estimate(found)}
         for kind in ("effect", "pair")
@@ -141,9 +144,10 @@ def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Ta
 def run_report(run: Run, summary: dict[str, Any]) -> Report:
     """`summary` is that of `summarise`."""
     (first, *rest), tables = (_sampled if run.sampled else _exact)(run, summary)
+    answer = [first, *_classification(run, summary)][:: 1 if len(run) > 1 else -1] + rest
     tables["images"] = _images(run, summary["images"])
     notes = [Caution(_model_note(run)), *_notes(run)]
-    return Report("attribute", [first, *_classification(run, summary), *rest], tables, notes, {})
+    return Report("attribute", answer, tables, notes, {})
 
 
 def runs_report(runs: Mapping[str, Run]) -> Report:
@@ -162,16 +166,26 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
     else:
         low, high = _ends(first)
         columns |= show(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
-        what = f"The share of interaction strength in sets of {_sizes(high)} {_players(first)}"
-    heights = {row["model"]: getattr(row["height"], "value", row["height"]) for row in rows}
-    least, most = (
-        f"{heights[name]:{columns['height'][1]}} for {name}"
-        for name in (min(heights, key=heights.__getitem__), max(heights, key=heights.__getitem__))
-    )
+        what = f"The share of interaction strength in {_sets(first, high)}"
     title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
     table = known_columns(title + ", with 95% intervals" * first.sampled, columns, rows)
     notes = merged_notes({name: [_model_note(run), *_notes(run)] for name, run in runs.items()})
-    return Report("attribute", [f"{what} goes from {least} to {most}."], {"models": table}, notes, {})
+    return Report("attribute", [f"{what} {_span(rows, columns['height'][1], runs)}."], {"models": table}, notes, {})
+
+
+def _span(rows: list[dict[str, Any]], spec: str, runs: Mapping[str, Run]) -> str:
+    """Over one training's epochs from first to last, and otherwise from least to most."""
+    heights = [(getattr(row["height"], "value", row["height"]), row) for row in rows]
+    trainings = {run.header.about["weights"].partition("/")[0] for run in runs.values()}
+    if len(trainings) == 1 and len({row["epoch"] for row in rows}) > 1:
+        ends = sorted(heights, key=lambda one: one[1]["epoch"])
+        return "goes from {} to {}".format(
+            *(f"{one:{spec}} at epoch {row['epoch']}" for one, row in (ends[0], ends[-1]))
+        )
+    ends = sorted(heights, key=lambda one: one[0])
+    if f"{ends[0][0]:{spec}}" == f"{ends[-1][0]:{spec}}":
+        return f"is {ends[0][0]:{spec}}"
+    return "ranges from {} to {}".format(*(f"{one:{spec}} for {row['model']}" for one, row in (ends[0], ends[-1])))
 
 
 def _unfinished(run: Run) -> bool:

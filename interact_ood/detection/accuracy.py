@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 
 from ..datasets.class_rule import label_assumptions
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import NO_LABEL, ImageSet
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
-from ..support.text import counted
+from ..support.text import counted, some_of
 from .metrics import proportion
 
 _FAR_BELOW = 0.1
@@ -16,6 +16,15 @@ _FAR_BELOW = 0.1
 
 def assumptions_of(model: Classifier, images: ImageSet) -> dict[str, str]:
     return model.assumptions | label_assumptions(images, model.classes)
+
+
+def accuracy_assumptions(model: Classifier, images: ImageSet) -> dict[str, str]:
+    """An accuracy takes a model without class names to have the set's classes, in the set's order."""
+    named = images.classes and not all(map(str.isdecimal, images.classes)) and images.labels.max() != NO_LABEL
+    if not named or model.is_backbone or not all(map(str.isdecimal, model.classes or ())):
+        return assumptions_of(model, images)
+    order = f"outputs 0, 1 ... are {some_of(list(images.classes or ()))}, in the order of {images.name}"
+    return assumptions_of(model, images) | {"order": order}
 
 
 def warn_of_low_accuracy(model: Classifier, images: ImageSet, correct: np.ndarray, n_classes: int) -> None:
@@ -31,7 +40,7 @@ def warn_of_low_accuracy(model: Classifier, images: ImageSet, correct: np.ndarra
     else:
         return
     lines = assumption_lines(
-        {"assumptions": assumptions_of(model, images)}, {"preprocessing": model.preprocessing.settings()}
+        {"assumptions": accuracy_assumptions(model, images)}, {"preprocessing": model.preprocessing.settings()}
     )
     assumed = "".join(f" Assumed {line}." for line in lines) or " Nothing was assumed: check the set and its labels."
     accuracy = f"The accuracy on {counted(len(correct), 'image')} of {images.name} is {found.value:.1%}"

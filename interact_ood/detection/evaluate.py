@@ -16,7 +16,7 @@ from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import concerning, require_known, spell
 from . import FPR95_CONVENTIONS
-from .accuracy import assumptions_of
+from .accuracy import accuracy_assumptions
 from .answer import detection_answer, detection_table
 from .binding import Binder, ScoreLike, listed
 from .curves import curve_tables, score_panels
@@ -32,7 +32,7 @@ _MOST_CURVES = 3  # scores whose histograms and ROC curves fit in a figure
 
 def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
     """What every output says of the model, as data and as notes."""
-    about = model.about() | ({"assumptions": assumptions_of(model, images)} if images else {})
+    about = model.about() | ({"assumptions": accuracy_assumptions(model, images)} if images else {})
     settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
     facts = {key: about[key] for key in ("variant", "weights", "assumptions", "training")} | settings
     notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]

@@ -27,6 +27,7 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
         "weights": ("weights", spell("assume", {"weights": "NAME"})),
         "fine_tuned": ("training", spell("assume", {"fine_tuned": True})),
         "labels": ("labels", spell("labels")),
+        "order": ("classes", spell("classes")),
         "numbers": ("labels", spell("classes")),
     }
     return ["{0}: {2}; change with {1}".format(*wording[topic], text) for topic, text in about["assumptions"].items()]

@@ -1,5 +1,6 @@
 """From a name, and perhaps other people's weights, to a classifier on a device."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -165,9 +166,12 @@ def class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...]
         return imagenet_classes()
     if str(classes) in CIFAR_CLASSES:
         return CIFAR_CLASSES[str(classes)]
+    if "," in str(classes) and not os.path.isfile(classes):  # noqa: PTH113, since Path refuses long names
+        return tuple(name.strip() for name in str(classes).split(","))
     if not Path(str(classes)).is_file():
         raise InputError(
-            f"{spell('classes')} takes cifar10, cifar100, imagenet or a file of names; {classes} is none.",
+            f"{spell('classes')} takes cifar10, cifar100, imagenet, names with commas, or a file of names; {classes} "
+            "is none.",
             setting="classes",
         )
     return tuple(line for _, line in read_lines(Path(str(classes))))

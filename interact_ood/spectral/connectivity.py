@@ -120,7 +120,7 @@ def spectral_connectivity(
 
     columns = show(epoch="d", set=("OOD set", ""), ood_images=("images", "d"))
     for side, heading in (("id", "ID-ID"), ("ood", "OOD-ID")):
-        columns |= {f"{side}_norm": (heading, ".0f"), f"{side}_cosine": ("RMS", ".3f")}
+        columns |= {f"{side}_norm": (heading, ".0f"), f"{side}_cosine": ("its RMS cosine", ".3f")}
     columns |= by_arm("bound") | show(gain=("G", "+.3f"))
     findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in rows[-len(sets) :]]
     notes = [
@@ -152,5 +152,5 @@ def _over_epochs(report: Report, ax: Axes, key: str, label: str) -> None:
     ax.yaxis.set_major_locator(MaxNLocator(6))
     if key == "gain":
         ax.axhline(0, color="0.2", linewidth=0.8)
-    ax.set(xlabel="epoch", ylabel=label)
+    ax.set(xlabel="epoch", ylabel=label, title="What labels gain" if key == "gain" else "Connectivity")
     legend(ax, {} if key == "id_cosine" else handles)

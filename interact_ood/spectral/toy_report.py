@@ -132,6 +132,7 @@ def spectral_toy(
             "where the bounds do not reproduce: the probe then fails in both arms, where the paper's succeeds in "
             "both."
         ),
+        Caution("q holds the links from classes to ID points, and the OOD block those from OOD to ID points."),
         Caution(f"The paper does not give the number of OOD points; we take {OOD_POINTS}."),
         "Its norms of 60 and 24 come out only if the OOD entries' bounds count standard deviations, as in SciPy's "
         "truncnorm, so 'as written' reads them so.",

@@ -107,7 +107,8 @@ class StoredRun:
         """The same run, narrowed to the image at that place or with that name."""
         image = self._named(image) if isinstance(image, str) else image
         if not 0 <= image < len(self):
-            raise InputError(f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}.")
+            by_name = f" For the one called #{image}, give '#{image}'." * (f"#{image}" in self.column("name").tolist())
+            raise InputError(f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}.{by_name}")
         return self.select([self.keys[image]])
 
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[Columns]:

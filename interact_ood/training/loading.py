@@ -64,7 +64,8 @@ def load_model(
             Your own module lists names in `logit_functions`, and takes one as the second argument of `forward`.
         input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
             one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
-        classes: Names in logit order: a list, a file with one per line, "cifar10", "cifar100" or "imagenet".
+        classes: Names in logit order: a list, text with commas, a file with one per line, "cifar10", "cifar100" or
+            "imagenet".
         device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
             is refused, as it has no float64.
         untrained: Initialise at random, as a control.

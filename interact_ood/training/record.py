@@ -74,8 +74,10 @@ def training_report(description: dict[str, Any], checkpoint: Path) -> Report:
         f"Checkpoint: {checkpoint}",
     ]
     constants = ", ".join(f"{name}={value}" for name, value in settings["constants"].items())
+    main = ", ".join(f"{name}={settings['constants'][name]}" for name in ("lr", "batch_size", "schedule"))
     notes = [
-        Caution(f"Seed {settings['seed']}, preset {description['preset']}: {constants}."),
+        Caution(f"Seed {settings['seed']}, preset {description['preset']}, with {main}."),
+        f"All constants: {constants}.",
         "The checkpoint is that of the last epoch.",
     ]
     facts = {key: value for key, value in description.items() if key != "log"} | {"checkpoint": str(checkpoint)}

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +54,16 @@ def test_the_command_takes_several_checkpoints_and_shards(cli, checkpoint, image
     done = json.loads(cli(*command, "--json").stdout)
     assert [(run["name"], run["computed"]) for run in done["runs"]] == [("resnet8", 6), ("oe", 6)]
     assert Path(done["figure"]).is_file() and "compare both/resnet8.h5 both" in cli(*command).stdout
+    cli("attribute", "--model", "zoo:dal", *command[4:])
+    assert len(interact_ood.open_run("both/dal.h5")) == 12
 
 
 @pytest.mark.parametrize("sampled", [False, True])
 def test_kept_epochs_are_drawn_against_the_epoch(sampled, trained, cli):
     game = ["--players", "all", "--grid", 4, "--budget", 64] if sampled else ["--players", 5]
-    cli("attribute", "--checkpoint", "ce", "--kept-epochs", "--dataset", "set.npz", "--limit", 4, *game, "--out", "by")
+    game += ["--dataset", "set.npz", "--limit", 4, "--out", "by"]
+    text = " ".join(cli("attribute", "--checkpoint", "ce", "--kept-epochs", *game).stdout.split())
+    assert re.search(r"goes from \S+ at epoch 1 to \S+ at epoch 3\.", text)
     runs = [interact_ood.open_run(f"by/ce-epoch-000{epoch}.h5") for epoch in (3, 1, 2)]
     plain, free = (ax.lines[0].get_xydata() for ax in interact_ood.plot(runs).axes if ax.get_xlabel() == "epoch")
     for run, epoch in zip(runs, (3, 1, 2), strict=True):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import click
 import pytest
@@ -92,7 +93,46 @@ def test_an_image_is_picked_by_its_place_or_its_name(cli, model, images, tmp_pat
         used = json.loads(cli("indices", "run.h5", "--image", name, "--json").stdout)["images_used"]
         assert used == {"set": [run.column("name")[place]]}
     cli("plot", "run.h5", "--image", "dog/two", "--out", "dog.svg")
-    assert "dog/two.png (predicted" in (tmp_path / "dog.svg").read_text()
+    assert "dog/two.png (explained" in (tmp_path / "dog.svg").read_text()
     with pytest.raises(InputError, match=r"any of cat/two.png \(place 1\), dog/two.png"):
         run.only("two.png")
     assert "Did you mean 'cat/one.png'" in cli("sparsity", "run.h5", "--image", "cat/on.png", code=1).stderr
+
+
+@pytest.fixture
+def own_model(images):
+    """With three outputs and no class names, beside the folder `pets`."""
+    Path("mine.py").write_text(
+        "import interact_ood\nfrom torch import nn\n"
+        "def net(): return nn.Sequential(nn.Flatten(), nn.Linear(3072, 3))\n"
+        "spread = interact_ood.Score(lambda logits: logits.std(dim=1), of='logits', higher='ood')\n"
+    )
+    for place, image in enumerate(images):
+        (file := Path("pets", ("cat", "dog", "fox")[place % 3], f"{place}.png")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(image).save(file)
+    return "--model", "mine.py:net", "--dataset", "pets"
+
+
+def test_an_accuracy_says_which_order_of_classes_it_assumed(cli, own_model):
+    assert "outputs 0, 1 ... are cat, dog, fox" in cli("evaluate", *own_model).stdout
+    named = json.loads(cli("evaluate", *own_model, "--classes", "fox, cat,dog", "--json").stdout)
+    assert "order" not in named["model"]["assumptions"]
+    assert {row["label"] for row in named["tables"]["scores"] if row["name"].startswith("fox")} == {0}
+
+
+def test_a_negated_score_is_called_so(cli, own_model):
+    small = "--grid", 4, "--budget", 64, "--image", "pets/cat/0.png"
+    assert "if its negated spread is below -" in cli("why", *own_model, "--score", "mine.py:spread", *small).stdout
+    cli("attribute", *own_model, "--reward", "mine.py:spread", "--players", 3, "--limit", 1, "--out", "run.h5")
+    cli("plot", "run.h5", "--out", "run.svg")
+    assert "spread is negated" in Path("run.svg").read_text()
+
+
+def test_a_baseline_that_only_its_name_chose_is_pointed_out():
+    Path("runs").mkdir()
+    for seed, name in enumerate(("plain", "other")):
+        fake_run(f"runs/{name}.h5", random_logits(seed))
+    assert "compared with other, the folder's first run" in str(interact_ood.compare("runs"))
+    assert "first run" not in str(interact_ood.compare("runs/plain.h5", "runs"))

@@ -63,7 +63,7 @@ def draw_scores(report: "WhyReport", ax: Axes, places: list[int]) -> None:
         ax.text(mark, height, letter(place), ha="center", va="center", fontsize="small", bbox=badge, zorder=5)
     ax.set(yticks=[], ylim=(0, 1.25 * top), xlim=(edges[0] - 0.03 * span, edges[-1] + 0.03 * span))
     scale = f"{report.score_name}, higher for ID; threshold {threshold:{report.spec}}"
-    ax.set_xlabel(literal(f"{scale}. Each set is drawn to its own peak."), fontsize="small")
+    ax.set_xlabel(literal(f"{scale}.\nEach set is drawn to its own peak."), fontsize="small")
     ax.spines["left"].set_visible(False)
     legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=1)
 
@@ -119,7 +119,7 @@ def _key(report: "WhyReport", ax: Axes) -> None:
     handles = {
         text: Line2D([], [], marker="s", markersize=9, linestyle="", color=one) for text, one in swatches.items()
     }
-    masking = literal(f"Masked patches show {report.masked_by}.")
+    masking = literal(f"Masked patches show {report.masked_by}. Each heat map has its own scale.")
     legend(
         ax,
         handles | {"masked to flip": Line2D([], [], color=_MASKED)} | link_key(),
@@ -147,8 +147,8 @@ def slide_axes(report: "WhyReport", figure: Figure) -> list[Axes]:
         figure.set_size_inches(WIDTH, 2.4)
         return [figure.add_subplot()]
     if count <= 2:  # few cases are rows, and fit a paper's column
-        figure.set_size_inches(WIDTH, 2.25 + 2.25 * count)
-        top, middle, bottom = _bands(figure, 1.35, 2.25 * count, 0.9)
+        figure.set_size_inches(WIDTH, 2.4 + 2.25 * count)
+        top, middle, bottom = _bands(figure, 1.5, 2.25 * count, 0.9)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
     figure.set_size_inches(14.4 if count > 4 else 11, 7.7)
     top, middle, bottom = _bands(figure, 1.4, 6, 0.5)

@@ -19,7 +19,7 @@ from ...support.text import counted
 from . import TYPICAL
 from .cases import FALSE_ALARM, GIVEN, MISS, Case
 from .report import WhyReport, case_row, case_tables
-from .wording import decision, letter, number_format, patches
+from .wording import decision, letter, number_format, patches, score_words
 
 _FEW = 100  # ID images, below which a threshold at 5% is rough
 
@@ -31,8 +31,8 @@ def _decisions(scoring: Scoring, threshold: float, spec: str) -> tuple[list[str]
         rows.append({"set": name, "images": len(accepted), "accepted": proportion(int(accepted.sum()), len(accepted))})
     count, flagged = len(scoring.inside.index), int((scoring.inside.scores[score.name] < threshold).sum())
     text = (
-        f"The detector flags an image if its {score.name} is below {threshold:{spec}}. That wrongly flags {flagged:,} "
-        f"of the {counted(count, 'in-distribution (ID) image')}."
+        f"The detector flags an image if its {score_words(score.record())} is below {threshold:{spec}}. That wrongly "
+        f"flags {flagged:,} of the {counted(count, 'in-distribution (ID) image')}."
     )
     if misses := [f"{cell_text(row['accepted'], '.1%')} of {row['set']}" for row in rows[1:]]:
         text += f" It misses {', '.join(misses)}."
@@ -74,12 +74,13 @@ def _cautions(cases: list[Case], facts: dict[str, Any], n_inside: int) -> list[s
     cautions, threshold = [], facts["threshold"]
     stuck = [case.baseline_agrees(threshold) for case in cases]
     if names := listing(stuck):
-        # Blur and colours are usually flagged, and the typical image never is. But blur fits best where it can flip.
-        other = spell("baseline", "blur" if facts["baseline"] == TYPICAL else TYPICAL)
+        # The typical image is never flagged, and blur and colours usually are. But blur fits best where it can flip.
+        to_flag = "grey" if facts["baseline"] == "blur" else "blur" if facts["baseline"] == TYPICAL else "black"
+        other = spell("baseline", TYPICAL if any(case.flagged for case in compress(cases, stuck)) else to_flag)
         unflipped = any(case.flip is None for case in compress(cases, stuck))
         cautions.append(
-            f"The baseline alone gets the same decision as {names}, so masking may show only part of its cause."
-            + f" Try another, such as {other}." * (unflipped or facts["baseline"] != "blur")
+            f"With all patches masked, the baseline alone gets the same decision as {names}. So masking may show only "
+            "part of its cause." + f" Try another, such as {other}." * (unflipped or facts["baseline"] != "blur")
         )
     if names := listing([case.result.faithfulness < POOR_FIT for case in cases]):
         cautions.append(f"The heat map of {names} is a poor fit. {fit_advice(0, facts['keep'])}")

@@ -16,7 +16,7 @@ from ...reports.report import Report
 from ...reports.table import Table, cell_text, show
 from . import figure
 from .cases import Case
-from .wording import decision, flip_text, letter, number_format
+from .wording import decision, flip_text, letter, number_format, score_words
 
 _STRONGEST = 5
 
@@ -29,8 +29,7 @@ class WhyReport(Report):
 
     @property
     def score_name(self) -> str:
-        name = self.facts["score"].removeprefix("own: ")
-        return name + " (as log-odds)" * name.startswith("msp")
+        return score_words(self.facts["scores"][0])
 
     @property
     def spec(self) -> str:
@@ -43,7 +42,9 @@ class WhyReport(Report):
         return figure.slide_axes(self, canvas)
 
     def _figure_text(self) -> FigureText:
-        return replace(super()._figure_text(), title=f"Why {self.score_name} flags or accepts these images")
+        return replace(
+            super()._figure_text(), title=f"Why {self.score_name.partition(' (the')[0]} flags or accepts these images"
+        )
 
     def _shown(self) -> list[Table]:
         return [self[name] for name in ("cases", "strongest", "metrics") if self[name].rows and self.cases]

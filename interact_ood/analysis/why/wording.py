@@ -4,6 +4,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from ...detection import SCORES
 from ...support.text import counted
 from .cases import Case
 
@@ -16,6 +17,14 @@ def number_format(inside: np.ndarray) -> str:
     """With three digits of the ID scores' spread, which for some scores is tiny beside their size."""
     spread = float(np.subtract(*np.quantile(inside, [0.9, 0.1]))) or float(np.abs(inside).max()) or 1
     return f".{max(0, 2 - int(np.floor(np.log10(spread))))}f"
+
+
+def score_words(record: dict[str, str]) -> str:
+    """What the reported numbers are. The built-in scores are defined as higher for ID, and others may be negated."""
+    name = record["name"].removeprefix("own: ")
+    if name.startswith("msp"):
+        return f"{name} (the top probability, as log-odds)"
+    return "negated " * (record["higher"] == "ood" and name not in SCORES) + name
 
 
 def decision(flagged: bool) -> str:
