@@ -150,15 +150,15 @@ def slide_axes(report: "WhyReport", figure: Figure) -> list[Axes]:
         figure.set_size_inches(WIDTH, 2.4 + 2.25 * count)
         top, middle, bottom = _bands(figure, 1.5, 2.25 * count, 0.9)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
-    figure.set_size_inches(14.4 if count > 4 else 11, 7.7)
-    top, middle, bottom = _bands(figure, 1.4, 6, 0.5)
+    figure.set_size_inches(14.4 if count > 4 else 11, 8.1)
+    top, middle, bottom = _bands(figure, 1.85, 6, 0.5)
     return [top.add_subplot(), *middle.subplots(3, count).T.ravel(), bottom.add_subplot()]
 
 
 def case_figure(report: "WhyReport", place: int) -> Figure:
     """One case by itself, for the page."""
     figure = Figure(figsize=(10, 5.6), layout=padded_layout())
-    top, middle, bottom = _bands(figure, 1.7, 3.4, 0.7)
+    top, middle, bottom = _bands(figure, 1.85, 3.4, 0.7)
     tidy(ax := top.add_subplot())
     draw_scores(report, ax, [place])
     for draw, ax in zip(_ROWS, middle.subplots(1, 3), strict=True):
