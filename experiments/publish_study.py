@@ -29,7 +29,7 @@ from interact_ood.studies.tables import study_report
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
-STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("cpu", "penalties")}
+STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("cpu", "penalties", "published")}
 SHIPPED = {"cpu": [arm.label for arm in STUDIES["cpu"].arms], "penalties": ["low-order 0.1", "high-order 0.1"]}
 
 
@@ -68,6 +68,16 @@ def overview(report):
     return markdown(["claim, and controls that differ", *verdicts], lines)
 
 
+def hypotheses_table(report):
+    """A column for each ID set."""
+    table = report["hypotheses"]
+    rows = [
+        [says, *(f"**{row['verdict']}**: {row['evidence']}" for row in table.where(says=says).rows)]
+        for says in dict.fromkeys(table["says"])
+    ]
+    return markdown(["hypothesis", *dict.fromkeys(table["dataset"])], rows)
+
+
 def reports():
     return {name: study_report(study, finished_results(study, study.results), {}) for name, study in STUDIES.items()}
 
@@ -77,7 +87,7 @@ def findings_page(found):
         loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters |= {"shown": cell_text, "points": lambda share: f"{100 * share:.1f}"}
-    templates.globals |= {"overview": overview, "shipped_table": shipped_table}
+    templates.globals |= {"overview": overview, "shipped_table": shipped_table, "hypotheses_table": hypotheses_table}
     templates.globals["dosed"] = lambda method: found["penalties"]["penalties"].where(method=method).rows[0]
     return templates.get_template("findings.md.jinja").render(found)
 
