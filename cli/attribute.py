@@ -61,9 +61,11 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
     """
+    from interact_ood.store.format import has_run_suffix
+
     several = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
     several |= out is not None and out.is_dir()
-    if out is not None and not several and out.suffix.lower() not in (".h5", ".hdf5"):
+    if out is not None and not several and not has_run_suffix(out):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")
     players, launched = players_from(options), take_share(options)
     with redirect_stdout(sys.stderr):  # downloads and users' models print

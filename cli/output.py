@@ -165,7 +165,9 @@ def figure_stem(report: Any) -> Path:
 
 
 def _is_table_of_a_run(path: Path, inputs: set[Path]) -> bool:
-    runs = [run for run in inputs if path.suffix.lower() == ".csv" and run.suffix.lower() in (".h5", ".hdf5")]
+    from interact_ood.store.format import has_run_suffix
+
+    runs = [run for run in inputs if path.suffix.lower() == ".csv" and has_run_suffix(run)]
     sources = (interact_ood.open_run(run).header.about["source"] for run in runs)
     return any(f"{source} ".startswith(f"{path.resolve()} ") for source in sources)  # a split's name may follow
 

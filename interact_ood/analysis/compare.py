@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..attribution.run import Run
-from ..attribution.summary import assumption_notes, model_text, near_noise_floor, reward_text
+from ..attribution.summary import assumption_notes, model_text, near_noise_floor, reward_text, training_of
 from ..reports.report import Report
 from ..reports.table import Table, known_columns, show
 from ..reports.wording import Caution, merged_notes
@@ -84,17 +84,15 @@ def compare(
     """
     if logit_scale is not None and not 0 < logit_scale < np.inf:
         raise InputError(f"{spell('logit_scale')} must be above 0, not {logit_scale}.", setting="logit_scale")
-    evaluated, from_folder = (
-        evaluated_models(evaluation),
-        isinstance(baseline, str | PathLike) and Path(baseline).is_dir(),
-    )
+    evaluated = evaluated_models(evaluation)
+    from_folder = isinstance(baseline, str | PathLike) and Path(baseline).is_dir()
     if not isinstance(baseline, Mapping):
         baseline, *others = with_folders_opened([baseline, *others])  # type: ignore[assignment]
     first, rest, sampled = _without_twins(baseline, others)
     groups = _groups(first, rest)
     report = _compare(groups, only_correct, controls, logit_scale, seed, evaluated)
     name, (run, *_) = next(iter(groups.items()))
-    if from_folder and (run.header.about.get("training") or {}).get("method") != "ce":
+    if from_folder and training_of(run).get("method") != "ce":
         advice = "To choose another, name its run before the folder."
         report.notes.insert(0, Caution(f"All are compared with {name}, the folder's first run. {advice}"))
     if sampled:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.coalitions import sign_key
+from ..attribution.summary import CONSTANT
 from ..interactions import mean_by_order
 from ..interactions.score_change import order_weights, player_fraction, score_change
 from ..reports.intervals import mean_interval
@@ -15,7 +16,7 @@ from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
 from .score_change import change_of_game, change_of_samples
-from .sources import CONSTANT, Source, Which, is_sampled, results_of
+from .sources import Source, Which, is_sampled, results_of
 
 if TYPE_CHECKING:
     from ..attribution.game import Game

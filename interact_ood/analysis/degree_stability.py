@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.degrees import unlogged
+from ..attribution.summary import CONSTANT
 from ..reports.intervals import mean_interval
 from ..reports.marks import forest, percent_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
-from .sources import CONSTANT
 
 
 def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..attribution.degrees import READINGS, typical_degree
 from ..attribution.run import Run
-from ..attribution.summary import model_text, reward_text
+from ..attribution.summary import model_text, reward_text, training_folder, training_of
 from ..interactions import high_orders, order_span
 from ..reports.intervals import Estimate
 from ..reports.marks import curve, log_axis, order_axis, percent_axis
@@ -36,13 +36,13 @@ def by_training(runs: Sequence[Run]) -> Series:
         if "epoch" not in about:
             return {}
         # The folder tells apart trainings that differ only in their start or their images.
-        key = str([about["training"] | {"unfinished_at": None}, about["model"], about["weights"].partition("/")[0]])
+        key = str([about["training"] | {"unfinished_at": None}, about["model"], training_folder(run)])
         found.setdefault(key, {})[about["epoch"]] = run
     if len(found) == len(runs) or sum(map(len, found.values())) < len(runs):
         return {}
-    firsts = [next(iter(series.values())).header.about for series in found.values()]
-    names = [about["training"]["method"] for about in firsts]
-    names = names if len(set(names)) == len(names) else [about["weights"].partition("/")[0] for about in firsts]
+    firsts = [next(iter(series.values())) for series in found.values()]
+    names = [training_of(run)["method"] for run in firsts]
+    names = names if len(set(names)) == len(names) else list(map(training_folder, firsts))
     return {name: dict(sorted(one.items())) for name, one in zip(distinct_names(names), found.values(), strict=True)}
 
 

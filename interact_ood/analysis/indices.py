@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from ..attribution.explanation import Explanation
 from ..attribution.heat_map import draw_shapley_map
 from ..attribution.sampled import NeedsDividendsError
+from ..attribution.summary import CONSTANT
 from ..interactions import members
 from ..reports.report import Report
 from ..reports.style import tidy
@@ -17,7 +18,7 @@ from ..support.errors import InputError, advised, require_known, spell
 from . import INDICES
 from .effects import effects_report
 from .multi_order import multi_order
-from .sources import CONSTANT, Source, explanations, is_sampled
+from .sources import Source, explanations, is_sampled
 
 _TITLES = {
     "shapley": "Shapley values",

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.explanation import Explanation
+from ..attribution.summary import CONSTANT
 from ..interactions.indices import multi_order_interactions
 from ..reports.intervals import bootstrap_interval, resampled_means
 from ..reports.marks import curve, order_axis
@@ -13,7 +14,7 @@ from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
 from ..support.text import counted
-from .sources import CONSTANT, Source, explanations
+from .sources import Source, explanations
 
 
 def _strength(result: Explanation) -> np.ndarray:

@@ -23,18 +23,10 @@ from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, require_known, spell
 from ..support.text import counted, distinct_names
 from . import DISTRIBUTIONS
-from .ood_claims import (
-    MOST_SAMPLES,
-    claim_answer,
-    claim_findings,
-    claims_table,
-    interval_caution,
-    similarity_table,
-    too_few,
-)
+from .ood_claims import MOST_SAMPLES, judge
 from .ood_degrees import compare_ood_degrees
 from .ood_figure import ood_panels
-from .similarity import CEILING, INSIDE, similarities
+from .similarity import INSIDE, similarities
 from .sources import (
     RunLike,
     as_runs,
@@ -206,24 +198,19 @@ def compare_ood(
         name: measure(images.vectors, {label: other.vectors for label, other in others.items()})
         for name, (images, others) in models.items()
     }
-    held_back = len(id_runs[0]) // 2 * ceiling
-    sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
-    n_inside, sample = len(id_runs[0]) - held_back, min(filter(None, sizes.values()))
-    similarity, claims = similarity_table(found, sizes), claims_table(found)
-
-    limits = too_few(min(n_inside, sample))
+    judged = judge(found, len(id_runs[0]), sets, ceiling)
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
         *merged_notes({name: assumption_notes(run) for name, run in zip(names, id_runs, strict=True)}),
         f"Images: {'; '.join(map(images_text, used))}.",
         f"The {first.reward} is taken for the predicted class on both sides. Each similarity is the Jaccard "
-        f"similarity of the mean {distribution} of {counted(n_inside, 'ID image')} and that of {sample:,} "
-        "from the set, averaged over disjoint samples of that size."
+        f"similarity of the mean {distribution} of {counted(judged.n_inside, 'ID image')} and that of "
+        f"{judged.sample:,} from the set, averaged over disjoint samples of that size."
         + " The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
         * ceiling,
-        Caution(f"The {first.reward}, on {sample:,} images of each set at a time."),
+        Caution(f"The {first.reward}, on {judged.sample:,} images of each set at a time."),
         *[Caution(_HELD_BACK)] * ceiling,
-        interval_caution(len(names)),
+        judged.caution,
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "
         "degree n is exact.",
@@ -254,12 +241,17 @@ def compare_ood(
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
     return Report(
         "ood",
-        claim_findings(claims, similarity) + limits,
-        {"similarity": similarity, "claims": claims, "orders": orders, "profiles": _profiles_table(models, seed)},
+        judged.findings,
+        {
+            "similarity": judged.similarity,
+            "claims": judged.claims,
+            "orders": orders,
+            "profiles": _profiles_table(models, seed),
+        },
         notes,
         facts | {"ceiling": ceiling} | images_used(used),
         panels=ood_panels(names, list(sets), keys),
-        answer=claim_answer(claims, similarity) + limits,
+        answer=judged.answer,
         main_panels=1 + len(names),
         footnote="Lines and bands: 95% intervals over images." + f" {_HELD_BACK}" * ceiling,
     )

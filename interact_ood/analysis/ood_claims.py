@@ -1,13 +1,15 @@
 """The claims about ID and OOD images, from the similarities of either exact or sampled runs."""
 
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..reports.intervals import corrected_level
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.text import listed
 from .outlook import outlook
-from .similarity import by_kind
+from .similarity import CEILING, by_kind
 from .verdicts import (
     HOLDS,
     INCONCLUSIVE,
@@ -25,7 +27,7 @@ MOST_SAMPLES = 20
 Similarities = dict[str, dict[str, Statistic]]  # by model, then by set
 
 
-def similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
+def _similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
     base = next(iter(found))
     rows = [
         {"model": model, "set": label, "images": sizes[label], "similarity": one.interval().clipped()}
@@ -38,7 +40,7 @@ def similarity_table(found: Similarities, sizes: dict[str, int]) -> Table:
     return Table("Similarity of the interactions to those on ID images, where 1 is the same", columns, rows)
 
 
-def claims_table(found: Similarities) -> Table:
+def _claims_table(found: Similarities) -> Table:
     base, rows = next(iter(found)), []
     kinds = {label: label.partition(":")[0] for label in found[base]}
     means = {model: by_kind(by_set, kinds) for model, by_set in found.items()}
@@ -61,7 +63,7 @@ def claims_table(found: Similarities) -> Table:
     return Table("Claims", {}, rows)
 
 
-def claim_answer(claims: Table, similarity: Table) -> list[str]:
+def _claim_answer(claims: Table, similarity: Table) -> list[str]:
     """The same claims in plain words, each once."""
     if not claims.rows:
         label = similarity["set"][-1]
@@ -84,7 +86,7 @@ def claim_answer(claims: Table, similarity: Table) -> list[str]:
     return answer
 
 
-def claim_findings(claims: Table, similarity: Table) -> list[str]:
+def _claim_findings(claims: Table, similarity: Table) -> list[str]:
     return [
         f"{row['model']}: the claim that {row['claim']} {verdict_text(row['verdict'])} ({row['evidence']})."
         for row in claims.rows
@@ -94,11 +96,30 @@ def claim_findings(claims: Table, similarity: Table) -> list[str]:
     ]
 
 
-def too_few(fewest_images: int) -> list[str]:
-    return ["A set of one image, or fewer than four ID images, gives no interval."] * (fewest_images < 2)
+class Judged(NamedTuple):
+    """Each similarity is of `n_inside` ID images against samples of `sample` images of a set."""
+
+    similarity: Table
+    claims: Table
+    findings: list[str]
+    answer: list[str]
+    caution: str
+    n_inside: int
+    sample: int
 
 
-def interval_caution(n_models: int) -> str:
+def judge(found: Similarities, n_id_images: int, sets: Mapping[str, Sequence[Sized]], ceiling: bool) -> Judged:
+    """Each set has a run for each model, all on the same images."""
+    held_back = n_id_images // 2 * ceiling
+    sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
+    n_inside, sample = n_id_images - held_back, min(filter(None, sizes.values()))
+    similarity, claims = _similarity_table(found, sizes), _claims_table(found)
+    limits = ["A set of one image, or fewer than four ID images, gives no interval."] * (min(n_inside, sample) < 2)
+    findings, answer = _claim_findings(claims, similarity) + limits, _claim_answer(claims, similarity) + limits
+    return Judged(similarity, claims, findings, answer, _interval_caution(len(found)), n_inside, sample)
+
+
+def _interval_caution(n_models: int) -> str:
     corrected = " Those behind the answers are widened for the number of models (Bonferroni)." * (n_models > 1)
     return Caution(
         "Brackets are 95% bootstrap intervals over images, and are about these checkpoints and not their "

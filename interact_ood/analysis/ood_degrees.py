@@ -16,17 +16,9 @@ from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import merged_notes
 from .degree_shift import DEGREE_NOTE
-from .ood_claims import (
-    MOST_SAMPLES,
-    claim_answer,
-    claim_findings,
-    claims_table,
-    interval_caution,
-    similarity_table,
-    too_few,
-)
+from .ood_claims import MOST_SAMPLES, judge
 from .ood_figure import set_styles
-from .similarity import CEILING, INSIDE, similarities
+from .similarity import INSIDE, similarities
 from .sources import images_text, images_used, on_common_budget
 from .verdicts import Statistic, higher_degree, log_degree
 
@@ -73,16 +65,13 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         own = logs.pop(INSIDE)
         found[model] = similarities(own, logs, ceiling=ceiling, most_samples=MOST_SAMPLES, view=np.exp, seed=seed)
     used = narrowed[:: len(inside)]
-    held_back = len(used[0]) // 2 * ceiling
-    sizes = {CEILING: held_back} | {label: len(runs[0]) for label, runs in sets.items()}
-    similarity, claims = similarity_table(found, sizes), claims_table(found)
+    judged = judge(found, len(used[0]), sets, ceiling)
     findings = [
         f"{row['model']}: from ID to {row['set']}, the mean degree changes by {cell_text(row['change'], '+.1%')}."
         for row in table.where(reading="mean_degree").rows
         if row["change"]
     ]
-    limits = too_few(min(len(used[0]) - held_back, *filter(None, sizes.values())))
-    findings += claim_findings(claims, similarity) + limits
+    findings += judged.findings
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in inside.items()),
         f"Images: {'; '.join(map(images_text, used))}.",
@@ -90,13 +79,13 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         DEGREE_NOTE,
         f"The {used[0].reward} is taken for the predicted class on both sides. A similarity is the smaller of its two "
         "mean degrees over the larger, on samples of the smallest set's size. An AUROC above 0.5 means higher on ID.",
-        interval_caution(len(inside)),
+        judged.caution,
         *merged_notes({name: assumption_notes(run) for name, run in inside.items()}),
     ]
     facts = {"n_players": used[0].header.about["n_players"], "distribution": "degree", "ceiling": ceiling}
     facts |= {"budget": used[0].budget, "keep": used[0].header.settings["sampling"]["keep"]} | images_used(used)
     panels: list[Panel] = [partial(_panel, reading=reading) for reading in readings]
-    tables = {"degrees": table, "similarity": similarity, "claims": claims}
+    tables = {"degrees": table, "similarity": judged.similarity, "claims": judged.claims}
     return Report(
         "ood",
         findings,
@@ -104,7 +93,7 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         notes,
         facts,
         panels=panels,
-        answer=claim_answer(claims, similarity) + limits,
+        answer=judged.answer,
         footnote="Lines: 95% intervals over images.",
     )
 

@@ -15,7 +15,7 @@ from ..attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_ma
 from ..attribution.profile import draw_orders
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
-from ..detection import SCORES
+from ..detection import is_negated
 from ..games.rewards import REWARDS, ignores_class, reward_words
 from ..reports.figure_files import save
 from ..reports.layout import WIDTH, FigureText, finish
@@ -96,8 +96,8 @@ def _maps(rows: Sequence[Any], results: dict[str, Result], image: int | str, top
     for ax, (label, result) in zip(axes, results.items(), strict=False):
         explanation, title = _example(result, image)
         (draw_sampled_map if is_sampled(result) else draw_shapley_map)(explanation, ax, top)
-        lines = shortened(label), shortened(title, 44), ax.get_title()
-        ax.set_title(literal("\n".join(filter(None, lines[:2]))) + f"\n{lines[2]}" * bool(lines[2]), fontsize="small")
+        lines = literal(shortened(label)), literal(shortened(title, 44)), ax.get_title()
+        ax.set_title("\n".join(filter(None, lines)), fontsize="small")
 
 
 def _sampled(results: dict[str, Result], image: int | str, top: int) -> tuple[Figure, str]:
@@ -145,7 +145,7 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
     figure, title = (_sampled if True in kinds else _exact)(results, image, top)
     with_lines = True in kinds and (len(results) == 1 or bool(runs))
     scores = [run.header.settings.get("score", {}) for run in runs.values()]
-    negated = dict.fromkeys(one["name"] for one in scores if one.get("higher") == "ood" and one["name"] not in SCORES)
+    negated = dict.fromkeys(one["name"] for one in scores if is_negated(one))
     notes = ["Lines: 95% intervals."] * with_lines + [f"{name} is negated, so higher means ID." for name in negated]
     provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
     return finish(figure, FigureText(title, " ".join(notes), provenance), figure.axes)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..attribution.run import Run
 from ..attribution.summary import run_accuracy
+from ..detection import MEAN_ROWS
 from ..reports.report import Report
 from ..reports.wording import Caution
 from ..support.errors import InputError, advised, spell
@@ -27,7 +28,7 @@ def _models_in(evaluation: Evaluation) -> Iterator[tuple[dict[str, Any], Figures
             rows = [row for row in found["tables"]["metrics"] if row.get("model") == name]
             score = rows[0]["score"] if rows else None
             sets = {row["set"]: row["auroc"] for row in rows if row["score"] == score}
-            aurocs = {label: auroc for label, auroc in sets.items() if label not in ("near mean", "far mean")}
+            aurocs = {label: auroc for label, auroc in sets.items() if label not in MEAN_ROWS}
             figures = {"accuracy": facts["accuracy"], "dataset": found["dataset"], "auroc": aurocs, "score": score}
             yield facts["model"], figures
     except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:

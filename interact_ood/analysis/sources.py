@@ -11,9 +11,10 @@ from ..attribution.explanation import Explanation
 from ..attribution.run import Run, open_run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
 from ..attribution.sampled_summary import sampling_text
-from ..attribution.summary import assumption_notes, baseline_text, model_text, reward_text
+from ..attribution.summary import assumption_notes, baseline_text, model_text, reward_text, training_of
 from ..games.rewards import reward_words
 from ..reports.wording import Caution
+from ..store.format import has_run_suffix
 from ..support.errors import InputError, spell
 from ..support.progress import Bar, progress_bar
 from ..support.safe_files import differences
@@ -23,8 +24,6 @@ RunLike = Run | str | PathLike[str]
 Source = RunLike | Explanation | SampledExplanation
 Which = int | str | None  # an image of a run, by its place or its name
 
-CONSTANT = "The reward does not depend on the players: there are no interactions."
-
 
 def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
     listed: Any = [runs] if isinstance(runs, Run | str | PathLike | Explanation | SampledExplanation) else runs
@@ -32,7 +31,7 @@ def as_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
 
 
 def _folder_order(run: Run) -> tuple[bool, str]:
-    return (run.header.about.get("training") or {}).get("method") != "ce", run.path.stem
+    return training_of(run).get("method") != "ce", run.path.stem
 
 
 def with_folders_opened(given: Sequence[Any]) -> list[Any]:
@@ -43,7 +42,7 @@ def with_folders_opened(given: Sequence[Any]) -> list[Any]:
         if not (isinstance(one, str | PathLike) and Path(one).is_dir()):
             found.append(one)
             continue
-        if not (files := [file for file in Path(one).glob("[!.]*") if file.suffix.lower() in (".h5", ".hdf5")]):
+        if not (files := [file for file in Path(one).glob("[!.]*") if has_run_suffix(file)]):
             raise InputError(f"The folder {one} holds no run. Make some with attribute.")
         found += sorted((open_run(file) for file in files if file.resolve() not in named), key=_folder_order)
     return found
@@ -132,7 +131,7 @@ def on_common_images(runs: Sequence[Run]) -> list[Run]:
 
 def run_names(runs: Sequence[Run]) -> list[str]:
     """The training method where that tells a run from the others, and otherwise its file's name."""
-    methods = [(run.header.about.get("training") or {}).get("method") for run in runs]
+    methods = [training_of(run).get("method") for run in runs]
     telling = [method if methods.count(method) == 1 else None for method in methods]
     return distinct_names([method or run.path.stem for method, run in zip(telling, runs, strict=True)])
 
@@ -147,10 +146,7 @@ def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:
         )
         repeated = training and any(other.header.about["training"] == training for other in groups.get(key, ()))
         groups.setdefault(str(index) if repeated else key, []).append(run)
-    return [
-        sorted(group, key=lambda run: (run.header.about.get("training") or {}).get("seed", 0))
-        for group in groups.values()
-    ]
+    return [sorted(group, key=lambda run: training_of(run).get("seed", 0)) for group in groups.values()]
 
 
 def settings_note(run: Run, from_summaries: str, ours: str) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.explanation import Explanation
+from ..attribution.summary import CONSTANT
 from ..interactions import coalition_orders, high_orders, mean_by_order, order_share, subset_sums
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.marks import curve, order_axis
@@ -12,7 +13,7 @@ from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
-from .sources import CONSTANT, Source, Which, explanations
+from .sources import Source, Which, explanations
 
 _CURVE_POINTS = 256
 

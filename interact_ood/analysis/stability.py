@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from torch import nn
 
 from ..attribution.attribute import attribute
+from ..attribution.summary import CONSTANT
 from ..datasets.from_python import Images, as_image_set
 from ..detection.pairing import paired
 from ..games.masking import MID_GREY, Colour, parse_baseline
@@ -33,7 +34,7 @@ from ..support.errors import InputError, require_known, spell
 from ..support.guard import seeded
 from ..support.progress import progress_bar
 from .degree_stability import degree_stability
-from .sources import CONSTANT, images_used, on_common_budget, run_notes, settings_note
+from .sources import images_used, on_common_budget, run_notes, settings_note
 
 REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
 

@@ -15,7 +15,17 @@ from ..support.text import counted
 from .degrees import typical_degree
 from .run import Run
 from .sampled_summary import fit_advice, sampling_text
-from .summary import assumption_notes, baseline_text, model_text, near_noise_floor, reward_text, run_accuracy
+from .summary import (
+    CONSTANT,
+    assumption_notes,
+    baseline_text,
+    model_text,
+    near_noise_floor,
+    reward_text,
+    run_accuracy,
+    training_folder,
+    training_of,
+)
 
 _LISTED_IMAGES = 10
 _INTERACTION = "An interaction is the effect on the score that appears only when a whole set of {} is shown."
@@ -103,7 +113,7 @@ def _exact(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Tabl
         ),
     }
     if not shares.any():
-        return ["The reward does not depend on the players: there are no interactions."], tables
+        return [CONSTANT], tables
     low, high = _ends(run)
     text = f"{_sets(run, low).capitalize()} have {shares[low].sum():.0%} of the model's interaction strength"
     text += f", and {_sets(run, high)} have {shares[high].sum():.0%}." if high != low else "."
@@ -144,7 +154,8 @@ def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Ta
 def run_report(run: Run, summary: dict[str, Any]) -> Report:
     """`summary` is that of `summarise`."""
     (first, *rest), tables = (_sampled if run.sampled else _exact)(run, summary)
-    answer = [first, *_classification(run, summary)][:: 1 if len(run) > 1 else -1] + rest
+    classified = _classification(run, summary)
+    answer = [first, *classified, *rest] if len(run) > 1 else [*classified, first, *rest]
     tables["images"] = _images(run, summary["images"])
     notes = [Caution(_model_note(run)), *_notes(run)]
     return Report("attribute", answer, tables, notes, {})
@@ -176,7 +187,7 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
 def _span(rows: list[dict[str, Any]], spec: str, runs: Mapping[str, Run]) -> str:
     """Over one training's epochs from first to last, and otherwise from least to most."""
     heights = [(getattr(row["height"], "value", row["height"]), row) for row in rows]
-    trainings = {run.header.about["weights"].partition("/")[0] for run in runs.values()}
+    trainings = {training_folder(run) for run in runs.values()}
     if len(trainings) == 1 and len({row["epoch"] for row in rows}) > 1:
         ends = sorted(heights, key=lambda one: one[1]["epoch"])
         return "goes from {} to {}".format(
@@ -189,4 +200,4 @@ def _span(rows: list[dict[str, Any]], spec: str, runs: Mapping[str, Run]) -> str
 
 
 def _unfinished(run: Run) -> bool:
-    return "unfinished_at" in (run.header.about.get("training") or {})
+    return "unfinished_at" in training_of(run)

@@ -9,9 +9,8 @@ from typing import Any
 from ..datasets.image_set import ImageSet
 from ..detection.pairing import named_models, paired
 from ..models.classifier import Classifier
+from ..store.format import has_run_suffix
 from ..support.errors import InputError, advised, spell
-
-RUN_SUFFIXES = (".h5", ".hdf5")
 
 
 def is_several(model: object) -> bool:
@@ -28,7 +27,7 @@ def each_model(
     models: Any, out: str | PathLike[str] | None, *sets: ImageSet | None
 ) -> Iterator[tuple[str, Classifier, Path | None]]:
     """With its name and its run's file. A mapping is read only as its models are needed, so it may load them then."""
-    if out is not None and (Path(out).is_file() or Path(out).suffix.lower() in RUN_SUFFIXES):
+    if out is not None and (Path(out).is_file() or has_run_suffix(Path(out))):
         problem = f"Each model gets a run of its own, so {spell('out')} names a folder, and not a file like {out}."
         raise InputError(problem, setting="out")
     named = models if isinstance(models, Mapping) else named_models(models, *sets)

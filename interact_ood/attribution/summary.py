@@ -12,6 +12,8 @@ from ..models.description import assumption_cautions, describe_model
 from .run import Run
 from .sampled_summary import sampled_summary
 
+CONSTANT = "The reward does not depend on the players: there are no interactions."
+
 
 def summarise(run: Run, top: int = 5) -> dict[str, Any]:
     """The run in JSON's types. Strengths are averaged over its images."""
@@ -76,6 +78,15 @@ def baseline_text(run: Run) -> str:
     if baseline == "blur":
         return baseline
     return f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {','.join(map(str, baseline))}"
+
+
+def training_of(run: Run) -> dict[str, Any]:
+    """Empty unless its model is a checkpoint of `train`."""
+    return run.header.about.get("training") or {}
+
+
+def training_folder(run: Run) -> str:
+    return run.header.about["weights"].partition("/")[0]
 
 
 def assumption_notes(run: Run) -> list[str]:

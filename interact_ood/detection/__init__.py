@@ -29,3 +29,9 @@ FPR95_CONVENTIONS = {
     "id": "ID-positive: the part of OOD images accepted when 95% of ID images are",
     "ood": "OOD-positive: the part of ID images rejected when 95% of OOD images are",
 }
+MEAN_ROWS = "near mean", "far mean"  # in the column of sets
+
+
+def is_negated(record: dict[str, str]) -> bool:
+    """Whether a score's numbers are the negatives of the user's own. Built-in ones are defined as higher for ID."""
+    return record.get("higher") == "ood" and record["name"] not in SCORES

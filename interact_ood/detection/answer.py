@@ -4,9 +4,9 @@ import numpy as np
 
 from ..reports.table import Table, known_columns, show
 from ..support.text import counted
+from . import MEAN_ROWS
 
 _MOST_ROWS = 14  # beyond which each detector gets one row, without intervals
-_MEANS = "near mean", "far mean"
 
 
 def _detectors(metrics: Table) -> dict[tuple[str, ...], Table]:
@@ -18,7 +18,7 @@ def _detectors(metrics: Table) -> dict[tuple[str, ...], Table]:
 def detection_answer(metrics: Table) -> list[str]:
     if not metrics.rows:
         return []
-    sets = [name for name in dict.fromkeys(metrics["set"]) if name not in _MEANS]
+    sets = [name for name in dict.fromkeys(metrics["set"]) if name not in MEAN_ROWS]
     means = {
         names: np.mean([row["auroc"].value for row in own.rows if row["set"] in sets])
         for names, own in _detectors(metrics).items()
@@ -36,7 +36,7 @@ def detection_table(metrics: Table, accuracies: dict[str, float | None] | None =
     rows = [
         row | {"accuracy": (accuracies or {}).get(row.get("model", ""))}
         for row in metrics.rows
-        if row["set"] not in _MEANS or kinds.count(row["kind"]) > 2
+        if row["set"] not in MEAN_ROWS or kinds.count(row["kind"]) > 2
     ]
     names = {key: form for key, form in metrics.columns.items() if key == "model"} | show(accuracy=".1%", score="")
     if len(rows) <= _MOST_ROWS:

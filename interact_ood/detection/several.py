@@ -8,6 +8,7 @@ from ..reports.report import Report
 from ..reports.style import series_styles
 from ..reports.table import Table, show
 from ..reports.wording import merged_notes
+from . import MEAN_ROWS
 from .answer import detection_answer, detection_table
 
 AUROC_FOOTNOTE = "Lines: 95% intervals over images."
@@ -54,7 +55,7 @@ def side_by_side(reports: dict[str, Report]) -> Report:
 
 def auroc_panel(report: Report, ax: Axes) -> None:
     table = report["metrics"]
-    names = [name for name in dict.fromkeys(table["set"]) if name not in ("near mean", "far mean")]
+    names = [name for name in dict.fromkeys(table["set"]) if name not in MEAN_ROWS]
     rows = table.where(set=names[0]).rows
     labels = [", ".join(row[key] for key in ("model", "score") if key in row) for row in rows]
     forest(ax, labels, {name: table.where(set=name)["auroc"] for name in names}, series_styles(names))

@@ -126,6 +126,10 @@ class Header:
         return [name for name in COLUMNS + SAMPLED_COLUMNS * self.sampled if name not in absent]
 
 
+def has_run_suffix(path: Path) -> bool:
+    return path.suffix.lower() in (".h5", ".hdf5")
+
+
 def parts_folder(path: Path) -> Path:
     return path.with_name(f"{path.name}.parts")
 

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..attribution.run import open_run
+from ..store.format import has_run_suffix
 from ..store.merging import merge_runs
 from ..store.reader import run_exists
 from ..support.errors import InputError, spell
@@ -29,7 +30,7 @@ def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> P
     target = paths[0] if out is None else Path(out)
     if paths[0].is_dir():
         return merge_results(paths, target)
-    if target.suffix.lower() not in (".h5", ".hdf5"):
+    if not has_run_suffix(target):
         raise InputError(f"{spell('out')} names the merged run, so it must end in .h5: {target}.", setting="out")
     merge_runs([open_run(path) for path in paths], target)
     return behind_link(target)

@@ -4,7 +4,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from ...detection import SCORES
+from ...detection import is_negated
 from ...support.text import counted
 from .cases import Case
 
@@ -20,11 +20,11 @@ def number_format(inside: np.ndarray) -> str:
 
 
 def score_words(record: dict[str, str]) -> str:
-    """What the reported numbers are. The built-in scores are defined as higher for ID, and others may be negated."""
+    """What the reported numbers are."""
     name = record["name"].removeprefix("own: ")
     if name.startswith("msp"):
         return f"{name} (the top probability, as log-odds)"
-    return "negated " * (record["higher"] == "ood" and name not in SCORES) + name
+    return "negated " * is_negated(record) + name
 
 
 def decision(flagged: bool) -> str:
