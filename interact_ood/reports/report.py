@@ -129,7 +129,10 @@ class Report(Plottable):
         return self._answer(), tables, list(dict.fromkeys(note for note in self.notes if isinstance(note, Caution)))
 
     def _everything(self) -> tuple[list[str], list[Table], list[str]]:
-        return list(dict.fromkeys([*self._answer(), *self.findings])), self._shown(), list(dict.fromkeys(self.notes))
+        tables = self._shown()
+        if whole := [table for table in tables[1:] if table.rows is tables[0].rows]:  # the first only hides columns
+            tables = [whole[0], *(table for table in tables[1:] if table is not whole[0])]
+        return list(dict.fromkeys([*self._answer(), *self.findings])), tables, list(dict.fromkeys(self.notes))
 
     def _has_details(self) -> bool:
         return self._brief() != self._everything()

@@ -63,7 +63,7 @@ Row = dict[str, Any]
 Change = Callable[..., list[Effect]]  # of a level, a view, the baseline's seeds and those of some methods
 
 
-def _bounded(effect: Effect) -> Effect:
+def bounded(effect: Effect) -> Effect:
     """With few seeds, a t interval can reach beyond all that a difference of fractions can be."""
     value = effect.estimate.value
     if effect.name in ("mean degree", "log ratio"):  # these are no differences of fractions
@@ -72,9 +72,9 @@ def _bounded(effect: Effect) -> Effect:
 
 
 def _judged(effects: Sequence[Effect]) -> Row:
-    bounded = list(map(_bounded, effects))
-    evidence, disagree = "; ".join(map(str, bounded)), any(one.sets_disagree for one in effects)
-    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree, "outlook": outlook(bounded)}
+    shown = list(map(bounded, effects))
+    evidence, disagree = "; ".join(map(str, shown)), any(one.sets_disagree for one in effects)
+    return {"verdict": verdict(effects), "evidence": evidence, "sets_disagree": disagree, "outlook": outlook(shown)}
 
 
 def _survival(main: str, controls: list[str]) -> str:
@@ -167,7 +167,7 @@ class Claims:
         main = measure(views[0], *sides(views[0]))
         controls = [{"control": view} | _judged(measure(view, *sides(view))) for view in views[1:] if all(sides(view))]
         row |= _judged(main) | {"over": over(*sides(views[0])), "controls": controls}
-        row |= dict(zip(("effect", "second_effect"), (_bounded(effect).estimate for effect in main), strict=False))
+        row |= dict(zip(("effect", "second_effect"), (bounded(effect).estimate for effect in main), strict=False))
         return row | {"survives": _survival(row["verdict"], [control["verdict"] for control in controls])}
 
     def _with(self, **traits: Any) -> list[str]:
@@ -196,7 +196,7 @@ class Claims:
         measure = self._auroc_change(1, 0, corrected_level(len(self.enhanced)))
         for label in self.enhanced:
             row = self._row(f"Detects OOD better than {self.base}", label, (self.base, label), measure, _SCORES)
-            exposed = any(result.saw_outliers for result in self.methods[label])
+            exposed = row["evidence"] and any(result.saw_outliers for result in self.methods[label])
             yield row | {"evidence": f"{row['evidence']}; saw outliers"} if exposed else row
 
     def _profile_change(self, lowered: str = "") -> Callable[..., list[Effect]]:

@@ -235,6 +235,10 @@ def detectors(arms: list[Arm]) -> list[str]:
     return [arm.label for arm in arms if trait(arm.method, "role") == "detector" and arm.method != arms[0].method]
 
 
+def nulls(arms: list[Arm]) -> list[str]:
+    return [arm.label for arm in arms[1:] if arm.method == arms[0].method]
+
+
 def read_study(path: Path) -> Study:
     """Checks all that needs neither torch nor the data."""
     file, starts, arms, data = read_study_file(path), dict[str, Training](), [], []

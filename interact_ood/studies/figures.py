@@ -45,7 +45,7 @@ def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> None:
     legend(ax, handles)
 
 
-def _by_method(
+def by_method(
     methods: list[str],
     series: Mapping[str, list[Any]],
     ax: Axes,
@@ -55,7 +55,7 @@ def _by_method(
 ) -> None:
     """A row for each method, and a mark for each estimate that there is."""
     found = {name: estimates for name, estimates in series.items() if any(estimates)}
-    styles = {name: {"color": COLOURS[at], "marker": "os^D"[at]} for at, name in enumerate(series, first_colour)}
+    styles = {name: {"color": COLOURS[at], "marker": "os^DvP"[at]} for at, name in enumerate(series, first_colour)}
     forest(ax, methods, found, styles)
     ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     if percent:
@@ -66,16 +66,16 @@ def _by_method(
 def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
     others = Table("", {}, [row for row in shares.rows if row["method"] != base])
     changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in _READINGS}
-    _by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
+    by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
     ax.set_xlabel(literal(f"change in share from {base}"))
     ax.axvline(0, color="0.2", linewidth=0.8)
 
 
-def _degrees(table: Table, key: str, ax: Axes) -> None:
+def _degrees(table: Table, key: str, ax: Axes, **labels: Any) -> None:
     rows = Table("", {}, [row for row in table.rows if row[key] is not None])
     series = {reading: rows.where(reading=reading)[key] for reading in SAMPLED_READINGS}
-    label = "mean degree" if key == "degree" else "change from the baseline"
-    _by_method(rows.where(reading=PLAIN)["method"], series, ax, percent=key == "change", xlabel=label)
+    labels.setdefault("xlabel", "mean degree" if key == "degree" else "change from the baseline")
+    by_method(rows.where(reading=PLAIN)["method"], series, ax, percent=key == "change", **labels)
     if key == "change":
         ax.axvline(0, color="0.2", linewidth=0.8)
 
@@ -101,7 +101,7 @@ def _scatter(models: Table, reading: str, sampled: bool, ax: Axes) -> None:
     legend(ax, handles)
 
 
-def _figure(height: float, *panels: Callable[[Axes], Any], same_rows: bool = True) -> Figure:
+def side_by_side(height: float, *panels: Callable[[Axes], Any], same_rows: bool = True) -> Figure:
     """Panels side by side, with one key. Those after the first leave the labels of the y axis to it."""
     figure = Figure(figsize=(WIDTH if panels[1:] else 5, height), layout=padded_layout())
     axes = figure.subplots(1, len(panels), squeeze=False)[0]
@@ -120,13 +120,13 @@ def _profile_figures(report: Report, tables: dict[str, Table], height: float) ->
     bands = "95% bands" if len(methods) <= _MOST_BANDS else f"the 95% band of {methods[0]}"
     figures = {
         "profiles": (
-            _figure(2.6, *(partial(profile_panel, report, tables["profiles"], reading) for reading in _READINGS)),
+            side_by_side(2.6, *(partial(profile_panel, report, tables["profiles"], reading) for reading in _READINGS)),
             f"Profiles under three readings, with {bands}. Dotted lines set off the low and the high orders.",
         )
     }
     if base in methods and len(methods) > 1:
         figures["shift"] = (
-            _figure(height, *(partial(_changes, tables["shares"], part, base) for part in ("high", "low"))),
+            side_by_side(height, *(partial(_changes, tables["shares"], part, base) for part in ("high", "low"))),
             "The claim is a rise at high orders and a fall at low ones. Lines are 95% intervals, each for itself: "
             "those behind the verdicts on several methods are wider.",
         )
@@ -143,7 +143,7 @@ def _detection_figure(tables: dict[str, Table], sampled: bool, height: float) ->
     }
     panels = [
         partial(
-            _by_method,
+            by_method,
             methods,
             {label: tables[name][key] for label, key in keys.items()},
             percent=name == "detection",
@@ -154,7 +154,7 @@ def _detection_figure(tables: dict[str, Table], sampled: bool, height: float) ->
         for name, (title, keys) in layouts.items()
         if tables[name].rows
     ]
-    return _figure(height, *panels)
+    return side_by_side(height, *panels)
 
 
 def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[Figure, str]]:
@@ -163,22 +163,29 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
     height = 1.2 + 0.32 * len(tables["detection"].rows)
     if sampled := report.facts["sampled"]:
         keys = ["degree", "change"][: 1 + any(tables["degrees"]["change"])]
-        figure = _figure(height, *(partial(_degrees, tables["degrees"], key) for key in keys), same_rows=False)
+        figure = side_by_side(height, *(partial(_degrees, tables["degrees"], key) for key in keys), same_rows=False)
         figures = {
             "degrees": (figure, "The claim is a rise in the mean degree. Lines are 95% intervals, each for itself.")
         }
     else:
         figures = _profile_figures(report, tables, height)
+    if any((whole := tables["whole_image"])["change"]):
+        panels = [
+            partial(_degrees, whole.where(game=game), "change", title=literal(game), xlabel="change")
+            for game in dict.fromkeys(whole["game"])
+        ]
+        caption = "The claim is a rise in the whole image's mean degree. Lines are 95% intervals, each for itself."
+        figures["whole-image"] = side_by_side(height, *panels), caption
     if tables["pairs"].rows:
         caption = "How strongly pairs interact beside m other players, over the mean across m, with 95% bands."
-        figures["pairs"] = _figure(3, partial(_pairs, tables["pairs"])), caption
+        figures["pairs"] = side_by_side(3, partial(_pairs, tables["pairs"])), caption
     figures["detection"] = (
         _detection_figure(tables, sampled, height),
         "Each method with its own score. Lines are 95% intervals.",
     )
     readings = (SAMPLED_READINGS if sampled else _READINGS)[:2]
     figures["prediction"] = (
-        _figure(2.7, *(partial(_scatter, tables["models"], reading, sampled) for reading in readings)),
+        side_by_side(2.7, *(partial(_scatter, tables["models"], reading, sampled) for reading in readings)),
         f"{'Mean degree' if sampled else 'High-order share'} against detection: one mark for each model.",
     )
     return figures

@@ -6,13 +6,15 @@ from ..analysis.degree_shift import DEGREE_NOTE
 from ..analysis.outlook import POWER, carried_by_few
 from ..analysis.shift import RATIO_NOTE
 from ..interactions import high_orders, low_orders, order_span
-from ..reports.wording import Caution, merged_notes
-from ..support.text import counted
+from ..reports.wording import Caution
+from ..support.text import counted, listed
 from . import readings
-from .definition import INSIDE, Study, degree_section
+from .definition import INSIDE, Cell, Study, degree_section, nulls
 from .hypothesis import PLAIN
 from .primary import primary_level
 from .results import SCORES, Result, grouped
+
+_CALIBRATED_SEEDS = 5  # in simulated nulls; Satterthwaite's degrees of freedom run high with fewer
 
 
 def _explained(study: Study, results: list[Result]) -> dict[str, str]:
@@ -33,6 +35,23 @@ def _few_images(study: Study, results: list[Result]) -> list[str]:
         for (dataset, model), methods in groups.items()
         for note in carried_by_few({name: readings.strengths(seeds, PLAIN) for name, seeds in methods.items() if seeds})
     ]
+
+
+def _named(some: list[Cell], every: list[Cell]) -> str:
+    """By their methods, ID sets or architectures, if one of those tells them from the rest."""
+    for key in ("method", "dataset", "model"):
+        names = list(dict.fromkeys(cell.key[key] for cell in some))
+        if sum(cell.key[key] in names for cell in every) == len(some):
+            return listed(names)
+    return "; ".join(map(str, some))
+
+
+def _assumptions(results: list[Result]) -> list[str]:
+    about, every = dict[str, list[Cell]](), [result.cell for result in results]
+    for result in results:
+        for topic, text in result.sections["model"]["assumptions"].items():
+            about.setdefault(f"Assumed {topic}: {text}.", []).append(result.cell)
+    return [Caution(note if cells == every else f"{_named(cells, every)}: {note}") for note, cells in about.items()]
 
 
 def study_notes(study: Study, results: list[Result]) -> list[str]:
@@ -85,6 +104,21 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
             "A primary hypothesis without a clear side is negligible if its whole interval is within the study "
             "file's bound. All other claims are exploratory.",
         ]
+        counts = [len(seeds) for methods in grouped(study, results).values() for seeds in methods.values()]
+        if any(1 < count < _CALIBRATED_SEEDS for count in counts):
+            notes.append(
+                Caution(
+                    f"With fewer than {_CALIBRATED_SEEDS} seeds, the primary intervals are too narrow where the seeds "
+                    "agree by chance, most of all with two."
+                )
+            )
+        if others := nulls(study.arms):
+            notes.append(
+                Caution(
+                    f"The null is the same effect for {listed(others)}, trained by the baseline's own method. A "
+                    "change no larger than that may not be due to the method."
+                )
+            )
     notes.append(
         f"The data that would decide an inconclusive claim are those that give a chance of {POWER:.0%}, if the true "
         "effect and its spread are as measured. From few seeds, that is a rough guide."
@@ -116,10 +150,4 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
             notes.append(Caution(f"The highest order of {result.cell} is within ten times its noise floor."))
-    assumed = {
-        str(result.cell): [
-            Caution(f"Assumed {topic}: {text}.") for topic, text in result.sections["model"]["assumptions"].items()
-        ]
-        for result in results
-    }
-    return notes + merged_notes(assumed)
+    return notes + _assumptions(results)

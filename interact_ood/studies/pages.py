@@ -34,7 +34,7 @@ def _examples(results: list[Result], out: Path) -> dict[str, Any]:
     return found
 
 
-def by_claim(claims: Table) -> list[tuple[str, list[dict[str, Any]]]]:
+def _by_claim(claims: Table) -> list[tuple[str, list[dict[str, Any]]]]:
     return [(claim, claims.where(claim=claim).rows) for claim in dict.fromkeys(claims["claim"])]
 
 
@@ -57,7 +57,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
         group = {
             "name": f"{model} on {dataset}",
             "hypotheses": tables.pop("hypotheses").rows,
-            "claims": by_claim(tables.pop("claims")),
+            "claims": _by_claim(tables.pop("claims")),
             "controls": tables.pop("controls"),
         }
         pictures = [(embedded(figure), caption) for figure, caption in figures.values()]

@@ -4,7 +4,7 @@ Their intervals are over seeds and images at once: the two variances add, with S
 are widened for the number of hypotheses, ID sets and architectures, so that all hold together at 95%.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,8 +16,8 @@ from ..attribution.degrees import unlogged
 from ..reports.intervals import corrected_level
 from ..support.text import counted
 from . import readings
-from .claims import NEGLIGIBLE, PENDING
-from .definition import Study, degree_section
+from .claims import NEGLIGIBLE, PENDING, bounded
+from .definition import Study, degree_section, nulls
 from .hypothesis import AUROC, DEGREE, Hypothesis
 from .readings import Seeds
 
@@ -43,14 +43,14 @@ def _effects(hypothesis: Hypothesis, old: Statistic, new: Statistic, level: floa
     change, basis = new.change_over_both(old, level)
     change = unlogged(change, 1) if hypothesis.measure == DEGREE else change
     spec = "+.2f" if hypothesis.measure == "log ratio" else "+.1%"
-    return [Effect(hypothesis.measure, change, hypothesis.direction, spec=spec, basis=basis)]
+    return [bounded(Effect(hypothesis.measure, change, hypothesis.direction, spec=spec, basis=basis))]
 
 
 def _is_within(effect: Effect, bound: float) -> bool:
     return all(end is not None and abs(end) < bound for end in (effect.estimate.low, effect.estimate.high))
 
 
-def _paired_sides(hypothesis: Hypothesis, methods: dict[str, Seeds]) -> list[Seeds]:
+def _paired_sides(hypothesis: Hypothesis, methods: Mapping[str, Seeds]) -> list[Seeds]:
     """The side that it is held against comes first. Sides without a seed in common pair up in order."""
     sides = [methods[label] for label in (hypothesis.against, *hypothesis.methods)]
     if hypothesis.measure == AUROC:
@@ -82,12 +82,26 @@ def _judged(hypothesis: Hypothesis, sides: list[Seeds], level: float) -> dict[st
     return row | {"effect": _effects(hypothesis, old, Statistic.average(new), level)[0].estimate}
 
 
-def hypothesis_rows(study: Study, dataset: str, methods: dict[str, Seeds]) -> Iterator[dict[str, Any]]:
+def _of_nulls(study: Study, hypothesis: Hypothesis, methods: Mapping[str, Seeds]) -> str | None:
+    """The same effect for the baseline's other models: how much two models differ without the method."""
+    found = []
+    for label in nulls(study.arms) if hypothesis.against == study.arms[0].label else ():
+        sides = _paired_sides(replace(hypothesis, methods=(label,)), methods)
+        if all(sides) and label not in hypothesis.methods:
+            old, new = (_statistic(hypothesis, side) for side in sides)
+            found.append(str(replace(_effects(hypothesis, old, new, primary_level(study))[0], name=label)))
+    return "; ".join(found) or None
+
+
+def hypothesis_rows(study: Study, dataset: str, methods: Mapping[str, Seeds]) -> Iterator[dict[str, Any]]:
     """For one ID set and architecture. `effect` is the average over the hypothesis's methods."""
     for hypothesis in (one for one in study.hypotheses if dataset in one.data):
-        row = {"hypothesis": hypothesis.name, "says": hypothesis.says, "measure": hypothesis.measure}
+        row: dict[str, Any] = {"hypothesis": hypothesis.name, "says": hypothesis.says, "measure": hypothesis.measure}
         row |= {"reading": hypothesis.reading, "methods": ", ".join(hypothesis.methods), "against": hypothesis.against}
         pending = {"verdict": PENDING, "evidence": "", "outlook": "", "level": None, "over": "", "effect": None}
         sides = _paired_sides(hypothesis, methods)
         found = _judged(hypothesis, sides, primary_level(study)) if all(sides) else pending
-        yield row | {"of": hypothesis.of, "negligible": hypothesis.negligible} | found
+        row |= {"of": hypothesis.of, "negligible": hypothesis.negligible} | found
+        involved = (arm for arm in study.arms if arm.label in (hypothesis.against, *hypothesis.methods))
+        lacks_seeds = all(sides) and any(len(methods[arm.label]) < len(arm.seeds) for arm in involved)
+        yield row | {"null": _of_nulls(study, hypothesis, methods), "provisional": lacks_seeds}

@@ -30,7 +30,8 @@ doubling. Defaults are in parentheses.
   "high share", "low share" or "log ratio" under "log-odds", "centred logit" or "common scale"; "mean degree" of a
   `game` of `[degrees]`, under "log-odds" or "all centred logits"; or "AUROC" of the "own" or "energy" score. `methods`
   (all that detect) are held `against` one (the baseline), on `data` (each). It is `of` their "average", of "every" or
-  of "some". `negligible` is an effect too small to matter, as a fraction or a change in log ratio.
+  of "some". `negligible` is an effect too small to matter, as a fraction or a change in log ratio. Beside the
+  effect stands that of any *null*, which is a further entry with the baseline's `method`.
 - `[claims]`: `margin`, the loss of AUROC that counts as ruin (0.02); `stable`, the similarity that counts as stable
   (0.8).
 """

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from .readings import SAMPLED_READINGS, SUMMED, Seeds, on_common_seeds, over
 from .results import SCORES, Result, grouped
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
+_GROUP = show(dataset=("ID set", ""), model="")
 _TABLES = {
     "claims": (
         "Claims",
@@ -35,7 +37,7 @@ _TABLES = {
     ),
     "hypotheses": (
         "Primary hypotheses",
-        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), **_OVER, outlook=""),
+        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), null="", **_OVER, outlook=""),
     ),
     "controls": (
         "The claims under their controls",
@@ -255,6 +257,20 @@ def _gathered(rows: list[Row], *keys: str) -> list[Row]:
     return [rows[place] for place in sorted(range(len(rows)), key=lambda place: kinds.index(kinds[place]))]
 
 
+def _hypotheses(study: Study, by_group: dict[tuple[str, str], dict[str, list[Result]]]) -> Table:
+    """All that the file states, even for an ID set or architecture that has no result yet."""
+    planned = list(product((data.label for data in study.data), study.models))
+    nothing: dict[str, list[Result]] = {arm.label: [] for arm in study.arms}
+    rows = [
+        {"dataset": dataset, "model": model} | row
+        for dataset, model in planned
+        for row in hypothesis_rows(study, dataset, by_group.get((dataset, model), nothing))
+    ]
+    title, columns = _TABLES["hypotheses"]
+    columns = {key: form for key, form in columns.items() if key != "null" or any(row[key] for row in rows)}
+    return Table(title, (_GROUP if planned[1:] else {}) | columns, rows)
+
+
 def study_report(study: Study, results: list[Result], failures: dict[str, str]) -> Report:
     """`failures` has the error of each failed cell."""
     rows: dict[str, list[Row]] = {name: [] for name in _TABLES}
@@ -262,7 +278,6 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
     for (dataset, model), members in by_group.items():
         group, methods = {"dataset": dataset, "model": model}, dict[str, Seeds](members)
         readings.require_same_images([result for seeds in members.values() for result in seeds])
-        rows["hypotheses"] += [group | row for row in hypothesis_rows(study, dataset, methods)]
         for row in Claims(study, methods):
             named_row = group | {"claim": row["claim"], "method": row["method"]}
             rows["controls"] += [named_row | control for control in row.pop("controls")]
@@ -276,15 +291,16 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
     for name in ("degrees", "shares", "ratios", "whole_image", "penalties"):
         rows[name] = _gathered(rows[name], "dataset", "model", "game", "reading", "range")
 
-    named = show(dataset=("ID set", ""), model="") if len(groups) > 1 else {}
+    named = _GROUP if len(groups) > 1 else {}
     layouts = _TABLES | _IF_SAMPLED if study.sampling else _TABLES
     tables = {name: Table(title, columns and named | columns, rows[name]) for name, (title, columns) in layouts.items()}
     tables["by_set"] = _with_set_columns(tables["by_set"], study)
+    tables["hypotheses"] = hypotheses = _hypotheses(study, by_group)
     finished = {result.cell.stem for result in results}
     missing = [str(cell) for cell in study.cells if cell.stem not in finished]
     findings = [f"Measured: {len(results)} of {counted(len(study.cells), 'model')}."]
-    if rows["hypotheses"]:
-        findings += [tally(rows["hypotheses"], "Primary hypotheses"), tally(rows["claims"], "Exploratory claims")]
+    if hypotheses.rows:
+        findings += [tally(hypotheses.rows, "Primary hypotheses"), tally(rows["claims"], "Exploratory claims")]
         tables["claims"] = replace(tables["claims"], title="Exploratory claims")
     elif rows["claims"]:
         findings.append(tally(rows["claims"]))

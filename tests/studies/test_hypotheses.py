@@ -85,6 +85,41 @@ def test_no_effect_is_negligible_or_says_how_far_it_is_from_that():
     assert (tiny["verdict"], tiny["outlook"]) == ("holds", "too small to matter")
 
 
+def test_an_interval_from_two_seeds_stays_within_what_a_change_in_share_can_be():
+    read = stated("measure = 'high share', direction = 'up', methods = 'oe'")
+    methods = {
+        arm.label: [made_up(cell, tilt=cell.seed * (arm.label == "oe")) for cell in read.cells if cell.arm is arm][:2]
+        for arm in read.arms
+    }
+    (row,) = hypothesis_rows(read, "set", methods)
+    assert (row["verdict"], row["effect"].low, row["effect"].high) == ("inconclusive", -1, 1)
+
+
+def test_the_null_has_its_own_effect_beside_that_of_the_methods():
+    ratio = "measure = 'log ratio', direction = 'up'"
+    hypotheses = ratio, f"{ratio}, methods = 'again'", f"{ratio}, methods = 'oe', against = 'dal'"
+    methods, null, other = judged(*hypotheses, oe={"tilt": 1}, again={"tilt": -0.3})
+    assert methods["null"] == null["evidence"].replace("log ratio", "again")
+    assert (null["verdict"], null["null"], other["null"]) == ("fails", None, None)
+
+
+def test_an_unfinished_study_counts_every_hypothesis_and_calls_its_verdicts_provisional(sets, no_pages):
+    text = "seeds = [0, 1]" + SMALL.replace(
+        "[starts.first]", "[data.other]\ndataset = 'id.npz'\nfar = 'far.npy'\n[starts.first]"
+    )
+    text += "[hypotheses.ratio]\nmeasure = 'log ratio'\ndirection = 'up'"
+    report = study(text, shard=(0, 2))
+    assert report["hypotheses"]["provisional"] == [True, True]
+    assert "provisional" in report.answer[0]
+    assert "too narrow" not in str(report)
+    assert "too narrow" in " ".join(str(study(text)).split())
+    for path in Path("out/results").glob("other_*"):
+        path.unlink()
+    report = study(text, report_only=True)
+    assert report["hypotheses"].where(dataset="other")["verdict"] == ["not measured"]
+    assert report.details().count("Primary hypotheses\n") == 1
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -117,6 +152,9 @@ def test_a_study_gives_the_figures_of_the_single_commands(sets, cli):
         ]
     compared = interact_ood.compare(runs)
     (row,) = report["hypotheses"].rows
+    assert "provisional" not in str(report)
+    assert "null" not in report["hypotheses"].columns
+    assert Path("out/report/figures/own_resnet8_whole-image.pdf").exists()
     assert row["effect"].value == pytest.approx(compared["whole_image_verdicts"]["change"][0].value, abs=1e-3)
     ratio = report["ratios"].where(method="t2fnorm", reading="log-odds")["change"][0]
     assert ratio.value == pytest.approx(compared["ratios"].where(reading="plain")["change"][1].value, abs=1e-3)
@@ -170,3 +208,13 @@ def test_a_checkpoint_is_found_in_the_data_root(sets, no_pages):
     assert study(text, data_root="root", dry_run=True).facts["models"] == 1
     with pytest.raises(InputError, match=r"given does not exist.*data root elsewhere"):
         study(text, data_root="elsewhere", dry_run=True)
+
+
+def test_an_assumption_names_its_models_by_what_they_share(no_pages):
+    notes = interact_ood.study(Path(__file__).parents[2] / "experiments/published.toml", "out", report_only=True).notes
+    assert [note.partition(": Assumed")[0] for note in notes if ": Assumed" in note] == [
+        "ce and oecc",
+        "cifar10",
+        "ce-other",
+        "cifar100",
+    ]
