@@ -8,7 +8,9 @@ README's comparison and keep its figure as docs/comparison.png.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
+from statistics import mean
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -19,17 +21,22 @@ from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.reports.figure_files import save
 from interact_ood.reports.table import cell_text
-from interact_ood.studies.claims import PENDING
-from interact_ood.studies.definition import read_study
-from interact_ood.studies.figures import study_figures
+from interact_ood.studies.claims import EVERY
+from interact_ood.studies.definition import detectors, nulls, read_study
+from interact_ood.studies.figures import by_method, side_by_side
+from interact_ood.studies.hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from interact_ood.studies.inputs import Inputs
-from interact_ood.studies.pages import by_claim
 from interact_ood.studies.results import finished_results
 from interact_ood.studies.tables import study_report
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
 STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("cpu", "penalties", "published")}
+MODELS = {  # the study and the ID set of each column of the table
+    "DenseNet, CIFAR-10": ("published", "cifar10"),
+    "DenseNet, CIFAR-100": ("published", "cifar100"),
+    "ResNet-8, CIFAR-10": ("cpu", "cifar10"),
+}
 SHIPPED = {"cpu": [arm.label for arm in STUDIES["cpu"].arms], "penalties": ["low-order 0.1", "high-order 0.1"]}
 
 
@@ -48,34 +55,85 @@ def shipped_table():
     return markdown(["model", "accuracy", "score", *(f"AUROC, {name}" for name in sets)], rows)
 
 
-def overview(report):
-    """The methods under each verdict, for each claim and for those of its controls that change a verdict."""
-    found = report["claims"]["verdict"] + report["controls"]["verdict"]
-    verdicts, lines = [name for name in (HOLDS, FAILS, INCONCLUSIVE, PENDING) if name in found], []
-
-    def cells(rows):
-        return [
-            ", ".join(row["method"] + "†" * row["sets_disagree"] for row in rows if row["verdict"] == verdict)
-            for verdict in verdicts
-        ]
-
-    for claim, rows in by_claim(report["claims"]):
-        lines.append([f"**{claim}**", *cells(rows)])
-        controls = report["controls"].where(claim=claim)
-        for name in dict.fromkeys(controls["control"]):
-            if (changed := cells(controls.where(control=name).rows)) != cells(rows):
-                lines.append([f"&emsp;{name}", *changed])
-    return markdown(["claim, and controls that differ", *verdicts], lines)
+def part(found, models, table):
+    study, dataset = MODELS[models]
+    return found[study][table].where(dataset=dataset)
 
 
-def hypotheses_table(report):
-    """A column for each ID set."""
-    table = report["hypotheses"]
-    rows = [
-        [says, *(f"**{row['verdict']}**: {row['evidence']}" for row in table.where(says=says).rows)]
-        for says in dict.fromkeys(table["says"])
+def hypothesis_cell(rows):
+    """The effects without the name of their measure, which the hypothesis gives."""
+    if not rows:
+        return ""
+    (row,) = rows
+    effects = row["evidence"].replace(f"{row['measure']} ", "")
+    return f"**{row['verdict']}**: {effects}" + (f"<br>null: {row['null'].partition(' ')[2]}" if row["null"] else "")
+
+
+def claim_cell(rows):
+    def marked(row):
+        name = "the claim that all do" if row["method"] == EVERY else row["method"]
+        return name + "†" * row["sets_disagree"] + "‡" * (row["survives"] == "no")
+
+    found = {name: [marked(row) for row in rows if row["verdict"] == name] for name in (HOLDS, FAILS, INCONCLUSIVE)}
+    if found[INCONCLUSIVE] and not found[HOLDS] + found[FAILS]:
+        return INCONCLUSIVE
+    return "<br>".join(f"**{name}**: {', '.join(found[name])}" for name in (HOLDS, FAILS) if found[name])
+
+
+def claims_table(found):
+    """A column for each kind of model. The primary hypotheses come first."""
+    parts = {
+        "Fixed beforehand": ("hypotheses", "says", hypothesis_cell),
+        "Exploratory": ("claims", "claim", claim_cell),
+    }
+    lines = []
+    for heading, (name, key, cell) in parts.items():
+        tables = [part(found, models, name) for models in MODELS]
+        lines.append([f"***{heading}***", *[""] * len(tables)])
+        for text in dict.fromkeys(text for table in tables for text in table[key]):
+            lines.append([text, *(cell(table.where(**{key: text}).rows) for table in tables)])
+    return markdown(["claim", *MODELS], lines)
+
+
+def changes_figure(found):
+    """Every method's change from its baseline, in detection and in three measures of the shift."""
+    members = [
+        (models, method)
+        for models, (study, _) in MODELS.items()
+        for method in detectors(STUDIES[study].arms) + nulls(STUDIES[study].arms)
+        if method != "csi"  # its two seeds give intervals that would dwarf the rest
     ]
-    return markdown(["hypothesis", *dict.fromkeys(table["dataset"])], rows)
+    places = [[place for place, member in enumerate(members) if member[0] == models] for models in MODELS]
+
+    def column(table, key, **where):
+        rows = (part(found, models, table).where(method=method, **where) for models, method in members)
+        return [next(iter(row[key]), None) for row in rows]
+
+    def panel(title, xlabel, series, ax, **options):
+        by_method([name.replace("ce-other", "null") for _, name in members], series, ax, title=title, **options)
+        ax.set_xlabel(f"change in {xlabel}")
+        ax.axvline(0, color="0.2", linewidth=0.8)
+        for group in places[1:]:
+            ax.axhline(group[0] - 0.5, color="0.7", linewidth=0.8)
+
+    auroc = {"": column("claims", "effect", claim="Detects OOD better than ce")}
+    share = {"": column("shares", "high_change", reading=PLAIN)}
+    ratios = {reading: column("ratios", "change", reading=reading) for reading in (CENTRED, MATCHED)}
+    games = STUDIES["published"].degrees
+    degrees = {game: column("whole_image", "change", game=game, reading=ALL_LOGITS) for game in games}
+    figure = side_by_side(
+        4.2,
+        partial(panel, "Detection", "AUROC", auroc),
+        partial(panel, "The papers' measure", "high share", share),
+        partial(panel, "Free of scale", "log ratio", ratios, percent=False, first_colour=1),
+        partial(panel, "The whole image", "mean degree", degrees, first_colour=3),
+    )
+    figure.set_figwidth(10)
+    names = [models.replace(", ", "\n") for models in MODELS]
+    figure.axes[0].yaxis.remove_overlapping_locs = False
+    figure.axes[0].set_yticks(list(map(mean, places)), names, minor=True, fontweight="bold")
+    figure.axes[0].tick_params("y", which="minor", length=0, pad=65)
+    return figure
 
 
 def reports():
@@ -87,7 +145,7 @@ def findings_page(found):
         loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters |= {"shown": cell_text, "points": lambda share: f"{100 * share:.1f}"}
-    templates.globals |= {"overview": overview, "shipped_table": shipped_table, "hypotheses_table": hypotheses_table}
+    templates.globals |= {"claims_table": claims_table(found), "shipped_table": shipped_table()}
     templates.globals["dosed"] = lambda method: found["penalties"]["penalties"].where(method=method).rows[0]
     return templates.get_template("findings.md.jinja").render(found)
 
@@ -140,7 +198,7 @@ def main():
             renew_figures(result)
     found = reports()
     (DOCS / "findings.md").write_text(findings_page(found), encoding="utf-8")
-    save(study_figures(found["cpu"], "cifar10", "resnet8")["shift"][0], DOCS / "shift.png")
+    save(changes_figure(found), DOCS / "shift.png")
 
 
 if __name__ == "__main__":
