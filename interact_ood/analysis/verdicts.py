@@ -85,7 +85,7 @@ class Statistic:
         changes = (self - baseline).draws
         if changes.shape[1] == 1:
             return self.change_over_images(baseline, level), self.basis(level)
-        error, freedom = crossed_error(changes, self.n_images)
+        error, freedom = crossed_error(changes, self.n_images, level)
         counts = {"seeds": changes.shape[1], "images": self.n_images}
         return t_interval(changes[0].mean(), error, freedom, level), Basis(counts, freedom, level)
 

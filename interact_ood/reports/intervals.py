@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtridf, stdtrit
 
 LEVEL = 0.95
 RESAMPLES = 2000
+_SATTERTHWAITE_SEEDS = 5  # with fewer, simulated nulls give his interval up to five times its rate of false alarms
 _RESOLUTION = 1e-6  # smaller differences of shares or similarities are float32 rounding
 
 
@@ -68,17 +69,23 @@ def difference_of_means(first: np.ndarray, second: np.ndarray, level: float = LE
     return t_interval(value, np.sqrt(parts.sum()), freedom, level)
 
 
-def crossed_error(draws: np.ndarray, n_images: int) -> tuple[float, float]:
-    """The standard error of a mean over seeds and images, and Satterthwaite's degrees of freedom.
+def crossed_error(draws: np.ndarray, n_images: int, level: float) -> tuple[float, float]:
+    """The standard error of a mean over seeds and images, and its degrees of freedom.
 
     `draws` is (1 + resamples, seeds). What varies by chance between a seed and an image shows in the spread over seeds
-    and in that over resamples, so it is taken out of the second.
+    and in that over resamples, so it is taken out of the second. The degrees of freedom are Satterthwaite's. A few
+    seeds that agree by chance would inflate those, so there they are the ones that give Banerjee's cautious interval.
     """
     n_seeds, moves = draws.shape[1], (draws[1:] - draws[1:].mean(axis=0)) * np.sqrt(n_images / max(1, n_images - 1))
     counted_twice = moves.var(axis=1, ddof=1).mean() / n_seeds
     parts = np.array([draws[0].var(ddof=1) / n_seeds, max(0, moves.mean(axis=1).var() - counted_twice)])
     freedoms = np.array([n_seeds - 1, max(1, n_images - 1)])
-    return np.sqrt(parts.sum()), parts.sum() ** 2 / (parts**2 / freedoms).sum() if parts.any() else n_seeds - 1
+    error, quantile = np.sqrt(parts.sum()), (1 + level) / 2
+    if not error:
+        return error, n_seeds - 1
+    if n_seeds >= _SATTERTHWAITE_SEEDS:
+        return error, parts.sum() ** 2 / (parts**2 / freedoms).sum()
+    return error, stdtridf(quantile, np.sqrt(parts @ stdtrit(freedoms, quantile) ** 2) / error)
 
 
 def resampled_means(rows: np.ndarray, seed: int | tuple[int, ...]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..support.text import listed, printable
 from .exports import WIDTH
@@ -13,14 +13,14 @@ class Caution(str):
     """A note that can change how a number is read, and so is shown even without details."""
 
 
-def merged_notes(by_name: Mapping[str, Sequence[str]]) -> list[str]:
+def merged_notes(by_name: Mapping[str, Sequence[str]], named: Callable[[list[str]], str] = listed) -> list[str]:
     """The notes on several models. Each is said once, with the models that it is about unless it is about all."""
     about: dict[str, list[str]] = {}
     for name, notes in by_name.items():
         for note in notes:
             about.setdefault(note, []).append(name)
     return [
-        note if len(names) == len(by_name) else type(note)(f"{listed(names)}: {note}") for note, names in about.items()
+        note if len(names) == len(by_name) else type(note)(f"{named(names)}: {note}") for note, names in about.items()
     ]
 
 

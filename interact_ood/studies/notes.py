@@ -1,20 +1,19 @@
 """How a study's figures were obtained, and what limits them."""
 
 from collections import Counter
+from functools import partial
 
 from ..analysis.degree_shift import DEGREE_NOTE
 from ..analysis.outlook import POWER, carried_by_few
 from ..analysis.shift import RATIO_NOTE
 from ..interactions import high_orders, low_orders, order_span
-from ..reports.wording import Caution
+from ..reports.wording import Caution, merged_notes
 from ..support.text import counted, listed
 from . import readings
 from .definition import INSIDE, Cell, Study, degree_section, nulls
 from .hypothesis import PLAIN
 from .primary import primary_level
 from .results import SCORES, Result, grouped
-
-_CALIBRATED_SEEDS = 5  # in simulated nulls; Satterthwaite's degrees of freedom run high with fewer
 
 
 def _explained(study: Study, results: list[Result]) -> dict[str, str]:
@@ -37,21 +36,19 @@ def _few_images(study: Study, results: list[Result]) -> list[str]:
     ]
 
 
-def _named(some: list[Cell], every: list[Cell]) -> str:
+def _named(every: dict[str, Cell], some: list[str]) -> str:
     """By their methods, ID sets or architectures, if one of those tells them from the rest."""
     for key in ("method", "dataset", "model"):
-        names = list(dict.fromkeys(cell.key[key] for cell in some))
-        if sum(cell.key[key] in names for cell in every) == len(some):
+        names = list(dict.fromkeys(every[name].key[key] for name in some))
+        if sum(cell.key[key] in names for cell in every.values()) == len(some):
             return listed(names)
-    return "; ".join(map(str, some))
+    return "; ".join(some)
 
 
 def _assumptions(results: list[Result]) -> list[str]:
-    about, every = dict[str, list[Cell]](), [result.cell for result in results]
-    for result in results:
-        for topic, text in result.sections["model"]["assumptions"].items():
-            about.setdefault(f"Assumed {topic}: {text}.", []).append(result.cell)
-    return [Caution(note if cells == every else f"{_named(cells, every)}: {note}") for note, cells in about.items()]
+    assumed = {str(result.cell): result.sections["model"]["assumptions"].items() for result in results}
+    notes = {name: [Caution(f"Assumed {topic}: {text}.") for topic, text in found] for name, found in assumed.items()}
+    return merged_notes(notes, partial(_named, {str(result.cell): result.cell for result in results}))
 
 
 def study_notes(study: Study, results: list[Result]) -> list[str]:
@@ -104,14 +101,6 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
             "A primary hypothesis without a clear side is negligible if its whole interval is within the study "
             "file's bound. All other claims are exploratory.",
         ]
-        counts = [len(seeds) for methods in grouped(study, results).values() for seeds in methods.values()]
-        if any(1 < count < _CALIBRATED_SEEDS for count in counts):
-            notes.append(
-                Caution(
-                    f"With fewer than {_CALIBRATED_SEEDS} seeds, the primary intervals are too narrow where the seeds "
-                    "agree by chance, most of all with two."
-                )
-            )
         if others := nulls(study.arms):
             notes.append(
                 Caution(

@@ -1,7 +1,7 @@
 """The verdicts on a study's primary hypotheses.
 
-Their intervals are over seeds and images at once: the two variances add, with Satterthwaite's degrees of freedom. They
-are widened for the number of hypotheses, ID sets and architectures, so that all hold together at 95%.
+Their intervals are over seeds and images at once: the two variances add. They are widened for the number of hypotheses,
+ID sets and architectures, so that all hold together at 95%.
 """
 
 from collections.abc import Iterator, Mapping

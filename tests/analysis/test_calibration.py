@@ -81,6 +81,26 @@ def test_false_alarms_stay_rare_with_heavy_tails_over_seeds_and_images(n_seeds, 
     assert ((rates > 0.015) & (rates < 0.075)).all()
 
 
+@pytest.mark.parametrize("n_seeds", [2, 3])
+def test_a_few_seeds_that_agree_by_chance_give_no_verdict(n_seeds):
+    rng, level = np.random.default_rng(0), intervals.corrected_level(4)
+    pairs = (map(log_ratio, heavy_tailed(rng, 2, n_seeds, 50, 0.3, 0.7)) for _ in range(TRIALS))
+    assert np.mean([new.change_over_both(old, level)[0].sign != 0 for old, new in pairs]) < 1 - level
+
+
+@pytest.mark.parametrize("n_seeds", [2, 4, 5, 8])
+def test_an_interval_over_both_is_banerjees_for_few_seeds_and_welchs_from_five(n_seeds):
+    rng = np.random.default_rng(0)
+    by_seed, by_image = rng.normal(size=n_seeds), rng.normal(0, 3, 30)
+    new = Statistic.mean_of(by_image[:, None] + by_seed)
+    found, _ = new.change_over_both(Statistic(0 * new.draws, 30))
+    errors = np.array([stats.sem(by_seed), new.draws[1:, 0].std() * np.sqrt(30 / 29)])
+    banerjee = np.hypot(*stats.t.ppf(0.975, [n_seeds - 1, 29]) * errors)
+    resampled = stats.zscore(by_image, ddof=1) * errors[1] * np.sqrt(30)
+    welch = np.ptp(stats.ttest_ind(by_seed, resampled, equal_var=False).confidence_interval()) / 2
+    assert found.high - found.value == pytest.approx(banerjee if n_seeds < 5 else welch)
+
+
 def test_an_interval_over_seeds_alone_speaks_only_of_its_images():
     rng = np.random.default_rng(0)
     pairs = [list(map(log_ratio, heavy_tailed(rng, 2, 5, 100, 0, 0.5))) for _ in range(200)]

@@ -111,8 +111,7 @@ def test_an_unfinished_study_counts_every_hypothesis_and_calls_its_verdicts_prov
     report = study(text, shard=(0, 2))
     assert report["hypotheses"]["provisional"] == [True, True]
     assert "provisional" in report.answer[0]
-    assert "too narrow" not in str(report)
-    assert "too narrow" in " ".join(str(study(text)).split())
+    assert not any(study(text)["hypotheses"]["provisional"])
     for path in Path("out/results").glob("other_*"):
         path.unlink()
     report = study(text, report_only=True)
