@@ -23,7 +23,7 @@ from interact_ood.reports.figure_files import save
 from interact_ood.reports.table import cell_text
 from interact_ood.studies.claims import EVERY
 from interact_ood.studies.definition import detectors, nulls, read_study
-from interact_ood.studies.figures import by_method, side_by_side
+from interact_ood.studies.figures import changes_by_method, side_by_side
 from interact_ood.studies.hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from interact_ood.studies.inputs import Inputs
 from interact_ood.studies.results import finished_results
@@ -110,9 +110,8 @@ def changes_figure(found):
         return [next(iter(row[key]), None) for row in rows]
 
     def panel(title, xlabel, series, ax, **options):
-        by_method([name.replace("ce-other", "null") for _, name in members], series, ax, title=title, **options)
-        ax.set_xlabel(f"change in {xlabel}")
-        ax.axvline(0, color="0.2", linewidth=0.8)
+        labels = [name.replace("ce-other", "null") for _, name in members]
+        changes_by_method(labels, series, ax, title=title, xlabel=f"change in {xlabel}", **options)
         for group in places[1:]:
             ax.axhline(group[0] - 0.5, color="0.7", linewidth=0.8)
 

@@ -63,21 +63,24 @@ def by_method(
     ax.set(**labels)
 
 
+def changes_by_method(methods: list[str], series: Mapping[str, list[Any]], ax: Axes, **options: Any) -> None:
+    by_method(methods, series, ax, **options)
+    ax.axvline(0, color="0.2", linewidth=0.8)
+
+
 def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
     others = Table("", {}, [row for row in shares.rows if row["method"] != base])
     changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in _READINGS}
-    by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
+    changes_by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
     ax.set_xlabel(literal(f"change in share from {base}"))
-    ax.axvline(0, color="0.2", linewidth=0.8)
 
 
 def _degrees(table: Table, key: str, ax: Axes, **labels: Any) -> None:
     rows = Table("", {}, [row for row in table.rows if row[key] is not None])
     series = {reading: rows.where(reading=reading)[key] for reading in SAMPLED_READINGS}
     labels.setdefault("xlabel", "mean degree" if key == "degree" else "change from the baseline")
-    by_method(rows.where(reading=PLAIN)["method"], series, ax, percent=key == "change", **labels)
-    if key == "change":
-        ax.axvline(0, color="0.2", linewidth=0.8)
+    draw = changes_by_method if key == "change" else partial(by_method, percent=False)
+    draw(rows.where(reading=PLAIN)["method"], series, ax, **labels)
 
 
 def _pairs(table: Table, ax: Axes) -> None:
