@@ -49,6 +49,7 @@ class Measurer:
         self.inputs, self.study, self.cell = inputs, inputs.study, cell
         self.device, self.memory, self.progress = device, memory, progress
         self.kept = kept
+        self.start_weights: str | None = None
         if cell.arm.training is None:
             self.model = inputs.given_model(cell, device)
         else:
@@ -76,6 +77,7 @@ class Measurer:
                     progress=self.progress,
                     **training.constants,
                 )
+        self.start_weights = load_model(own, start, device="cpu").fingerprint() if start else None
         return load_model(own, folder, device=self.device, **cell.arm.loading)
 
     def complete(self, so_far: Callable[[Sections], None]) -> Sections:
@@ -101,6 +103,7 @@ class Measurer:
     def _description(self) -> dict[str, Any]:
         return {
             "weights": self.model.fingerprint(),
+            "start_weights": self.start_weights,
             "variant": self.model.variant,
             "assumptions": self.model.assumptions,
             "logit_function": self.model.logit_function,

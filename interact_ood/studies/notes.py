@@ -1,6 +1,6 @@
 """How a study's figures were obtained, and what limits them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 
 from ..analysis.degree_shift import DEGREE_NOTE
@@ -49,6 +49,25 @@ def _assumptions(results: list[Result]) -> list[str]:
     assumed = {str(result.cell): result.sections["model"]["assumptions"].items() for result in results}
     notes = {name: [Caution(f"Assumed {topic}: {text}.") for topic, text in found] for name, found in assumed.items()}
     return merged_notes(notes, partial(_named, {str(result.cell): result.cell for result in results}))
+
+
+def _split_starts(results: list[Result]) -> list[str]:
+    """Methods that were to share a start, which another processor then trained to other weights."""
+    starts: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        cell, weights = result.cell, result.sections["model"].get("start_weights")
+        if weights and cell.arm.training:
+            where = f"{cell.model} on {cell.data.label}, seed {cell.seed}"
+            starts[where, repr(cell.arm.training.start)][weights].append(cell.arm.label)
+    return [
+        Caution(
+            f"The start of {where}, was trained again and came out differently: "
+            f"{' began from other weights than '.join(map(listed, methods.values()))}. Their differences include "
+            "that of the starts. To give them one start, move their result files away and run the study again."
+        )
+        for (where, _), methods in starts.items()
+        if len(methods) > 1
+    ]
 
 
 def study_notes(study: Study, results: list[Result]) -> list[str]:
@@ -139,4 +158,4 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
             notes.append(Caution(f"The highest order of {result.cell} is within ten times its noise floor."))
-    return notes + _assumptions(results)
+    return notes + _split_starts(results) + _assumptions(results)

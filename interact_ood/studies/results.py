@@ -5,8 +5,8 @@
 the model how it behaves and is preprocessed. A section without `checks` is taken on trust, with a warning if that
 matters. Arrays have four digits.
 
-- `model`: digest of the weights, every constant of the training, and its `provenance`: versions, device, and any
-  `training_kernels` other than torch's.
+- `model`: digests of the `weights` and, if known, of the `start_weights`; every constant of the training; and its
+  `provenance`: versions, device, and any `training_kernels` other than torch's.
 - `detection`: accuracy; which `logits` were scored; for the `own` and `energy` scores, each set's AUROC and FPR95, and
   their means on the images and on 200 resamples.
 - `score NAME`: the same `metrics` for each of `scores`, and the record of that `score`.

@@ -16,6 +16,7 @@ from study_helpers import SMALL, study, watch
 import interact_ood
 from interact_ood import InputError
 from interact_ood.models.trained import read_description
+from interact_ood.studies import measure
 from interact_ood.studies.definition import read_study
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -45,6 +46,17 @@ def test_a_result_of_the_older_order_loss_is_flagged(sets, no_pages):
     del stored["sections"]["model"]["trained_as"]["constants"]["running_statistics"]
     file.write_text(json.dumps(stored))
     assert "In training low-order, masked images were normalised by running statistics" in " ".join(study(text).notes)
+
+
+def test_methods_that_were_to_share_a_start_and_did_not_are_flagged(sets, no_pages, monkeypatch):
+    own_start = '[methods.logitnorm]\nstart = "second"\n[starts.second]\nepochs = 2'
+    assert "came out differently" not in " ".join(study(SMALL + own_start).notes)
+    shutil.rmtree("out/models")
+    Path("out/results/own_resnet8_t2fnorm_seed0.json").unlink()
+    with monkeypatch.context() as another_processor:
+        train = measure.train
+        another_processor.setattr(measure, "train", lambda *args, **options: train(*args, **options | {"seed": 7}))
+        assert "ce began from other weights than t2fnorm." in " ".join(study().notes)
 
 
 @pytest.mark.parametrize(
