@@ -17,7 +17,7 @@ from ..reports.table import Table, cell_text, known_columns, show
 from ..reports.wording import Caution
 from ..support.text import literal, shortened
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
-from .outlook import outlook
+from .outlook import degrees_carried_by_few, outlook
 from .shift_answer import interval_notes, interval_text, seed_cautions, shift_answer
 from .verdicts import INCONCLUSIVE, REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
 
@@ -73,6 +73,7 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     notes = [
         *seed_cautions(seeds, weak),
         *interval_notes(seeds, level),
+        *degrees_carried_by_few({READINGS[key]: found for key, found in degrees.items()}),
         DEGREE_NOTE,
         "The claim holds if the mean degree rises, and fails if it falls, by an interval without zero.",
     ]

@@ -13,6 +13,7 @@ from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
+from .verdicts import log_degrees
 
 
 def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:
@@ -20,7 +21,7 @@ def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], n
     n_images, n_draws = (first := next(iter(degrees.values()))).shape
     if not first.any():
         return Report("stability", [CONSTANT], {}, notes[:1], {})
-    logs = {name: np.log(np.maximum(1, found)) for name, found in degrees.items()}
+    logs = {name: log_degrees(found) for name, found in degrees.items()}
     units = {name: found.mean(axis=1) if n_images > 1 else found[0] for name, found in logs.items()}
     reference, rows = next(iter(logs)), list[dict[str, Any]]()
     for name, found in units.items():

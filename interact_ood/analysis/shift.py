@@ -11,7 +11,7 @@ from ..reports.report import Report
 from ..reports.table import Table, cell_text, known_columns, show
 from .controls import CONTROLS, DEGREE, PLAIN, SCALE_FREE, Measures
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
-from .outlook import carried_by_few, outlook
+from .outlook import outlook, strengths_carried_by_few
 from .shift_answer import MIXED, interval_notes, interval_text, seed_cautions, shift_answer
 from .shift_figure import shift_panels
 from .verdicts import (
@@ -109,7 +109,12 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
     weak = [name for name, found in plain.items() if found not in (INCONCLUSIVE, verdict(over_images[name], REVERSED))]
     notes = seed_cautions(seeds, weak) + interval_notes(seeds, level) + _method_notes(bool(controls))
-    notes += [RATIO_NOTE] * bool(ratios) + carried_by_few({name: found[PLAIN] for name, found in measures.items()})
+    strengths = {
+        _meaning(key): {name: found[key] for name, found in measures.items()}
+        for key in _RATIO_READINGS
+        if key in measures[base]
+    }
+    notes += [RATIO_NOTE] * bool(ratios) + strengths_carried_by_few(strengths)
     return Report(
         "compare",
         findings,

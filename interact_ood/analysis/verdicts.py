@@ -132,14 +132,16 @@ class Shares:
         return HighAndLow(self.high, self.low)
 
 
-def log_ratio(strengths: np.ndarray, seed: int = 0) -> Statistic:
-    """The mean over images of ln(strength at high orders / strength at low orders), from (seeds, images, n + 1).
-
-    Every image counts alike, whereas in a share the few with the largest strengths count most.
-    """
+def log_ratios(strengths: np.ndarray) -> np.ndarray:
+    """Each image's ln(strength at high orders / strength at low orders), from (seeds, images, n + 1)."""
     high, low = (strengths[..., orders(strengths.shape[2] - 1)].sum(axis=-1) for orders in (high_orders, low_orders))
     ratios = np.divide(high, low, out=np.where(high > 0, np.inf, 0), where=low > 0)
-    return Statistic.mean_of(np.log(ratios.clip(_EXTREME_RATIO, 1 / _EXTREME_RATIO)).T, seed)
+    return np.log(ratios.clip(_EXTREME_RATIO, 1 / _EXTREME_RATIO))
+
+
+def log_ratio(strengths: np.ndarray, seed: int = 0) -> Statistic:
+    """Every image counts alike in this mean, whereas in a share the few with the largest strengths count most."""
+    return Statistic.mean_of(log_ratios(strengths).T, seed)
 
 
 @dataclass
@@ -209,9 +211,14 @@ def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], lev
     ]
 
 
+def log_degrees(degrees: np.ndarray) -> np.ndarray:
+    """A constant game counts as an additive one: neither has interactions."""
+    return np.log(np.maximum(1, degrees))
+
+
 def log_degree(degrees: np.ndarray, seed: int = 0) -> Statistic:
-    """From (seeds, images) mean degrees. A constant game counts as an additive one: neither has interactions."""
-    return Statistic.mean_of(np.log(np.maximum(1, degrees)).T, seed)
+    """From (seeds, images) mean degrees."""
+    return Statistic.mean_of(log_degrees(degrees).T, seed)
 
 
 def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:

@@ -42,7 +42,7 @@ def study_answer(title: str, measured: int, planned: int, tables: dict[str, Tabl
     if hypotheses.rows:
         hidden = "over", "outlook", "model" * (len(set(hypotheses["model"])) == 1)
         columns = {key: form for key, form in hypotheses.columns.items() if key not in hidden}
-        text = f"Of the tests that the study file fixed beforehand, {_outcome(hypotheses['verdict'])}."
+        text = f"Of the tests of its primary hypotheses, {_outcome(hypotheses['verdict'])}."
         if any(hypotheses["provisional"]):
             text += " That is provisional: the intervals are right only if the study runs to its last seed."
         return f"{title} ({models}). {text}", replace(hypotheses, columns=columns)

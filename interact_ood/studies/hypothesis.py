@@ -64,6 +64,11 @@ def read_hypothesis(
         require_known("data", label, file.data, "entry of [data]")
     if not methods or against in methods:
         raise InputError(f"Name the methods to hold against {against}, and not {against} itself.", setting="methods")
+    if table.negligible >= 1 and measure != "log ratio":
+        raise InputError(
+            f"negligible is a fraction: for {table.negligible:g}%, write {table.negligible / 100:g}.",
+            setting="negligible",
+        )
     game, direction = _game(table, measure, file, sampled), 1 if table.direction == "up" else -1
     says, data = " ".join((table.says or name).split()), table.data or tuple(file.data)
     return Hypothesis(name, says, measure, reading, game, direction, methods, against, table.of, data, table.negligible)

@@ -1,17 +1,20 @@
 """How a study's figures were obtained, and what limits them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from ..analysis.degree_shift import DEGREE_NOTE
-from ..analysis.outlook import POWER, carried_by_few
+from ..analysis.outlook import POWER, degrees_carried_by_few, strengths_carried_by_few
 from ..analysis.shift import RATIO_NOTE
 from ..interactions import high_orders, low_orders, order_span
 from ..reports.wording import Caution, merged_notes
 from ..support.text import counted, listed
 from . import readings
 from .definition import INSIDE, Cell, Study, degree_section, nulls
-from .hypothesis import PLAIN
+from .hypothesis import CENTRED, MATCHED, PLAIN
 from .primary import primary_level
 from .results import SCORES, Result, grouped
 
@@ -22,17 +25,36 @@ def _explained(study: Study, results: list[Result]) -> dict[str, str]:
     for result in results:
         counts["id"].add(len(result.rows(INSIDE, PLAIN)))
         sizes = [len(result.rows(f"profile of {name}", PLAIN)) for name in result.cell.data.explained]
-        counts["ood"].add(min(sizes, default=0))
+        counts["ood"].update([min(sizes)] if sizes else [])
         counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
     return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
+
+
+def _carried_by_few(study: Study, methods: dict[str, list[Result]]) -> list[str]:
+    """Changes are from the baseline, so nothing is said before it has a result."""
+    if not methods[study.arms[0].label]:
+        return []
+
+    def of_each(read: Callable[..., np.ndarray], *what: str) -> dict[str, np.ndarray]:
+        return {name: read(seeds, *what) for name, seeds in methods.items() if seeds}
+
+    exact = () if study.sampling else (PLAIN, CENTRED, MATCHED)
+    games: list[str | None] = [None] * bool(study.sampling) + [*study.degrees]
+    degrees = {
+        f"{game}, " * bool(game) + reading: of_each(readings.degrees, reading, degree_section(game))
+        for game in games
+        for reading in readings.SAMPLED_READINGS
+    }
+    strengths = {reading: of_each(readings.strengths, reading) for reading in exact}
+    return strengths_carried_by_few(strengths) + degrees_carried_by_few(degrees)
 
 
 def _few_images(study: Study, results: list[Result]) -> list[str]:
     groups = grouped(study, results)
     return [
-        f"{model} on {dataset}: " * (len(groups) > 1) + note
+        Caution(f"{model} on {dataset}: " * (len(groups) > 1) + note)
         for (dataset, model), methods in groups.items()
-        for note in carried_by_few({name: readings.strengths(seeds, PLAIN) for name, seeds in methods.items() if seeds})
+        for note in _carried_by_few(study, methods)
     ]
 
 
@@ -74,11 +96,13 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
     n_players, images = study.players.n_players, _explained(study, results)
     high, low = high_orders(n_players), low_orders(n_players)
     explained = ", ".join(dict.fromkeys(name for data in study.data for name in data.explained))
+    others = (
+        f" Similarities set them against {images['ood']} images of each explained OOD set ({explained}), under the "
+        "predicted class."
+    ) * bool(explained) + f" Stability uses {images['stability']} images." * bool(study.images["stability"])
     notes = [
         f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
-        f"{order_span(high)} and low is {order_span(low)}. Similarities set them against {images['ood']} "
-        f"images of each explained OOD set ({explained or 'none'}), under the predicted class. Stability uses "
-        f"{images['stability']} images.",
+        f"{order_span(high)} and low is {order_span(low)}.{others}",
         "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
         "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets; where one "
         "set lies on the other side of a clear mean, the effect lists them all.",
@@ -97,13 +121,12 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
     if sampling := study.sampling:
         notes[0] = (
             f"Mean degrees are of {images['id']} ID images under their true class, with {study.players}: "
-            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative. Similarities "
-            f"set them against {images['ood']} images of each explained OOD set ({explained or 'none'}), under the "
-            f"predicted class. Stability uses {images['stability']} images."
+            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative.{others}"
         )
         notes[-2] = f"{DEGREE_NOTE} A claim survives if the second gives the verdict of the first."
     else:
-        notes += [RATIO_NOTE, *_few_images(study, results), *[DEGREE_NOTE] * bool(study.degrees)]
+        notes += [RATIO_NOTE, *[DEGREE_NOTE] * bool(study.degrees)]
+    notes += _few_images(study, results)
     for name, game in study.degrees.items() if results else ():
         count = len(results[0].rows(degree_section(name), PLAIN))
         shown = "blurred" if game.baseline == "blur" else f"of the colour {','.join(map(str, game.baseline))}"
@@ -120,10 +143,10 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
             "A primary hypothesis without a clear side is negligible if its whole interval is within the study "
             "file's bound. All other claims are exploratory.",
         ]
-        if others := nulls(study.arms):
+        if labels := nulls(study.arms):
             notes.append(
                 Caution(
-                    f"The null is the same effect for {listed(others)}, trained by the baseline's own method. A "
+                    f"The null is the same effect for {listed(labels)}, trained by the baseline's own method. A "
                     "change no larger than that may not be due to the method."
                 )
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.similarity import by_kind, similarities
-from ..analysis.verdicts import Shares, Statistic, log_degree, log_ratio
+from ..analysis.verdicts import Shares, Statistic, log_degree, log_degrees, log_ratio
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError
@@ -55,9 +55,14 @@ def ratio(seeds: Seeds, reading: str) -> Statistic:
     return log_ratio(strengths(seeds, reading))
 
 
+def degrees(seeds: Seeds, reading: str, section: str = INSIDE) -> np.ndarray:
+    """(seeds, ID images)."""
+    return np.array([result.rows(section, reading)[:, 0] for result in seeds])
+
+
 def degree(seeds: Seeds, reading: str, section: str = INSIDE) -> Statistic:
     """Its logarithm."""
-    return log_degree(np.array([result.rows(section, reading)[:, 0] for result in seeds]))
+    return log_degree(degrees(seeds, reading, section))
 
 
 def on_common_seeds(*sides: Seeds) -> list[Seeds]:
@@ -80,10 +85,6 @@ def height(seeds: Seeds, reading: str) -> float:
 
 def height_key(reading: str, sampled: bool) -> str:
     return f"{'mean_degree' if sampled else 'high_share'}_{reading.replace(' ', '_')}"
-
-
-def _logarithms(degrees: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(1, degrees))
 
 
 def walsh_degree(seeds: Seeds) -> Statistic:
@@ -120,7 +121,7 @@ def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
     }
     ours, view = np.stack(inside, axis=1), np.exp if seeds[0].sampled else np.asarray
     if seeds[0].sampled:
-        ours, sets = _logarithms(ours), {name: _logarithms(rows) for name, rows in sets.items()}
+        ours, sets = log_degrees(ours), {name: log_degrees(rows) for name, rows in sets.items()}
     return by_kind(similarities(ours, sets, ceiling=False, most_samples=1, view=view), data.kinds)
 
 
@@ -134,5 +135,5 @@ def profile_stability(seeds: Seeds, reading: str, variation: str) -> Statistic:
     """The Jaccard similarity of the model's two profiles, or of its two mean degrees."""
     pair = stability_pair(seeds, reading, variation)
     if seeds[0].sampled:
-        return Statistic(jaccard(*(np.exp(resampled_means(_logarithms(side), 0)) for side in pair)), len(pair[0]))
+        return Statistic(jaccard(*(np.exp(resampled_means(log_degrees(side), 0)) for side in pair)), len(pair[0]))
     return Statistic(jaccard(*(order_share(_from_order_zero(resampled_means(side, 0))) for side in pair)), len(pair[0]))

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from interact_ood.analysis.joint import joint_verdict
-from interact_ood.analysis.outlook import carried_by_few, growth_needed, outlook
+from interact_ood.analysis.outlook import degrees_carried_by_few, growth_needed, outlook, strengths_carried_by_few
 from interact_ood.analysis.verdicts import Basis, Effect, Statistic, log_ratio
 from interact_ood.reports.intervals import t_interval
 
@@ -60,9 +60,30 @@ def test_the_log_ratio_counts_every_image_alike():
 def test_a_mean_that_a_few_images_carry_is_named():
     even, heavy = np.ones((2, 2, 40, 13))
     heavy[:, :2] = 19
-    (note,) = carried_by_few({"even": even, "heavy": heavy})
-    assert "2 of 40 hold 50% for heavy." in note
-    assert carried_by_few({"even": even}) == carried_by_few({"too few": heavy[:, :10]}) == []
+    (note,) = strengths_carried_by_few({"plain": {"a": even, "b": even}, "control": {"a": even, "b": heavy}})
+    assert "2 of 40 hold 50% for b (control)." in note
+    heavier = np.where(heavy > 1, 57, 1)
+    (note,) = strengths_carried_by_few({"plain": {"a": heavy, "b": heavier, "c": heavy}})
+    assert "2 of 40 hold 50% to 75% for every method (plain)." in note
+    assert strengths_carried_by_few({"plain": {"too few": heavy[:, :10]}}) == []
+
+
+def test_a_change_that_a_few_images_carry_is_named():
+    logs = np.full((1, 100), 0.1)
+    logs[0, :5] = 2.1  # doubles the mean
+    (note,) = degrees_carried_by_few({"grey": {"ce": np.ones((1, 100)), "oe": np.exp(logs)}})
+    assert note.endswith("mean degree: without the 5% at each end, it shrinks by 50% for oe (grey).")
+    even, tilted = np.ones((2, 1, 100, 13))
+    tilted[..., 1:3] = np.exp(-logs)[..., None]
+    (note,) = strengths_carried_by_few({"plain": {"ce": even, "oe": tilted}})
+    assert note.endswith("log ratio: without the 5% at each end, it shrinks by 50% for oe (plain).")
+
+
+@pytest.mark.parametrize("change", [0, 0.02, 0.1])
+def test_normal_noise_is_seldom_taken_for_a_few_images(change):
+    logs = np.random.default_rng(0).normal(1, 0.1, (200, 2, 1, 200))
+    notes = [degrees_carried_by_few({"grey": {"ce": np.exp(old), "oe": np.exp(new + change)}}) for old, new in logs]
+    assert sum(map(bool, notes)) <= 2
 
 
 def test_an_average_of_methods_is_on_the_seeds_that_all_have():

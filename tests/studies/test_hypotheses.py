@@ -128,6 +128,7 @@ def test_an_unfinished_study_counts_every_hypothesis_and_calls_its_verdicts_prov
         ("measure = 'auroc', game = 'grey'", "gives no AUROC"),
         ("measure = 'auroc', methods = 'csi'", "csi"),
         ("measure = 'auroc', methods = 'ce'", "not ce itself"),
+        ("measure = 'auroc', negligible = 3", "is a fraction: for 3%, write 0.03"),
         ("measure = 'auroc', data = 'other'", "other"),
     ],
 )
