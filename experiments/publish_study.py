@@ -21,7 +21,7 @@ from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.reports.figure_files import save
 from interact_ood.reports.table import cell_text
-from interact_ood.studies.claims import EVERY
+from interact_ood.studies.claims import EVERY, NEGLIGIBLE
 from interact_ood.studies.definition import detectors, nulls, read_study
 from interact_ood.studies.figures import changes_by_method, side_by_side
 from interact_ood.studies.hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
@@ -31,11 +31,11 @@ from interact_ood.studies.tables import study_report
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
-STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("cpu", "penalties", "published")}
+STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("confirm", "cpu", "penalties", "published")}
 MODELS = {  # the study and the ID set of each column of the table
     "DenseNet, CIFAR-10": ("published", "cifar10"),
     "DenseNet, CIFAR-100": ("published", "cifar100"),
-    "ResNet-8, CIFAR-10": ("cpu", "cifar10"),
+    "ResNet-8, CIFAR-10": ("confirm", "cifar10"),
 }
 SHIPPED = {"cpu": [arm.label for arm in STUDIES["cpu"].arms], "penalties": ["low-order 0.1", "high-order 0.1"]}
 
@@ -60,13 +60,25 @@ def part(found, models, table):
     return found[study][table].where(dataset=dataset)
 
 
+def claim_rows(found, models):
+    """The other studies of ResNet-8 add the methods that confirm.toml does not train."""
+    rows = part(found, models, "claims").rows
+    if MODELS[models][0] != "confirm":
+        return rows
+    covered = {row["method"] for row in rows}
+    others = [*found["cpu"]["claims"].rows, *found["penalties"]["claims"].rows]
+    return [*rows, *(row for row in others if row["method"] not in covered)]
+
+
 def hypothesis_cell(rows):
     """The effects without the name of their measure, which the hypothesis gives."""
     if not rows:
         return ""
     (row,) = rows
-    effects = row["evidence"].replace(f"{row['measure']} ", "")
-    return f"**{row['verdict']}**: {effects}" + (f"<br>null: {row['null'].partition(' ')[2]}" if row["null"] else "")
+    effects = row["evidence"].replace(f"{row['measure']} ", "").replace("; ", "<br>")
+    bound = f" (within ±{row['negligible']:.0%})" * (row["verdict"] == NEGLIGIBLE)
+    null = f"<br>null: {row['null'].partition(' ')[2]}" if row["null"] else ""
+    return f"**{row['verdict']}**{bound}: {effects}{null}"
 
 
 def claim_cell(rows):
@@ -83,15 +95,18 @@ def claim_cell(rows):
 def claims_table(found):
     """A column for each kind of model. The primary hypotheses come first."""
     parts = {
-        "Fixed beforehand": ("hypotheses", "says", hypothesis_cell),
-        "Exploratory": ("claims", "claim", claim_cell),
+        "Fixed beforehand": ([part(found, models, "hypotheses").rows for models in MODELS], "says", hypothesis_cell),
+        "Exploratory: narrower intervals, and all orders are of the log-odds": (
+            [claim_rows(found, models) for models in MODELS],
+            "claim",
+            claim_cell,
+        ),
     }
     lines = []
-    for heading, (name, key, cell) in parts.items():
-        tables = [part(found, models, name) for models in MODELS]
-        lines.append([f"***{heading}***", *[""] * len(tables)])
-        for text in dict.fromkeys(text for table in tables for text in table[key]):
-            lines.append([text, *(cell(table.where(**{key: text}).rows) for table in tables)])
+    for heading, (columns, key, cell) in parts.items():
+        lines.append([f"***{heading}***", *[""] * len(columns)])
+        for text in dict.fromkeys(row[key] for rows in columns for row in rows):
+            lines.append([text, *(cell([row for row in rows if row[key] == text]) for rows in columns)])
     return markdown(["claim", *MODELS], lines)
 
 
@@ -101,7 +116,6 @@ def changes_figure(found):
         (models, method)
         for models, (study, _) in MODELS.items()
         for method in detectors(STUDIES[study].arms) + nulls(STUDIES[study].arms)
-        if method != "csi"  # its two seeds give intervals that would dwarf the rest
     ]
     places = [[place for place, member in enumerate(members) if member[0] == models] for models in MODELS]
 
