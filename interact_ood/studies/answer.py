@@ -40,7 +40,7 @@ def study_answer(title: str, measured: int, planned: int, tables: dict[str, Tabl
     models = counted(planned, "model") if measured == planned else f"{measured} of its {planned} models so far"
     hypotheses, claims = tables["hypotheses"], tables["claims"]
     if hypotheses.rows:
-        hidden = "over", "outlook", "model" * (len(set(hypotheses["model"])) == 1)
+        hidden = "level", "over", "outlook", "model" * (len(set(hypotheses["model"])) == 1)
         columns = {key: form for key, form in hypotheses.columns.items() if key not in hidden}
         text = f"Of the tests of its primary hypotheses, {_outcome(hypotheses['verdict'])}."
         if any(hypotheses["provisional"]):

@@ -137,8 +137,9 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
     if study.hypotheses:
         notes += [
             Caution(
-                f"The primary hypotheses have intervals at {primary_level(study):.2%}, so that all hold together at "
-                "95%. They allow for other images, and with several seeds for other seeds too."
+                f"The primary hypotheses are tested at {primary_level(study):.2%}, so that all hold together at 95%. "
+                "Where one method of several can decide a hypothesis, its intervals are wider still. They allow for "
+                "other images, and with several seeds for other seeds too."
             ),
             "A primary hypothesis without a clear side is negligible if its whole interval is within the study "
             "file's bound. All other claims are exploratory.",

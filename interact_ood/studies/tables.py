@@ -37,7 +37,7 @@ _TABLES = {
     ),
     "hypotheses": (
         "Primary hypotheses",
-        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), null="", **_OVER, outlook=""),
+        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), level=".2%", null="", **_OVER, outlook=""),
     ),
     "controls": (
         "The claims under their controls",

@@ -68,6 +68,12 @@ def test_planted_effects_on_average_for_every_method_and_for_some(measure, tilts
     assert rows[0]["level"] == pytest.approx(1 - 0.05 / 3)
 
 
+def test_where_one_method_of_two_decides_the_level_shown_is_the_wider_one():
+    hypotheses = (f"measure = 'high share', direction = 'up', of = '{of}'" for of in ("average", "every", "some"))
+    rows = judged(*hypotheses, oe={"tilt": 0.5}, dal={"tilt": 0.5})
+    assert [1 - row["level"] for row in rows] == pytest.approx([0.05 / 3, 0.05 / 3, 0.05 / 6])
+
+
 def test_the_effect_is_that_of_the_reading_and_the_methods_named():
     hypothesis = "measure = 'log ratio', direction = 'down', methods = 'oe', against = 'dal', reading = 'common scale'"
     (row,) = judged(hypothesis, oe={"tilt": 1, "control_tilt": -0.3}, dal={"tilt": 0.2})
