@@ -131,14 +131,14 @@ def changes_figure(found):
 
     auroc = {"": column("claims", "effect", claim="Detects OOD better than ce")}
     share = {"": column("shares", "high_change", reading=PLAIN)}
-    ratios = {reading: column("ratios", "change", reading=reading) for reading in (CENTRED, MATCHED)}
+    controls = {reading: column("shares", "high_change", reading=reading) for reading in (CENTRED, MATCHED)}
     games = STUDIES["published"].degrees
     degrees = {game: column("whole_image", "change", game=game, reading=ALL_LOGITS) for game in games}
     figure = side_by_side(
         4.2,
         partial(panel, "Detection", "AUROC", auroc),
         partial(panel, "The papers' measure", "high share", share),
-        partial(panel, "Free of scale", "log ratio", ratios, percent=False, first_colour=1),
+        partial(panel, "Without the logits' size", "high share", controls, first_colour=1),
         partial(panel, "The whole image", "mean degree", degrees, first_colour=3),
     )
     figure.set_figwidth(10)
