@@ -87,8 +87,11 @@ def _changes_carried_by_few(measure: str, values: ByReading, logs: Callable[[np.
     parts = []
     for reading, methods in values.items():
         (_, old), *others = methods.items()
-        for name, new in others if (count := int(_FEW * old.shape[1])) else ():
-            changes = np.sort(logs(new).mean(axis=0) - logs(old).mean(axis=0))
+        if not (count := int(_FEW * old.shape[1])):
+            continue
+        before = logs(old).mean(axis=0)
+        for name, new in others:
+            changes = np.sort(logs(new).mean(axis=0) - before)
             is_clear = abs(changes.mean()) > _CLEAR * changes.std(ddof=1) / np.sqrt(len(changes))
             if is_clear and (lost := 1 - changes[count:-count].mean() / changes.mean()) > _TOO_MUCH:
                 parts.append(f"{min(lost, 1):.0%} for {name} ({reading})")

@@ -51,7 +51,7 @@ from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..training.traits import trait
 from . import readings
 from .definition import INSIDE, Study, degree_section, detectors
-from .hypothesis import CENTRED, MATCHED, PLAIN
+from .hypothesis import EXACT_READINGS, PLAIN
 from .readings import SAMPLED_READINGS, Seeds, on_common_seeds, over
 
 PENDING, NEGLIGIBLE = "not measured", "negligible"
@@ -136,7 +136,7 @@ class Claims:
     def __init__(self, study: Study, methods: dict[str, Seeds]) -> None:
         self.study, self.methods, self.base = study, methods, study.arms[0].label
         self.enhanced = [label for label in self._with(role="detector") if label != self.base]
-        self.views = SAMPLED_READINGS if study.sampling else (PLAIN, CENTRED, MATCHED)
+        self.views = SAMPLED_READINGS if study.sampling else EXACT_READINGS
         self.data = next(seeds[0].cell.data for seeds in methods.values() if seeds)
 
     def __iter__(self) -> Iterator[Row]:

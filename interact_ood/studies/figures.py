@@ -23,10 +23,9 @@ from ..reports.style import COLOURS, legend, padded_layout, tidy
 from ..reports.table import Table
 from ..support.text import literal
 from ..training.traits import method_styles
-from .hypothesis import CENTRED, MATCHED, PLAIN
+from .hypothesis import EXACT_READINGS, PLAIN
 from .readings import SAMPLED_READINGS, height_key
 
-_READINGS = PLAIN, CENTRED, MATCHED
 _MOST_BANDS = 4  # more would hide one another
 
 
@@ -70,7 +69,7 @@ def changes_by_method(methods: list[str], series: Mapping[str, list[Any]], ax: A
 
 def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
     others = Table("", {}, [row for row in shares.rows if row["method"] != base])
-    changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in _READINGS}
+    changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in EXACT_READINGS}
     changes_by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
     ax.set_xlabel(literal(f"change in share from {base}"))
 
@@ -123,7 +122,9 @@ def _profile_figures(report: Report, tables: dict[str, Table], height: float) ->
     bands = "95% bands" if len(methods) <= _MOST_BANDS else f"the 95% band of {methods[0]}"
     figures = {
         "profiles": (
-            side_by_side(2.6, *(partial(profile_panel, report, tables["profiles"], reading) for reading in _READINGS)),
+            side_by_side(
+                2.6, *(partial(profile_panel, report, tables["profiles"], reading) for reading in EXACT_READINGS)
+            ),
             f"Profiles under three readings, with {bands}. Dotted lines set off the low and the high orders.",
         )
     }
@@ -186,7 +187,7 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
         _detection_figure(tables, sampled, height),
         "Each method with its own score. Lines are 95% intervals.",
     )
-    readings = (SAMPLED_READINGS if sampled else _READINGS)[:2]
+    readings = (SAMPLED_READINGS if sampled else EXACT_READINGS)[:2]
     figures["prediction"] = (
         side_by_side(2.7, *(partial(_scatter, tables["models"], reading, sampled) for reading in readings)),
         f"{'Mean degree' if sampled else 'High-order share'} against detection: one mark for each model.",
@@ -227,4 +228,6 @@ def _study_degrees(report: Report, ax: Axes, group: tuple[str, str]) -> None:
 def study_panels(groups: list[tuple[str, str]], sampled: bool) -> list[Panel]:
     if sampled:
         return [partial(_study_degrees, group=group) for group in groups]
-    return [partial(_study_profiles, group=group, reading=reading) for group in groups for reading in _READINGS[:2]]
+    return [
+        partial(_study_profiles, group=group, reading=reading) for group in groups for reading in EXACT_READINGS[:2]
+    ]

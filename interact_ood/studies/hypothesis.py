@@ -6,11 +6,12 @@ from ..support.errors import InputError, require_known
 from .study_file import HypothesisTable, StudyFile
 
 PLAIN, CENTRED, MATCHED, ALL_LOGITS = "log-odds", "centred logit", "common scale", "all centred logits"
+EXACT_READINGS = (PLAIN, CENTRED, MATCHED)  # those that claims on a profile are judged under
 DEGREE, AUROC = "mean degree", "AUROC"
 MEASURES = {  # with their readings, the default first
-    "high share": (PLAIN, CENTRED, MATCHED),
-    "low share": (PLAIN, CENTRED, MATCHED),
-    "log ratio": (PLAIN, CENTRED, MATCHED),
+    "high share": EXACT_READINGS,
+    "low share": EXACT_READINGS,
+    "log ratio": EXACT_READINGS,
     DEGREE: (PLAIN, ALL_LOGITS),
     AUROC: ("own", "energy"),
 }

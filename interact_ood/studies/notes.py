@@ -14,7 +14,7 @@ from ..reports.wording import Caution, merged_notes
 from ..support.text import counted, listed
 from . import readings
 from .definition import INSIDE, Cell, Study, degree_section, nulls
-from .hypothesis import CENTRED, MATCHED, PLAIN
+from .hypothesis import EXACT_READINGS, PLAIN
 from .primary import primary_level
 from .results import SCORES, Result, grouped
 
@@ -38,7 +38,7 @@ def _carried_by_few(study: Study, methods: dict[str, list[Result]]) -> list[str]
     def of_each(read: Callable[..., np.ndarray], *what: str) -> dict[str, np.ndarray]:
         return {name: read(seeds, *what) for name, seeds in methods.items() if seeds}
 
-    exact = () if study.sampling else (PLAIN, CENTRED, MATCHED)
+    exact = () if study.sampling else EXACT_READINGS
     games: list[str | None] = [None] * bool(study.sampling) + [*study.degrees]
     degrees = {
         f"{game}, " * bool(game) + reading: of_each(readings.degrees, reading, degree_section(game))

@@ -20,7 +20,7 @@ from .answer import study_answer
 from .claims import Claims, Row, tally
 from .definition import INSIDE, Study, degree_section
 from .figures import study_panels
-from .hypothesis import CENTRED, MATCHED, PLAIN
+from .hypothesis import CENTRED, EXACT_READINGS, PLAIN
 from .notes import study_notes
 from .penalties import penalty_rows
 from .primary import hypothesis_rows
@@ -200,9 +200,9 @@ def _share_rows(study: Study, seeds: Seeds, pair: list[Seeds]) -> Iterator[tuple
             high, low = shift(readings.shares(pair[0], reading), readings.shares(pair[1], reading))
             row |= {"high_change": high.estimate, "low_change": low.estimate}
         yield "shares", row
-        for order in range(1, study.players.n_players + 1) if reading in (PLAIN, CENTRED, MATCHED) else ():
+        for order in range(1, study.players.n_players + 1) if reading in EXACT_READINGS else ():
             yield "profiles", {"reading": reading, "order": order, "share": shares.at([order]).interval().clipped()}
-    for reading in (PLAIN, CENTRED, MATCHED):
+    for reading in EXACT_READINGS:
         own, *sides = (readings.ratio(side, reading) for side in (seeds, *pair))
         row = {"reading": reading, "log_ratio": own.interval()}
         yield "ratios", row | {"change": sides[1].change(sides[0]) if pair else None}
