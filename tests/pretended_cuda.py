@@ -15,6 +15,8 @@ MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "
 
 def _owner(thing):
     """Views share their storage, and so their device."""
+    while isinstance(thing, torch.Tensor) and torch._C._functorch.is_functorch_wrapped_tensor(thing):
+        thing = torch._C._functorch.get_unwrapped(thing)  # as inside vmap and grad
     return thing.untyped_storage() if isinstance(thing, torch.Tensor) and thing.layout == torch.strided else thing
 
 

@@ -64,10 +64,16 @@ def test_an_interrupted_sampled_run_opens_whole_and_is_carried_on():
     np.testing.assert_allclose(old.column("values"), new.column("values"), rtol=0, atol=1e-4)
 
 
-def test_a_run_of_a_score_opens_whole_and_is_carried_on():
+def test_a_run_of_a_replaced_score_opens_whole_but_is_not_carried_on_or_compared():
     shutil.copytree(STORED.with_name("format-2"), ".", dirs_exist_ok=True)
     run, expected = interact_ood.open_run("scored.h5"), json.loads(Path("scored.json").read_text())
     np.testing.assert_allclose([result.values for result in run], expected, rtol=0, atol=1e-12)
     assert run.header.settings["score"]["name"] == "gen"
     model, images = interact_ood.load_model(checkpoint="model", device="cpu"), interact_ood.load_dataset("set.npz")
-    assert small_run(model, images, "scored.h5", players=4, reward="gen", indices=range(3)).computed == 1
+    with pytest.raises(interact_ood.InputError, match="score method"):
+        small_run(model, images, "scored.h5", players=4, reward="gen", indices=range(3))
+    fresh = small_run(model, images, "fresh.h5", players=4, reward="gen", indices=range(len(run)))
+    np.testing.assert_allclose(fresh.column("values"), expected, atol=1e-5)  # no probability here was ever clamped
+    with pytest.raises(interact_ood.InputError, match="cannot be compared"):
+        interact_ood.compare(run, fresh)
+    assert ["earlier version" in " ".join(interact_ood.sparsity(one).notes) for one in (run, fresh)] == [True, False]

@@ -31,7 +31,7 @@ from ..support.progress import Bar, progress_bar
 from ..support.version import versions
 from .explanation import Explanation
 from .limits import check_disk, check_memory, image_bytes
-from .reading import Reading, Reward
+from .reading import Reading, Reward, logits_read
 from .regions import LabelMapFolder, Players, player_map
 from .run import Record
 from .sampled import SampledExplanation
@@ -55,7 +55,7 @@ class Job:
         return {
             "model": self.model.name,
             "weights": self.model.fingerprint(),
-            "logit_function": self.model.logit_function,
+            "logit_function": logits_read(self.model, self.reward),
             "preprocessing": self.model.preprocessing.settings(),
             "players": self.players.settings(),
             "baseline": self.baseline if isinstance(self.baseline, str) else list(self.baseline),
@@ -99,8 +99,10 @@ class Job:
 
     @cached_property
     def responses(self) -> dict[str, Any]:
-        of_score = {} if self.reading.score is None else {"score_response": self.reading.score_response}
-        return {"response": response(self.reading.plain), **of_score}
+        reading = self.reading
+        if reading.score is None:
+            return {"response": response(reading.engine)}
+        return {"response": response(reading.plain), "score_response": reading.score_response}
 
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         if n_images > 0:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from ..detection.score import BoundScore
 from ..engine.response import made_up_images
 from ..engine.solver import Engine, Played, Solution
 from ..games.masking import Masking
-from ..games.rewards import REWARDS, check_outputs, predicted_class, reward_values
+from ..games.rewards import OOD_SCORES, REWARDS, check_outputs, predicted_class, reward_for_head, reward_values
 from ..models.classifier import Classifier, Features
+from ..support.activations import is_multi_label, require_no_hidden_sigmoid
 from ..support.errors import NotFiniteError
-from ..support.guard import Evaluation, Model
+from ..support.guard import Evaluation, Model, without_wrappers
 from .explanation import Explanation
 from .sampled import SampledExplanation
 
@@ -33,6 +35,11 @@ def is_of_logits(reward: Any) -> bool:
     return isinstance(reward, str) and reward in REWARDS
 
 
+def logits_read(model: Classifier, reward: Reward) -> str:
+    """The logit function behind a game's logits. An OOD score reads the one that the model detects by."""
+    return model.scoring_function if isinstance(reward, str) and reward in OOD_SCORES else model.logit_function
+
+
 class _OtherLogits(nn.Module):
     def __init__(self, model: Classifier, name: str) -> None:
         super().__init__()
@@ -46,6 +53,23 @@ def _scores_as_outputs(score: BoundScore, images: Tensor) -> Tensor:
     return torch.from_numpy(score(images)).to(images)[:, None]
 
 
+def _other_source(model: Any, reward: Reward) -> Model | None:
+    """What gives the rows that the reward reads. None if the model's plain outputs are those."""
+    if isinstance(reward, BoundScore) and reward.of == "images":
+        return partial(_scores_as_outputs, reward)
+    if not isinstance(model, Classifier):
+        return None
+    if isinstance(reward, BoundScore) and reward.of == "features":
+        return None if model.is_backbone else Features(model)
+    logits = logits_read(model, reward) if isinstance(reward, str) else reward.logits
+    return None if logits in ("", model.logit_function) else _OtherLogits(model, logits)
+
+
+def _behind_wrappers(model: Any) -> Any:
+    is_forward = ismethod(model) and model.__name__ == "forward"
+    return without_wrappers(model.__self__ if is_forward else model)
+
+
 class Reading:
     """Its `engine` gives a row for each coalition: logits, features, or a score of images. `values` reads those.
 
@@ -53,30 +77,39 @@ class Reading:
     """
 
     def __init__(self, model: Any, sample: Tensor, reward: Reward, engine: str, memory: float | None) -> None:
-        self.score = score = None if isinstance(reward, str) else reward
+        self.score = None if isinstance(reward, str) else reward
         self.name = reward if isinstance(reward, str) else reward.name
         built = partial(Engine, engine=engine, memory=memory)
-        headless = score is not None and isinstance(model, Classifier) and model.is_backbone
-        # This one tells models apart, and gives the prediction if there is one.
-        self.plain = built(Features(model) if headless else model, sample, raw=headless or reward == "logit")
-        self.n_classes, self.engine = 0 if headless else self.plain.n_classes, self.plain
-        if score is None or (headless and score.of == "features"):
-            return
-        source: Model
-        if score.of == "logits":
-            if not isinstance(model, Classifier) or score.logits == model.logit_function:
-                return
-            source = _OtherLogits(model, score.logits)
-        else:
-            source = Features(model) if score.of == "features" else partial(_scores_as_outputs, score)
-        self.engine = built(source, self.plain.sample[0], raw=score.of != "logits")
+        inner = _behind_wrappers(model)
+        headless = self.score is not None and isinstance(inner, Classifier) and inner.is_backbone
+        # This one gives the prediction, if there is one.
+        self.plain = built(Features(inner) if headless else model, sample, raw=headless or reward == "logit")
+        self.n_classes = 0 if headless else self.plain.n_classes
+        self.engine = self.plain
+        reads_logits = self.score is None or self.score.of == "logits"
+        source = _other_source(inner, reward)
+        if source is not None:
+            self.engine = built(source, self.plain.sample[0], raw=not reads_logits)
+        if reads_logits and reward != "logit":
+            self._require_logits()
+        if self.score is None:
+            multi_label = is_multi_label(inner, self.engine.forward, self.n_classes)
+            self.name = reward_for_head(self.name, self.n_classes, multi_label)
+
+    def _require_logits(self) -> None:
+        engine = self.engine
+        outputs = engine.logits_of_one(engine.sample[0].cpu().numpy())
+        if outputs.min() >= 0 and outputs.max() <= 1:
+            with Evaluation(engine.model, engine.device):
+                require_no_hidden_sigmoid(engine.forward, made_up_images(2, *engine.sample.shape[1:]).to(engine.sample))
 
     def values(self, rows: np.ndarray, target: int) -> np.ndarray:
         if self.score is None:
             check_outputs(rows, self.name, rows.min() < 0 or self._signed)
             return reward_values(rows, self.name, target)
         if self.score.of == "logits":
-            check_outputs(rows, self.score.formula or "log-odds", rows.min() < 0 or self._signed)
+            formula = reward_for_head(self.score.formula or "log-odds", rows.shape[1], multi_label=False)
+            check_outputs(rows, formula, rows.min() < 0 or self._signed)
         if not np.isfinite(values := self._scores(rows)).all():
             raise NotFiniteError(f"The score {self.name} is NaN or infinite for some coalitions. Try another baseline.")
         return values

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..detection import is_outdated
 from ..games.masking import MID_GREY
 from ..games.rewards import ignores_class
 from ..interactions import high_orders
@@ -67,7 +68,10 @@ def reward_text(run: Run) -> str:
     if ignores_class(run.reward):
         record = run.header.settings.get("score", {})
         fitted = record.get("fitted_on") and f"fitted on {record['fitted_on']}"
-        details = "; ".join(filter(None, [record.get("method"), fitted, "negated" * (record.get("higher") == "ood")]))
+        parts = [record.get("method"), fitted, "negated" if record.get("higher") == "ood" else ""]
+        if is_outdated(record):
+            parts.append("from an earlier version, in which rounding could decide it: compute the run again")
+        details = "; ".join(filter(None, parts))
         return f"{run.reward} score" + f" ({details})" * bool(details)
     which = {"label": "the labelled class", "predicted": "the predicted class"}.get(rule) or run.class_name(rule)
     return f"{run.reward} of {which}"

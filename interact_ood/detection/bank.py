@@ -1,48 +1,21 @@
-"""The features of the ID training images, and what is fitted on them. Both are kept in the user's cache."""
+"""The ID training images under one model: their features, their labels, and what is fitted on them."""
 
 import hashlib
-import json
-import os
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
-from platformdirs import user_cache_path
+import torch
 
+from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet, image_key
+from ..engine.identity import call_digest
 from ..models.classifier import Classifier, Features
-from ..support.errors import InputError
+from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
-from ..support.safe_files import replacing
+from .cache import Arrays, cached, checksum, digest
 from .inference import outputs
-
-Arrays = dict[str, Any]
-
-_TRIED = 16  # images whose cached features are computed again
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
-
-
-def _cached(name: str, compute: Callable[[], Arrays], holds: Callable[[Arrays], bool] = bool) -> Arrays:
-    path = Path(os.environ.get("INTERACT_OOD_CACHE") or user_cache_path("interact-ood")) / f"{name}.npz"
-    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stream:
-        if holds(found := dict(np.load(stream))):
-            return found
-    found = compute()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, shared=True) as stream:
-            np.savez(stream, **found)
-    except OSError as error:
-        warnings.warn(f"Nothing is cached ({error}). INTERACT_OOD_CACHE names another folder.", stacklevel=2)
-    return found
 
 
 class Bank:
@@ -65,45 +38,61 @@ class Bank:
     @cached_property
     def digest(self) -> str:
         """Of the images and their labels."""
-        return _digest(self._pixels, self.images.labels[self.chosen].tolist())[:16]
+        return self.digest_with(self.images.labels)
+
+    def digest_with(self, labels: np.ndarray) -> str:
+        """Of the images under other labels."""
+        return digest(self._pixels, labels[self.chosen].tolist())[:16]
 
     @cached_property
     def _rows(self) -> Arrays:
-        model, reader = self.model, Features(self.model)
+        model = self.model
+        reader = Features(model)
 
         def compute() -> Arrays:
             features, index = outputs(model, self.images, reader, self.chosen, self._progress, self._engine)
-            return {"features": features, "index": index, "digest": hashlib.sha256(features.data).hexdigest()}
+            return {"features": features, "index": index, "digest": checksum({"features": features})}
 
-        def holds(stored: Arrays) -> bool:
-            """Weights do not tell of hooks and code. A clamp acts first on the largest feature."""
-            features = stored["features"]
-            rows = np.unique([*np.linspace(0, len(features) - 1, _TRIED).astype(int), features.max(axis=1).argmax()])
-            today = outputs(model, self.images, reader, stored["index"][rows].tolist(), False)[0]
-            return today.shape == features[rows].shape and np.allclose(
-                today, features[rows], 0, 1e-4 * abs(today).max()
-            )
-
-        key = _digest(model.fingerprint(), model.preprocessing.settings(), self._pixels)
-        return _cached(f"features-{key}", compute, holds)
+        identity = call_digest(reader, model.input_shape, next(model.parameters(), torch.empty(0)))
+        if identity is None:
+            return compute()
+        return cached("features", [identity, model.preprocessing.settings(), self._pixels], compute)
 
     @property
     def features(self) -> np.ndarray:
         return self._rows["features"]
 
-    def labelled(self, score: str) -> tuple[np.ndarray, np.ndarray]:
-        """The features, and their classes numbered from 0 without gaps."""
-        labels = self.images.labels[self._rows["index"]]
-        if labels.min() == NO_LABEL:
+    @property
+    def index(self) -> np.ndarray:
+        """The image of each row of `features`. Unreadable images have no row."""
+        return self._rows["index"]
+
+    def groups(self, score: str) -> np.ndarray:
+        """The class of each image of the set, numbered from 0 without gaps. Without any label, all are of class 0."""
+        labels = self.images.labels[self.chosen]
+        if labels.max() != NO_LABEL:
+            self._require_labels(score)
+        return np.searchsorted(np.unique(labels), self.images.labels)
+
+    def model_labels(self, score: str) -> np.ndarray:
+        """The class of each image of the set, as the model numbers its classes."""
+        self._require_labels(score)
+        model = self.model
+        if model.is_backbone:
+            return self.images.labels
+        advice = f"{score} needs the model's own training set, or the model's class names as {spell('classes')}."
+        return model_labels(self.images, model.classes, model.n_classes, model.imagenet_weights, advice)
+
+    def _require_labels(self, score: str) -> None:
+        if self.images.labels[self.chosen].min() == NO_LABEL:
             raise InputError(
                 f"{score} needs a label for every training image, and {self.images.name} lacks some.",
                 setting="training_images",
             )
-        return self.features, np.unique(labels, return_inverse=True)[1]
 
     def fitted(self, key: object, fit: Callable[[], Arrays]) -> Arrays:
         """`key` is all else that the fit depends on."""
-        return _cached(f"fit-{_digest(key, self.digest, str(self._rows['digest']))}", fit)
+        return cached("fit", [key, self.digest, str(self._rows["digest"])], fit)
 
     def text(self, count: int | None = None) -> str:
         return f"{len(self.features) if count is None else count:,} images of {self.images.name}"

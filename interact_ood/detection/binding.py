@@ -1,5 +1,6 @@
 """From whatever names a score to one that is fitted and ready for a model."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import cache, cached_property, partial
@@ -14,13 +15,15 @@ from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier, Features
+from ..support.activations import is_multi_label
 from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.guard import Evaluation, first_logits
 from ..support.text import distinct_names
 from ..support.user_code import imported
-from . import FITTED_SCORES, SCORES
+from . import FITTED_SCORES, SCORES, named
 from .bank import Bank
 from .inference import without_activation
+from .linear_head import in_float64, linear_head
 from .rows import as_rows
 from .score import BoundScore, Score, name_of
 from .scores import Neighbours, logit_scores
@@ -88,16 +91,19 @@ def unbound(score: Any) -> BoundScore:
 
 def without_model(given: Any) -> tuple[str, Callable[[np.ndarray], np.ndarray] | None]:
     """A score's name, and if it needs nothing but logits, its function of those."""
-    from pytorch_ood import api, detector
+    score = loaded(given)
+    name = given if isinstance(score, str) else ""
+    if name == "gen":
+        return name, partial(named.gen_score(multi_label=False).of_rows, like=torch.empty(0))
+    if is_detector(score):
+        from pytorch_ood import api
 
-    name = given if isinstance(score := loaded(given), str) else ""
-    score = detector.GEN(None) if name == "gen" else score
-    if isinstance(score, api.LogitsDetector):
-        score = Score(score.predict_logits, "logits", "ood", type(score).__name__)
+        if isinstance(score, api.LogitsDetector):
+            score = Score(score.predict_logits, "logits", "ood", type(score).__name__)
     if isinstance(score, str):
         return score, None
     bound = unbound(score)
-    return name or bound.name, partial(bound.of_rows, like=torch.empty(0)) if bound.of == "logits" else None
+    return bound.name, partial(bound.of_rows, like=torch.empty(0)) if bound.of == "logits" else None
 
 
 class Binder:
@@ -148,10 +154,16 @@ class Binder:
     def _sample(self) -> Tensor:
         return made_up_images(2, *self.model.input_shape).to(self._like)
 
-    def _rows(self, of: str) -> Tensor:
+    def _rows(self, of: str, images: Tensor) -> Tensor:
+        """The "features" of the images, or their scoring "logits"."""
         read = Features(self.model) if of == "features" else self.logit_reader(self.model.scoring_function)
-        first_logits(read, self._sample[:1])  # for its message, if the model cannot take such images
-        return as_rows(read(self._sample), len(self._sample))
+        first_logits(read, self._sample[:1].clone())  # for its message, if the model cannot take such images
+        return as_rows(read(images.clone()), len(images))
+
+    @cached_property
+    def _multi_label(self) -> bool:
+        read = self.logit_reader(self.model.scoring_function)
+        return is_multi_label(self.model, read, self._rows("logits", self._sample).shape[1])
 
     def all(self, scores: Sequence[Any]) -> list[BoundScore]:
         for score in scores:  # before any long work
@@ -193,15 +205,58 @@ class Binder:
                 "relative-mahalanobis, or a score of features of your own.",
                 setting="score",
             )
+        if name in ("msp", "gen", "odin") and self._multi_label:
+            return _remarked(self._of_probabilities(name, multi_label=True), "a sigmoid for each class")
+        if name in ("msp", "gen", "odin"):
+            return self._of_probabilities(name, multi_label=False)
         if name in REWARDS:
             return BoundScore(partial(_of_logits, name), "logits", name=name, formula=name)
-        bank = self.bank(name) if name in FITTED_SCORES else None
-        if bank and name == "knn":
-            about: dict[str, Any] = {"fitted_on": bank.text(), "training": bank.digest, "method": f"neighbour {self.k}"}
-            neighbours = Neighbours(bank.features, self.k)
-            return BoundScore(lambda rows: neighbours(rows.cpu().numpy()), "features", name=name, **about)
-        from . import named
+        if name == "knn":
+            return self._knn()
+        if name == "mahalanobis":
+            return named.mahalanobis_score(self.bank(name))
+        if name == "relative-mahalanobis":
+            return named.relative_mahalanobis_score(self.bank(name))
+        return self._of_head(name)
 
-        if name in ("odin", "gen"):
-            return named.of_logits(name, model, partial(self.logit_reader, model.scoring_function))
-        return named.of_features(name, model, self._rows("features"), partial(self._rows, "logits"), bank)
+    def _of_probabilities(self, name: str, multi_label: bool) -> BoundScore:
+        if name == "gen":
+            return named.gen_score(multi_label)
+        if name == "odin":
+            return named.odin_score(self.model, self.logit_reader(self.model.scoring_function), multi_label)
+        # What goes into a sigmoid is the log-odds of its probability.
+        function = partial(_of_logits, "max-logit" if multi_label else "msp")
+        return BoundScore(function, "logits", name=name, formula=name)
+
+    def _knn(self) -> BoundScore:
+        bank = self.bank("knn")
+        neighbours = Neighbours(bank.features, self.k)
+        about: dict[str, Any] = {"fitted_on": bank.text(), "training": bank.digest, "method": f"neighbour {self.k}"}
+        return BoundScore(lambda rows: neighbours(rows.cpu().numpy()), "features", name="knn", **about)
+
+    def _of_head(self, name: str) -> BoundScore:
+        """A score that makes its own logits of the features."""
+        model = self.model
+        # Images of several strengths show whether the model normalises its features.
+        strengths = torch.linspace(0.25, 2, 8, dtype=torch.float64)[:, None, None, None]
+        images = (strengths * made_up_images(8, *model.input_shape)).to(self._like)
+        features = in_float64(self._rows("features", images))
+        logits = self._rows("logits", images)
+        head = linear_head(name, model, features, in_float64(logits))
+        if name == "react":
+            score = named.react_score(head, self.bank(name))
+        elif name == "vim":
+            score = named.vim_score(head, self.bank(name))
+        else:
+            score = named.sharpening_score(name, head)
+            if features.min() < 0:
+                warnings.warn(
+                    f"{name} is meant for features that are never negative, unlike those of {model.name}.", stacklevel=2
+                )
+        if model.scoring_function != model.logit_functions[0]:
+            score = replace(score, logits=model.scoring_function)
+        return _remarked(score, head.remark)
+
+
+def _remarked(score: BoundScore, remark: str) -> BoundScore:
+    return replace(score, method=", ".join(filter(None, [score.method, remark])))

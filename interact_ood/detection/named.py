@@ -1,119 +1,143 @@
-"""The post-hoc scores that have names. They are pytorch-ood's, which are all higher for OOD."""
+"""The post-hoc scores that have names, made ready for a model. Their formulas are all higher for OOD."""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.metadata import version
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
-from pytorch_ood import detector as detectors
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from ..models.classifier import Classifier
-from ..support.errors import InputError, spell
-from ..support.guard import logits_of
+from ..support.errors import InputError, advised, spell
+from ..support.guard import Model
+from . import IN_FLOAT64, odin
 from .bank import Bank
+from .cache import checksum
+from .covariance import Gaussians, VirtualLogit, noise_floor
+from .linear_head import LinearHead, in_float64
 from .score import BoundScore
+from .scores import generalised_entropy, logit_scores, sharpened
+
+Formula = Callable[[np.ndarray], np.ndarray]
+
+_GAMMA = 0.1
+_SHARPENING_PERCENTILE = 65
+_CLIPPING_PERCENTILE = 90
 
 
-class _Logits(nn.Module):
-    def __init__(self, read: Callable[[Tensor], Any]) -> None:
-        super().__init__()
-        self.read = read
-
-    def forward(self, images: Tensor) -> Tensor:
-        return logits_of(self.read(images), len(images))
+def _on_tensor(formula: Formula, rows: Tensor) -> np.ndarray:
+    return formula(in_float64(rows))
 
 
-def _linear_head(name: str, model: Classifier, features: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Its weights and biases. `features` and `logits` are those of some images."""
-    head = model.head
-    if not isinstance(head, nn.Linear | nn.Conv2d) or head.weight.flatten(1).shape != (
-        logits.shape[1],
-        features.shape[1],
-    ):
-        raise InputError(f"{name} needs a last layer that is linear, and that of {model.name} is not.", setting="score")
-    weight = head.weight.detach().flatten(1).to(features)
-    bias = weight.new_zeros(len(weight)) if head.bias is None else head.bias.detach().to(features)
-    if not torch.allclose(F.linear(features, weight, bias), logits, 0, 1e-2 * float(logits.abs().max())):
-        warnings.warn(
-            f"{name} applies the last layer of {model.name} straight to the features, but its logits differ from that.",
-            stacklevel=2,
-        )
-    if name in ("ash", "scale") and features.min() < 0:
-        warnings.warn(
-            f"{name} is meant for features that are never negative, unlike those of {model.name}.", stacklevel=2
-        )
-    return weight, bias
+def _of_features(name: str, formula: Formula, method: str, bank: Bank | None = None) -> BoundScore:
+    score = BoundScore(partial(_on_tensor, formula), "features", "ood", name, method=method)
+    return score if bank is None else replace(score, fitted_on=bank.text(), training=bank.digest)
 
 
-def _fit(name: str, detector: Any, bank: Bank, like: Tensor) -> None:
-    given = dict(vars(detector))
-    constants = [value.tolist() if isinstance(value, Tensor) else value for value in map(given.get, ("d", "w", "b"))]
-
-    def fit() -> dict[str, Any]:
-        by_class = "mahalanobis" in name
-        features, labels = bank.labelled(name) if by_class else (bank.features, np.zeros(len(bank.features), int))
-        rows = torch.from_numpy(features).to(like), torch.from_numpy(labels)
-        try:
-            (detector.fit_feature_maps if name == "react" else detector.fit_features)(*rows)
-        except torch.linalg.LinAlgError as error:
-            raise InputError(f"{name} cannot be fitted: the features of {bank.text()} are degenerate.") from error
-        changed = {key: value for key, value in vars(detector).items() if value is not given.get(key)}
-        return {key: value.cpu().numpy() if isinstance(value, Tensor) else value for key, value in changed.items()}
-
-    count, width = bank.features.shape
-    if name != "react" and count < 2 * width:
-        warnings.warn(
-            f"{name} estimates a covariance of {width:,} features from only {bank.text()}, so it is unreliable. "
-            f"Give more {spell('training_images')}, or a larger {spell('train_limit')}.",
-            stacklevel=2,
-        )
-    for key, value in bank.fitted([name, constants, version("pytorch-ood")], fit).items():
-        setattr(detector, key, torch.from_numpy(value).to(like) if np.ndim(value) else np.asarray(value).item())
+def gen_score(multi_label: bool) -> BoundScore:
+    formula = partial(generalised_entropy, gamma=_GAMMA, multi_label=multi_label)
+    method = f"gamma {_GAMMA:g}, over all classes, {IN_FLOAT64}"
+    return BoundScore(partial(_on_tensor, formula), "logits", "ood", "gen", method=method)
 
 
-def of_logits(name: str, model: Classifier, read: Callable[[], Callable[[Tensor], Any]]) -> BoundScore:
-    """`read` gives the model's scoring logits as a function of images."""
-    if name == "gen":
-        gen = detectors.GEN(None)
-        method = f"gamma {gen.gamma:g}, over all classes"
-        return BoundScore(gen.predict_logits, "logits", "ood", name, logits=model.scoring_function, method=method)
-    # The step is meant in pixels from 0 to 1.
+def odin_score(model: Classifier, read: Model, multi_label: bool) -> BoundScore:
+    """`read` gives the model's scoring logits."""
     std = np.resize(model.preprocessing.std, model.input_shape[0]).tolist()
-    odin = detectors.ODIN(_Logits(read()), norm_std=std)
-    method = f"temperature {odin.temperature:g}, step {odin.eps:g}"
-    return BoundScore(odin.predict, "images", "ood", name, logits=model.scoring_function, method=method)
+    function = odin.Odin(read, std, multi_label)
+    method = f"temperature {odin.TEMPERATURE:g}, step {odin.STEP:g}"
+    return BoundScore(function, "images", "ood", "odin", logits=model.scoring_function, method=method)
 
 
-def of_features(
-    name: str, model: Classifier, features: Tensor, logits: Callable[[], Tensor], bank: Bank | None
-) -> BoundScore:
-    """`features` and `logits` are those of some images."""
-    detector: Any
-    if "mahalanobis" in name:
-        detector = (detectors.Mahalanobis if name == "mahalanobis" else detectors.RMD)(None)
-        function, method = detector.predict_features, ""
-    else:
-        weight, bias = _linear_head(name, model, features, logits())
-    if name == "vim":
-        width, features = weight.shape[1], features.float()  # it computes in float32 whatever it is given
-        kept = 1000 if width > 1500 else 512 if width >= 768 else width // 2  # as its authors choose
-        detector = detectors.ViM(None, kept, weight.float(), bias.float())
-        function, method = detector.predict_features, f"{kept} of {width} dimensions"
-    elif "mahalanobis" not in name:
-        kind = {"react": detectors.ReAct, "ash": detectors.ASH, "scale": detectors.SCALE}[name]
-        detector = kind(None, lambda maps: F.linear(maps.flatten(1), weight, bias))
-        method = "ASH-S, " * (name == "ash") + f"percentile {100 * detector.percentile:g}"
+def sharpening_score(name: str, head: LinearHead) -> BoundScore:
+    """This is `ash` or `scale`."""
+    prune = name == "ash"
 
-        def function(rows: Tensor) -> Tensor:
-            return detector.predict_feature_maps(rows[..., None, None])
+    def formula(features: np.ndarray) -> np.ndarray:
+        return -logit_scores(head(sharpened(features, _SHARPENING_PERCENTILE, prune)), "energy")
 
-    score = BoundScore(function, "features", "ood", name, method=method)
-    if bank is None:
-        return score
-    _fit(name, detector, bank, features)
-    return replace(score, fitted_on=bank.text(), training=bank.digest)
+    method = f"percentile {_SHARPENING_PERCENTILE}"
+    return _of_features(name, formula, f"ASH-S, {method}" if prune else method)
+
+
+def react_score(head: LinearHead, bank: Bank) -> BoundScore:
+    def fit() -> dict[str, np.ndarray]:
+        return {"threshold": np.percentile(bank.features, _CLIPPING_PERCENTILE)}
+
+    threshold = float(bank.fitted(["react", _CLIPPING_PERCENTILE], fit)["threshold"])
+
+    def formula(features: np.ndarray) -> np.ndarray:
+        return -logit_scores(head(np.minimum(features, threshold)), "energy")
+
+    return _of_features("react", formula, f"percentile {_CLIPPING_PERCENTILE}", bank)
+
+
+def vim_score(head: LinearHead, bank: Bank) -> BoundScore:
+    def fit() -> dict[str, np.ndarray]:
+        return vars(VirtualLogit.fit(bank.features, head.weight, head.bias, _noise_floor(bank)))
+
+    key = ["virtual logit", checksum({"weight": head.weight, "bias": head.bias})]
+    virtual_logit = VirtualLogit(**bank.fitted(key, fit))
+    _check_covariance("vim", virtual_logit.dimensions, bank)
+
+    def formula(features: np.ndarray) -> np.ndarray:
+        return virtual_logit(features) - logit_scores(head(features), "energy")
+
+    method = f"{virtual_logit.dimensions} of {bank.features.shape[1]} dimensions, {IN_FLOAT64}"
+    return _of_features("vim", formula, method, bank)
+
+
+def mahalanobis_score(bank: Bank) -> BoundScore:
+    gaussians = _gaussians(bank, bank.groups("mahalanobis")[bank.index])
+    _check_covariance("mahalanobis", gaussians.rank, bank)
+    method = f"all images as one class, {IN_FLOAT64}" if len(gaussians.centres) == 1 else IN_FLOAT64
+    return _of_features("mahalanobis", lambda features: gaussians.distances(features) / 2, method, bank)
+
+
+def relative_mahalanobis_score(bank: Bank) -> BoundScore:
+    name = "relative-mahalanobis"
+    groups = several_groups(name, bank)[bank.index]
+    by_class = _gaussians(bank, groups)
+    _check_covariance(name, by_class.rank, bank)
+    together = _gaussians(bank, np.zeros_like(groups))
+
+    def formula(features: np.ndarray) -> np.ndarray:
+        return by_class.distances(features) - together.distances(features)
+
+    return _of_features(name, formula, IN_FLOAT64, bank)
+
+
+def several_groups(name: str, bank: Bank) -> np.ndarray:
+    """The bank's `groups`, for a score that compares each class with all classes together."""
+    groups = bank.groups(name)
+    if not groups[bank.chosen].any():
+        problem = f"{name} is 0 for every image unless {bank.images.name} has labels of two classes or more."
+        raise advised(problem, "Give such {training_images}, or use {score}.", score="mahalanobis")
+    return groups
+
+
+def _noise_floor(bank: Bank) -> float:
+    like = next(bank.model.parameters(), torch.empty(0))
+    return noise_floor(bank.features, torch.finfo(like.dtype).eps)
+
+
+def _gaussians(bank: Bank, groups: np.ndarray) -> Gaussians:
+    def fit() -> dict[str, np.ndarray]:
+        return vars(Gaussians.fit(bank.features, groups, _noise_floor(bank)))
+
+    return Gaussians(**bank.fitted(["gaussians", checksum({"groups": groups})], fit))
+
+
+def _check_covariance(name: str, n_directions: int, bank: Bank) -> None:
+    count, width = bank.features.shape
+    advice = f"Give more {spell('training_images')}, or a larger {spell('train_limit')}."
+    if n_directions == 0:
+        problem = f"{name} cannot be fitted: the features of {bank.text()} vary too little."
+        raise InputError(f"{problem} {advice}", setting="training_images")
+    if count < 2 * width:
+        warnings.warn(
+            f"{name} estimates a covariance of {width:,} features from only {bank.text()}, so it may detect worse "
+            f"than with a whole training set. {advice}",
+            stacklevel=2,
+        )

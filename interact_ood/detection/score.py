@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..support.errors import InputError, brief, is_out_of_memory, require_known
+from ..support.own_modules import borrowed, modules_in
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,16 @@ class BoundScore(Score):
     method: str = ""
     formula: str = ""
     training: str = ""
+
+    @cached_property
+    def _networks(self) -> list[nn.Module]:
+        return modules_in(self.function) if self.of == "images" else []
+
+    def __call__(self, batch: Tensor) -> np.ndarray:
+        if not self._networks:
+            return super().__call__(batch)
+        with borrowed(self._networks, batch.device):
+            return super().__call__(batch)
 
     def record(self) -> dict[str, str]:
         keys = "name", "of", "higher", "logits", "method", "fitted_on", "training"

@@ -1,24 +1,62 @@
-"""OOD scores of whole sets. Higher is more in-distribution."""
+"""The formulas of scores, on arrays and in float64."""
 
 import numpy as np
 
 from ..games.rewards import reward_values
 from ..support.errors import InputError
 
-_BLOCK = 1 << 24  # distances held at a time
+_BLOCK = 1 << 23  # distances held at a time
+
+
+def class_logits(logits: np.ndarray) -> np.ndarray:
+    """A lone logit z becomes -z/2 and z/2, which give the same probabilities and favour neither class."""
+    logits = logits.astype(np.float64)
+    return np.hstack([-logits, logits]) / 2 if logits.shape[1] == 1 else logits
 
 
 def logit_scores(logits: np.ndarray, score: str) -> np.ndarray:
-    """MSP comes as its log-odds, which rank alike but do not tie where probabilities round to 1."""
-    if score != "msp":
-        return reward_values(logits, score, 0)
-    if logits.shape[1] == 1:
-        return np.abs(logits[:, 0], dtype=np.float64)
-    return reward_values(-np.sort(-logits, axis=1), "log-odds", 0)
+    """Higher is more in-distribution. MSP comes as its log-odds, which do not tie where probabilities round to 1."""
+    logits = class_logits(logits)
+    if score == "msp":
+        return reward_values(-np.sort(-logits, axis=1), "log-odds", 0)
+    return reward_values(logits, score, 0)
+
+
+def generalised_entropy(logits: np.ndarray, gamma: float, multi_label: bool) -> np.ndarray:
+    """The mean over classes of (p (1 - p))^gamma. It is taken from logarithms, since 1 - p rounds to 0."""
+    logits = class_logits(logits)
+    if multi_label:
+        return np.exp(-gamma * (np.logaddexp(0, logits) + np.logaddexp(0, -logits))).mean(axis=1)
+    ranked = -np.sort(-logits, axis=1)
+    log_p = ranked - logit_scores(ranked, "energy")[:, None]
+    log_rest = np.empty_like(log_p)
+    log_rest[:, 0] = reward_values(log_p[:, 1:], "energy", 0) if logits.shape[1] > 2 else log_p[:, 1]
+    log_rest[:, 1:] = np.log1p(-np.exp(log_p[:, 1:]))
+    return np.exp(gamma * (log_p + log_rest)).mean(axis=1)
+
+
+def sharpened(features: np.ndarray, percentile: float, prune: bool) -> np.ndarray:
+    """Each row times exp(its sum / the sum of its part above the percentile). With `prune`, only that part is left."""
+    width = features.shape[1]
+    n_low = min(round(width * percentile / 100), width - 1)
+    low = np.argsort(features, axis=1, kind="stable")[:, :n_low]
+    high_part = features.copy()
+    np.put_along_axis(high_part, low, 0, axis=1)
+    high_sums = high_part.sum(axis=1)
+    ratios = np.divide(features.sum(axis=1), high_sums, out=np.zeros(len(features)), where=high_sums != 0)
+    return (high_part if prune else features) * np.exp(ratios)[:, None]
 
 
 def unit_rows(features: np.ndarray) -> np.ndarray:
     return features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-10)
+
+
+def _precise_unit_rows(features: np.ndarray) -> np.ndarray:
+    """In float64, and with one copy. In float32, the distances between nearly parallel rows are rounding error."""
+    rows = features.astype(np.float64)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    rows /= np.where(lengths > 0, lengths, 1)[:, None]
+    return rows
 
 
 class Neighbours:
@@ -27,17 +65,19 @@ class Neighbours:
     def __init__(self, bank: np.ndarray, k: int) -> None:
         if not 1 <= k <= len(bank):
             raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.", setting="k")
-        self._bank, self._k = unit_rows(bank), k
-        self._lengths = (self._bank**2).sum(axis=1)  # 1, except for a row of zeros
+        self._k = k
+        self._bank = _precise_unit_rows(bank)
+        self._lengths = np.einsum("ij,ij->i", self._bank, self._bank)  # 1, except for a row of zeros
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        queries, scores = unit_rows(features), []
+        queries = _precise_unit_rows(features)
+        scores = []
         for block in np.array_split(queries, -(-len(queries) * len(self._bank) // _BLOCK)):
             distances = -2 * block @ self._bank.T
             distances += self._lengths
             distances.partition(self._k - 1, axis=1)
             scores.append(-(distances[:, self._k - 1] + (block**2).sum(axis=1)))
-        return np.concatenate(scores).astype(np.float64)
+        return np.concatenate(scores)
 
 
 def knn_scores(features: np.ndarray, bank: np.ndarray, k: int) -> np.ndarray:

@@ -13,11 +13,13 @@ from torch import Tensor
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
-from ..games.rewards import check_outputs, class_count, predicted_class
+from ..engine.response import made_up_images
+from ..games.rewards import check_outputs, class_count, predicted_class, reward_for_head
 from ..models.classifier import Features
 from ..models.networks import Encoder
 from ..reports.intervals import Estimate
-from ..support.errors import spell
+from ..support.activations import require_no_hidden_sigmoid
+from ..support.errors import InputError, spell
 from ..support.guard import Evaluation, Watcher
 from ..support.text import counted
 from .accuracy import warn_of_low_accuracy
@@ -88,6 +90,7 @@ class Scorer:
     def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
         self.model, self.scores, outputs = binder.model, scores, _Outputs(binder, scores)
         self._logit_functions, self._reader = outputs.logit_functions, RowReader(outputs, binder.engine)
+        self._logit_reader = binder.logit_reader
         self._seen: dict[str, list[np.ndarray]] = {}
         self.n_logits, self._tried = 0, False
 
@@ -112,7 +115,7 @@ class Scorer:
                 pieces = in_pieces(given) if score.of == "images" else [given]
                 found[score.name] = np.concatenate([score(piece.clone()) for piece in pieces])
                 if not self._tried and len(pieces[0]) > 1:
-                    _warn_of_mixing(score, pieces[0], found[score.name][: len(pieces[0])])
+                    _check_independence(score, pieces[0], found[score.name][: len(pieces[0])])
         self._tried = True
         return found
 
@@ -121,21 +124,41 @@ class Scorer:
         chosen = sorted(images.select(limit))
         found = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress)
         for name, logits in self._seen.items():
-            formulas = {score.formula for score in self.scores if score.of == "logits" and score.logits == name}
-            check_outputs(np.concatenate(logits), "energy" if formulas & {"energy", "max-logit"} else "log-odds")
+            self._check_logits(name, np.concatenate(logits))
         predicted = found.get("predicted", np.full(len(found["index"]), NO_LABEL))
         return ScoredSet(images, found["index"], predicted, {score.name: found[score.name] for score in self.scores})
 
+    def _check_logits(self, name: str, logits: np.ndarray) -> None:
+        """Refuse outputs that have been through a hidden activation, if that changes a score or a prediction."""
+        formulas = {score.formula for score in self.scores if score.of != "features" and score.logits == name}
+        if not formulas and logits.shape[1] > 1:
+            return
+        if logits.min() >= 0 and logits.max() <= 1:
+            like = next(self.model.parameters(), torch.empty(0))
+            with Evaluation(self.model, like.device):
+                require_no_hidden_sigmoid(self._logit_reader(name), made_up_images(2, *self.model.input_shape).to(like))
+        strictest = "energy" if formulas & {"energy", "max-logit"} else "log-odds"
+        check_outputs(logits, reward_for_head(strictest, logits.shape[1], multi_label=False))
 
-def _warn_of_mixing(score: BoundScore, batch: Tensor, values: np.ndarray) -> None:
+
+def _check_independence(score: BoundScore, batch: Tensor, values: np.ndarray) -> None:
     """A score that is standardised within its batch, say, would give figures that mean nothing."""
-    again = score(batch[: len(batch) // 2].clone())
-    if np.abs(again - values[: len(again)]).max() > max(0.02 * np.ptp(values), 1e-4 * np.abs(values).max()):
-        warnings.warn(
-            f"The score {score.name} gives other numbers for the same images: it is random, or depends on the rest "
-            "of its batch. Its figures cannot be trusted.",
-            stacklevel=2,
-        )
+    tolerance = max(0.02 * np.ptp(values), 1e-4 * np.abs(values).max())
+
+    def differs(again: np.ndarray) -> bool:
+        # Rounding can tip a few images over a step of the score.
+        return bool(np.mean(np.abs(again - values) > tolerance) > 0.1)
+
+    if not differs(np.concatenate([score(half.clone()) for half in batch.chunk(2)])):
+        return
+    if not np.array_equal(score(batch.clone()), values):
+        warnings.warn(f"The score {score.name} is random, so its figures vary from call to call.", stacklevel=2)
+        return
+    raise InputError(
+        f"The score {score.name} of an image depends on the rest of its batch, so it cannot compare images. "
+        "Give a score that takes each image by itself.",
+        setting="score",
+    )
 
 
 def score_sets(
@@ -157,8 +180,6 @@ def score_sets(
     inside = scorer(images, limit, progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
 
-    if scorer.n_logits == 1 and {"energy", "max-logit"} & {score.formula for score in scores}:
-        warnings.warn("With one logit, energy and max-logit only rank the images by class 1. Use msp.", stacklevel=3)
     accuracy, labels = None, labels[inside.index]
     if (known := labels != NO_LABEL).any():
         if not known.all():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..support.errors import InputError, require_known, spell
+from ..support.errors import InputError, NotLogitsError, require_known, spell
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
@@ -23,8 +23,16 @@ REWARDS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "energy": lambda z, y: _log_sum_exp(z),
     "max-logit": lambda z, y: z.max(axis=-1),
     "msp": lambda z, y: np.exp(z.max(axis=-1) - _log_sum_exp(z)),
+    "sigmoid": lambda z, y: np.exp(-np.logaddexp(0, -z[..., y])),
+    "centred-energy": lambda z, y: _log_sum_exp(z) - z.mean(axis=-1),
+    "centred-max-logit": lambda z, y: z.max(axis=-1) - z.mean(axis=-1),
 }
-OOD_SCORES = ("energy", "max-logit", "msp")  # these ignore the class
+OOD_SCORES = ("energy", "max-logit", "msp", "centred-energy", "centred-max-logit")  # these ignore the class
+
+# With a lone logit against 0, these would rank the images by class 1 alone.
+_FOR_ONE_LOGIT = {"energy": "centred-energy", "max-logit": "centred-max-logit"}
+# Where each class has a sigmoid of its own, its logit is its log-odds.
+_FOR_MULTI_LABEL = {"log-odds": "logit", "probability": "sigmoid", "msp": "max-logit"}
 
 _TELLING = 16  # outputs, of which some would be negative if they were logits
 _BLOCK = 1 << 20  # logits converted to float64 at a time
@@ -33,6 +41,13 @@ _BLOCK = 1 << 20  # logits converted to float64 at a time
 def ignores_class(reward: str) -> bool:
     """A name that is no reward's is that of a score."""
     return reward in OOD_SCORES or reward not in REWARDS
+
+
+def reward_for_head(reward: str, n_outputs: int, multi_label: bool) -> str:
+    """The reward that means for this head what `reward` means for a softmax over several logits."""
+    if n_outputs == 1:
+        return _FOR_ONE_LOGIT.get(reward, reward)
+    return _FOR_MULTI_LABEL.get(reward, reward) if multi_label else reward
 
 
 def reward_words(reward: str, target: int) -> str:
@@ -69,6 +84,7 @@ def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     n_rows, n_classes = logits.shape
     check_class(target, n_classes)
     target = 1 if n_classes == 1 and reward == "logit" else target
+    reward = "probability" if n_classes == 1 and reward == "sigmoid" else reward
     values = np.empty(n_rows)
     step = max(1, _BLOCK // n_classes)
     for start in range(0, n_rows, step):
@@ -79,27 +95,28 @@ def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     return values
 
 
-class NotLogitsError(InputError):
-    """A model's outputs have lost what a reward or score reads."""
-
-
 def check_outputs(outputs: np.ndarray, reward: str, signed: bool = False) -> None:
     """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model.
 
     One image's logits can all be positive by chance. `signed` says that the model gives negative ones elsewhere.
     """
     some = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
+    if some.shape[1] == 1 and reward in _FOR_ONE_LOGIT:
+        raise NotLogitsError(
+            f"With one logit, the {reward} ranks the images by class 1 alone. "
+            f"Use {spell('reward', _FOR_ONE_LOGIT[reward])}."
+        )
     if reward == "logit" or (some.shape[1] == 1 and not 0 <= some.min() <= some.max() <= 1):
         return
-    if some.min() >= 0 and np.allclose(some.sum(axis=1), 1, rtol=0, atol=1e-3):
-        warnings.warn(
-            "The model's outputs are positive and add up to 1, so they look like probabilities, but are read as "
-            "logits. Take its softmax out, or explain the output itself with the reward 'logit'.",
-            stacklevel=2,
+    sums = some.sum(axis=1)
+    if some.shape[1] > 1 and some.min() >= 0 and any(np.allclose(sums, whole, rtol=1e-3) for whole in (1, 100)):
+        raise NotLogitsError(
+            "The model's outputs are positive and add up to a whole, so they are probabilities, and the logits behind "
+            f"them cannot be read. Take its softmax out, or explain an output with {spell('reward', 'logit')}."
         )
-    elif not signed and some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
+    if not signed and some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
         warnings.warn(
-            "None of the model's outputs is negative, as after a sigmoid or a softmax, but they are read as logits. "
+            "None of the model's outputs is negative, as after a ReLU or a softplus, and they are read as logits. "
             "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
         )

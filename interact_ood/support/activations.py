@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .guard import Model
+from .errors import NotLogitsError, spell
+from .guard import Model, logits_of
 
 _NAMES = {"softmax": "softmax", "logsoftmax": "log-softmax", "sigmoid": "sigmoid", "logsigmoid": "log-sigmoid"}
 _NAMES["expit"] = "sigmoid"
@@ -54,10 +55,36 @@ def reading_logits(model: Model, seen: LastActivation, outputs: Tensor) -> Model
             "the logits. The reward 'logit' explains the outputs themselves.",
             stacklevel=2,
         )
-    return partial(_before_activation, model)
+    return _BeforeActivation(model, seen.name)
 
 
-def _before_activation(model: Model, images: Tensor) -> Tensor:
-    with LastActivation() as seen:
-        model(images)
-    return seen.input.reshape(len(images), -1)
+@dataclass(frozen=True, eq=False)
+class _BeforeActivation:
+    model: Model
+    name: str
+
+    def __call__(self, images: Tensor) -> Tensor:
+        with LastActivation() as seen:
+            self.model(images)
+        return seen.input.reshape(len(images), -1)
+
+
+def is_multi_label(model: object, read: Model, n_outputs: int) -> bool:
+    """Whether each of several classes has a sigmoid of its own. `read` is what `reading_logits` made of the model."""
+    ends_in_sigmoid = isinstance(read, _BeforeActivation) and read.name.endswith("sigmoid")
+    return n_outputs > 1 and (ends_in_sigmoid or getattr(model, "multi_label", False))
+
+
+def require_no_hidden_sigmoid(read: Model, images: Tensor) -> None:
+    """Refuse a model whose outputs stay from 0 to 1, and reach an end, however strong the `images` are made."""
+    outputs = []
+    for strength in (1, -10, 100, -1000):
+        outputs.append(logits_of(read(strength * images), len(images)))
+        if outputs[-1].min() < 0 or outputs[-1].max() > 1:
+            return
+    joined = torch.cat(outputs)
+    if (joined * (1 - joined)).min() < 1e-3 and (outputs[0] > 0).all():
+        raise NotLogitsError(
+            "The model's outputs never leave the range from 0 to 1, so they are probabilities, and the logits behind "
+            f"them cannot be read. Take its last activation out, or explain an output with {spell('reward', 'logit')}."
+        )

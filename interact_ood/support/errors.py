@@ -25,6 +25,10 @@ class NotFiniteError(InputError):
     """A model gave NaN or infinite logits."""
 
 
+class NotLogitsError(InputError):
+    """A model's outputs have lost what a reward or score reads."""
+
+
 def unknown(setting: str, name: str, known: Collection[str], hint: str = "", *, kind: str = "") -> InputError:
     """An error for a name that is not in `known`, offering the nearest one that is. `kind` words the setting."""
     nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, n=1))

@@ -6,7 +6,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from helpers import settled, small_run
+from helpers import fake_run, needs_torchscript, settled, small_run
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 from torch import nn
@@ -122,10 +122,76 @@ def test_threads_get_what_one_thread_gets(shared, tables_always_pay):
     torch.testing.assert_close(model.state_dict(), before)
 
 
-@pytest.mark.parametrize("last", [lambda z: 1 / (1 + torch.exp(-z)), lambda z: 100 * z.softmax(1), F.softplus])
-def test_an_activation_that_cannot_be_taken_out_gets_a_warning(last):
+@pytest.mark.parametrize(
+    "last", [lambda z: 1 / (1 + torch.exp(-z)), lambda z: z.exp() / z.exp().sum(1, True), lambda z: 100 * z.softmax(1)]
+)
+def test_probabilities_whose_logits_cannot_be_read_are_refused(last, images, far):
+    model, image = Then(network(), last), torch.randn(3, 32, 32)
+    with pytest.raises(InputError, match=r"are probabilities.*reward='logit'"):
+        explain(model, image, players=PLAYERS)
+    raw = explain(model, image, players=PLAYERS, reward="logit", target=1).values[-1]
+    assert raw == pytest.approx(model(image[None])[0, 1].item(), rel=1e-4)
+    loaded = load_model(model, input_size=32)
+    for score in ("msp", "gen", "odin"):
+        with pytest.raises(InputError, match="are probabilities"):
+            interact_ood.evaluate(loaded, images, far, score=score, progress=False)
+    assert interact_ood.evaluate(loaded, images, progress=False).facts["accuracy"] is not None
+
+
+@needs_torchscript
+def test_a_lone_probability_behind_a_script_gives_no_accuracy():
+    model = torch.jit.script(nn.Sequential(network(1), nn.Sigmoid()))
+    with pytest.raises(InputError, match="are probabilities"):
+        interact_ood.evaluate(model, (torch.randn(8, 3, 32, 32), torch.arange(8) % 2), progress=False)
+
+
+def test_outputs_that_may_be_logits_but_are_never_negative_get_a_warning():
+    model, image = Then(network(), F.softplus), torch.randn(3, 32, 32)
     with pytest.warns(UserWarning, match="outputs is negative"):
-        explain(Then(network(), last), torch.randn(3, 32, 32), players=PLAYERS)
+        result = explain(model, image, players=PLAYERS, reward="energy")
+    assert result.values[-1] == pytest.approx(model(image[None]).logsumexp(1).item(), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The model has one output")
+@pytest.mark.parametrize(
+    ("reward", "formula"), [("energy", lambda z: np.log(2 * np.cosh(z / 2))), ("max-logit", lambda z: np.abs(z) / 2)]
+)
+def test_a_lone_logits_energy_favours_neither_class(reward, formula, images):
+    model = load_model(network(1), input_size=32)
+    inputs = torch.tensor(model.preprocessing.normalise(images.array)).float()
+    model.network[-1].bias.data -= model(inputs).mean().item()
+    expected = formula(model(inputs).detach().double().numpy()[:, 0])
+    np.testing.assert_allclose(small_run(model, images, reward=reward).column("values")[:, -1], expected, atol=1e-5)
+    assert explain(model, inputs[0], players=2, reward=reward).values[-1] == pytest.approx(expected[0], abs=1e-5)
+    with pytest.raises(InputError, match=f"centred-{reward}"):
+        explain(model, inputs[0], players=2).with_reward(reward)
+
+
+def test_a_stored_energy_of_a_lone_logit_opens_but_is_not_compared_with_todays():
+    logits = np.random.default_rng(0).normal(size=(6, 8, 1))
+    old, new = (fake_run(f"{reward}.h5", logits, reward=reward) for reward in ("energy", "centred-energy"))
+    np.testing.assert_allclose(old.column("values"), np.logaddexp(0, logits[..., 0]))
+    with pytest.raises(InputError, match="cannot be compared"):
+        interact_ood.compare(old, new)
+
+
+@pytest.mark.filterwarnings("ignore:The model ends in a sigmoid")
+@pytest.mark.parametrize(
+    ("reward", "formula"),
+    [
+        ("log-odds", lambda p: torch.logit(p[:, 2])),
+        ("probability", lambda p: p[:, 2]),
+        ("msp", lambda p: torch.logit(p.amax(1))),
+    ],
+)
+def test_a_sigmoid_for_each_class_is_no_softmax(reward, formula, images):
+    model = load_model(nn.Sequential(network(), nn.Sigmoid()), input_size=32)
+    inputs = torch.tensor(model.preprocessing.normalise(images.array)).float()
+    expected = formula(model(inputs).detach().double())
+    whole = explain(model, inputs[0], players=2, reward=reward, target=2).values[-1]
+    assert whole == pytest.approx(expected[0].item(), abs=1e-5)
+    small_run(model, images, reward=reward, target=2)
+    np.testing.assert_allclose([one.values[-1] for one in interact_ood.open_run("run.h5")], expected, atol=1e-5)
 
 
 def test_a_models_own_method_keeps_its_baseline(model):

@@ -1,4 +1,4 @@
-"""Scores of every kind, against pytorch-ood called directly."""
+"""Scores of every kind in `evaluate`, games and runs. test_formulas.py has their right values."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import interact_ood
 from interact_ood import Grid, InputError, Score, evaluate, explain
-from interact_ood.detection import SCORES, bank
+from interact_ood.detection import SCORES
 
 NAMED = [name for name in SCORES if name != "own"]
 
@@ -52,7 +52,6 @@ def built(name, net):
         "knn": lambda: theirs.KNN(features, k=5),
         "odin": lambda: theirs.ODIN(net, norm_std=[0.25] * 3),
         "mahalanobis": lambda: theirs.Mahalanobis(features),
-        "relative-mahalanobis": lambda: theirs.RMD(features),
         "vim": lambda: theirs.ViM(features, 8, last.weight, last.bias),
         "react": lambda: theirs.ReAct(maps, head),
         "ash": lambda: theirs.ASH(maps, head),
@@ -73,10 +72,12 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("name", NAMED)
-def test_a_named_score_is_pytorch_oods_and_so_is_the_value_of_the_full_coalition(name, net):
-    expected, found = direct(fitted(built(name, net))), scores_of(net, name)
-    expected = -(expected**2) if name == "knn" else expected
-    assert_close(1 / (1 + np.exp(-found)) if name == "msp" else found, expected)  # ours is the log-odds
+def test_a_named_score_has_pytorch_oods_constants_and_is_the_value_of_the_full_coalition(name, net):
+    expected = scores_of(net, name).to_numpy()
+    expected = 1 / (1 + np.exp(-expected)) if name == "msp" else expected  # evaluate gives the log-odds
+    if name != "relative-mahalanobis":  # theirs is rounding error even here
+        found = direct(fitted(built(name, net)))
+        assert_close(-(found**2) if name == "knn" else found, expected)
     for options in ({"players": 3}, {"players": Grid(4, "all"), "budget": 64}):
         result = explain(net, INSIDE[0], reward=name, training_images=TRAINING, k=5, **options)
         whole = result.values[1 if "budget" in options else -1]
@@ -149,25 +150,20 @@ def test_a_bad_score_is_named(score, message, net):
         scores_of(net, score, training_images=None)
 
 
-def test_a_score_that_depends_on_its_batch_gets_a_warning(net):
-    with pytest.warns(UserWarning, match="depends on the rest of its batch"):
-        scores_of(net, Score(lambda rows: rows[:, 0] / rows[:, 0].sum(), "features"))
+@pytest.mark.parametrize("total", [torch.sum, torch.max])
+def test_a_score_that_depends_on_its_batch_is_refused(total, net):
+    with pytest.raises(InputError, match="depends on the rest of its batch"):
+        scores_of(net, Score(lambda rows: rows[:, 0] / total(rows[:, 0]), "features"))
 
 
-def test_training_features_are_computed_once_and_again_after_a_change(net, monkeypatch):
-    sizes, outputs = [], bank.outputs
-    monkeypatch.setattr(bank, "outputs", lambda *given: sizes.append(len(given[3])) or outputs(*given))
-    first = scores_of(net, ["knn", "vim", "mahalanobis", "react"])
-    with monkeypatch.context() as patch:
-        patch.delattr(theirs.ViM, "fit_features")
-        np.testing.assert_allclose(scores_of(net, "vim"), first["vim"])
-    assert sizes.count(200) == 1
-    net[1].register_forward_hook(lambda module, given, rows: rows.clamp(max=0.5))
-    assert_close(scores_of(net, "knn"), -(direct(fitted(built("knn", net))) ** 2))
-    assert sizes.count(200) == 2
-    assert "40 images" in " ".join(
-        evaluate(net, INSIDE, OUTSIDE, score="vim", training_images=TRAINING, train_limit=40).notes
-    )
+def test_a_random_score_is_taken_and_called_random(net):
+    with pytest.warns(UserWarning, match="is random"):
+        assert len(scores_of(net, Score(lambda rows: torch.rand(len(rows)), "features"))) == 35
+
+
+def test_a_limit_on_the_training_images_is_recorded(net):
+    report = evaluate(net, INSIDE, OUTSIDE, score="vim", training_images=TRAINING, train_limit=40)
+    assert report.facts["scores"][0]["fitted_on"].startswith("40 images")
 
 
 def test_corrected_training_labels_are_fitted_again(net):

@@ -19,6 +19,9 @@ def test_rewards_equal_scipys(reward):
         "energy": special.logsumexp(logits, axis=1),
         "max-logit": logits.max(axis=1),
         "msp": probabilities.max(axis=1),
+        "sigmoid": special.expit(logits[:, 2]),
+        "centred-energy": special.logsumexp(logits - logits.mean(axis=1, keepdims=True), axis=1),
+        "centred-max-logit": (logits - logits.mean(axis=1, keepdims=True)).max(axis=1),
     }
     np.testing.assert_allclose(reward_values(single, reward, 2), expected[reward], rtol=1e-10)
 

@@ -1,0 +1,71 @@
+"""What a model does, as a digest of the torch calls that it makes, their constants and their tensors."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import resolve_name
+
+from ..support.guard import Evaluation, Model
+from .recording import Node, Recording, Untraceable, record
+from .response import made_up_images
+
+_PLAIN = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
+
+
+def call_digest(model: Model, shape: tuple[int, ...], like: Tensor) -> str | None:
+    """Models with one digest compute the same of every image of this shape, hooks included.
+
+    None if the calls do not tell all, as when the code branches on an image's values or leaves torch. The images get
+    the dtype and device of `like`.
+    """
+    batches = made_up_images(4, *shape).to(like).split(2)
+    with Evaluation(model, like.device):
+        try:
+            digests = {_digest(record(model, batch)) for batch in batches}
+        except Untraceable:
+            return None
+    # What unseen code makes of an image passes for a constant, but differs between the batches. So does chance.
+    return digests.pop() if len(digests) == 1 else None
+
+
+def _digest(recording: Recording) -> str:
+    if recording.flaw:
+        raise Untraceable(recording.flaw)
+    numbers = {recording.image: 0}
+
+    def describe(argument: Any) -> str:
+        return f"result {numbers[argument]}" if isinstance(argument, Node) else _constant_text(argument)
+
+    hasher = hashlib.sha256(f"{recording.image.shape} {recording.image.dtype}".encode())
+    for call in recording.calls:
+        hasher.update(f"{_function_name(call.function)} {call.arguments(describe)}\n".encode())
+        for node in call.outputs:
+            numbers[node] = len(numbers)
+    hasher.update(describe(recording.output).encode())
+    return hasher.hexdigest()
+
+
+def _function_name(function: Any) -> str:
+    name = resolve_name(function)
+    if name is not None:
+        return name
+    if (getattr(function, "__module__", None) or "").partition(".")[0] != "torch":
+        raise Untraceable(f"it calls {function}, which is not torch's")
+    return f"{function.__module__}.{function.__name__}"
+
+
+def _constant_text(constant: Any) -> str:
+    if isinstance(constant, _PLAIN):
+        return repr(constant)
+    if isinstance(constant, torch.device):
+        return "a device"
+    if isinstance(constant, np.ndarray | np.generic):
+        return f"{constant.dtype} {constant.shape} {hashlib.sha256(constant.tobytes()).hexdigest()}"
+    if not isinstance(constant, Tensor) or constant.is_quantized:
+        raise Untraceable(f"it passes a {type(constant).__name__} to torch")
+    values = constant.cpu().clone(memory_format=torch.contiguous_format)
+    content = values.view(-1).view(torch.uint8).numpy()
+    return f"{values.dtype} {tuple(values.shape)} {hashlib.sha256(content.data).hexdigest()}"
