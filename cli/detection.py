@@ -73,6 +73,8 @@ def why(**options: Any) -> tuple[Any, Path]:
         images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
         model = model_from(options, images)
         (score,), training = scores_from(options, [options["score"]], [model])
+        if options["image"] and options["bits"]:
+            chosen["image"] = interact_ood.load_images(options["image"], bits=options["bits"])
         report = interact_ood.why(
             model, images, **sets, score=score, training_images=training, players=players, **chosen
         )

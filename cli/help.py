@@ -8,7 +8,7 @@ import click
 _GROUPS = {
     "Model": "model checkpoint kept-epochs untrained logits classes input-size mean std assume",
     "Images": "image_files dataset ood near far outliers split limit indices image-seed "
-    "labels image-root data-root download",
+    "labels files columns bits image-root data-root download",
     "Fitted scores": "train-dataset train-limit k",
     "Players and masking": "players grid patches shared-players label-map background-label superpixels "
     "baseline background",

@@ -56,15 +56,22 @@ def _players(options: Options) -> "Players":
 def images_from(options: Options) -> "ImageSet":
     files = options["image_files"]
     if options["dataset"] is None:
-        return interact_ood.load_images(files)
+        return interact_ood.load_images(files, bits=options["bits"])
     if files:
         raise click.UsageError("Give --image or --dataset, not both.")
     return dataset_from(options, options["dataset"], options["split"])
 
 
 def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
-    labels = options["labels"] if name == options["dataset"] else None
-    return interact_ood.load_dataset(name, split, labels=labels, **pick(options, "data_root", "image_root", "download"))
+    from interact_ood.datasets.columns import MissingColumnError
+
+    shared = pick(options, "data_root", "image_root", "download", "files", "bits")
+    if name == options["dataset"]:
+        return interact_ood.load_dataset(name, split, **shared, **pick(options, "labels", "columns"))
+    try:
+        return interact_ood.load_dataset(name, split, **shared, columns=options["columns"])
+    except MissingColumnError:  # they were named for the ID set, and this table has others
+        return interact_ood.load_dataset(name, split, **shared)
 
 
 def _loading(options: Options, images: "ImageSet") -> Options:

@@ -131,7 +131,9 @@ def _model_options(several: bool) -> Decorator:
         click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
         click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
         click.option(
-            "--classes", metavar="A,B,C|FILE", help="In the order of the outputs; or cifar10, cifar100 or imagenet."
+            "--classes",
+            metavar="A,B,C|FILE",
+            help="In the order of the outputs; or cifar10, cifar100, imagenet or 1-N.",
         ),
     )
 
@@ -146,6 +148,22 @@ location_options = _together(
     data_root_options,
     click.option("--image-root", type=PATH, help="Where the paths of an image list or table start."),
     click.option("--labels", metavar="FILE|COLUMN|none", help="Of a --dataset that is an array or a table."),
+    click.option(
+        "--files",
+        metavar="PATTERN ...",
+        multiple=True,
+        help="Take only these images of each folder, table or list, as in '*.jpg'.",
+    ),
+    click.option(
+        "--columns",
+        type=Parsed("ROLE=HEADING", assignment),
+        multiple=True,
+        callback=lambda _, __, given: dict(given) or None,
+        help="Of a table: image=, label= and split=. test= and train= give the values of the split column.",
+    ),
+    click.option(
+        "--bits", type=click.IntRange(8, 16), metavar="N", help="How many bits of 16-bit image files are used."
+    ),
 )
 
 data_options = _together(

@@ -198,7 +198,7 @@ def test_whole_numbers_never_turn_black_unannounced():
     Image.fromarray(grey.astype("i4")).save("wide.tif")
     np.testing.assert_array_equal(load_images("wide.tif")[0][..., 0], grey)
     Image.fromarray(grey.astype("u2") * 16).save("twelve.png")
-    with pytest.warns(UserWarning, match="nearly black"):
+    with pytest.raises(InputError, match="bits=12"):
         load_images("twelve.png")[0]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..games.rewards import check_class, class_count
 from ..support.errors import InputError, advised, spell, unknown
-from .image_set import NO_LABEL, ImageSet, caseless
+from .image_set import NO_LABEL, ImageSet, caseless, listed_labels
 
 
 def _plain(name: str) -> str:
@@ -25,10 +25,31 @@ def _wordnet_ids() -> dict[str, int]:
     return {name: index for index, name in enumerate(ids)}
 
 
-def _reorders_numbers(images: ImageSet, classes: Sequence[str] | None) -> bool:
-    """Whether the model's classes are the set's numbered folders in an order of their own, such as 0, 1, 10, 2."""
+def _numbers_are_names(images: ImageSet, classes: Sequence[str] | None) -> bool:
+    """Whether the set's labels are the names of the model's classes, and not their places.
+
+    So it is for numbered folders under the order 0, 1, 10, 2, and for labels and names that both count from 1.
+    """
     names = list(map(_plain, classes or ()))
-    return images.numbered and all(map(str.isdecimal, names)) and names != list(map(str, range(len(names))))
+    if not all(map(str.isdecimal, names)) or names == list(map(str, range(len(names)))):
+        return False
+    labels = listed_labels(images)
+    from_one = images.classes is None and "0" not in names and 0 not in labels and labels.max() != NO_LABEL
+    return images.numbered or from_one
+
+
+def counting_from_one_error(images: ImageSet, evidence: str, n_classes: int) -> InputError:
+    return advised(
+        f"The labels of {images.name} seem to count from 1, while the model's outputs count from 0: {evidence}.",
+        "If label 1 is the model's first class, say so with {classes}.",
+        classes=f"1-{n_classes}",
+    )
+
+
+def _require_not_from_one(images: ImageSet, n_classes: int) -> None:
+    labels = listed_labels(images)
+    if images.classes is None and labels.max() == n_classes and 0 not in labels:
+        raise counting_from_one_error(images, f"it has {n_classes} classes, and the largest label is that", n_classes)
 
 
 def label_assumptions(images: ImageSet, classes: Sequence[str] | None) -> dict[str, str]:
@@ -82,23 +103,23 @@ def choose_class_rule(
     known = {name: index for index, name in enumerate(plain) if plain.count(name) == 1}
     known |= _wordnet_ids() if on_imagenet or (n_classes == 1000 and plain[:2] == ["tench", "goldfish"]) else {}
     set_classes = images.classes or ()
-    if _reorders_numbers(images, classes):
-        set_classes = list(map(str, np.unique(images.labels)))
+    labels = listed_labels(images)
+    if _numbers_are_names(images, classes):
+        set_classes = [str(label) for label in np.unique(labels) if label != NO_LABEL]
         for name in (name for name in set_classes if name not in known):
-            raise advised(f"{images.name} has the folder {name}.", "It is none of the {classes}.")
+            raise advised(f"{images.name} has the label {name}.", "It is none of the {classes}.")
     by_name = known if set_classes and all(_plain(name) in known for name in set_classes) else {}
 
     if target == "auto":
         return ClassRule("label" if by_name else "predicted", by_name, False)
     if target == "label":
-        if images.labels.min() == NO_LABEL:
+        if labels.min() == NO_LABEL:
             raise advised(
                 f"{images.name} lacks some labels,", "and {target} needs a label for every image.", target="label"
             )
-        if not by_name and images.labels.max() >= n_classes:
-            raise InputError(
-                f"{images.name} has the label {images.labels.max()}, but the model only {n_classes} classes."
-            )
+        if not by_name and labels.max() >= n_classes:
+            _require_not_from_one(images, n_classes)
+            raise InputError(f"{images.name} has the label {labels.max()}, but the model only {n_classes} classes.")
         moved = any(known.get(_plain(name), index) != index for index, name in enumerate(set_classes))
         if not by_name and set_classes and (moved or len(set_classes) != n_classes):
             problem = f"The {len(set_classes)} classes of {images.name} cannot be found among the model's {n_classes}."
@@ -116,18 +137,30 @@ def choose_class_rule(
 
 
 def model_labels(
-    images: ImageSet, classes: Sequence[str] | None, n_classes: int, on_imagenet: bool, advice: str
+    images: ImageSet,
+    classes: Sequence[str] | None,
+    n_classes: int,
+    on_imagenet: bool,
+    advice: str,
+    indices: Sequence[int] | np.ndarray | None = None,
 ) -> np.ndarray:
-    """The labels of a set that the user declares to be the model's own, as the model numbers its classes."""
+    """The labels of a set that the user declares to be the model's own, as the model numbers its classes.
+
+    With `indices`, only those images' labels are read and returned. With none listed, the set is only checked.
+    """
     rule = choose_class_rule("auto", images, classes, n_classes, on_imagenet)
+    indices = np.arange(len(images)) if indices is None else np.asarray(indices, int)
+    labels = images.labels[indices]
     if rule.rule == "label":
-        return np.array([rule.label(int(label), images.label_name(index)) for index, label in enumerate(images.labels)])
+        names = map(images.label_name, indices.tolist())
+        return np.array([rule.label(int(label), name) for label, name in zip(labels, names, strict=True)], int)
     n_classes = class_count(n_classes)
-    count = len(images.classes or ()) or images.labels.max() + 1
+    count = len(images.classes or ()) or labels.max(initial=listed_labels(images).max()) + 1
     if count > n_classes or (images.classes and count != n_classes):
+        _require_not_from_one(images, n_classes)
         raise InputError(f"The model has {n_classes} classes, but {images.name} has {count}. {advice}")
     if images.classes and classes and not all(name.isdigit() for name in classes):
         for name in images.classes:
             if _plain(name) not in map(_plain, classes):
                 raise InputError(f"{images.name} has the class {name!r}, and the model has none of that name. {advice}")
-    return images.labels
+    return labels

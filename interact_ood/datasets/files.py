@@ -1,10 +1,12 @@
-"""Image files: loose, in folders, or named in a list."""
+"""Image files: decoding them, finding them, and making a set of them."""
 
 import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -13,43 +15,48 @@ from PIL import Image, ImageOps
 from ..support.errors import InputError, advised, brief
 from ..support.safe_files import is_our_figure
 from ..support.text_files import read_lines
-from .image_set import NO_LABEL, ImageSet
+from .bit_depth import deep_colour_as_bytes, deep_grey_as_bytes, is_deep_colour
+from .image_set import NO_LABEL, ImageSet, caseless
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
 # Named so that a file cannot pick a decoder that starts another program, as PostScript's does.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 
 
-def open_image(path: Path) -> Image.Image:
-    """The decoded image, upright."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(path, formats=_FORMATS) as image:
-                return ImageOps.exif_transpose(image)
+                yield image
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"The image {path} does not exist.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"{path} has more than {Image.MAX_IMAGE_PIXELS:,} pixels: shrink it first.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, RuntimeError, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {path} as an image ({brief(error)}).") from error
 
 
-def read_image(path: Path) -> np.ndarray:
-    return as_rgb(open_image(path), str(path))
+def open_image(path: Path) -> Image.Image:
+    """The decoded image, upright."""
+    with _opened(path) as image:
+        return ImageOps.exif_transpose(image)
 
 
-def as_rgb(image: Image.Image, path: str) -> np.ndarray:
+def read_image(path: Path, bits: int | None = None) -> np.ndarray:
+    """(H, W, 3) bytes. `bits` is how many of the bits of a 16-bit file are used."""
+    with _opened(path) as image:
+        decoded = deep_colour_as_bytes(image, path, bits) if is_deep_colour(image) else image
+        return as_rgb(ImageOps.exif_transpose(decoded), str(path), bits)
+
+
+def as_rgb(image: Image.Image, path: str, bits: int | None = None) -> np.ndarray:
     """(H, W, 3) bytes. Transparent parts are shown on white. `path` names the image in messages."""
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to 255, not scale them
-        values = np.asarray(image)
-        white = 1 if image.mode == "F" else 255 if image.mode == "I" and values.max() <= 255 else 65535
-        if white == 65535 and 0 < values.max() < 4096:
-            warnings.warn(f"{path} is read as 16-bit, and is then nearly black. Rescale it if it is not.", stacklevel=2)
-        values = values / white
-        if not (values.min() >= 0 and values.max() <= 1):
-            raise InputError(f"{path} holds values that are neither 16-bit nor from 0 to 1: rescale it first.")
-        image = Image.fromarray((values * 255).round().astype(np.uint8))
+        image = deep_grey_as_bytes(image, path, bits)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.array(image.convert("RGB"))
@@ -92,32 +99,33 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pat
             yield path
 
 
-def read_folder(folder: Path, name: str, part: tuple[str, dict[Path, Path]] | None = None) -> ImageSet:
-    """All images below a folder, or the `part` of `nested_split`. If every one is in a subfolder, those are classes."""
-    split, found = part or ("", {path: path.relative_to(folder) for path in walk(folder)})
-    paths, relative = list(found), list(found.values())
-    name, source = (f"{text} {split}" if split else str(text) for text in (name, folder.resolve()))
-    names = [path.relative_to(folder).as_posix() for path in paths]
-    loose = [path for path in relative if len(path.parts) == 1]
-    if 0 < len(loose) < len(paths):
-        warnings.warn(
-            f"{folder / loose[0]} is in no subfolder, so the subfolders are not read as classes.", stacklevel=2
-        )
-    if loose or not paths:
-        return file_set(name, source, paths, names)
-    # Look through a lone wrapping folder, as in dtd/images/<class>.
-    depth = 0
-    while len({path.parts[depth] for path in relative}) == 1 and all(len(p.parts) > depth + 2 for p in relative):
-        depth += 1
-    folders = [path.parts[depth] for path in relative]
-    if all(re.fullmatch(r"n[0-9]{8}", path.parent.name) for path in relative):  # as in ImageNet-C's fog/3/<class>
-        folders = [path.parent.name for path in relative]
-    if set(folders) == {"images"}:  # as in Tiny ImageNet's test set
-        return file_set(name, source, paths, names)
-    if all(re.fullmatch("[0-9]{1,5}", label) for label in folders):
-        return replace(file_set(name, source, paths, names, list(map(int, folders))), numbered=True)
-    classes = {label: index for index, label in enumerate(sorted(set(folders)))}
-    return file_set(name, source, paths, names, [classes[label] for label in folders], list(classes))
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a file's path within its set, or the end of that path, matches a pattern. With no pattern, all do."""
+    name = caseless(name)
+    patterns = [caseless(pattern).replace("\\", "/") for pattern in patterns]
+    return not patterns or any(fnmatchcase(name, form) for pattern in patterns for form in (pattern, f"*/{pattern}"))
+
+
+def no_match_error(where: Path, patterns: Sequence[str], example: str) -> InputError:
+    problem = f"No image of {where} matches {' or '.join(patterns)}. They are named like {example}."
+    return advised(problem, "Change {files}.")
+
+
+def only_matching(images: ImageSet, patterns: Sequence[str], listing: Path) -> ImageSet:
+    """Those images of a table or list whose names match."""
+    matching = [index for index, name in enumerate(images.names) if matches(name, patterns)]
+    if not matching:
+        raise no_match_error(listing, patterns, images.names[0])
+    return images.subset(matching)
+
+
+def with_bits(images: ImageSet, bits: int | None) -> ImageSet:
+    files = images.files
+    if bits is None or files is None:
+        return images
+    if not 8 <= bits <= 16:
+        raise advised("{bits} must be from 8 to 16.")
+    return replace(images, read=lambda index: read_image(files[index], bits), bits=bits)
 
 
 def root_of(names: Sequence[str], listing: Path, roots: Sequence[Path]) -> Path:

@@ -1,29 +1,26 @@
 """A torch `Dataset` or `DataLoader`, a tensor or an array, as an image set. Images are read when they are needed."""
 
 import hashlib
-import tempfile
-import threading
 import warnings
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from torch.utils import data
 
 from ..support.errors import InputError, concerning
-from ..support.progress import progress_bar
-from .image_set import NO_LABEL, ImageSet, UnreadableSetError, image_key
-from .items import Item, as_item, as_label, is_array, is_stack, items_of, parts_of
+from .image_set import ImageSet, UnreadableSetError, image_key
+from .item_labels import ItemLabels, Numbering, one_of_each_class
+from .items import is_array, is_pair, is_stack, parts_of
+from .listings import set_name
+from .loaders import ResizedBatchError
+from .readers import TRIED, Reader, Sighting, reader_of, stream_reader
+from .scales import Scale, scale_of
 
 Images = Any  # an ImageSet, a Dataset, a DataLoader, a tensor or an array, or a pair of images and labels
 
-TRIED = 32  # images, each read twice: a flip goes unseen once in four billion sets
-_WHOLE_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler, data.DistributedSampler)
-_CONTAINERS = ("TensorDataset", "Subset", "ConcatDataset", "DatasetFolder", "ImageFolder", "Dataset")
+_TRIED_OF_A_PART = 8
 
 
 class RandomImagesError(InputError):
@@ -34,140 +31,46 @@ class RandomImagesError(InputError):
         )
 
 
-def _is_pair(given: Any) -> bool:
-    """Of all images and all labels."""
-    return isinstance(given, tuple | list) and len(given) == 2 and is_stack(given[0]) and not is_stack(given[1])
-
-
 def is_one_set(given: Any) -> bool:
     """As against a list or a mapping of sets."""
-    if not isinstance(given, tuple | list) or _is_pair(given):
+    if not isinstance(given, tuple | list) or is_pair(given):
         return not isinstance(given, Mapping)
     first = given[0] if given else None
     image = parts_of(first)[0] if isinstance(first, tuple | dict) else first
     return hasattr(image, "getbands") or (is_array(image) and not is_stack(image))
 
 
-def _innermost(dataset: Any) -> Any:
-    return _innermost(dataset.dataset) if isinstance(dataset, data.Subset | data.DataLoader) else dataset
+def _spread(places: np.ndarray, count: int) -> list[int]:
+    return places[np.arange(count) * len(places) // count].tolist()
 
 
-def _name(dataset: Any, usual: str) -> str:
-    kind = type(dataset).__name__
-    if kind == "ImageFolder":
-        return Path(dataset.root).resolve().name
-    if kind in _CONTAINERS or not isinstance(dataset, data.Dataset):
-        return usual
-    train = getattr(dataset, "train", None)
-    return kind + ((" train" if train else " test") if isinstance(train, bool) else "")
+def _scales(reader: Reader, sightings: Mapping[int, Sighting]) -> list[Scale]:
+    """One for each part of the set, and within it for each `Normalize`."""
+    groups = defaultdict(list)
+    for place, sighting in sightings.items():
+        groups[int(reader.listing.part_of[place]), sighting.normalised_by].append(sighting.pixels)
+    return [
+        scale_of(images, normalised_by, reader.listing.parts[part].is_tensor)
+        for (part, normalised_by), images in groups.items()
+    ]
 
 
-def _statistics(dataset: Any) -> Any:
-    """Those of the one `Normalize` among its transforms."""
-    transform = getattr(dataset, "transform", None)
-    found = [step for step in getattr(transform, "transforms", [transform]) if hasattr(step, "std")]
-    if len(found) != 1 or not hasattr(found[0], "mean"):
-        return None
-    return tuple(tuple(np.ravel(numbers).tolist()) for numbers in (found[0].mean, found[0].std))
-
-
-def _listed_labels(dataset: Any) -> Any:
-    """Where a set lists them, no image need be read for its label."""
-    if isinstance(dataset, data.Subset):
-        inner = _listed_labels(dataset.dataset)
-        return None if inner is None else [inner[index] for index in dataset.indices]
-    if isinstance(dataset, data.TensorDataset):
-        return dataset.tensors[1] if len(dataset.tensors) > 1 else [None] * len(dataset)
-    found: Any = getattr(dataset, "targets", getattr(dataset, "labels", None))
-    return found if (is_array(found) or isinstance(found, list)) and len(found) == len(dataset) else None
-
-
-def _stream(given: Iterable[Any]) -> Iterator[Item]:
-    batched = isinstance(given, data.DataLoader) and given.batch_size is not None
-    return (item for batch in given for item in items_of(batch, batched))
-
-
-def _spooled(given: Iterable[Any], name: str) -> tuple[Callable[[int], Item], list[Any], set[str]]:
-    """A stream cannot be read by index, so it goes to a temporary file. Also its labels, and its images' keys."""
-    file, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-    places, labels, keys = [], [], set()
-    for pixels, label in progress_bar(f"Reading {name}", _stream(given)):
-        places.append(file.tell())
-        labels.append(label)
-        keys.add(image_key(pixels))
-        np.save(file, pixels)
-
-    def read(index: int) -> Item:
-        with lock:
-            file.seek(places[index])
-            return np.load(file), labels[index]
-
-    weakref.finalize(read, file.close)
-    return read, labels, keys
-
-
-def _by_index(given: Any) -> tuple[Callable[[int], Item], Sequence[int], Sequence[Any] | None]:
-    """How to read an item, which ones there are, and perhaps the labels of all."""
-    if _is_pair(given) or is_array(given):
-        images, labels = given if _is_pair(given) else (given, [None] * len(given))
-        if len(images) != len(labels):
-            raise InputError(f"There are {len(images):,} images, but {len(labels):,} labels.")
-        if not is_stack(images) and images.ndim != 4:
-            raise InputError(
-                f"An array of images has the shape (N, C, H, W) or (N, H, W, 3), not {tuple(images.shape)}."
-            )
-        return lambda index: as_item((images[index], labels[index])), range(len(images)), labels
-    if not isinstance(given, data.DataLoader):
-        return lambda index: as_item(given[index]), range(len(given)), _listed_labels(given)
-    read, indices, labels = _by_index(given.dataset)
-    if not isinstance(given.sampler, _WHOLE_SAMPLERS):
-        indices = sorted(set(map(int, given.sampler)))
-    if given.collate_fn is data.default_collate:
-        return read, indices, labels
-    return lambda index: next(items_of(given.collate_fn([given.dataset[index]]), True)), indices, labels
-
-
-def _is_stream(given: Any) -> bool:
-    if isinstance(given, data.DataLoader):
-        return given.batch_size is None or _is_stream(given.dataset)
-    return isinstance(given, data.IterableDataset) or not (hasattr(given, "__getitem__") and hasattr(given, "__len__"))
-
-
-def _numbered(labels: Sequence[Any], dataset: Any) -> tuple[np.ndarray, Sequence[str] | None]:
-    if names := sorted({label for label in labels if isinstance(label, str)}):
-        numbers = {name: number for number, name in enumerate(names)}
-        return np.array([numbers.get(label, NO_LABEL) for label in labels]), names
-    found = np.array([NO_LABEL if label is None else label for label in labels])
-    classes = None if getattr(dataset, "target_transform", None) else getattr(dataset, "classes", None)
-    named = isinstance(classes, list | tuple) and all(isinstance(name, str) for name in classes)
-    return found, classes if classes and named and 0 <= found.max() < len(classes) else None
-
-
-def _converted(given: Any, name: str) -> tuple[ImageSet, bool]:
-    """And whether an image is the same each time it is read."""
-    keys: set[str] = set()
-    if streamed := _is_stream(given):
-        read, spooled, keys = _spooled(given, name)
-    read, indices, listed = (read, range(len(spooled)), spooled) if streamed else _by_index(given)
-    if not len(indices):
+def _converted(reader: Reader, name: str) -> tuple[ImageSet, bool]:
+    """The set, and whether an image is the same each time it is read."""
+    count = len(reader.names)
+    if not count:
         raise InputError("There are no images.")
-    tried = [indices[place * len(indices) // TRIED] for place in range(TRIED)]
-    items = [read(index) for index in tried]
-    first, digests = items[0][0], [image_key(pixels) for pixels, _ in items]
-    if streamed:  # which may come in another order
-        steady = all(image_key(pixels) in keys for pixels, _ in islice(_stream(given), TRIED))
-    else:
-        steady = digests == [image_key(read(index)[0]) for index in tried]
+    tried = _spread(np.arange(count), TRIED)
+    of_parts = [
+        place
+        for part in np.unique(reader.listing.part_of)
+        for place in _spread(np.flatnonzero(reader.listing.part_of == part), _TRIED_OF_A_PART)
+    ]
+    sightings = {place: reader.look_at(place) for place in dict.fromkeys(tried + of_parts)}
+    steady = reader.is_steady(sightings)
+    first = sightings[0].pixels
 
-    if listed is not None and [as_label(listed[index]) for index in tried] == [label for _, label in items]:
-        labels = [as_label(listed[index]) for index in indices]
-    elif all(label is None for _, label in items):
-        labels = [None] * len(indices)
-    else:
-        labels = [read(index)[1] for index in progress_bar(f"Reading the labels of {name}", indices)]
-
-    def pixels_of(place: int) -> np.ndarray:
-        pixels = read(indices[place])[0]
+    def checked(pixels: np.ndarray) -> np.ndarray:
         if pixels.dtype != first.dtype or (pixels.dtype.kind == "f" and pixels.shape != first.shape):
             raise UnreadableSetError(
                 f"{name} mixes images of {first.dtype} {first.shape} and {pixels.dtype} {pixels.shape}. "
@@ -175,22 +78,33 @@ def _converted(given: Any, name: str) -> tuple[ImageSet, bool]:
             )
         return pixels
 
-    inner, floats = _innermost(given), first.dtype.kind == "f"
-    numbers, classes = _numbered(labels, inner)
-    source = f"{len(indices):,} images with the digest {hashlib.sha256(' '.join(digests).encode()).hexdigest()[:12]}"
-    kind: dict[str, Any] = {"shape": first.shape, "statistics": _statistics(inner)} if floats else {}
-    return ImageSet(name, source, _names(given, indices), pixels_of, numbers, classes, **kind), steady
+    tried_labels = {place: reader.look_at(place).label for place in one_of_each_class(reader.listing)}
+    tried_labels |= {place: sighting.label for place, sighting in sightings.items()}
+    numbering = Numbering(reader.listing, tried_labels, lambda place: reader.read(place)[1], name)
+    labels = ItemLabels(count, lambda place: numbering.number(place, reader.read(place)[1]), name)
 
+    def read(place: int) -> np.ndarray:
+        pixels, label = reader.read(place)
+        labels[place] = numbering.number(place, label)
+        return checked(pixels)
 
-def _names(given: Any, indices: Sequence[int]) -> list[str]:
-    """Files where the set lists them, and otherwise the index in the data set itself."""
-    if isinstance(given, data.DataLoader) and not _is_stream(given):
-        return _names(given.dataset, indices)
-    if isinstance(given, data.Subset):
-        return _names(given.dataset, [int(given.indices[index]) for index in indices])
-    if type(given).__name__ == "ImageFolder":
-        return [Path(given.samples[index][0]).relative_to(given.root).as_posix() for index in indices]
-    return [f"#{index}" for index in indices]
+    for sighting in sightings.values():
+        checked(sighting.pixels)
+    scales = _scales(reader, sightings) if first.dtype.kind == "f" else []
+    digest = hashlib.sha256(" ".join(image_key(sightings[place].pixels) for place in tried).encode()).hexdigest()
+    images = ImageSet(
+        name,
+        f"{count:,} images with the digest {digest[:12]}",
+        reader.names,
+        read,
+        cast(np.ndarray, labels),
+        numbering.classes,
+        shape=first.shape if scales else None,
+        statistics=next((scale.statistics for scale in scales if scale.statistics), None),
+        _listed_labels=numbering.expected,
+        _scales=scales,
+    )
+    return images, steady
 
 
 def as_image_set(given: Images, name: str, *, kept: bool = False) -> ImageSet:
@@ -205,8 +119,12 @@ def as_image_set(given: Images, name: str, *, kept: bool = False) -> ImageSet:
             "Images must be a set from load_dataset or load_images, a torch Dataset or DataLoader, a tensor or an "
             f"array, but are {found}."
         )
-    with concerning(name := _name(_innermost(given), name)):
-        images, steady = _converted(given, name)
+    name = set_name(given, name)
+    with concerning(name):
+        try:
+            images, steady = _converted(reader_of(given, name), name)
+        except ResizedBatchError:
+            images, steady = _converted(stream_reader(given, name), name)
     if kept and not steady:
         raise RandomImagesError(name)
     if not steady:

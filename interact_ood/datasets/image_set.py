@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..support.errors import InputError, advised, spell
+from .scales import Scale
 
 NO_LABEL = -1
 
@@ -40,6 +41,7 @@ class ImageSet:
         whole: Whether these are all the images of the source.
         shape: (C, H, W), if the images are floats that a model takes as they are.
         statistics: The mean and standard deviation by which those were normalised, if the set tells.
+        bits: How many of the bits of its 16-bit files are used, if that was given.
     """
 
     name: str
@@ -55,6 +57,9 @@ class ImageSet:
     whole: bool = True
     shape: tuple[int, ...] | None = None
     statistics: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    bits: int | None = None
+    _listed_labels: np.ndarray | None = None  # what to expect of `labels`, where these take reading the images
+    _scales: Sequence[Scale] = ()
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -70,11 +75,19 @@ class ImageSet:
         return f"<ImageSet {self.name}: {len(self):,} images>"
 
     def subset(self, indices: Sequence[int]) -> "ImageSet":
-        if list(indices) == list(range(len(self))):
+        indices = [int(index) for index in indices]
+        if indices == list(range(len(self))):
             return self
-        names, labels = [self.names[index] for index in indices], self.labels[list(indices)]
-        part = replace(self, names=names, labels=labels, array=None, files=None, whole=False)
-        return replace(part, read=lambda index: self[indices[index]])
+        return replace(
+            self,
+            names=[self.names[index] for index in indices],
+            read=lambda index: self[indices[index]],
+            labels=self.labels[indices],
+            array=None,
+            files=None if self.files is None else [self.files[index] for index in indices],
+            whole=False,
+            _listed_labels=None,
+        )
 
     def label_name(self, index: int) -> str:
         label = self.labels[index]
@@ -107,14 +120,30 @@ class ImageSet:
             return hashlib.sha256(f"{seed}/{name}".encode(errors="replace")).digest()
 
         by_class = defaultdict(list)
+        labels = listed_labels(self)
         for index in sorted(range(len(self)), key=lambda index: shuffled(self.names[index])):
-            by_class[int(self.labels[index])].append(index)
+            by_class[int(labels[index])].append(index)
         turns = [
             (turn, shuffled(f"class {label}"), index)
             for label, members in by_class.items()
             for turn, index in enumerate(members[:limit])
         ]
         return [index for *_, index in sorted(turns)[:limit]]
+
+
+def listed_labels(images: ImageSet) -> np.ndarray:
+    """Labels that take no reading. They serve to choose images and to check a model, but an image's own may differ."""
+    return images.labels if images._listed_labels is None else images._listed_labels
+
+
+def with_all_labels(images: ImageSet) -> ImageSet:
+    """The same set, with every label read."""
+    return replace(images, labels=np.asarray(images.labels), _listed_labels=None)
+
+
+def float_scales(images: ImageSet) -> Sequence[Scale]:
+    """How the pictures of each part of a set became floats. Empty for a set of pictures."""
+    return images._scales
 
 
 def image_key(pixels: np.ndarray) -> str:

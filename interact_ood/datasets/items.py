@@ -12,10 +12,11 @@ from ..support.errors import InputError
 from .files import as_rgb
 
 _IMAGE_KEYS = ("pixel_values", "image", "images", "img", "data", "input", "x")
-_LABEL_KEYS = ("label", "labels", "target", "fine_label", "y")
+LABEL_KEYS = ("label", "labels", "target", "fine_label", "y")
 _CHANNELS = (1, 3, 4)
 
-Item = tuple[np.ndarray, int | str | None]
+Label = int | str | None  # the number or name of a class
+Item = tuple[np.ndarray, Label]
 
 
 def is_array(value: object) -> bool:
@@ -27,10 +28,15 @@ def is_stack(value: Any) -> bool:
     return is_array(value) and (value.ndim == 4 or (value.ndim == 3 and min(value.shape[::2]) > max(_CHANNELS)))
 
 
+def is_pair(given: Any) -> bool:
+    """Whether it is a pair of all images and all labels."""
+    return isinstance(given, tuple | list) and len(given) == 2 and is_stack(given[0]) and not is_stack(given[1])
+
+
 def parts_of(item: Any) -> tuple[Any, Any]:
     """Its image and its label, or of a batch those of all."""
     if isinstance(item, Mapping):
-        keys = [next((key for key in names if key in item), None) for names in (_IMAGE_KEYS, _LABEL_KEYS)]
+        keys = [next((key for key in names if key in item), None) for names in (_IMAGE_KEYS, LABEL_KEYS)]
         if keys[0] is None:
             raise InputError(f"Its items have the keys {list(item)}: call the image's one of {', '.join(_IMAGE_KEYS)}.")
         return item[keys[0]], item.get(keys[1])
@@ -66,9 +72,9 @@ def as_pixels(image: Any) -> np.ndarray:
     return as_rgb(Image.fromarray(np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)), "An image")
 
 
-def as_label(label: Any) -> int | str | None:
+def as_label(label: Any) -> Label:
     """A class's number or name. One-hot rows count, and whatever else a set has in that place is no label."""
-    if isinstance(label, str):
+    if label is None or isinstance(label, str):
         return label
     values = _to_numpy(label) if is_array(label) or np.isscalar(label) else np.empty(0)
     if values.dtype.kind not in "biuf":
@@ -83,10 +89,29 @@ def as_item(item: Any) -> Item:
     return as_pixels(image), as_label(label)
 
 
+def _is_image(value: Any) -> bool:
+    return isinstance(value, Image.Image) or (is_array(value) and value.ndim == 3 and not is_stack(value))
+
+
+def _is_list_of_items(batch: Any) -> bool:
+    """Whether a batch has an entry for each item, as `collate_fn=list` leaves it, and not one for each field."""
+    if not isinstance(batch, list | tuple):
+        return False
+    if all(isinstance(entry, Mapping) for entry in batch):
+        return True
+    return all(
+        _is_image(entry) or (isinstance(entry, tuple | list) and len(entry) > 0 and _is_image(entry[0]))
+        for entry in batch
+    )
+
+
 def items_of(batch: Any, batched: bool = False) -> Iterator[Item]:
-    """Of a batch, or else the one item that it is."""
+    """The items of a batch. Unless it is known to be `batched`, it may also be one item."""
+    if batched and _is_list_of_items(batch):
+        yield from map(as_item, batch)
+        return
     images, labels = parts_of(batch)
-    if not (batched or is_stack(images)):
+    if not (batched or is_stack(images) or isinstance(images, tuple | list)):
         yield as_item(batch)
         return
     for index, image in enumerate(images):

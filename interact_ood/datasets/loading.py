@@ -1,7 +1,7 @@
 """From a name or a path to an image set."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,18 +11,23 @@ from ..support.safe_files import AnyPath
 from . import SPLITS
 from .arrays import mnist_file, read_mnist, read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
+from .columns import checked_columns
 from .downloads import DOWNLOADS, fetch
-from .files import SUFFIXES, file_set, read_folder, read_image_list, walk
+from .files import SUFFIXES, file_set, only_matching, read_image_list, walk, with_bits
+from .folders import read_folder
 from .image_set import ImageSet
-from .splits import chosen_split, nested_split, split_folders
+from .splits import chosen_split, split_folders
 from .tables import read_table
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
 _ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
 
 
-def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
-    """Image files as a set. Without any, the portrait of Grace Hopper that matplotlib ships."""
+def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = None) -> ImageSet:
+    """Image files as a set. Without any, the portrait of Grace Hopper that matplotlib ships.
+
+    `bits` is as for `load_dataset`.
+    """
     files = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
     if not files:
         import matplotlib
@@ -35,7 +40,7 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = ()) -> ImageSet:
     names = [file.name for file in files]
     if len(set(names)) < len(names):
         names = [file.as_posix() for file in files]
-    return file_set(files[0].name if len(files) == 1 else "image files", "", files, names)
+    return with_bits(file_set(files[0].name if len(files) == 1 else "image files", "", files, names), bits)
 
 
 def data_folder(data_root: AnyPath | None) -> Path:
@@ -50,6 +55,9 @@ def load_dataset(
     image_root: AnyPath | None = None,
     download: bool = True,
     labels: AnyPath | None = None,
+    files: str | Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    bits: int | None = None,
 ) -> ImageSet:
     """Open an image set.
 
@@ -61,6 +69,13 @@ def load_dataset(
         image_root: Where an image list's paths start.
         download: Whether to fetch a named set that is absent.
         labels: For an array the .npy file of its labels, for a table the heading of their column, or "none".
+        files: Of a folder, table or list, take only the images that match this pattern or one of these, such as
+            "*.jpg" or "images/*". A pattern may match the end of a path, and case does not matter.
+        columns: For a table, the headings of its "image", "label" and "split" columns; the last two may be "none".
+            If the splits have names of their own, "test" and "train" give those, with commas between several, as in
+            {"split": "fold", "test": "0"}. All other rows are then the other split.
+        bits: How many bits of a 16-bit image file are used: 12 for a camera whose white is 4,095. Without it, a file
+            that uses under a quarter of the range is refused.
     """
     require_known("split", split, SPLITS)
     root = data_folder(data_root)
@@ -77,27 +92,28 @@ def load_dataset(
         nearby = [entry.name for entry in root.iterdir()] if root.is_dir() else []
         hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
         raise unknown("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
+    patterns = [files] if isinstance(files, str) else list(files or ())
     if path.is_dir():
-        return _folder(path, split, root)
+        return with_bits(_folder(path, split, root, patterns), bits)
     suffix = path.suffix.lower()
+    image_folder = None if image_root is None else Path(image_root)
     if suffix in _ARRAYS:
         return read_numpy(path, split, labels)
     if suffix in _TABLES:
-        return read_table(
-            path, split, None if image_root is None else Path(image_root), root, None if labels is None else str(labels)
-        )
+        named = checked_columns(columns, None if labels is None else str(labels))
+        return with_bits(read_table(path, split, image_folder, root, named, patterns), bits)
     if "idx3-ubyte" in path.name:
         return read_mnist(path, path.resolve().parent.name)
     if suffix == ".mat":
         return read_svhn(path, path.stem, str(path.resolve()))
     if suffix == ".txt":
-        return read_image_list(path, None if image_root is None else Path(image_root), root)
+        return with_bits(only_matching(read_image_list(path, image_folder, root), patterns, path), bits)
     if suffix in SUFFIXES:
-        return load_images(path)
+        return load_images(path, bits=bits)
     raise InputError(f"Cannot read {path} as a set: give a folder, or a .npy, .npz, .mat, .txt or .csv file.")
 
 
-def _folder(folder: Path, split: str, root: Path) -> ImageSet:
+def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> ImageSet:
     for layout in LAYOUTS:
         for place in (folder, folder / layout.folder):
             if layout.is_in(place):
@@ -109,10 +125,11 @@ def _folder(folder: Path, split: str, root: Path) -> ImageSet:
         chosen = chosen_split(split, set(splits), folder)
         folder, name = splits[chosen], f"{name} {chosen}"
     if (table := folder / "val_annotations.txt").is_file():  # Tiny ImageNet's: an image, its class and its box
-        return replace(read_table(table, split, None, root, "column 2"), name=name, source=str(folder.resolve()))
+        images = read_table(table, split, None, root, {"label": "column 2"}, patterns)
+        return replace(images, name=name, source=str(folder.resolve()))
     if next(walk(folder), None) is None and (array := min(folder.glob("*.np[yz]"), default=None)):
         raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {array}.")
-    return read_folder(folder, name, None if splits else nested_split(folder, split))
+    return read_folder(folder, name, None if splits else split, patterns)
 
 
 def _named(name: str, split: str, root: Path, download: bool) -> ImageSet:

@@ -1,6 +1,7 @@
 """What people call the parts of a set."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..support.errors import advised
@@ -38,12 +39,17 @@ def split_folders(folder: Path) -> dict[str | None, Path]:
     return dict(found.items())
 
 
-def nested_split(folder: Path, split: str) -> tuple[str, dict[Path, Path]] | None:
-    """For splits further down, as in cat/train/: the chosen one, and its files with their paths without it."""
-    parts = {path: path.relative_to(folder).parts for path in walk(folder)}
-    for depth in range(1, min(map(len, parts.values()), default=0) - 1):
-        if None not in (present := set(map(split_of, {own[depth] for own in parts.values()}))) and len(present) > 1:
+def nested_split(folder: Path, files: Sequence[Path], split: str) -> tuple[str, dict[Path, Path]] | None:
+    """For splits further down, as in cat/train/: the chosen one, and its files with their paths without it.
+
+    `files` are paths from the `folder`. Those in no split are left out, as they are beside train/ and test/.
+    """
+    for depth in range(1, max((len(file.parts) for file in files), default=0) - 1):
+        folders = {file: file.parts[depth] for file in files if len(file.parts) > depth + 1}
+        splits = {name: split_of(name) for name in set(folders.values())}
+        present = set(splits.values()) - {None}
+        if len(present) > 1:
             chosen = chosen_split(split, present, folder)
-            inside = {path: own for path, own in parts.items() if split_of(own[depth]) == chosen}
-            return chosen, {path: Path(*own[:depth], *own[depth + 1 :]) for path, own in inside.items()}
+            inside = [file for file, name in folders.items() if splits[name] == chosen]
+            return chosen, {file: Path(*file.parts[:depth], *file.parts[depth + 1 :]) for file in inside}
     return None

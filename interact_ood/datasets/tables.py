@@ -3,37 +3,31 @@
 import csv
 import io
 import re
-import warnings
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..support.errors import InputError, advised, unknown
+from ..support.errors import InputError, advised
 from ..support.text_files import read_text
-from .files import SUFFIXES, file_set, root_of, walk
-from .image_set import NO_LABEL, ImageSet, caseless
-from .splits import chosen_split, split_of
-
-_IMAGE_COLUMNS = re.compile(r"((image|img|file)(s|id|name|path|file)?|path|fname|id|name)")
-_NAME_COLUMNS = ("classname", "labelname", "categoryname")
-_LABEL_COLUMNS = ("label", "labels", "class", *_NAME_COLUMNS, "category", "target", "classid", "labelid", "y")
-# Splits as codes: those of CelebA and Waterbirds, and fastai's flag.
-_NUMBERED, _FLAGGED = (
-    {"0": "train", "1": "val", "2": "test"},
-    {"false": "train", "true": "val", "0": "train", "1": "val"},
+from .columns import (
+    IMAGE_HEADING,
+    LABEL_HEADINGS,
+    NAME_HEADINGS,
+    Columns,
+    find_split,
+    heading_key,
+    image_column,
+    is_image_file,
+    label_column,
 )
-_SPLIT_COLUMNS = {"split": _NUMBERED, "partition": _NUMBERED, "isvalid": _FLAGGED}
+from .files import file_set, matches, only_matching, root_of, walk
+from .image_set import NO_LABEL, ImageSet, caseless
+
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-1", "-")
 
 Row = tuple[int, list[str]]  # with its line's number
-
-
-def _is_image(cell: str) -> bool:
-    return cell.lower().endswith(SUFFIXES)
-
-
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading).lower()
 
 
 def _rows(path: Path) -> list[Row]:
@@ -46,7 +40,7 @@ def _rows(path: Path) -> list[Row]:
 
     def merit(rows: list[Row]) -> tuple[int, int]:
         split = [cells for _, cells in rows if len(cells) > 1]
-        return sum(any(map(_is_image, cells)) for cells in split), len(split)
+        return sum(any(map(is_image_file, cells)) for cells in split), len(split)
 
     try:
         return max(map(parsed, ",;\t|"), key=merit)
@@ -54,28 +48,36 @@ def _rows(path: Path) -> list[Row]:
         raise InputError(f"{path} is not a CSV file ({error}).") from error
 
 
-def _layout(path: Path, rows: list[Row]) -> tuple[list[str], int, list[Row]]:
-    """The headings, the column of the images, and the rows of data. Titles above the headings are passed over."""
+def _headings_and_data(path: Path, rows: list[Row], named: Columns) -> tuple[list[str], list[Row]]:
+    """Titles above the headings are passed over."""
     for start, (_, cells) in enumerate(rows):
-        if any(map(_is_image, cells)):
-            column, above = list(map(_is_image, cells)).index(True), rows[start - 1][1] if start else []
-            return (above if sum(map(bool, above)) >= min(2, len(cells)) else []), column, rows[start:]
+        if "image" in named and heading_key(named["image"]) in map(heading_key, cells):
+            return cells, rows[start + 1 :]
+        if any(map(is_image_file, cells)):
+            above = rows[start - 1][1] if start else []
+            return (above if sum(map(bool, above)) >= min(2, len(cells)) else []), rows[start:]
     for start, (_, cells) in enumerate(rows):  # names without a suffix, as in Kaggle's tables
-        for column in (index for index, cell in enumerate(cells) if _IMAGE_COLUMNS.fullmatch(_key(cell))):
-            return cells, column, rows[start + 1 :]
-    raise InputError(f"{path} has no column of image files, nor one headed image or id.")
+        if any(IMAGE_HEADING.fullmatch(heading_key(cell)) for cell in cells):
+            return cells, rows[start + 1 :]
+    raise advised(
+        f"{path} has no column of image files, nor one headed image or id.",
+        "Name it, as with {columns}.",
+        columns={"image": "HEADING"},
+    )
 
 
-def _label_column(path: Path, headings: list[str], others: list[int], wanted: str | None) -> tuple[int | None, bool]:
-    """Which column, and whether that is a guess."""
-    by_key = {_key(headings[index]): index for index in others}
-    if wanted is not None and _key(wanted) not in by_key:
-        raise unknown("labels", wanted, [headings[index] for index in others], kind=f"column of {path}")
-    named = [by_key[key] for key in ([_key(wanted)] if wanted else _LABEL_COLUMNS) if key in by_key]
-    if not named and len(others) > 1:
-        listed = ", ".join(headings[index] for index in others)
-        raise advised(f"The labels of {path} could be any of: {listed}.", "Name their column as {labels}.")
-    return next(iter(named or others), None), len(named) != 1 and bool(others)
+def _files_by_stem(stems: list[str], root: Path, patterns: Sequence[str], table: Path) -> list[str]:
+    """The file for each name without a suffix. A name that has none stays as it is."""
+    files = defaultdict(list)
+    for file in (path.relative_to(root) for path in walk(root)):
+        if matches(file.as_posix(), patterns):
+            for stem in {file.stem, file.with_suffix("").as_posix()}:
+                files[stem].append(file.as_posix())
+    for stem in stems:
+        if len(files[stem]) > 1:
+            problem = f"{stem[:80]!r} in {table} could be {' or '.join(files[stem][:2])}."
+            raise advised(problem, "Choose among the files with {files}.")
+    return [files[stem][0] if files[stem] else stem for stem in stems]
 
 
 def _number(cell: str) -> float | None:
@@ -102,54 +104,57 @@ def _labels(path: Path, lines: list[int], cells: list[str]) -> tuple[list[int], 
     return [places.get(caseless(cell), NO_LABEL) for cell in cells], classes
 
 
-def _splits(path: Path, heading: str, cells: list[str]) -> list[str | None] | None:
-    """Of each row, if the column tells them."""
-    if all(named := list(map(split_of, cells))):
-        return named
-    if (codes := _SPLIT_COLUMNS.get(_key(heading))) is None:
-        return None
-    if (found := {cell.lower() for cell in cells}) <= codes.keys() and len(found) == len(set(codes.values())):
-        meaning = ", ".join(f"{code} as {codes[code]}" for code in sorted(found))
-        warnings.warn(f"The column {heading!r} of {path} is read with {meaning}.", stacklevel=2)
-        return [codes[cell.lower()] for cell in cells]
-    warnings.warn(f"The column {heading!r} of {path} is not train, val and test, so all rows are used.", stacklevel=2)
-    return None
-
-
-def _named(labels: list[int], names: list[str]) -> tuple[list[int], list[str] | None] | None:
-    """Class numbers with their names, if each number from 0 on has one name."""
+def _with_names(labels: list[int], names: list[str]) -> tuple[list[int], list[str]] | None:
+    """Class numbers from 0 with their names, if the numbers have no gaps and each has one name."""
     pairs = sorted({pair for pair in zip(labels, names, strict=True) if pair[0] != NO_LABEL})
-    return (labels, [name for _, name in pairs]) if [label for label, _ in pairs] == list(range(len(pairs))) else None
+    first = min(pairs[0][0], 1)  # they may count from 1
+    if [label - first for label, _ in pairs] != list(range(len(pairs))):
+        return None
+    return [max(label - first, NO_LABEL) for label in labels], [name for _, name in pairs]
 
 
-def read_table(path: Path, split: str, image_root: Path | None, data_root: Path, labels: str | None) -> ImageSet:
-    """`labels` is the heading of their column, or "none"."""
-    headings, images, rows = _layout(path, _rows(path))
-    width = max((len(cells) for _, cells in rows), default=0)
-    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows if cells != headings]
+def read_table(
+    path: Path, split: str, image_root: Path | None, data_root: Path, named: Columns, patterns: Sequence[str]
+) -> ImageSet:
+    headings, rows = _headings_and_data(path, _rows(path), named)
+    rows = [(line, cells) for line, cells in rows if cells != headings]
+    if not rows:
+        raise InputError(f"There are no images in {path}.")
+    width = max(len(headings), *(len(cells) for _, cells in rows))
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     headings = [(headings[index:] or [""])[0] or f"column {index + 1}" for index in range(width)]
-    filled = [_key(headings[index]) in _LABEL_COLUMNS or any(row[index] for _, row in rows) for index in range(width)]
-    others = [index for index in range(width) if index != images and filled[index]]
-    name, source = path.stem, str(path.resolve())
-    for index in others:
-        if splits := _splits(path, headings[index], [cells[index] for _, cells in rows]):
-            chosen = chosen_split(split, set(splits), path)
-            rows = [row for row, own in zip(rows, splits, strict=True) if own == chosen]
-            name, source, others = f"{name} {chosen}", f"{source} {chosen}", [one for one in others if one != index]
-            break
+    of_images = image_column(path, headings, rows[0][1], named)
+    others = [
+        index
+        for index in range(width)
+        if index != of_images
+        and "://" not in rows[0][1][index]
+        and (heading_key(headings[index]) in LABEL_HEADINGS or any(cells[index] for _, cells in rows))
+    ]
+    name = path.stem
+    source = str(path.resolve())
+    assumptions = {}
+    if part := find_split(path, headings, {index: [row[index] for _, row in rows] for index in others}, named, split):
+        rows = [row for row, holds in zip(rows, part.holds, strict=True) if holds]
+        name = f"{name} {part.name}"
+        source = f"{source} {part.name}"
+        others.remove(part.column)
+        if part.assumption:
+            assumptions["splits"] = part.assumption
 
-    names = [cells[images].replace("\\", "/") for _, cells in rows]
+    names = [cells[of_images].replace("\\", "/") for _, cells in rows]
     nearby = [path.parent / folder for folder in (path.stem, "images", split, "train", "val")]
-    if not any(map(_is_image, names)):
-        root = image_root or next((folder for folder in nearby if folder.is_dir()), path.parent)
-        files = {file.stem: file.relative_to(root).as_posix() for file in walk(root)}
-        names, image_root = [files.get(stem, stem) for stem in names], root
+    if not any(map(is_image_file, names)):
+        image_root = image_root or next((folder for folder in nearby if folder.is_dir()), path.parent)
+        names = _files_by_stem(names, image_root, patterns, path)
     for (line, _), image in zip(rows, names, strict=True):
-        if not _is_image(image):
+        if not is_image_file(image):
             raise InputError(f"Line {line} of {path} names no image that can be found: {image[:80]!r}.")
     root = root_of(names, path, [image_root] if image_root else [path.parent, *nearby, data_root])
 
-    column, guessed = (None, False) if labels == "none" else _label_column(path, headings, others, labels)
+    column, guessed = label_column(path, headings, others, named)
+    if guessed and column is not None:
+        assumptions["labels"] = f"the column {headings[column]!r}"
     # ImageNet's own table follows the class with its boxes.
     cells = ["" if column is None else re.sub(r"^(n[0-9]{8}) .*", r"\1", row[column]) for _, row in rows]
     first: dict[str, str] = {}
@@ -157,10 +162,8 @@ def read_table(path: Path, split: str, image_root: Path | None, data_root: Path,
         if first.setdefault(image, caseless(label)) != caseless(label):
             raise InputError(f"Line {line} of {path} gives {image} a second label, {label!r}. An image has one.")
     numbers, classes = _labels(path, [line for line, _ in rows], cells)
-    for index in (index for index in others if _key(headings[index]) in _NAME_COLUMNS):
-        if classes is None and labels is None and max(numbers, default=NO_LABEL) != NO_LABEL:
-            numbers, classes = _named(numbers, [row[index] for _, row in rows]) or (numbers, None)
-    found = file_set(name, source, [root / image for image in names], names, numbers, classes)
-    if guessed and column is not None:
-        return replace(found, assumptions={"labels": f"the column {headings[column]!r}"})
-    return found
+    for index in (index for index in others if heading_key(headings[index]) in NAME_HEADINGS):
+        if classes is None and "label" not in named and max(numbers) != NO_LABEL:
+            numbers, classes = _with_names(numbers, [row[index] for _, row in rows]) or (numbers, None)
+    images = file_set(name, source, [root / image for image in names], names, numbers, classes)
+    return only_matching(replace(images, assumptions=assumptions), patterns, path)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..datasets.image_set import ImageSet
+from ..datasets.members import shared_images
 from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
@@ -121,7 +122,7 @@ class Binder:
         if train_limit is not None and train_limit < 1:
             raise InputError(f"{spell('train_limit')} must be at least 1, not {train_limit}.", setting="train_limit")
         self.model, self.k = model, (25 if model.score == "knn" and model.trained_as else 50) if k is None else k
-        usable = training_images is not None and not (apart and training_images.source == apart.source)
+        usable = training_images is not None and not (apart and shared_images(training_images, apart))
         self._bank = Bank(model, training_images, train_limit, progress, engine) if training_images and usable else None
         self._like = next(model.parameters(), torch.empty(0))
         self.logit_reader = cache(lambda name: without_activation(model, partial(model, logits=name)))

@@ -11,16 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
 from ..games.rewards import check_outputs, class_count, predicted_class
 from ..models.classifier import Features
 from ..models.networks import Encoder
 from ..reports.intervals import Estimate
-from ..support.errors import spell
 from ..support.guard import Evaluation, Watcher
 from ..support.text import counted
-from .accuracy import warn_of_low_accuracy
+from .accuracy import labels_for, require_labels_from_zero, warn_of_low_accuracy
 from .binding import Binder
 from .inference import each_batch, warn_of_enlarging
 from .metrics import proportion
@@ -148,21 +146,21 @@ def score_sets(
     progress: bool,
 ) -> Scoring:
     """The arguments are those of `evaluate`."""
-    model, labels = binder.model, np.full(len(images), NO_LABEL)
+    model = binder.model
     warn_of_enlarging(model, images)
-    if images.labels.max() != NO_LABEL and not model.is_backbone:
-        advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
-        labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice)
+    labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
     scorer = Scorer(binder, scores := binder.all(wanted))
     inside = scorer(images, limit, progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
 
     if scorer.n_logits == 1 and {"energy", "max-logit"} & {score.formula for score in scores}:
         warnings.warn("With one logit, energy and max-logit only rank the images by class 1. Use msp.", stacklevel=3)
-    accuracy, labels = None, labels[inside.index]
+    accuracy = None
+    labels = labels_for(model, images, inside.index)
     if (known := labels != NO_LABEL).any():
         if not known.all():
             warnings.warn(f"The accuracy leaves out {counted((~known).sum(), 'image')} without a label.", stacklevel=3)
+        require_labels_from_zero(images, labels, inside.predicted, class_count(scorer.n_logits))
         correct = (inside.predicted == labels)[known]
         accuracy = proportion(int(correct.sum()), len(correct))
         warn_of_low_accuracy(model, images, correct, class_count(scorer.n_logits))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..datasets.from_python import Images, as_image_set, is_one_set
 from ..datasets.image_set import ImageSet
+from ..datasets.members import same_images, shared_images
 from ..support.errors import InputError, advised
-from ..support.text import distinct_names
+from ..support.text import counted, distinct_names
 
 Sets = Images | Sequence[Images] | Mapping[str, Images]
 
@@ -30,24 +31,48 @@ def known_kind(name: str, inside: str) -> str:
     return next(found, "other")
 
 
-def _named_sets(group: Sets, usual: str, kept: bool) -> list[ImageSet]:
+@dataclass
+class _Entry:
+    images: ImageSet
+    kind: str
+    named_by_user: bool
+
+
+def _entries(group: Sets, kind: str, kept: bool) -> list[_Entry]:
     if isinstance(group, Mapping):
-        return [replace(as_image_set(one, str(name), kept=kept), name=str(name)) for name, one in group.items()]
-    return [as_image_set(one, usual, kept=kept) for one in ([group] if is_one_set(group) else group)]
+        sets = {str(name): as_image_set(images, str(name), kept=kept) for name, images in group.items()}
+        return [_Entry(replace(images, name=name), kind, True) for name, images in sets.items()]
+    usual_name = f"{kind} OOD".strip()
+    listed = [group] if is_one_set(group) else group
+    return [_Entry(as_image_set(images, usual_name, kept=kept), kind, False) for images in listed]
+
+
+def _require_apart(inside: ImageSet, outside: ImageSet) -> None:
+    if not (shared := shared_images(inside, outside)):
+        return
+    if shared == len(inside) == len(outside):
+        raise InputError(f"{outside.name} is the ID set, so it cannot be an OOD set too.")
+    raise InputError(f"{outside.name} shares {counted(shared, 'image')} with the ID set. An image cannot be both.")
+
+
+def _is_repeat(first: _Entry, second: _Entry) -> bool:
+    wanted_twice = first.named_by_user and second.named_by_user and first.images.name != second.images.name
+    return not wanted_twice and same_images(first.images, second.images)
 
 
 def ood_sets(
     inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False, kept: bool = False
 ) -> tuple[dict[str, ImageSet], dict[str, str]]:
     """The sets by name, and the kind of each. One that is also given as near or far is that."""
-    by_source: dict[str, tuple[ImageSet, str]] = {}
+    entries: list[_Entry] = []
     for kind, group in (("", ood), ("near", near), ("far", far)):
-        for images in _named_sets(group, f"{kind} OOD".strip(), kept):
-            if images.source == inside.source != "":
-                raise InputError(f"{images.name} is the ID set, so it cannot be an OOD set too.")
-            by_source[images.source or str(id(images))] = images, kind or known_kind(images.name, inside.name)
-    if required and not by_source:
+        for entry in _entries(group, kind, kept):
+            _require_apart(inside, entry.images)
+            place = next((place for place, earlier in enumerate(entries) if _is_repeat(earlier, entry)), len(entries))
+            entries[place : place + 1] = [entry]
+    if required and not entries:
         raise advised("Give at least one OOD set, with {ood}, {near} or {far}.")
-    names = distinct_names([inside.name, *(images.name for images, _ in by_source.values())])[1:]
-    found = dict(zip(names, by_source.values(), strict=True))
-    return {name: images for name, (images, _) in found.items()}, {name: kind for name, (_, kind) in found.items()}
+    names = distinct_names([inside.name, *(entry.images.name for entry in entries)])[1:]
+    by_name = dict(zip(names, entries, strict=True))
+    kinds = {name: entry.kind or known_kind(entry.images.name, inside.name) for name, entry in by_name.items()}
+    return {name: entry.images for name, entry in by_name.items()}, kinds

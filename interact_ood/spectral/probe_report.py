@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import ImageSet
+from ..datasets.members import shared_images
 from ..detection import FPR95_CONVENTIONS
 from ..detection.evaluate import model_facts
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
@@ -61,11 +62,11 @@ def spectral_probe(
     training_images, images = as_image_set(training_images, "the training set"), as_image_set(images, "ID")
     outliers = None if outliers is None else as_image_set(outliers, "the outliers")
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
-    if training_images.source == images.source:
+    if shared_images(training_images, images):
         raise advised("The probes need ID training images apart from the test images:", "give {training_images}.")
     sets, kinds = ood_sets(images, ood, near, far, required=True)
     models = named_models(models, images, training_images, outliers, *sets.values())
-    if outliers is not None and outliers.source in [other.source for other in sets.values()]:
+    if outliers is not None and any(shared_images(outliers, other) for other in sets.values()):
         raise InputError(f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too.")
 
     def read(model: Classifier) -> Features:

@@ -106,11 +106,6 @@ def test_random_augmentation_is_refused_where_results_are_kept(wrap, model):
         scores(model, random)
 
 
-def test_floats_with_other_statistics_than_the_models_get_a_warning(model):
-    with pytest.warns(UserWarning, match="Floats are the model's input as they are"):
-        scores(model, Pictures(transforms.ToTensor()))
-
-
 @pytest.mark.parametrize(
     ("given", "message"),
     [

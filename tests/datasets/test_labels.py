@@ -161,8 +161,9 @@ def test_splits_further_down_are_not_pooled(layout):
 def test_splits_as_codes(heading, codes):
     draw("a.png", "b.png", "c.png")
     Path("set.csv").write_text("file,y,{}\na.png,0,{}\nb.png,0,{}\nc.png,1,{}\n".format(heading, *codes.split()))
-    with pytest.warns(UserWarning, match="is read with"):
-        assert list(load_dataset("set.csv").names) == ["c.png"]
+    images = load_dataset("set.csv")
+    assert list(images.names) == ["c.png"]
+    assert ("splits" in images.assumptions) == (heading == "split")
 
 
 def test_a_file_that_names_its_class_numbers_is_matched_by_name():

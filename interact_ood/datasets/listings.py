@@ -1,0 +1,154 @@
+"""What a torch data set lists about its items: their labels, the names of its classes, and the sets inside it.
+
+A listing lets us choose images by class without reading them all. It is never trusted for an image's label.
+"""
+
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils import data
+
+from .items import LABEL_KEYS, Label, as_item, as_label, is_array
+
+_CONTAINERS = ("TensorDataset", "Subset", "ConcatDataset", "DatasetFolder", "ImageFolder", "Dataset")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the sets that were joined, or else the whole set.
+
+    Attributes:
+        classes: The name of each label, if it gives them.
+        is_tensor: Whether its images were computed beforehand, and not by a transform.
+    """
+
+    classes: Sequence[str] | None = None
+    is_tensor: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Attributes:
+    labels: Of each item; None where none is listed.
+    part_of: The number of each item's part.
+    """
+
+    labels: Sequence[Label]
+    part_of: np.ndarray
+    parts: Sequence[Part]
+
+    @classmethod
+    def of_one_part(cls, labels: Sequence[Any], part: Part) -> "Listing":
+        return cls([as_label(label) for label in labels], np.zeros(len(labels), int), [part])
+
+    def take(self, indices: Sequence[int]) -> "Listing":
+        indices = [int(index) for index in indices]
+        return Listing([self.labels[index] for index in indices], self.part_of[indices], self.parts)
+
+
+def _joined(listings: Sequence[Listing]) -> Listing:
+    labels: list[Label] = []
+    parts: list[Part] = []
+    part_of = []
+    for listing in listings:
+        labels += listing.labels
+        part_of.append(listing.part_of + len(parts))
+        parts += listing.parts
+    return Listing(labels, np.concatenate(part_of), parts)
+
+
+def _label_column(dataset: Any) -> str | None:
+    """The column of a Hugging Face data set that holds its classes."""
+    features = getattr(dataset, "features", None)
+    if not isinstance(features, dict):
+        return None
+    named = [key for key, feature in features.items() if hasattr(feature, "int2str")]
+    usual = [key for key in LABEL_KEYS if key in features]
+    return next(iter(usual or named), None)
+
+
+def class_names(dataset: Any) -> Sequence[str] | None:
+    """Those that a data set itself gives, as torchvision's and Hugging Face's do."""
+    if column := _label_column(dataset):
+        names = getattr(dataset.features[column], "names", None)
+    else:
+        names = getattr(dataset, "classes", None)
+    if isinstance(names, list | tuple | np.ndarray) and len(names) and all(isinstance(name, str) for name in names):
+        return [str(name) for name in names]
+    return None
+
+
+def _own_labels(dataset: Any) -> Sequence[Any] | None:
+    if (column := _label_column(dataset)) and hasattr(dataset, "with_format"):
+        return dataset.with_format(None)[column][:]
+    labels: Any = getattr(dataset, "targets", getattr(dataset, "labels", None))
+    is_list = isinstance(labels, list) or (is_array(labels) and labels.ndim > 0)
+    return labels if is_list and len(labels) == len(dataset) else None
+
+
+def _wrapped(dataset: Any) -> Listing | None:
+    """The listing of the one data set that a wrapper holds, if its items can be those of the wrapper."""
+    held = [
+        value
+        for value in getattr(dataset, "__dict__", {}).values()
+        if isinstance(value, Sized) and (isinstance(value, data.Dataset) or _label_column(value))
+    ]
+    if len(held) != 1:
+        return None
+    inner: Any = held[0]
+    indices = getattr(dataset, "indices", range(len(inner)))
+    if not isinstance(indices, Sized) or len(indices) != len(dataset):
+        return None
+    listing = listing_of(inner)
+    if any(part.classes for part in listing.parts) and all(label is None for label in listing.labels):
+        # Its names hold only if the wrapper keeps its labels, which takes those labels to tell.
+        listing = replace(listing, labels=[as_item(inner[index])[1] for index in range(len(inner))])
+    return replace(listing.take(list(indices)), parts=[Part(part.classes) for part in listing.parts])  # type: ignore[call-overload]
+
+
+def listing_of(dataset: Any) -> Listing:
+    if isinstance(dataset, data.Subset):
+        return listing_of(dataset.dataset).take(dataset.indices)
+    if isinstance(dataset, data.ConcatDataset):
+        return _joined([listing_of(part) for part in dataset.datasets])
+    unlisted = [None] * len(dataset)
+    classes = class_names(dataset)
+    if isinstance(dataset, data.TensorDataset):
+        listed: Any = dataset.tensors[1] if len(dataset.tensors) > 1 else unlisted
+        return Listing.of_one_part(listed, Part(classes, is_tensor=True))
+    if (labels := _own_labels(dataset)) is not None and classes is not None:
+        return Listing.of_one_part(labels, Part(classes))
+    if classes is None and (inner := _wrapped(dataset)):
+        return inner
+    is_tensor = is_array(dataset) or isinstance(dataset, list | tuple)
+    return Listing.of_one_part(unlisted if labels is None else labels, Part(classes, is_tensor))
+
+
+def innermost(dataset: Any) -> Any:
+    return innermost(dataset.dataset) if isinstance(dataset, data.Subset | data.DataLoader) else dataset
+
+
+def set_name(dataset: Any, usual: str) -> str:
+    """What people call it: its folder or its class, or else `usual`."""
+    dataset = innermost(dataset)
+    kind = type(dataset).__name__
+    if kind == "ImageFolder":
+        return Path(dataset.root).resolve().name
+    if kind in _CONTAINERS or not isinstance(dataset, data.Dataset):
+        return usual
+    train = getattr(dataset, "train", None)
+    if isinstance(train, bool):
+        return f"{kind} {'train' if train else 'test'}"
+    return kind
+
+
+def image_names(dataset: Any, indices: Sequence[int]) -> list[str]:
+    """Files where the set lists them, and otherwise the index in the data set itself."""
+    if isinstance(dataset, data.Subset):
+        return image_names(dataset.dataset, [int(dataset.indices[index]) for index in indices])
+    if type(dataset).__name__ == "ImageFolder":
+        return [Path(dataset.samples[index][0]).relative_to(dataset.root).as_posix() for index in indices]
+    return [f"#{index}" for index in indices]

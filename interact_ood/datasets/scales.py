@@ -1,0 +1,142 @@
+"""How the pictures of a set became floats: which float is black, which is white, and how far apart grey levels are.
+
+Two sets that differ in this can be told apart by it alone, whatever they show.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard deviation of pixels in [0, 1]
+
+_NORMALISERS = ("Normalize", "ImageClassification")  # the second is what torchvision's weights.transforms() gives
+_TOLERANCE = 0.03  # of the range from black to white: published statistics differ by less in their rounding
+_DARK = 16  # floats above this are grey levels, and not fractions or normalised values
+_FEWEST_LEVELS = 16  # which show the step between grey levels
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Arrays have a number for each channel.
+
+    Attributes:
+        low, high: Black and white if the `statistics` are known, and otherwise the extremes that were seen.
+        step: The distance between neighbouring grey levels, if the floats were seen to come from 8-bit pictures.
+        statistics: By which the floats were normalised, if that is known.
+        shown_by: Whether a `Normalize` or the "range" of the floats gave the statistics.
+        is_tensor: Whether the floats were computed beforehand. Users edit those on purpose, as in `0.5 * images`.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    step: np.ndarray | None = None
+    statistics: Statistics | None = None
+    shown_by: Literal["", "Normalize", "range"] = ""
+    is_tensor: bool = False
+
+    def __str__(self) -> str:
+        if self.statistics is None:
+            return f"floats from {self.low.min():.3g} to {self.high.max():.3g}"
+        if self.shown_by == "range":
+            return f"floats from 0 to {self.high.max():.0f} that are not normalised"
+        mean, std = (", ".join(f"{value:.4g}" for value in values) for values in self.statistics)
+        return f"floats normalised by the mean ({mean}) and the standard deviation ({std})"
+
+
+def known_scale(
+    statistics: Statistics, shown_by: Literal["", "Normalize", "range"] = "", step: np.ndarray | None = None
+) -> Scale:
+    mean, std = np.array(statistics)
+    return Scale(-mean / std, (1 - mean) / std, step, statistics, shown_by)
+
+
+@contextmanager
+def watching_normalisation() -> Iterator[set[Statistics]]:
+    """Collects the statistics of each `Normalize` of torchvision that runs, however deep in the user's code."""
+    from torch.nn.modules.module import register_module_forward_pre_hook
+
+    from ..support.guard import Watcher
+
+    seen: set[Statistics] = set()
+
+    def look(module: Any, inputs: tuple[Any, ...]) -> None:
+        kinds = [kind.__name__ for kind in type(module).__mro__ if kind.__module__.startswith("torchvision.")]
+        if not set(kinds) & set(_NORMALISERS):
+            return
+        image = inputs[0] if inputs else None
+        in_grey_levels = "Normalize" in kinds and hasattr(image, "max") and image.max() > _DARK  # type: ignore[union-attr]
+        white = 255 if in_grey_levels or np.max(np.asarray(module.mean)) > _DARK else 1
+        mean, std = (tuple((np.ravel(np.asarray(values)) / white).tolist()) for values in (module.mean, module.std))
+        seen.add((mean, std))
+
+    with register_module_forward_pre_hook(Watcher(look)):
+        yield seen
+
+
+def _step(channels: np.ndarray) -> np.ndarray | None:
+    steps = []
+    for values in channels:
+        gaps = np.diff(np.unique(values))
+        if not _FEWEST_LEVELS <= len(gaps) < 256:
+            return None
+        multiples = gaps / gaps.min()
+        if np.abs(multiples - multiples.round()).max() > 0.2:
+            return None
+        steps.append(gaps.sum() / multiples.round().sum())
+    return np.array(steps)
+
+
+def scale_of(images: Sequence[np.ndarray], normalised_by: frozenset[Statistics], is_tensor: bool) -> Scale:
+    """Of some (C, H, W) images of a set. `normalised_by` is what was seen to run while they were read."""
+    channels = np.concatenate([image.reshape(len(image), -1) for image in images], axis=1).astype(np.float64)
+    low = channels.min(axis=1)
+    high = channels.max(axis=1)
+    step = _step(channels)
+
+    def for_each_channel(statistics: Statistics) -> Statistics:
+        mean, std = (tuple(np.resize(values, len(channels)).tolist()) for values in statistics)
+        return mean, std
+
+    if len(normalised_by) == 1:
+        scale = known_scale(for_each_channel(next(iter(normalised_by))), "Normalize", step)
+        margin = (scale.high - scale.low) / 2  # beyond which a later step must have scaled them again
+        if (low >= scale.low - margin).all() and (high <= scale.high + margin).all():
+            return scale
+    if low.min() >= 0 and (high > low).any():
+        if high.max() <= 1:
+            return known_scale(for_each_channel(((0.0,), (1.0,))), "range", step)
+        if _DARK < high.max() <= 255:
+            return known_scale(for_each_channel(((0.0,), (1 / 255,))), "range", step)
+    return Scale(low, high, step, is_tensor=is_tensor)
+
+
+def _grey_level(scale: Scale) -> np.ndarray | None:
+    return scale.step if scale.statistics is None else (scale.high - scale.low) / 255
+
+
+def _is_normalised(scale: Scale) -> bool:
+    return scale.statistics is None and bool((scale.low < -0.25 * scale.high).all())
+
+
+def _is_raw(scale: Scale) -> bool:
+    return scale.statistics is not None and not scale.low.any()
+
+
+def contradicts(scale: Scale, reference: Scale) -> bool:
+    """Whether the same picture would give other floats. False where the floats cannot tell."""
+    if _is_raw(scale) and _is_normalised(reference):
+        return scale.step is not None or reference.step is not None
+    if _is_raw(reference) and _is_normalised(scale):
+        return scale.step is not None
+    step = _grey_level(scale)
+    reference_step = _grey_level(reference)
+    if scale.is_tensor or step is None or reference_step is None:
+        return False
+    finer = np.minimum(step, reference_step)
+    # Pictures with fewer levels, such as posterised ones, have a multiple of the true step.
+    ratio = np.maximum(step, reference_step) / finer
+    levels = (np.maximum(scale.high, reference.high) - np.minimum(scale.low, reference.low)) / finer
+    return bool((np.abs(ratio / ratio.round() - 1) > _TOLERANCE).any() or (levels > 255 * (1 + _TOLERANCE)).any())
