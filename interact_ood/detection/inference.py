@@ -46,22 +46,22 @@ def fitted_pixels(
     """
     if images.shape is not None:
         return _as_fractions(images, indices, preprocessing, progress), np.asarray(indices, dtype=int)
-    size, array, chosen = preprocessing.size, images.array, np.asarray(indices, dtype=int)
-    if (
-        array is not None
-        and preprocessing.resize == size
-        and (array.dtype, array.shape[1:]) == (np.uint8, (size, size, 3))
-    ):
+    array = images.array
+    chosen = np.asarray(indices, dtype=int)
+    shape = *preprocessing.shape[1:], 3
+    only_resizes = preprocessing.resize == preprocessing.size and preprocessing.processor is None
+    if array is not None and only_resizes and (array.dtype, array.shape[1:]) == (np.uint8, shape):
         return (array if np.array_equal(chosen, np.arange(len(array))) else array[chosen]), chosen
-    _require_room(images, len(chosen), size, 3)
-    pixels, readable = np.empty((len(chosen), size, size, 3), np.uint8), list[int]()
+    _require_room(images, len(chosen), max(shape[:2]), 3)
+    pixels = np.empty((len(chosen), *shape), np.uint8)
+    readable: list[int] = []
     for index in progress_bar(f"Reading {images.name}", chosen.tolist(), progress):
         try:
             pixels[len(readable)] = preprocessing.fit(images[index])
             readable.append(index)
-        except UnreadableSetError:
-            raise
         except InputError as error:
+            if isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help
+                raise
             warnings.warn(f"{error} It is left out.", stacklevel=3)
     return pixels[: len(readable)], np.array(readable, dtype=int)
 

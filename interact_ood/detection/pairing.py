@@ -2,40 +2,23 @@
 
 import copy
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from torch import nn
 
-from ..datasets.image_set import ImageSet
+from ..datasets.image_set import ImageSet, float_scales
+from ..datasets.scales import Scale
 from ..models.classifier import Classifier, as_classifier
 from ..models.external import own_classifier
-from ..models.preprocessing import Statistics
 from ..models.trained import FILE_NAME
 from ..support.errors import InputError, advised
 from ..support.guard import without_wrappers
 from ..support.text import distinct_names
+from .normalisation import require_one_scale, require_plausible_statistics, require_the_models_scale
 
 _GREY_AT_ZERO = 128 / 255, 0.25
-
-
-def some_of_set(images: ImageSet) -> np.ndarray:
-    return np.stack([images[index] for index in range(0, len(images), -(-len(images) // 32))])
-
-
-def told_statistics(images: ImageSet) -> tuple[Statistics, str] | None:
-    """How the floats of a set were normalised, and what shows it."""
-    assert images.shape is not None
-    channels = images.shape[0] if images.shape[0] in (1, 3) else 1
-    if images.statistics is not None:
-        mean, std = (tuple(np.resize(numbers, channels).tolist()) for numbers in images.statistics)
-        return (mean, std), f"those of the Normalize of {images.name}"
-    if 0 <= (some := some_of_set(images)).min() <= some.max() <= 1:
-        return ((0.0,) * channels, (1.0,) * channels), f"none, since the floats of {images.name} lie from 0 to 1"
-    return None
 
 
 def bare_classifier(module: nn.Module, shape: Sequence[int]) -> Classifier:
@@ -44,38 +27,70 @@ def bare_classifier(module: nn.Module, shape: Sequence[int]) -> Classifier:
     mean, std = ((value,) * (3 if shape[0] == 3 else 1) for value in _GREY_AT_ZERO)
     model.preprocessing, model._shape = replace(model.preprocessing, mean=mean, std=std), tuple(shape)
     model.assumptions = {"grey": "an input of 0, which matters for masking and for drawing"}
+    model.checks_statistics = True
     model.score = "knn" if model.is_backbone else model.score
     return model
 
 
-def paired(given: Any, *sets: ImageSet | None) -> Classifier:
-    """The model, knowing the shape of any floats among the sets. A bare module will do if they tell enough."""
-    floats = [images for images in sets if images is not None and images.shape is not None]
-    if not floats:
-        return as_classifier(given)
-    first, inner = floats[0], without_wrappers(given)
+def _told_scale(images: ImageSet) -> Scale | None:
+    """The scale of a set of floats, if that shows its statistics."""
+    return next((scale for scale in float_scales(images) if scale.statistics is not None), None)
+
+
+def _adopt_statistics(model: Classifier, images: ImageSet, scale: Scale) -> None:
+    """What a set shows of its statistics is better than a guess at the model's."""
+    assert scale.statistics is not None
+    channels = 3 if len(scale.low) == 3 else 1
+    mean, std = (values[:channels] for values in scale.statistics)
+    model.preprocessing = replace(model.preprocessing, mean=mean, std=std)
+    model.assumptions = {
+        topic: text for topic, text in model.assumptions.items() if topic not in ("grey", "statistics")
+    }
+    if scale.shown_by == "range":
+        white = scale.high.max()
+        model.assumptions["grey"] = f"an input of {white / 2:g}, as {images.name} lies from 0 to {white:g}"
+
+
+def _with_floats(given: Any, floats: Sequence[ImageSet], with_pictures: bool) -> Classifier:
+    first = floats[0]
     assert first.shape is not None
-    told, pictures = told_statistics(first), any(images is not None and images.shape is None for images in sets)
     for other in floats:
         if other.shape != first.shape:
             raise InputError(f"{first.name} has inputs of shape {first.shape}, but {other.name} of {other.shape}.")
-        if first.statistics and other.statistics not in (None, first.statistics):
-            warnings.warn(
-                f"{first.name} and {other.name} are normalised differently, which alone tells them apart.", stacklevel=3
-            )
-    if isinstance(inner, nn.Module) and not isinstance(inner, Classifier) and (told or not pictures):
+    inner = without_wrappers(given)
+    told = _told_scale(first)
+    if isinstance(inner, nn.Module) and not isinstance(inner, Classifier) and (told or not with_pictures):
         model = bare_classifier(inner, first.shape)
-        if told:
-            model.preprocessing = replace(model.preprocessing, mean=told[0][0], std=told[0][1])
-            model.assumptions = (
-                {} if first.statistics else {"grey": f"an input of 0.5, as {first.name} lies from 0 to 1"}
-            )
     else:
         model = copy.copy(as_classifier(inner))
-        _warn_of_other_statistics(model, floats)
-    if pictures and first.shape != (wanted := (len(model.preprocessing.mean), *[model.preprocessing.size] * 2)):
-        raise InputError(f"{first.name} has inputs of shape {first.shape}, but pictures would get the shape {wanted}.")
+
+    guessed = bool({"grey", "statistics"} & model.assumptions.keys())
+    # Floats that are not normalised are more likely a slip than news, for a network whose layout we know.
+    if guessed and told and (told.shown_by == "Normalize" or model.is_users):
+        require_one_scale(floats)
+        _adopt_statistics(model, first, told)
+    elif guessed and not told and not with_pictures:
+        require_one_scale(floats)
+    else:
+        require_the_models_scale(model, floats)
+    if with_pictures and first.shape != model.preprocessing.shape:
+        raise InputError(
+            f"{first.name} has inputs of shape {first.shape}, but pictures would get {model.preprocessing.shape}."
+        )
     model._shape = first.shape
+    return model
+
+
+def paired(given: Any, *sets: ImageSet | None) -> Classifier:
+    """The model, knowing the shape of any floats among the sets. A bare module will do if they tell enough.
+
+    The first set is the one that the model is meant for.
+    """
+    present = [images for images in sets if images is not None]
+    floats = [images for images in present if images.shape is not None]
+    model = _with_floats(given, floats, len(floats) < len(present)) if floats else as_classifier(given)
+    if present:
+        require_plausible_statistics(model, present[0])
     return model
 
 
@@ -99,15 +114,3 @@ def named_models(given: Any, *sets: ImageSet | None) -> dict[str, Classifier]:
     if not found:
         raise advised("Give at least one {model}.")
     return found
-
-
-def _warn_of_other_statistics(model: Classifier, floats: list[ImageSet]) -> None:
-    own = model.preprocessing.mean, model.preprocessing.std
-    for images in floats:
-        if (told := told_statistics(images)) and np.abs(np.subtract(told[0], own)).max() > 0.01:
-            warnings.warn(
-                f"Floats are the model's input as they are. Their statistics are {told[1]}, but those of "
-                f"{model.name} are the mean {own[0]} and the standard deviation {own[1]}. Give pictures, normalise "
-                "the floats so, or load the model with the right statistics.",
-                stacklevel=4,
-            )

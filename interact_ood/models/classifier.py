@@ -37,6 +37,8 @@ class Classifier(nn.Module):
         score: The OOD score that its training method uses.
         recorded_accuracy: The accuracy that its file records, if any.
         switches: Where `assume` changed the network.
+        checks_statistics: Whether its input statistics are held against its first BatchNorm layer.
+        multi_label: Whether each class has a probability of its own, so that a softmax over them means nothing.
     """
 
     def __init__(
@@ -62,6 +64,8 @@ class Classifier(nn.Module):
         self.score, self.is_users, self.logits_chosen = "msp", factory is not None, False
         self.recorded_accuracy: float | None = None
         self.switches: dict[str, Any] = {}
+        self.checks_statistics = False
+        self.multi_label = False
         self._epoch: int | None = None  # of a checkpoint of train
         self._measured: dict[str, Any] = {}  # the figures of a shipped model, under the fingerprint that they hold for
         self._shape: tuple[int, ...] | None = None  # of the float tensors that it is given, if any
@@ -76,7 +80,7 @@ class Classifier(nn.Module):
     @property
     def input_shape(self) -> tuple[int, ...]:
         """(C, H, W)."""
-        return self._shape or (len(self.preprocessing.mean), self.preprocessing.size, self.preprocessing.size)
+        return self._shape or self.preprocessing.shape
 
     @property
     def is_backbone(self) -> bool:

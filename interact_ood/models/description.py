@@ -7,9 +7,11 @@ from ..support.errors import spell
 
 
 def describe_model(about: dict[str, Any], settings: dict[str, Any]) -> str:
-    size, logits = settings["preprocessing"]["size"], settings["logit_function"]
+    steps = settings["preprocessing"]
+    height, width = steps.get("shape", [steps["size"]] * 2)[-2:]
+    logits = settings["logit_function"]
     function = "" if logits == "logits" else f", {logits} logits"
-    return f"{about['model']} ({about['variant']}{function}), weights {about['weights']}, {size}x{size} input"
+    return f"{about['model']} ({about['variant']}{function}), weights {about['weights']}, {width}x{height} input"
 
 
 def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
@@ -27,6 +29,7 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
         "weights": ("weights", spell("assume", {"weights": "NAME"})),
         "fine_tuned": ("training", spell("assume", {"fine_tuned": True})),
         "labels": ("labels", spell("labels")),
+        "splits": ("splits", spell("columns", {"test": "CODE"})),
         "order": ("classes", spell("classes")),
         "numbers": ("labels", spell("classes")),
     }

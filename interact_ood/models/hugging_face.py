@@ -1,25 +1,24 @@
 """Models of the transformers library, from the hub or a folder. No code of theirs is run."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
+import torch
 from torch import Tensor, nn
 
-from ..support.errors import InputError, brief, spell
+from ..support.errors import InputError, brief
 from ..support.text import some_of
 from .classifier import Classifier
 from .imagenet import imagenet_classes
 from .networks import Encoder
 from .preprocessing import Preprocessing
+from .processors import processor_preprocessing
 from .state_dicts import State, load_strictly
 
 PREFIX = "hf:"
-_WARPED = 384  # from this size on, ConvNeXt's processor resizes without a crop
+_USUAL_SIZE = 224
 
 
 def is_hugging_face(name: str) -> bool:
@@ -36,53 +35,60 @@ class _Logits(nn.Module):
 
 
 class _Features(nn.Module):
-    """The pooled output, or without trained weights for that, the class token."""
+    """The pooled output. Without trained weights for that, the class token, or else the mean over the image."""
 
     def __init__(self, model: Any, pooled: bool) -> None:
         super().__init__()
-        self.model, self.pooled = model, pooled
+        self.model = model
+        self.pooled = pooled
+        self._has_class_token = any(
+            word in name for name, _ in model.named_parameters() for word in ("cls_token", "class_embedding")
+        )
+
+    def _without_masking(self, images: Tensor) -> dict[str, Tensor]:
+        """A masked autoencoder sorts its patches by random noise, also when it hides none."""
+        if self.model.config.model_type != "vit_mae":
+            return {}
+        count = self.model.embeddings.patch_embeddings.num_patches
+        return {"noise": torch.arange(count, device=images.device).expand(len(images), count)}
 
     def forward(self, images: Tensor) -> Tensor:
-        output = getattr(self.model, "get_image_features", self.model)(pixel_values=images)
+        read = getattr(self.model, "get_image_features", self.model)
+        output = read(pixel_values=images, **self._without_masking(images))
         if isinstance(output, Tensor):
             return output
-        pooled = output.get("pooler_output") if self.pooled else None
-        return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
+        if self.pooled and output.get("pooler_output") is not None:
+            return output.pooler_output.flatten(1)
+        states = output.last_hidden_state
+        if states.ndim == 4:  # maps, whose two axes of equal length are the image's
+            channels_last = states.shape[1] == states.shape[2] != states.shape[3]
+            return states.mean(dim=(1, 2) if channels_last else (2, 3))
+        return states[:, 0] if self._has_class_token else states.mean(dim=1)
 
 
-def _preprocessing(processor: Any) -> Preprocessing:
-    size, cropped = dict(processor.size), getattr(processor, "do_center_crop", False)
-    resize = side = size.get("shortest_edge") or size["height"]
-    squashed = not size.get("shortest_edge")
-    if fraction := getattr(processor, "crop_pct", None):
-        resize, squashed = (int(side / fraction), squashed) if side < _WARPED else (side, True)
-    if cropped:
-        side = dict(processor.crop_size)["height"]
-    mean, std = np.broadcast_arrays(
-        *((processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1))
-    )
-    white = 255 * (processor.rescale_factor if getattr(processor, "do_rescale", True) else 1)
-    statistics = (tuple((np.resize(one, 3) / white).round(8).tolist()) for one in (mean, std))
-    interpolation = Image.Resampling(int(processor.resample)).name.lower()
-    return Preprocessing(
-        side, resize, next(statistics), next(statistics), interpolation, "squash" if squashed else "floor"
-    )
-
-
-def _check_against(processor: Any, steps: Preprocessing, name: str) -> None:
-    """Masks and label maps need the steps one by one, so they are read from the processor, and held against it."""
-    blocks = np.random.default_rng(0).integers(0, 256, (30, 41, 3), dtype=np.uint8)
-    picture = Image.fromarray(blocks).resize((413, 300), Image.Resampling.BILINEAR)
-    theirs, ours = (
-        processor(picture, return_tensors="np")["pixel_values"][0],
-        steps.normalise(steps.fit(np.array(picture))),
-    )
-    if theirs.shape != ours.shape or np.abs(theirs - ours).mean() * 255 * max(steps.std) > 0.5:
-        warnings.warn(
-            f"The processor of {name} does more than resize {steps.resizing()} and normalise, which is all that "
-            f"pictures get here. To be exact, pass its float tensors as the images, or see {spell('assume')}.",
-            stacklevel=2,
+def _preprocessing(config: Any, processor: Any, name: str) -> Preprocessing:
+    vision = getattr(config, "vision_config", None) or config
+    channels = getattr(vision, "num_channels", 3)
+    if channels not in (1, 3):
+        raise InputError(
+            f"{name} takes {channels} channels, which no picture has. Give it as a module, with floats as the images.",
+            setting="model",
         )
+    size = getattr(vision, "image_size", None) or _USUAL_SIZE
+    height, width = (size, size) if isinstance(size, int) else size
+    return processor_preprocessing(processor, channels, (height, width), name)
+
+
+def _require_steady(network: nn.Module, shape: tuple[int, ...], name: str) -> None:
+    """Some models that were made for pretraining hide or shuffle parts of their input, also in evaluation mode."""
+    image = torch.linspace(-1, 1, shape[0] * shape[1] * shape[2]).sin().reshape(1, *shape)
+    read = network.features if isinstance(network, Encoder) else network
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        if not torch.allclose(read(image), read(image), rtol=1e-4, atol=1e-5, equal_nan=True):
+            raise InputError(
+                f"{name} gives other outputs each time for the same image. Turn that off in its config.json.",
+                setting="model",
+            )
 
 
 @contextmanager
@@ -114,13 +120,15 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
     with _quiet_transformers(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
         processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
-        _check_against(processor, steps := _preprocessing(processor), name)
+        steps = _preprocessing(config, processor, name)
+        if config.model_type == "vit_mae":
+            config.mask_ratio = 0.0
         classifies = any("ForImageClassification" in kind for kind in config.architectures or ())
         kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
         if untrained or state is not None:
             model, missing = kind.from_config(config, trust_remote_code=False), []
         else:
-            model, found = kind.from_pretrained(place, trust_remote_code=False, output_loading_info=True)
+            model, found = kind.from_pretrained(place, config=config, trust_remote_code=False, output_loading_info=True)
             missing = sorted(found["missing_keys"])
     if state is not None:
         load_strictly(model, state, source, name)
@@ -130,7 +138,9 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
     classes = [config.id2label[index] for index in range(config.num_labels)] if classifies else []
     on_imagenet = len(classes) == 1000 and classes[0].startswith(imagenet_classes()[0]) and not untrained
     network = _Logits(model.float()) if classifies else Encoder(_Features(model.float(), pooled=not missing))
-    return Classifier(
+    with _quiet_transformers(name):
+        _require_steady(network.eval(), steps.shape, name)
+    classifier = Classifier(
         network,
         name=name,
         variant=f"transformers' {type(model).__name__}, " + (f"{len(classes)} classes" if classes else "no classifier"),
@@ -139,3 +149,5 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
         classes=classes if classes and classes[0] != "LABEL_0" else None,
         imagenet_weights=on_imagenet,
     )
+    classifier.multi_label = len(classes) > 1 and config.problem_type == "multi_label_classification"
+    return classifier

@@ -145,11 +145,11 @@ def set_preprocessing(
     classifier: Classifier, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None
 ) -> None:
     steps = classifier.preprocessing
-    if size is not None:
+    as_it_is = steps.processor is not None and steps.processor.has_one_shape and steps.shape[1:] == (size, size)
+    if size is not None and not as_it_is:
         # Networks for small images see them whole. The margin for cropping is a habit of ImageNet's.
-        steps = replace(
-            steps, size=size, resize=size if size <= SMALL_IMAGE else round(size * steps.resize / steps.size)
-        )
+        resize = size if size <= SMALL_IMAGE else round(size * steps.resize / steps.size)
+        steps = replace(steps, size=size, resize=resize, processor=None)
         classifier.assumptions.pop("size", None)
     if (mean is None) != (std is None):
         raise advised("Give {mean} and {std} together.")
@@ -166,12 +166,14 @@ def class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...]
         return imagenet_classes()
     if str(classes) in CIFAR_CLASSES:
         return CIFAR_CLASSES[str(classes)]
+    if span := re.fullmatch(r"([0-9]{1,6})-([0-9]{1,6})", str(classes)):
+        return tuple(map(str, range(int(span[1]), int(span[2]) + 1)))
     if "," in str(classes) and not os.path.isfile(classes):  # noqa: PTH113, since Path refuses long names
         return tuple(name.strip() for name in str(classes).split(","))
     if not Path(str(classes)).is_file():
         raise InputError(
-            f"{spell('classes')} takes cifar10, cifar100, imagenet, names with commas, or a file of names; {classes} "
-            "is none.",
+            f"{spell('classes')} takes cifar10, cifar100, imagenet, names with commas, numbers as in 1-10, or a file "
+            f"of names; {classes} is none.",
             setting="classes",
         )
     return tuple(line for _, line in read_lines(Path(str(classes))))

@@ -1,7 +1,7 @@
 """From an image's pixels to a model's input."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -22,13 +22,26 @@ MAX_INPUT_SIZE = 2048
 SMALL_IMAGE = 64  # up to this side an image is CIFAR-like rather than ImageNet-like
 
 
+class PictureProcessor(Protocol):
+    """A model's own way of bringing pictures to its size."""
+
+    shape: tuple[int, ...]
+    has_one_shape: bool
+    identity: str
+
+    def fit(self, pixels: np.ndarray) -> np.ndarray: ...
+
+    def fit_labels(self, labels: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """Resize the shorter side to `resize`, crop the central `size` x `size`, and normalise.
 
     Under the `crop_mode` "squash" both sides are resized to it, and under "border" the longer one, with the mean
     colour around the picture. "floor" is "center" with its margin rounded down, as transformers does.
-    A model of one channel has one mean, and sees the image in grey.
+    A model of one channel has one mean, and sees the image in grey. One that is `bgr` takes blue first.
+    A model's own `processor` does the resizing and cropping in place of all this.
     """
 
     size: int
@@ -37,6 +50,8 @@ class Preprocessing:
     std: tuple[float, ...]
     interpolation: str = "bilinear"
     crop_mode: str = "center"
+    bgr: bool = False
+    processor: PictureProcessor | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
@@ -45,6 +60,12 @@ class Preprocessing:
             raise advised("{mean} and {std} each take three numbers, or one each for a grey model.")
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:
             raise advised("{mean} and {std} must be finite, and {std} above 0.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(C, H, W) of the model's input."""
+        height, width = self.processor.shape[1:] if self.processor else (self.size, self.size)
+        return len(self.mean), height, width
 
     def _fit(self, image: Image.Image, resampling: Image.Resampling, fill: Any) -> np.ndarray:
         # The rounding follows the transforms of torchvision and timm, with which the weights were evaluated.
@@ -65,11 +86,15 @@ class Preprocessing:
 
     def fit(self, pixels: np.ndarray) -> np.ndarray:
         """(H, W, 3) bytes at the model's size."""
+        if self.processor:
+            return self.processor.fit(pixels)
         fill = tuple(round(255 * value) for value in (self.mean * 3)[:3]) if self.crop_mode == "border" else 0
         return self._fit(Image.fromarray(pixels), Image.Resampling[self.interpolation.upper()], fill)
 
     def fit_labels(self, labels: np.ndarray) -> np.ndarray:
         """A label map, resized and cropped like its image."""
+        if self.processor:
+            return self.processor.fit_labels(labels)
         return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST, -1)
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
@@ -77,7 +102,9 @@ class Preprocessing:
         scaled = pixels / 255
         if len(self.mean) == 1:
             scaled = scaled @ np.array(GREY)[:, None]
-        return np.ascontiguousarray(np.moveaxis((scaled - self.mean) / self.std, -1, -3))
+        channels = (scaled - self.mean) / self.std
+        # A copy, since one channel counts as contiguous with any stride, and torch would take it for channels-last.
+        return np.moveaxis(channels[..., ::-1] if self.bgr else channels, -1, -3).copy()
 
     def colour(self, rgb: tuple[int, int, int]) -> np.ndarray:
         """(C, 1, 1): a plain colour as the model's input."""
@@ -87,12 +114,27 @@ class Preprocessing:
         """The (H, W, 3) bytes of a model input."""
         if len(image) != len(self.mean):
             return picture_of(image)
-        pixels = (image.transpose(1, 2, 0) * self.std + self.mean) * 255
+        colours = image[::-1] if self.bgr else image
+        pixels = (colours.transpose(1, 2, 0) * self.std + self.mean) * 255
         return np.broadcast_to(pixels.round().clip(0, 255), (*image.shape[1:], 3)).astype(np.uint8)
 
     def settings(self) -> dict[str, Any]:
-        found = asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
-        return {key: value for key, value in found.items() if (key, value) != ("crop_mode", "center")}  # as stored
+        """What files record of it. Settings that are as usual are left out."""
+        settings: dict[str, Any] = {
+            "size": self.size,
+            "resize": self.resize,
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "interpolation": self.interpolation,
+        }
+        if self.crop_mode != "center":
+            settings["crop_mode"] = self.crop_mode
+        if self.bgr:
+            settings["bgr"] = True
+        if self.processor:
+            settings["processor"] = self.processor.identity
+            settings["shape"] = list(self.shape)
+        return settings
 
     def resizing(self) -> str:
         side = {"squash": "both sides", "border": "the longer side"}.get(self.crop_mode, "the shorter side")

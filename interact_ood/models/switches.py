@@ -7,6 +7,8 @@
   Assumed: those of a timm `config.json` beside the file, or else of the architecture's default weights.
 - `transform_input`: the rescaling inside GoogLeNet and Inception. Assumed: true.
 - `fine_tuned`: which scoring logits T2FNorm has. Assumed: false; a checkpoint of `train` records it.
+- `check_statistics`: whether to refuse input statistics that the first BatchNorm layer contradicts. Assumed: true,
+  unless the statistics came with the weights. Turn it off if that layer was frozen while the inputs changed.
 """
 
 from collections.abc import Mapping
@@ -28,6 +30,7 @@ _TYPES: dict[str, Any] = {
     "stem_stride": PositiveInt,
     "transform_input": bool,
     "fine_tuned": bool,
+    "check_statistics": bool,
     "resize": PositiveInt,
     "crop_mode": Literal["center", "squash", "border"],
     "interpolation": Literal["bilinear", "bicubic", "nearest", "lanczos"],
@@ -96,6 +99,8 @@ def apply_switches(classifier: Classifier, switches: Mapping[str, Any]) -> None:
         classifier.network.fine_tuned = switches["fine_tuned"]
         classifier.switches["fine_tuned"] = switches["fine_tuned"]
     resizing = {name: switches[name] for name in ("resize", "crop_mode", "interpolation") if name in switches}
-    classifier.preprocessing = replace(classifier.preprocessing, **resizing)
+    if resizing:
+        classifier.preprocessing = replace(classifier.preprocessing, processor=None, **resizing)
+    classifier.checks_statistics = switches.get("check_statistics", classifier.checks_statistics)
     settled = {*switches, *(["resizing"] * bool(resizing)), *(("pool", "no_pool") * ("stem_pool" in switches))}
     classifier.assumptions = {topic: text for topic, text in classifier.assumptions.items() if topic not in settled}

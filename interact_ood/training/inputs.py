@@ -15,7 +15,7 @@ from torch import nn
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
-from ..detection.pairing import some_of_set, told_statistics
+from ..detection.normalisation import require_the_models_scale
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
 from ..models.loading import is_users
@@ -23,7 +23,7 @@ from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.state_dicts import State
 from ..models.trained import FILE_NAME, read_description
-from ..support.errors import InputError, occupied, spell
+from ..support.errors import InputError, advised, occupied, spell
 from ..support.safe_files import differences, sole_writer
 from . import distributed
 from .loading import load_model
@@ -36,8 +36,10 @@ def split_off_validation(
 ) -> tuple[list[int], list[int]]:
     """The indices to train on and to hold out. Neither depends on the training seed, so seeds see the same data."""
     if images.labels.min() == NO_LABEL:
+        example = images.names[int(images.labels.argmin())]
         raise InputError(
-            f"Training needs a label for every image, and {images.name} lacks some. Use one folder for each class."
+            f"Training needs a label for every image, and {images.name} lacks some, as for {example}. "
+            "Use one folder for each class."
         )
     if images.name.rpartition(" ")[2] in ("test", "val"):
         raise InputError(f"{images.name} is a test set. Train on the training split.")
@@ -73,7 +75,7 @@ def starting_model(
     if scratch:
         small = side is not None and side <= SMALL_IMAGE and not isinstance(start.network, Encoder)
         size = input_size or (side if small and side else start.preprocessing.size)
-        start.preprocessing = replace(start.preprocessing, size=size, resize=size)
+        start.preprocessing = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
     elif checkpoint is not None:
         # The classes are the set's.
         assumed = {topic: text for topic, text in start.assumptions.items() if topic != "classes"}
@@ -90,19 +92,23 @@ def for_floats(images: ImageSet, steps: Preprocessing, statistics_given: bool) -
         raise InputError(
             f"Training takes square images of one or three channels, and {images.name} has {images.shape}."
         )
-    steps = replace(steps, size=height, resize=height)
+    steps = replace(steps, size=height, resize=height, processor=None)
     if statistics_given:
         return steps
-    if told := told_statistics(images):
-        return replace(steps, mean=told[0][0], std=told[0][1])
-    some = some_of_set(images).astype(np.float64)
-    low, span = some.min(axis=(0, 2, 3)), np.ptp(some, axis=(0, 2, 3)).clip(1e-6)
-    warnings.warn(
-        f"Assuming that the smallest floats of {images.name} are black and the largest white. Give the "
-        f"{spell('mean')} and {spell('std')} by which they were normalised.",
-        stacklevel=3,
-    )
-    return replace(steps, mean=tuple((-low / span).tolist()), std=tuple((1 / span).tolist()))
+    if images.statistics is None:
+        raise advised(
+            f"Cannot tell which floats of {images.name} are black and white, which training needs.",
+            "Give the {mean} and {std} by which they were normalised.",
+        )
+    return replace(steps, mean=images.statistics[0], std=images.statistics[1])
+
+
+def require_trainable_inputs(start: Classifier, sets: Sequence[ImageSet]) -> None:
+    """`start` has the preprocessing that training will use."""
+    steps = start.preprocessing
+    if steps.bgr or steps.shape[1] != steps.shape[2]:
+        raise InputError(f"Training takes square inputs with red first, unlike those of {start.name}.", setting="model")
+    require_the_models_scale(start, sets)
 
 
 def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) -> tuple[list[str], np.ndarray]:

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -65,14 +66,14 @@ def load_model(
         input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
             one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
         classes: Names in logit order: a list, text with commas, a file with one per line, "cifar10", "cifar100" or
-            "imagenet".
+            "imagenet". For a set whose labels count from 1, give their range, as in "1-102".
         device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
             is refused, as it has no float64.
         untrained: Initialise at random, as a control.
         seed: Of any random initialisation.
         data_size: The side of the images to come. It decides only where model and checkpoint do not.
         assume: What else a checkpoint cannot tell: "weights", "stem_pool", "stem_stride", "transform_input",
-            "fine_tuned", "resize", "crop_mode" and "interpolation".
+            "fine_tuned", "check_statistics", "resize", "crop_mode" and "interpolation".
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
@@ -108,6 +109,8 @@ def load_model(
 
     if switches or any(given is not None for given in (input_size, mean, std, logits)):
         classifier._measured = {}
+    if mean is not None or "statistics" in classifier.assumptions:
+        classifier.checks_statistics = True
     set_preprocessing(classifier, input_size, mean, std)
     apply_switches(classifier, switches)
     if "resizing" in classifier.assumptions:
@@ -129,7 +132,8 @@ def _self_described(
     """A checkpoint that `train` wrote."""
     settings, architecture, classes = description["settings"], description["architecture"], description["classes"]
     name, steps = settings["model"], settings["preprocessing"]
-    preprocessing = Preprocessing(**steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
+    plain_steps: Any = {key: value for key, value in steps.items() if key not in ("processor", "shape")}
+    preprocessing = Preprocessing(**plain_steps | {"mean": tuple(steps["mean"]), "std": tuple(steps["std"])})
     if architecture["family"] == "user":
         # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
         if model is None or (isinstance(model, str) and ":" not in model):
@@ -148,7 +152,14 @@ def _self_described(
     else:
         classifier = named_classifier(name if is_foreign(name) else canonical_name(name), None, source, True, 224)
 
+    if "processor" in steps:
+        if classifier.preprocessing.processor is None:
+            problem = f"{source} was trained with a Hugging Face processor."
+            raise advised(problem, "Give the Hugging Face model that has it as {model}.")
+        preprocessing = replace(preprocessing, processor=classifier.preprocessing.processor)
     classifier.preprocessing = preprocessing
+    classifier.checks_statistics = False
+    classifier.multi_label = False
     rebuild(classifier, architecture.get("switches", {}))
     classifier.network = with_heads(classifier, network_kinds()[architecture["network"]], len(classes))
     # Older checkpoints do not say it, but record their start.

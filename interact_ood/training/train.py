@@ -13,6 +13,8 @@ import torch
 from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
+from ..datasets.image_set import with_all_labels
+from ..datasets.members import shared_images
 from ..detection.inference import fitted_pixels
 from ..models.classifier import Classifier
 from ..models.loading import find_device, is_users
@@ -24,7 +26,14 @@ from ..support.guard import require_float64, seeded
 from ..support.version import versions
 from . import distributed
 from .data import Pixels, TrainingData, digest, pixel_statistics
-from .inputs import classes_and_labels, earlier_work, for_floats, split_off_validation, starting_model
+from .inputs import (
+    classes_and_labels,
+    earlier_work,
+    for_floats,
+    require_trainable_inputs,
+    split_off_validation,
+    starting_model,
+)
 from .loop import Trainer
 from .method import Method
 from .record import TrainingRecord
@@ -91,14 +100,14 @@ def train(
     Returns:
         The log of all epochs.
     """
-    images = as_image_set(images, "the training set", kept=True)
+    images = with_all_labels(as_image_set(images, "the training set", kept=True))
     outliers = None if outliers is None else as_image_set(outliers, "the outliers", kept=True)
     kind, folder, (model, checkpoint) = find_method(method), Path(out), from_zoo(model, checkpoint)
     if kind.needs_outliers != (outliers is not None):
         advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
         raise InputError(f"{kind.name} {advice} {spell('outliers')}.", setting="outliers")
-    if outliers is not None and outliers.source == images.source:
-        raise InputError(f"{images.name} is the training set, so it cannot be the outliers too.")
+    if outliers is not None and shared_images(outliers, images):
+        raise InputError(f"{outliers.name} has images of the training set, so it cannot be the outliers too.")
     training_indices, held_out = split_off_validation(images, limit, validation, kind.uses_labels)
     fine_tuning = checkpoint is not None or isinstance(model, Classifier)
     own_weights = fine_tuning or is_users(model)
@@ -109,6 +118,7 @@ def train(
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed, assume)
     if images.shape is not None and not fine_tuning:
         start.preprocessing = for_floats(images, start.preprocessing, mean is not None)
+    require_trainable_inputs(start, [images] if outliers is None else [images, outliers])
     same_heads = type(start.network) is network_kinds()[kind.network_kind]
     converted = fine_tuning and (not same_heads or getattr(start.network, "fine_tuned", False))
     classes, labels = classes_and_labels(images, start, own_weights and not new_head)

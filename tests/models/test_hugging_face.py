@@ -29,10 +29,9 @@ def saved(kind):
         processor = transformers.BitImageProcessor(size={"shortest_edge": 36}, crop_size={"height": 32, "width": 32})
     model.eval().save_pretrained(kind)
     processor.save_pretrained(kind)
-    return model, processor
+    return model, transformers.AutoImageProcessor.from_pretrained(kind)
 
 
-@pytest.mark.filterwarnings("error:The processor")
 @pytest.mark.parametrize("kind", ["vit", "resnet"])
 def test_a_folder_gives_its_own_logits_with_its_own_processor_and_labels(kind):
     theirs, processor = saved(kind)
@@ -41,7 +40,7 @@ def test_a_folder_gives_its_own_logits_with_its_own_processor_and_labels(kind):
         model = load_model(name)
         assert list(model.classes) == ["cat", "<b>$dog", "owl"]
         found = explain(model, PICTURES[0], players=2).logits[-1]
-        np.testing.assert_allclose(found, expected, atol=0.02 * float(expected.abs().max()))
+        np.testing.assert_allclose(found, expected, atol=1e-4 * float(expected.abs().max()))
     assert evaluate(model, PICTURES[:4], PICTURES[4:8], score="react", training_images=PICTURES[8:])["metrics"].rows
 
 
@@ -52,13 +51,13 @@ def test_a_backbone_works_with_the_scores_of_features_and_refuses_the_others():
     unit = torch.nn.functional.normalize(theirs(batch).pooler_output.detach())
     expected = -(torch.cdist(unit[:8], unit[8:]).sort().values[:, 1] ** 2).numpy()
     report = evaluate(model, PICTURES[:4], PICTURES[4:8], **options)
-    np.testing.assert_allclose(report["scores"].to_pandas()["own: knn"], expected, rtol=0.1)
+    np.testing.assert_allclose(report["scores"].to_pandas()["own: knn"], expected, rtol=1e-2)
     assert "no classifier" in report.findings[0]
     whole = explain(model, PICTURES[0], players=2, reward="knn", **options).values[-1]
-    assert whole == pytest.approx(expected[0], rel=0.1)
+    assert whole == pytest.approx(expected[0], rel=1e-2)
     with pytest.warns(UserWarning):
         report = interact_ood.why(model, PICTURES[:4], image=PICTURES[5], budget=64, **options)
-    assert report.facts["cases"][0]["score"] == pytest.approx(expected[5], rel=0.1)
+    assert report.facts["cases"][0]["score"] == pytest.approx(expected[5], rel=1e-2)
     with pytest.raises(InputError, match="needs a classifier"):
         evaluate(model, PICTURES[:4], PICTURES[4:8], score="energy")
     with pytest.raises(InputError, match="classif"):
@@ -83,7 +82,6 @@ def test_missing_weights_are_not_made_up():
         load_model("dino")
 
 
-@pytest.mark.filterwarnings("error:The processor")
 @pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50", "facebook/dinov2-small"])
 def test_published_models_work_by_name(name, hub):
     model, picture = load_model(f"hf:{name}"), interact_ood.load_images()[0]
@@ -94,5 +92,105 @@ def test_published_models_work_by_name(name, hub):
     rows = output.pooler_output if model.is_backbone else output.logits
     largest = interact_ood.Score(lambda rows: rows.amax(dim=1), "features" if model.is_backbone else "logits")
     found = evaluate(model, [Image.fromarray(picture)], score=largest)["scores"].rows[0]
-    assert found[largest.name] == pytest.approx(float(rows.max()), rel=0.02)
+    assert found[largest.name] == pytest.approx(float(rows.max()), rel=1e-4)
     assert model.is_backbone or found["predicted"] == rows.argmax()
+
+
+def saved_as(model, processor=None, **options):
+    model.eval().save_pretrained("saved")
+    (processor or transformers.ViTImageProcessor(size={"height": 32, "width": 32})).save_pretrained("saved")
+    return load_model("saved", **options)
+
+
+def vit(**settings):
+    config = transformers.ViTConfig(**TINY | {"intermediate_size": 8, "initializer_range": 0.3} | settings)
+    return transformers.ViTForImageClassification(config)
+
+
+SQUARE = {"height": 32, "width": 32}
+PROCESSORS = {
+    "not square": lambda: ({"image_size": [16, 40]}, transformers.ViTImageProcessor(size={"height": 16, "width": 40})),
+    "one channel": lambda: (
+        {"num_channels": 1},
+        transformers.ViTImageProcessor(size=SQUARE, image_mean=[0.3], image_std=[0.2]),
+    ),
+    "blue first": lambda: ({}, transformers.MobileViTImageProcessor(size={"shortest_edge": 36}, crop_size=SQUARE)),
+    "normalised twice": lambda: ({}, transformers.EfficientNetImageProcessor(size=SQUARE, include_top=True)),
+    "a margin of its own": lambda: ({}, transformers.LevitImageProcessor(size={"shortest_edge": 32}, crop_size=SQUARE)),
+    "grey levels": lambda: ({}, transformers.ViTImageProcessor(size=SQUARE, do_rescale=False, do_normalize=False)),
+}
+
+
+@pytest.mark.parametrize("kind", PROCESSORS)
+def test_any_processor_gives_the_models_own_logits(kind):
+    settings, processor = PROCESSORS[kind]()
+    network = vit(**settings)
+    model = saved_as(network, processor)
+    pictures = [picture.convert("L" if kind == "one channel" else "RGB") for picture in PICTURES[:4]]
+    floats = transformers.AutoImageProcessor.from_pretrained("saved")(pictures, return_tensors="pt")["pixel_values"]
+    expected = network(floats).logits.detach()
+    for images in (PICTURES[:4], floats):
+        scores = evaluate(model, images, score="max-logit", progress=False)["scores"]["max-logit"]
+        np.testing.assert_allclose(scores, expected.amax(1), atol=1e-4)
+    run = interact_ood.attribute(model, PICTURES[:1], players=interact_ood.Grid(2, count=4), progress=False)
+    np.testing.assert_allclose(run[0].logits[-1], expected[0], atol=1e-4)
+
+
+def test_a_label_map_moves_with_its_picture():
+    model = saved_as(vit(image_size=[16, 40]), transformers.ViTImageProcessor(size={"height": 16, "width": 40}))
+    regions = np.zeros((32, 80), int)
+    regions[:, 20:] = 1
+    players = interact_ood.LabelMap(regions)
+    run = interact_ood.attribute(model, [PICTURES[0].resize((80, 32))], players=players, progress=False)
+    np.testing.assert_array_equal(run[0].players, regions[::2, ::2])
+
+
+def test_a_processor_that_keeps_the_aspect_ratio_needs_an_input_size():
+    processor = transformers.BitImageProcessor(size={"shortest_edge": 32}, do_center_crop=False)
+    with pytest.raises(InputError, match="input_size=32"):
+        evaluate(saved_as(vit(), processor), PICTURES, progress=False)
+    assert evaluate(load_model("saved", input_size=32), PICTURES, progress=False).facts["n_images"] == 24
+
+
+def test_a_fine_tuned_model_keeps_its_processor():
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+    processor = transformers.LevitImageProcessor(size={"shortest_edge": 32}, crop_size=SQUARE)
+    start = saved_as(transformers.ResNetForImageClassification(config), processor)
+    labelled = [(picture, place % 2) for place, picture in enumerate(PICTURES)]
+    interact_ood.train("ce", start, labelled, "out", epochs=1, progress=False)
+    pixels = np.array(PICTURES[0])
+    np.testing.assert_array_equal(
+        load_model(checkpoint="out").preprocessing.fit(pixels), start.preprocessing.fit(pixels)
+    )
+
+
+def test_a_backbone_without_a_pooler_gives_the_mean_of_its_maps():
+    sizes = {"hidden_sizes": [8, 16], "patch_sizes": [3, 3], "strides": [2, 2], "padding": [1, 1]}
+    network = transformers.PoolFormerModel(transformers.PoolFormerConfig(num_encoder_blocks=2, depths=[1, 1], **sizes))
+    images = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(saved_as(network).features(images), network(images).last_hidden_state.mean((2, 3)))
+
+
+def test_a_backbone_without_a_class_token_gives_the_mean_of_its_patches():
+    network = transformers.IJepaModel(transformers.IJepaConfig(intermediate_size=8, **TINY))
+    images = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(saved_as(network).features(images), network(images).last_hidden_state.mean(1))
+
+
+def test_a_masked_autoencoder_sees_the_whole_image():
+    network = transformers.ViTMAEModel(transformers.ViTMAEConfig(intermediate_size=8, initializer_range=0.3, **TINY))
+    model, images = saved_as(network), torch.randn(2, 3, 32, 32)
+    network.config.mask_ratio = 0.0
+    torch.testing.assert_close(model.features(images), network(images).last_hidden_state[:, 0])
+    assert torch.equal(model.features(images), model.features(images))
+
+
+def test_a_model_that_is_random_in_any_other_way_is_refused(monkeypatch):
+    forward = transformers.ViTForImageClassification.forward
+    monkeypatch.setattr(
+        transformers.ViTForImageClassification,
+        "forward",
+        lambda self, pixel_values: forward(self, pixel_values + torch.randn_like(pixel_values)),
+    )
+    with pytest.raises(InputError, match="other outputs each time"):
+        saved_as(vit())
