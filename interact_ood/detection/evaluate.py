@@ -73,8 +73,9 @@ def evaluate(
         images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a
             pair of images and labels. Floats are the model's input as they are; pictures get its preprocessing.
             To draw floats, the set's `Normalize` is undone. Images are read as they are needed, without a loader's
-            workers and shuffling; a stream without an index goes once to a temporary file. In tables, `index` is the
-            place in the set as given, and a `name` such as "#50" the place beneath any `Subset` or sampler.
+            workers and shuffling. A stream without an index goes once to a temporary file, and so does a loader whose
+            collate function mixes its batch. In tables, `index` is the place in the set as given, and a `name` such
+            as "#50" the place beneath any `Subset` or sampler.
         ood: OOD sets: one, a list, or a mapping from names. Well-known ones count as near or far by their name, as in
             OpenOOD. For a CIFAR, the other CIFAR and Tiny ImageNet are near, and MNIST, SVHN, Textures, Places, LSUN
             and iSUN far. For ImageNet, SSB-hard and NINCO are near, and iNaturalist, Textures and OpenImage-O far.
