@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,14 +101,21 @@ class Split:
     assumption: str = ""
 
 
+def _split_value(cell: str) -> str:
+    """What the cells of a split column are compared by. Spreadsheets write 1 as 1.0, too."""
+    with suppress(ValueError):
+        return f"{float(cell):g}"
+    return cell.strip().lower()
+
+
 def _splits_as_named(path: Path, heading: str, cells: Sequence[str], named: Columns) -> list[str | None]:
     """Each row's split, by the values that the user has given for "test" and "train"."""
     meanings = {}
     for split in ("test", "train"):
         for value in named[split].split(",") if split in named else ():
-            if value.strip().lower() not in cells:
+            if _split_value(value) not in cells:
                 raise unknown("columns", value, sorted(set(cells)), kind=f"value of the column {heading!r} of {path}")
-            meanings[value.strip().lower()] = split
+            meanings[_split_value(value)] = split
     rest = next((split for split in ("test", "train") if split not in named), None)
     return [meanings.get(cell, rest) for cell in cells]
 
@@ -140,7 +148,7 @@ def find_split(
     candidates = [index for index in others if heading_key(headings[index]) not in labels]
     if "split" in named:
         candidates = [named_column(path, headings, named["split"])]
-    columns = {index: [cell.lower() for cell in others.get(index, ())] for index in candidates}
+    columns = {index: [_split_value(cell) for cell in others.get(index, ())] for index in candidates}
     doubtful = [index for index in candidates if "split" in named or _may_tell_splits(headings[index], columns[index])]
 
     def taken(index: int, splits: Sequence[str | None], assumption: str = "") -> Split:

@@ -10,6 +10,8 @@ from .image_set import NO_LABEL, ImageSet
 from .masks import require_no_masks
 from .splits import nested_split
 
+_NO_CLASS = re.compile(r"(jpe?g|png)?(images?|imgs?)", re.IGNORECASE)  # as in Tiny ImageNet's test/images/
+
 
 def _class_folders(paths: Sequence[Path]) -> list[str | None]:
     """The class of each file. A stray one beside the classes' folders has none, and does not decide for the others."""
@@ -28,7 +30,7 @@ def _class_folders(paths: Sequence[Path]) -> list[str | None]:
     depth = 0
     while len(set(folders_at(depth)) - {None}) == 1 and most_reach(depth + 1):  # as in dtd/images/<class>
         depth += 1
-    if set(folders_at(depth)) - {None} == {"images"}:  # as in Tiny ImageNet's test set
+    if all(folder is None or _NO_CLASS.fullmatch(folder) for folder in set(folders_at(depth))):
         return [None] * len(paths)
     return folders_at(depth)
 

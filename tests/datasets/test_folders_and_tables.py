@@ -77,6 +77,11 @@ def test_a_stray_image_does_not_pool_the_splits(stray):
     assert list(load_dataset("set").names) == ["cat/test/a.png", "dog/test/a.png"]
 
 
+def test_a_folder_that_only_holds_the_images_is_no_class():
+    save(PHOTO, "set/Imgs/a.png")
+    assert load_dataset("set").labels.tolist() == [-1]
+
+
 def write_table(heading, values):
     save(PHOTO, "a.png", "b.png", "c.png")
     rows = [f"{name}.png,0,{value}\n" for name, value in zip("abc", values.split(","), strict=True)]
@@ -98,7 +103,7 @@ def test_an_unknown_split_column_is_refused_until_it_is_explained(heading, value
 
 
 @pytest.mark.parametrize(
-    ("heading", "values"), [("is_train", "1,1,0"), ("is_test", "no,no,yes"), ("is_training_img", "TRUE,TRUE,FALSE")]
+    ("heading", "values"), [("is_train", "1,1.0,0.0"), ("is_test", "no,no,yes"), ("is_training_img", "TRUE,TRUE,FALSE")]
 )
 def test_a_flag_tells_the_split_that_it_names(heading, values):
     write_table(heading, values)
