@@ -38,7 +38,7 @@ class Bank:
     @cached_property
     def digest(self) -> str:
         """Of the images and their labels."""
-        return self.digest_with(self.images.labels)
+        return self.digest_with(self._by_index(self.images.labels[self.chosen]))
 
     def digest_with(self, labels: np.ndarray) -> str:
         """Of the images under other labels."""
@@ -68,20 +68,26 @@ class Bank:
         return self._rows["index"]
 
     def groups(self, score: str) -> np.ndarray:
-        """The class of each image of the set, numbered from 0 without gaps. Without any label, all are of class 0."""
+        """By image index, the classes numbered from 0 without gaps. Without any label, all images are of class 0."""
         labels = self.images.labels[self.chosen]
         if labels.max() != NO_LABEL:
             self._require_labels(score)
-        return np.searchsorted(np.unique(labels), self.images.labels)
+        return self._by_index(np.unique(labels, return_inverse=True)[1])
 
     def model_labels(self, score: str) -> np.ndarray:
-        """The class of each image of the set, as the model numbers its classes."""
+        """By image index, the classes as the model numbers them."""
         self._require_labels(score)
         model = self.model
         if model.is_backbone:
-            return self.images.labels
+            return self._by_index(self.images.labels[self.chosen])
         advice = f"{score} needs the model's own training set, or the model's class names as {spell('classes')}."
-        return model_labels(self.images, model.classes, model.n_classes, model.imagenet_weights, advice)
+        labels = model_labels(self.images, model.classes, model.n_classes, model.imagenet_weights, advice, self.chosen)
+        return self._by_index(labels)
+
+    def _by_index(self, of_chosen: np.ndarray) -> np.ndarray:
+        labels = np.full(len(self.images), NO_LABEL)
+        labels[self.chosen] = of_chosen
+        return labels
 
     def _require_labels(self, score: str) -> None:
         if self.images.labels[self.chosen].min() == NO_LABEL:

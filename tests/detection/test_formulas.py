@@ -172,10 +172,15 @@ def test_mahalanobis_takes_images_without_labels_as_one_class():
         scores_of(model, "mahalanobis", (TRAINING[0][:4], TRAINING[1][:4]))
 
 
+@pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize("name", ["own", "msp", "gen", "odin"])
-def test_a_multi_label_model_has_a_sigmoid_for_each_class(name):
+def test_a_multi_label_model_has_a_sigmoid_for_each_class(name, declared):
     model = network("relu")
-    found = scores_of(nn.Sequential(model, nn.Sigmoid()), name)
+    loaded = interact_ood.load_model(model, input_size=4, mean=[0.5] * 3, std=[0.25] * 3)
+    loaded.multi_label = True
+    found = scores_of(loaded if declared else nn.Sequential(model, nn.Sigmoid()), name)
+    whole = explain(loaded, INSIDE[0], players=np.eye(4, dtype=int), reward="probability", target=1).values[-1]
+    assert whole == pytest.approx(model(INSIDE)[0, 1].sigmoid().item(), abs=1e-6)
     p = model(TESTED).double().sigmoid().numpy()
     if name == "odin":
         assert_close(found, exact_odin(model, lambda z: z.sigmoid().amax(1)))
