@@ -47,7 +47,7 @@ def test_a_limit_on_address_space_counts():
 
 
 def test_the_allocators_error_is_one_line(cli, monkeypatch):
-    monkeypatch.setattr(interact_ood, "load_images", lambda _: torch.empty(1 << 60, dtype=torch.uint8))
+    monkeypatch.setattr(interact_ood, "load_images", lambda *_, **__: torch.empty(1 << 60, dtype=torch.uint8))
     assert cli("attribute", code=1).stderr.startswith("Error: Out of memory")
 
 
