@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.run import Run
 from ..attribution.summary import assumption_notes, model_text, near_noise_floor, reward_text, training_of
 from ..reports.report import Report
@@ -22,7 +23,7 @@ from ..support.safe_files import differences
 from ..support.text import counted
 from .controls import PLAIN, Measures, control_measures, logit_scales
 from .degree_shift import compare_degrees
-from .performance import Evaluation, evaluated_models, performance
+from .performance import EvaluatedModel, Evaluation, evaluated_models, performance
 from .shift import compare_measures
 from .sources import (
     RunLike,
@@ -59,11 +60,12 @@ def compare(
     several methods as one claim. Runs with other players, reward, class rule, baseline or background are refused.
 
     Between single runs, an interval is the standard error of a paired bootstrap over images times a t quantile; for
-    shares, the jackknife's pseudo-values are resampled. Equally many seeds pair up in the order given, for a t
-    interval. Otherwise it is Welch's, and a lone seed is assumed to vary like the other group. With M methods, the
-    intervals behind verdicts are at 1 - 0.05 / M (Bonferroni). As one claim, "on average" compares the methods' mean
-    with the baseline at 95%. "Of every method" holds if each one's 95% interval is on the claimed side, and fails if
-    any one's widened interval is on the other.
+    shares, the jackknife's pseudo-values are resampled. With several seeds, it allows for other seeds and other images
+    at once: the two variances add, and it is never narrower than the interval over either alone. Equally many seeds
+    pair up in the order given. Otherwise the part over seeds is Welch's, and a lone seed is assumed to vary like the
+    other group. With M methods, the intervals behind verdicts are at 1 - 0.05 / M (Bonferroni). As one claim, "on
+    average" compares the methods' mean with the baseline at 95%. "Of every method" holds if each one's 95% interval is
+    on the claimed side, and fails if any one's widened interval is on the other.
 
     Sampled runs are compared by their mean degrees, on the passes that all have. If every model has an exact run and
     a sampled one, give both: they are matched by their weights, and the report has both comparisons. The tables of the
@@ -79,7 +81,8 @@ def compare(
         logit_scale: For the common scale, the RMS to give the centred logits of every image, as a study does. By
             default each image gets that of the baseline on it.
         evaluation: Reports of `evaluate`, or their .json files, from which to show each model's accuracy and the
-            AUROC of its first score. Shipped models bring their own.
+            AUROC of its first score. Several of one model are joined, and the AUROC is the mean over the OOD sets
+            that all models have. Shipped models bring their own.
         seed: Of the bootstrap.
     """
     if logit_scale is not None and not 0 < logit_scale < np.inf:
@@ -102,9 +105,9 @@ def compare(
         report.tables.update({f"whole_image_{name}": table for name, table in whole.tables.items()})
         report.notes.extend(note for note in whole.notes if note not in report.notes)
         report.facts["whole_image"] = whole.facts
-        first_words, *more = whole._answer()
+        first_words, *more = whole.answer or whole.findings
         added = " ".join([f"On the whole image: {first_words}", *more])
-        report = replace(report, answer=[*report._answer(), added])
+        report = replace(report, answer=[*(report.answer or report.findings), added])
     return report
 
 
@@ -143,7 +146,7 @@ def _compare(
     controls: bool,
     logit_scale: float | None,
     seed: int,
-    evaluated: list[Any],
+    evaluated: list[EvaluatedModel],
 ) -> Report:
     runs = [run for group in groups.values() for run in group]
     for run in runs[1:]:
@@ -155,6 +158,7 @@ def _compare(
     ]
     if len(runs[0]) < longest:
         notes.append(Caution(f"Runs of up to {longest:,} images are compared on the {len(runs[0]):,} that all have."))
+    _require_same_labels(runs, only_correct)
     figures, their_source = performance(_regrouped(groups, runs), evaluated)
     if only_correct:
         before, runs = len(runs[0]), _correctly_classified(runs)
@@ -171,8 +175,8 @@ def _compare(
     report = compare_degrees(groups, controls, seed) if sampled else _of_profiles(groups, controls, logit_scale, seed)
     images = f"{counted(len(first), 'image')} of {first.header.about['dataset']}"
     about = [Caution(f"The {reward_text(first)}, on {images}."), f"Images: {images_text(first)}."]
-    assumed = merged_notes({name: assumption_notes(group[0]) for name, group in groups.items()})
-    report.notes[:0] = [*about, *notes, *assumed, *map(Caution, _cautions(groups))]
+    assumed = merged_notes({name: _assumptions(group) for name, group in groups.items()})
+    report.notes[:0] = [*about, *blank_notes(first), *notes, *assumed, *map(Caution, _cautions(groups))]
     paths = {name: [str(run.path) for run in group] for name, group in groups.items()}
     report.facts.update(images_used([first]), reward=first.reward, runs=paths, logit_scale=logit_scale)
     if not report.tables:
@@ -180,6 +184,10 @@ def _compare(
     report.notes.extend(their_source)
     report.tables["summary"] = _with_figures(report["summary"], figures, report.facts["seeds"])
     return replace(report, main_table=report["summary"])
+
+
+def _assumptions(group: list[Run]) -> list[str]:
+    return list(dict.fromkeys(note for run in group for note in assumption_notes(run)))
 
 
 def _regrouped(groups: dict[str, list[Run]], runs: list[Run]) -> dict[str, list[Run]]:
@@ -240,6 +248,21 @@ def _correctly_classified(runs: list[Run]) -> list[Run]:
     return [run.select(np.array(run.keys)[correct].tolist()) for run in runs]
 
 
+def _require_same_labels(runs: list[Run], only_correct: bool) -> None:
+    """Where labels decide what is compared, an image that was relabelled between two runs would spoil the result."""
+    first = runs[0]
+    if first.header.view["class"] != "label" and not only_correct:
+        return
+    for run in runs[1:]:
+        # A new class renumbers the others, so names are compared where both runs have them.
+        key = "set_class" if all(first.column("set_class")) and all(run.column("set_class")) else "set_label"
+        if count := int((run.column(key) != first.column(key)).sum()):
+            raise InputError(
+                f"{run.path} and {first.path} have different labels for {counted(count, 'image')}. "
+                "Run attribute again for both on the same labelled set; their passes are kept."
+            )
+
+
 def _require_same_players(runs: list[Run]) -> None:
     """Settings do not cover the contents of per-image label maps or superpixels, so those are compared as stored."""
     players = runs[0].header.settings["players"]
@@ -271,12 +294,12 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
     differing = int((np.ptp([run.column("target") for run in runs], axis=0) > 0).sum())
     if differing:
         cautions.append(f"On {counted(differing, 'image')} the models' rewards are for different classes.")
+    base_steps = runs[0].header.settings["preprocessing"]
     for name, group in groups.items():
-        steps = (run.header.settings["preprocessing"] for run in (group[0], runs[0]))
-        if changed := "; ".join(differences(*steps)):
+        own_steps = [run.header.settings["preprocessing"] for run in group]
+        changes = [change for steps in own_steps for change in differences(steps, base_steps)]
+        if changed := "; ".join(dict.fromkeys(changes)):
             cautions.append(f"{name} also differs from the baseline in its preprocessing: {changed}.")
-        if any((run.column("set_label") != runs[0].column("set_label")).any() for run in group):
-            cautions.append(f"{name} has other labels than the baseline for the same images: run attribute again.")
         if any(map(near_noise_floor, group)):
             cautions.append(
                 f"The high orders of {name} are within ten times their noise floor: much of them is rounding."

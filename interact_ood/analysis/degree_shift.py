@@ -19,7 +19,7 @@ from ..support.text import literal, shortened
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
 from .outlook import degrees_carried_by_few, outlook
 from .shift_answer import interval_notes, interval_text, seed_cautions, shift_answer
-from .verdicts import INCONCLUSIVE, REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
+from .verdicts import REVERSED, Statistic, higher_degree, log_degree, verdict, verdict_text
 
 DEGREE_NOTE = (
     "The mean degree is the order at which the variance sits, on average: 1 if players only add up. That of the reward "
@@ -52,7 +52,11 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
         return row | {"change_over_images": over_images[0].estimate, "over_images": verdict(over_images, REVERSED)}
 
     columns = show("method", "of", seeds="d", change="+.1%", verdict="")
-    verdicts = Table(f"Mean degree against {base}", columns, [judged(name, key) for name in methods for key in logs])
+    verdicts = Table(
+        f"Relative change in the mean degree against {base}",
+        columns,
+        [judged(name, key) for name in methods for key in logs],
+    )
     rows = [
         {"method": name} | {key: unlogged(logs[key][name].interval()).clipped(1, np.inf) for key in logs}
         for name in groups
@@ -68,10 +72,8 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     findings += [joint_finding(row, len(methods)) for row in joint[:1]]
     limits = ["One image gives no interval over images."] * (len(first) == 1)
     plain, free = ({row["method"]: row["verdict"] for row in verdicts.where(reading=key).rows} for key in READINGS)
-    own = verdicts.where(reading="mean_degree").rows
-    weak = [row["method"] for row in own if row["verdict"] not in (INCONCLUSIVE, row["over_images"])]
     notes = [
-        *seed_cautions(seeds, weak),
+        *seed_cautions(seeds),
         *interval_notes(seeds, level),
         *degrees_carried_by_few({READINGS[key]: found for key, found in degrees.items()}),
         DEGREE_NOTE,

@@ -13,14 +13,17 @@ from ..reports.report import Report
 from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
+from ..support.text import listed
 from .verdicts import log_degrees
 
 
-def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:
+def degree_stability(
+    degrees: dict[str, np.ndarray], meanings: dict[str, str], phrases: dict[str, str], notes: list[str]
+) -> Report:
     """From the (images, draws) mean degrees of the reference, which comes first, and of each variation on it."""
     n_images, n_draws = (first := next(iter(degrees.values()))).shape
     if not first.any():
-        return Report("stability", [CONSTANT], {}, notes[:1], {})
+        return Report("stability", [CONSTANT], {}, notes, {})
     logs = {name: log_degrees(found) for name, found in degrees.items()}
     units = {name: found.mean(axis=1) if n_images > 1 else found[0] for name, found in logs.items()}
     reference, rows = next(iter(logs)), list[dict[str, Any]]()
@@ -36,18 +39,22 @@ def degree_stability(degrees: dict[str, np.ndarray], meanings: dict[str, str], n
             if n_images > 2 and np.ptp(found) and np.ptp(units[reference]):
                 row["correlation"] = float(np.corrcoef(found, units[reference])[0, 1])
         rows.append(row)
-    changes = {row["variation"]: f"{cell_text(row['change'], '+.1%')} with" for row in rows[1:]}
-    finding = (
-        f"On average, {cell_text(rows[0]['degree'], '.2f')} patches act together. That mean degree changes by "
-        f"{changes['players']} {meanings['players']}, by {changes['grid']} the {meanings['grid']}, and by "
-        f"{changes['baseline']} the {meanings['baseline']}."
-    )
+    finding = f"On average, {cell_text(rows[0]['degree'], '.2f')} patches act together."
+    changes = {phrases[row["variation"]]: row["change"] for row in rows if row["variation"] in phrases}
+    clear = [f"by {cell_text(change, '+.1%')} with {phrase}" for phrase, change in changes.items() if change.sign]
+    unclear = [f"{phrase} ({cell_text(change, '+.1%')})" for phrase, change in changes.items() if not change.sign]
+    if clear:
+        finding += f" That mean degree changes {listed(clear)}."
+    if unclear:
+        finding += f" It is unclear whether the mean degree changes with {listed(unclear)}."
     method = (
         f"Images: {n_images}; draws for each: {n_draws}. Degrees are geometric means, with 95% t intervals over "
         f"{'images' if n_images > 1 else 'draws'}. The correlation is of the images' log degrees with the reference's: "
         "that of another draw shows how much of a single image's degree is sampling error."
     )
-    columns = show(meaning=("game", ""), degree=("mean degree", ".3f"), change="+.1%", correlation="+.2f")
+    columns = show(
+        meaning=("game", ""), degree=("mean degree", ".3f"), change=("relative change", "+.1%"), correlation="+.2f"
+    )
     tables = {"degrees": Table("Mean degree under each variation", columns, rows)}
     facts = {"n_images": n_images, "draws": n_draws}
     return Report(

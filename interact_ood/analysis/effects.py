@@ -3,11 +3,12 @@
 from dataclasses import asdict, replace
 
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_strongest
+from ..attribution.leading_effect import leading_effect_text
 from ..attribution.sampled import fit_text
 from ..attribution.sampled_summary import fit_advice
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.table import Table, cell_text, show
+from ..reports.table import Table, show
 from ..reports.wording import Caution
 from .sources import Source, results_of
 
@@ -27,7 +28,7 @@ def effects_report(source: Source, image: int | str, top: int) -> Report:
         "largest": Table("The largest effects and pairs", show("players", value="+.3g"), singles[:top] + pairs[:top]),
     }
     finding = (
-        f"Player {singles[0]['players']} changes the reward most, by {cell_text(singles[0]['value'], '+.3g')}. "
+        f"{leading_effect_text(result)} "
         f"Effects and pairs are from {fit_text(result)}. {fit_advice(result.faithfulness, result.keep)}"
     ).strip()
     notes = [

@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.degrees import READINGS, typical_degree
 from ..attribution.run import Run
 from ..attribution.summary import model_text, reward_text, training_folder, training_of
@@ -77,9 +78,8 @@ def epochs_report(series: Series) -> Report:
         profiles = [partial(_profiles, name=name, epochs=epochs) for name, epochs in series.items()]
         panels = [*profiles[: len(profiles) % 2], *panels, *profiles[len(profiles) % 2 :]]  # readings side by side
     notes = [f"The {reward_text(first)}, on {images_text(first)}.", *(f"{model_text(run)}." for run in runs)]
-    return Report(
-        "epochs", [], {}, notes, {}, panels=panels, footnote="Bands: 95% intervals over images." * (len(first) > 1)
-    )
+    footnotes = ["Bands: 95% intervals over images."] if len(first) > 1 else []
+    return Report("epochs", [], {}, notes, {}, panels=panels, footnote=" ".join(footnotes + blank_notes(first)))
 
 
 def _against_epoch(_: Report, ax: Axes, series: Series, heights: list[Estimate], reading: str) -> None:

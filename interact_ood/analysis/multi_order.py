@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from ..attribution.explanation import Explanation
 from ..attribution.summary import CONSTANT
 from ..interactions.indices import multi_order_interactions
-from ..reports.intervals import bootstrap_interval, resampled_means
+from ..reports.intervals import bootstrap_interval, clear_leader, resampled_means
 from ..reports.marks import curve, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
@@ -41,11 +41,18 @@ def multi_order(source: Source, image: int | str) -> Report:
     ]
     columns = show(order=("m", "d"), strength=("mean |I_m|", ".4g"), j=("J(m)", ".3f"))
     columns |= show(j_of_image=(f"of image {image}", ".3f")) if count > 1 else {}
-    peak = int(draws[0].argmax())
-    finding = (
-        f"Over {counted(count, 'image')}, pairs of players interact most beside {counted(peak, 'other player')}: "
-        f"J(m) is {cell_text(rows[peak]['j'], '.2f')} there, and 1 on average."
-    )
+    peak = clear_leader(strengths)
+    finding = f"Over {counted(count, 'image')}, "
+    if peak is None:
+        finding += (
+            "it is unclear beside how many other players pairs interact most: "
+            f"J(m) runs from {draws[0].min():.2f} to {draws[0].max():.2f}, and is 1 on average."
+        )
+    else:
+        finding += (
+            f"pairs of players interact most beside {counted(peak, 'other player')}: "
+            f"J(m) is {cell_text(rows[peak]['j'], '.2f')} there, and 1 on average."
+        )
     notes = [
         *about,
         "I_m(i, j) is a pair's second difference, averaged over all sets of m other players. J(m) is the mean of its "

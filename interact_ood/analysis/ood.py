@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError
 from ..attribution.summary import assumption_notes, model_text
 from ..detection.metrics import auroc
-from ..games.rewards import OOD_SCORES, NotLogitsError
-from ..interactions import order_share
+from ..games.rewards import OOD_SCORES, NotLogitsError, reward_values
+from ..interactions import harsanyi_dividends, order_share, order_strength
 from ..interactions.walsh import approximations_of_full
 from ..reports.intervals import mean_interval
 from ..reports.report import Report
@@ -23,10 +24,10 @@ from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, require_known, spell
 from ..support.text import counted, distinct_names
 from . import DISTRIBUTIONS
-from .ood_claims import MOST_SAMPLES, judge
+from .ood_claims import LOGIT_SHAPE, MOST_SAMPLES, SHAPE, Similarities, judge
 from .ood_degrees import compare_ood_degrees
 from .ood_figure import ood_panels
-from .similarity import INSIDE, similarities
+from .similarity import INSIDE, as_shares, similarities
 from .sources import (
     RunLike,
     as_runs,
@@ -52,6 +53,7 @@ class _Images:
 
     strength: np.ndarray
     vectors: np.ndarray  # what the similarity compares, with an axis for the one seed
+    logit_strength: np.ndarray | None  # of the centred logit, with that axis too; None without several logits
     approximations: np.ndarray | None  # of the OOD score, by degree
 
 
@@ -74,14 +76,20 @@ def _chosen_score(given: Any, first: Run) -> tuple[str, Any]:
 
 def _read(run: Run, distribution: str, score: str, function: Any, progress: Callable[[int], Any]) -> _Images:
     strengths, subsets, approximations = [], [], []
+    logit_strengths = []
+    scorable = _reads_scoring_logits(run)
     for stored in run:
         result = stored.with_reward(stored.reward, stored.predicted)
         strengths.append(result.order_strength())
         if distribution == "subsets":
             subsets.append(np.maximum(np.concatenate([result.dividends[1:], -result.dividends[1:]]), 0))
-        if function is not None and stored.logits is not None:
+        has_classes = stored.logits is not None and stored.logits.shape[1] > 1
+        if has_classes and not run.header.scored:
+            centred = reward_values(stored.logits, "centred-logit", stored.predicted)
+            logit_strengths.append(order_strength(harsanyi_dividends(centred)))
+        if scorable and function is not None and stored.logits is not None:
             approximations.append(approximations_of_full(function(stored.logits)))
-        elif stored.reward == score or (stored.logits is not None and stored.logits.shape[1] > 1):
+        elif scorable and (stored.reward == score or has_classes):
             with suppress(NotLogitsError):
                 approximations.append(approximations_of_full(stored.with_reward(score).values))
         progress(1)
@@ -89,8 +97,39 @@ def _read(run: Run, distribution: str, score: str, function: Any, progress: Call
     strength = np.array(strengths)[order]
     vectors = np.array(subsets)[order] if subsets else strength
     return _Images(
-        strength, vectors[:, None], np.array(approximations)[order] if len(approximations) == len(run) else None
+        strength,
+        vectors[:, None],
+        np.array(logit_strengths)[order, None] if logit_strengths else None,
+        np.array(approximations)[order] if len(approximations) == len(run) else None,
     )
+
+
+def _reads_scoring_logits(run: Run) -> bool:
+    """Whether a score of its stored logits is the model's detector. T2FNorm classifies by other logits."""
+    scoring_logits = run.header.about.get("scoring_logits", "")
+    return run.header.scored or scoring_logits in ("", run.header.settings["logit_function"])
+
+
+def _similarities(
+    models: dict[str, tuple[_Images, dict[str, _Images]]], distribution: str, ceiling: bool, seed: int
+) -> tuple[Similarities, dict[str, Similarities]]:
+    """Under the distribution that was asked for, and under each further reading that leaves size out."""
+    entries = slice(0 if distribution == "subsets" else 1, None)  # order 0 is no interaction
+
+    def of(read: Callable[[_Images], Any], view: Callable[[np.ndarray], np.ndarray]) -> Similarities:
+        measure = partial(similarities, ceiling=ceiling, most_samples=MOST_SAMPLES, view=view, seed=seed)
+        return {
+            name: measure(read(inside), {label: read(images) for label, images in sets.items()})
+            for name, (inside, sets) in models.items()
+        }
+
+    shapes = {SHAPE: of(lambda images: images.vectors[..., entries], as_shares)}
+    every = [images for inside, sets in models.values() for images in (inside, *sets.values())]
+    if all(images.logit_strength is not None for images in every):
+        shapes[LOGIT_SHAPE] = of(lambda images: images.logit_strength, lambda means: as_shares(means[..., 1:]))
+    if distribution == "share":
+        return shapes.pop(SHAPE), shapes
+    return of(lambda images: images.vectors[..., entries], np.asarray), shapes
 
 
 def _same_model(first: Run, other: Run) -> bool:
@@ -136,10 +175,14 @@ def compare_ood(
     sum of maxima, 1 if they are equal. Noise in a mean lowers it, so all sets are taken in up to 20 disjoint samples
     of the smallest one's size. Its intervals err on the wide side. Runs are matched to models by their weights.
 
+    Profiles of one shape but different size have a low similarity. So the claims are also judged of the shares, and of
+    the centred logit's shares. The "shape_verdict" is the one that those agree on, and the answer gives it first.
+
     The table "orders" has two AUROCs, above 0.5 if higher on ID: of each order's share, and of the score's
     least-squares polynomial of that degree. A truncated sum of dividends would mostly measure noise.
 
-    Sampled runs are compared by their mean degrees, and a similarity is the smaller degree over the larger.
+    Sampled runs are compared by their mean degrees, and a similarity is the smaller degree over the larger. There
+    the degree of all centred logits stands for the shape.
 
     Args:
         inside: The ID run of each model, the baseline first.
@@ -188,17 +231,8 @@ def compare_ood(
         ]
         return Report("ood", findings, {}, [], {})
 
-    def view(means: np.ndarray) -> np.ndarray:
-        return (
-            means if distribution == "subsets" else (order_share(means) if distribution == "share" else means)[..., 1:]
-        )
-
-    measure = partial(similarities, ceiling=ceiling, most_samples=MOST_SAMPLES, view=view, seed=seed)
-    found = {
-        name: measure(images.vectors, {label: other.vectors for label, other in others.items()})
-        for name, (images, others) in models.items()
-    }
-    judged = judge(found, len(id_runs[0]), sets, ceiling)
+    similar, shapes = _similarities(models, distribution, ceiling, seed)
+    judged = judge(similar, shapes, len(id_runs[0]), sets, ceiling)
     notes = [
         *(f"{name}: {model_text(run)}." for name, run in zip(names, id_runs, strict=True)),
         *merged_notes({name: assumption_notes(run) for name, run in zip(names, id_runs, strict=True)}),
@@ -211,6 +245,9 @@ def compare_ood(
         Caution(f"The {first.reward}, on {judged.sample:,} images of each set at a time."),
         *[Caution(_HELD_BACK)] * ceiling,
         judged.caution,
+        "The shape is the same similarity of shares, which the size of the interactions does not affect. The logits' "
+        "shape is that of the centred logit's shares, which the size of the logits does not affect either.",
+        *(note for run in used for note in blank_notes(run)),
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "
         "degree n is exact.",
@@ -225,19 +262,19 @@ def compare_ood(
             if score == "logit"
             else f"A model with one output has no {score}. If that output is a score, use {spell('reward', 'logit')}."
         )
-    elif None in orders["score_auroc"]:
+    elif None in orders["score_auroc"] and all(map(_reads_scoring_logits, id_runs)):
         lost = first.header.without_logits()
         notes.append(f"The {score} needs logits, {lost if first.header.settings['compact'] else _NO_LOGITS}.")
     notes += [
         Caution(
-            f"{name}: the {score} is not of the logits that it detects by. For those, attribute with "
+            f"{name} detects by other logits than its runs hold, so its {score} is left out. For that, attribute with "
             f"{spell('logits', run.header.about['scoring_logits'])}."
         )
         for name, run in zip(names, id_runs, strict=True)
-        if not run.header.scored
-        and run.header.about.get("scoring_logits", "") not in ("", run.header.settings["logit_function"])
+        if not _reads_scoring_logits(run)
     ]
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
+    drawn = ["similarity", *list(shapes)[:1]]
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
     return Report(
         "ood",
@@ -250,9 +287,9 @@ def compare_ood(
         },
         notes,
         facts | {"ceiling": ceiling} | images_used(used),
-        panels=ood_panels(names, list(sets), keys),
+        panels=ood_panels(drawn, names, list(sets), keys),
         answer=judged.answer,
-        main_panels=1 + len(names),
+        main_panels=len(drawn) + len(names),
         footnote="Lines and bands: 95% intervals over images." + f" {_HELD_BACK}" * ceiling,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.degrees import READINGS, unlogged
 from ..attribution.run import Run
 from ..attribution.summary import assumption_notes, model_text
@@ -16,7 +17,7 @@ from ..reports.report import Report
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import merged_notes
 from .degree_shift import DEGREE_NOTE
-from .ood_claims import MOST_SAMPLES, judge
+from .ood_claims import LOGIT_SHAPE, MOST_SAMPLES, Similarities, judge
 from .ood_figure import set_styles
 from .similarity import INSIDE, similarities
 from .sources import images_text, images_used, on_common_budget
@@ -59,13 +60,19 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
     columns = show("model", "of", "set", images="d", degree=".3f", change=("change from ID", "+.1%"))
     table = Table("Mean degree: how many patches act together", columns | show(auroc=("AUROC", ".2f")), rows)
 
-    found = {}
-    for model, by_set in degrees.items():
-        logs = {label: np.log(one["mean_degree"])[:, None, None] for label, one in by_set.items()}
-        own = logs.pop(INSIDE)
-        found[model] = similarities(own, logs, ceiling=ceiling, most_samples=MOST_SAMPLES, view=np.exp, seed=seed)
+    def similar(reading: str) -> Similarities:
+        by_model = {}
+        for model, by_set in degrees.items():
+            logs = {label: np.log(images[reading])[:, None, None] for label, images in by_set.items()}
+            own = logs.pop(INSIDE)
+            by_model[model] = similarities(
+                own, logs, ceiling=ceiling, most_samples=MOST_SAMPLES, view=np.exp, seed=seed
+            )
+        return by_model
+
     used = narrowed[:: len(inside)]
-    judged = judge(found, len(used[0]), sets, ceiling)
+    shapes = {LOGIT_SHAPE: similar("logit_degree")} if "logit_degree" in readings else {}
+    judged = judge(similar("mean_degree"), shapes, len(used[0]), sets, ceiling)
     findings = [
         f"{row['model']}: from ID to {row['set']}, the mean degree changes by {cell_text(row['change'], '+.1%')}."
         for row in table.where(reading="mean_degree").rows
@@ -80,6 +87,7 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         f"The {used[0].reward} is taken for the predicted class on both sides. A similarity is the smaller of its two "
         "mean degrees over the larger, on samples of the smallest set's size. An AUROC above 0.5 means higher on ID.",
         judged.caution,
+        *(note for run in used for note in blank_notes(run)),
         *merged_notes({name: assumption_notes(run) for name, run in inside.items()}),
     ]
     facts = {"n_players": used[0].header.about["n_players"], "distribution": "degree", "ceiling": ceiling}

@@ -11,6 +11,7 @@ from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..support.text import literal, shortened
 from ..training.traits import method_styles
+from .ood_claims import LOGIT_SHAPE, SHAPE
 from .similarity import CEILING, INSIDE
 
 
@@ -20,9 +21,10 @@ def set_styles(labels: list[str]) -> dict[str, dict[str, Any]]:
     return styles | {INSIDE: {"color": "black", "marker": "o"}, CEILING: {"color": "0.6", "marker": "o"}}
 
 
-def ood_panels(models: list[str], sets: list[str], aurocs: list[str]) -> list[Panel]:
-    """Similarities and each model's profiles, then the AUROCs by order."""
-    panels: list[Panel] = [_similarity, *(partial(_profiles, model=model) for model in models)]
+def ood_panels(similarities: list[str], models: list[str], sets: list[str], aurocs: list[str]) -> list[Panel]:
+    """The similarities under those keys of their table and each model's profiles, then the AUROCs by order."""
+    panels: list[Panel] = [partial(_similarity, key=key) for key in similarities]
+    panels += [partial(_profiles, model=model) for model in models]
     return panels + [partial(_orders, label=label, key=key) for key in aurocs for label in sets]
 
 
@@ -44,11 +46,13 @@ def _profiles(report: Report, ax: Axes, model: str) -> None:
     legend(ax, handles)
 
 
-def _similarity(report: Report, ax: Axes) -> None:
+def _similarity(report: Report, ax: Axes, key: str) -> None:
     table = report["similarity"]
-    series = {label: table.where(set=label)["similarity"] for label in table["set"]}
+    series = {label: table.where(set=label)[key] for label in table["set"]}
     forest(ax, list(dict.fromkeys(table["model"])), series, set_styles(list(series)))
-    ax.set(xlabel=f"similarity of {report.facts['distribution']} to ID", xlim=(-0.02, 1.02), title="Likeness to ID")
+    compared = {SHAPE: "share", LOGIT_SHAPE: "centred logit's share"}.get(key, report.facts["distribution"])
+    title = "Likeness to ID" if key == "similarity" else "Likeness of shape alone"
+    ax.set(xlabel=f"similarity of {compared}", xlim=(-0.02, 1.02), title=title)
 
 
 def _orders(report: Report, ax: Axes, label: str, key: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.coalitions import plot_coalitions, sign_key
 from ..attribution.degrees import draw_degrees
 from ..attribution.explanation import Explanation
@@ -147,6 +148,7 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
     scores = [run.header.settings.get("score", {}) for run in runs.values()]
     negated = dict.fromkeys(one["name"] for one in scores if is_negated(one))
     notes = ["Lines: 95% intervals."] * with_lines + [f"{name} is negated, so higher means ID." for name in negated]
+    notes += dict.fromkeys(note for result in results.values() for note in blank_notes(result))
     provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
     return finish(figure, FigureText(title, " ".join(notes), provenance), figure.axes)
 

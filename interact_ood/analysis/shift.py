@@ -107,8 +107,7 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]] + limits
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
     facts |= {"high_orders": high_orders(n_players), "low_orders": low_orders(n_players)}
-    weak = [name for name, found in plain.items() if found not in (INCONCLUSIVE, verdict(over_images[name], REVERSED))]
-    notes = seed_cautions(seeds, weak) + interval_notes(seeds, level) + _method_notes(bool(controls))
+    notes = seed_cautions(seeds) + interval_notes(seeds, level) + _method_notes(bool(controls))
     strengths = {
         _meaning(key): {name: found[key] for name, found in measures.items()}
         for key in _RATIO_READINGS
@@ -181,7 +180,7 @@ def _orders(shares: dict[str, Shares], measures: dict[str, Measures]) -> Table:
             "strength": float(measures[name][PLAIN][..., order].mean()),
             "share": share.at([order]).interval().clipped(),
             "share_over": "seeds" if len(measures[name][PLAIN]) > 1 else "images",
-            "change_over": "seeds" if len(measures[name][PLAIN]) + len(measures[base][PLAIN]) > 2 else "images",
+            "change_over": " and ".join(share.high.basis(baseline=shares[base].high).counts),
             "change": None if name == base else share.at([order]).change(shares[base].at([order])),
         }
         for name, share in shares.items()
@@ -229,8 +228,8 @@ def _summary(
 def _method_notes(controls: bool) -> list[str]:
     notes = [
         "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
-        "fails if both do the opposite. Changes are in percentage points. The ratio is of the high shares; d is "
-        "the mean change in an image's high share over its standard deviation."
+        "fails if both do the opposite. Changes in share are in percentage points. The ratio is of the high shares; "
+        "d is the mean change in an image's high share over its standard deviation."
     ]
     if controls:
         notes.append(

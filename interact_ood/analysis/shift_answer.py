@@ -30,15 +30,17 @@ def _clauses(verdicts: Mapping[str, str], what: str) -> str:
 def shift_answer(base: str, plain: Mapping[str, str], free: Mapping[str, str]) -> list[str]:
     """From each method's verdict under the runs' reward, and without the effect of the logits' scale."""
     opening = _clauses(plain, f"than {base} on many patches acting together")
-    answer = [opening.replace("it is unclear whether", "It is unclear whether", 1) + "."]
+    if opening.startswith("it is unclear whether"):
+        opening = opening.replace("it", "It", 1)
+    answer = [f"{opening}."]
     if free:
-        found = "the answer is the same" if free == plain else _clauses(free, "")
-        answer.append(f"The mere size of the logits affects this. With that taken out, {found}.")
+        outcome = "the answer is the same" if free == plain else _clauses(free, "")
+        answer.append(f"The mere size of the logits can affect this. With that taken out, {outcome}.")
     return answer
 
 
-def seed_cautions(seeds: Mapping[str, int], weak: list[str]) -> list[str]:
-    """The baseline comes first. For the `weak` methods, the interval over images does not confirm that over seeds."""
+def seed_cautions(seeds: Mapping[str, int]) -> list[str]:
+    """The baseline comes first."""
     (_, of_base), *others = seeds.items()
     single, cautions = [name for name, count in others if count == 1], []
     if of_base == 1 and single:
@@ -46,18 +48,13 @@ def seed_cautions(seeds: Mapping[str, int], weak: list[str]) -> list[str]:
         cautions.append(f"{which}, this is about these checkpoints, not about the methods that trained them.")
     if lone := (single if of_base > 1 else list(seeds)[:1] * (len(single) < len(others))):
         cautions.append(f"The one seed of {listed(lone)} is assumed to vary like the other side's.")
-    if weak:
-        cautions.append(
-            f"For {listed(weak)} the seeds agree, but on too few images to be sure of others: "
-            "the interval over images includes zero."
-        )
     return list(map(Caution, cautions))
 
 
 def interval_text(seeds: Mapping[str, int], level: float) -> str:
     base, *counts = seeds.values()
-    units = dict.fromkeys("seeds" if max(base, count) > 1 else "images" for count in counts)
-    return f"{level_text(level)} intervals over {' or '.join(units)}"
+    units = dict.fromkeys("seeds and images" if max(base, count) > 1 else "images" for count in counts)
+    return f"{level_text(level)} intervals over {', or over '.join(units)}"
 
 
 def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
@@ -68,7 +65,7 @@ def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
         notes.append("Between single runs, intervals are from a paired bootstrap over images.")
     if max(base, *counts) > 1:
         notes.append(
-            "With several seeds, intervals are t intervals over seeds, for these images: on per-seed effects, "
-            "paired in the order given, or unpaired if the groups differ in size."
+            "With several seeds, intervals allow for other seeds and other images at once, and are never narrower "
+            "than for either alone. Seeds pair up in the order given, unless the groups differ in size."
         )
     return notes + ["The correction for several methods is Bonferroni's."] * (len(counts) > 1)

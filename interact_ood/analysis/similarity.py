@@ -12,6 +12,12 @@ from .verdicts import Statistic
 INSIDE, CEILING = "ID", "other ID"
 
 
+def as_shares(vectors: np.ndarray) -> np.ndarray:
+    """Each entry's part of the sum along the last axis: a view of profiles that leaves their size out."""
+    totals = vectors.sum(axis=-1, keepdims=True)
+    return vectors / np.where(totals > 0, totals, 1)
+
+
 def similarities(
     inside: np.ndarray,
     sets: Mapping[str, np.ndarray],

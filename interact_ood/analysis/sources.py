@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..attribution.blank_players import blank_notes
 from ..attribution.explanation import Explanation
 from ..attribution.run import Run, open_run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
@@ -66,14 +67,16 @@ def results_of(source: Source, image: Which = None) -> tuple[Iterator[Any], list
     if isinstance(source, Explanation | SampledExplanation):
         if image:
             raise InputError(f"An explanation is of one image, so it has no image {image}.")
-        return iter([source]), [f"The {reward_words(source.reward, source.target)}, on one image."], {"images_used": {}}
+        notes = [f"The {reward_words(source.reward, source.target)}, on one image.", *blank_notes(source)]
+        return iter([source]), notes, {"images_used": {}}
     (run,) = as_runs([source])
     run = run if image is None else run.only(image)
     return iter(progress_bar("Reading", run)), run_notes(run), images_used([run])
 
 
 def run_notes(run: Run) -> list[str]:
-    return [Caution(f"The {reward_text(run)}, on {images_text(run)}."), f"{model_text(run)}.", *assumption_notes(run)]
+    about = Caution(f"The {reward_text(run)}, on {images_text(run)}.")
+    return [about, f"{model_text(run)}.", *assumption_notes(run), *blank_notes(run)]
 
 
 def images_text(run: Run) -> str:

@@ -16,6 +16,7 @@ from ..support.errors import InputError
 from .sources import Source, Which, explanations
 
 _CURVE_POINTS = 256
+_ROUNDING = 10  # noise floors; a dividend within them is never salient
 
 
 def _monotone_share(values: np.ndarray, n_players: int) -> float:
@@ -31,11 +32,21 @@ def _rebuilding_error(result: Explanation, kept: np.ndarray) -> float:
     return float(np.sqrt(np.mean((subset_sums(dividends) - result.values) ** 2)) / result.values.std())
 
 
+def _above_rounding(result: Explanation) -> np.ndarray:
+    """Whether each dividend is too large to be rounding. That of the empty set is no interaction, and is left out."""
+    floors = np.nan_to_num(result.noise_floor())[coalition_orders(result.n_players)]
+    real = np.abs(result.dividends) > _ROUNDING * floors
+    real[0] = False
+    return real
+
+
 def _measure(result: Explanation, threshold: float) -> dict[str, np.ndarray]:
     n_players, sizes = result.n_players, np.abs(result.dividends)
     ranked = np.argsort(-sizes[1:], kind="stable") + 1
     relative = sizes[ranked] / sizes[ranked[0]]
-    salient, by_size = ranked[relative >= threshold], mean_by_order(result.values)
+    real = ranked[_above_rounding(result)[ranked]]
+    salient = real[sizes[real] >= threshold * sizes[real[0]]]
+    by_size = mean_by_order(result.values)
     measures = {
         "salient": len(salient),
         "salient_order": coalition_orders(n_players)[salient].mean(),
@@ -67,18 +78,19 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
 
     Args:
         source: A run, its file, or one explanation.
-        threshold: A dividend is salient if it is at least this fraction of its image's largest.
+        threshold: A dividend is salient if it is at least this fraction of its image's largest, and over ten times
+            the noise floor of its order.
         image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
     results, about, used = explanations(source, image)
-    measured, constant, noise = [], 0, 0
+    measured = []
+    constant = 0
     for result in results:
         n_players = result.n_players
-        if result.dividends[1:].any():
+        if _above_rounding(result).any():
             measured.append(_measure(result, threshold))
-            noise += bool(threshold * np.abs(result.dividends[1:]).max() < result.noise_floor()[-1])
         else:
             constant += 1
     facts = used | {
@@ -122,11 +134,13 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
         "curve": Table("Sorted strengths", {}, quartiles("curve", "rank", _ranks(n_players).tolist())),
         "sizes": Table("Mean reward by coalition size", {}, quartiles("by_size", "size", list(range(n_players + 1)))),
     }
-    error = means["salient_error"].value
+    error = means["salient_error"]
+    clearly_worse = (error.value if error.low is None else error.low) > 1
     findings = [
-        f"The largest {cell_text(means['salient'], '.0f')} of an image's {total:,} interactions reach {threshold:.0%} "
-        f"of the strongest. They alone give back all rewards with an error of {error:.0%} of their standard deviation"
-        + (", which is worse than guessing the mean." if error > 1 else ".")
+        f"The largest {cell_text(means['salient'], '.0f')} of an image's {total:,} interactions reach "
+        f"{100 * threshold:g}% of the strongest. They alone give back all rewards with an error of "
+        f"{cell_text(error, '.0%')} of their standard deviation"
+        + (", which is worse than guessing the mean." if clearly_worse else ".")
     ]
     notes = [
         *about,
@@ -136,8 +150,6 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
         "The supplement (section A) states the three conditions in words. Their measures and the threshold are ours.",
     ]
     notes += [Caution(f"{constant} images with a constant reward are left out.")] if constant else []
-    if noise:
-        notes.append(Caution(f"In {noise} images the threshold is below the noise floor: rounding counts as salient."))
     return Report(
         "sparsity", findings, tables, notes, facts, panels=[_sorted_strength, _rebuilding, _by_size], main_panels=2
     )

@@ -28,15 +28,14 @@ from ..reports.intervals import mean_interval
 from ..reports.marks import curve, forest, log_axis, order_axis
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
-from ..reports.table import Table, cell_text, show
+from ..reports.table import Table, known_columns, show
 from ..reports.wording import Caution
 from ..support.errors import InputError, require_known, spell
 from ..support.guard import seeded
 from ..support.progress import progress_bar
 from .degree_stability import degree_stability
 from .sources import images_used, on_common_budget, run_notes, settings_note
-
-REFERENCE, OTHER_IMAGE, UNTRAINED = "reference", "image", "untrained"
+from .stability_answer import OTHER_IMAGE, REFERENCE, UNTRAINED, margin_over_other_image, stability_answer
 
 DEFAULT_IMAGES = 10
 _OVERLAYS = {
@@ -92,8 +91,10 @@ def stability(
     """Measure how much profiles change with the players, the grid, the baseline and the background.
 
     The measure is the Jaccard similarity at orders 1..n: the sum of minima over the sum of maxima, which is 1 for equal
-    profiles (Eq. 7 and 8 in the supplement of Cheng, Jiang and Li). Another image and an untrained network show
-    what unrelated profiles score.
+    profiles (Eq. 7 and 8 in the supplement of Cheng, Jiang and Li). It is taken of the strengths, and of their
+    shares, which are the profile's shape. Another image and an untrained network show what unrelated profiles score. A
+    shape survives a change if it is more like its own image's than another image's is, by a paired interval without
+    zero: the "share_margin" of the table.
 
     Each image takes six games for each draw. They are kept as runs in `cache`, so nothing is computed twice.
     Sampled games are compared by their mean degrees. There a draw is one of coalitions, and `keep` is varied too.
@@ -163,36 +164,48 @@ def stability(
     ]
     stacked = {name: np.stack(found, axis=1) for name, found in strengths.items()}
     meanings = {name: meaning for name, (meaning, _, _) in variations.items()}
+    phrases = {
+        name: meaning if name in ("players", "keep") else f"the {meaning}"
+        for name, meaning in meanings.items()
+        if name not in (REFERENCE, UNTRAINED)
+    }
     if sampling is None:
-        report = _report(stacked, meanings, run_notes(reference) + notes)
+        report = _report(stacked, meanings, phrases, run_notes(reference) + notes)
     else:
-        report = degree_stability(stacked, meanings, [*run_notes(reference), on_common_budget([reference])[1]])
+        notes = [*run_notes(reference), on_common_budget([reference])[1]]
+        report = degree_stability(stacked, meanings, phrases, notes)
         report.facts.update(n_players=grid.n_players, budget=sampling.budget, keep=sampling.keep)
     report.facts.update(images_used([reference]))
     return report
 
 
-def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: list[str]) -> Report:
+def _report(
+    strengths: dict[str, np.ndarray], meanings: dict[str, str], phrases: dict[str, str], notes: list[str]
+) -> Report:
     """From the (images, draws, n + 1) strengths of the reference and of each variation on it."""
     reference = strengths[REFERENCE]
     n_images, n_draws, n_orders = reference.shape
     if not reference[..., 1:].any():
-        return Report("stability", [CONSTANT], {}, notes[:1], {})
+        return Report("stability", [CONSTANT], {}, notes, {})
     pairs = {name: (reference, other) for name, other in strengths.items() if name != REFERENCE}
     if n_images > 1:  # disjoint pairs, so that they are independent
         pairs[OTHER_IMAGE] = reference[0 : n_images - 1 : 2], reference[1::2]
     meanings = meanings | {OTHER_IMAGE: "unrelated: another image"}
 
-    rows = []
-    for name, sides in pairs.items():
-        row: dict[str, Any] = {"variation": name, "meaning": meanings[name]}
-        for scale, view in (("strength", np.asarray), ("share", order_share)):
-            similar = jaccard(*(view(side)[..., 1:] for side in sides))
-            row[scale] = mean_interval(similar.mean(axis=1) if n_images > 1 else similar[0]).clipped()
+    rows: list[dict[str, Any]] = [{"variation": name, "meaning": meanings[name]} for name in pairs]
+    for scale, view in (("strength", np.asarray), ("share", order_share)):
+        similar = {name: jaccard(*(view(side)[..., 1:] for side in sides)) for name, sides in pairs.items()}
+        for row, (name, sides) in zip(rows, pairs.items(), strict=True):
+            by_image = similar[name].mean(axis=1)
+            row[scale] = mean_interval(by_image if n_images > 1 else similar[name][0]).clipped()
             row[f"mean_{scale}"] = float(jaccard(*(view(side.mean(axis=(0, 1)))[1:] for side in sides)))
-        rows.append(row)
-    columns = show(meaning=("against", ""), strength=("strengths", ".2f"), share=("shares", ".2f"))
-    columns |= show(mean_strength=("mean strengths", ".2f"), mean_share=("mean shares", ".2f"))
+            row[f"{scale}_margin"] = None
+            if n_images > 1 and name != OTHER_IMAGE:
+                row[f"{scale}_margin"] = margin_over_other_image(by_image, similar[OTHER_IMAGE].mean(axis=1))
+    columns = show(meaning=("against", ""), share=("shape (shares)", ".2f"))
+    columns |= show(share_margin=("above another image", "+.2f"), strength=("with size (strengths)", ".2f"))
+    brief = known_columns("Jaccard similarity of an image's profile to its reference", columns, rows)
+    of_means = show(mean_share=("mean shares", ".2f"), mean_strength=("mean strengths", ".2f"))
     profiles = [
         {"variation": name, "meaning": meanings[name], "order": order}
         | {"strength": mean_interval(_units(found)[:, order]).clipped(0, np.inf)}
@@ -200,36 +213,26 @@ def _report(strengths: dict[str, np.ndarray], meanings: dict[str, str], notes: l
         for order in range(1, n_orders)
     ]
 
-    scores = {row["variation"]: cell_text(row["strength"], ".2f") for row in rows}
-    floors = [
-        f"{text} {scores[name]}"
-        for name, text in ((OTHER_IMAGE, "another image"), (UNTRAINED, "an untrained network"))
-        if name in scores
-    ]
-    findings = [
-        f"With other patches as players, an image's profile has a similarity of {scores['players']} to what it was, "
-        f"where 1 is the same. With another patch size it has {scores['grid']}. Unrelated profiles score: "
-        f"{', '.join(floors)}."
-    ]
     over = "images" if n_images > 1 else "draws of the one image, which has no other image to be held against"
     method = (
-        f"Orders 1 to {n_orders - 1}; images: {n_images}; draws for each: {n_draws}. The first two columns compare one "
-        f"image's profiles, with 95% t intervals over {over}. The last two compare profiles averaged over all."
+        f"Orders 1 to {n_orders - 1}; images: {n_images}; draws for each: {n_draws}. Brackets are 95% t intervals over "
+        f"{over}."
     )
     tables = {
-        "similarity": Table("Jaccard similarity to the reference", columns, rows),
+        "similarity": Table("Jaccard similarity to the reference", brief.columns | of_means, brief.rows),
         "profiles": Table("Mean profiles", {}, profiles),
     }
-    scale = "An untrained network responds far less, so its strengths differ by scale alone: read its shares."
+    means = "Mean shares and mean strengths compare profiles that are averaged over all images."
     facts = {"n_images": n_images, "draws": n_draws, "n_players": n_orders - 1}
     overlays = [partial(_overlay, title=title) for title in _OVERLAYS]
     return Report(
         "stability",
-        findings,
+        stability_answer(rows, phrases),
         tables,
-        [Caution(method), Caution(scale), *notes],
+        [Caution(method), means, *notes],
         facts,
         panels=[_similarities, *overlays],
+        main_table=brief,
         main_panels=1,
         footnote=f"Lines and bands: 95% intervals over {over.split()[0]}.",
     )

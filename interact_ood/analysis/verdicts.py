@@ -14,6 +14,7 @@ from ..reports.intervals import (
     bootstrap_interval,
     crossed_error,
     difference_of_means,
+    half_width,
     mean_interval,
     resampled_means,
     t_interval,
@@ -60,31 +61,58 @@ class Statistic:
         return Statistic(np.mean([one.draws[:, :seeds] for one in several], axis=0), several[0].n_images)
 
     def basis(self, level: float = LEVEL, baseline: "Statistic | None" = None) -> Basis:
-        """Of `interval`, or with a baseline of `change`."""
-        seeds = max(one.draws.shape[1] for one in (self, baseline or self))
-        unit, count = ("seeds", seeds) if seeds > 1 else ("images", self.n_images)
-        return Basis({unit: count}, count - 1, level)
+        """What `change` rests on, or without a baseline `interval_over_both`."""
+        return self._widest_change(baseline or self._zero(), level)[1]
+
+    def _zero(self) -> "Statistic":
+        return Statistic(np.zeros_like(self.draws), self.n_images)
 
     def interval(self, level: float = LEVEL) -> Estimate:
+        """Over seeds if there are several, and otherwise over images. It describes, and decides no claim."""
         if self.draws.shape[1] > 1:
             return mean_interval(self.draws[0], level)
         return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level)
+
+    def interval_over_both(self, level: float = LEVEL) -> Estimate:
+        """The value with an interval like that of `change`, for a claim about the value itself."""
+        return self.change(self._zero(), level)
 
     def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)
         return bootstrap_interval(changes[0], changes[1:], self.n_images, level)
 
     def change(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
-        """Over seeds if either side has several, and otherwise over images."""
-        if self.draws.shape[1] == baseline.draws.shape[1] == 1:
-            return self.change_over_images(baseline, level)
-        return difference_of_means(baseline.draws[0], self.draws[0], level)
+        """The interval allows for other images, and for other seeds too if either side has several."""
+        return self._widest_change(baseline, level)[0]
+
+    def _widest_change(self, baseline: "Statistic", level: float) -> tuple[Estimate, Basis]:
+        """The interval over both, widened if need be to hold that over seeds and that over images.
+
+        Seeds share their images, so they can agree closely on an effect that other images would not show.
+        """
+        n_seeds = max(self.draws.shape[1], baseline.draws.shape[1])
+        over_images = self.change_over_images(baseline, level)
+        if n_seeds == 1 or over_images.low is None:
+            return over_images, Basis({"images": self.n_images}, self.n_images - 1, level)
+        counts = {"seeds": n_seeds, "images": self.n_images}
+        over_seeds = difference_of_means(baseline.draws[0], self.draws[0], level)
+        if self.draws.shape == baseline.draws.shape:
+            candidates = [
+                self.change_over_both(baseline, level),
+                (over_seeds, Basis(counts, n_seeds - 1, level)),
+                (over_images, Basis(counts, self.n_images - 1, level)),
+            ]
+            return max(candidates, key=lambda candidate: half_width(candidate[0]))
+        # Unpaired seeds cannot show what the two intervals have in common, so both count in full.
+        reach = float(np.hypot(half_width(over_seeds), half_width(over_images)))
+        value = over_seeds.value
+        return Estimate(value, value - reach, value + reach), Basis(counts, n_seeds - 1, level)
 
     def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
         """For other seeds and other images at once. Both sides have equally many seeds, which pair up in order."""
         changes = (self - baseline).draws
         if changes.shape[1] == 1:
-            return self.change_over_images(baseline, level), self.basis(level)
+            return self._widest_change(baseline, level)
         error, freedom = crossed_error(changes, self.n_images, level)
         counts = {"seeds": changes.shape[1], "images": self.n_images}
         return t_interval(changes[0].mean(), error, freedom, level), Basis(counts, freedom, level)
@@ -200,7 +228,7 @@ def higher_ratio(old: Statistic, new: Statistic, level: float = LEVEL) -> list[E
 def near_is_closer(similarity: Mapping[str, Statistic], level: float) -> list[Effect]:
     """The claim that near-OOD resembles ID more than far-OOD does."""
     gap = similarity["near"] - similarity["far"]
-    return [Effect("near minus far", gap.interval(level), 1, spec="+.2f", basis=gap.basis(level))]
+    return [Effect("near minus far", gap.interval_over_both(level), 1, spec="+.2f", basis=gap.basis(level))]
 
 
 def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], level: float) -> list[Effect]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -49,23 +50,39 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"}  # the last two would be options of \\
+    | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}  # babel makes commands of double quotes
 )
+_LIGATURE = re.compile(r"([-',])(?=\1)")  # doubled, each would become a dash or a quotation mark
+
+
+_FORMULA_STARTS = tuple("=+-@\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\uff20")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _spreadsheet_safe(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    """Text that a spreadsheet would run as a formula gets a leading quote. Control characters are spelt out."""
+    if not isinstance(value, str):
+        return value
+    text = _CONTROL.sub(lambda match: printable(match[0]), value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def csv_text(rows: Sequence[dict[str, Any]]) -> str:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
     stream = io.StringIO()
-    writer = csv.DictWriter(stream, list(rows[0]))
-    writer.writeheader()
-    writer.writerows({key: _spreadsheet_safe(value) for key, value in row.items()} for row in rows)
+    writer = csv.writer(stream)
+    writer.writerow(map(_spreadsheet_safe, keys))
+    writer.writerows([_spreadsheet_safe(row.get(key)) for key in keys] for row in rows)
     return stream.getvalue()
+
+
+def _latex_cell(text: str) -> str:
+    escaped = printable(text).translate(_LATEX)
+    return _LIGATURE.sub(r"\1{}", escaped)
 
 
 def latex_text(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
     """A tabular for the booktabs package."""
-    head, *body = (" & ".join(printable(cell).translate(_LATEX) for cell in row) + r" \\" for row in (header, *rows))
+    head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in (header, *rows))
     start = [f"% {printable(title)}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"]
     return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", ""])

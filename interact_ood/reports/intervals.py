@@ -33,6 +33,13 @@ class Estimate:
         return Estimate(self.value, max(lowest, self.low), min(highest, self.high))
 
 
+def half_width(estimate: Estimate) -> float:
+    """Half the length of its interval, which is infinite if it has none."""
+    if estimate.low is None or estimate.high is None:
+        return np.inf
+    return (estimate.high - estimate.low) / 2
+
+
 def t_interval(value: float, error: float, freedom: float, level: float = LEVEL) -> Estimate:
     if freedom <= 0:
         return Estimate(float(value))
@@ -44,6 +51,23 @@ def mean_interval(samples: np.ndarray, level: float = LEVEL) -> Estimate:
     count = len(samples)
     error = samples.std(ddof=1) / np.sqrt(count) if count > 1 else 0
     return t_interval(samples.mean(), error, count - 1, level)
+
+
+def clear_leader(samples: np.ndarray) -> int | None:
+    """The column of (units, candidates) whose mean is clearly above every other's, if there is one.
+
+    It is picked for being largest, so its paired intervals are widened for the number of candidates. A single unit is
+    the whole population, and needs only to have no tie.
+    """
+    leader = int(samples.mean(axis=0).argmax())
+    leads = samples[:, [leader]] - np.delete(samples, leader, axis=1)
+    level = corrected_level(samples.shape[1] - 1)
+    tie = _RESOLUTION * np.abs(samples).max()
+    for lead in leads.T:
+        estimate = mean_interval(lead, level)
+        if (estimate.value if estimate.low is None else estimate.low) <= tie:
+            return None
+    return leader
 
 
 def bootstrap_interval(value: float, replicates: np.ndarray, count: int, level: float = LEVEL) -> Estimate:

@@ -18,7 +18,7 @@ from .figure_files import FIGURE_FORMATS, check_figure_path, embedded, save
 from .layout import FigureText
 from .panels import Panel, Plottable, figure_of
 from .table import Table, first_rows
-from .wording import Caution, as_html, as_text
+from .wording import Cause, Caution, as_html, as_text
 
 TABLE_FORMATS = (".csv", ".json", ".tex", ".html")
 _MOST_ROWS = 20  # of the main table, so that an answer fits a screen
@@ -111,14 +111,18 @@ class Report(Plottable):
         return self._panels()[: self.main_panels]
 
     def _figure_text(self) -> FigureText:
-        return FigureText(footnote=self.footnote, provenance=" ".join([*self._answer(), *self.notes]))
+        return FigureText(footnote=self.footnote, provenance=" ".join([*self._answer(), *self._other_notes()]))
 
     def _statement(self, ax: Any) -> None:
         ax.set_axis_off()
         ax.text(0.5, 0.5, literal(" ".join(self._answer())), ha="center", va="center", wrap=True)
 
     def _answer(self) -> list[str]:
-        return list(self.answer or self.findings)
+        causes = dict.fromkeys(note for note in self.notes if isinstance(note, Cause))
+        return [*(self.answer or self.findings), *causes]
+
+    def _other_notes(self) -> list[str]:
+        return [note for note in dict.fromkeys(self.notes) if not isinstance(note, Cause)]
 
     def _shown(self) -> list[Table]:
         others = [table for table in self.tables.values() if table is not self.main_table]
@@ -126,13 +130,13 @@ class Report(Plottable):
 
     def _brief(self) -> tuple[list[str], list[Table], list[str]]:
         tables = [first_rows(table, _MOST_ROWS) for table in self._shown()[:1]]
-        return self._answer(), tables, list(dict.fromkeys(note for note in self.notes if isinstance(note, Caution)))
+        return self._answer(), tables, [note for note in self._other_notes() if isinstance(note, Caution)]
 
     def _everything(self) -> tuple[list[str], list[Table], list[str]]:
         tables = self._shown()
         if whole := [table for table in tables[1:] if table.rows is tables[0].rows]:  # the first only hides columns
             tables = [whole[0], *(table for table in tables[1:] if table is not whole[0])]
-        return list(dict.fromkeys([*self._answer(), *self.findings])), tables, list(dict.fromkeys(self.notes))
+        return list(dict.fromkeys([*self._answer(), *self.findings])), tables, self._other_notes()
 
     def _has_details(self) -> bool:
         return self._brief() != self._everything()

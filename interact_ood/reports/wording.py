@@ -13,6 +13,10 @@ class Caution(str):
     """A note that can change how a number is read, and so is shown even without details."""
 
 
+class Cause(Caution):
+    """A note on what decides the answer by construction, which is therefore said as part of the answer."""
+
+
 def merged_notes(by_name: Mapping[str, Sequence[str]], named: Callable[[list[str]], str] = listed) -> list[str]:
     """The notes on several models. Each is said once, with the models that it is about unless it is about all."""
     about: dict[str, list[str]] = {}

@@ -23,13 +23,22 @@ def _outcome(verdicts: Sequence[str]) -> str:
     return listed([f"{count} {_WORDS[name][count > 1]}" for name, count in counts.items() if count])
 
 
+def _is_qualified(claim: dict[str, Any]) -> bool:
+    """Whether it has a verdict that a control does not give, or that one of the OOD sets contradicts."""
+    return claim["verdict"] in (HOLDS, FAILS) and (claim["survives"] in ("no", "partly") or claim["sets_disagree"])
+
+
+def _marked(claim: dict[str, Any]) -> str:
+    return f"{claim['method']}*" if _is_qualified(claim) else claim["method"]
+
+
 def _by_verdict(claims: Table) -> Table:
     """The methods are named where they have a verdict, and otherwise counted."""
     rows: list[dict[str, Any]] = []
     for dataset, model, claim in dict.fromkeys(zip(claims["dataset"], claims["model"], claims["claim"], strict=True)):
         own = claims.where(dataset=dataset, model=model, claim=claim)
         row = {"dataset": dataset, "model": model, "claim": claim}
-        row |= {name: ", ".join(own.where(verdict=name)["method"]) or None for name in (HOLDS, FAILS)}
+        row |= {name: ", ".join(map(_marked, own.where(verdict=name).rows)) or None for name in (HOLDS, FAILS)}
         rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
     columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
     columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: "d", PENDING: "d"})
@@ -47,7 +56,8 @@ def study_answer(title: str, measured: int, planned: int, tables: dict[str, Tabl
             text += " That is provisional: the intervals are right only if the study runs to its last seed."
         return f"{title} ({models}). {text}", replace(hypotheses, columns=columns)
     if claims.rows:
-        return f"{title} ({models}). Of the tests of the papers' claims, {_outcome(claims['verdict'])}.", _by_verdict(
-            claims
-        )
+        text = f"{title} ({models}). Of the tests of the papers' claims, {_outcome(claims['verdict'])}."
+        if qualified := sum(map(_is_qualified, claims.rows)):
+            text += f" For {qualified} of those with a verdict, marked *, a control or an OOD set does not agree."
+        return text, _by_verdict(claims)
     return f"{title} ({models}). These models test no claim.", tables["detection"]

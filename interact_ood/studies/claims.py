@@ -7,7 +7,8 @@
 - Penalising high orders ruins detection, and penalising low orders does not: the change in AUROC, against `margin`.
   Control: the energy score.
 - The penalties moved the profile: the change in the penalised share.
-- Near-OOD resembles ID more, and methods lower both similarities: the Jaccard similarity of mean strengths.
+- Near-OOD resembles ID more, and methods lower both similarities: the Jaccard similarity of mean strengths. One more
+  control takes their shares alone, so that a difference of size does not count.
 - Profiles are stable: the Jaccard similarity of the baseline's profiles, against `stable`.
 - Labels help, most on near-OOD: the change in AUROC of the probe fitted on the same set. Controls: the probe on
   outliers, and kNN. Whether labels shift the profile is our own question.
@@ -52,7 +53,7 @@ from ..training.traits import trait
 from . import readings
 from .definition import INSIDE, Study, degree_section, detectors
 from .hypothesis import EXACT_READINGS, PLAIN
-from .readings import SAMPLED_READINGS, Seeds, on_common_seeds, over
+from .readings import SAMPLED_READINGS, SHAPE, Seeds, claim_over, on_common_seeds
 
 PENDING, NEGLIGIBLE = "not measured", "negligible"
 AVERAGE, EVERY = "average of the methods", "every method"
@@ -166,7 +167,7 @@ class Claims:
             return row
         main = measure(views[0], *sides(views[0]))
         controls = [{"control": view} | _judged(measure(view, *sides(view))) for view in views[1:] if all(sides(view))]
-        row |= _judged(main) | {"over": over(*sides(views[0])), "controls": controls}
+        row |= _judged(main) | {"over": claim_over(*sides(views[0])), "controls": controls}
         row |= dict(zip(("effect", "second_effect"), (bounded(effect).estimate for effect in main), strict=False))
         return row | {"survives": _survival(row["verdict"], [control["verdict"] for control in controls])}
 
@@ -223,7 +224,7 @@ class Claims:
         if average["verdict"] != PENDING:
             pairs = {label: on_common_seeds(self.methods[self.base], self.methods[label]) for label in together}
             main, *controls = (_of_every(measure, view, pairs) for view in views or self.views)
-            row |= main | {"over": over(*(side for pair in pairs.values() for side in pair))}
+            row |= main | {"over": claim_over(*(side for pair in pairs.values() for side in pair))}
             row["controls"] = [
                 {"control": view} | one for view, one in zip((views or self.views)[1:], controls, strict=True)
             ]
@@ -259,10 +260,12 @@ class Claims:
         def change(view: str, old: Seeds, new: Seeds) -> list[Effect]:
             return less_similar(readings.similarity(old, view), readings.similarity(new, view), corrected_level(count))
 
+        views = self.views if self.study.sampling else (*self.views, SHAPE)
         for label in (self.base, *self.enhanced) if n_kinds == 2 else ():
-            yield self._row("Near-OOD interactions resemble ID more than far-OOD do", label, (label,), gap)
+            yield self._row("Near-OOD interactions resemble ID more than far-OOD do", label, (label,), gap, views)
         for label in self.enhanced if n_kinds else ():
-            yield self._row("Lowers the similarity of OOD to ID interactions", label, (self.base, label), change)
+            claim = "Lowers the similarity of OOD to ID interactions"
+            yield self._row(claim, label, (self.base, label), change, views)
 
     def _stability(self) -> Iterator[Row]:
         stable = self.study.stable
@@ -273,7 +276,9 @@ class Claims:
 
             def measure(view: str, seeds: Seeds, variation: str = variation) -> list[Effect]:
                 found = readings.profile_stability(seeds, view, variation)
-                return [Effect("similarity", found.interval().clipped(), 1, stable, ".2f", basis=found.basis())]
+                return [
+                    Effect("similarity", found.interval_over_both().clipped(), 1, stable, ".2f", basis=found.basis())
+                ]
 
             claim = f"The {measured} is stable over {what} (similarity above {stable:g})"
             yield self._row(claim, self.base, (self.base,), measure)

@@ -77,7 +77,7 @@ def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
 def _degrees(table: Table, key: str, ax: Axes, **labels: Any) -> None:
     rows = Table("", {}, [row for row in table.rows if row[key] is not None])
     series = {reading: rows.where(reading=reading)[key] for reading in SAMPLED_READINGS}
-    labels.setdefault("xlabel", "mean degree" if key == "degree" else "change from the baseline")
+    labels.setdefault("xlabel", "mean degree" if key == "degree" else "relative change")
     draw = changes_by_method if key == "change" else partial(by_method, percent=False)
     draw(rows.where(reading=PLAIN)["method"], series, ax, **labels)
 
@@ -175,7 +175,7 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
         figures = _profile_figures(report, tables, height)
     if any((whole := tables["whole_image"])["change"]):
         panels = [
-            partial(_degrees, whole.where(game=game), "change", title=literal(game), xlabel="change")
+            partial(_degrees, whole.where(game=game), "change", title=literal(game), xlabel="relative change")
             for game in dict.fromkeys(whole["game"])
         ]
         caption = "The claim is a rise in the whole image's mean degree. Lines are 95% intervals, each for itself."

@@ -1,7 +1,6 @@
 """The images, checkpoints and folders that a study works with, checked before any work starts."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -187,9 +186,13 @@ class Inputs:
         again = own + ["detection"] * ("detection" in sections and not set(SCORES) <= sections["detection"].keys())
         if again and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
             return {name: section for name, section in sections.items() if name not in again}
-        if own:
-            warnings.warn(
-                f"The weights of {cell} are not here, so your scores keep their recorded figures.", stacklevel=2
+        if own and (training := cell.arm.training):
+            raise advised(
+                f"The weights of {cell} are not here, so there is no telling whether your scores still give their "
+                f"recorded figures. Put back its folder {self.folder(cell, training)}, or move its result file away to "
+                "train it again.",
+                "To see the recorded figures, use {report_only}.",
+                report_only=True,
             )
         return sections
 

@@ -12,6 +12,7 @@ import torch
 from ..analysis.controls import control_strengths
 from ..analysis.stability import other_grid
 from ..attribution.attribute import attribute
+from ..attribution.blank_players import blank_counts
 from ..attribution.run import Run
 from ..detection.binding import Binder, may_need_training
 from ..detection.metrics import resampled_metrics
@@ -40,6 +41,13 @@ _NEIGHBOUR = 25  # of Du et al.'s kNN
 def _degree_rows(results: Iterable[Any]) -> dict[str, Any]:
     both = np.array([[one.mean_degree.value, one.logit_degree.value] for one in results]).reshape(-1, 2, 1)
     return {reading: rounded(both[:, index]) for index, reading in enumerate(SAMPLED_READINGS)}
+
+
+def _run_facts(run: Run) -> dict[str, Any]:
+    facts: dict[str, Any] = {"images": digest(run.keys), "run": run.path.name}
+    if (counts := blank_counts(run)).any():
+        facts["blank_players"] = counts.tolist()
+    return facts
 
 
 class Measurer:
@@ -200,7 +208,7 @@ class Measurer:
 
     def _profile(self, settings: dict[str, Any], inside: bool) -> dict[str, Any]:
         run = self._run(settings["set"], settings["images"], self.study.players, "auto" if inside else "predicted")
-        found: dict[str, Any] = {"images": digest(run.keys), "run": run.path.name}
+        found = _run_facts(run)
         found["degrees" if run.sampled else "strengths"] = self._rows(run)
         if not run.sampled:
             floor = run.noise_floor()[1:]
@@ -215,7 +223,7 @@ class Measurer:
 
     def _degrees(self, game: WholeGame) -> dict[str, Any]:
         run = self._run(self.cell.data.dataset, game.images, game.players, "auto", game)
-        return {"images": digest(run.keys), "run": run.path.name, "degrees": _degree_rows(run)}
+        return _run_facts(run) | {"degrees": _degree_rows(run)}
 
     def _score_change(self) -> dict[str, Any]:
         settings = self.study.sections(self.cell)[SCORE_CHANGE]

@@ -9,6 +9,7 @@ import numpy as np
 from ..analysis.degree_shift import DEGREE_NOTE
 from ..analysis.outlook import POWER, degrees_carried_by_few, strengths_carried_by_few
 from ..analysis.shift import RATIO_NOTE
+from ..attribution.blank_players import notes_on_counts
 from ..interactions import high_orders, low_orders, order_span
 from ..reports.wording import Caution, merged_notes
 from ..support.text import counted, listed
@@ -92,6 +93,26 @@ def _split_starts(results: list[Result]) -> list[str]:
     ]
 
 
+def _units(study: Study) -> str:
+    """Both kinds of change are written with a per cent sign."""
+    in_points = "AUROC" if study.sampling else "a share or in AUROC"
+    text = f"A change in {in_points} is in percentage points."
+    if study.sampling or study.degrees:
+        text += " A change in the mean degree is relative: +10% is 1.1 times as high."
+    return text
+
+
+def _blank_players(study: Study, results: list[Result]) -> list[str]:
+    """Every method of an ID set sees the same images, so a note that repeats is said once."""
+    notes = []
+    for result in results:
+        for section in result.sections.values():
+            if "blank_players" in section:
+                n_players = None if "degrees" in section else study.players.n_players
+                notes += notes_on_counts(np.array(section["blank_players"]), n_players, section["settings"]["set"])
+    return list(dict.fromkeys(notes))
+
+
 def study_notes(study: Study, results: list[Result]) -> list[str]:
     n_players, images = study.players.n_players, _explained(study, results)
     high, low = high_orders(n_players), low_orders(n_players)
@@ -104,11 +125,12 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
         f"{order_span(high)} and low is {order_span(low)}.{others}",
         "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
-        "other. Changes are from the baseline, in percentage points. AUROC is the mean over the OOD sets; where one "
-        "set lies on the other side of a clear mean, the effect lists them all.",
-        "With several seeds, intervals are t intervals over the seeds that both sides have, paired by seed, for these "
-        "images. With one, they are a bootstrap over images, and the verdict is about those checkpoints, not about "
-        "the method.",
+        "other. AUROC is the mean over the OOD sets; where one set lies on the other side of a clear mean, the effect "
+        "lists them all.",
+        Caution(_units(study)),
+        "With several seeds, the intervals of claims and changes allow for other seeds and other images at once. They "
+        "use the seeds that both sides have, paired by seed. Those of a method's own figures are over its seeds. With "
+        "one seed, all are a bootstrap over images, and the verdict is about those checkpoints, not about the method.",
         "Intervals are at 95%. Where a claim is made of several methods, those in the table of claims are widened "
         "(Bonferroni), so that they hold together.",
         "The log-odds, the papers' reward, tends to have more at high orders the larger the logits are, and methods "
@@ -121,12 +143,12 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
     if sampling := study.sampling:
         notes[0] = (
             f"Mean degrees are of {images['id']} ID images under their true class, with {study.players}: "
-            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}. Their changes are relative.{others}"
+            f"{sampling.budget:,} passes an image at keep {sampling.keep:g}.{others}"
         )
         notes[-2] = f"{DEGREE_NOTE} A claim survives if the second gives the verdict of the first."
     else:
         notes += [RATIO_NOTE, *[DEGREE_NOTE] * bool(study.degrees)]
-    notes += _few_images(study, results)
+    notes += _blank_players(study, results) + _few_images(study, results)
     for name, game in study.degrees.items() if results else ():
         count = len(results[0].rows(degree_section(name), PLAIN))
         shown = "blurred" if game.baseline == "blur" else f"of the colour {','.join(map(str, game.baseline))}"

@@ -83,6 +83,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
     )
     page = templates.get_template("report.html").render(
         report=report,
+        answer=report._answer(),
         groups=groups,
         file=study.path.name,
         source=read_text(study.path),

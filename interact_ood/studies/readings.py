@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..analysis.similarity import by_kind, similarities
+from ..analysis.similarity import as_shares, by_kind, similarities
 from ..analysis.verdicts import Shares, Statistic, log_degree, log_degrees, log_ratio
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
@@ -15,6 +15,7 @@ from .hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from .results import Result
 
 ADDITIVE, SUMMED = "additive fit", "by sum"
+SHAPE = "shares alone"  # a control of the similarities, which otherwise follow the size of the strengths
 READINGS = (PLAIN, CENTRED, MATCHED, ADDITIVE)  # as stored
 SAMPLED_READINGS = (PLAIN, ALL_LOGITS)
 RESAMPLES = 200  # of detection metrics, which are stored
@@ -74,8 +75,14 @@ def on_common_seeds(*sides: Seeds) -> list[Seeds]:
 
 
 def over(*sides: Seeds) -> str:
+    """What the interval of a mean is over."""
     counts = sorted({len(side) for side in sides})
     return "images (one seed)" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"
+
+
+def claim_over(*sides: Seeds) -> str:
+    """What the interval behind a claim is over."""
+    return f"{over(*sides)}, and images" if max(map(len, sides)) > 1 else over(*sides)
 
 
 def height(seeds: Seeds, reading: str) -> float:
@@ -112,6 +119,8 @@ def auroc_by_set(seeds: Seeds, section: str, score: str) -> dict[str, float]:
 def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
     """Of the mean strengths or degrees of ID and OOD images, for near and for far."""
     inside, data = [], seeds[0].cell.data
+    of_shares = reading == SHAPE
+    reading = PLAIN if of_shares else reading
     for result in seeds:
         inside.append(result.rows(INSIDE, reading))
         if wrong := result.sections[INSIDE]["misclassified"]:
@@ -122,7 +131,9 @@ def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
     ours, view = np.stack(inside, axis=1), np.exp if seeds[0].sampled else np.asarray
     if seeds[0].sampled:
         ours, sets = log_degrees(ours), {name: log_degrees(rows) for name, rows in sets.items()}
-    return by_kind(similarities(ours, sets, ceiling=False, most_samples=1, view=view), data.kinds)
+    return by_kind(
+        similarities(ours, sets, ceiling=False, most_samples=1, view=as_shares if of_shares else view), data.kinds
+    )
 
 
 def stability_pair(seeds: Seeds, reading: str, variation: str) -> tuple[np.ndarray, np.ndarray]:

@@ -2,8 +2,9 @@
 
 `DATASET_MODEL_METHOD_seedN.json` has `format`, `format_version`, those four names, and `sections`. Each section has the
 `settings` it was made with, a digest of its `data`, and `checks`: a digest of every byte of its image files, and for
-the model how it behaves and is preprocessed. A section without `checks` is taken on trust, with a warning if that
-matters. Arrays have four digits.
+the model how it behaves and is preprocessed. A section without `checks` is taken on trust. But if the model rests
+on your code, image files or checkpoint, the study only reports such a result, and does not carry on from it.
+Arrays have four digits.
 
 - `model`: digests of the `weights` and, if known, of the `start_weights`; every constant of the training; and its
   `provenance`: versions, device, and any `training_kernels` other than torch's.
@@ -13,8 +14,9 @@ matters. Arrays have four digits.
 - `probes`: the same for each probe and kNN; only for the spectral pair.
 - `profile of ID`, `profile of SET`: for each reading and image, the strengths at orders 1..n; the noise floor. For ID
   also the Walsh degrees, and the `misclassified` images' strengths `if_predicted`. A study of sampled games has
-  `degrees` instead, one number for each image and reading.
-- `degrees NAME`: each image's two mean `degrees` in that game.
+  `degrees` instead, one number for each image and reading. If the baseline looks the same as some players,
+  `blank_players` counts those in each image.
+- `degrees NAME`: each image's two mean `degrees` in that game, and any `blank_players`.
 - `change in score`: for each range and image, the three `changes`; for each image the `pairs` behind J(m).
 - `stability`: strengths of the first ID images under other `players` and another `grid`.
 

@@ -3,7 +3,6 @@
 import shutil
 import sys
 import traceback
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,7 +73,7 @@ def study(
         inputs.check(allow_code)
         cells = _share(definition, index, count)
         kept = [(cell, inputs.kept(cell, read_sections(result_path(results, cell)))) for cell in cells]
-        _warn_of_unchecked(inputs, kept)
+        _require_checked(inputs, kept)
         plan = plan_report(inputs, kept, place)
         if dry_run:
             return plan
@@ -104,14 +103,16 @@ def study(
     return report
 
 
-def _warn_of_unchecked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> None:
+def _require_checked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> None:
+    """A result that may be of other code or images must not be joined by new ones as if it were not."""
     old = [cell for cell, sections in kept if sections and "checks" not in sections["model"]]
     if cells := [str(cell) for cell in old if inputs.checks(cell)["model"]]:
-        warnings.warn(
+        raise advised(
             f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with no check of your "
-            "code, image files or preprocessing, so a change to those can go unnoticed. To measure one again, move its "
+            "code, image files or preprocessing, so those may have changed since. To measure one again, move its "
             "result file away, and its folder in models/ if it has one.",
-            stacklevel=3,
+            "To see the recorded figures, use {report_only}.",
+            report_only=True,
         )
 
 

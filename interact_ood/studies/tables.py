@@ -60,12 +60,12 @@ _TABLES = {
         | show(published_fpr95=_THEIRS, differences=("not comparable in", "")),
     ),
     "shares": (
-        "Shares of strength under each reading, and their change from the baseline",
+        "Shares of strength under each reading, and their change from the baseline in percentage points",
         show("reading", "method", high=("high share", ".1%"), high_change=("change", "+.1%"))
         | show(low=("low share", ".1%"), low_change=("change", "+.1%")),
     ),
     "degrees": (
-        "Mean degree under each reading, and its change from the baseline",
+        "Mean degree under each reading, and its relative change from the baseline",
         show("reading", "method", degree=".3f", change="+.1%"),
     ),
     "ratios": (
@@ -73,7 +73,7 @@ _TABLES = {
         show("reading", "method", log_ratio="+.2f", change="+.2f"),
     ),
     "whole_image": (
-        "Mean degree of the whole image, and its change from the baseline",
+        "Mean degree of the whole image, and its relative change from the baseline",
         show("game", "reading", "method", degree=".3f", change="+.1%"),
     ),
     "penalties": (

@@ -17,8 +17,11 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def literal(text: str) -> str:
-    """Users' text as matplotlib must be given it: dollar signs would start mathematics."""
-    return text.replace("$", r"\$")
+    """Users' text as matplotlib must be given it.
+
+    Dollar signs would start mathematics, and control characters would make an SVG file unreadable.
+    """
+    return "\n".join(map(printable, text.split("\n"))).replace("$", r"\$")
 
 
 def listed(names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...attribution.limits import check_memory
 from ...attribution.reading import Reading
 from ...attribution.regions import Players, player_map
 from ...attribution.sampled import SampledExplanation
@@ -89,6 +90,7 @@ class Examiner:
     def sampled(
         self, images: ImageSet, index: int, game: Masking, progress: Any = lambda done: None
     ) -> SampledExplanation:
+        check_memory(game.n_players, self.reading.engine.n_classes, self.sampling)
         coalitions = self.sampling.coalitions(game.n_players, image_key(pixels := images[index]))
         played = self.reading.engine.play(game, coalitions, progress)
         predicted, picture = self.reading.predict(game.present, game, played.logits[1]), self.model._picture(pixels)

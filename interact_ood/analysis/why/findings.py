@@ -7,10 +7,11 @@ from typing import Any
 
 from ...attribution.sampled import POOR_FIT
 from ...attribution.sampled_summary import fit_advice
-from ...detection.evaluate import model_facts, score_note
+from ...detection.evaluate import metric_rows, model_facts, score_note
 from ...detection.metrics import proportion
 from ...detection.scoring import Scoring
 from ...models.classifier import Classifier
+from ...reports.intervals import Estimate
 from ...reports.report import Report
 from ...reports.table import Table, cell_text
 from ...reports.wording import Caution
@@ -24,12 +25,25 @@ from .wording import decision, letter, number_format, patches, score_words
 _FEW = 100  # ID images, below which a threshold at 5% is rough
 
 
-def _decisions(scoring: Scoring, threshold: float, spec: str) -> tuple[list[str], Table]:
-    (score,), rows = scoring.scores, []
-    for name, found in {scoring.inside.images.name: scoring.inside, **scoring.outside}.items():
-        accepted = found.scores[score.name] >= threshold
-        rows.append({"set": name, "images": len(accepted), "accepted": proportion(int(accepted.sum()), len(accepted))})
-    count, flagged = len(scoring.inside.index), int((scoring.inside.scores[score.name] < threshold).sum())
+def _miss_rates(scoring: Scoring, metrics: Table, convention: str) -> dict[str, Estimate]:
+    """The miss rate is the ID-positive FPR95. Its interval also allows for the threshold being set on a sample."""
+    (score,) = scoring.scores
+    rows = metrics.rows
+    if convention != "id-positive":
+        kinds = dict.fromkeys(scoring.outside, "other")
+        rows = metric_rows(scoring.inside.scores[score.name], scoring.by_set(score), kinds, "id")
+    return {name: row["fpr95"] for name, row in zip(scoring.outside, rows, strict=False)}
+
+
+def _decisions(scoring: Scoring, evaluated: Report, threshold: float, spec: str) -> tuple[list[str], Table]:
+    (score,) = scoring.scores
+    count = len(scoring.inside.index)
+    flagged = int((scoring.inside.scores[score.name] < threshold).sum())
+    rows: list[dict[str, Any]] = [
+        {"set": scoring.inside.images.name, "images": count, "accepted": proportion(count - flagged, count)}
+    ]
+    for name, rate in _miss_rates(scoring, evaluated["metrics"], evaluated.facts["fpr95_convention"]).items():
+        rows.append({"set": name, "images": len(scoring.outside[name].index), "accepted": rate})
     text = (
         f"The detector flags an image if its {score_words(score.record())} is below {threshold:{spec}}. That wrongly "
         f"flags {flagged:,} of the {counted(count, 'in-distribution (ID) image')}."
@@ -39,6 +53,20 @@ def _decisions(scoring: Scoring, threshold: float, spec: str) -> tuple[list[str]
     else:
         text += f" To see what it misses, give an OOD set with {spell('ood')}."
     return [text], Table("Accepted at the threshold", {}, rows)
+
+
+def _single_patches(cases: list[Case]) -> str:
+    """A sentence on the cases whose share of single patches is clear. For several, it spans all their intervals."""
+    shares = [case.single_share for case in cases if case.single_share and case.clear_share is not None]
+    if not shares:
+        return ""
+    if len(shares) == 1:
+        size = cell_text(shares[0], ".0%")
+    else:
+        ends = [end for share in shares for end in (share.low, share.high) if end is not None]
+        size = " to ".join(dict.fromkeys([f"{min(ends):.0%}", f"{max(ends):.0%}"]))
+    subject = "Single patches" if len(shares) == len(cases) else f"In {len(shares)} of them, single patches"
+    return f" {subject} make {size} of the score's variation, and interactions any rest."
 
 
 def _answers(cases: list[Case]) -> list[str]:
@@ -60,10 +88,7 @@ def _answers(cases: list[Case]) -> list[str]:
             count = patches(sizes[0]) if sizes[0] == sizes[-1] else f"{sizes[0]} to {patches(sizes[-1])}"
             which = "the decision" if len(own) == 1 else "each" if len(sizes) == len(own) else f"{len(sizes)} of them"
             flips = f"masking {count} flips {which}"
-        shares = sorted({f"{case.clear_share:4.0%}" for case in own if case.clear_share is not None})
-        span = " to ".join(dict.fromkeys(share.strip() for share in shares[:1] + shares[-1:]))
-        single = f" Single patches make {span} of the score's variation, and interactions the rest." * bool(shares)
-        answers.append(f"For {subject}, {flips}.{single}")
+        answers.append(f"For {subject}, {flips}.{_single_patches(own)}")
     return answers or ["It makes no error on these images, so there is nothing to explain."]
 
 
@@ -103,7 +128,7 @@ def why_report(
     (score,), images = scoring.scores, scoring.inside.images
     by_set = {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score)
     spec = number_format(by_set[images.name])
-    findings, decisions = _decisions(scoring, facts["threshold"], spec)
+    findings, decisions = _decisions(scoring, evaluated, facts["threshold"], spec)
     for caution in (cautions := _cautions(cases, facts, len(scoring.inside.index))):
         warnings.warn(caution, stacklevel=3)
     notes = [

@@ -7,7 +7,7 @@ import numpy as np
 from torch import nn
 
 from ...attribution.game import solving_bar
-from ...attribution.limits import require_size
+from ...attribution.limits import check_memory, require_size
 from ...attribution.regions import Players
 from ...datasets.from_python import Images, as_image_set
 from ...datasets.image_set import ImageSet
@@ -129,6 +129,8 @@ def why(
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far, kept=True)
     model = paired(model, images, *sets.values(), training, given)
+    # A folder of label maps has no number of players yet, so each case is checked again.
+    check_memory(getattr(players, "n_players", 1), 1 if model.is_backbone else model.n_classes, sampling)
     if isinstance(players, Grid):
         # One that is too fine is refused before the sets are scored.
         players.player_map(model.input_shape[1], model.input_shape[2])

@@ -1,0 +1,92 @@
+"""Players that look like the baseline, as black patches of MNIST do under a black one.
+
+Masking such a player changes nothing, so every dividend that holds it is zero, whatever the model. With k of n players
+blank, that empties all orders above n - k and thins those below.
+"""
+
+import numpy as np
+
+from ..reports.wording import Cause, Caution
+from ..support.errors import spell
+from ..support.text import counted
+from .explanation import Explanation
+from .run import Run
+from .sampled import SampledExplanation
+
+_NO_EFFECT = 1e-5  # of the largest reward; anything smaller is rounding
+
+
+def _plain_players(picture: np.ndarray, players: np.ndarray, colour: list[int] | None) -> list[int]:
+    """The players that are all of one colour: of this one, if it is given."""
+    inside = players >= 0
+    pixels = picture[inside]
+    ids, firsts, places = np.unique(players[inside], return_index=True, return_inverse=True)
+    differs = (pixels != (pixels[firsts][places] if colour is None else colour)).any(axis=-1)
+    return ids[np.bincount(places, weights=differs) == 0].tolist()
+
+
+def _changes_by(player: int, result: Explanation | SampledExplanation) -> np.ndarray:
+    """The changes in reward between the played coalitions that differ only in this player."""
+    if isinstance(result, Explanation):
+        return np.diff(result.values.reshape(-1, 2, 1 << player), axis=1)
+    switched = result.coalitions[1:] != result.coalitions[:-1]
+    return np.diff(result.values)[switched[:, player] & (switched.sum(axis=1) == 1)]
+
+
+def _count_blank(result: Explanation | SampledExplanation, colour: list[int] | None) -> int:
+    """The rewards must confirm what the picture suggests, since a picture of floats may be clipped."""
+    rounding = _NO_EFFECT * np.abs(result.values).max()
+    count = 0
+    for player in _plain_players(result.image, result.players, colour):
+        changes = np.abs(_changes_by(player, result))
+        if (changes <= rounding).all() and (changes.size or colour is not None):
+            count += 1
+    if colour is None and count == result.n_players:
+        return 0  # the reward may be constant for any reason
+    return count
+
+
+def blank_counts(run: Run) -> np.ndarray:
+    """For each image, how many of its players look like the baseline. A blur does so only where an image is plain."""
+    baseline = run.header.settings["baseline"]
+    colour = None if isinstance(baseline, str) else baseline
+    suspects = [
+        key
+        for block in run.blocks(["key", "image", "players"])
+        for key, picture, players in zip(block["key"], block["image"], block["players"], strict=True)
+        if _plain_players(picture, players, colour)
+    ]
+    counts = {key: _count_blank(result, colour) for key, result in zip(suspects, run.select(suspects), strict=True)}
+    return np.array([counts.get(key, 0) for key in run.keys])
+
+
+def notes_on_counts(counts: np.ndarray, n_players: int | None, dataset: str = "") -> list[str]:
+    """The note on images with these numbers of blank players, if any has one. `n_players` is None if sampled.
+
+    Where at least half of the images have one, the note is part of the answer.
+    """
+    affected = counts[counts > 0]
+    if not len(affected):
+        return []
+    fewest = int(affected.min())
+    most = int(affected.max())
+    where = "the image" if len(counts) == 1 else f"{len(affected):,} of the {len(counts):,} images"
+    if dataset:
+        where += f" of {dataset}"
+    how_many = counted(most, "player") if fewest == most else f"{fewest} to {most} players"
+    text = f"In {where}, the baseline looks the same as {how_many}, so masking those changes nothing. "
+    if n_players is None:
+        text += "Their effects and interactions are zero by construction, whatever the model. "
+    else:
+        text += f"Orders above {n_players - fewest} are zero there by construction, whatever the model. "
+    text += f"Choose a {spell('baseline')} that the images do not contain."
+    return [Cause(text) if 2 * len(affected) >= len(counts) else Caution(text)]
+
+
+def blank_notes(source: Run | Explanation | SampledExplanation) -> list[str]:
+    """The note that names this cause, or nothing if no player is blank."""
+    if not isinstance(source, Run):  # an explanation does not record its baseline
+        n_players = source.n_players if isinstance(source, Explanation) else None
+        return notes_on_counts(np.array([_count_blank(source, None)]), n_players)
+    about = source.header.about
+    return notes_on_counts(blank_counts(source), None if source.sampled else about["n_players"], about["dataset"])

@@ -1,0 +1,24 @@
+"""Which player of a sampled game matters most, as far as the intervals can tell."""
+
+from ..reports.intervals import Estimate
+from ..reports.table import cell_text
+from ..support.text import counted
+from .sampled import SampledExplanation
+
+
+def _sizes(effect: Estimate) -> tuple[float, float]:
+    """The smallest and the largest size that its interval allows."""
+    ends = [abs(end) for end in (effect.low, effect.high) if end is not None]
+    return min(ends) if effect.sign else 0, max(ends, default=float("inf"))
+
+
+def leading_effect_text(result: SampledExplanation) -> str:
+    """A sentence that names a player as the strongest only if no other's interval reaches its own."""
+    (player, effect), *others = result.strongest_effects(result.n_players)
+    change = f"showing it changes the {result.reward} by {cell_text(effect, '+.3g')}"
+    at_least = _sizes(effect)[0]
+    rivals = sum(_sizes(other)[1] >= at_least for _, other in others)
+    if at_least and not rivals:
+        return f"Player {player} matters most: {change}."
+    text = f"It is unclear which player matters most. Player {player} has the largest estimate: {change}."
+    return f"{text} {counted(rivals, 'other')} could matter as much." if rivals else text
