@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from ..attribution.blank_players import blank_notes
 from ..attribution.run import Run
-from ..attribution.summary import assumption_notes, model_text, near_noise_floor, reward_text, training_of
+from ..attribution.summary import assumption_notes, model_text, reward_text, training_of
 from ..reports.report import Report
 from ..reports.table import Table, known_columns, show
 from ..reports.wording import Caution, merged_notes
@@ -158,8 +158,9 @@ def _compare(
     ]
     if len(runs[0]) < longest:
         notes.append(Caution(f"Runs of up to {longest:,} images are compared on the {len(runs[0]):,} that all have."))
-    _require_same_labels(runs, only_correct)
     figures, their_source = performance(_regrouped(groups, runs), evaluated)
+    if runs[0].header.view["class"] == "label" or only_correct:
+        _require_same_labels(runs)
     if only_correct:
         before, runs = len(runs[0]), _correctly_classified(runs)
         notes.append(
@@ -204,7 +205,8 @@ def _with_figures(summary: Table, figures: dict[str, dict[str, Any]], seeds: dic
 
 def _of_profiles(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None, seed: int) -> Report:
     measures = _measure(groups, controls, logit_scale)
-    report = compare_measures(measures, seed)
+    floors = {name: np.mean([run.noise_floor() for run in group], axis=0) for name, group in groups.items()}
+    report = compare_measures(measures, floors, seed)
     if controls and "centred-logit" not in next(iter(measures.values())):
         header = next(iter(groups.values()))[0].header
         report.notes.insert(0, Caution(f"The scale-free controls need logits, {header.without_logits()}."))
@@ -248,15 +250,14 @@ def _correctly_classified(runs: list[Run]) -> list[Run]:
     return [run.select(np.array(run.keys)[correct].tolist()) for run in runs]
 
 
-def _require_same_labels(runs: list[Run], only_correct: bool) -> None:
+def _require_same_labels(runs: list[Run]) -> None:
     """Where labels decide what is compared, an image that was relabelled between two runs would spoil the result."""
-    first = runs[0]
-    if first.header.view["class"] != "label" and not only_correct:
-        return
-    for run in runs[1:]:
+    first, *others = runs
+    for run in others:
         # A new class renumbers the others, so names are compared where both runs have them.
         key = "set_class" if all(first.column("set_class")) and all(run.column("set_class")) else "set_label"
-        if count := int((run.column(key) != first.column(key)).sum()):
+        labelled = (run.column("set_label") >= 0) & (first.column("set_label") >= 0)
+        if count := int((run.column(key) != first.column(key))[labelled].sum()):
             raise InputError(
                 f"{run.path} and {first.path} have different labels for {counted(count, 'image')}. "
                 "Run attribute again for both on the same labelled set; their passes are kept."
@@ -300,8 +301,4 @@ def _cautions(groups: dict[str, list[Run]]) -> list[str]:
         changes = [change for steps in own_steps for change in differences(steps, base_steps)]
         if changed := "; ".join(dict.fromkeys(changes)):
             cautions.append(f"{name} also differs from the baseline in its preprocessing: {changed}.")
-        if any(map(near_noise_floor, group)):
-            cautions.append(
-                f"The high orders of {name} are within ten times their noise floor: much of them is rounding."
-            )
     return cautions

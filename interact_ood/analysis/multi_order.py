@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..attribution.explanation import Explanation
-from ..attribution.summary import CONSTANT
 from ..interactions.indices import multi_order_interactions
 from ..reports.intervals import bootstrap_interval, clear_leader, resampled_means
 from ..reports.marks import curve, order_axis
@@ -14,13 +13,16 @@ from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
 from ..support.text import counted
-from .sources import Source, explanations
+from .sources import Source, explanations, noise_floor_of
+from .verdicts import NOISE_FLOORS
 
 
-def _strength(result: Explanation) -> np.ndarray:
+def _strength(result: Explanation, floor: np.ndarray) -> np.ndarray:
     if result.n_players < 2:
         raise InputError("J(m) is about pairs, and this game has one player.")
-    return np.abs(multi_order_interactions(result.values)).mean(axis=0)
+    strength = np.abs(multi_order_interactions(result.values)).mean(axis=0)
+    # J(m) is relative, so it would make a profile of an additive game's rounding.
+    return np.zeros_like(strength) if strength.max() < NOISE_FLOORS * floor[2] else strength
 
 
 def _relative(strengths: np.ndarray) -> np.ndarray:
@@ -30,9 +32,10 @@ def _relative(strengths: np.ndarray) -> np.ndarray:
 
 def multi_order(source: Source, image: int | str) -> Report:
     """Over all images, as Deng et al. define it, beside that of one."""
-    (own,) = map(_strength, explanations(source, image)[0])
+    floor = noise_floor_of(source)
+    (own,) = (_strength(result, floor) for result in explanations(source, image)[0])
     results, about, used = explanations(source)
-    strengths = np.array(list(map(_strength, results)))
+    strengths = np.array([_strength(result, floor) for result in results])
     draws, count = _relative(resampled_means(strengths, 0)), len(strengths)
     rows = [
         {"order": m, "strength": float(strengths[:, m].mean()), "j_of_image": float(one)}
@@ -63,7 +66,11 @@ def multi_order(source: Source, image: int | str) -> Report:
     tables = {"values": Table("Interaction strength by context", columns, rows)}
     return Report(
         "indices",
-        [finding if strengths.any() else CONSTANT],
+        [
+            finding
+            if strengths.any()
+            else "No pair interacts: the reward only adds up, or does not depend on the players."
+        ],
         tables,
         notes,
         facts,

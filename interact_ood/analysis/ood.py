@@ -274,7 +274,7 @@ def compare_ood(
         if not _reads_scoring_logits(run)
     ]
     facts = {"n_players": first.header.about["n_players"], "distribution": distribution, "score": score}
-    drawn = ["similarity", *list(shapes)[:1]]
+    drawn = ["similarity", *shapes]
     keys = ["share_auroc", *(["score_auroc"] if any(orders["score_auroc"]) else [])]
     return Report(
         "ood",

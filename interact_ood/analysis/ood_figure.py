@@ -50,9 +50,13 @@ def _similarity(report: Report, ax: Axes, key: str) -> None:
     table = report["similarity"]
     series = {label: table.where(set=label)[key] for label in table["set"]}
     forest(ax, list(dict.fromkeys(table["model"])), series, set_styles(list(series)))
-    compared = {SHAPE: "share", LOGIT_SHAPE: "centred logit's share"}.get(key, report.facts["distribution"])
-    title = "Likeness to ID" if key == "similarity" else "Likeness of shape alone"
-    ax.set(xlabel=f"similarity of {compared}", xlim=(-0.02, 1.02), title=title)
+    labels = {
+        "similarity": ("Likeness to ID", f"similarity of {report.facts['distribution']}"),
+        SHAPE: ("Of shape alone", "similarity of share"),
+        LOGIT_SHAPE: ("Of the logits' shape", "similarity of centred logit's share"),
+    }
+    title, xlabel = labels[key]
+    ax.set(xlabel=xlabel, xlim=(-0.02, 1.02), title=title)
 
 
 def _orders(report: Report, ax: Axes, label: str, key: str) -> None:

@@ -105,7 +105,7 @@ def _merged_figures(run: Run, evaluations: list[EvaluatedModel]) -> Figures:
 
 def _evaluated_figures(groups: dict[str, list[Run]], evaluated: list[EvaluatedModel]) -> dict[str, list[Figures]]:
     figures: dict[str, list[Figures]] = {name: [] for name in groups}
-    id_sets = set()
+    id_sets: set[str] = set()
     for name, runs in groups.items():
         for run in runs:
             evaluations = _evaluations_of(run, evaluated)

@@ -9,6 +9,8 @@ from ..interactions import high_orders, low_orders, order_share, order_span
 from ..reports.intervals import Estimate, corrected_level
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, known_columns, show
+from ..reports.wording import Caution
+from ..support.text import listed
 from .controls import CONTROLS, DEGREE, PLAIN, SCALE_FREE, Measures
 from .joint import TOGETHER, TOGETHER_COLUMNS, joint_finding, together
 from .outlook import outlook, strengths_carried_by_few
@@ -20,6 +22,7 @@ from .verdicts import (
     HighAndLow,
     Shares,
     Statistic,
+    high_orders_are_rounding,
     higher_ratio,
     log_ratio,
     shift,
@@ -34,8 +37,8 @@ RATIO_NOTE = (
 _RATIO_READINGS = (PLAIN, *SCALE_FREE)
 
 
-def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
-    """The comparison itself, on (seeds, images, ...) arrays for each method, the baseline first."""
+def compare_measures(measures: dict[str, Measures], floors: dict[str, np.ndarray], seed: int = 0) -> Report:
+    """The comparison itself, on each method's (seeds, images, ...) arrays and noise floor, the baseline first."""
     constant = [name for name, measure in measures.items() if not measure[PLAIN][..., 1:].any(axis=(1, 2)).all()]
     left_out = [
         f"The reward of {name} does not depend on the players, so it has no shares to compare." for name in constant
@@ -47,13 +50,14 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     methods, (_, n_images, n_orders) = list(measures)[1:], measures[base][PLAIN].shape
     n_players, level = n_orders - 1, corrected_level(len(methods))
     seeds = {name: len(measure[PLAIN]) for name, measure in measures.items()}
+    rounding = {name: _readings_of_rounding(measure, floors[name]) for name, measure in measures.items()}
     shares = {
-        name: {key: Shares(rows, seed) for key, rows in found.items() if key != DEGREE}
+        name: {key: Shares(rows, seed, key in rounding[name]) for key, rows in found.items() if key != DEGREE}
         for name, found in measures.items()
     }
 
     ratios = {
-        key: {name: log_ratio(found[key], seed) for name, found in measures.items()}
+        key: {name: log_ratio(found[key], seed, key in rounding[name]) for name, found in measures.items()}
         for key in _RATIO_READINGS
         if key in measures[base] and low_orders(n_players)
     }
@@ -103,6 +107,8 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
     limits += (
         [] if low_orders(n_players) else ["With so few players no order counts as low: a verdict needs 5 players."]
     )
+    if noisy := [name for name, readings in rounding.items() if PLAIN in readings]:
+        limits.append(f"The high orders of {listed(noisy)} are too close to rounding to count as higher than others.")
     findings = [_finding(row, base, free[row["method"]]) for row in verdicts]
     findings += [joint_finding(row, len(methods)) for row in tables["together"].rows[:1]] + limits
     facts = {"baseline": base, "n_images": n_images, "n_players": n_players, "level": level, "seeds": seeds}
@@ -113,6 +119,9 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         for key in _RATIO_READINGS
         if key in measures[base]
     }
+    for key in SCALE_FREE:
+        if noisy := [name for name, readings in rounding.items() if key in readings and PLAIN not in readings]:
+            notes.append(Caution(f"Under the {CONTROLS[key]}, the high orders of {listed(noisy)} are mostly rounding."))
     notes += [RATIO_NOTE] * bool(ratios) + strengths_carried_by_few(strengths)
     return Report(
         "compare",
@@ -125,6 +134,13 @@ def compare_measures(measures: dict[str, Measures], seed: int = 0) -> Report:
         answer=shift_answer(base, plain, agreed) + limits,
         footnote=f"Shaded: the low and the high orders. Lines and bands: {interval_text(seeds, level)}.",
     )
+
+
+def _readings_of_rounding(measure: Measures, floor: np.ndarray) -> set[str]:
+    """The readings under which a method's high orders are mostly rounding."""
+    known = [key for key in _RATIO_READINGS if key in measure]
+    readings = {key for key in known if high_orders_are_rounding(measure[key], measure[PLAIN], floor)}
+    return readings | {"summed"} if PLAIN in readings else readings
 
 
 def _meaning(reading: str) -> str:

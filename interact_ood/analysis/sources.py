@@ -74,6 +74,14 @@ def results_of(source: Source, image: Which = None) -> tuple[Iterator[Any], list
     return iter(progress_bar("Reading", run)), run_notes(run), images_used([run])
 
 
+def noise_floor_of(source: Source) -> np.ndarray:
+    """By order, or zeros if it is unknown. A run measures it on only some images, which stand for all."""
+    if isinstance(source, SampledExplanation):
+        raise NeedsDividendsError("A noise floor")
+    measured = source if isinstance(source, Explanation) else as_runs([source])[0]
+    return np.nan_to_num(measured.noise_floor())
+
+
 def run_notes(run: Run) -> list[str]:
     about = Caution(f"The {reward_text(run)}, on {images_text(run)}.")
     return [about, f"{model_text(run)}.", *assumption_notes(run), *blank_notes(run)]

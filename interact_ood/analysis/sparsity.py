@@ -13,10 +13,10 @@ from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
-from .sources import Source, Which, explanations
+from .sources import Source, Which, explanations, noise_floor_of
+from .verdicts import NOISE_FLOORS
 
 _CURVE_POINTS = 256
-_ROUNDING = 10  # noise floors; a dividend within them is never salient
 
 
 def _monotone_share(values: np.ndarray, n_players: int) -> float:
@@ -32,19 +32,18 @@ def _rebuilding_error(result: Explanation, kept: np.ndarray) -> float:
     return float(np.sqrt(np.mean((subset_sums(dividends) - result.values) ** 2)) / result.values.std())
 
 
-def _above_rounding(result: Explanation) -> np.ndarray:
+def _above_rounding(result: Explanation, floor: np.ndarray) -> np.ndarray:
     """Whether each dividend is too large to be rounding. That of the empty set is no interaction, and is left out."""
-    floors = np.nan_to_num(result.noise_floor())[coalition_orders(result.n_players)]
-    real = np.abs(result.dividends) > _ROUNDING * floors
+    real = np.abs(result.dividends) > NOISE_FLOORS * floor[coalition_orders(result.n_players)]
     real[0] = False
     return real
 
 
-def _measure(result: Explanation, threshold: float) -> dict[str, np.ndarray]:
+def _measure(result: Explanation, threshold: float, floor: np.ndarray) -> dict[str, np.ndarray]:
     n_players, sizes = result.n_players, np.abs(result.dividends)
     ranked = np.argsort(-sizes[1:], kind="stable") + 1
     relative = sizes[ranked] / sizes[ranked[0]]
-    real = ranked[_above_rounding(result)[ranked]]
+    real = ranked[_above_rounding(result, floor)[ranked]]
     salient = real[sizes[real] >= threshold * sizes[real[0]]]
     by_size = mean_by_order(result.values)
     measures = {
@@ -85,12 +84,13 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
     results, about, used = explanations(source, image)
+    floor = noise_floor_of(source)
     measured = []
     constant = 0
     for result in results:
         n_players = result.n_players
-        if _above_rounding(result).any():
-            measured.append(_measure(result, threshold))
+        if _above_rounding(result, floor).any():
+            measured.append(_measure(result, threshold, floor))
         else:
             constant += 1
     facts = used | {

@@ -1,7 +1,7 @@
 """The one rule for verdicts, and the effects that `compare`, `ood` and `study` judge by it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from ..reports.table import Worded, cell_text
 HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
 REVERSED = Worded("reversed")  # FAILS, as the data of compare and ood spell it
 REVERSED.wording = FAILS
+NOISE_FLOORS = 10  # anything smaller than that many is taken for rounding
 _EXTREME_RATIO = 1e-9  # stands for none at all, as in an additive game
 
 
@@ -37,10 +38,14 @@ class Basis(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistic:
-    """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample."""
+    """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample.
+
+    If it `is_rounding`, its true value may be anything below, so a change gets no interval where this side is higher.
+    """
 
     draws: np.ndarray
     n_images: int
+    is_rounding: bool = False
 
     @property
     def value(self) -> float:
@@ -58,7 +63,8 @@ class Statistic:
     def average(several: Sequence["Statistic"]) -> "Statistic":
         """Over methods, on as many seeds as all have."""
         seeds = min(one.draws.shape[1] for one in several)
-        return Statistic(np.mean([one.draws[:, :seeds] for one in several], axis=0), several[0].n_images)
+        draws = np.mean([one.draws[:, :seeds] for one in several], axis=0)
+        return Statistic(draws, several[0].n_images, max(several, key=lambda one: one.value).is_rounding)
 
     def basis(self, level: float = LEVEL, baseline: "Statistic | None" = None) -> Basis:
         """What `change` rests on, or without a baseline `interval_over_both`."""
@@ -79,7 +85,12 @@ class Statistic:
 
     def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)
+        if self._differs_by_rounding(baseline):
+            return Estimate(float(changes[0]))
         return bootstrap_interval(changes[0], changes[1:], self.n_images, level)
+
+    def _differs_by_rounding(self, baseline: "Statistic") -> bool:
+        return self.is_rounding if self.value > baseline.value else baseline.is_rounding
 
     def change(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         """The interval allows for other images, and for other seeds too if either side has several."""
@@ -111,7 +122,7 @@ class Statistic:
     def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
         """For other seeds and other images at once. Both sides have equally many seeds, which pair up in order."""
         changes = (self - baseline).draws
-        if changes.shape[1] == 1:
+        if changes.shape[1] == 1 or self._differs_by_rounding(baseline):
             return self._widest_change(baseline, level)
         error, freedom = crossed_error(changes, self.n_images, level)
         counts = {"seeds": changes.shape[1], "images": self.n_images}
@@ -136,7 +147,8 @@ class Shares:
     where a few of them hold much of the strength.
     """
 
-    def __init__(self, strengths: np.ndarray, seed: int) -> None:
+    def __init__(self, strengths: np.ndarray, seed: int, high_is_rounding: bool = False) -> None:
+        self._high_is_rounding = high_is_rounding
         rows = strengths.swapaxes(0, 1)
         whole = order_share(total := rows.sum(axis=0))
         pulls = (len(rows) - 1) * (whole - order_share(total - rows))
@@ -149,7 +161,7 @@ class Shares:
 
     @property
     def high(self) -> Statistic:
-        return self.at(high_orders(self._n_players))
+        return replace(self.at(high_orders(self._n_players)), is_rounding=self._high_is_rounding)
 
     @property
     def low(self) -> Statistic:
@@ -160,6 +172,17 @@ class Shares:
         return HighAndLow(self.high, self.low)
 
 
+def high_orders_are_rounding(strengths: np.ndarray, plain: np.ndarray, floor: np.ndarray) -> bool:
+    """Whether the high orders of (seeds, images, n + 1) strengths are within ten times their noise floor.
+
+    The `floor` is that of the `plain` strengths. Another reading of the same logits has it in proportion to its size.
+    """
+    high = high_orders(len(floor) - 1)
+    profile = strengths.mean(axis=(0, 1))
+    plain_profile = plain.mean(axis=(0, 1))
+    return bool(profile[high].sum() * plain_profile[1:].max() < NOISE_FLOORS * floor[high].sum() * profile[1:].max())
+
+
 def log_ratios(strengths: np.ndarray) -> np.ndarray:
     """Each image's ln(strength at high orders / strength at low orders), from (seeds, images, n + 1)."""
     high, low = (strengths[..., orders(strengths.shape[2] - 1)].sum(axis=-1) for orders in (high_orders, low_orders))
@@ -167,9 +190,9 @@ def log_ratios(strengths: np.ndarray) -> np.ndarray:
     return np.log(ratios.clip(_EXTREME_RATIO, 1 / _EXTREME_RATIO))
 
 
-def log_ratio(strengths: np.ndarray, seed: int = 0) -> Statistic:
+def log_ratio(strengths: np.ndarray, seed: int = 0, high_is_rounding: bool = False) -> Statistic:
     """Every image counts alike in this mean, whereas in a share the few with the largest strengths count most."""
-    return Statistic.mean_of(log_ratios(strengths).T, seed)
+    return replace(Statistic.mean_of(log_ratios(strengths).T, seed), is_rounding=high_is_rounding)
 
 
 @dataclass

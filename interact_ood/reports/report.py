@@ -17,7 +17,7 @@ from .exports import csv_text
 from .figure_files import FIGURE_FORMATS, check_figure_path, embedded, save
 from .layout import FigureText
 from .panels import Panel, Plottable, figure_of
-from .table import Table, first_rows
+from .table import NO_MATHS, Table, first_rows
 from .wording import Cause, Caution, as_html, as_text
 
 TABLE_FORMATS = (".csv", ".json", ".tex", ".html")
@@ -149,5 +149,4 @@ class Report(Plottable):
         every: Any = self._everything()
         rest = [[one for one in part if one not in shown] for part, shown in zip(every, brief, strict=True)]
         more = f"<details><summary>Details</summary>{as_html(*rest)}</details>" * any(rest)
-        # The classes keep notebooks from reading dollar signs in names as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(*brief)}{more}</div>'
+        return f'<div class="{NO_MATHS}">{as_html(*brief)}{more}</div>'

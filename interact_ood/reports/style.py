@@ -21,7 +21,7 @@ def series_styles(
     """`looks` gives some names a colour and marker. Another picks a colour by its spelling, or the next free one."""
     pairs = dict(looks or {})
     for name in sorted(set(names) - set(pairs)):
-        first, taken = crc32(name.encode()) % len(COLOURS), [colour for colour, _ in pairs.values()]
+        first, taken = crc32(name.encode(errors="replace")) % len(COLOURS), [colour for colour, _ in pairs.values()]
         index = min(range(first, first + len(COLOURS)), key=lambda i: taken.count(COLOURS[i % len(COLOURS)]))
         colour = COLOURS[index % len(COLOURS)]
         pairs[name] = (COLOURS[0], "o") if len(names) == 1 else (colour, "os^Dv<>PX"[(index + taken.count(colour)) % 9])

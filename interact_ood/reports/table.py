@@ -12,6 +12,8 @@ from .intervals import Estimate
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+NO_MATHS = "tex2jax_ignore mathjax_ignore"  # HTML classes that keep notebooks from reading dollar signs as mathematics
+
 
 class Worded(str):
     """A value that programs rely on, for which people read another word."""
@@ -83,7 +85,7 @@ class Table:
 
         head = line("th", (heading for heading, _ in self.columns.values()))
         body = "".join(line("td", row) for row in self.cells())
-        return f"<table><caption>{html.escape(self.title)}</caption>{head}{body}</table>"
+        return f'<table class="{NO_MATHS}"><caption>{html.escape(self.title)}</caption>{head}{body}</table>'
 
 
 def first_rows(table: Table, count: int) -> Table:

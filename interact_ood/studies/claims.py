@@ -244,6 +244,8 @@ class Claims:
         margin = self.study.margin
         for part, verb, direction in (("high", "ruins", -1), ("low", "does not ruin", 1)):
             for label in self._with(penalises=part):
+                if any(result.had_running_statistics for result in self.methods[label]):
+                    continue  # its losses are not the penalty's alone, as the notes say
                 claim = f"Penalising {part} orders {verb} detection (a loss of over {100 * margin:g} points)"
                 measure = self._auroc_change(direction, -margin, LEVEL)
                 yield self._row(claim, label, (self.base, label), measure, _SCORES)

@@ -182,6 +182,10 @@ class Inputs:
         Withdrawn scores and the user's own, which may hang on any code or file, are if that takes no training.
         """
         sections = current(stored, self.study.sections(cell), self.data(cell), self.checks(cell))
+        if sections and "checks" not in sections["model"]:
+            if cell.arm.training is None:
+                return {}  # a given checkpoint may have been read differently since, and needs no training
+            self._require_no_own_code(cell, cell.arm.training)
         own = [name for name in map(score_section, self._own_scores) if name in sections]
         again = own + ["detection"] * ("detection" in sections and not set(SCORES) <= sections["detection"].keys())
         if again and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
@@ -195,6 +199,16 @@ class Inputs:
                 report_only=True,
             )
         return sections
+
+    def _require_no_own_code(self, cell: Cell, training: Training) -> None:
+        """For a result without checks, which cannot show whether the code that trained its model has changed."""
+        if is_users(cell.model) or any(is_users(stage.method) for stage in trainings(training)):
+            raise advised(
+                f"An earlier version recorded {cell} with no check of your code, which may have changed since. To "
+                "train it again, move its result file and its folder in models/ away.",
+                "To see the recorded figures, use {report_only}.",
+                report_only=True,
+            )
 
     def given_model(self, cell: Cell, device: Any) -> Classifier:
         name = self.study.checkpoint(cell)

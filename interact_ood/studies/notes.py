@@ -194,7 +194,7 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         notes.append(
             Caution(
                 f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs "
-                "accuracy by itself, so these models do not show what the penalty does. To train them again, move "
+                "accuracy by itself, so no claim on the penalty is judged of these models. To train them again, move "
                 "their result files and their folders in models/ away."
             )
         )

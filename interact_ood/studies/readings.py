@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.similarity import as_shares, by_kind, similarities
-from ..analysis.verdicts import Shares, Statistic, log_degree, log_degrees, log_ratio
+from ..analysis.verdicts import Shares, Statistic, high_orders_are_rounding, log_degree, log_degrees, log_ratio
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError
@@ -47,13 +47,23 @@ def strengths(seeds: Seeds, reading: str) -> np.ndarray:
     return _from_order_zero(np.array([result.array(INSIDE, "strengths", reading) for result in seeds]))
 
 
+def _high_is_rounding(seeds: Seeds, reading: str) -> bool:
+    floors = [floor for result in seeds if (floor := result.sections[INSIDE].get("noise_floor"))]
+    if not floors or reading == ADDITIVE:  # a fit smooths the rounding away
+        return False
+    floor = _from_order_zero(np.mean(floors, axis=0))
+    return high_orders_are_rounding(strengths(seeds, reading), strengths(seeds, PLAIN), floor)
+
+
 def shares(seeds: Seeds, reading: str) -> Shares:
-    return Shares(summed_strength(strengths(seeds, PLAIN)) if reading == SUMMED else strengths(seeds, reading), 0)
+    if reading == SUMMED:
+        return Shares(summed_strength(strengths(seeds, PLAIN)), 0, _high_is_rounding(seeds, PLAIN))
+    return Shares(strengths(seeds, reading), 0, _high_is_rounding(seeds, reading))
 
 
 def ratio(seeds: Seeds, reading: str) -> Statistic:
     """Its logarithm."""
-    return log_ratio(strengths(seeds, reading))
+    return log_ratio(strengths(seeds, reading), 0, _high_is_rounding(seeds, reading))
 
 
 def degrees(seeds: Seeds, reading: str, section: str = INSIDE) -> np.ndarray:
@@ -77,12 +87,12 @@ def on_common_seeds(*sides: Seeds) -> list[Seeds]:
 def over(*sides: Seeds) -> str:
     """What the interval of a mean is over."""
     counts = sorted({len(side) for side in sides})
-    return "images (one seed)" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"
+    return "images (one seed)" if counts == [1] else f"{' or '.join(map(str, counts))} seeds"
 
 
 def claim_over(*sides: Seeds) -> str:
     """What the interval behind a claim is over."""
-    return f"{over(*sides)}, and images" if max(map(len, sides)) > 1 else over(*sides)
+    return f"{over(*sides)} and images" if max(map(len, sides)) > 1 else over(*sides)
 
 
 def height(seeds: Seeds, reading: str) -> float:

@@ -2,8 +2,8 @@
 
 `DATASET_MODEL_METHOD_seedN.json` has `format`, `format_version`, those four names, and `sections`. Each section has the
 `settings` it was made with, a digest of its `data`, and `checks`: a digest of every byte of its image files, and for
-the model how it behaves and is preprocessed. A section without `checks` is taken on trust. But if the model rests
-on your code, image files or checkpoint, the study only reports such a result, and does not carry on from it.
+the model how it behaves and is preprocessed. A result without `checks` is always reported. When the study runs, it
+is measured again if it is of a given checkpoint, refused if your own code trained it, and otherwise kept.
 Arrays have four digits.
 
 - `model`: digests of the `weights` and, if known, of the `start_weights`; every constant of the training; and its

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import traceback
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,7 @@ def study(
         inputs.check(allow_code)
         cells = _share(definition, index, count)
         kept = [(cell, inputs.kept(cell, read_sections(result_path(results, cell)))) for cell in cells]
-        _require_checked(inputs, kept)
+        _warn_of_unchecked(inputs, kept)
         plan = plan_report(inputs, kept, place)
         if dry_run:
             return plan
@@ -103,16 +104,14 @@ def study(
     return report
 
 
-def _require_checked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> None:
-    """A result that may be of other code or images must not be joined by new ones as if it were not."""
+def _warn_of_unchecked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> None:
     old = [cell for cell, sections in kept if sections and "checks" not in sections["model"]]
     if cells := [str(cell) for cell in old if inputs.checks(cell)["model"]]:
-        raise advised(
-            f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with no check of your "
-            "code, image files or preprocessing, so those may have changed since. To measure one again, move its "
-            "result file away, and its folder in models/ if it has one.",
-            "To see the recorded figures, use {report_only}.",
-            report_only=True,
+        warnings.warn(
+            f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with a lighter check of "
+            "the image files. Their names, labels and sizes are as they were, and so is a sample of their pixels. If "
+            "you edited one in place, move the result files and their folders in models/ away.",
+            stacklevel=3,
         )
 
 

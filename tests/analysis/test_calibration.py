@@ -46,7 +46,9 @@ def test_false_alarms_are_about_five_percent(seeds, n_images, seed_spread):
     signs = np.array([[e.estimate.sign for e in simulate(rng, seeds, n_images, seed_spread)] for _ in range(TRIALS)])
     rates = np.abs(signs).mean(axis=0)
     print(seeds, n_images, seed_spread, rates)
-    assert ((rates > 0.025) & (rates < 0.075)).all()
+    # Where seeds differ only by chance on each image, two intervals test the same thing, and both must exclude zero.
+    fewest = 0.002 if seeds != (1, 1) and not seed_spread else 0.025
+    assert ((rates > fewest) & (rates < 0.075)).all()
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [((1, 1), 0), ((5, 5), 0.05)])
@@ -101,10 +103,18 @@ def test_an_interval_over_both_is_banerjees_for_few_seeds_and_welchs_from_five(n
     assert found.high - found.value == pytest.approx(banerjee if n_seeds < 5 else welch)
 
 
-def test_an_interval_over_seeds_alone_speaks_only_of_its_images():
+@pytest.mark.parametrize("seeds", [(5, 5), (3, 5), (1, 5)])
+def test_seeds_that_agree_on_an_accident_of_their_images_give_no_verdict(seeds):
     rng = np.random.default_rng(0)
-    pairs = [list(map(log_ratio, heavy_tailed(rng, 2, 5, 100, 0, 0.5))) for _ in range(200)]
-    assert np.mean([new.change(old).sign != 0 for old, new in pairs]) > 0.12
+    signs, over_seeds = [], []
+    for _ in range(200):
+        strengths = heavy_tailed(rng, 2, 5, 100, 0, 1)
+        old, new = (log_ratio(side[:count]) for side, count in zip(strengths, seeds, strict=True))
+        change, over_images = new.change(old), new.change_over_images(old)
+        assert change.low <= over_images.low + 1e-12 and change.high >= over_images.high - 1e-12
+        signs.append(change.sign)
+        over_seeds.append(intervals.difference_of_means(old.draws[0], new.draws[0]).sign)
+    assert np.abs(signs).mean() < 0.075 < np.abs(over_seeds).mean()
 
 
 def test_one_claim_on_several_methods_keeps_its_level():

@@ -88,7 +88,18 @@ def test_controls_equal_their_literal_definitions():
     assert {name: control(report, name)["high_change"].value for name in expected} == pytest.approx(expected, abs=1e-6)
 
 
-def test_seeds_get_a_t_interval_and_methods_a_correction():
+def banerjee(changes, level):
+    """The interval for the mean of a (seeds, images) table of changes, from its two-way analysis of variance."""
+    n_seeds, n_images = changes.shape
+    residuals = changes - changes.mean(0) - changes.mean(1, keepdims=True) + changes.mean()
+    chance = (residuals**2).sum() / (n_seeds - 1) / (n_images - 1) / changes.size
+    by_seed, by_image = stats.sem(changes.mean(1)), stats.sem(changes.mean(0))
+    t_seeds, t_images = stats.t.ppf((1 + level) / 2, [n_seeds - 1, n_images - 1])
+    half = max(np.hypot(t_seeds * by_seed, t_images * np.sqrt(max(0, by_image**2 - chance))), t_images * by_image)
+    return changes.mean(), half
+
+
+def test_seeds_get_an_interval_that_holds_their_t_interval_and_methods_a_correction():
     groups = {
         name: [fake_run(f"{name}{seed}.h5", random_logits(seed, rough=rough)) for seed in range(3)]
         for name, rough in (("ce", 0.1), ("oe", 0.3), ("dal", 0.11))
@@ -96,28 +107,28 @@ def test_seeds_get_a_t_interval_and_methods_a_correction():
     report = compare(groups, controls=False)
     old, new = ([run.order_share()[5:].sum() for run in groups[name]] for name in ("ce", "oe"))
     change = report["verdicts"].where(method="oe")["high_change"][0]
-    assert (change.low, change.high) == pytest.approx(stats.ttest_rel(new, old).confidence_interval(0.975))
-    assert "97.5% intervals over seeds" in str(report) and "not about the method" not in report.details()
+    low, high = stats.ttest_rel(new, old).confidence_interval(0.975)
+    assert change.value == pytest.approx((low + high) / 2) and change.low <= low + 1e-9
+    assert "97.5% intervals over seeds and images" in str(report) and "not about the method" not in report.details()
     with pytest.raises(InputError, match="same weights"):
         compare([groups["ce"][0]] * 2, groups["oe"])
 
 
-def test_the_log_ratio_and_the_average_method_equal_t_tests():
+def test_the_log_ratio_and_the_average_method_equal_an_analysis_of_variance():
     groups = {
         name: [fake_run(f"{name}{seed}.h5", random_logits(seed, rough=rough)) for seed in range(3)]
         for name, rough in (("ce", 0.1), ("oe", 0.3), ("dal", 0.03))
     }
 
     def log_ratio(run):
-        return np.mean([np.log(one.order_strength()[5:].sum() / one.order_strength()[1]) for one in run])
+        return [np.log(one.order_strength()[5:].sum() / one.order_strength()[1]) for one in run]
 
     report, (ce, oe, dal) = compare(groups), (np.array(list(map(log_ratio, runs))) for runs in groups.values())
     alone = report["ratios"].where(reading="plain", method="oe")["change"][0]
-    assert (alone.low, alone.high) == pytest.approx(stats.ttest_rel(oe, ce).confidence_interval(0.975))
+    assert (alone.value, alone.high - alone.value) == pytest.approx(banerjee(oe - ce, 0.975), rel=0.05)
     (row,) = report["together"].where(reading="plain", measure="log ratio").rows
-    assert (row["effect"].low, row["effect"].high) == pytest.approx(
-        stats.ttest_rel((oe + dal) / 2, ce).confidence_interval()
-    )
+    effect = row["effect"]
+    assert (effect.value, effect.high - effect.value) == pytest.approx(banerjee((oe + dal) / 2 - ce, 0.95), rel=0.05)
     assert report["together"].where(reading="centred-logit", measure="log ratio")["every"] == ["reversed"]
 
 

@@ -171,3 +171,22 @@ def test_the_page_in_a_browser(hostile):
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert not trouble and {url for url in requests if not url.startswith("data:")} == {address}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_miss_rate_has_one_interval_which_allows_for_the_threshold(net):
+    # These lie close to the threshold, so the miss rate hangs on which ID images set it.
+    close = torch.stack([with_patches({0: value}) for value in np.linspace(0.85, 0.95, 200)])
+    options = {"score": darkness, "cases": 1, "players": Grid(2, "all"), "budget": 64, "progress": False}
+    report = why(net, INSIDE, {"close": close}, **options)
+    rate = report["decisions"]["accepted"][1]
+    assert rate == report["metrics"]["fpr95"][0] and rate.value == 0.5 and rate.high - rate.low > 0.5
+    assert f"[{rate.low:.1%}, {rate.high:.1%}] of close" in report.findings[0]
+    assert why(net, INSIDE, {"close": close}, positive="ood", **options)["decisions"]["accepted"][1] == rate
+
+
+def test_a_budget_that_cannot_fit_is_refused_before_any_image_is_scored(net):
+    scored = []
+    with pytest.raises(InputError, match="budget"):
+        why(net, INSIDE, score=lambda batch: scored.append(batch) or darkness(batch), budget=10**12, progress=False)
+    assert not scored

@@ -2,7 +2,9 @@ import csv
 import json
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
 from helpers import fake_run, random_logits
@@ -56,3 +58,52 @@ def test_a_method_keeps_its_colour_and_no_two_share_one():
     assert method_styles(["oe"])["oe"] == method_styles(["ce", "mine", "oe"])["oe"]
     styles = method_styles(["mine", "logitnorm", "yours", "csi"])
     assert len({style["color"] for style in styles.values()}) == 4
+
+
+HOSTILE = [
+    "=SUM(A1)",
+    " @cmd",
+    "\t-1+1",
+    "\N{FULLWIDTH EQUALS SIGN}1",
+    "_a$b_{$",
+    'a--b``c"d\n%\\input{x}',
+    "e\x1b\udcff",
+]
+
+
+def table_of_names():
+    rows = [{"name": name, **dict.fromkeys(HOSTILE, -1.5)} for name in HOSTILE]
+    table = interact_ood.Table(
+        "\n".join(HOSTILE), {"name": ("name", "")} | {name: (name, "g") for name in HOSTILE}, rows
+    )
+    return interact_ood.Report("names", HOSTILE, {"first": table, "beside": table}, HOSTILE, {})
+
+
+def test_no_heading_or_cell_of_any_csv_file_is_a_formula():
+    for file in table_of_names().save("out.csv"):
+        header, *rows = csv.reader(file.read_text(encoding="utf-8").splitlines())
+        names = [row[0] for row in rows]
+        assert names == header[1:] and names[:3] == ["'=SUM(A1)", "' @cmd", "\\t-1+1"] and names[3][0] == "'"
+        assert names[4] == HOSTILE[4] and all(name.isprintable() for name in names)
+        assert {cell for row in rows for cell in row[1:]} == {"-1.5"}
+
+
+def test_latex_holds_no_command_or_ligature_of_the_users():
+    comment, *lines = table_of_names()["first"].latex().splitlines()
+    assert comment.startswith("%") and len(lines) == len(HOSTILE) + 6
+    body = "\n".join(lines)
+    assert not re.search(r"(?<!\\)[$%_#]|--|`|\"|\\input", body)
+    assert all(len(re.findall(r"(?<!\\)&", line)) == len(HOSTILE) for line in lines if line.endswith(r"\\"))
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_figures_show_names_as_they_are():
+    names = HOSTILE[4], "a$b$c\x1b\udcff"
+    report = interact_ood.compare({name: fake_run(f"{i}.h5", random_logits(i, 4)) for i, name in enumerate(names)})
+    figure = interact_ood.plot(report)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig("out.svg")
+    texts = {"".join(node.itertext()) for node in ElementTree.parse("out.svg").iter("{http://www.w3.org/2000/svg}text")}
+    assert {names[0], r"a$b$c\x1b\udcff"} <= texts
+    assert json.loads(report.save("out.json")[0].read_text())["baseline"] == names[0]
+    assert "mathjax_ignore" in report["summary"]._repr_html_()

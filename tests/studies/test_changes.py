@@ -122,12 +122,45 @@ def as_first_released(folder):
         file.write_text(json.dumps(stored))
 
 
-def test_an_early_result_of_the_users_code_is_kept_with_a_warning(no_pages):
+def test_an_early_result_of_the_users_code_is_reported_but_not_built_on(no_pages):
     Path("study.toml").write_text(STUDY.format(model="code.py:Net") + TRAINED)
-    study()
+    recorded = numbers(study())
     as_first_released("out/results")
-    with pytest.warns(UserWarning, match="no check of your code"):
-        assert study(dry_run=True).facts["recorded"] == 1
+    with pytest.raises(InputError, match="no check of your code"):
+        study(dry_run=True)
+    assert numbers(study(report_only=True)) == recorded
+
+
+def test_an_early_result_of_a_given_checkpoint_is_measured_again(no_pages):
+    Path("study.toml").write_text(STUDY.format(model="code.py:Net") + GIVEN)
+    torch.save(interact_ood.load_model("code.py:Net").network.state_dict(), "weights.pt")
+    before = numbers(study())
+    as_first_released("out/results")
+    write_parts(activation="x.tanh()")
+    assert before != numbers(study()) == numbers(study("fresh"))
+
+
+def test_own_scores_without_their_weights_are_reported_but_not_built_on(no_pages):
+    Path("score.py").write_text("def bright(images): return images.mean((1, 2, 3))")
+    methods = '[evaluate]\nscores = ["score.py:bright"]\n[methods.ce]\nepochs = 1'
+    Path("study.toml").write_text(STUDY.format(model="code.py:Net") + methods)
+    recorded = study()["scores"].rows
+    shutil.rmtree("out/models")
+    with pytest.raises(InputError, match="are not here"):
+        study()
+    assert study(report_only=True)["scores"].rows == recorded
+
+
+def test_a_page_names_blank_players_and_which_changes_are_relative():
+    for file in Path("id/test").rglob("*.bmp"):
+        Image.fromarray(np.pad(np.array(Image.open(file))[:, :8], ((0, 0), (0, 8), (0, 0)))).save(file)
+    text = STUDY.format(model="resnet8").replace("[attribute]", '[attribute]\nbaseline = "black"')
+    Path("study.toml").write_text(text + "[degrees.whole]\nimages = 2\nbudget = 64\n[methods.ce]\nepochs = 1")
+    report = study()
+    page = Path(report.facts["report"]).read_text()
+    assert "zero there by construction" in page.partition("<h2>")[0]
+    (units,) = (note for note in report.notes if "percentage points" in note)
+    assert "mean degree is relative" in units and units in page and "relative" in str(report)
 
 
 def test_early_t2fnorm_scores_are_withdrawn_until_they_are_measured_again():

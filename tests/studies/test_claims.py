@@ -46,9 +46,11 @@ def claims(seeds=3, **planted):
 def test_a_planted_effect_holds_and_its_opposite_fails(claim, method, holding, failing, seeds):
     for planted, verdict in ((holding, "holds"), (failing, "fails")):
         row = claims(seeds, **{method.replace("-", "_"): planted})[1](claim, method)
-        assert (row["verdict"], row["survives"]) == (verdict, "yes")
+        # The OOD sets are planted to differ from ID in size alone, which the control on shares must not confirm.
+        assert (row["verdict"], row["survives"]) == (verdict, "partly" if claim in ("Near-OOD", "Lowers") else "yes")
+        assert all(one["verdict"] == "inconclusive" for one in row["controls"] if one["control"] == "shares alone")
         assert not row["sets_disagree"]
-        assert row["over"] == ("3 seeds" if seeds == 3 else "images (one seed)")
+        assert row["over"] == ("3 seeds and images" if seeds == 3 else "images (one seed)")
 
 
 def test_no_effect_is_inconclusive_and_an_artefact_does_not_survive():
@@ -64,13 +66,15 @@ def test_a_mean_that_hides_a_set_on_the_other_side_says_so():
     assert [control["sets_disagree"] for control in row["controls"]] == [False]
 
 
-def test_the_interval_over_seeds_is_scipys_paired_one():
+def test_a_claims_interval_holds_scipys_paired_one_over_seeds():
     methods, find = claims(oe={"auroc": 0.85})
     new, old = (
         [result.array("detection", "own", "auroc", "all")[0] for result in methods[name]] for name in ("oe", "ce")
     )
     row = find("Detects", "oe")
-    assert (row["effect"].low, row["effect"].high) == pytest.approx(stats.ttest_rel(new, old).confidence_interval())
+    low, high = stats.ttest_rel(new, old).confidence_interval()
+    assert row["effect"].value == pytest.approx((low + high) / 2)
+    assert 1 <= (row["effect"].high - row["effect"].low) / (high - low) < 1.2
     assert row["evidence"].endswith("saw outliers")
 
 
@@ -86,3 +90,11 @@ def test_a_share_that_follows_detection_predicts_it():
     names = ("ce", "oe", "low_order", "high_order", "spectral_unlabeled", "spectral_labeled")
     _, find = claims(**{name: {"tilt": index / 5, "auroc": 0.6 + index / 20} for index, name in enumerate(names)})
     assert find("The high-order share", "all")["verdict"] == "holds"
+
+
+def test_a_penalty_whose_training_cost_accuracy_by_itself_gets_no_verdict():
+    methods, _ = claims(low_order={"auroc": 0.7})
+    for result in methods["low-order"]:
+        result.sections["model"]["trained_as"]["constants"] = {"cancel_first_order": False, "running_statistics": True}
+    rows = Claims(read_study(Path("study.toml")), methods)
+    assert {row["method"] for row in rows if row["claim"].startswith("Penalising")} == {"high-order"}
