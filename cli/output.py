@@ -113,9 +113,12 @@ class Command(GroupedHelp):
         words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
         for option in single:
             flag, values = option.opts[0], [value for word, value in pairwise(words) if word in option.opts]
+            if len(set(values)) > 1 and flag in _ONE_AT_A_TIME:
+                raise click.UsageError(
+                    f"{flag} is given as {' and '.join(values)}, but takes one: run the command for each."
+                )
             if len(set(values)) > 1:
-                advice = "run the command for each" if flag in _ONE_AT_A_TIME else "give only one"
-                raise click.UsageError(f"{flag} is given as {' and '.join(values)}, but takes one: {advice}.")
+                _show_warning(f"{flag} is given {len(values)} times, and only the last counts: {values[-1]}.")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         self._check_repeats(args)

@@ -7,7 +7,7 @@ from typing import Any
 from ..analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from ..reports.table import Table, known_columns, show
 from ..support.text import counted, listed
-from .claims import NEGLIGIBLE, PENDING
+from .claims import AVERAGE, NEGLIGIBLE, PENDING
 
 _WORDS = {  # for one, and for several
     HOLDS: ("holds", "hold"),
@@ -29,7 +29,8 @@ def _is_qualified(claim: dict[str, Any]) -> bool:
 
 
 def _marked(claim: dict[str, Any]) -> str:
-    return f"{claim['method']}*" if _is_qualified(claim) else claim["method"]
+    name = "average" if claim["method"] == AVERAGE else claim["method"]  # so that the table fits a screen
+    return f"{name}*" if _is_qualified(claim) else name
 
 
 def _by_verdict(claims: Table) -> Table:
@@ -41,7 +42,7 @@ def _by_verdict(claims: Table) -> Table:
         row |= {name: ", ".join(map(_marked, own.where(verdict=name).rows)) or None for name in (HOLDS, FAILS)}
         rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
     columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
-    columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: "d", PENDING: "d"})
+    columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: ("unclear", "d"), PENDING: "d"})
     return known_columns("The claims, by method", columns, rows)
 
 

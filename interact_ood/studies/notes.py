@@ -94,12 +94,12 @@ def _split_starts(results: list[Result]) -> list[str]:
 
 
 def _units(study: Study) -> str:
-    """Both kinds of change are written with a per cent sign."""
+    """Both kinds of change have a per cent sign, so this stands under the table of hypotheses, which shows them."""
     in_points = "AUROC" if study.sampling else "a share or in AUROC"
     text = f"A change in {in_points} is in percentage points."
     if study.sampling or study.degrees:
         text += " A change in the mean degree is relative: +10% is 1.1 times as high."
-    return text
+    return Caution(text) if study.hypotheses else text
 
 
 def _blank_players(study: Study, results: list[Result]) -> list[str]:
@@ -127,7 +127,7 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
         "A claim holds if every interval of its effect lies on the claimed side, and fails if every one lies on the "
         "other. AUROC is the mean over the OOD sets; where one set lies on the other side of a clear mean, the effect "
         "lists them all.",
-        Caution(_units(study)),
+        _units(study),
         "With several seeds, the intervals of claims and changes allow for other seeds and other images at once. They "
         "use the seeds that both sides have, paired by seed. Those of a method's own figures are over its seeds. With "
         "one seed, all are a bootstrap over images, and the verdict is about those checkpoints, not about the method.",

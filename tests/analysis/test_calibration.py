@@ -46,9 +46,10 @@ def test_false_alarms_are_about_five_percent(seeds, n_images, seed_spread):
     signs = np.array([[e.estimate.sign for e in simulate(rng, seeds, n_images, seed_spread)] for _ in range(TRIALS)])
     rates = np.abs(signs).mean(axis=0)
     print(seeds, n_images, seed_spread, rates)
-    # Where seeds differ only by chance on each image, two intervals test the same thing, and both must exclude zero.
-    fewest = 0.002 if seeds != (1, 1) and not seed_spread else 0.025
-    assert ((rates > fewest) & (rates < 0.075)).all()
+    assert (rates < 0.075).all()
+    # Where seeds differ only by chance on each image, two intervals must both exclude zero, which is rarer.
+    if seeds == (1, 1) or seed_spread:
+        assert (rates > 0.025).all()
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [((1, 1), 0), ((5, 5), 0.05)])

@@ -136,8 +136,3 @@ def test_a_baseline_that_only_its_name_chose_is_pointed_out():
         fake_run(f"runs/{name}.h5", random_logits(seed))
     assert "compared with other, the folder's first run" in str(interact_ood.compare("runs"))
     assert "first run" not in str(interact_ood.compare("runs/plain.h5", "runs"))
-
-
-def test_two_values_for_an_option_that_takes_one_are_refused(cli):
-    fake_run("run.h5", random_logits(0))
-    assert "takes one" in cli("sparsity", "run.h5", "--threshold", 0.1, "--threshold=0.2", code=2).stderr

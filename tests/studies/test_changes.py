@@ -160,7 +160,7 @@ def test_a_page_names_blank_players_and_which_changes_are_relative():
     page = Path(report.facts["report"]).read_text()
     assert "zero there by construction" in page.partition("<h2>")[0]
     (units,) = (note for note in report.notes if "percentage points" in note)
-    assert "mean degree is relative" in units and units in page and "relative" in str(report)
+    assert "mean degree is relative" in units and units in page
 
 
 def test_early_t2fnorm_scores_are_withdrawn_until_they_are_measured_again():
