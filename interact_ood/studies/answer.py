@@ -42,7 +42,8 @@ def _by_verdict(claims: Table) -> Table:
         row |= {name: ", ".join(map(_marked, own.where(verdict=name).rows)) or None for name in (HOLDS, FAILS)}
         rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
     columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
-    columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: ("unclear", "d"), PENDING: "d"})
+    columns |= show(holds=("holds for", ""), fails=("fails for", ""))
+    columns |= {INCONCLUSIVE: ("unclear", "d"), PENDING: (PENDING, "d")}
     return known_columns("The claims, by method", columns, rows)
 
 
