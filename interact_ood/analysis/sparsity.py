@@ -13,7 +13,8 @@ from ..reports.style import COLOURS, legend
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.errors import InputError
-from .sources import Source, Which, explanations
+from .sources import Source, Which, explanations, noise_floor_of
+from .verdicts import NOISE_FLOORS
 
 _CURVE_POINTS = 256
 
@@ -31,11 +32,20 @@ def _rebuilding_error(result: Explanation, kept: np.ndarray) -> float:
     return float(np.sqrt(np.mean((subset_sums(dividends) - result.values) ** 2)) / result.values.std())
 
 
-def _measure(result: Explanation, threshold: float) -> dict[str, np.ndarray]:
+def _above_rounding(result: Explanation, floor: np.ndarray) -> np.ndarray:
+    """Whether each dividend is too large to be rounding. That of the empty set is no interaction, and is left out."""
+    real = np.abs(result.dividends) > NOISE_FLOORS * floor[coalition_orders(result.n_players)]
+    real[0] = False
+    return real
+
+
+def _measure(result: Explanation, threshold: float, floor: np.ndarray) -> dict[str, np.ndarray]:
     n_players, sizes = result.n_players, np.abs(result.dividends)
     ranked = np.argsort(-sizes[1:], kind="stable") + 1
     relative = sizes[ranked] / sizes[ranked[0]]
-    salient, by_size = ranked[relative >= threshold], mean_by_order(result.values)
+    real = ranked[_above_rounding(result, floor)[ranked]]
+    salient = real[sizes[real] >= threshold * sizes[real[0]]]
+    by_size = mean_by_order(result.values)
     measures = {
         "salient": len(salient),
         "salient_order": coalition_orders(n_players)[salient].mean(),
@@ -67,18 +77,20 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
 
     Args:
         source: A run, its file, or one explanation.
-        threshold: A dividend is salient if it is at least this fraction of its image's largest.
+        threshold: A dividend is salient if it is at least this fraction of its image's largest, and over ten times
+            the noise floor of its order.
         image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 < threshold <= 1:
         raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
     results, about, used = explanations(source, image)
-    measured, constant, noise = [], 0, 0
+    floor = noise_floor_of(source)
+    measured = []
+    constant = 0
     for result in results:
         n_players = result.n_players
-        if result.dividends[1:].any():
-            measured.append(_measure(result, threshold))
-            noise += bool(threshold * np.abs(result.dividends[1:]).max() < result.noise_floor()[-1])
+        if _above_rounding(result, floor).any():
+            measured.append(_measure(result, threshold, floor))
         else:
             constant += 1
     facts = used | {
@@ -122,11 +134,13 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
         "curve": Table("Sorted strengths", {}, quartiles("curve", "rank", _ranks(n_players).tolist())),
         "sizes": Table("Mean reward by coalition size", {}, quartiles("by_size", "size", list(range(n_players + 1)))),
     }
-    error = means["salient_error"].value
+    error = means["salient_error"]
+    clearly_worse = (error.value if error.low is None else error.low) > 1
     findings = [
-        f"The largest {cell_text(means['salient'], '.0f')} of an image's {total:,} interactions reach {threshold:.0%} "
-        f"of the strongest. They alone give back all rewards with an error of {error:.0%} of their standard deviation"
-        + (", which is worse than guessing the mean." if error > 1 else ".")
+        f"The largest {cell_text(means['salient'], '.0f')} of an image's {total:,} interactions reach "
+        f"{100 * threshold:g}% of the strongest. They alone give back all rewards with an error of "
+        f"{cell_text(error, '.0%')} of their standard deviation"
+        + (", which is worse than guessing the mean." if clearly_worse else ".")
     ]
     notes = [
         *about,
@@ -136,8 +150,6 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
         "The supplement (section A) states the three conditions in words. Their measures and the threshold are ours.",
     ]
     notes += [Caution(f"{constant} images with a constant reward are left out.")] if constant else []
-    if noise:
-        notes.append(Caution(f"In {noise} images the threshold is below the noise floor: rounding counts as salient."))
     return Report(
         "sparsity", findings, tables, notes, facts, panels=[_sorted_strength, _rebuilding, _by_size], main_panels=2
     )

@@ -1,7 +1,7 @@
 """The one rule for verdicts, and the effects that `compare`, `ood` and `study` judge by it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..reports.intervals import (
     bootstrap_interval,
     crossed_error,
     difference_of_means,
+    half_width,
     mean_interval,
     resampled_means,
     t_interval,
@@ -23,6 +24,7 @@ from ..reports.table import Worded, cell_text
 HOLDS, FAILS, INCONCLUSIVE = "holds", "fails", "inconclusive"
 REVERSED = Worded("reversed")  # FAILS, as the data of compare and ood spell it
 REVERSED.wording = FAILS
+NOISE_FLOORS = 10  # anything smaller than that many is taken for rounding
 _EXTREME_RATIO = 1e-9  # stands for none at all, as in an additive game
 
 
@@ -36,10 +38,14 @@ class Basis(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistic:
-    """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample."""
+    """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample.
+
+    If it `is_rounding`, its true value may be anything below, so a change gets no interval where this side is higher.
+    """
 
     draws: np.ndarray
     n_images: int
+    is_rounding: bool = False
 
     @property
     def value(self) -> float:
@@ -57,34 +63,67 @@ class Statistic:
     def average(several: Sequence["Statistic"]) -> "Statistic":
         """Over methods, on as many seeds as all have."""
         seeds = min(one.draws.shape[1] for one in several)
-        return Statistic(np.mean([one.draws[:, :seeds] for one in several], axis=0), several[0].n_images)
+        draws = np.mean([one.draws[:, :seeds] for one in several], axis=0)
+        return Statistic(draws, several[0].n_images, max(several, key=lambda one: one.value).is_rounding)
 
     def basis(self, level: float = LEVEL, baseline: "Statistic | None" = None) -> Basis:
-        """Of `interval`, or with a baseline of `change`."""
-        seeds = max(one.draws.shape[1] for one in (self, baseline or self))
-        unit, count = ("seeds", seeds) if seeds > 1 else ("images", self.n_images)
-        return Basis({unit: count}, count - 1, level)
+        """What `change` rests on, or without a baseline `interval_over_both`."""
+        return self._widest_change(baseline or self._zero(), level)[1]
+
+    def _zero(self) -> "Statistic":
+        return Statistic(np.zeros_like(self.draws), self.n_images)
 
     def interval(self, level: float = LEVEL) -> Estimate:
+        """Over seeds if there are several, and otherwise over images. It describes, and decides no claim."""
         if self.draws.shape[1] > 1:
             return mean_interval(self.draws[0], level)
         return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level)
 
+    def interval_over_both(self, level: float = LEVEL) -> Estimate:
+        """The value with an interval like that of `change`, for a claim about the value itself."""
+        return self.change(self._zero(), level)
+
     def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)
+        if self._differs_by_rounding(baseline):
+            return Estimate(float(changes[0]))
         return bootstrap_interval(changes[0], changes[1:], self.n_images, level)
 
+    def _differs_by_rounding(self, baseline: "Statistic") -> bool:
+        return self.is_rounding if self.value > baseline.value else baseline.is_rounding
+
     def change(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
-        """Over seeds if either side has several, and otherwise over images."""
-        if self.draws.shape[1] == baseline.draws.shape[1] == 1:
-            return self.change_over_images(baseline, level)
-        return difference_of_means(baseline.draws[0], self.draws[0], level)
+        """The interval allows for other images, and for other seeds too if either side has several."""
+        return self._widest_change(baseline, level)[0]
+
+    def _widest_change(self, baseline: "Statistic", level: float) -> tuple[Estimate, Basis]:
+        """The interval over both, widened if need be to hold that over seeds and that over images.
+
+        Seeds share their images, so they can agree closely on an effect that other images would not show.
+        """
+        n_seeds = max(self.draws.shape[1], baseline.draws.shape[1])
+        over_images = self.change_over_images(baseline, level)
+        if n_seeds == 1 or over_images.low is None:
+            return over_images, Basis({"images": self.n_images}, self.n_images - 1, level)
+        counts = {"seeds": n_seeds, "images": self.n_images}
+        over_seeds = difference_of_means(baseline.draws[0], self.draws[0], level)
+        if self.draws.shape == baseline.draws.shape:
+            candidates = [
+                self.change_over_both(baseline, level),
+                (over_seeds, Basis(counts, n_seeds - 1, level)),
+                (over_images, Basis(counts, self.n_images - 1, level)),
+            ]
+            return max(candidates, key=lambda candidate: half_width(candidate[0]))
+        # Unpaired seeds cannot show what the two intervals have in common, so both count in full.
+        reach = float(np.hypot(half_width(over_seeds), half_width(over_images)))
+        value = over_seeds.value
+        return Estimate(value, value - reach, value + reach), Basis(counts, n_seeds - 1, level)
 
     def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
         """For other seeds and other images at once. Both sides have equally many seeds, which pair up in order."""
         changes = (self - baseline).draws
-        if changes.shape[1] == 1:
-            return self.change_over_images(baseline, level), self.basis(level)
+        if changes.shape[1] == 1 or self._differs_by_rounding(baseline):
+            return self._widest_change(baseline, level)
         error, freedom = crossed_error(changes, self.n_images, level)
         counts = {"seeds": changes.shape[1], "images": self.n_images}
         return t_interval(changes[0].mean(), error, freedom, level), Basis(counts, freedom, level)
@@ -108,7 +147,8 @@ class Shares:
     where a few of them hold much of the strength.
     """
 
-    def __init__(self, strengths: np.ndarray, seed: int) -> None:
+    def __init__(self, strengths: np.ndarray, seed: int, high_is_rounding: bool = False) -> None:
+        self._high_is_rounding = high_is_rounding
         rows = strengths.swapaxes(0, 1)
         whole = order_share(total := rows.sum(axis=0))
         pulls = (len(rows) - 1) * (whole - order_share(total - rows))
@@ -121,7 +161,7 @@ class Shares:
 
     @property
     def high(self) -> Statistic:
-        return self.at(high_orders(self._n_players))
+        return replace(self.at(high_orders(self._n_players)), is_rounding=self._high_is_rounding)
 
     @property
     def low(self) -> Statistic:
@@ -132,6 +172,17 @@ class Shares:
         return HighAndLow(self.high, self.low)
 
 
+def high_orders_are_rounding(strengths: np.ndarray, plain: np.ndarray, floor: np.ndarray) -> bool:
+    """Whether the high orders of (seeds, images, n + 1) strengths are within ten times their noise floor.
+
+    The `floor` is that of the `plain` strengths. Another reading of the same logits has it in proportion to its size.
+    """
+    high = high_orders(len(floor) - 1)
+    profile = strengths.mean(axis=(0, 1))
+    plain_profile = plain.mean(axis=(0, 1))
+    return bool(profile[high].sum() * plain_profile[1:].max() < NOISE_FLOORS * floor[high].sum() * profile[1:].max())
+
+
 def log_ratios(strengths: np.ndarray) -> np.ndarray:
     """Each image's ln(strength at high orders / strength at low orders), from (seeds, images, n + 1)."""
     high, low = (strengths[..., orders(strengths.shape[2] - 1)].sum(axis=-1) for orders in (high_orders, low_orders))
@@ -139,9 +190,9 @@ def log_ratios(strengths: np.ndarray) -> np.ndarray:
     return np.log(ratios.clip(_EXTREME_RATIO, 1 / _EXTREME_RATIO))
 
 
-def log_ratio(strengths: np.ndarray, seed: int = 0) -> Statistic:
+def log_ratio(strengths: np.ndarray, seed: int = 0, high_is_rounding: bool = False) -> Statistic:
     """Every image counts alike in this mean, whereas in a share the few with the largest strengths count most."""
-    return Statistic.mean_of(log_ratios(strengths).T, seed)
+    return replace(Statistic.mean_of(log_ratios(strengths).T, seed), is_rounding=high_is_rounding)
 
 
 @dataclass
@@ -200,7 +251,7 @@ def higher_ratio(old: Statistic, new: Statistic, level: float = LEVEL) -> list[E
 def near_is_closer(similarity: Mapping[str, Statistic], level: float) -> list[Effect]:
     """The claim that near-OOD resembles ID more than far-OOD does."""
     gap = similarity["near"] - similarity["far"]
-    return [Effect("near minus far", gap.interval(level), 1, spec="+.2f", basis=gap.basis(level))]
+    return [Effect("near minus far", gap.interval_over_both(level), 1, spec="+.2f", basis=gap.basis(level))]
 
 
 def less_similar(old: Mapping[str, Statistic], new: Mapping[str, Statistic], level: float) -> list[Effect]:

@@ -7,7 +7,7 @@ from typing import Any
 from ..analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from ..reports.table import Table, known_columns, show
 from ..support.text import counted, listed
-from .claims import NEGLIGIBLE, PENDING
+from .claims import AVERAGE, NEGLIGIBLE, PENDING
 
 _WORDS = {  # for one, and for several
     HOLDS: ("holds", "hold"),
@@ -23,16 +23,27 @@ def _outcome(verdicts: Sequence[str]) -> str:
     return listed([f"{count} {_WORDS[name][count > 1]}" for name, count in counts.items() if count])
 
 
+def _is_qualified(claim: dict[str, Any]) -> bool:
+    """Whether it has a verdict that a control does not give, or that one of the OOD sets contradicts."""
+    return claim["verdict"] in (HOLDS, FAILS) and (claim["survives"] in ("no", "partly") or claim["sets_disagree"])
+
+
+def _marked(claim: dict[str, Any]) -> str:
+    name = "average" if claim["method"] == AVERAGE else claim["method"]  # so that the table fits a screen
+    return f"{name}*" if _is_qualified(claim) else name
+
+
 def _by_verdict(claims: Table) -> Table:
     """The methods are named where they have a verdict, and otherwise counted."""
     rows: list[dict[str, Any]] = []
     for dataset, model, claim in dict.fromkeys(zip(claims["dataset"], claims["model"], claims["claim"], strict=True)):
         own = claims.where(dataset=dataset, model=model, claim=claim)
         row = {"dataset": dataset, "model": model, "claim": claim}
-        row |= {name: ", ".join(own.where(verdict=name)["method"]) or None for name in (HOLDS, FAILS)}
+        row |= {name: ", ".join(map(_marked, own.where(verdict=name).rows)) or None for name in (HOLDS, FAILS)}
         rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
     columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
-    columns |= show(holds=("holds for", ""), fails=("fails for", ""), **{INCONCLUSIVE: "d", PENDING: "d"})
+    columns |= show(holds=("holds for", ""), fails=("fails for", ""))
+    columns |= {INCONCLUSIVE: ("unclear", "d"), PENDING: (PENDING, "d")}
     return known_columns("The claims, by method", columns, rows)
 
 
@@ -47,7 +58,8 @@ def study_answer(title: str, measured: int, planned: int, tables: dict[str, Tabl
             text += " That is provisional: the intervals are right only if the study runs to its last seed."
         return f"{title} ({models}). {text}", replace(hypotheses, columns=columns)
     if claims.rows:
-        return f"{title} ({models}). Of the tests of the papers' claims, {_outcome(claims['verdict'])}.", _by_verdict(
-            claims
-        )
+        text = f"{title} ({models}). Of the tests of the papers' claims, {_outcome(claims['verdict'])}."
+        if qualified := sum(map(_is_qualified, claims.rows)):
+            text += f" For {qualified} of those with a verdict, marked *, a control or an OOD set does not agree."
+        return text, _by_verdict(claims)
     return f"{title} ({models}). These models test no claim.", tables["detection"]

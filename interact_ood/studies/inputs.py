@@ -1,7 +1,6 @@
 """The images, checkpoints and folders that a study works with, checked before any work starts."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -183,15 +182,33 @@ class Inputs:
         Withdrawn scores and the user's own, which may hang on any code or file, are if that takes no training.
         """
         sections = current(stored, self.study.sections(cell), self.data(cell), self.checks(cell))
+        if sections and "checks" not in sections["model"]:
+            if cell.arm.training is None:
+                return {}  # a given checkpoint may have been read differently since, and needs no training
+            self._require_no_own_code(cell, cell.arm.training)
         own = [name for name in map(score_section, self._own_scores) if name in sections]
         again = own + ["detection"] * ("detection" in sections and not set(SCORES) <= sections["detection"].keys())
         if again and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
             return {name: section for name, section in sections.items() if name not in again}
-        if own:
-            warnings.warn(
-                f"The weights of {cell} are not here, so your scores keep their recorded figures.", stacklevel=2
+        if own and (training := cell.arm.training):
+            raise advised(
+                f"The weights of {cell} are not here, so there is no telling whether your scores still give their "
+                f"recorded figures. Put back its folder {self.folder(cell, training)}, or move its result file away to "
+                "train it again.",
+                "To see the recorded figures, use {report_only}.",
+                report_only=True,
             )
         return sections
+
+    def _require_no_own_code(self, cell: Cell, training: Training) -> None:
+        """For a result without checks, which cannot show whether the code that trained its model has changed."""
+        if is_users(cell.model) or any(is_users(stage.method) for stage in trainings(training)):
+            raise advised(
+                f"An earlier version recorded {cell} with no check of your code, which may have changed since. To "
+                "train it again, move its result file and its folder in models/ away.",
+                "To see the recorded figures, use {report_only}.",
+                report_only=True,
+            )
 
     def given_model(self, cell: Cell, device: Any) -> Classifier:
         name = self.study.checkpoint(cell)

@@ -108,9 +108,9 @@ def _warn_of_unchecked(inputs: "Inputs", kept: list[tuple[Cell, Sections]]) -> N
     old = [cell for cell, sections in kept if sections and "checks" not in sections["model"]]
     if cells := [str(cell) for cell in old if inputs.checks(cell)["model"]]:
         warnings.warn(
-            f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with no check of your "
-            "code, image files or preprocessing, so a change to those can go unnoticed. To measure one again, move its "
-            "result file away, and its folder in models/ if it has one.",
+            f"An earlier version recorded {counted(len(cells), 'model')}, such as {cells[0]}, with a lighter check of "
+            "the image files. Their names, labels and sizes are as they were, and so is a sample of their pixels. If "
+            "you edited one in place, move the result files and their folders in models/ away.",
             stacklevel=3,
         )
 
