@@ -1,10 +1,13 @@
 """What `evaluate` says first."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ..reports.table import Table, known_columns, show
-from ..support.text import counted
+from ..support.text import counted, some_of
 from . import MEAN_ROWS
+from .metrics import auroc_gain
 
 _MOST_ROWS = 14  # beyond which each detector gets one row, without intervals
 
@@ -15,7 +18,18 @@ def _detectors(metrics: Table) -> dict[tuple[str, ...], Table]:
     return {names: metrics.where(**dict(zip(keys, names, strict=True))) for names in found}
 
 
-def detection_answer(metrics: Table) -> list[str]:
+def _detector_name(names: tuple[str, ...]) -> str:
+    *model, score = names
+    return " of ".join([score.removeprefix("own: "), *model])
+
+
+def _clearly_beats(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+    same_images = list(map(len, first)) == list(map(len, second))
+    return same_images and auroc_gain(first, second).sign > 0
+
+
+def detection_answer(metrics: Table, arrays: Mapping[str, np.ndarray], inside: str) -> list[str]:
+    """`arrays` are those of the report, and `inside` is the name of the ID set."""
     if not metrics.rows:
         return []
     sets = [name for name in dict.fromkeys(metrics["set"]) if name not in MEAN_ROWS]
@@ -23,11 +37,18 @@ def detection_answer(metrics: Table) -> list[str]:
         names: np.mean([row["auroc"].value for row in own.rows if row["set"] in sets])
         for names, own in _detectors(metrics).items()
     }
-    *model, score = best = max(means, key=means.__getitem__)
-    who = f"{score.removeprefix('own: ')}{''.join(f' of {name}' for name in model)}"
-    who = f"The best of the {len(means)} detectors, {who}," if len(means) > 1 else f"The score {who}"
+    best, *rivals = sorted(means, key=means.__getitem__, reverse=True)
+    scores = {names: [arrays[f"{': '.join(names)} on {name}"] for name in (inside, *sets)] for names in means}
+    level = [_detector_name(rival) for rival in rivals if not _clearly_beats(scores[best], scores[rival])]
+
+    who = f"The score {_detector_name(best)}"
+    if rivals and not level:
+        who = f"The best of the {len(means)} detectors, {_detector_name(best)},"
     over = f"averaged over {counted(len(sets), 'OOD set')}" if sets[1:] else f"on {sets[0]}"
-    return [f"{who} ranks an in-distribution image above an outlier {means[best]:.1%} of the time (AUROC, {over})."]
+    answer = f"{who} ranks an in-distribution image above an outlier {means[best]:.1%} of the time (AUROC, {over})."
+    if level:
+        answer += f" None of the others is higher, but these images do not show that it beats {some_of(level)}."
+    return [answer]
 
 
 def detection_table(metrics: Table, accuracies: dict[str, float | None] | None = None) -> Table:

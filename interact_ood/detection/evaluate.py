@@ -154,7 +154,7 @@ def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], posit
     columns["fpr95"] = f"FPR95, {positive.upper()}-positive", ".1%"
     tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored) | {"scores": _score_table(scoring)}
     arrays = {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()}
-    answer = [finding, *detection_answer(tables["metrics"])]
+    answer = [finding, *detection_answer(tables["metrics"], arrays, images.name)]
     few = len(scored) <= _MOST_CURVES
     panels = score_panels(scored) if few else [auroc_panel]
     main, footnote = (

@@ -1,5 +1,7 @@
 """Detection metrics with 95% intervals. Higher scores are more in-distribution."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
@@ -30,6 +32,22 @@ def auroc(inside: np.ndarray, outside: np.ndarray) -> Estimate:
     error = np.sqrt(sum(side.var(ddof=1) / len(side) for side in sides)) / (value * (1 - value))
     wide = t_interval(logit(value), error, len(inside) + len(outside) - 2)
     return Estimate(value, float(expit(wide.low)), float(expit(wide.high)))
+
+
+def auroc_gain(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Estimate:
+    """How far one detector's mean AUROC lies above another's on the same images, with DeLong's paired interval.
+
+    Each has its scores of the ID set, followed by those of each OOD set.
+    """
+    pairs = list(zip(first[1:], second[1:], strict=True))
+    of_inside = np.mean([_placements(first[0], own) - _placements(second[0], other) for own, other in pairs], axis=0)
+    of_outside = [_placements(own, first[0]) - _placements(other, second[0]) for own, other in pairs]
+    fewest = min(map(len, first))
+    if fewest < 2:
+        return Estimate(float(of_inside.mean()))
+    variance = of_inside.var(ddof=1) / len(of_inside)
+    variance += sum(side.var(ddof=1) / len(side) for side in of_outside) / len(of_outside) ** 2
+    return t_interval(float(of_inside.mean()), np.sqrt(variance), fewest - 1)
 
 
 def proportion(hits: int, count: int) -> Estimate:

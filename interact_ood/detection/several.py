@@ -38,7 +38,7 @@ def side_by_side(reports: dict[str, Report]) -> Report:
     if not (metrics := tables["metrics"]).rows:
         return Report("evaluate", findings, tables, notes, facts, arrays)
     main = detection_table(metrics, {name: report.facts["accuracy"] for name, report in reports.items()})
-    answer = detection_answer(metrics)
+    answer = detection_answer(metrics, arrays, facts["dataset"])
     return Report(
         "evaluate",
         findings,

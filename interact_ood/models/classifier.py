@@ -185,10 +185,10 @@ class Features(nn.Module):
         self.model = model
         self.layer = "" if isinstance(model.network, Encoder) or model.is_backbone else model._found_head[0]
         if self.layer and not model._found_head[1]:
-            warnings.warn(
-                f"No layer of {model.name} has an output for each logit, so its features are taken to be the input of "
-                f"the last one, {self.layer}. If they are not, write a score of images.",
-                stacklevel=2,
+            raise InputError(
+                f"No layer of {model.name} gives its logits, so its features are not known. Give a score of images "
+                "that computes them itself, such as a pytorch-ood detector with your encoder.",
+                setting="score",
             )
 
     def forward(self, images: Tensor) -> Tensor:

@@ -2,7 +2,9 @@
 
 from contextlib import ExitStack
 from functools import partial
+from math import prod
 
+import torch
 from torch import Tensor, nn
 
 from ..support.errors import InputError
@@ -19,18 +21,26 @@ def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
 
 
 def find_head(network: nn.Module, shape: tuple[int, ...]) -> tuple[str, bool]:
-    """The name of the last layer to run that has an output for each logit, and whether there is one.
+    """The name of the layer that gives the logits, and whether there is one.
 
-    If there is none, it is the last to run of any size. The order in which layers were defined tells nothing.
+    It is the last to run that has an output for each logit. If there is none, it is the last to run of any size, which
+    counts if the logits are some of its outputs. The order in which layers were defined tells nothing.
     """
-    layers, called, like = weighted_layers(network), list[str](), next(network.parameters())
-    with Evaluation(network, like.device), ExitStack() as hooks:
-        for name, layer in layers.items():
-            watcher = Watcher(partial(lambda name, *_: called.append(name), name))
-            hooks.enter_context(layer.register_forward_pre_hook(watcher))
-        n_logits = first_logits(network, like.new_zeros(1, *shape)).shape[1]
-    fitting = [name for name in called if len(layers[name].state_dict().get("weight", ())) == n_logits]
-    return (fitting or called or list(layers))[-1], bool(fitting)
+    layers = weighted_layers(network)
+    called: list[str] = []
+    like = next(network.parameters())
+    image = torch.linspace(-1, 1, prod(shape)).reshape(1, *shape).to(like)
+    with Evaluation(network, like.device):
+        with ExitStack() as hooks:
+            for name, layer in layers.items():
+                watcher = Watcher(partial(lambda name, *_: called.append(name), name))
+                hooks.enter_context(layer.register_forward_pre_hook(watcher))
+            logits = first_logits(network, image.clone())
+        fitting = [name for name in called if len(layers[name].state_dict().get("weight", ())) == logits.shape[1]]
+        if fitting or not called:
+            return (fitting or list(layers))[-1], bool(fitting)
+        last = layers[called[-1]]
+        return called[-1], bool(torch.isin(logits, last(input_of(last, network, image))).all())
 
 
 def input_of(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:

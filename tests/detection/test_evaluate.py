@@ -94,3 +94,15 @@ def test_sets_that_do_not_fit_are_refused(model, images):
     ):
         with pytest.raises(InputError, match=message):
             evaluate(model, **arguments)
+
+
+def test_a_detector_is_called_the_best_only_if_it_clearly_is():
+    inside, outside = torch.randn(200, 3, 2, 2) + 0.5, torch.randn(200, 3, 2, 2)
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 2))
+    red, green = (
+        interact_ood.Score(lambda x, c=c: x[:, c, 0, 0], name=name) for c, name in enumerate(("red", "green"))
+    )
+    mean = interact_ood.Score(lambda x: x.mean((1, 2, 3)), name="mean")
+    level, clear = (str(evaluate(network, inside, outside, score=scores)) for scores in ([red, green], [red, mean]))
+    assert "best" not in level and "do not show" in " ".join(level.split())
+    assert "best of the 2 detectors, mean" in clear

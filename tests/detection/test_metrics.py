@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from sklearn.neighbors import NearestNeighbors
 
 from interact_ood.detection.evaluate import metric_rows
-from interact_ood.detection.metrics import Ranking, detection_metrics, proportion
+from interact_ood.detection.metrics import Ranking, auroc, auroc_gain, detection_metrics, proportion
 from interact_ood.detection.scores import knn_scores, logit_scores
 
 
@@ -69,3 +69,16 @@ def test_knn_equals_scikit_learns():
     units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (features, bank)]
     distances, _ = NearestNeighbors(n_neighbors=25).fit(units[1]).kneighbors(units[0])
     np.testing.assert_allclose(knn_scores(features, bank, 25), -(distances[:, -1] ** 2))
+
+
+def test_the_paired_gain_of_equal_detectors_covers_zero():
+    rng = np.random.default_rng(0)
+    signs = []
+    for _ in range(600):
+        shared = [rng.normal(centre, size=size) for centre, size in ((1, 80), (0, 50), (-1, 30))]
+        first, second = ([scores + rng.normal(size=len(scores)) for scores in shared] for _ in range(2))
+        gain = auroc_gain(first, second)
+        signs.append(gain.sign)
+    expected = np.mean([auroc(first[0], first[k]).value - auroc(second[0], second[k]).value for k in (1, 2)])
+    assert gain.value == pytest.approx(expected)
+    assert 0.02 < np.mean(np.abs(signs)) < 0.08

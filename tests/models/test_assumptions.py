@@ -221,3 +221,24 @@ def test_the_earliest_format_loads_where_torchs_safe_loader_refuses_it(monkeypat
         torch, "load", lambda *given, **options: 1 / 0 if options["weights_only"] else read(*given, **options)
     )
     assert_same_network(load_model(checkpoint="old.pt", device="cpu"), network)
+
+
+class OwnHead(nn.Module):
+    def __init__(self, head):
+        super().__init__()
+        self.body = nn.Sequential(nn.Flatten(), nn.Linear(12, 8), nn.Tanh())
+        self.last = nn.Linear(8, 6)
+        self.give_logits = head
+
+    def forward(self, images):
+        return self.give_logits(self.last(self.body(images)))
+
+
+def test_features_are_read_only_where_a_layer_gives_the_logits():
+    images, prototypes = torch.randn(9, 3, 2, 2), torch.randn(6, 3)
+    length = interact_ood.Score(lambda features: features.norm(dim=1), "features", name="length")
+    some_classes = OwnHead(lambda outputs: outputs[:, [0, 2, 5]])
+    scores = interact_ood.evaluate(some_classes, images, score=length)["scores"]["length"]
+    np.testing.assert_allclose(scores, some_classes.body(images).norm(dim=1).detach(), rtol=1e-5)
+    with pytest.raises(InputError, match="features are not known"):
+        interact_ood.evaluate(OwnHead(lambda embedding: embedding @ prototypes), images, score=length)
