@@ -19,12 +19,15 @@ Most of the arithmetic in 2^n forward passes is redundant, and is dropped with n
 A model is learnt by recording the torch calls of real passes on one and on two images. There are rules for 2-D
 convolution, BatchNorm, pooling, padding, slicing, resizing, concatenation, linear layers and LayerNorm over the
 channels, and common element-wise operations. From the first other call on, the recorded calls are made as they are.
+The pass on two images is audited. If a size depends on the image's values, or a tensor changes in a way that no
+recorded call explains, the calls may not hold for other images, and the model runs densely.
 
 The large kernels are Python functions that write LLVM instructions when they run; compiled/flow.py explains how to read
 them. Compiled code is cached under a digest of the engine's source and the processor, so an edit compiles anew. The
 loops check no bounds unless NUMBA_BOUNDSCHECK=1 is set; one test runs them that way.
 
 recording, replay, probe         the model's torch calls: noted, made again, and measured
+audit, operators                 whether those calls are all that the model does
 sites, rules, steps, program     those calls as operations that have a rule, and the rest
 tables, chunks, workspace        how an activation is held for many coalitions at once, and where
 layer, parts, convolution,

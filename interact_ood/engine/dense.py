@@ -13,6 +13,15 @@ from .progress import Progress
 Batch = tuple[Tensor | slice, Tensor]  # the places of some coalitions among those asked for, and their logits
 
 
+def ordinary_batch(images: Tensor) -> Tensor:
+    """A copy with the strides of a new tensor, which a model may rely on for `view`, and may write into.
+
+    `contiguous` is not enough: it keeps any stride of an axis of length 1, so that a batch with one channel or one
+    pixel can still look channels-last to a convolution.
+    """
+    return images.clone(memory_format=torch.contiguous_format)
+
+
 def as_booleans(coalitions: np.ndarray, n_players: int) -> np.ndarray:
     """Coalitions are rows of booleans, or numbers whose bit i is player i."""
     if coalitions.ndim == 2:
@@ -37,12 +46,13 @@ class MaskedImages:
         rows = self._rows[some].to(self._pictures.dtype)
         shown = rows.gather(1, self._players.view(1, -1).expand(len(rows), -1)).view(-1, 1, *self._players.shape)
         # Exact for weights of 0 and 1, and ten times as quick as `where`.
-        return torch.lerp(self._pictures[1], self._pictures[0], shown).contiguous()
+        return torch.lerp(self._pictures[1], self._pictures[0], shown)
 
 
 def dense_batches(model: Model, images: MaskedImages | Tensor, batch_size: int) -> Iterator[Batch]:
     for start in range(0, len(images), batch_size):
-        batch = images[places := slice(start, start + batch_size)]
+        places = slice(start, start + batch_size)
+        batch = ordinary_batch(images[places])
         yield places, logits_of(model(batch), len(batch))
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..games.masking import Masking
 from ..support.errors import advised, brief, is_out_of_memory
 from ..support.guard import Ensemble
+from .audit import record_audited
 from .check import CHECKS, PASSES_IN_FLOAT64, Check
 from .dense import Batch, MaskedImages, collected, dense_batches
 from .executors import NO_GAIN, Declined, Executors
@@ -53,7 +54,10 @@ class Fast:
     def _executors(self) -> Executors:
         network, sample = self.ensemble.network, self.workspace.like
         recording = self.recording or record(network, sample)
-        program = Program(recording, sample.device, partial(record, network, torch.cat([sample, -sample])))
+        # The ramp makes the second image differ even from a blank one.
+        ramp = torch.linspace(-1, 1, sample.numel(), dtype=sample.dtype, device=sample.device).view(sample.shape)
+        two_images = torch.cat([sample, ramp - sample])
+        program = Program(recording, sample.device, partial(record_audited, network, two_images))
         return Executors(program, self.workspace, self.batch_size, self.max_batch, self.forced)
 
     def of_subsets(self, game: Masking, check: Callable[[], Check], checked_anyway: bool, tally: Tally) -> Attempt:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from . import rules
+from .dense import ordinary_batch
 from .probe import Size
 from .recording import Call, Node, Recording, Untraceable
 from .replay import Tail, for_any_batch
@@ -85,7 +86,7 @@ class Program:
     """
 
     def __init__(self, recording: Recording, device: torch.device, record_two: Callable[[], Recording]) -> None:
-        """`record_two` gives a pass on two images, which is needed only once something runs."""
+        """`record_two` gives an audited pass on two images, which is needed only once something runs."""
         if recording.flaw:
             raise Untraceable(recording.flaw)
         self._recording, self._record_two, self._tails = recording, record_two, dict[int, Tail]()
@@ -128,7 +129,8 @@ class Program:
             (channels, height, width), axis = self.shapes[value], self._axes[node]
             if node.memory not in maps:  # in the order in which the model held it, so that its views work
                 found = rows_of(value).view(-1, height, width, channels).permute(0, 3, 1, 2)
-                maps[node.memory] = found if node.strides[axis] == 1 else found.contiguous()
+                channels_last = node.strides[axis] == 1 and height * width > 1
+                maps[node.memory] = found if channels_last else ordinary_batch(found)
             found = maps[node.memory] if axis == CHANNELS_FIRST else maps[node.memory].permute(0, 2, 3, 1)
             tensors[node] = found.view(len(found), *node.shape[1:])
         return self.tail(n_steps)(tensors, len(found))

@@ -14,9 +14,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..support.errors import brief
 from ..support.guard import Model, logits_of
+from .dense import ordinary_batch
 
 # Calls that tell Python about a tensor, but nothing about its values. `__get__` reads an attribute, such as `shape`.
-_DESCRIPTIONS = {
+DESCRIPTIONS = {
     *("__get__", "__len__", "size", "dim", "ndimension", "numel", "nelement", "stride", "element_size", "type"),
     *("is_contiguous", "is_floating_point", "is_complex", "get_device", "result_type"),
 }
@@ -105,8 +106,12 @@ class Recording(TorchFunctionMode):
                 written = [one for one, version in zip(tensors, versions, strict=True) if _version(one) != version]
                 self._note(func, (args, kwargs), tensors, written, result)
         except (RuntimeError, NotImplementedError) as error:  # a tensor without plain memory, such as a sparse one
-            self.flaw = self.flaw or f"it uses an unusual kind of tensor: {brief(error)}"
+            self.note_flaw(f"it uses an unusual kind of tensor: {brief(error)}")
         return result
+
+    def note_flaw(self, flaw: str) -> None:
+        """Only the first one is kept."""
+        self.flaw = self.flaw or flaw
 
     def _node(self, tensor: Tensor, memory: int) -> Node:
         constant = None if memory in self._varying else tensor
@@ -118,20 +123,20 @@ class Recording(TorchFunctionMode):
         inputs = [node for node in known.values() if node.memory in self._varying]
         results, name = tensors_in(result), getattr(function, "__name__", "")
         if not results and not written:
-            if inputs and name not in _DESCRIPTIONS:
-                self.flaw = self.flaw or f"its code looks at values that depend on the image, by `{name}`"
+            if inputs and name not in DESCRIPTIONS:
+                self.note_flaw(f"its code looks at values that depend on the image, by `{name}`")
             return
         if self._read_constants.intersection(changed := set(map(_address, written))):
-            self.flaw = self.flaw or "it changes a weight or constant in place after using it"
+            self.note_flaw("it changes a weight or constant in place after using it")
         if inputs:
             constants = (tensor for tensor in tensors if not any(known.get(tensor) is node for node in inputs))
             self._read_constants |= set(map(_address, constants)) - changed
         if any(tensor not in known for tensor in written):
             if inputs:
-                self.flaw = self.flaw or "it writes into a tensor that outlives the pass"
+                self.note_flaw("it writes into a tensor that outlives the pass")
             return
         if inputs and torch.is_grad_enabled():
-            self.flaw = self.flaw or "it takes gradients"
+            self.note_flaw("it takes gradients")
 
         args, kwargs = map_aggregate(
             arguments, lambda leaf: known.get(leaf, leaf) if isinstance(leaf, Tensor) else leaf
@@ -147,7 +152,7 @@ class Recording(TorchFunctionMode):
         """The pass has given these."""
         self.output = self._nodes.get(logits, self.image)
         if self.output is self.image or self.output.memory not in self._varying:
-            self.flaw = self.flaw or "its logits come from code that torch does not show, such as a scripted module"
+            self.note_flaw("its logits come from code that torch does not show, such as a scripted module")
         self._nodes = None
 
     def needed(self) -> dict[int, Call]:
@@ -155,7 +160,7 @@ class Recording(TorchFunctionMode):
 
 
 def record(model: Model, images: Tensor) -> Recording:
-    images = images.clone()
+    images = ordinary_batch(images)
     with Recording(images) as recording:
         logits = logits_of(model(images), len(images))
     recording.close(logits)

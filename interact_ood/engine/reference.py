@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..support.errors import is_out_of_memory
 from ..support.guard import Model, logits_of
+from .dense import ordinary_batch
 
 _IN_PLACE_OPERATORS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
@@ -46,7 +47,7 @@ def _grouped(
             by_group = image.unflatten(2, (groups, -1)), weight.unflatten(0, (groups, -1))
             result.copy_(torch.einsum("yxgirc,goirc->yxgo", *by_group).flatten(2))
     out = (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
-    return out.contiguous() if input.is_contiguous() else out
+    return ordinary_batch(out) if input.is_contiguous() else out
 
 
 class Float64(TorchFunctionMode):
@@ -67,13 +68,14 @@ class Float64(TorchFunctionMode):
 
 def float64_logits(model: Model, images: Tensor) -> Tensor | None:
     """None if the model cannot run in float64."""
+    wide = ordinary_batch(images.double())
     try:
         # The calls of a scripted module bypass Python.
         if isinstance(model, nn.Module) and any(isinstance(part, torch.jit.ScriptModule) for part in model.modules()):
-            output = copy.deepcopy(model).double()(images.double())
+            output = copy.deepcopy(model).double()(wide)
         else:
             with Float64():
-                output = model(images.double())
+                output = model(wide)
     except (RuntimeError, TypeError) as error:
         if is_out_of_memory(error):
             raise

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .dense import ordinary_batch
 from .solver import Engine
 
 _SUMS = 4  # random weighted sums of each image's outputs
@@ -14,7 +15,7 @@ def made_up_images(count: int, channels: int, height: int, width: int) -> Tensor
     random = np.random.RandomState(0)  # its stream is fixed for good
     patches = random.normal(size=(count, channels, 4, 4))[:, :, np.arange(height) * 4 // height]
     patches = patches[..., np.arange(width) * 4 // width]
-    return torch.from_numpy(patches + 0.5 * random.normal(size=patches.shape)).contiguous()
+    return ordinary_batch(torch.from_numpy(patches + 0.5 * random.normal(size=patches.shape)))
 
 
 def weighted_sums(values: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from ..support.guard import Ensemble, Evaluation, Model, first_logits, logits_of
 from . import ENGINES
 from .check import Check, check_places, require_finite, require_repeated
 from .cost import machine_for
-from .dense import MaskedImages, as_booleans, collected, dense_batches
+from .dense import MaskedImages, as_booleans, collected, dense_batches, ordinary_batch
 from .fast import Attempt, Fast
 from .probe import Probe
 from .progress import Progress, Tally
@@ -72,7 +72,7 @@ class Engine:
         weights = [*self.model.parameters(), *self.model.buffers()] if isinstance(self.model, nn.Module) else []
         like = next((tensor for tensor in weights if tensor.is_floating_point()), sample)
         self.device, self.dtype = like.device, torch.promote_types(like.dtype, torch.float32)
-        self.sample = sample.detach().to(self.device, self.dtype)[None]
+        self.sample = ordinary_batch(sample.detach().to(self.device, self.dtype)[None])
         self._repeatable = False
         require_float64(self.device)
         with Evaluation(self.model, self.device):
@@ -119,7 +119,7 @@ class Engine:
         )
 
     def logits_of_one(self, image: np.ndarray) -> np.ndarray:
-        batch = torch.tensor(image[None]).to(self.sample)
+        batch = ordinary_batch(torch.tensor(image[None]).to(self.sample))
         if torch.equal(batch, self.sample):
             return self._sample_logits[0].numpy()
         with Evaluation(self.model, self.device):

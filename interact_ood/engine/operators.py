@@ -1,0 +1,136 @@
+"""What torch's operators, below the level of Python, do with values that depend on the image."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
+
+import torch
+from torch import Tag, Tensor
+from torch._C import DisableTorchFunction
+from torch.fx.node import map_aggregate
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .recording import tensors_in
+
+_MASKS = (torch.bool, torch.uint8)
+
+
+def _holds_integers(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
+
+
+def _has_sizes_without_values(operator: Any, arguments: Any) -> bool:
+    """Whether it runs on tensors that have a shape but no values."""
+    args, kwargs = map_aggregate(arguments, lambda leaf: leaf.to("meta") if isinstance(leaf, Tensor) else leaf)
+    try:
+        operator(*args, **kwargs)
+    except (RuntimeError, TypeError):
+        return False
+    return True
+
+
+def _written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
+    parameters = operator._schema.arguments
+    by_name = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+    written = [parameter.name for parameter in parameters if parameter.alias_info and parameter.alias_info.is_write]
+    return tensors_in([by_name.get(name) for name in written])
+
+
+class Operators(TorchDispatchMode):
+    """Follows the image through every operator, also those that scripted code and extensions call.
+
+    Attributes:
+        flaw: Why the recorded calls may be wrong for another image, if an operator has shown that they may.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, images: Tensor) -> None:
+        super().__init__()
+        self.flaw = ""
+        self._varying = WeakSet([images.untyped_storage()])
+        self._listening = True
+        self._in_call = False
+        self._written: list[Tensor] = []
+        self._read: set[int] = set()  # the ids of the tensors that operators were given in this call
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Torch would otherwise import its compiler, which takes seconds."""
+        return False
+
+    def varies(self, tensor: Tensor) -> bool:
+        return tensor.layout != torch.strided or tensor.untyped_storage() in self._varying
+
+    @contextmanager
+    def unheard(self) -> Iterator[None]:
+        """What is done meanwhile is no part of the pass, for this mode and for any that watches torch's functions."""
+        self._listening = False
+        try:
+            with DisableTorchFunction():
+                yield
+        finally:
+            self._listening = True
+
+    @contextmanager
+    def call(self, name: str, tensors: list[Tensor]) -> Iterator[list[Tensor]]:
+        """The operators that run meanwhile belong to a recorded call. It yields a list of what they write into."""
+        self._in_call = True
+        self._read = set()
+        self._written = []
+        try:
+            yield self._written
+        finally:
+            self._in_call = False
+        with self.unheard():
+            # Integers that a call uses without giving them to an operator have become sizes, as in `tensor_split`.
+            unread = [tensor for tensor in tensors if id(tensor) not in self._read and _holds_integers(tensor)]
+            if self._read and any(map(self.varies, unread)):
+                self.flaw = self.flaw or f"a size in `{name}` depends on the image's values"
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with DisableTorchFunction():
+            return self._follow(func, args, kwargs or {}) if self._listening else func(*args, **(kwargs or {}))
+
+    def _follow(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            self.flaw = self.flaw or f"it runs code inside `{func.name()}`"
+            return func(*args, **kwargs)
+        if torch.is_inference_mode_enabled():  # only there do operators arrive that are made of others
+            with self:
+                result = func.decompose(*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        tensors = tensors_in((args, kwargs))
+        varying = [tensor for tensor in tensors if self.varies(tensor)]
+        if varying:
+            self.flaw = self.flaw or self._flaw_of(func, args, kwargs, varying)
+        result = func(*args, **kwargs)
+        written = _written_by(func, args, kwargs)
+        self._read.update(map(id, tensors))
+        self._written += written
+        for tensor in (*tensors_in(result), *written):
+            if varying and not self.varies(tensor):
+                self._varying.add(tensor.untyped_storage())
+        return result
+
+    def _flaw_of(self, operator: Any, args: Any, kwargs: dict[str, Any], varying: list[Tensor]) -> str:
+        name = operator.overloadpacket.__name__
+        if not self._in_call:
+            return f"code that torch does not show, such as a scripted part, runs `{name}` on an activation"
+        if operator.namespace != "aten":
+            return f"it calls the extension `{operator.namespace}.{name}`, whose sizes and writes are not known"
+        if self._sizes_need_values(operator, args, kwargs, varying):
+            return f"a size or number from `{name}` depends on the image's values"
+        return ""
+
+    def _sizes_need_values(self, operator: Any, args: Any, kwargs: dict[str, Any], varying: list[Tensor]) -> bool:
+        if operator is torch.ops.aten.index.Tensor:  # it has the tag below, which is true only of masks
+            return any(index.dtype in _MASKS and self.varies(index) for index in tensors_in(args[1]))
+        if Tag.dynamic_output_shape in operator.tags or Tag.data_dependent_output in operator.tags:
+            return True
+        # Some rarer operators take sizes as a tensor, and lack the tag.
+        if Tag.core in operator.tags or Tag.pointwise in operator.tags or not any(map(_holds_integers, varying)):
+            return False
+        return not _has_sizes_without_values(operator, (args, kwargs))
