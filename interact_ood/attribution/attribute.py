@@ -105,8 +105,7 @@ def attribute(
         raise advised("Give {players} as a number, a Grid, a LabelMap or Superpixels.")
     sampling = chosen_sampling(players, budget, keep, seed)
     baseline = parse_baseline(baseline)
-    if not isinstance(players, LabelMapFolder):
-        require_size(players.n_players, sampling)
+    require_size(1 if isinstance(players, LabelMapFolder) else players.n_players, sampling)
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")

@@ -9,6 +9,7 @@ from captum.attr import PerturbationAttribution
 from captum.log import log_usage
 from torch import Tensor, nn
 
+from ..engine.dense import ordinary_batch
 from ..engine.solver import Engine
 from ..games.masking import make_masking
 from ..games.players import MAX_PLAYERS, LabelMap
@@ -18,7 +19,7 @@ from ..support.errors import InputError, require_known
 from ..support.guard import Evaluation, unwrap
 from .explanation import Explanation
 from .game import solving_bar, to_array
-from .limits import check_memory
+from .limits import check_memory_of_all, require_size
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -43,7 +44,9 @@ class _Example(nn.Module):
         count, inputs = batch.size(0), [batch]
         if self.shapes is not None:
             parts = batch.flatten(1).split([shape.numel() for shape in self.shapes], dim=1)
-            inputs = [part.reshape(count, *shape).contiguous() for part, shape in zip(parts, self.shapes, strict=True)]
+            inputs = [
+                ordinary_batch(part.reshape(count, *shape)) for part, shape in zip(parts, self.shapes, strict=True)
+            ]
         # A torch function, unlike a method of the constant, accepts a traced batch size.
         extras = [_repeat(extra, count) if _is_per_example(extra) else extra for extra in self.extras]
         return self.function(*inputs, *extras)
@@ -116,9 +119,11 @@ class HarsanyiAttribution(PerturbationAttribution):
 
         images, blanks, ids = laid_out(tensors), laid_out(absent), laid_out(features)[:, 0]
         maps = [LabelMap(mask - mask.min()).player_map(*mask.shape) for mask in ids]
+        n_players = [int(players.max()) + 1 for players in maps]
+        require_size(max(n_players), None)
         extras = () if additional_forward_args is None else _as_tuple(additional_forward_args)
         function, solver, self.explanations = unwrap(self.forward_func), None, []
-        with solving_bar(sum(2 << int(players.max()) for players in maps), show_progress) as bar:
+        with solving_bar(sum(2**size for size in n_players), show_progress) as bar:
             for index, (image, blank, players) in enumerate(zip(images, blanks, maps, strict=True)):
                 if solver is None or any(map(_is_per_example, extras)):
                     own = tuple(
@@ -126,7 +131,7 @@ class HarsanyiAttribution(PerturbationAttribution):
                     )
                     example, sample = _Example(function, own, shapes), torch.tensor(image).to(tensors[0])
                     with Evaluation(example, sample.device), Evaluation(function, sample.device):
-                        output_shape = example.output_shape(sample[None].clone())
+                        output_shape = example.output_shape(ordinary_batch(sample[None]))
                     solver = Engine(
                         example,
                         sample,
@@ -136,7 +141,8 @@ class HarsanyiAttribution(PerturbationAttribution):
                     )
                 game, column = make_masking(image, blank, players, "keep"), _column(target, index, count, output_shape)
                 column += solver.n_classes == 1  # a lone logit is that of class 1
-                check_memory(game.n_players, solver.n_classes)
+                if index == 0:
+                    check_memory_of_all(n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
                 picture, predicted = picture_of(image), solver.predict(image, game, solution.logits[-1])
                 check_outputs(solution.logits, self.reward)

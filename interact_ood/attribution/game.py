@@ -38,7 +38,7 @@ from ..support.errors import InputError, advised
 from ..support.guard import Model, Watcher, without_wrappers
 from ..support.progress import Bar, progress_bar
 from .explanation import Explanation
-from .limits import check_memory
+from .limits import check_memory, require_size
 from .reading import Reading, is_of_logits, loaded_reward
 from .rows import as_rows
 from .sampled import SampledExplanation
@@ -204,6 +204,7 @@ def explain(
     options |= {"training_images": training_images, "train_limit": train_limit, "k": k}
     players = _as_players(players)
     sampling = chosen_sampling(players, budget, keep, seed)
+    require_size(players.n_players, sampling)
     game = Game(model, image, players=players, baseline=baseline, background=background, **options)
     if sampling is not None:
         return game.sample(sampling.budget, sampling.keep, seed, progress=progress)

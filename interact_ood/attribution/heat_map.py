@@ -1,4 +1,4 @@
-"""Each player's effect as a colour on the image, and the strongest pairs as links."""
+"""Each player's effect as a colour on the image, and the strongest clear pairs as links."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -20,10 +20,10 @@ from .explanation import Explanation
 from .sampled import SampledExplanation, fit_quality, largest_pairs
 
 _COLOURS = colormaps["RdBu_r"]
-_LINKS = {1: ("pair adds more together", "#FFD700"), -1: ("adds less", "#00E5B0"), 0: ("unclear", "0.85")}
+_LINKS = {1: ("pair adds more together", "#FFD700"), -1: ("adds less", "#00E5B0")}
 _NEGLIGIBLE = 1e-4  # of the largest effect: a pair below that is rounding
 
-Link = tuple[tuple[int, int], float, int]  # a pair, its size, and its sign as far as that is known
+Link = tuple[tuple[int, int], float, int]  # a pair, its size, and its sign
 
 
 def _edged(width: float) -> list[Any]:
@@ -36,7 +36,7 @@ def link_key(signs: Collection[int] = tuple(_LINKS)) -> dict[str, Line2D]:
 
 
 def sampled_links(result: SampledExplanation, top: int) -> list[Link]:
-    return [(pair, found.value, found.sign) for pair, found in result.strongest_pairs(top)]
+    return [(pair, estimate.value, estimate.sign) for pair, estimate in result.clear_pairs(top)]
 
 
 def draw_heat_map(
@@ -88,7 +88,7 @@ def draw_image(result: SampledExplanation, ax: Axes, top: int) -> None:
     """With the numbers of the players that the other panels name."""
     ax.imshow(result.image, interpolation="nearest")
     named = {player for player, _ in result.strongest_effects(top)}
-    named |= {player for pair, _ in result.strongest_pairs(top) for player in pair}
+    named |= {player for pair, _ in result.clear_pairs(top) for player in pair}
     outline(ax, np.where(np.isin(result.players, list(named)), result.players, -1), "white", 0.6)
     for player in named:
         number_player(ax, result.players, player)
@@ -98,7 +98,8 @@ def draw_image(result: SampledExplanation, ax: Axes, top: int) -> None:
 
 def draw_strongest(result: SampledExplanation, ax: Axes, top: int) -> None:
     rows = {f"player {player}": found for player, found in result.strongest_effects(top)}
-    rows |= {f"{first} with {second}": found for (first, second), found in result.strongest_pairs(top)}
+    pairs = result.clear_pairs(top)
+    rows |= {f"{first} with {second}": estimate for (first, second), estimate in pairs}
     for row, (name, found) in enumerate(rows.items()):
         colour = _COLOURS(0.85 if found.value > 0 else 0.15) if name.startswith("player") else _LINKS[found.sign][1]
         ax.hlines(row, found.low or 0, found.high or 0, color="0.3", linewidth=1.2)
@@ -106,4 +107,6 @@ def draw_strongest(result: SampledExplanation, ax: Axes, top: int) -> None:
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.set_yticks(range(len(rows)), list(rows), fontsize="small")
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(f"change in {result.reward}"))
-    ax.set_title("Strongest effects and pairs", fontsize="medium")
+    ax.set_title(
+        "Strongest effects and clear pairs" if pairs else "Strongest effects; no pair is clear", fontsize="medium"
+    )

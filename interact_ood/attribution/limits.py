@@ -10,7 +10,25 @@ from ..support.memory import available_memory
 
 
 def require_size(n_players: int, sampling: Sampling | None) -> None:
-    (require_sampled_size if sampling else require_exact_size)(n_players)
+    """Refuse what is too large for any model: too many players, or a budget whose fit the memory cannot hold."""
+    if sampling is None:
+        require_exact_size(n_players)
+        return
+    require_sampled_size(n_players)
+    require_room_to_fit(n_players, sampling.budget)
+
+
+def require_room_to_fit(n_players: int, budget: int) -> None:
+    from ..interactions.surrogate import fit_bytes  # SciPy's solvers are slow to import
+
+    needed = fit_bytes(int(budget), n_players)
+    available = available_memory()
+    if needed > available:
+        raise advised(
+            f"Fitting effects and pairs to {budget:,} passes needs {size_text(needed)} of memory, and "
+            f"{size_text(available)} is free.",
+            "Use a smaller {budget}.",
+        )
 
 
 def passes_of(n_players: int, sampling: Sampling | None) -> int:
@@ -27,6 +45,18 @@ def check_memory(n_players: int, n_classes: int, sampling: Sampling | None = Non
             f"The {passes:,} coalitions of {n_players} players, with {n_classes:,} logits each, need "
             f"{size_text(passes * each)} of memory, and {size_text(available)} is free. "
             + (f"Use a smaller {spell('budget')}." if sampling else "Each player fewer halves that.")
+        )
+
+
+def check_memory_of_all(n_players: list[int], n_classes: int) -> None:
+    """Refuse exact games, with these numbers of players, whose results cannot all be held at once."""
+    check_memory(max(n_players), n_classes)
+    needed = sum(2**count for count in n_players) * (4 * n_classes + 16)
+    available = available_memory()
+    if needed > available:
+        raise InputError(
+            f"The results of {len(n_players):,} examples need {size_text(needed)} of memory, and "
+            f"{size_text(available)} is free. Pass fewer examples at a time, or fewer features."
         )
 
 

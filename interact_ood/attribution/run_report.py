@@ -142,13 +142,16 @@ def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Ta
         best, *_ = summary["strongest_effects"]
         change = f"{'raises' if best['value'] > 0 else 'lowers'} its {summary['reward']} by {abs(best['value']):.2g}"
         answer.insert(0, f"Of all {players}, number {best['players'][0]} matters most: showing it {change}.")
+    if not summary["clear_pairs"]:
+        answer[-1] += f" No pair of {players} stands out from chance."
     rows = [
-        {"kind": kind, "players": " ".join(map(str, found["players"])), "change": _estimate(found)}
-        for kind in ("effect", "pair")
-        for found in summary[f"strongest_{kind}s"]
+        {"kind": kind, "players": " ".join(map(str, entry["players"])), "change": _estimate(entry)}
+        for kind, key in (("effect", "strongest_effects"), ("pair", "clear_pairs"))
+        for entry in summary[key]
     ]
     columns = show(kind=("", ""), players=(players, ""), change=(f"change in {summary['reward']}", "+.3g"))
-    return answer, {"strongest": Table(f"Strongest effects and pairs of {first}, with 95% intervals", columns, rows)}
+    listed = "effects and clear pairs" if summary["clear_pairs"] else "effects"
+    return answer, {"strongest": Table(f"Strongest {listed} of {first}, with 95% intervals", columns, rows)}
 
 
 def run_report(run: Run, summary: dict[str, Any]) -> Report:

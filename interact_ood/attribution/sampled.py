@@ -15,15 +15,16 @@ from ..reports.intervals import LEVEL, Estimate
 from ..reports.layout import FigureText
 from ..reports.panels import Panel, Plottable
 from ..reports.table import cell_text
-from ..support.errors import InputError, advised, size_text, spell
-from ..support.memory import available_memory
+from ..support.errors import InputError, spell
 from .explanation import Explanation, for_class, rescored
+from .limits import require_room_to_fit
 from .rows import as_rows
 
 if TYPE_CHECKING:
     from ..interactions.surrogate import Surrogate
 
 POOR_FIT, GOOD_FIT = 0.5, 0.8
+INTERVALS_FOOTNOTE = "Lines: 95% intervals, which for pairs hold for all pairs at once."
 
 
 class NeedsDividendsError(InputError, AttributeError):
@@ -39,7 +40,7 @@ class NeedsDividendsError(InputError, AttributeError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledExplanation(Plottable):
-    """What a sample of coalitions tells of a game. All intervals are at 95%, each for itself.
+    """What a sample of coalitions tells of a game. All intervals are at 95%.
 
     Passes: two check the model, and two are the empty and the full coalition. The next 124 are random draws, each
     followed by a flip: the same with one player changed, the players taking turns. Of every further 128 passes, 102 are
@@ -48,12 +49,19 @@ class SampledExplanation(Plottable):
     Effects and pairs are those of a Gaussian process with three parts: terms for single players, near pairs and each
     2x2 window; a smooth part with interactions of every order; and a rough remainder. The size of each part, how fast
     pairs fade with distance, and how much each player matters are chosen by marginal likelihood. All pairs are then
-    searched for any that stand out, however distant. At keep 0.5 an effect is the Banzhaf value.
+    searched for any that stand out beyond their own two players' effects, however distant. A term is left out if no
+    pass tells it from single effects, and all interactions are if the rewards only add up. At keep 0.5 an effect is
+    the Banzhaf value.
 
     Faithfulness and intervals do not trust that model. Its constants are chosen on one half of the draws, and each draw
     of the other half is predicted without itself and its flip; then the halves swap. Those errors give the R^2. Their
     correlation with a player or pair is what the fit lacks of it, and gives a t interval, which is widened to hold the
     fit's own value. So a poor fit has wide intervals, not wrong ones.
+
+    Such an interval holds for a player or pair that is named in advance. The largest of many pairs is large by chance,
+    so `strongest_pairs` and `clear_pairs` have wider intervals, which hold for all pairs at once (Bonferroni's). These
+    also reach zero if fewer than three draws lack both players, or if exactly the same draws lack another pair. Below
+    keep 0.5, the draws that have both players count instead.
 
     The mean degree (Owen's mean dimension) is keep (1 - keep) sum_i E[(D_i v)^2] / Var(v), with D_i v the change when
     player i appears. It is higher the more players interact. Flips estimate the sum and draws the variance, with a
@@ -94,11 +102,9 @@ class SampledExplanation(Plottable):
 
     @cached_property
     def _fit(self) -> "Surrogate":
-        from ..interactions.surrogate import fit_bytes, fit_surrogate
+        from ..interactions.surrogate import fit_surrogate
 
-        if (needed := fit_bytes(len(self.values), self.n_players)) > (available := available_memory()):
-            problem = f"Fitting {self.budget:,} passes needs {size_text(needed)}, and {size_text(available)} is free."
-            raise advised(problem, "Use a smaller {budget}.")
+        require_room_to_fit(self.n_players, self.budget)
         return fit_surrogate(self._sample, self.values, distances(self.players), LEVEL)
 
     @property
@@ -109,7 +115,7 @@ class SampledExplanation(Plottable):
     @property
     def effect_intervals(self) -> np.ndarray:
         """(n, 2): their lower and upper ends."""
-        return np.stack([self._fit.low.diagonal(), self._fit.high.diagonal()], axis=-1)
+        return self._fit.intervals.diagonal().T.copy()
 
     @property
     def pairs(self) -> np.ndarray:
@@ -118,20 +124,27 @@ class SampledExplanation(Plottable):
 
     @property
     def pair_intervals(self) -> np.ndarray:
-        """(n, n, 2): their lower and upper ends."""
-        return np.where(np.eye(self.n_players)[..., None], 0, np.stack([self._fit.low, self._fit.high], axis=-1))
+        """(n, n, 2): their lower and upper ends, for a pair that you name in advance. To search, use `clear_pairs`."""
+        return np.where(np.eye(self.n_players)[..., None], 0, self._fit.intervals)
 
-    def _estimate(self, first: int, second: int) -> Estimate:
-        return Estimate(*(float(one[first, second]) for one in (self._fit.differences, self._fit.low, self._fit.high)))
+    def _estimate(self, place: tuple[int, int], intervals: np.ndarray) -> Estimate:
+        return Estimate(float(self._fit.differences[place]), *intervals[place].tolist())
 
     def strongest_effects(self, count: int = 5) -> list[tuple[int, Estimate]]:
         """The players with the largest |effect|."""
         ranked = np.argsort(-np.abs(self.effects), kind="stable")[:count].tolist()
-        return [(player, self._estimate(player, player)) for player in ranked]
+        return [(player, self._estimate((player, player), self._fit.intervals)) for player in ranked]
 
     def strongest_pairs(self, count: int = 5) -> list[tuple[tuple[int, int], Estimate]]:
-        """The pairs that are largest in size."""
-        return [(pair, self._estimate(*pair)) for pair in largest_pairs(self.pairs, count)]
+        """The pairs that are largest in size, with intervals that allow for their being picked from all pairs."""
+        return [(pair, self._estimate(pair, self._fit.joint_intervals)) for pair in largest_pairs(self.pairs, count)]
+
+    def clear_pairs(self, count: int = 5) -> list[tuple[tuple[int, int], Estimate]]:
+        """The largest of the pairs whose interval from `strongest_pairs` excludes zero. There may be none."""
+        intervals = self._fit.joint_intervals
+        sizes = np.where(intervals.prod(axis=-1) > 0, self.pairs, 0)
+        estimates = [(pair, self._estimate(pair, intervals)) for pair in largest_pairs(sizes, count)]
+        return [(pair, estimate) for pair, estimate in estimates if estimate.sign]
 
     def predict(self, coalitions: ArrayLike) -> np.ndarray:
         """The fit's reward for each row of (m, n) booleans. Trust it only where about `keep` of them are True."""
@@ -175,7 +188,7 @@ class SampledExplanation(Plottable):
         return [partial(draw_sampled_map, top=5), partial(draw_strongest, top=5)]
 
     def _figure_text(self) -> FigureText:
-        return FigureText(footnote="Lines: 95% intervals.", provenance=repr(self))
+        return FigureText(footnote=INTERVALS_FOOTNOTE, provenance=repr(self))
 
     if not TYPE_CHECKING:
 

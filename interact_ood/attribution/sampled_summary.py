@@ -20,7 +20,7 @@ def sampling_text(run: Run) -> str:
 def fit_advice(faithfulness: float, keep: float) -> str:
     """Empty unless the fit is poor."""
     closer = f", or {spell('keep', 0.9)}" * (keep < 0.9)
-    advice = f"Trust only effects and pairs whose intervals are narrow. Try a larger {spell('budget')}{closer}."
+    advice = f"Trust only effects whose intervals are narrow. Try a larger {spell('budget')}{closer}."
     return advice * (faithfulness < POOR_FIT)
 
 
@@ -40,4 +40,5 @@ def sampled_summary(run: Run, top: int) -> dict[str, Any]:
         "effect_intervals": first.effect_intervals.tolist(),
         "strongest_effects": [{"players": [one], **asdict(found)} for one, found in first.strongest_effects(top)],
         "strongest_pairs": [{"players": list(pair), **asdict(found)} for pair, found in first.strongest_pairs(top)],
+        "clear_pairs": [{"players": list(pair), **asdict(estimate)} for pair, estimate in first.clear_pairs(top)],
     }

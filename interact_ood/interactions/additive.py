@@ -4,6 +4,18 @@ import numpy as np
 
 from .sampling import Sample, explained_interval
 
+_FEWEST_TO_SPARE = 8  # coalitions beyond those that any values can be fitted to
+ROUNDING = 1e-8  # of a game's variance
+
+
+def only_adds_up(present: np.ndarray, values: np.ndarray) -> bool:
+    """Whether these distinct coalitions show that single players account for everything but rounding."""
+    rows = np.c_[np.ones(len(present)), present]
+    weights, _, rank, _ = np.linalg.lstsq(rows, values, rcond=None)
+    spare = len(values) - rank
+    left = np.sum((values - rows @ weights) ** 2)
+    return bool(spare >= _FEWEST_TO_SPARE and left <= ROUNDING * spare * values.var())
+
 
 def additive_share(sample: Sample, values: np.ndarray, level: float) -> tuple[float, float, float] | None:
     """The R^2 that the best sum of single players' terms has on all coalitions, and its interval.

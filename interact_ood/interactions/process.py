@@ -14,8 +14,10 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 
+from .additive import ROUNDING
+from .distant import outstanding_pairs
 from .layout import LARGEST_TERM, local_terms, touching
-from .sampling import standardised
+from .sampling import standardised, witness_counts
 
 # The constants: log variances of terms by order, the power by which those of pairs fall with distance, the log
 # variance and log rate of the smooth part, the log variance of the rough part, and then each player's log salience.
@@ -23,7 +25,7 @@ _ORDERS, _DECAY, _SMOOTH, _RATE, _ROUGH, _SALIENCE = slice(0, 4), 4, 5, 6, 7, sl
 _BOUNDS = [(-32, 4)] * LARGEST_TERM + [(0, 8), (-28, 6), (-5, 3), (-20, 1)]
 _SALIENCE_POWER = np.array([0, 1, 0.7, 0.5, 0.4])  # by order, so that products of saliences stay in range
 _STEPS, _SEARCHES = 16, 3
-_FOUND_AT_ONCE, _STANDS_OUT = 8, 10  # the latter is added to the squared score that the best of all pairs has by chance
+_LOG_OF_NOTHING = -60
 
 
 def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
@@ -44,7 +46,8 @@ class Prior:
     """What is expected of a game of unit variance.
 
     Attributes:
-        distant: The variances of pairs that stood out in the samples, whatever their distance.
+        distant: The variances of pairs that stood out in the samples, whatever their distance. Both players of such
+            a pair get a term of that variance too, so that the pair never has to stand in for their effects.
     """
 
     apart: np.ndarray
@@ -60,10 +63,28 @@ class Prior:
         variances = np.log(np.array([0.2, 0.03, 0.003, 0.001]) / n)
         return cls(apart, keep, local, np.r_[variances, 3, np.log(0.3), -0.5, np.log(0.03), np.zeros(n)], {})
 
+    def witnessed_in(self, present: np.ndarray) -> Self:
+        """Without the interactions that these coalitions cannot tell from single effects, and that would take those."""
+        witnessed = np.pad(np.triu(witness_counts(present, self.keep), 1) > 0, (0, 1))
+        has_witness = witnessed[self.local[:, :, None], self.local[:, None, :]].any(axis=(1, 2))
+        return replace(self, local=self.local[has_witness | (self._orders == 1)])
+
+    def additive(self) -> Self:
+        """The prior of a game in which players only add up."""
+        constants = np.zeros_like(self.constants)
+        constants[_ORDERS] = constants[_SMOOTH] = _LOG_OF_NOTHING
+        constants[_ORDERS.start] = -np.log(len(self.apart))
+        constants[_ROUGH] = np.log(ROUNDING)
+        return replace(self, constants=constants, distant={})
+
     @cached_property
     def terms(self) -> np.ndarray:
-        pairs = np.array(list(self.distant), dtype=int).reshape(-1, 2)
-        return np.vstack([self.local, np.pad(pairs, ((0, 0), (0, 2)), constant_values=len(self.apart))])
+        nobody = len(self.apart)
+        distant = [
+            term for first, second in self.distant for term in ((first, second), (first, nobody), (second, nobody))
+        ]
+        padded = np.pad(np.array(distant, dtype=int).reshape(-1, 2), ((0, 0), (0, 2)), constant_values=nobody)
+        return np.vstack([self.local, padded])
 
     @cached_property
     def _orders(self) -> np.ndarray:
@@ -78,7 +99,7 @@ class Prior:
     def variances(self) -> np.ndarray:
         salience = np.r_[self.constants[_SALIENCE], 0][self.local].sum(axis=1) * _SALIENCE_POWER[self._orders]
         logs = self.constants[_ORDERS][self._orders - 1] - self.constants[_DECAY] * self._log_distances + salience
-        return np.r_[np.exp(logs), list(self.distant.values())]
+        return np.r_[np.exp(logs), np.repeat(list(self.distant.values()), 3)]
 
     @cached_property
     def rates(self) -> np.ndarray:
@@ -155,37 +176,18 @@ class Prior:
 
     def tuned(self, present: np.ndarray, values: np.ndarray) -> Self:
         """With the constants, and the distant pairs, that distinct coalitions and their values suggest."""
-        prior = self
+        start = self.witnessed_in(present)
+        prior = start
         for _ in range(_SEARCHES):
             prior = prior._with_likeliest_constants(present, values, self.constants)
-            if not (found := prior.outstanding(present, values, prior.precision_of(present))):
+            pairs = outstanding_pairs(present, self.keep, values, prior.precision_of(present))
+            if not pairs:
                 break
-            prior = replace(self, distant=prior.distant | found)
-        return prior
+            prior = replace(start, distant=prior.distant | pairs)
+        return replace(prior, local=self.local)
 
     def precision_of(self, present: np.ndarray) -> np.ndarray:
         return self.precision(self.features(present), self.smooth(present, present))[0]
-
-    def outstanding(
-        self, present: np.ndarray, values: np.ndarray, precision: np.ndarray
-    ) -> dict[tuple[int, int], float]:
-        """Pairs that are far stronger than this prior expects, with their squared sizes."""
-        rows, weights = standardised(present, self.keep), precision @ values
-        rough_scores = (rows.T * weights @ rows) ** 2 / (rows.T**2 * precision.diagonal() @ rows**2)
-        pairs = np.transpose(np.triu_indices(len(self.apart), 1))
-        pairs = pairs[np.argsort(-rough_scores[tuple(pairs.T)], kind="stable")[: 16 * _FOUND_AT_ONCE]]
-        features = (rows[:, pairs[:, 0]] * rows[:, pairs[:, 1]]).T
-        evidence, overlap = features @ weights, features @ precision @ features.T
-        found, chance = {}, 4 * np.log(len(self.apart)) + _STANDS_OUT
-        # One at a time, since pairs that were absent together can stand in for one another.
-        for _ in range(min(_FOUND_AT_ONCE, len(pairs))):
-            certainty = np.maximum(overlap.diagonal(), 1e-12)
-            if (scores := evidence**2 / certainty)[best := int(scores.argmax())] < chance:
-                break
-            found[tuple(pairs[best].tolist())] = variance = (evidence[best] / certainty[best]) ** 2
-            explained = overlap[best] / (certainty[best] + 1 / variance)
-            evidence, overlap = evidence - explained * evidence[best], overlap - np.outer(explained, overlap[best])
-        return found
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,17 @@ def standardised(present: np.ndarray, keep: float) -> np.ndarray:
     return (present - keep) / np.sqrt(keep * (1 - keep))
 
 
+def rare_states(present: np.ndarray, keep: float) -> np.ndarray:
+    """True where a player is in its less likely state: absent, or below keep 0.5 present."""
+    return present != (keep >= 0.5)
+
+
+def witness_counts(present: np.ndarray, keep: float) -> np.ndarray:
+    """(n, n): in how many coalitions two players are both in that state. Only those tell a pair from two effects."""
+    rare = rare_states(present, keep).astype(float)
+    return rare.T @ rare
+
+
 def t_quantile(summands: np.ndarray, level: float) -> float:
     """For a variance that is the sum of their squares. It has few degrees of freedom if a few of them carry it."""
     from scipy.special import stdtrit

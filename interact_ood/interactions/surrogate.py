@@ -4,30 +4,63 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .additive import only_adds_up
+from .distant import outstanding_pairs
+from .margins import Margins
 from .process import Posterior, Prior
-from .sampling import Sample, explained_interval, standardised, t_quantile
+from .sampling import Sample, explained_interval
 
 _MOST_TO_TUNE = 1536  # coalitions
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """A fit to a game's samples. `differences`, `low` and `high` are (n, n): effects on the diagonal, pairs off it."""
+    """A fit to a game's samples.
+
+    Attributes:
+        differences: (n, n): the effects on the diagonal, and the pairs off it.
+        intervals: (n, n, 2): their ends, which hold each for itself.
+        joint_intervals: (n, n, 2): off the diagonal, ends that hold for all pairs at once.
+        faithfulness: The R^2 on unseen coalitions, and the ends of its interval.
+    """
 
     posterior: Posterior
     centre: float
     scale: float
     differences: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    faithfulness: tuple[float, float, float]  # and the ends of its interval
+    intervals: np.ndarray
+    joint_intervals: np.ndarray
+    faithfulness: tuple[float, float, float]
 
     def __call__(self, present: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * self.posterior(present)
 
 
+@dataclass(frozen=True)
+class _Known:
+    """The distinct coalitions of a sample, and their values at unit variance.
+
+    Attributes:
+        own, twin: For each draw, its place among the coalitions, and that of its flip or else its own again.
+        repeats: For each draw, how often its coalition was played.
+    """
+
+    sample: Sample
+    present: np.ndarray
+    values: np.ndarray
+    own: np.ndarray
+    twin: np.ndarray
+    repeats: np.ndarray
+
+    @property
+    def halves(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two masks over the draws."""
+        odd = np.arange(len(self.own)) % 2 == 1
+        return ~odd, odd
+
+
 def fit_bytes(passes: int, n_players: int) -> int:
-    return 8 * passes * (passes + 20 * n_players) + 40 * min(passes, _MOST_TO_TUNE) ** 2 + 200 * n_players**2
+    return 8 * passes * (passes + 20 * n_players) + 40 * min(passes, _MOST_TO_TUNE) ** 2 + 300 * n_players**2
 
 
 def _left_out_errors(precision: np.ndarray, values: np.ndarray, own: np.ndarray, twin: np.ndarray) -> np.ndarray:
@@ -35,27 +68,6 @@ def _left_out_errors(precision: np.ndarray, values: np.ndarray, own: np.ndarray,
     weights, shared = precision @ values, precision[own, twin] * (own != twin)
     first, second = precision[own, own], precision[twin, twin]
     return (second * weights[own] - shared * weights[twin]) / (first * second - shared**2)
-
-
-def _moments(rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """(n, n): sums over the rows of `factors` times one column on the diagonal, and times two off it."""
-    sums = rows.T * factors @ rows
-    np.fill_diagonal(sums, factors @ rows)
-    return (sums + sums.T) / 2
-
-
-def _interval(
-    sample: Sample, fitted: np.ndarray, errors: np.ndarray, repeats: np.ndarray, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whatever a fit lacks of an effect is in its errors on new draws, and their mean has an ordinary interval."""
-    rows = standardised(sample.present[sample.draws], sample.keep) / np.sqrt(sample.keep * (1 - sample.keep))
-    count, typical = len(errors), (rows**2).mean()
-    # With few players, coalitions come up again and are then known. Those seen twice tell of those never seen.
-    centre, errors = fitted + _moments(rows, errors * (repeats == 1)) / count, errors * (repeats <= 2)
-    # A few draws carry each sum, and may have missed the large errors: so it counts as no less than for any players.
-    pooled = errors @ errors * np.where(np.eye(sample.n_players), typical, typical**2)
-    half = t_quantile(errors, level) * np.sqrt(np.maximum(_moments(rows**2, errors**2), pooled)) / count
-    return centre - half, centre + half
 
 
 def _explained(errors: np.ndarray, values: np.ndarray, level: float) -> tuple[float, float, float]:
@@ -67,38 +79,69 @@ def _explained(errors: np.ndarray, values: np.ndarray, level: float) -> tuple[fl
     return value, low, high
 
 
+def _tuned_on(half: np.ndarray, usual: Prior, known: _Known) -> Prior:
+    seen = np.array(list(dict.fromkeys(np.c_[known.own[half], known.twin[half]].ravel()))[:_MOST_TO_TUNE])
+    return usual.tuned(known.present[seen], known.values[seen])
+
+
+def _judged(priors: list[Prior], known: _Known) -> Margins:
+    """Judge the prior of each half of the draws on the other half."""
+    errors = np.zeros(len(known.own))
+    fitted = np.zeros_like(priors[0].apart)
+    for prior, half in zip(priors, known.halves, strict=True):
+        precision = prior.precision_of(known.present)
+        errors[~half] = _left_out_errors(precision, known.values, known.own[~half], known.twin[~half])
+        fitted += Posterior(prior, known.present, precision @ known.values).differences() * np.mean(~half)
+        del precision
+    return Margins(known.sample, fitted, errors, known.repeats)
+
+
+def _posterior(priors: list[Prior], known: _Known) -> Posterior:
+    """It has the mean of the halves' constants, their distant pairs, and any that stand out in all the draws."""
+    first, second = priors
+    prior = replace(first, constants=(first.constants + second.constants) / 2, distant=first.distant | second.distant)
+    precision = prior.precision_of(known.present)
+    if more := outstanding_pairs(known.present, prior.keep, known.values, precision):
+        del precision
+        prior = replace(prior, distant=prior.distant | more)
+        precision = prior.precision_of(known.present)
+    return Posterior(prior, known.present, precision @ known.values)
+
+
+def _holding(differences: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.stack([np.minimum(low, differences), np.maximum(high, differences)], axis=-1)
+
+
 def fit_surrogate(sample: Sample, values: np.ndarray, apart: np.ndarray, level: float) -> Surrogate:
-    """Constants are chosen on each half of the draws, and judged on the other half. The result has their mean."""
     used = np.concatenate([sample.draws, sample.flips])
     present, first, places, counts = np.unique(
         sample.present[used], axis=0, return_index=True, return_inverse=True, return_counts=True
     )
-    centre, scale = float(values[used].mean()), float(values[used].std()) * bool(np.ptp(values[used]))
-    known = (values[used][first] - centre) / (scale or np.inf)
-    own, twin = (places.ravel()[: len(sample.draws)].copy() for _ in range(2))
+    centre = float(values[used].mean())
+    scale = float(values[used].std()) if np.ptp(values[used]) else 0.0
+    own = places.ravel()[: len(sample.draws)]
+    twin = own.copy()
     twin[sample.flipped] = places.ravel()[len(own) :]
+    known = _Known(sample, present, (values[used][first] - centre) / (scale or np.inf), own, twin, counts[own])
 
-    usual, halves = Prior.usual(apart, sample.keep), np.arange(len(own)) % 2
-    errors, fitted, priors = np.zeros(len(own)), np.zeros_like(apart), []
-    for half in (halves == 0, halves == 1):
-        seen = np.array(list(dict.fromkeys(np.c_[own[half], twin[half]].ravel()))[:_MOST_TO_TUNE])
-        priors.append(prior := usual.tuned(present[seen], known[seen]) if scale else usual)
-        precision = prior.precision_of(present)
-        errors[~half] = _left_out_errors(precision, known, own[~half], twin[~half])
-        fitted += Posterior(prior, present, precision @ known).differences() * np.mean(~half)
-        del precision
-
-    constants = (priors[0].constants + priors[1].constants) / 2
-    prior = replace(usual, constants=constants, distant=priors[0].distant | priors[1].distant)
-    precision = prior.precision_of(present)
-    if found := prior.outstanding(present, known, precision):
-        del precision
-        prior = replace(prior, distant=prior.distant | found)
-        precision = prior.precision_of(present)
-    posterior = Posterior(prior, present, precision @ known)
+    usual = Prior.usual(apart, sample.keep).witnessed_in(present)
+    if not scale or only_adds_up(present, known.values):
+        priors = [usual.additive()] * 2
+    else:
+        priors = [_tuned_on(half, usual, known) for half in known.halves]
+    posterior = _posterior(priors, known)
     differences = posterior.differences()
 
-    low, high = _interval(sample, fitted, errors, counts[own], level)
-    faithfulness = _explained(errors, known[own], level) if np.ptp(known[own]) else (float(not scale),) * 3
-    ends = np.minimum(low, differences), np.maximum(high, differences)
-    return Surrogate(posterior, centre, scale, scale * differences, scale * ends[0], scale * ends[1], faithfulness)
+    margins = _judged(priors, known)
+    intervals = _holding(differences, *margins.each(level))
+    drawn = known.values[own]
+    faithfulness = _explained(margins.errors, drawn, level) if np.ptp(drawn) else (float(not scale),) * 3
+    # Joint intervals allow for a search among all pairs. So both halves may know every pair that it found, which
+    # matters where the few draws that show a pair all fell into one half.
+    distant = posterior.prior.distant
+    if any(prior.distant.keys() != distant.keys() for prior in priors):
+        margins = _judged([replace(prior, distant=distant) for prior in priors], known)
+    joint_intervals = _holding(differences, *margins.of_all_pairs(level))
+    return Surrogate(
+        posterior, centre, scale, scale * differences, scale * intervals, scale * joint_intervals, faithfulness
+    )

@@ -98,3 +98,22 @@ def test_no_target_explains_every_output_and_captums_wrappers_work():
     torch.testing.assert_close(smoothed, found[:, 1])
     with pytest.raises(InputError, match="a row for each example"):
         HarsanyiAttribution(lambda x: mixer(x).sum().item()).attribute(inputs)
+
+
+def test_work_that_cannot_fit_is_refused_before_any_game(monkeypatch):
+    batches = []
+
+    def forward(inputs):
+        batches.append(len(inputs))
+        return inputs.sum(1, keepdim=True)
+
+    method = HarsanyiAttribution(forward)
+    masks = torch.stack([torch.arange(24) % 2, torch.arange(24)])
+    with pytest.raises(InputError, match="24"):
+        method.attribute(torch.ones(2, 24), feature_mask=masks)
+    assert not batches
+    # One game of ten features fits into this, but not the results of a hundred.
+    monkeypatch.setattr("interact_ood.attribution.limits.available_memory", lambda: 1 << 20)
+    with pytest.raises(InputError, match="fewer examples"):
+        method.attribute(torch.ones(100, 10))
+    assert set(batches) == {1}

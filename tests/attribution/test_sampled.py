@@ -69,6 +69,27 @@ def test_bad_settings_are_named(model, options, message):
         explain(model, torch.randn(3, 32, 32), **options)
 
 
+def test_a_budget_that_cannot_be_fitted_is_refused_before_any_pass(model, images, monkeypatch):
+    image = torch.randn(3, 32, 32)
+    game = Game(model, image, players="all")
+    passes = []
+    model.register_forward_pre_hook(lambda _, inputs: passes.append(len(inputs[0])))
+    # The logits of 20,000 passes fit into this. The 20,000 x 20,000 matrix of their fit does not.
+    monkeypatch.setattr("interact_ood.attribution.limits.available_memory", lambda: 1 << 30)
+    asks = [
+        lambda: game.sample(20_000),
+        lambda: explain(model, image, players="all", budget=20_000),
+        lambda: explain(model, image, players=Superpixels(16), budget=20_000),
+        lambda: sampled_run(model, images, budget=20_000),
+        lambda: interact_ood.why(model, images, {"other": images}, budget=20_000, progress=False),
+    ]
+    for ask in asks:
+        with pytest.raises(InputError, match="of memory") as refusal:
+            ask()
+        assert refusal.value.setting == "budget"
+    assert not passes
+
+
 def test_what_needs_all_dividends_says_so(model, images):
     run = sampled_run(model, images, limit=1)
     asks = [run.order_strength, run.noise_floor, lambda: run[0].dividends, lambda: run[0][0, 1]]
@@ -169,15 +190,33 @@ def test_the_command_says_how_good_the_fit_is(cli, checkpoint, images):
     first = open_run("run.h5")[0]
     assert first.faithfulness < 0.5 and " is a poor fit: " in text and "Try a larger --budget, or --keep 0.9" in text
     assert (data["fit"], data["budget"], data["computed"]) == ("poor", 64, 0) and Path(data["figure"]).is_file()
+    assert data["clear_pairs"] == [] and "No pair of patches" in text
+    assert all(pair["low"] <= 0 <= pair["high"] for pair in data["strongest_pairs"])
     assert data["effects"] == pytest.approx(first.effects)
     assert "--budget" in cli("attribute", "--players", 30, code=1).stderr
 
 
-def test_the_heat_map_has_the_effects_a_key_and_links(model, images):
+def test_the_heat_map_has_the_effects_and_a_key(model, images):
     found = sampled_run(model, images, limit=1)[0]
     ax = interact_ood.plot(found, top=3).axes[1]
     colours = ax.images[0].get_array()
     for player in (found.effects.argmax(), found.effects.argmin()):
         red, _, blue = colours[found.players == player].mean(axis=0)
         assert np.sign(red - blue) == np.sign(found.effects[player])
-    assert len(ax.patches) == 3 and ax.child_axes[0].get_ylim()[1] == pytest.approx(np.abs(found.effects).max())
+    assert ax.child_axes[0].get_ylim()[1] == pytest.approx(np.abs(found.effects).max())
+
+
+@pytest.mark.parametrize("strength", [0, 4])
+def test_only_clear_pairs_are_drawn(strength):
+    def reward(x):
+        pixels = x.flatten(1)
+        noise = 0.1 * torch.sin((pixels @ 2 ** torch.arange(16.0)).double() ** 2)
+        return (pixels.sum(1) + noise + strength * pixels[:, 0] * pixels[:, 15])[:, None]
+
+    result = explain(
+        reward, torch.ones(1, 4, 4), players=np.arange(16).reshape(4, 4), budget=256, keep=0.5, reward="logit"
+    )
+    _, heat_map, strongest = interact_ood.plot(result).axes[:3]
+    listed = [label.get_text() for label in strongest.get_yticklabels() if "with" in label.get_text()]
+    assert listed == (["0 with 15"] if strength else [])
+    assert len(heat_map.patches) == len(listed)

@@ -114,6 +114,7 @@ def test_an_additive_game_of_64_players_and_one_with_a_distant_pair(keep, streng
     of_pair = keep * (1 - keep) * strength**2
     assert found.mean_degree.value == pytest.approx(1 + of_pair / (effects @ effects + of_pair), abs=0.005)
     assert found.faithfulness > 0.98
+    assert [pair for pair, _ in found.clear_pairs()] == ([(2, 61)] if strength else [])
 
 
 @pytest.mark.parametrize("size", [2, 3, 10, 64])
