@@ -47,8 +47,8 @@ def test_games_give_the_logits_of_a_network_that_flattens_with_view(shape, optio
     model = Viewing(shape, **options)
     image = from_a_picture(shape)
     players = stripes(shape)
-    exact = explain(model, image, players=players, engine=engine, noise_floor=True)
-    sampled = Game(model, image, players=players, engine=engine).sample(64)
+    exact = explain(model, image, players=players, engine=engine, reward="logit", noise_floor=True)
+    sampled = Game(model, image, players=players, engine=engine, reward="logit").sample(64)
     assert not model.odd_strides
     expected = literal_logits(model, image.clone(memory_format=torch.contiguous_format), players)
     assert_same_logits(exact.logits, expected)
