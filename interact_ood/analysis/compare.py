@@ -21,7 +21,7 @@ from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, advised, spell
 from ..support.safe_files import differences
 from ..support.text import counted
-from .controls import PLAIN, Measures, control_measures, logit_scales
+from .controls import PLAIN, Measures, control_measures, holds_logits, logit_scales
 from .degree_shift import compare_degrees
 from .performance import EvaluatedModel, Evaluation, evaluated_models, performance
 from .shift import compare_measures
@@ -276,7 +276,7 @@ def _require_same_players(runs: list[Run]) -> None:
 def _measure(groups: dict[str, list[Run]], controls: bool, logit_scale: float | None) -> dict[str, Measures]:
     """For each method, every measure as (seeds, images, ...)."""
     runs, scales = [run for group in groups.values() for run in group], None
-    if controls and not any(run.header.settings["compact"] for run in runs):
+    if controls and all(map(holds_logits, runs)):
         base = next(iter(groups.values()))
         scales = np.full(len(base[0]), logit_scale) if logit_scale else np.mean(list(map(logit_scales, base)), axis=0)
 

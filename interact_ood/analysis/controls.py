@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..attribution.run import Run
-from ..games.rewards import check_outputs, reward_values
+from ..games.rewards import NotLogitsError, check_outputs, reward_values
 from ..interactions import harsanyi_dividends, order_strength, summed_strength
 from ..interactions.dividends import player_count
 from ..interactions.walsh import additive_basis, mean_degree
@@ -36,6 +36,18 @@ def _squares(by_class: np.ndarray) -> float:
     """Of the centred logits. A lone logit is its own distance from the other class."""
     centred = by_class - by_class.mean(axis=0) if len(by_class) > 1 else by_class
     return float(np.einsum("ij,ij->", centred, centred))
+
+
+def holds_logits(run: Run) -> bool:
+    """A compact run has none, and the reward "logit" keeps a model's outputs even if they are probabilities."""
+    if run.header.settings["compact"]:
+        return False
+    try:
+        if run.reward == "logit":
+            check_outputs(run.only(0).column("logits")[0], "log-odds", signed=True)
+    except NotLogitsError:
+        return False
+    return True
 
 
 def logit_scales(run: Run) -> np.ndarray:

@@ -23,9 +23,12 @@ def effects_report(source: Source, image: int | str, top: int) -> Report:
         [{"players": " ".join(map(str, players)), "order": len(players), "value": one} for players, one in some]
         for some in found
     )
+    clear = [row for row, (_, estimate) in zip(pairs, found[1], strict=True) if estimate.sign]
     tables = {
         "values": Table("Effects and pairs", {}, singles + pairs),
-        "largest": Table("The largest effects and pairs", show("players", value="+.3g"), singles[:top] + pairs[:top]),
+        "largest": Table(
+            "The largest effects and clear pairs", show("players", value="+.3g"), singles[:top] + clear[:top]
+        ),
     }
     finding = (
         f"{leading_effect_text(result)} "
@@ -37,11 +40,11 @@ def effects_report(source: Source, image: int | str, top: int) -> Report:
         f"{result.keep:g}. A pair is how much more two add together than one by one. "
         "Faithfulness is R^2 on unseen masks.",
         Caution(
-            f"Brackets are 95% intervals from {result.budget:,} passes, each for itself: of many pairs that are "
-            "truly zero, about one in twenty will exclude it."
+            f"Brackets are 95% intervals from {result.budget:,} passes. Those of effects hold each for itself. Those "
+            "of pairs hold for all pairs at once, so a pair counts as real only if its bracket excludes zero."
         ),
     ]
-    main = replace(tables["largest"], rows=singles[: min(top, _SHOWN)] + pairs[: min(top, _SHOWN)])
+    main = replace(tables["largest"], rows=singles[: min(top, _SHOWN)] + clear[: min(top, _SHOWN)])
     facts = used | {"index": "effects", "title": "effects and pairs", "n_players": n, "keep": result.keep}
     facts |= {"faithfulness": result.faithfulness, "faithfulness_interval": asdict(result.faithfulness_interval)}
     panels: list[Panel] = [

@@ -22,7 +22,7 @@ from ..reports.report import Report
 from ..reports.style import legend
 from ..support.text import distinct_names, literal, shortened
 from ..training.traits import method_styles
-from .controls import CONTROLS, SCALE_FREE, control_measures
+from .controls import CONTROLS, SCALE_FREE, control_measures, holds_logits
 from .sources import game_of, images_text, on_common_budget, on_common_images, reading_bar, require_alike
 from .verdicts import Shares
 
@@ -49,7 +49,7 @@ def by_training(runs: Sequence[Run]) -> Series:
 
 def _heights(runs: list[Run]) -> dict[str, list[Any]]:
     """By reading. Logits grow in training, which alone raises the log-odds' high orders, so one is scale-free."""
-    reward, has_logits = runs[0].reward, not any(run.header.settings["compact"] for run in runs)
+    reward, has_logits = runs[0].reward, all(map(holds_logits, runs))
     if runs[0].sampled:
         labels = [reward, READINGS["logit_degree"]][: 1 + has_logits]
         return {name: [typical_degree(run.mean_degrees(bool(at))) for run in runs] for at, name in enumerate(labels)}

@@ -17,7 +17,7 @@ from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
 from ..games.players import grid_of, is_count
 from ..games.rewards import warn_of_lone_output
 from ..games.sampling import chosen_sampling
-from ..models.classifier import Classifier, warn_of_other_logits
+from ..models.classifier import Classifier
 from ..store import Header, RunWriter, StoredRun
 from ..support.errors import InputError, NotFiniteError, advised, concerning, occupied, require_known
 from ..support.progress import Bar, progress_bar
@@ -87,7 +87,7 @@ def attribute(
         target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
             are known to be the model's, and otherwise the prediction. They are known if every class name of the set is
             one of the model's, or if its folders are ImageNet's WordNet ids.
-        compact: Keep the rewards but not the logits, as a run of any score beyond the seven rewards does. With 12
+        compact: Keep the rewards but not the logits, as a run of any score that is no reward does. With 12
             players that is 32 KiB an image, in place of 192 KiB with 10 classes or 16 MiB with 1,000.
         shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
             and the one that completes it merges it.
@@ -119,7 +119,6 @@ def attribute(
         read: Any = reward if is_of_logits(reward) else binder.one(reward)
         job = Job(model, images, players, baseline, background, engine, memory, compact, read, sampling)
         if is_of_logits(reward):
-            warn_of_other_logits(model, read)
             warn_of_lone_output(job.engine.n_classes, read)
         return _stored(job, out, chosen, target, (own, n_shards), progress)
 

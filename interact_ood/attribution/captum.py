@@ -13,8 +13,9 @@ from ..engine.dense import ordinary_batch
 from ..engine.solver import Engine
 from ..games.masking import make_masking
 from ..games.players import MAX_PLAYERS, LabelMap
-from ..games.rewards import REWARDS, check_outputs, reward_values
+from ..games.rewards import REWARDS, check_outputs, reward_for_head, reward_values
 from ..models.preprocessing import picture_of
+from ..support.activations import is_multi_label
 from ..support.errors import InputError, require_known
 from ..support.guard import Evaluation, unwrap
 from .explanation import Explanation
@@ -145,18 +146,20 @@ class HarsanyiAttribution(PerturbationAttribution):
                     check_memory_of_all(n_players, solver.n_classes)
                 solution = solver.solve(game, bar.update)
                 picture, predicted = picture_of(image), solver.predict(image, game, solution.logits[-1])
-                check_outputs(solution.logits, self.reward)
-                about = {"reward": self.reward, "target": column, "predicted": predicted, **vars(solution)}
-                rewards = reward_values(solution.logits, self.reward, column)
+                multi_label = is_multi_label(function, solver.forward, solver.n_classes)
+                reward = reward_for_head(self.reward, solver.n_classes, multi_label)
+                check_outputs(solution.logits, reward)
+                about = {"reward": reward, "target": column, "predicted": predicted, **vars(solution)}
+                rewards = reward_values(solution.logits, reward, column)
                 self.explanations.append(Explanation(rewards, players=players, image=picture, **about))
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.
         outputs = output_shape if target is None and output_shape.numel() > 1 else torch.Size()
-        values = [
-            np.broadcast_to(result.with_reward(self.reward, column).shapley_values()[result.players], images.shape[1:])
-            for result in self.explanations
-            for column in (range(outputs.numel()) if outputs else [result.target])
-        ]
+        values = []
+        for result in self.explanations:
+            for column in range(outputs.numel()) if outputs else [result.target]:
+                shapley_values = result.with_reward(result.reward, column).shapley_values()
+                values.append(np.broadcast_to(shapley_values[result.players], images.shape[1:]))
         parts = torch.tensor(np.array(values)).flatten(1).split([tensor[0].numel() for tensor in tensors], dim=1)
         results = tuple(
             part.reshape(count, *outputs, *tensor.shape[1:]).to(tensor)

@@ -32,7 +32,7 @@ from ..games.rewards import (
 )
 from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling
 from ..games.superpixels import Superpixels
-from ..models.classifier import Classifier, require_a_classifying_head, warn_of_other_logits
+from ..models.classifier import Classifier, require_a_classifying_head
 from ..models.preprocessing import Preprocessing, picture_of
 from ..support.errors import InputError, advised
 from ..support.guard import Model, Watcher, without_wrappers
@@ -91,7 +91,6 @@ class Game:
             model, chosen = _with_score(model, pixels.shape, reward, training_images, train_limit, k)
         elif reward != "logit":
             require_a_classifying_head(inner)
-        warn_of_other_logits(inner, chosen)
         with _loaded_models_given(pixels, model) as found:
             self._reading = Reading(model, image, chosen, engine, memory)
         self._engine = self._reading.engine
@@ -174,7 +173,7 @@ def explain(
         model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
             It may return a tensor, a tuple (the first item counts), a dict, or an object with `.logits`. A final
             softmax or sigmoid, or its logarithm, is left out unless the reward is "logit". Where that cannot be seen,
-            as in a scripted model, outputs that are never negative get a warning. One output is the logit of class 1,
+            as in a scripted model, outputs that are probabilities are refused. One output is the logit of class 1,
             against 0 for class 0. Threads may explain a model at the same time, but none may train it meanwhile.
         image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
             or (H, W, 3) bytes.
@@ -191,7 +190,10 @@ def explain(
         background: Whether pixels of no player are kept or masked.
         reward: With logits z and class y: "log-odds", z_y - logsumexp of the others; "logit", z_y; "centred-logit",
             z_y - mean(z); "probability", softmax(z)_y; "energy", "max-logit" or "msp". Or any other score that
-            `evaluate` takes, whose result has no logits.
+            `evaluate` takes, whose result has no logits. A score reads the logits that the model detects by. For one
+            logit, "energy" and "max-logit" become "centred-energy" and "centred-max-logit", which are of z - mean(z).
+            For a multi-label model, "log-odds" becomes "logit", "probability" becomes "sigmoid", which is of z_y
+            alone, and "msp" becomes "max-logit".
         training_images, train_limit, k: For a score that is fitted, as in `evaluate`.
         engine: "auto" is the fast engine wherever it saves time; "fast" is that engine, or an error that says why
             not; "dense" runs the unmodified model throughout.

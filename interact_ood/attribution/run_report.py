@@ -12,7 +12,9 @@ from ..reports.table import Table, cell_text, known_columns, show
 from ..reports.wording import Caution, merged_notes
 from ..support.errors import spell
 from ..support.text import counted
+from .blank_players import blank_notes
 from .degrees import typical_degree
+from .leading_effect import leading_effect_text
 from .run import Run
 from .sampled_summary import fit_advice, sampling_text
 from .summary import (
@@ -56,6 +58,7 @@ def _notes(run: Run) -> list[str]:
         Caution(f"Players: {about['players']}" + (f"; {sampling_text(run)}." if run.sampled else ".")),
         Caution(f"Reward: {reward_text(run)}. Masking: baseline {baseline_text(run)}, background {background}."),
         *assumption_notes(run),
+        *blank_notes(run),
     ]
     unmatched = run.column("label").max() < 0 <= run.column("set_label").max()
     if run.header.view["class"] == "predicted" and unmatched and not run.header.scored:
@@ -139,9 +142,7 @@ def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Ta
         f"{fit_advice(summary['faithfulness'], summary['keep'])}".strip(),
     ]
     if len(run) == 1:
-        best, *_ = summary["strongest_effects"]
-        change = f"{'raises' if best['value'] > 0 else 'lowers'} its {summary['reward']} by {abs(best['value']):.2g}"
-        answer.insert(0, f"Of all {players}, number {best['players'][0]} matters most: showing it {change}.")
+        answer.insert(0, leading_effect_text(run[0]))
     if not summary["clear_pairs"]:
         answer[-1] += f" No pair of {players} stands out from chance."
     rows = [

@@ -84,8 +84,8 @@ def evaluate(
             "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale" and "gen"; a `Score`; a function of
             images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last three.
         positive: FPR95's convention: the class of which 95% is recognised.
-        training_images: The ID training set, for the scores that are fitted. Its features are cached, and some
-            are computed again before each use, so a changed model is noticed.
+        training_images: The ID training set, for the scores that are fitted. Its features are cached under a
+            digest of the torch calls that the model makes, so a changed model is noticed.
         train_limit: Use only this many of those, balanced over classes.
         k: Which neighbour's distance is kNN's score. By default the 50th, as in OpenOOD, or the 25th for a model
             that was trained for kNN, as in Du et al.
@@ -139,7 +139,7 @@ def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], posit
     if scores:
         notes += _notes(model, scoring.by_set(scores[0]), kinds, positive)
     if scores and model.scoring_function != model.logit_function:
-        notes.append(Caution(f"Scores read the {model.scoring_function} logits; change with {spell('logits')}."))
+        notes.append(f"Scores read the {model.scoring_function} logits, by which this model detects.")
     notes += filter(None, map(score_note, scoring.scores))
     facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": count}
     facts |= {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts()

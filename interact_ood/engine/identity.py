@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.overrides import resolve_name
 
 from ..support.guard import Evaluation, Model
-from .recording import Node, Recording, Untraceable, record
+from .audit import record_audited
+from .recording import Node, Recording, Untraceable
 from .response import made_up_images
 
 _PLAIN = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
@@ -24,7 +25,7 @@ def call_digest(model: Model, shape: tuple[int, ...], like: Tensor) -> str | Non
     batches = made_up_images(4, *shape).to(like).split(2)
     with Evaluation(model, like.device):
         try:
-            digests = {_digest(record(model, batch)) for batch in batches}
+            digests = {_digest(record_audited(model, batch)) for batch in batches}
         except Untraceable:
             return None
     # What unseen code makes of an image passes for a constant, but differs between the batches. So does chance.

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..games.rewards import OOD_SCORES
-from ..support.errors import InputError, spell
+from ..support.errors import InputError
 from ..support.guard import Ensemble, Evaluation, first_logits, unwrap, without_wrappers
 from ..support.user_code import is_own_code
 from .heads import find_head, input_of, weighted_layers
@@ -253,13 +252,4 @@ def require_a_classifying_head(network: object) -> None:
         raise InputError(
             f"The {type(network).__name__} has no classifier: its outputs are features, and not logits. "
             "Use a score of features, such as knn or mahalanobis."
-        )
-
-
-def warn_of_other_logits(model: object, reward: object) -> None:
-    if reward in OOD_SCORES and isinstance(model, Classifier) and model.scoring_function != model.logit_function:
-        warnings.warn(
-            f"This is the {reward} of the {model.logit_function} logits, but the model detects by others. "
-            f"To explain its detector, use {spell('logits', model.scoring_function)}.",
-            stacklevel=3,
         )

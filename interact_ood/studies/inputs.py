@@ -31,7 +31,7 @@ from ..training.recipe import Recipe
 from ..training.rehearsal import rehearsal
 from ..training.settings import configure, find_method, network_kinds
 from .definition import Cell, Study, Training, digest, file_name, score_section, trainings
-from .results import SCORES, Sections, current
+from .results import SCORES, Sections, current, outdated_scores
 
 _SAMPLED_IMAGES = 16
 
@@ -188,6 +188,7 @@ class Inputs:
             self._require_no_own_code(cell, cell.arm.training)
         own = [name for name in map(score_section, self._own_scores) if name in sections]
         again = own + ["detection"] * ("detection" in sections and not set(SCORES) <= sections["detection"].keys())
+        again += outdated_scores(sections)
         if again and (not cell.arm.training or self.trained_model(cell, sections["model"]["weights"], "cpu")):
             return {name: section for name, section in sections.items() if name not in again}
         if own and (training := cell.arm.training):

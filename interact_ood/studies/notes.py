@@ -17,7 +17,7 @@ from . import readings
 from .definition import INSIDE, Cell, Study, degree_section, nulls
 from .hypothesis import EXACT_READINGS, PLAIN
 from .primary import primary_level
-from .results import SCORES, Result, grouped
+from .results import SCORES, Result, grouped, outdated_scores
 
 
 def _explained(study: Study, results: list[Result]) -> dict[str, str]:
@@ -188,6 +188,13 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
                 f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which "
                 "T2FNorm detects. The study measures them again where it finds the weights. Accuracy and profiles "
                 "stand."
+            )
+        )
+    if outdated := dict.fromkeys(name for result in results for name in outdated_scores(result.sections)):
+        notes.append(
+            Caution(
+                f"Recorded figures of the {listed(list(outdated))} are withdrawn: an earlier version could compute "
+                "them wrongly. The study measures them again where it finds the weights."
             )
         )
     if flawed := dict.fromkeys(result.cell.arm.label for result in results if result.had_running_statistics):

@@ -33,6 +33,7 @@ from typing import Any
 
 import numpy as np
 
+from ..detection import is_outdated
 from ..support.errors import InputError, require_known_version
 from ..support.responses import same_response
 from ..support.safe_files import write_text
@@ -125,6 +126,20 @@ def _without_wrong_scores(sections: Sections) -> Sections:
     from_scratch = training["start"] is None if training else model["trained_as"] is None
     wrong = ["energy"] if from_scratch else SCORES
     return sections | {"detection": {key: value for key, value in detection.items() if key not in wrong}}
+
+
+def outdated_scores(sections: Sections) -> list[str]:
+    """The sections of scores whose formula has been replaced, or that missed T2FNorm's scoring logits."""
+    records = {name: section["score"] for name, section in sections.items() if "metrics" in section}
+    if not records:
+        return []
+    is_t2fnorm = "t2fnorm" in sections["model"]["variant"].lower()
+    misread = ("react", "ash", "scale") if is_t2fnorm else ()
+    return [
+        name
+        for name, record in records.items()
+        if is_outdated(record) or (record["name"] in misread and not record["logits"])
+    ]
 
 
 def _passes(stored: Any, today: Any) -> bool:

@@ -26,7 +26,7 @@ from .penalties import penalty_rows
 from .primary import hypothesis_rows
 from .published import published_detection, published_probes
 from .readings import SAMPLED_READINGS, SUMMED, Seeds, on_common_seeds, over
-from .results import SCORES, Result, grouped
+from .results import SCORES, Result, grouped, outdated_scores
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
 _GROUP = show(dataset=("ID set", ""), model="")
@@ -155,7 +155,8 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
         if having := readings.scored(seeds, name):
             yield "by_set", {"score": name} | _by_set(having, "detection", name)
 
-    for name in _other_scores(seeds[0]):
+    outdated = {name for seed in seeds for name in outdated_scores(seed.sections)}
+    for name in (name for name in _other_scores(seeds[0]) if name not in outdated):
         yield "by_set", {"score": seeds[0].sections[name]["score"]["name"]} | _by_set(seeds, name, "metrics")
         row = {
             key: _auroc(seeds, name, "metrics", kind) for key, kind in (("near",) * 2, ("far",) * 2, ("auroc", "all"))

@@ -201,6 +201,13 @@ def test_every_report_names_players_that_look_like_the_baseline(model, digits, i
     assert "by construction" not in sparsity(small_run(model, digits, "grey.h5", players)).details()
 
 
+def test_attribute_names_players_that_look_like_the_baseline(cli, digits):
+    np.save("digits.npy", digits)
+    options = "--model", "zoo:ce", "--dataset", "digits.npy", "--players", 8, "--baseline", "black"
+    opening = cli("attribute", *options).stdout.partition("\n\n")[0]
+    assert "by construction" in " ".join(opening.split())
+
+
 def test_a_sampled_run_counts_its_blank_players(model, digits):
     run = small_run(model, digits[:2], players=Grid(4, "all"), budget=64, baseline="black")
     assert blank_counts(run).tolist() == [8, 8]

@@ -207,3 +207,19 @@ def test_logits_that_are_all_positive_on_one_image_get_no_warning():
     result = interact_ood.explain(linear, torch.ones(3, 8, 8), players=8, baseline=0.5)
     assert result.logits.min() > 0
     result.with_reward("energy")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_captum_takes_a_sigmoid_for_each_class_too():
+    plain, inputs = network(), torch.randn(1, 3, 32, 32)
+    method = interact_ood.HarsanyiAttribution(nn.Sequential(plain, nn.Sigmoid()), reward="log-odds")
+    found = method.attribute(inputs, target=2, feature_mask=torch.zeros(1, 1, 32, 32, dtype=torch.long))
+    assert found[0, 0, 0, 0].item() == pytest.approx((plain(inputs) - plain(0 * inputs))[0, 2].item(), abs=1e-5)
+
+
+def test_runs_of_probabilities_are_compared_without_the_controls_that_need_logits(images):
+    models = [load_model(nn.Sequential(network(), nn.Softmax(1)), input_size=32) for _ in range(2)]
+    runs = [small_run(one, images, f"{at}.h5", reward="logit", target=0) for at, one in enumerate(models)]
+    plain = [small_run(load_model(network(), input_size=32), images, f"plain {at}.h5") for at in range(2)]
+    tables = [str([table.rows for table in interact_ood.compare(*pair).tables.values()]) for pair in (runs, plain)]
+    assert ["centred" in text for text in tables] == [False, True]

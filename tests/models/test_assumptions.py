@@ -170,8 +170,8 @@ def test_t2fnorm_scores_without_its_factor_if_it_was_fine_tuned(start, factor, i
         logits = model.head(factor * model.features(torch.tensor(model.preprocessing.normalise(x)).float()))
     found = interact_ood.evaluate(model, images, interact_ood.load_dataset("far.npy"), score="energy", progress=False)
     np.testing.assert_allclose(found.arrays["energy on set"], logits.logsumexp(1), rtol=1e-4, atol=1e-4)
-    with pytest.warns(UserWarning, match="logits='scoring'"):
-        interact_ood.explain(model, x[0], players=interact_ood.Grid(count=2), reward="energy")
+    result = interact_ood.explain(model, x[0], players=interact_ood.Grid(count=2), reward="energy")
+    assert result.values[-1] == pytest.approx(logits[0].logsumexp(0).item(), rel=1e-4, abs=1e-4)
 
 
 def test_an_early_t2fnorm_checkpoint_is_fine_tuned_by_its_recorded_start():

@@ -177,3 +177,15 @@ def test_early_t2fnorm_scores_are_withdrawn_until_they_are_measured_again():
     assert "withdrawn for t2fnorm" in " ".join(report.notes) and report["profiles"].rows == expected[1]
     shutil.move("away", "out/models")
     assert numbers(study()) == expected
+
+
+def test_a_score_of_a_replaced_formula_is_withdrawn_until_it_is_measured_again(no_pages):
+    methods = '[evaluate]\nscores = ["gen", "max-logit"]\n[methods.ce]\nepochs = 1'
+    Path("study.toml").write_text(STUDY.format(model="code.py:Net") + methods)
+    recorded = study()["scores"].rows
+    (file,) = Path("out/results").glob("*.json")
+    file.write_text(file.read_text().replace(", in float64", ""))
+    report = study(report_only=True)
+    assert "gen" not in report["scores"]["score"] and "max-logit" in report["scores"]["score"]
+    assert "score gen are withdrawn" in " ".join(report.notes)
+    assert study()["scores"].rows == recorded

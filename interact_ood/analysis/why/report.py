@@ -115,7 +115,7 @@ def case_tables(cases: list[Case], spec: str) -> dict[str, Table]:
     strongest = [
         {"case": letter(place), "of": of, "patches": " and ".join(map(str, np.ravel(players))), "effect": found}
         for place, case in enumerate(cases)
-        for of, best in (("patch", case.result.strongest_effects), ("pair", case.result.strongest_pairs))
+        for of, best in (("patch", case.result.strongest_effects), ("pair", case.result.clear_pairs))
         for players, found in best(_STRONGEST)
     ]
     return {
