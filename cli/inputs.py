@@ -63,15 +63,12 @@ def images_from(options: Options) -> "ImageSet":
 
 
 def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
-    from interact_ood.datasets.columns import MissingColumnError
+    from interact_ood.datasets.loading import load_other_set
 
-    shared = pick(options, "data_root", "image_root", "download", "files", "bits")
+    reading = pick(options, "data_root", "image_root", "download", "files", "columns", "bits")
     if name == options["dataset"]:
-        return interact_ood.load_dataset(name, split, **shared, **pick(options, "labels", "columns"))
-    try:
-        return interact_ood.load_dataset(name, split, **shared, columns=options["columns"])
-    except MissingColumnError:  # they were named for the ID set, and this table has others
-        return interact_ood.load_dataset(name, split, **shared)
+        return interact_ood.load_dataset(name, split, labels=options["labels"], **reading)
+    return load_other_set(name, split, **reading)
 
 
 def _loading(options: Options, images: "ImageSet") -> Options:

@@ -3,6 +3,7 @@
 import _thread
 import hashlib
 import json
+import shlex
 import signal
 import sys
 import threading
@@ -73,13 +74,12 @@ def _as_flag(name: str, value: Any) -> str:
     command, flag = click.get_current_context().command, _FLAGS.get(name, f"--{name.replace('_', '-')}")
     flags = {flag for parameter in command.params for flag in parameter.opts}
     if isinstance(value, dict):
-        return " ".join(
-            f"{flag} {key}={str(one).lower() if isinstance(one, bool) else one}" for key, one in value.items()
-        )
+        settings = (f"{key}={str(one).lower() if isinstance(one, bool) else one}" for key, one in value.items())
+        return " ".join(f"{flag} {shlex.quote(setting)}" for setting in settings)
     text = ",".join(f"{number:g}" for number in value) if isinstance(value, list) else value
     if flag not in flags and "--set" in flags and name not in _NOT_CONSTANTS:
         return f"--set {name}={'...' if value is None else text}"
-    return flag if value is None or value is True else f"{flag} {text}"
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(text))}"
 
 
 class PlainErrors(click.Group):

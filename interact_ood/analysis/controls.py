@@ -39,8 +39,8 @@ def _squares(by_class: np.ndarray) -> float:
 
 
 def holds_logits(run: Run) -> bool:
-    """A compact run has none, and the reward "logit" keeps a model's outputs even if they are probabilities."""
-    if run.header.settings["compact"]:
+    """Whether it has those of a softmax. The reward "logit" keeps a model's outputs even if they are probabilities."""
+    if run.header.settings["compact"] or run.header.multi_label:
         return False
     try:
         if run.reward == "logit":

@@ -14,7 +14,7 @@ from ..attribution.run import Run
 from ..attribution.sampled import NeedsDividendsError
 from ..attribution.summary import assumption_notes, model_text
 from ..detection.metrics import auroc
-from ..games.rewards import OOD_SCORES, NotLogitsError, reward_values
+from ..games.rewards import OOD_SCORES, NotLogitsError, reward_for_head, reward_values
 from ..interactions import harsanyi_dividends, order_share, order_strength
 from ..interactions.walsh import approximations_of_full
 from ..reports.intervals import mean_interval
@@ -65,7 +65,7 @@ def _chosen_score(given: Any, first: Run) -> tuple[str, Any]:
         return given, None
     from ..detection.binding import without_model
 
-    name, function = without_model(given)
+    name, function = without_model(given, first.header.multi_label)
     if name == first.reward:
         return name, None
     if function is None or first.header.scored or first.sampled:
@@ -84,14 +84,17 @@ def _read(run: Run, distribution: str, score: str, function: Any, progress: Call
         if distribution == "subsets":
             subsets.append(np.maximum(np.concatenate([result.dividends[1:], -result.dividends[1:]]), 0))
         has_classes = stored.logits is not None and stored.logits.shape[1] > 1
-        if has_classes and not run.header.scored:
+        if has_classes and not run.header.scored and not run.header.multi_label:
             centred = reward_values(stored.logits, "centred-logit", stored.predicted)
             logit_strengths.append(order_strength(harsanyi_dividends(centred)))
         if scorable and function is not None and stored.logits is not None:
             approximations.append(approximations_of_full(function(stored.logits)))
-        elif scorable and (stored.reward == score or has_classes):
+        elif scorable and stored.reward == score:
+            approximations.append(approximations_of_full(stored.with_reward(score).values))
+        elif scorable and stored.logits is not None:
+            reward = reward_for_head(score, stored.logits.shape[1], run.header.multi_label)
             with suppress(NotLogitsError):
-                approximations.append(approximations_of_full(stored.with_reward(score).values))
+                approximations.append(approximations_of_full(stored.with_reward(reward).values))
         progress(1)
     order = np.argsort(run.keys)  # by hash: a random order that is the same in every run
     strength = np.array(strengths)[order]
@@ -256,12 +259,8 @@ def compare_ood(
         ),
     ]
     orders = _orders_table(models, score)
-    if lone:
-        notes.append(
-            "The model has one output, which is read as its score, higher for ID."
-            if score == "logit"
-            else f"A model with one output has no {score}. If that output is a score, use {spell('reward', 'logit')}."
-        )
+    if lone and score == "logit":
+        notes.append("The model has one output, which is read as its score, higher for ID.")
     elif None in orders["score_auroc"] and all(map(_reads_scoring_logits, id_runs)):
         lost = first.header.without_logits()
         notes.append(f"The {score} needs logits, {lost if first.header.settings['compact'] else _NO_LOGITS}.")

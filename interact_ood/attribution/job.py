@@ -72,6 +72,7 @@ class Job:
             "assumptions": assumptions_of(self.model, self.images),
             "classes": classes and list(classes),
             "scoring_logits": self.model.scoring_function,
+            **({"multi_label": True} if self.reading.multi_label else {}),
             **self.responses,
             "n_classes": self.reading.n_classes and class_count(self.reading.n_classes),
             "n_players": n_players,

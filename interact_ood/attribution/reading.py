@@ -92,9 +92,9 @@ class Reading:
             self.engine = built(source, self.plain.sample[0], raw=not reads_logits)
         if reads_logits and reward != "logit":
             self._require_logits()
+        self.multi_label = self.score is None and is_multi_label(inner, self.engine.forward, self.n_classes)
         if self.score is None:
-            multi_label = is_multi_label(inner, self.engine.forward, self.n_classes)
-            self.name = reward_for_head(self.name, self.n_classes, multi_label)
+            self.name = reward_for_head(self.name, self.n_classes, self.multi_label)
 
     def _require_logits(self) -> None:
         engine = self.engine

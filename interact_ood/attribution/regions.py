@@ -59,7 +59,7 @@ def player_map(
     players: Players, name: str, key: str, pixels: np.ndarray, model: "Classifier", sampling: Sampling | None
 ) -> np.ndarray:
     """A label map may have the size of the model's input, or that of the image, whose resizing it then shares."""
-    preprocessing, size = model.preprocessing, model.preprocessing.size
+    _, height, width = model.input_shape
     shape = () if pixels.dtype.kind == "f" else pixels.shape
     if isinstance(players, Superpixels):
         players = players.of(model._picture(pixels))
@@ -68,16 +68,16 @@ def player_map(
         players = players.load(name)
     require_size(players.n_players, sampling)
     if isinstance(players, Grid) or players.labels.shape != shape[:2]:
-        return players.player_map(model.input_shape[1], model.input_shape[2], key)
+        return players.player_map(height, width, key)
     # Drawn before the crop, so that models that crop differently still get the same regions.
-    fitted = preprocessing.fit_labels(players.player_map(shape[0], shape[1], key))
+    fitted = model.preprocessing.fit_labels(players.player_map(shape[0], shape[1], key))
     if sampling is not None and not isinstance(players.count, int) and fitted.max() >= 0:
-        return LabelMap(fitted).player_map(size, size)  # the whole image is what the model sees of it
+        return LabelMap(fitted).player_map(height, width)  # the whole image is what the model sees of it
     fitted = fitted.astype(np.int16 if sampling else np.int8)
     lost = sorted(set(range(players.n_players)) - set(np.unique(fitted).tolist()))
     if lost:
         raise InputError(
-            f"Player {lost[0]} of the label map has no pixel left in the model's {size}x{size} central crop. "
+            f"Player {lost[0]} of the label map has no pixel left in the model's {width}x{height} central crop. "
             "Make it background, or give a map of that size."
         )
     return fitted

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.safe_files import AnyPath
 from . import SPLITS
 from .arrays import mnist_file, read_mnist, read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
-from .columns import checked_columns
+from .columns import MissingColumnError, checked_columns
 from .downloads import DOWNLOADS, fetch
 from .files import SUFFIXES, file_set, only_matching, read_image_list, walk, with_bits
 from .folders import read_folder
@@ -111,6 +112,15 @@ def load_dataset(
     if suffix in SUFFIXES:
         return load_images(path, bits=bits)
     raise InputError(f"Cannot read {path} as a set: give a folder, or a .npy, .npz, .mat, .txt or .csv file.")
+
+
+def load_other_set(dataset: AnyPath, split: str, **options: Any) -> ImageSet:
+    """A set that goes with an ID set, and shares its options. If it is a table, it need not have the same columns."""
+    try:
+        return load_dataset(dataset, split, **options)
+    except MissingColumnError:
+        del options["columns"]
+        return load_dataset(dataset, split, **options)
 
 
 def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> ImageSet:

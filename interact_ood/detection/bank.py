@@ -33,6 +33,8 @@ class Bank:
                 files = self.images.files
                 found.update(files[index].read_bytes() if files else image_key(self.images[index]).encode())
             found.update(f" {index} ".encode())
+        if self.images.bits:  # the same files then give other pixels
+            found.update(f"{self.images.bits} bits".encode())
         return found.hexdigest()
 
     @cached_property

@@ -90,12 +90,12 @@ def unbound(score: Any) -> BoundScore:
     return replace(bound, name=f"{bound.name} (yours)") if bound.name in _TAKEN else bound
 
 
-def without_model(given: Any) -> tuple[str, Callable[[np.ndarray], np.ndarray] | None]:
+def without_model(given: Any, multi_label: bool) -> tuple[str, Callable[[np.ndarray], np.ndarray] | None]:
     """A score's name, and if it needs nothing but logits, its function of those."""
     score = loaded(given)
     name = given if isinstance(score, str) else ""
     if name == "gen":
-        return name, partial(named.gen_score(multi_label=False).of_rows, like=torch.empty(0))
+        return name, partial(named.gen_score(multi_label).of_rows, like=torch.empty(0))
     if is_detector(score):
         from pytorch_ood import api
 

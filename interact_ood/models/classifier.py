@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path

@@ -8,8 +8,9 @@ Its attributes:
   baseline, background, compact.
 - `view`: JSON: the reward, and the class rule ("label", "predicted" or an index).
 - `about`: JSON: variant, source of the weights, assumptions, class names, training, data set. Where known, also the
-  checkpoint's `epoch` and what was `measured` of a shipped model. Its `response`, where present, is eight sums of the
-  model's outputs for made-up images; `merge` and `ood` tell models apart by it.
+  checkpoint's `epoch`, what was `measured` of a shipped model, and that a model is `multi_label`.
+  Its `response`, where present, is eight sums of the model's outputs for made-up images; `merge` and `ood` tell models
+  apart by it.
 
 Its datasets have a row for each image. There are n players, C classes and an H x H input. Bit i of a coalition's index
 is player i, so index 0 is the empty coalition. Some research code numbers the bits the other way round.
@@ -113,8 +114,15 @@ class Header:
         """Whether its reward is a score that stored logits would not give. Such a run is compact."""
         return "score" in self.settings
 
+    @property
+    def multi_label(self) -> bool:
+        """Whether each of its model's classes has a sigmoid of its own."""
+        return bool(self.about.get("multi_label"))
+
     def without_logits(self) -> str:
-        """Why a compact run lacks them, and the way out."""
+        """Why it lacks the logits of a softmax, and the way out if there is one."""
+        if self.multi_label and not self.settings["compact"]:
+            return "and those of a softmax, which a multi-label model does not have"
         if self.scored:
             return (
                 f"which a run of the score {self.view['reward']} lacks: compute one with the default {spell('reward')}"

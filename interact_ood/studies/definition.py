@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -61,6 +61,7 @@ class Data:
     explained: tuple[str, ...]  # the OOD sets whose interactions are computed
     outliers: str | None
     labels: str | None = None  # as for load_dataset
+    reading: dict[str, Any] = field(default_factory=dict)  # the other arguments of load_dataset, for all these sets
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,8 @@ def _data(label: str, table: DataTable) -> Data:
         raise InputError(f"{repeated[0]} has two roles, but a set is ID, near, far or outliers.")
     for name in (explained := tuple(kinds) if table.explain is None else table.explain):
         require_known("explain", name, kinds, "OOD set to explain")
-    return Data(label, dataset, kinds, explained, table.outliers, table.labels)
+    reading = {"files": table.files, "columns": table.columns, "bits": table.bits}
+    return Data(label, dataset, kinds, explained, table.outliers, table.labels, reading)
 
 
 def _training(table: MethodTable, method: str, starts: dict[str, Training]) -> Training:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,18 @@ import torch
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
-from ..datasets.loading import data_folder, load_dataset
+from ..datasets.loading import data_folder, load_dataset, load_other_set
+from ..datasets.members import shared_images
 from ..detection import FITTED_SCORES
 from ..detection.binding import is_detector, loaded
+from ..detection.normalisation import require_plausible_statistics
 from ..engine.response import response
 from ..engine.solver import Engine
 from ..models import zoo
 from ..models.classifier import Classifier
 from ..models.loading import is_users
 from ..models.trained import FILE_NAME
+from ..support.activations import is_multi_label
 from ..support.errors import InputError, advised, concerning, require_known
 from ..support.progress import progress_bar
 from ..training.data import digest as array_digest
@@ -57,8 +61,16 @@ class Inputs:
             is_path = beside.exists() and not beside.is_relative_to(self.out)
             labels: Any = next((data.labels for data in self.study.data if data.dataset == name), None)
             labels = self.study.path.parent / labels if labels and labels.endswith(".npy") else labels
-            self._sets[name, split] = load_dataset(beside if is_path else name, split, labels=labels, **self._options)
+            load = load_dataset if any(data.dataset == name for data in self.study.data) else load_other_set
+            options = self._options | self._reading(name)
+            self._sets[name, split] = load(beside if is_path else name, split, labels=labels, **options)
         return self._sets[name, split]
+
+    def _reading(self, name: str) -> dict[str, Any]:
+        readings = [data.reading for data in self.study.data if name in (data.dataset, data.outliers, *data.kinds)]
+        if any(reading != readings[0] for reading in readings):
+            raise InputError(f"{name} is in several [data] tables: give them the same files, columns and bits.")
+        return readings[0] if readings else {}
 
     def outliers(self, cell: Cell, training: Training) -> ImageSet | None:
         if not find_method(training.method).needs_outliers:
@@ -228,7 +240,10 @@ class Inputs:
             model, images = self.given_model(cell, "cpu"), self.images(cell.data.dataset)
             labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, "Give its classes.")
             steps = model.preprocessing
-            engine = Engine(model, torch.zeros(len(steps.mean), steps.size, steps.size))
+            engine = Engine(model, torch.zeros(steps.shape))
+            if is_multi_label(model, engine.forward, engine.n_classes):
+                raise InputError(f"{model.name} is a multi-label model, and a study's measures need a softmax.")
+            require_plausible_statistics(model, images)
             facts = {"inputs": digest([steps.settings(), labels.tolist()]), "response": response(engine)}
             self._given[cell.stem] = model.fingerprint(), facts
         return self._given[cell.stem]
@@ -254,14 +269,14 @@ class Inputs:
     def _check_sets(self, cell: Cell) -> None:
         inside = self.images(cell.data.dataset)
         others = [self.images(name) for name in filter(None, (*cell.data.kinds, cell.data.outliers))]
-        sources = [images.source for images in (inside, *others)]
-        if len(set(sources)) < len(sources):
-            raise InputError("Two of its sets are the same one.")
+        for first, second in combinations([inside, *others], 2):
+            if shared_images(first, second):
+                raise InputError(f"Two of its sets, {first.name} and {second.name}, have the same images.")
         if inside.labels.min() < 0:
             raise InputError(f"The ID set {inside.name} needs a label for every image.")
         fitted = set(self.study.scores) & set(FITTED_SCORES)
         needs_training_set = cell.arm.training is not None or cell.arm.probed or fitted
-        if needs_training_set and self.images(cell.data.dataset, "train").source == inside.source:
+        if needs_training_set and shared_images(self.images(cell.data.dataset, "train"), inside):
             raise InputError(f"{inside.name} has no training split apart from its test images: use train/ and test/.")
 
     def _check_training(self, cell: Cell) -> None:

@@ -7,7 +7,7 @@ doubling. Defaults are in parentheses.
   the folder of result files (`results/` in the output folder).
 - `[data.NAME]`: `dataset`, the ID set with both splits (NAME); `labels`, of an array or table; `near` and `far`, the
   OOD sets; `explain`, those whose interactions are computed (all); `outliers`, for `oe`, `dal` and the spectral pair's
-  second probe.
+  second probe; `files`, `columns` and `bits`, as for `load_dataset`, which apply to all these sets.
 - `[methods.NAME]`, the baseline first: `method` (NAME); `preset`, `limit` and any constant, as for `train`; `start`, an
   entry of `[starts]` to fine-tune ("scratch"); its own `seeds` and `logits`. Or a `checkpoint` or `zoo:` model in place
   of training, in which `{dataset}`, `{model}`, `{method}` and `{seed}` are filled in, with its `mean`, `std`,
@@ -119,6 +119,9 @@ class DataTable(_Table):
     explain: Several[Location] | None = None
     outliers: Location | None = None
     labels: Location | None = None
+    files: Several[str] = ()
+    columns: dict[str, str] | None = None
+    bits: int | None = None
 
 
 class MethodTable(_Table, extra="allow"):

@@ -194,3 +194,20 @@ def test_a_model_that_is_random_in_any_other_way_is_refused(monkeypatch):
     )
     with pytest.raises(InputError, match="other outputs each time"):
         saved_as(vit())
+
+
+def test_a_multi_label_head_is_read_by_its_sigmoids():
+    network = vit(num_labels=4, problem_type="multi_label_classification")
+    model = saved_as(network)
+    floats = transformers.AutoImageProcessor.from_pretrained("saved")(PICTURES, return_tensors="pt")["pixel_values"]
+    logits = network(floats).logits.detach()
+    scores = evaluate(model, PICTURES, score="msp", progress=False)["scores"]["msp"]
+    np.testing.assert_allclose(scores, logits.sigmoid().amax(1).logit(), atol=1e-3)
+
+    options = {"players": 5, "target": 2, "progress": False}
+    runs = [interact_ood.attribute(model, PICTURES[at::3], f"{at}.h5", **options) for at in range(3)]
+    assert runs[0][0].values[-1] == pytest.approx(logits[0, 2].item(), abs=1e-4)
+    by_msp, by_logit = (interact_ood.ood(*runs, score=score)["orders"]["score_auroc"] for score in ("msp", "max-logit"))
+    assert by_msp == by_logit and None not in by_msp
+    comparison = interact_ood.compare({"a": runs[0], "b": runs[0]})
+    assert "common scale" not in str(comparison) and "multi-label" in str(comparison)

@@ -189,3 +189,17 @@ def test_a_score_of_a_replaced_formula_is_withdrawn_until_it_is_measured_again(n
     assert "gen" not in report["scores"]["score"] and "max-logit" in report["scores"]["score"]
     assert "score gen are withdrawn" in " ".join(report.notes)
     assert study()["scores"].rows == recorded
+
+
+def test_a_study_chooses_files_as_a_command_does():
+    photo = np.random.default_rng(0).integers(0, 256, (32, 32, 3), dtype="u1")
+    for folder in ("own/train/a", "own/train/b", "own/test/a", "own/test/b", "other"):
+        Path(folder).mkdir(parents=True)
+        Image.fromarray(photo).save(f"{folder}/1.jpg")
+        Image.new("L", (32, 32)).save(f"{folder}/1.png")
+    text = 'models = ["resnet8"]\nmethods.ce = {{}}\n[data.own]\nfar = "other"\n{}'
+    Path("masks.toml").write_text(text.format(""))
+    with pytest.raises(InputError, match="looks like the mask"):
+        interact_ood.study("masks.toml", dry_run=True)
+    Path("masks.toml").write_text(text.format('files = "*.jpg"'))
+    assert len(interact_ood.study("masks.toml", dry_run=True)["plan"].rows) == 1
