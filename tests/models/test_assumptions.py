@@ -204,7 +204,7 @@ def test_a_pickled_module_that_is_another_network_is_refused():
 
 def test_a_module_is_assumed_to_take_what_its_parts_say(model):
     assert load_model(nn.Sequential(model)).preprocessing == model.preprocessing
-    assert load_model(timm.create_model("test_vit")).preprocessing.mean == (0.5, 0.5, 0.5)
+    assert load_model(timm.create_model("vit_tiny_patch16_224", depth=1)).preprocessing.mean == (0.5, 0.5, 0.5)
 
 
 def test_a_torchvision_network_without_its_classifier_is_refused():

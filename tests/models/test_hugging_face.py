@@ -207,7 +207,8 @@ def test_a_multi_label_head_is_read_by_its_sigmoids():
     options = {"players": 5, "target": 2, "progress": False}
     runs = [interact_ood.attribute(model, PICTURES[at::3], f"{at}.h5", **options) for at in range(3)]
     assert runs[0][0].values[-1] == pytest.approx(logits[0, 2].item(), abs=1e-4)
-    by_msp, by_logit = (interact_ood.ood(*runs, score=score)["orders"]["score_auroc"] for score in ("msp", "max-logit"))
+    reports = [interact_ood.compare_ood(runs[0], far=runs[1], score=score) for score in ("msp", "max-logit")]
+    by_msp, by_logit = (report["orders"]["score_auroc"] for report in reports)
     assert by_msp == by_logit and None not in by_msp
     comparison = interact_ood.compare({"a": runs[0], "b": runs[0]})
     assert "common scale" not in str(comparison) and "multi-label" in str(comparison)
