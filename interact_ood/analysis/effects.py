@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_strongest
 from ..attribution.leading_effect import leading_effect_text
-from ..attribution.sampled import fit_text
+from ..attribution.sampled import INTERVALS_FOOTNOTE, fit_text
 from ..attribution.sampled_summary import fit_advice
 from ..reports.panels import Panel
 from ..reports.report import Report
@@ -59,6 +59,6 @@ def effects_report(source: Source, image: int | str, top: int) -> Report:
         notes,
         facts | {"budget": result.budget},
         panels=panels,
-        footnote="Lines: 95% intervals.",
+        footnote=INTERVALS_FOOTNOTE,
         main_table=main,
     )

@@ -15,7 +15,7 @@ from ..attribution.explanation import Explanation
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_map, draw_strongest
 from ..attribution.profile import draw_orders
 from ..attribution.run import Run
-from ..attribution.sampled import NeedsDividendsError, SampledExplanation
+from ..attribution.sampled import INTERVALS_FOOTNOTE, NeedsDividendsError, SampledExplanation
 from ..detection import is_negated
 from ..games.rewards import REWARDS, ignores_class, reward_words
 from ..reports.figure_files import save
@@ -147,7 +147,8 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
     with_lines = True in kinds and (len(results) == 1 or bool(runs))
     scores = [run.header.settings.get("score", {}) for run in runs.values()]
     negated = dict.fromkeys(one["name"] for one in scores if is_negated(one))
-    notes = ["Lines: 95% intervals."] * with_lines + [f"{name} is negated, so higher means ID." for name in negated]
+    notes = [INTERVALS_FOOTNOTE if len(results) == 1 else "Lines: 95% intervals."] if with_lines else []
+    notes += [f"{name} is negated, so higher means ID." for name in negated]
     notes += dict.fromkeys(note for result in results.values() for note in blank_notes(result))
     provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
     return finish(figure, FigureText(title, " ".join(notes), provenance), figure.axes)

@@ -20,6 +20,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from ..datasets.files import as_rgb, read_image
 from ..datasets.from_python import Images, as_image_set
 from ..detection.binding import Binder, ScoreLike, is_detector, unbound
+from ..detection.normalisation import require_plausible_inputs
 from ..detection.pairing import bare_classifier, paired
 from ..detection.score import BoundScore
 from ..engine.jit import announcing_compilation
@@ -86,6 +87,8 @@ class Game:
         pixels = to_array(image)
         if not np.isfinite(pixels).all():
             raise InputError("The image holds NaN or infinite values.", setting="image")
+        if isinstance(inner, Classifier) and inner.checks_statistics:
+            require_plausible_inputs(inner, pixels[None], inner.preprocessing)
         chosen: Any = reward
         if not is_of_logits(reward):
             model, chosen = _with_score(model, pixels.shape, reward, training_images, train_limit, k)

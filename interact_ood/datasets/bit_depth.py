@@ -10,16 +10,17 @@ from ..support.errors import InputError, spell
 from .image_set import UnreadableSetError
 
 _MOST_CAMERA_BITS = 14  # of the cameras that do not fill 16
+_HOT_PIXELS = 0.001  # the share of values that a faulty sensor may put anywhere
 
 
 def _used_bits(values: np.ndarray, name: str, bits: int | None) -> int:
-    brightest = int(values.max())
+    brightest = int(np.quantile(values, 1 - _HOT_PIXELS, method="higher"))
     if bits is None and 0 < brightest < 1 << _MOST_CAMERA_BITS:
         likely = max(8, brightest.bit_length() + brightest.bit_length() % 2)
         raise UnreadableSetError(
-            f"{name} has 16 bits for each value, but none is above {brightest:,}. It is from a camera with fewer bits, "
-            f"or it is very dark. Say how many are used when you load the files, as with {spell('bits', likely)}, or "
-            "16 if it is meant to be dark.",
+            f"{name} has 16 bits for each value, but hardly any is above {brightest:,}. It is from a camera with "
+            "fewer bits, or it is very dark. Say how many are used when you load the files, as with "
+            f"{spell('bits', likely)}, or 16 if it is meant to be dark.",
             setting="bits",
         )
     if bits is not None and brightest >= 1 << bits:
@@ -40,7 +41,7 @@ def deep_grey_as_bytes(image: Image.Image, name: str, bits: int | None) -> Image
         white = 255
     else:
         white = (1 << _used_bits(values, name, bits)) - 1
-    return Image.fromarray((values / white * 255).round().astype(np.uint8))
+    return Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
 
 
 def is_deep_colour(image: Any) -> bool:
@@ -70,7 +71,7 @@ def deep_colour_as_bytes(image: Image.Image, path: Path, bits: int | None) -> Im
     values = _deep_colour_values(image, path)
     has_alpha = image.mode == "RGBA"
     colours = values[..., :-1] if has_alpha else values[..., :3]
-    channels = colours >> (_used_bits(colours, str(path), bits) - 8)
+    channels = np.minimum(colours >> (_used_bits(colours, str(path), bits) - 8), 255)
     if has_alpha:
         channels = np.dstack([channels, values[..., -1] >> 8])
     picture = Image.fromarray(channels.astype(np.uint8))

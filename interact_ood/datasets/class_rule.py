@@ -52,6 +52,19 @@ def _require_not_from_one(images: ImageSet, n_classes: int) -> None:
         raise counting_from_one_error(images, f"it has {n_classes} classes, and the largest label is that", n_classes)
 
 
+def _require_no_doubt(images: ImageSet, classes: Sequence[str] | None) -> None:
+    """Bare numbers are taken for the model's. That is a guess if a set further inside names them otherwise."""
+    places = {_plain(name): index for index, name in enumerate(classes or ())}
+    for names in images._possible_classes:
+        for index, name in enumerate(names):
+            if places.get(_plain(name), index) != index:
+                raise InputError(
+                    f"A set inside {images.name} has {name!r} as label {index}, and the model as class "
+                    f"{places[_plain(name)]}. Which of these the labels of {images.name} follow cannot be seen. Give "
+                    "it an attribute `classes`, with the name of each label that it yields."
+                )
+
+
 def label_assumptions(images: ImageSet, classes: Sequence[str] | None) -> dict[str, str]:
     names = sorted({PurePosixPath(name).parent.name for name in images.names}) if images.numbered else []
     numbers = [int(name) for name in names if name.isdecimal()]
@@ -117,6 +130,7 @@ def choose_class_rule(
             raise advised(
                 f"{images.name} lacks some labels,", "and {target} needs a label for every image.", target="label"
             )
+        _require_no_doubt(images, classes)
         if not by_name and labels.max() >= n_classes:
             _require_not_from_one(images, n_classes)
             raise InputError(f"{images.name} has the label {labels.max()}, but the model only {n_classes} classes.")
@@ -154,6 +168,7 @@ def model_labels(
     if rule.rule == "label":
         names = map(images.label_name, indices.tolist())
         return np.array([rule.label(int(label), name) for label, name in zip(labels, names, strict=True)], int)
+    _require_no_doubt(images, classes)
     n_classes = class_count(n_classes)
     count = len(images.classes or ()) or labels.max(initial=listed_labels(images).max()) + 1
     if count > n_classes or (images.classes and count != n_classes):

@@ -16,7 +16,9 @@ Columns = Mapping[str, str]  # as `load_dataset` takes them
 NAME_HEADINGS = ("classname", "labelname", "categoryname")
 LABEL_HEADINGS = ("label", "labels", "class", *NAME_HEADINGS, "category", "target", "classid", "labelid", "y")
 IMAGE_HEADING = re.compile(r"((image|img|file)(s|id|name|path|file)?|path|fname|id|name)")
-_SPLIT_HEADING = re.compile(r".*split.*|partition|k?fold|(sub)?set|usage|is(train|test|val).*|train(ing)?")
+_SPLIT_HEADING = re.compile(
+    r".*split.*|partition|.*fold(id|index|number)?|(sub)?set|usage|phase|(is|in|for)(train|test|val).*|train(ing)?|test"
+)
 _ROLES = ("image", "label", "split", "test", "train")
 _NUMBERED_SPLITS = {"0": "train", "1": "val", "2": "test"}  # as in CelebA and Waterbirds
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -124,15 +126,19 @@ def _splits_as_usual(heading: str, cells: Sequence[str]) -> list[str | None] | N
     """Each row's split, if the column names them, or flags the rows of one of them."""
     values = set(cells)
     meanings = {value: split_of(value) for value in values}
-    flagged = split_of(re.sub("^is|im(age|g)$", "", heading_key(heading)))
+    flagged = split_of(re.sub("^(is|in|for)|im(age|g)$", "", heading_key(heading)))
     if flagged and values <= _TRUTHS.keys():
         other = "test" if flagged == "train" else "train"
         meanings = {value: flagged if _TRUTHS[value] else other for value in values}
-    return [meanings[cell] for cell in cells] if all(meanings.values()) else None
+    # Two names that we take for one split, such as dev and eval, are two splits to whoever made the table.
+    is_clear = all(meanings.values()) and len(set(meanings.values())) == len(values)
+    return [meanings[cell] for cell in cells] if is_clear else None
 
 
 def _may_tell_splits(heading: str, cells: Sequence[str]) -> bool:
     values = set(cells)
+    if len(values) > 1 and all(map(split_of, values)):
+        return True
     words = " ".join(values)
     names_both = len(values) <= 10 and "train" in words and re.search("test|val", words) is not None
     return len(values) > 1 and (names_both or _SPLIT_HEADING.fullmatch(heading_key(heading)) is not None)
@@ -160,7 +166,7 @@ def find_split(
             raise MissingColumnError(f"Name the split column of {path} in {spell('columns')}.", setting="columns")
         return taken(doubtful[0], _splits_as_named(path, headings[doubtful[0]], columns[doubtful[0]], named))
     for index, cells in columns.items():
-        if splits := _splits_as_usual(headings[index], cells):
+        if cells and (splits := _splits_as_usual(headings[index], cells)):
             return taken(index, splits)
         if heading_key(headings[index]) in ("split", "partition") and set(cells) == _NUMBERED_SPLITS.keys():
             assumption = f"0 is train, 1 is val and 2 is test in the column {headings[index]!r}"
@@ -169,7 +175,8 @@ def find_split(
         values = sorted(set(columns[index]))
         shown = some_of([repr(value) for value in values])
         problem = f"The column {headings[index]!r} of {path} seems to tell splits, but has the values {shown}."
-        example = spell("columns", {"split": headings[index], "test": values[-1] if values else ""})
+        likely = next((value for value in values if re.search("test|eval|^te$|^val", value)), "VALUE")
+        example = spell("columns", {"split": headings[index], "test": likely})
         raise InputError(
             f"{problem} Say which rows are the test set, as with {example}, or take all rows with "
             f"{spell('columns', {'split': 'none'})}.",

@@ -100,20 +100,26 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pat
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
-    """Whether a file's path within its set, or the end of that path, matches a pattern. With no pattern, all do."""
+    """Whether a file's path, or the end of it, matches one of the patterns and none of those that start with "!"."""
     name = caseless(name)
-    patterns = [caseless(pattern).replace("\\", "/") for pattern in patterns]
-    return not patterns or any(fnmatchcase(name, form) for pattern in patterns for form in (pattern, f"*/{pattern}"))
+
+    def fits(pattern: str) -> bool:
+        pattern = caseless(pattern).replace("\\", "/")
+        return fnmatchcase(name, pattern) or fnmatchcase(name, f"*/{pattern}")
+
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
+    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    return any(map(fits, wanted or ["*"])) and not any(map(fits, unwanted))
 
 
 def no_match_error(where: Path, patterns: Sequence[str], example: str) -> InputError:
     problem = f"No image of {where} matches {' or '.join(patterns)}. They are named like {example}."
-    return advised(problem, "Change {files}.")
+    return advised(problem, "To take all of this set, add a pattern as in {files}.", files=f"{where.name}/*")
 
 
 def only_matching(images: ImageSet, patterns: Sequence[str], listing: Path) -> ImageSet:
     """Those images of a table or list whose names match."""
-    matching = [index for index, name in enumerate(images.names) if matches(name, patterns)]
+    matching = [index for index, name in enumerate(images.names) if matches(f"{listing.name}/{name}", patterns)]
     if not matching:
         raise no_match_error(listing, patterns, images.names[0])
     return images.subset(matching)

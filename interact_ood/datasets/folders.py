@@ -35,8 +35,11 @@ def _class_folders(paths: Sequence[Path]) -> list[str | None]:
     return folders_at(depth)
 
 
-def read_folder(folder: Path, name: str, split: str | None, patterns: Sequence[str]) -> ImageSet:
-    """The images below a folder that match the `patterns`. With a `split`, only that one's, if it has splits inside."""
+def read_folder(folder: Path, name: str, split: str | None, patterns: Sequence[str], home: Path) -> ImageSet:
+    """The images below a folder that match the `patterns`. With a `split`, only that one's, if it has splits inside.
+
+    `home` is the folder that the user has named, which patterns may start with.
+    """
     every_file = [path.relative_to(folder) for path in walk(folder)]
     source = str(folder.resolve())
     without_split = {file: file for file in every_file}
@@ -44,12 +47,12 @@ def read_folder(folder: Path, name: str, split: str | None, patterns: Sequence[s
         chosen, without_split = nested
         name = f"{name} {chosen}"
         source = f"{source} {chosen}"
-    files = [file for file in without_split if matches(file.as_posix(), patterns)]
+    files = [file for file in without_split if matches((folder / file).relative_to(home.parent).as_posix(), patterns)]
     if without_split and not files:
-        raise no_match_error(folder, patterns, next(iter(without_split)).as_posix())
+        raise no_match_error(home, patterns, next(iter(without_split)).as_posix())
     if patterns:
         source = f"{source} {' '.join(patterns)}"
-    else:
+    if "*" not in patterns:
         require_no_masks(folder, files)
 
     folders = _class_folders([without_split[file] for file in files])

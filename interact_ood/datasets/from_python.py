@@ -13,7 +13,7 @@ from ..support.errors import InputError, concerning
 from .image_set import ImageSet, UnreadableSetError, image_key
 from .item_labels import ItemLabels, Numbering, one_of_each_class
 from .items import is_array, is_pair, is_stack, parts_of
-from .listings import set_name
+from .listings import classes_within, set_name
 from .loaders import ResizedBatchError
 from .readers import TRIED, Reader, Sighting, reader_of, stream_reader
 from .scales import Scale, scale_of
@@ -55,7 +55,7 @@ def _scales(reader: Reader, sightings: Mapping[int, Sighting]) -> list[Scale]:
     ]
 
 
-def _converted(reader: Reader, name: str) -> tuple[ImageSet, bool]:
+def _converted(given: Images, reader: Reader, name: str) -> tuple[ImageSet, bool]:
     """The set, and whether an image is the same each time it is read."""
     count = len(reader.names)
     if not count:
@@ -103,6 +103,8 @@ def _converted(reader: Reader, name: str) -> tuple[ImageSet, bool]:
         statistics=next((scale.statistics for scale in scales if scale.statistics), None),
         _listed_labels=numbering.expected,
         _scales=scales,
+        _origins=reader.origins,
+        _possible_classes=[] if numbering.classes or numbering.renumbered else classes_within(given),
     )
     return images, steady
 
@@ -122,9 +124,9 @@ def as_image_set(given: Images, name: str, *, kept: bool = False) -> ImageSet:
     name = set_name(given, name)
     with concerning(name):
         try:
-            images, steady = _converted(reader_of(given, name), name)
+            images, steady = _converted(given, reader_of(given, name), name)
         except ResizedBatchError:
-            images, steady = _converted(stream_reader(given, name), name)
+            images, steady = _converted(given, stream_reader(given, name), name)
     if kept and not steady:
         raise RandomImagesError(name)
     if not steady:

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -60,6 +60,8 @@ class ImageSet:
     bits: int | None = None
     _listed_labels: np.ndarray | None = None  # what to expect of `labels`, where these take reading the images
     _scales: Sequence[Scale] = ()
+    _origins: Sequence[Hashable] | None = None  # of each image of a set from Python
+    _possible_classes: Sequence[Sequence[str]] = ()  # names of sets inside it, which may or may not be its labels'
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -87,6 +89,7 @@ class ImageSet:
             files=None if self.files is None else [self.files[index] for index in indices],
             whole=False,
             _listed_labels=None,
+            _origins=None if self._origins is None else [self._origins[index] for index in indices],
         )
 
     def label_name(self, index: int) -> str:

@@ -33,10 +33,11 @@ def is_pair(given: Any) -> bool:
     return isinstance(given, tuple | list) and len(given) == 2 and is_stack(given[0]) and not is_stack(given[1])
 
 
-def parts_of(item: Any) -> tuple[Any, Any]:
-    """Its image and its label, or of a batch those of all."""
+def parts_of(item: Any, label_key: str | None = None) -> tuple[Any, Any]:
+    """Its image and its label, or of a batch those of all. `label_key` is one more name that the label may have."""
     if isinstance(item, Mapping):
-        keys = [next((key for key in names if key in item), None) for names in (_IMAGE_KEYS, LABEL_KEYS)]
+        label_keys = [*LABEL_KEYS, label_key]
+        keys = [next((key for key in names if key in item), None) for names in (_IMAGE_KEYS, label_keys)]
         if keys[0] is None:
             raise InputError(f"Its items have the keys {list(item)}: call the image's one of {', '.join(_IMAGE_KEYS)}.")
         return item[keys[0]], item.get(keys[1])
@@ -84,8 +85,8 @@ def as_label(label: Any) -> Label:
     return int(values.argmax()) if values.ndim == 1 and np.count_nonzero(values) == values.sum() == 1 else None
 
 
-def as_item(item: Any) -> Item:
-    image, label = parts_of(item)
+def as_item(item: Any, label_key: str | None = None) -> Item:
+    image, label = parts_of(item, label_key)
     return as_pixels(image), as_label(label)
 
 

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from ..support.errors import InputError
 from ..support.shards import torchrun_shard
-from .image_set import UnreadableSetError
+from .image_set import UnreadableSetError, image_key
 from .items import Item, is_array, items_of
 
 _MOST_REPEATS = 10  # a sampler that yields each item more often than this is taken to be endless
@@ -72,6 +72,30 @@ def in_fixed_order(batches: list[list[int]]) -> list[list[int]]:
     return [[next(indices) for _ in range(size)] for size in sorted(map(len, batches), reverse=True)]
 
 
+def fetched(dataset: Any, indices: Sequence[int]) -> Any:
+    """Items as a loader gets them from its data set, which may have a way of its own to read several."""
+    read_several = getattr(dataset, "__getitems__", None)
+    return read_several(list(indices)) if read_several else [dataset[index] for index in indices]
+
+
+def depends_on_workers(loader: DataLoader[Any], batch: Sequence[int]) -> bool:
+    """Whether its `worker_init_fn` does more than to seed, such as opening the files that the data set reads."""
+    if not loader.num_workers or loader.worker_init_fn is None:
+        return False
+
+    def image_keys(**workers: Any) -> list[str]:
+        alone = DataLoader(loader.dataset, batch_sampler=[list(batch)], collate_fn=loader.collate_fn, **workers)
+        return [image_key(pixels) for collated in alone for pixels, _ in items_of(collated, batched=True)]
+
+    with torch.random.fork_rng(devices=[]):
+        context = loader.multiprocessing_context
+        in_worker = image_keys(num_workers=1, worker_init_fn=loader.worker_init_fn, multiprocessing_context=context)
+        try:
+            return image_keys() != in_worker
+        except Exception:  # the user's code misses what the worker sets up
+            return True
+
+
 class CollatedItems:
     """The items of a loader with a collate function of its own, each taken from the batch that it comes in."""
 
@@ -83,7 +107,7 @@ class CollatedItems:
 
     def _collate(self, indices: Sequence[int]) -> list[Item]:
         try:
-            batch = self._loader.collate_fn([self._loader.dataset[index] for index in indices])
+            batch = self._loader.collate_fn(fetched(self._loader.dataset, indices))
             items = [] if batch is None else list(items_of(batch, batched=True))
         except (IndexError, RuntimeError, ValueError) as error:
             if len(indices) > 1 or isinstance(error, InputError):

@@ -71,7 +71,8 @@ def load_dataset(
         download: Whether to fetch a named set that is absent.
         labels: For an array the .npy file of its labels, for a table the heading of their column, or "none".
         files: Of a folder, table or list, take only the images that match this pattern or one of these, such as
-            "*.jpg" or "images/*". A pattern may match the end of a path, and case does not matter.
+            "*.jpg" or "images/*". A pattern may match the end of a path, which starts with the set's own name. Case
+            does not matter. One that starts with "!" leaves images out.
         columns: For a table, the headings of its "image", "label" and "split" columns; the last two may be "none".
             If the splits have names of their own, "test" and "train" give those, with commas between several, as in
             {"split": "fold", "test": "0"}. All other rows are then the other split.
@@ -129,6 +130,7 @@ def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> Im
             if layout.is_in(place):
                 return read_cifar(layout, place, split)
     name = folder.resolve().name
+    home = folder
     if file := mnist_file(folder, split):
         return read_mnist(file, f"{name} {split}")
     if splits := split_folders(folder):
@@ -139,7 +141,7 @@ def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> Im
         return replace(images, name=name, source=str(folder.resolve()))
     if next(walk(folder), None) is None and (array := min(folder.glob("*.np[yz]"), default=None)):
         raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {array}.")
-    return read_folder(folder, name, None if splits else split, patterns)
+    return read_folder(folder, name, None if splits else split, patterns, home)
 
 
 def _named(name: str, split: str, root: Path, download: bool) -> ImageSet:

@@ -11,9 +11,8 @@ import numpy as np
 from ..support.errors import InputError, advised
 from .files import open_image
 
-_WORDS = r"masks?|seg(mentation)?s?|gt|ground[_ -]?truths?|labels?|annot(ation)?s?|trimaps?"
-_IN_NAME = re.compile(rf"^({_WORDS})[_ .-]|[_ .-]({_WORDS})([_ .-]?[0-9]+)?$", re.IGNORECASE)
-_FOLDER = re.compile(rf"(.*[_ -])?({_WORDS})([_ -].*|class|object)?", re.IGNORECASE)
+_WORDS = r"masks?|seg(mentation)?s?|gt(fine|coarse)?|ground[_ -]?truths?|labels?|annot(ation)?s?|trimaps?|manual|lesion"
+_MARK = re.compile(rf"(?<![a-z])({_WORDS})(class|object|ids)?(?![a-z])", re.IGNORECASE)
 _TRIED = 20  # files that are named like a mask and then looked at
 _FEW_VALUES = 16  # which cover nearly all of a mask, and under two thirds of a photo
 
@@ -26,45 +25,35 @@ def _looks_like_a_mask(path: Path) -> bool:
     return False
 
 
-def _named_as_masks(names: Sequence[Path]) -> list[tuple[Path, Path]]:
-    """Pairs of a file that may be a mask, and the photo whose name it has."""
+def _suspects(names: Sequence[Path]) -> list[tuple[Path, Path, str]]:
+    """Each file that is named like a mask, a photo beside it, and a pattern that would leave such files out."""
     by_stem = defaultdict(list)
     for name in names:
-        by_stem[_IN_NAME.sub("", name.stem)].append(name)
-    pairs = []
-    for namesakes in (group for group in by_stem.values() if len(group) > 1):
-        marked = [
-            name for name in namesakes if _IN_NAME.search(name.stem) or any(map(_FOLDER.fullmatch, name.parts[:-1]))
-        ]
-        photo = next((name for name in namesakes if name not in marked), None)
-        if photo is not None:
-            pairs += [(mask, photo) for mask in marked]
-        first_in_folder: dict[Path, Path] = {}
-        for name in namesakes:
-            first = first_in_folder.setdefault(name.parent, name)
-            if first.suffix != name.suffix:
-                pairs += [(name, first), (first, name)]
-    return pairs
+        by_stem[name.with_suffix("")].append(name)
+    unmarked = next((name for name in names if not _MARK.search(name.as_posix())), None)
+    suspects = []
+    for name in names:
+        namesakes = [other for other in by_stem[name.with_suffix("")] if other != name]
+        shorter, _, ending = name.stem.rpartition("_")
+        if namesakes:
+            suspects.append((name, namesakes[0], f"*{namesakes[0].suffix}"))
+        elif shorter and (name.parent / shorter) in by_stem:
+            suspects.append((name, by_stem[name.parent / shorter][0], f"!*_{ending}.*"))
+        elif unmarked and (mark := _MARK.search(name.as_posix())):
+            in_folder = next((folder for folder in name.parts[:-1] if mark[0] in folder), None)
+            suspects.append((name, unmarked, f"!{in_folder}/*" if in_folder else f"!*{mark[0]}*{name.suffix}"))
+    return suspects
 
 
 def require_no_masks(folder: Path, names: Sequence[Path]) -> None:
     """`names` are the paths of the images from the `folder`."""
-    pairs = _named_as_masks(names)
-    step = len(pairs) // _TRIED | 1  # odd, since pairs come in both orders
-    for mask, photo in pairs[::step]:
-        if _looks_like_a_mask(folder / mask):
+    suspects = _suspects(names)
+    step = len(suspects) // _TRIED | 1  # odd, since photos and masks take turns
+    for mask, photo, pattern in suspects[::step]:
+        # In a set of line drawings, every image has few values. There only a shared name shows a mask.
+        if _looks_like_a_mask(folder / mask) and (mask.stem == photo.stem or not _looks_like_a_mask(folder / photo)):
             raise advised(
-                f"{folder / mask} looks like the mask of {photo.as_posix()}, and would be scored as a photo.",
+                f"{folder / mask} looks like the mask of a photo such as {photo.as_posix()}, and would be scored too.",
                 "Choose the photos, as with {files}. The pattern * takes every file.",
-                files=_pattern_for(photo, mask),
+                files=pattern,
             )
-
-
-def _pattern_for(photo: Path, mask: Path) -> str:
-    """One that takes the photo and not the mask."""
-    if photo.suffix.lower() != mask.suffix.lower():
-        return f"*{photo.suffix}"
-    for folder in photo.parts[:-1]:
-        if folder not in mask.parts:
-            return f"{folder}/*"
-    return f"*[!{mask.stem[-1]}]{photo.suffix}"

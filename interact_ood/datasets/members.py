@@ -1,30 +1,42 @@
 """Whether sets have the same images. Their members tell that; a path or a name does not."""
 
 import os
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
+from ..support.errors import InputError
 from .image_set import ImageSet
 
 
-def _file_paths(images: ImageSet) -> set[tuple[str, str]]:
-    real_folder = cache(os.path.realpath)
-    return {(real_folder(file.parent), file.name) for file in images.files or ()}
+def _origins(images: ImageSet) -> Sequence[Hashable]:
+    if images._origins is not None:
+        return images._origins
+    if images.files:
+        real_folder = cache(os.path.realpath)
+        return [(real_folder(file.parent), file.name) for file in images.files]
+    return [(images.source, name) for name in images.names]
+
+
+def _is_same_image(first: ImageSet, own: int, second: ImageSet, other: int) -> bool:
+    with suppress(InputError):  # an unreadable one is named when it is used
+        return np.array_equal(first[own], second[other])
+    return True
 
 
 def shared_images(first: ImageSet, second: ImageSet) -> int:
-    """How many images two sets share, because they list the same files or were cut from one source."""
+    """How many images two sets share: they come from one file or one place of a source, and have the same pixels.
+
+    A set that blurs the ID images, say, has their origins but shares none of them.
+    """
     if not first.source or not second.source:
         return 0
-    if first.files and second.files:
-        return len(_file_paths(first) & _file_paths(second))
-    if first.source != second.source:
-        return 0
-    places = {name: index for index, name in enumerate(second.names)}
-    pairs = [(index, places[name]) for index, name in enumerate(first.names) if name in places]
-    # Sources that only look alike, such as two tensors that differ in a few images, share nothing.
-    if first.read is second.read or all(np.array_equal(first[own], second[other]) for own, other in pairs):
+    places = {origin: index for index, origin in enumerate(_origins(second))}
+    pairs = [(index, places[origin]) for index, origin in enumerate(_origins(first)) if origin in places]
+    read_alike = first.read is second.read or (first.files and second.files)
+    if read_alike or all(_is_same_image(first, own, second, other) for own, other in pairs):
         return len(pairs)
     return 0
 
@@ -32,4 +44,4 @@ def shared_images(first: ImageSet, second: ImageSet) -> int:
 def same_images(first: ImageSet, second: ImageSet) -> bool:
     if first.read is second.read:
         return True
-    return len(first) == len(second) and shared_images(first, second) == len(set(first.names))
+    return len(first) == len(second) and shared_images(first, second) == shared_images(second, first) == len(first)

@@ -3,8 +3,8 @@
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ from torch.utils import data
 from ..support.errors import InputError
 from ..support.progress import progress_bar
 from .image_set import image_key
-from .items import Item, Label, as_item, is_array, is_pair, is_stack, items_of
-from .listings import Listing, Part, class_names, image_names, innermost, listing_of
-from .loaders import CollatedItems, drawn_batches, in_fixed_order
+from .items import Item, Label, as_item, is_array, is_pair, is_stack, items_of, parts_of
+from .listings import Listing, Part, class_names, has_index, image_names, innermost, label_column, listing_of, origins
+from .loaders import CollatedItems, depends_on_workers, drawn_batches, fetched, in_fixed_order
 from .scales import Statistics, watching_normalisation
 
 TRIED = 32  # images, each read twice: a flip goes unseen once in four billion sets
@@ -35,12 +35,14 @@ class Reader:
     """Items are counted by their place in the order of iteration.
 
     Attributes:
+        origins: Where each item comes from, which shows whether two sets overlap.
         read: Gives the item at a place.
         look_at: Gives it cheaply and with its normalisation, to learn what kind of set this is.
         is_steady: Tells whether the items that were looked at come out the same when they are read again.
     """
 
     names: Sequence[str]
+    origins: Sequence[Hashable]
     listing: Listing
     read: Callable[[int], Item]
     look_at: Callable[[int], Sighting]
@@ -48,7 +50,11 @@ class Reader:
 
 
 def _indexed_reader(
-    names: Sequence[str], listing: Listing, read: Callable[[int], Item], read_alone: Callable[[int], Item]
+    dataset: Any,
+    indices: Sequence[int],
+    listing: Listing,
+    read: Callable[[int], Item],
+    read_alone: Callable[[int], Item],
 ) -> Reader:
     def look_at(place: int) -> Sighting:
         with watching_normalisation() as seen:
@@ -57,7 +63,7 @@ def _indexed_reader(
     def is_steady(sightings: Mapping[int, Sighting]) -> bool:
         return all(image_key(read_alone(place)[0]) == image_key(seen.pixels) for place, seen in sightings.items())
 
-    return Reader(names, listing, read, look_at, is_steady)
+    return Reader(image_names(dataset, indices), origins(dataset, indices), listing, read, look_at, is_steady)
 
 
 def _array_reader(images: Any, labels: Sequence[Any]) -> Reader:
@@ -70,32 +76,56 @@ def _array_reader(images: Any, labels: Sequence[Any]) -> Reader:
     def read(place: int) -> Item:
         return as_item((images[place], listing.labels[place]))
 
-    return _indexed_reader(image_names(images, range(len(images))), listing, read, read)
+    return _indexed_reader(images, range(len(images)), listing, read, read)
 
 
-def _dataset_reader(dataset: Any, indices: Sequence[int]) -> Reader:
+def _require_unspoilt(get: Callable[[int], Any], index: int) -> None:
+    """Some images are read more than once, which a set that edits its stored images does not survive."""
+    image = parts_of(get(index))[0]
+    if not is_array(image):
+        return
+    before = image_key(as_item(image)[0])
+    get(index)
+    if image_key(as_item(image)[0]) != before:
+        raise InputError(
+            "It changes its stored images each time they are read, as a transform with inplace=True does. "
+            "Load it afresh, with a transform that makes a copy."
+        )
+
+
+def _dataset_reader(dataset: Any, indices: Sequence[int], get: Callable[[int], Any]) -> Reader:
+    """`get` gives the item of an index."""
+    label_key = label_column(innermost(dataset))
+    if len(indices):
+        _require_unspoilt(get, indices[0])
+
     def read(place: int) -> Item:
-        return as_item(dataset[indices[place]])
+        return as_item(get(indices[place]), label_key)
 
-    return _indexed_reader(image_names(dataset, indices), listing_of(dataset).take(indices), read, read)
+    return _indexed_reader(dataset, indices, listing_of(dataset).take(indices), read, read)
 
 
 def _loader_reader(loader: data.DataLoader[Any], name: str) -> Reader:
+    dataset = loader.dataset
     batches, shuffled = drawn_batches(loader)
-    by_number = _has_index(loader.dataset) and all(isinstance(index, int) for index in chain.from_iterable(batches))
-    if loader.batch_sampler is None or not by_number:
+    by_number = has_index(dataset) and all(isinstance(index, int) for index in chain.from_iterable(batches))
+    if loader.batch_sampler is None or not batches or not by_number or depends_on_workers(loader, batches[0]):
         return stream_reader(loader, name)
     batches = in_fixed_order(batches) if shuffled else batches
-    reader = _dataset_reader(loader.dataset, list(chain.from_iterable(batches)))
-    if loader.collate_fn is data.default_collate or not batches:
-        return reader
+    indices = list(chain.from_iterable(batches))
+    if class_names(loader):  # which then hold for whatever it yields
+        return stream_reader(loader, name)
+    if loader.collate_fn is data.default_collate:
+        return _dataset_reader(dataset, indices, lambda index: fetched(dataset, [index])[0])
 
     items = CollatedItems(loader, batches)
     for place in range(min(TRIED, len(batches[0]))):
         # A function that reorders or mixes its batch leaves no image with the index and name of an item.
         if image_key(items[place][0]) != image_key(items.alone(place)[0]):
             return stream_reader(loader, name)
-    return _indexed_reader(reader.names, reader.listing, items.__getitem__, items.alone)
+    listing = listing_of(dataset).take(indices)
+    listing = replace(listing, parts=[replace(part, is_wrapped=True) for part in listing.parts])
+    return _indexed_reader(dataset, indices, listing, items.__getitem__, items.alone)
 
 
 def _items(stream: Iterable[Any]) -> Iterator[Sighting]:
@@ -136,14 +166,12 @@ def stream_reader(stream: Iterable[Any], name: str) -> Reader:
         return all(image_key(item.pixels) in keys for item in islice(_items(stream), TRIED))
 
     weakref.finalize(read, file.close)
-    parts = [Part(class_names(innermost(stream)))] * len(normalisations)
+    is_plain_loader = isinstance(stream, data.DataLoader) and stream.collate_fn is data.default_collate
+    classes = class_names(stream) or (class_names(innermost(stream)) if is_plain_loader else None)
+    parts = [Part(classes)] * len(normalisations)
     listing = Listing(labels, np.array(part_of, int), parts)
-    return Reader(image_names(None, range(len(labels))), listing, read, look_at, is_steady)
-
-
-def _has_index(dataset: Any) -> bool:
-    is_stream = isinstance(dataset, data.IterableDataset)
-    return not is_stream and hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    places = range(len(labels))
+    return Reader(image_names(stream, places), origins(stream, places), listing, read, look_at, is_steady)
 
 
 def reader_of(given: Any, name: str) -> Reader:
@@ -155,6 +183,6 @@ def reader_of(given: Any, name: str) -> Reader:
         iterates_as_usual = type(given).__iter__ is data.DataLoader.__iter__
         if iterates_as_usual and not isinstance(given.dataset, data.IterableDataset):
             return _loader_reader(given, name)
-    elif _has_index(given):
-        return _dataset_reader(given, range(len(given)))
+    elif has_index(given):
+        return _dataset_reader(given, range(len(given)), given.__getitem__)
     return stream_reader(given, name)

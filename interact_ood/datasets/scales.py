@@ -15,6 +15,8 @@ Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard de
 _NORMALISERS = ("Normalize", "ImageClassification")  # the second is what torchvision's weights.transforms() gives
 _TOLERANCE = 0.03  # of the range from black to white: published statistics differ by less in their rounding
 _DARK = 16  # floats above this are grey levels, and not fractions or normalised values
+# Black, white, and what the brightest float must exceed. Bicubic resizing lets a few floats overshoot.
+_USUAL_RANGES = (0, 1, 0), (0, 255, _DARK), (-1, 1, 0.9)
 _FEWEST_LEVELS = 16  # which show the step between grey levels
 
 
@@ -38,10 +40,8 @@ class Scale:
     is_tensor: bool = False
 
     def __str__(self) -> str:
-        if self.statistics is None:
+        if self.statistics is None or self.shown_by == "range":
             return f"floats from {self.low.min():.3g} to {self.high.max():.3g}"
-        if self.shown_by == "range":
-            return f"floats from 0 to {self.high.max():.0f} that are not normalised"
         mean, std = (", ".join(f"{value:.4g}" for value in values) for values in self.statistics)
         return f"floats normalised by the mean ({mean}) and the standard deviation ({std})"
 
@@ -50,7 +50,7 @@ def known_scale(
     statistics: Statistics, shown_by: Literal["", "Normalize", "range"] = "", step: np.ndarray | None = None
 ) -> Scale:
     mean, std = np.array(statistics)
-    return Scale(-mean / std, (1 - mean) / std, step, statistics, shown_by)
+    return Scale((0 - mean) / std, (1 - mean) / std, step, statistics, shown_by)
 
 
 @contextmanager
@@ -101,15 +101,23 @@ def scale_of(images: Sequence[np.ndarray], normalised_by: frozenset[Statistics],
         return mean, std
 
     if len(normalised_by) == 1:
-        scale = known_scale(for_each_channel(next(iter(normalised_by))), "Normalize", step)
-        margin = (scale.high - scale.low) / 2  # beyond which a later step must have scaled them again
+        mean, std = for_each_channel(next(iter(normalised_by)))
+        scale = known_scale((mean, std), "Normalize", step)
+        grey_level = (scale.high - scale.low) / 255
+        if step is not None and (high < scale.low + 1.5 * grey_level).all():  # they were divided by 255 twice
+            return known_scale((tuple(255 * np.array(mean)), tuple(255 * np.array(std))), "Normalize", step)
+        margin = 128 * grey_level  # beyond which a later step must have scaled them again
         if (low >= scale.low - margin).all() and (high <= scale.high + margin).all():
             return scale
-    if low.min() >= 0 and (high > low).any():
-        if high.max() <= 1:
-            return known_scale(for_each_channel(((0.0,), (1.0,))), "range", step)
-        if _DARK < high.max() <= 255:
-            return known_scale(for_each_channel(((0.0,), (1 / 255,))), "range", step)
+    for black, white, brightest in _USUAL_RANGES:
+        fractions = (channels - black) / (white - black)
+        within = np.mean((fractions >= 0) & (fractions <= 1))
+        fits = within == 1 or (not is_tensor and step is None and within > 0.95 and np.ptp(fractions) < 1.5)
+        # Half-contrast images lie from -1 to 1 too, so that range counts only where nothing else can tell.
+        is_telling = black == 0 or (not is_tensor and step is None and low.min() < -0.9)
+        if fits and is_telling and high.max() > brightest and (high > low).any():
+            mean, std = (-black / (white - black),), (1 / (white - black),)
+            return known_scale(for_each_channel((mean, std)), "range", step)
     return Scale(low, high, step, is_tensor=is_tensor)
 
 

@@ -70,7 +70,7 @@ def _files_by_stem(stems: list[str], root: Path, patterns: Sequence[str], table:
     """The file for each name without a suffix. A name that has none stays as it is."""
     files = defaultdict(list)
     for file in (path.relative_to(root) for path in walk(root)):
-        if matches(file.as_posix(), patterns):
+        if matches(f"{table.name}/{file.as_posix()}", patterns):
             for stem in {file.stem, file.with_suffix("").as_posix()}:
                 files[stem].append(file.as_posix())
     for stem in stems:

@@ -10,10 +10,12 @@ from ..datasets.image_set import ImageSet, float_scales
 from ..datasets.loading import load_images
 from ..datasets.scales import Scale, contradicts, known_scale
 from ..models.classifier import Classifier
-from ..models.input_spread import has_memory_of_inputs, slip_of, spread_ratio
+from ..models.input_spread import InputSpread, has_memory_of_inputs, input_spread
 from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError, advised, spell
 
+_ON_PURPOSE = "Floats that you have changed on purpose are taken as one tensor, or after a Normalize of torchvision."
+_MID_GREY = np.full((64, 64, 3), 115, np.uint8)  # as bright as photos are on average
 _TRIED = 16  # images whose spread is measured
 
 
@@ -30,7 +32,7 @@ def require_the_models_scale(model: Classifier, sets: Sequence[ImageSet]) -> Non
                 raise advised(
                     f"{images.name} has {scale}, but {model.name} takes {expected}.",
                     "Give pictures, or normalise the floats as the model needs. "
-                    "If the floats are right, load the model with their {mean} and {std}.",
+                    "If its statistics are wrong, load it with the right {mean} and {std}. " + _ON_PURPOSE,
                 )
 
 
@@ -44,7 +46,7 @@ def require_one_scale(sets: Sequence[ImageSet]) -> None:
                 other = "a part of it" if images is first else images.name
                 raise InputError(
                     f"{first.name} has {reference}, but {other} has {scale}, which were scaled in another way. That "
-                    "alone would tell them apart. Give all images the same conversion and normalisation."
+                    "alone would tell them apart. Give all images the same conversion and normalisation. " + _ON_PURPOSE
                 )
 
 
@@ -65,35 +67,55 @@ def _applied_steps(model: Classifier, images: ImageSet) -> Preprocessing | None:
     if len(scale.low) not in (1, 3):
         return None
     if scale.statistics is not None:
-        return replace(steps, mean=scale.statistics[0], std=scale.statistics[1], bgr=False)
+        return replace(steps, mean=scale.statistics[0], std=scale.statistics[1], bgr=False, processor=None)
     if scale.step is None:
         return None
     std = 1 / (255 * scale.step)
-    return replace(steps, mean=tuple(-scale.low * std), std=tuple(std), bgr=False)
+    return replace(steps, mean=tuple(-scale.low * std), std=tuple(std), bgr=False, processor=None)
 
 
-def require_plausible_statistics(model: Classifier, images: ImageSet) -> None:
-    """Refuse statistics that the model's first BatchNorm contradicts.
+def _slip(model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool) -> str:
+    """What the first BatchNorm finds wrong with the inputs, if anything.
 
-    Foggy images vary little under the right statistics too, and X-rays differ from photos. So both the user's images
-    and an ordinary photograph must be far off, and in the same direction.
+    Foggy images vary little under the right statistics too, and X-rays differ from photos. So an ordinary picture must
+    be far off in the same way.
     """
-    if not model.checks_statistics or not has_memory_of_inputs(model.network):
-        return
-    steps = _applied_steps(model, images)
-    if steps is None or not (inputs := _some_inputs(model, images)):
-        return
-    ratio = spread_ratio(model, np.stack(inputs))
-    if not slip_of(ratio):
-        return
-    photograph = steps.normalise(steps.fit(load_images()[0]))
-    if slip_of(spread_ratio(model, photograph[None])) != slip_of(ratio):
+    spread = input_spread(model, inputs)
+    if spread is None:
+        return ""
+
+    def of_picture(pixels: np.ndarray) -> InputSpread:
+        return input_spread(model, steps.normalise(steps.fit(pixels))[None]) or spread
+
+    direction = spread.direction(in_distribution)
+    if direction and of_picture(load_images()[0]).direction(in_distribution) == direction:
+        return f"vary {spread.ratio:.2f} times as much as its first BatchNorm layer remembers"
+    if in_distribution and spread.is_off_centre and of_picture(_MID_GREY).is_off_centre:
+        return f"lie {spread.offset:.1f} standard deviations from the mean that its first BatchNorm layer remembers"
+    return ""
+
+
+def require_plausible_inputs(
+    model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool = False
+) -> None:
+    """Refuse statistics that the model's first BatchNorm contradicts. `steps` have those of the (N, C, H, W) inputs."""
+    if not has_memory_of_inputs(model.network) or not (slip := _slip(model, inputs, steps, in_distribution)):
         return
     unchecked = spell("assume", {"check_statistics": False})
     raise InputError(
-        f"The input statistics are not those that {model.name} was trained with. It is given "
-        f"{_scale_of_model(steps)}, and then {images.name} varies {ratio:.2f} times as much as its first BatchNorm "
-        f"layer remembers. Normalise as in its training, by loading it with that {spell('mean')} and {spell('std')} or "
+        f"The input statistics are not those that {model.name} was trained with. It is given {_scale_of_model(steps)}, "
+        f"which {slip}. Normalise as in its training, by loading it with that {spell('mean')} and {spell('std')} or "
         f"in your own transform. If you are sure of these, load it with {unchecked}.",
         setting="mean",
     )
+
+
+def require_plausible_statistics(model: Classifier, images: ImageSet, in_distribution: bool) -> None:
+    """The check is stricter for a set that is known to be like the model's training images."""
+    # Statistics that came with the weights say nothing of floats that the user has normalised.
+    of_own_floats = in_distribution and images.shape is not None and model.checks_statistics is None
+    if not (model.checks_statistics or of_own_floats) or not has_memory_of_inputs(model.network):
+        return
+    steps = _applied_steps(model, images)
+    if steps is not None and (inputs := _some_inputs(model, images)):
+        require_plausible_inputs(model, np.stack(inputs), steps, in_distribution)

@@ -47,8 +47,8 @@ def _adopt_statistics(model: Classifier, images: ImageSet, scale: Scale) -> None
         topic: text for topic, text in model.assumptions.items() if topic not in ("grey", "statistics")
     }
     if scale.shown_by == "range":
-        white = scale.high.max()
-        model.assumptions["grey"] = f"an input of {white / 2:g}, as {images.name} lies from 0 to {white:g}"
+        grey = (scale.low.min() + scale.high.max()) / 2
+        model.assumptions["grey"] = f"an input of {grey:g}, as {images.name} has {scale}"
 
 
 def _with_floats(given: Any, floats: Sequence[ImageSet], with_pictures: bool) -> Classifier:
@@ -82,15 +82,12 @@ def _with_floats(given: Any, floats: Sequence[ImageSet], with_pictures: bool) ->
 
 
 def paired(given: Any, *sets: ImageSet | None) -> Classifier:
-    """The model, knowing the shape of any floats among the sets. A bare module will do if they tell enough.
-
-    The first set is the one that the model is meant for.
-    """
+    """The model, knowing the shape of any floats among the sets. A bare module will do if they tell enough."""
     present = [images for images in sets if images is not None]
     floats = [images for images in present if images.shape is not None]
     model = _with_floats(given, floats, len(floats) < len(present)) if floats else as_classifier(given)
     if present:
-        require_plausible_statistics(model, present[0])
+        require_plausible_statistics(model, present[0], in_distribution=False)
     return model
 
 

@@ -25,6 +25,7 @@ from .accuracy import labels_for, require_labels_from_zero, warn_of_low_accuracy
 from .binding import Binder
 from .inference import each_batch, warn_of_enlarging
 from .metrics import proportion
+from .normalisation import require_plausible_statistics
 from .rows import RowReader, as_rows, in_pieces
 from .score import BoundScore
 
@@ -172,6 +173,7 @@ def score_sets(
     """The arguments are those of `evaluate`."""
     model = binder.model
     warn_of_enlarging(model, images)
+    require_plausible_statistics(model, images, in_distribution=True)
     labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
     scorer = Scorer(binder, scores := binder.all(wanted))
     inside = scorer(images, limit, progress)

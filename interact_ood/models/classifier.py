@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..support.activations import declares_multi_label
 from ..support.errors import InputError
 from ..support.guard import Ensemble, Evaluation, first_logits, unwrap, without_wrappers
 from ..support.user_code import is_own_code
@@ -35,7 +36,8 @@ class Classifier(nn.Module):
         score: The OOD score that its training method uses.
         recorded_accuracy: The accuracy that its file records, if any.
         switches: Where `assume` changed the network.
-        checks_statistics: Whether its input statistics are held against its first BatchNorm layer.
+        checks_statistics: Whether its input statistics are held against its first BatchNorm layer. None if they
+            came with its weights.
         multi_label: Whether each class has a probability of its own, so that a softmax over them means nothing.
     """
 
@@ -62,8 +64,8 @@ class Classifier(nn.Module):
         self.score, self.is_users, self.logits_chosen = "msp", factory is not None, False
         self.recorded_accuracy: float | None = None
         self.switches: dict[str, Any] = {}
-        self.checks_statistics = False
-        self.multi_label = False
+        self.checks_statistics: bool | None = None
+        self.multi_label = declares_multi_label(network)
         self._epoch: int | None = None  # of a checkpoint of train
         self._measured: dict[str, Any] = {}  # the figures of a shipped model, under the fingerprint that they hold for
         self._shape: tuple[int, ...] | None = None  # of the float tensors that it is given, if any

@@ -1,7 +1,7 @@
 """Models of the transformers library, from the hub or a folder. No code of theirs is run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,7 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
         classifies = any("ForImageClassification" in kind for kind in config.architectures or ())
+        classifies = classifies or (config.model_type == "timm_wrapper" and config.num_labels > 0)
         kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
         if untrained or state is not None:
             model, missing = kind.from_config(config, trust_remote_code=False), []
@@ -140,7 +141,7 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
     network = _Logits(model.float()) if classifies else Encoder(_Features(model.float(), pooled=not missing))
     with _quiet_transformers(name):
         _require_steady(network.eval(), steps.shape, name)
-    classifier = Classifier(
+    return Classifier(
         network,
         name=name,
         variant=f"transformers' {type(model).__name__}, " + (f"{len(classes)} classes" if classes else "no classifier"),
@@ -149,5 +150,16 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
         classes=classes if classes and classes[0] != "LABEL_0" else None,
         imagenet_weights=on_imagenet,
     )
-    classifier.multi_label = len(classes) > 1 and config.problem_type == "multi_label_classification"
-    return classifier
+
+
+def take_own_processor(classifier: Classifier) -> None:
+    """A model of transformers that is given as a module still knows where it came from, and its processor is there."""
+    network = classifier.network
+    place = getattr(network, "name_or_path", "") if type(network).__module__.startswith("transformers.") else ""
+    if not place:
+        return
+    with suppress(InputError), _quiet_transformers(place) as transformers:  # else its statistics stay an assumption
+        processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
+        classifier.preprocessing = _preprocessing(network.config, processor, classifier.name)
+        del classifier.assumptions["statistics"]
+        classifier.assumptions.pop("size", None)

@@ -243,7 +243,7 @@ class Inputs:
             engine = Engine(model, torch.zeros(steps.shape))
             if is_multi_label(model, engine.forward, engine.n_classes):
                 raise InputError(f"{model.name} is a multi-label model, and a study's measures need a softmax.")
-            require_plausible_statistics(model, images)
+            require_plausible_statistics(model, images, in_distribution=True)
             facts = {"inputs": digest([steps.settings(), labels.tolist()]), "response": response(engine)}
             self._given[cell.stem] = model.fingerprint(), facts
         return self._given[cell.stem]

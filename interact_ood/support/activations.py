@@ -72,7 +72,15 @@ class _BeforeActivation:
 def is_multi_label(model: object, read: Model, n_outputs: int) -> bool:
     """Whether each of several classes has a sigmoid of its own. `read` is what `reading_logits` made of the model."""
     ends_in_sigmoid = isinstance(read, _BeforeActivation) and read.name.endswith("sigmoid")
-    return n_outputs > 1 and (ends_in_sigmoid or getattr(model, "multi_label", False))
+    declared = model.multi_label if hasattr(model, "multi_label") else declares_multi_label(model)
+    return n_outputs > 1 and (ends_in_sigmoid or declared)
+
+
+def declares_multi_label(model: object) -> bool:
+    """Whether it is, or holds, a Hugging Face model whose configuration says so."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    kinds = (getattr(getattr(module, "config", None), "problem_type", None) for module in modules)
+    return "multi_label_classification" in kinds
 
 
 def require_no_hidden_sigmoid(read: Model, images: Tensor) -> None:

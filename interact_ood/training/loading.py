@@ -15,7 +15,7 @@ from ..models import zoo
 from ..models.checkpoints import read_weights
 from ..models.classifier import Classifier
 from ..models.external import own_classifier
-from ..models.hugging_face import PREFIX
+from ..models.hugging_face import PREFIX, take_own_processor
 from ..models.layouts import describe_small_network
 from ..models.loading import (
     canonical_name,
@@ -109,6 +109,8 @@ def load_model(
 
     if switches or any(given is not None for given in (input_size, mean, std, logits)):
         classifier._measured = {}
+    if mean is None and classifier.is_users and "statistics" in classifier.assumptions:
+        take_own_processor(classifier)
     if mean is not None or "statistics" in classifier.assumptions:
         classifier.checks_statistics = True
     set_preprocessing(classifier, input_size, mean, std)
@@ -158,7 +160,7 @@ def _self_described(
             raise advised(problem, "Give the Hugging Face model that has it as {model}.")
         preprocessing = replace(preprocessing, processor=classifier.preprocessing.processor)
     classifier.preprocessing = preprocessing
-    classifier.checks_statistics = False
+    classifier.checks_statistics = None
     classifier.multi_label = False
     rebuild(classifier, architecture.get("switches", {}))
     classifier.network = with_heads(classifier, network_kinds()[architecture["network"]], len(classes))
