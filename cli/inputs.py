@@ -102,9 +102,9 @@ def scores_from(
     options: Options, names: Sequence[str], models: Sequence["Classifier"], also: Sequence[str] = ()
 ) -> tuple[list[Any], "ImageSet | None"]:
     """The scores, and the training images if one of them may be fitted."""
-    from interact_ood.detection.binding import loaded, may_need_training
+    from interact_ood.detection.resolving import may_need_training, resolve_score
 
-    scores, source = [loaded(name, also=also) for name in dict.fromkeys(names)], options["train_dataset"]
+    scores, source = [resolve_score(name, also=also) for name in dict.fromkeys(names)], options["train_dataset"]
     fitted = [score for score in scores for model in models if may_need_training(score, model)]
     if not fitted or not (source or options["dataset"]):
         return scores, None

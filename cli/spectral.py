@@ -60,7 +60,7 @@ def theory(p: str, **options: Any) -> tuple[Any, Path]:
     Example:
         interact-ood spectral theory --adjacency a.npy --q q.npy --ood links.npy --p 0.1 --k 2
     """
-    from interact_ood.datasets.arrays import read_matrix
+    from interact_ood.datasets.numpy_files import read_matrix
 
     given = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
     if given not in ({"adjacency", "q"}, {"augmentations", "labels"}):

@@ -63,9 +63,9 @@ def _chosen_score(given: Any, first: Run) -> tuple[str, Any]:
         return first.reward, None
     if isinstance(given, str) and given in OOD_SCORES and not first.header.scored:
         return given, None
-    from ..detection.binding import without_model
+    from ..detection.resolving import score_of_stored_logits
 
-    name, function = without_model(given, first.header.multi_label)
+    name, function = score_of_stored_logits(given, first.header.multi_label)
     if name == first.reward:
         return name, None
     if function is None or first.header.scored or first.sampled:

@@ -10,9 +10,10 @@ from torch import nn
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..datasets.from_python import Images, as_image_set
 from ..detection.accuracy import warn_of_low_accuracy
-from ..detection.binding import Binder, ScoreLike
+from ..detection.binding import Binder
 from ..detection.inference import warn_of_enlarging
 from ..detection.pairing import paired
+from ..detection.resolving import ScoreLike
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
 from ..games.players import grid_of, is_count
 from ..games.rewards import warn_of_lone_output

@@ -19,9 +19,10 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ..datasets.files import as_rgb, read_image
 from ..datasets.from_python import Images, as_image_set
-from ..detection.binding import Binder, ScoreLike, is_detector, unbound
+from ..detection.binding import Binder
 from ..detection.normalisation import require_plausible_inputs
 from ..detection.pairing import bare_classifier, paired
+from ..detection.resolving import ScoreLike, is_detector, users_score
 from ..detection.score import BoundScore
 from ..engine.jit import announcing_compilation
 from ..games.masking import MID_GREY, blur, make_masking
@@ -235,7 +236,7 @@ def _with_score(
     """The model as the score needs it, and the score."""
     inner = without_wrappers(model)
     if not isinstance(inner, nn.Module):
-        bound = None if isinstance(score, str) else unbound(score.predict if is_detector(score) else score)
+        bound = None if isinstance(score, str) else users_score(score.predict if is_detector(score) else score)
         if bound is None or bound.of == "features":
             raise advised("That score needs the model's layers:", "give the {model} as a torch module, not a function.")
         return model, replace(bound, higher="ood", name=type(score).__name__) if is_detector(score) else bound

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..datasets.image_set import NO_LABEL
-from ..detection.binding import loaded
+from ..detection.resolving import resolve_score
 from ..detection.score import BoundScore
 from ..engine.response import made_up_images
 from ..engine.solver import Engine, Played, Solution
@@ -27,7 +27,7 @@ Reward = str | BoundScore
 
 
 def loaded_reward(reward: Any) -> Any:
-    return loaded(reward, "reward", list(REWARDS))
+    return resolve_score(reward, "reward", list(REWARDS))
 
 
 def is_of_logits(reward: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ..datasets.arrays import read_label_map
+from ..datasets.numpy_files import read_label_map
 from ..games.players import BACKGROUND, Grid, LabelMap
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels

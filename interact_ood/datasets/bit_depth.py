@@ -31,9 +31,10 @@ def _used_bits(values: np.ndarray, name: str, bits: int | None) -> int:
 
 
 def deep_grey_as_bytes(image: Image.Image, name: str, bits: int | None) -> Image.Image:
-    """Of an image in one of Pillow's modes for whole numbers or floats."""
+    """Convert an image in one of Pillow's modes for whole numbers or floats."""
     values = np.asarray(image)
-    if not (values.min() >= 0 and values.max() <= (1 if image.mode == "F" else 65535)):
+    largest = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= largest):
         raise InputError(f"{name} holds values that are neither 16-bit nor from 0 to 1: rescale it first.")
     if image.mode == "F":
         white = 1
@@ -45,13 +46,15 @@ def deep_grey_as_bytes(image: Image.Image, name: str, bits: int | None) -> Image
 
 
 def is_deep_colour(image: Any) -> bool:
-    """Whether a file that is not yet decoded has 16-bit colour, of which Pillow would keep only the upper byte."""
+    """Tell whether a file that is not yet decoded has 16-bit colour, of which Pillow keeps only the upper byte."""
     if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
         return False
     if image.format == "TIFF":
         return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
     codec, _, _, layout = image.tile[0]
-    return ";16" in layout if image.format == "PNG" else (codec, layout[-1]) == ("ppm", 65535)
+    if image.format == "PNG":
+        return ";16" in layout
+    return codec == "ppm" and layout[-1] == 65535
 
 
 def _deep_colour_values(image: Any, path: Path) -> np.ndarray:

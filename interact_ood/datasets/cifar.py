@@ -27,16 +27,14 @@ class Layout:
         return any((folder / files[0]).is_file() for files in self.files.values())
 
 
-def _layouts(dataset: str, folders: tuple[str, str], train: list[str], test: str) -> list[Layout]:
-    return [
-        Layout(dataset, folder, {"train": tuple(name + suffix for name in train), "test": (test + suffix,)})
-        for folder, suffix in zip(folders, ("", ".bin"), strict=True)
-    ]
-
-
-_BATCHES = [f"data_batch_{i}" for i in "12345"]
-LAYOUTS = _layouts("cifar10", ("cifar-10-batches-py", "cifar-10-batches-bin"), _BATCHES, "test_batch")
-LAYOUTS += _layouts("cifar100", ("cifar-100-python", "cifar-100-binary"), ["train"], "test")
+_BATCHES = tuple(f"data_batch_{number}" for number in range(1, 6))
+_BINARY_BATCHES = tuple(f"{name}.bin" for name in _BATCHES)
+LAYOUTS = [
+    Layout("cifar10", "cifar-10-batches-py", {"train": _BATCHES, "test": ("test_batch",)}),
+    Layout("cifar10", "cifar-10-batches-bin", {"train": _BINARY_BATCHES, "test": ("test_batch.bin",)}),
+    Layout("cifar100", "cifar-100-python", {"train": ("train",), "test": ("test",)}),
+    Layout("cifar100", "cifar-100-binary", {"train": ("train.bin",), "test": ("test.bin",)}),
+]
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -63,12 +61,14 @@ def _read_batch(path: Path, dataset: str) -> tuple[np.ndarray, np.ndarray]:
         if path.suffix == ".bin":
             label_bytes = 1 if dataset == "cifar10" else 2  # CIFAR-100 has the coarse label first
             records = np.fromfile(path, dtype=np.uint8).reshape(-1, label_bytes + _PIXELS)
-            pixels, labels = records[:, label_bytes:], records[:, label_bytes - 1]
+            pixels = records[:, label_bytes:]
+            labels = records[:, label_bytes - 1]
         else:
             with path.open("rb") as file:
                 content = _ArrayUnpickler(file, encoding="latin1").load()
             batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in content.items()}
-            pixels, labels = (batch["data"], np.array(batch["labels" if dataset == "cifar10" else "fine_labels"]))
+            pixels = batch["data"]
+            labels = np.array(batch["labels" if dataset == "cifar10" else "fine_labels"])
         return pixels.reshape(-1, 3, 32, 32), labels
     except Exception as error:  # a damaged pickle can raise anything
         raise InputError(f"Cannot read {path} as {dataset} ({brief(error)}). Fetch the official file again.") from error
@@ -76,6 +76,7 @@ def _read_batch(path: Path, dataset: str) -> tuple[np.ndarray, np.ndarray]:
 
 def read_cifar(layout: Layout, folder: Path, split: str) -> ImageSet:
     batches = [_read_batch(folder / file, layout.dataset) for file in layout.files[split]]
-    images, labels = (np.concatenate(part) for part in zip(*batches, strict=True))
+    images = np.concatenate([pixels for pixels, _ in batches])
+    labels = np.concatenate([labels for _, labels in batches])
     name = f"{layout.dataset} {split}"
     return array_set(name, name, images, labels, CIFAR_CLASSES[layout.dataset])

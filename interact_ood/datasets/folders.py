@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .files import file_set, matches, no_match_error, walk
+from .files import file_set, walk
 from .image_set import NO_LABEL, ImageSet
 from .masks import require_no_masks
+from .patterns import matches, no_match_error
 from .splits import nested_split
 
 _NO_CLASS = re.compile(r"(jpe?g|png)?(images?|imgs?)", re.IGNORECASE)  # as in Tiny ImageNet's test/images/
 
 
 def _class_folders(paths: Sequence[Path]) -> list[str | None]:
-    """The class of each file. A stray one beside the classes' folders has none, and does not decide for the others."""
+    """Return each file's class. A stray one beside the classes' folders has none, and decides nothing for others."""
 
     def most_reach(depth: int) -> bool:
         return 2 * sum(len(path.parts) > depth + 1 for path in paths) > len(paths)
@@ -36,7 +37,7 @@ def _class_folders(paths: Sequence[Path]) -> list[str | None]:
 
 
 def read_folder(folder: Path, name: str, split: str | None, patterns: Sequence[str], home: Path) -> ImageSet:
-    """The images below a folder that match the `patterns`. With a `split`, only that one's, if it has splits inside.
+    """Open the images below a folder that match the `patterns`, and only those of the `split` if it has splits inside.
 
     `home` is the folder that the user has named, which patterns may start with.
     """

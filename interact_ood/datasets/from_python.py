@@ -31,11 +31,11 @@ class RandomImagesError(InputError):
         )
 
 
-def is_one_set(given: Any) -> bool:
-    """As against a list or a mapping of sets."""
-    if not isinstance(given, tuple | list) or is_pair(given):
-        return not isinstance(given, Mapping)
-    first = given[0] if given else None
+def is_one_set(images: Any) -> bool:
+    """Tell one set from a list or a mapping of sets."""
+    if not isinstance(images, tuple | list) or is_pair(images):
+        return not isinstance(images, Mapping)
+    first = images[0] if images else None
     image = parts_of(first)[0] if isinstance(first, tuple | dict) else first
     return hasattr(image, "getbands") or (is_array(image) and not is_stack(image))
 
@@ -45,7 +45,7 @@ def _spread(places: np.ndarray, count: int) -> list[int]:
 
 
 def _scales(reader: Reader, sightings: Mapping[int, Sighting]) -> list[Scale]:
-    """One for each part of the set, and within it for each `Normalize`."""
+    """Return a scale for each part of the set, and within it for each `Normalize`."""
     groups = defaultdict(list)
     for place, sighting in sightings.items():
         groups[int(reader.listing.part_of[place]), sighting.normalised_by].append(sighting.pixels)
@@ -55,44 +55,48 @@ def _scales(reader: Reader, sightings: Mapping[int, Sighting]) -> list[Scale]:
     ]
 
 
-def _converted(given: Images, reader: Reader, name: str) -> tuple[ImageSet, bool]:
-    """The set, and whether an image is the same each time it is read."""
+def _require_like(first: np.ndarray, pixels: np.ndarray, name: str) -> None:
+    if pixels.dtype != first.dtype or (pixels.dtype.kind == "f" and pixels.shape != first.shape):
+        raise UnreadableSetError(
+            f"{name} mixes images of {first.dtype} {first.shape} and {pixels.dtype} {pixels.shape}. "
+            "Give all as pictures, or all as floats of one size."
+        )
+
+
+def _numbering(reader: Reader, sightings: Mapping[int, Sighting], name: str) -> Numbering:
+    tried = {place: reader.look_at(place).label for place in one_of_each_class(reader.listing)}
+    tried |= {place: sighting.label for place, sighting in sightings.items()}
+    return Numbering(reader.listing, tried, lambda place: reader.read(place)[1], name)
+
+
+def _converted(images: Images, reader: Reader, name: str) -> tuple[ImageSet, bool]:
+    """Return the set, and whether an image is the same each time it is read."""
     count = len(reader.names)
     if not count:
         raise InputError("There are no images.")
-    tried = _spread(np.arange(count), TRIED)
-    of_parts = [
-        place
-        for part in np.unique(reader.listing.part_of)
-        for place in _spread(np.flatnonzero(reader.listing.part_of == part), _TRIED_OF_A_PART)
-    ]
-    sightings = {place: reader.look_at(place) for place in dict.fromkeys(tried + of_parts)}
-    steady = reader.is_steady(sightings)
+    of_whole_set = _spread(np.arange(count), TRIED)
+    of_each_part = []
+    for part in np.unique(reader.listing.part_of):
+        of_each_part += _spread(np.flatnonzero(reader.listing.part_of == part), _TRIED_OF_A_PART)
+    sightings = {place: reader.look_at(place) for place in dict.fromkeys(of_whole_set + of_each_part)}
+    is_steady = reader.is_steady(sightings)
     first = sightings[0].pixels
+    for sighting in sightings.values():
+        _require_like(first, sighting.pixels, name)
 
-    def checked(pixels: np.ndarray) -> np.ndarray:
-        if pixels.dtype != first.dtype or (pixels.dtype.kind == "f" and pixels.shape != first.shape):
-            raise UnreadableSetError(
-                f"{name} mixes images of {first.dtype} {first.shape} and {pixels.dtype} {pixels.shape}. "
-                "Give all as pictures, or all as floats of one size."
-            )
-        return pixels
-
-    tried_labels = {place: reader.look_at(place).label for place in one_of_each_class(reader.listing)}
-    tried_labels |= {place: sighting.label for place, sighting in sightings.items()}
-    numbering = Numbering(reader.listing, tried_labels, lambda place: reader.read(place)[1], name)
+    numbering = _numbering(reader, sightings, name)
     labels = ItemLabels(count, lambda place: numbering.number(place, reader.read(place)[1]), name)
 
     def read(place: int) -> np.ndarray:
         pixels, label = reader.read(place)
         labels[place] = numbering.number(place, label)
-        return checked(pixels)
+        _require_like(first, pixels, name)
+        return pixels
 
-    for sighting in sightings.values():
-        checked(sighting.pixels)
     scales = _scales(reader, sightings) if first.dtype.kind == "f" else []
-    digest = hashlib.sha256(" ".join(image_key(sightings[place].pixels) for place in tried).encode()).hexdigest()
-    images = ImageSet(
+    keys = " ".join(image_key(sightings[place].pixels) for place in of_whole_set)
+    digest = hashlib.sha256(keys.encode()).hexdigest()
+    image_set = ImageSet(
         name,
         f"{count:,} images with the digest {digest[:12]}",
         reader.names,
@@ -104,31 +108,40 @@ def _converted(given: Images, reader: Reader, name: str) -> tuple[ImageSet, bool
         _listed_labels=numbering.expected,
         _scales=scales,
         _origins=reader.origins,
-        _possible_classes=[] if numbering.classes or numbering.renumbered else classes_within(given),
+        _possible_classes=[] if numbering.classes or numbering.renumbered else classes_within(images),
     )
-    return images, steady
+    return image_set, is_steady
 
 
-def as_image_set(given: Images, name: str, *, kept: bool = False) -> ImageSet:
-    """`name` is for a set that has none. If what is computed from it is `kept`, it must not be random."""
-    if isinstance(given, ImageSet):
-        return given
-    if isinstance(given, str | PathLike | Mapping) or not (
-        isinstance(given, Iterable) or hasattr(given, "__getitem__")
-    ):
-        found = repr(str(given)) if isinstance(given, str | PathLike) else f"a {type(given).__name__}"
-        raise InputError(
-            "Images must be a set from load_dataset or load_images, a torch Dataset or DataLoader, a tensor or an "
-            f"array, but are {found}."
-        )
-    name = set_name(given, name)
+def _require_images(images: object) -> None:
+    if isinstance(images, str | PathLike):
+        what = repr(str(images))
+    elif isinstance(images, Mapping) or not (isinstance(images, Iterable) or hasattr(images, "__getitem__")):
+        what = f"a {type(images).__name__}"
+    else:
+        return
+    raise InputError(
+        "Images must be a set from load_dataset or load_images, a torch Dataset or DataLoader, a tensor or an "
+        f"array, but are {what}."
+    )
+
+
+def as_image_set(images: Images, name: str, *, kept: bool = False) -> ImageSet:
+    """Take any form of images as a set.
+
+    `name` is for a set that has none. If what is computed from the set is `kept`, it must not be random.
+    """
+    if isinstance(images, ImageSet):
+        return images
+    _require_images(images)
+    name = set_name(images, name)
     with concerning(name):
         try:
-            images, steady = _converted(given, reader_of(given, name), name)
+            image_set, is_steady = _converted(images, reader_of(images, name), name)
         except ResizedBatchError:
-            images, steady = _converted(given, stream_reader(given, name), name)
-    if kept and not steady:
+            image_set, is_steady = _converted(images, stream_reader(images, name), name)
+    if kept and not is_steady:
         raise RandomImagesError(name)
-    if not steady:
+    if not is_steady:
         warnings.warn(f"{name} has random augmentation, so these figures will not repeat.", stacklevel=3)
-    return images
+    return image_set

@@ -16,7 +16,7 @@ NO_LABEL = -1
 
 
 def caseless(name: str) -> str:
-    """What class names are compared by. macOS may store an accent apart from its letter, where others join them."""
+    """Return what names are compared by. macOS may store an accent apart from its letter, where others join them."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -29,10 +29,10 @@ class ImageSet:
     """Images that are read when asked for: `images[i]` is (H, W, 3) RGB bytes, or floats with a `shape`.
 
     Attributes:
-        name: For people.
+        name: What it is called in the output.
         source: Tells this set from others; empty for loose files.
-        names: Of each image, within the set.
-        labels: Of each image; -1 where it has none.
+        names: The name of each image within the set.
+        labels: The label of each image; -1 where it has none.
         classes: The name of each label, if the set gives them.
         array: All images as (N, H, W, C), if that is how they are stored.
         numbered: Whether the labels are the names of folders, which a model may have in another order.
@@ -97,7 +97,7 @@ class ImageSet:
         return self.classes[label] if self.classes is not None and label != NO_LABEL else ""
 
     def side(self) -> int | None:
-        """The shorter side of the first readable image."""
+        """Return the shorter side of the first readable image."""
         for index in range(min(len(self), 10)):
             try:
                 return min(self.shape[1:] if self.shape else self[index].shape[:2])
@@ -106,7 +106,7 @@ class ImageSet:
         return None
 
     def select(self, limit: int | None = None, indices: Sequence[int] | None = None, seed: int = 0) -> list[int]:
-        """The listed images, or the first `limit` of a seeded order that takes the classes in turn, or all."""
+        """Return the `indices`, or the first `limit` of a seeded order that takes the classes in turn, or all."""
         if indices is not None:
             if limit is not None:
                 raise advised("Give {limit} or {indices}, not both.")
@@ -126,29 +126,28 @@ class ImageSet:
         labels = listed_labels(self)
         for index in sorted(range(len(self)), key=lambda index: shuffled(self.names[index])):
             by_class[int(labels[index])].append(index)
-        turns = [
-            (turn, shuffled(f"class {label}"), index)
-            for label, members in by_class.items()
-            for turn, index in enumerate(members[:limit])
-        ]
+        turns = []
+        for label, members in by_class.items():
+            place_in_turn = shuffled(f"class {label}")
+            turns += [(turn, place_in_turn, index) for turn, index in enumerate(members[:limit])]
         return [index for *_, index in sorted(turns)[:limit]]
 
 
 def listed_labels(images: ImageSet) -> np.ndarray:
-    """Labels that take no reading. They serve to choose images and to check a model, but an image's own may differ."""
+    """Return labels that take no reading, to choose images and to check a model. An image's own may differ."""
     return images.labels if images._listed_labels is None else images._listed_labels
 
 
 def with_all_labels(images: ImageSet) -> ImageSet:
-    """The same set, with every label read."""
+    """Return the same set, with every label read."""
     return replace(images, labels=np.asarray(images.labels), _listed_labels=None)
 
 
 def float_scales(images: ImageSet) -> Sequence[Scale]:
-    """How the pictures of each part of a set became floats. Empty for a set of pictures."""
+    """Return how the pictures of each part of a set became floats. A set of pictures has no such parts."""
     return images._scales
 
 
 def image_key(pixels: np.ndarray) -> str:
-    """An image's identity: its pixels before any resizing, whatever its file, format or position."""
+    """Identify an image by its pixels before any resizing, whatever its file, format or position."""
     return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:20]

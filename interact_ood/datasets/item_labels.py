@@ -31,10 +31,12 @@ def _by_name(label: Label, classes: Classes) -> Label:
 
 @dataclass(frozen=True)
 class _PartLabels:
-    """Attributes:
-    expected: The label to expect at each place of one part.
-    classes: The names of those labels, if they are known.
-    renumbered: Whether each listed class has become another one, which is what users do to suit their model.
+    """The labels of one part of a set.
+
+    Attributes:
+        expected: The label to expect at each place of the part.
+        classes: The names of those labels, if they are known.
+        renumbered: Whether each listed class has become another one, which is what users do to suit their model.
     """
 
     expected: dict[int, Label]
@@ -45,7 +47,7 @@ class _PartLabels:
 def _labels_of_part(
     listed: Mapping[int, Label], part: Part, tried: Mapping[int, Label], read: Callable[[int], Label], name: str
 ) -> _PartLabels:
-    """`tried` has the labels of some items, among them one of each listed class."""
+    """Compare a part's listing with its items. `tried` has the labels of some, with one of each listed class."""
     outcomes = defaultdict(set)
     for place in listed.keys() & tried.keys():
         outcomes[listed[place]].add(tried[place])

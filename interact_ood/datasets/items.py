@@ -24,25 +24,27 @@ def is_array(value: object) -> bool:
 
 
 def is_stack(value: Any) -> bool:
-    """Whether it is an array of several images. Grey ones may have no axis for their channel."""
+    """Tell whether it is an array of several images. Grey ones may have no axis for their channel."""
     return is_array(value) and (value.ndim == 4 or (value.ndim == 3 and min(value.shape[::2]) > max(_CHANNELS)))
 
 
-def is_pair(given: Any) -> bool:
-    """Whether it is a pair of all images and all labels."""
-    return isinstance(given, tuple | list) and len(given) == 2 and is_stack(given[0]) and not is_stack(given[1])
+def is_pair(value: object) -> bool:
+    """Tell whether it is a pair of all images and all labels."""
+    return isinstance(value, tuple | list) and len(value) == 2 and is_stack(value[0]) and not is_stack(value[1])
 
 
 def parts_of(item: Any, label_key: str | None = None) -> tuple[Any, Any]:
-    """Its image and its label, or of a batch those of all. `label_key` is one more name that the label may have."""
+    """Return an item's image and label, or those of a whole batch. `label_key` is one more name for the label."""
     if isinstance(item, Mapping):
-        label_keys = [*LABEL_KEYS, label_key]
-        keys = [next((key for key in names if key in item), None) for names in (_IMAGE_KEYS, label_keys)]
-        if keys[0] is None:
+        image_keys = [key for key in _IMAGE_KEYS if key in item]
+        label_keys = [key for key in (*LABEL_KEYS, label_key) if key in item]
+        if not image_keys:
             raise InputError(f"Its items have the keys {list(item)}: call the image's one of {', '.join(_IMAGE_KEYS)}.")
-        return item[keys[0]], item.get(keys[1])
+        label = item[label_keys[0]] if label_keys else None
+        return item[image_keys[0]], label
     if isinstance(item, tuple | list) and item:
-        return item[0], item[1] if len(item) > 1 else None
+        label = item[1] if len(item) > 1 else None
+        return item[0], label
     return item, None
 
 
@@ -53,14 +55,15 @@ def _to_numpy(value: Any) -> np.ndarray:
 
 
 def as_pixels(image: Any) -> np.ndarray:
-    """A picture as (H, W, 3) bytes, or floats as (C, H, W)."""
+    """Return a picture as (H, W, 3) bytes, or floats as (C, H, W)."""
     if isinstance(image, Image.Image):
         return as_rgb(image, "An image")
     if not is_array(image) or image.ndim not in (2, 3):
-        found = f"the shape {tuple(image.shape)}" if is_array(image) else f"the type {type(image).__name__}"
-        raise InputError(f"An image is a PIL image, or a tensor or array of two or three axes, but one has {found}.")
+        what = f"the shape {tuple(image.shape)}" if is_array(image) else f"the type {type(image).__name__}"
+        raise InputError(f"An image is a PIL image, or a tensor or array of two or three axes, but one has {what}.")
     array = _to_numpy(image)
-    array = array[None] if array.ndim == 2 else array
+    if array.ndim == 2:
+        array = array[None]
     channels_last = array.shape[2] in _CHANNELS and array.shape[0] not in _CHANNELS
     if array.dtype.kind == "f" and not channels_last:
         return np.array(array, dtype=np.promote_types(array.dtype, np.float32), order="C")
@@ -69,20 +72,25 @@ def as_pixels(image: Any) -> np.ndarray:
             f"An image is {array.dtype} of shape {array.shape}. Give pictures as bytes (uint8), "
             "or the model's input as floats of shape (C, H, W)."
         )
-    array = array if channels_last else array.transpose(1, 2, 0)
-    return as_rgb(Image.fromarray(np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)), "An image")
+    if not channels_last:
+        array = array.transpose(1, 2, 0)
+    if array.shape[2] == 1:
+        array = array[..., 0]
+    return as_rgb(Image.fromarray(np.ascontiguousarray(array)), "An image")
 
 
 def as_label(label: Any) -> Label:
-    """A class's number or name. One-hot rows count, and whatever else a set has in that place is no label."""
+    """Return a class's number or name. One-hot rows count, and whatever else a set has in that place is no label."""
     if label is None or isinstance(label, str):
         return label
     values = _to_numpy(label) if is_array(label) or np.isscalar(label) else np.empty(0)
     if values.dtype.kind not in "biuf":
         return None
     if values.size == 1:
-        return int(values.item()) if values.item() >= 0 and values.item() % 1 == 0 else None
-    return int(values.argmax()) if values.ndim == 1 and np.count_nonzero(values) == values.sum() == 1 else None
+        number = values.item()
+        return int(number) if number >= 0 and number % 1 == 0 else None
+    is_one_hot = values.ndim == 1 and np.count_nonzero(values) == values.sum() == 1
+    return int(values.argmax()) if is_one_hot else None
 
 
 def as_item(item: Any, label_key: str | None = None) -> Item:
@@ -95,7 +103,7 @@ def _is_image(value: Any) -> bool:
 
 
 def _is_list_of_items(batch: Any) -> bool:
-    """Whether a batch has an entry for each item, as `collate_fn=list` leaves it, and not one for each field."""
+    """Tell whether a batch has an entry for each item, as `collate_fn=list` leaves it, and not one for each field."""
     if not isinstance(batch, list | tuple):
         return False
     if all(isinstance(entry, Mapping) for entry in batch):
@@ -107,7 +115,7 @@ def _is_list_of_items(batch: Any) -> bool:
 
 
 def items_of(batch: Any, batched: bool = False) -> Iterator[Item]:
-    """The items of a batch. Unless it is known to be `batched`, it may also be one item."""
+    """Yield the items of a batch. Unless it is known to be `batched`, it may also be one item."""
     if batched and _is_list_of_items(batch):
         yield from map(as_item, batch)
         return

@@ -34,9 +34,11 @@ class Part:
 
 @dataclass(frozen=True)
 class Listing:
-    """Attributes:
-    labels: Of each item; None where none is listed.
-    part_of: The number of each item's part.
+    """What a data set says of its items before they are read.
+
+    Attributes:
+        labels: The label of each item; None where none is listed.
+        part_of: The number of each item's part.
     """
 
     labels: Sequence[Label]
@@ -64,17 +66,19 @@ def _joined(listings: Sequence[Listing]) -> Listing:
 
 
 def label_column(dataset: Any) -> str | None:
-    """The column of a Hugging Face data set that holds its classes."""
+    """Return the column of a Hugging Face data set that holds its classes."""
     features = getattr(dataset, "features", None)
     if not isinstance(features, dict):
         return None
     named = [key for key, feature in features.items() if hasattr(feature, "int2str")]
     usual = [key for key in LABEL_KEYS if key in features]
-    return next(iter(usual or named), None) if usual or len(named) == 1 else None
+    if usual:
+        return usual[0]
+    return named[0] if len(named) == 1 else None
 
 
 def class_names(dataset: Any) -> Sequence[str] | None:
-    """Those that a data set itself gives, as torchvision's and Hugging Face's do."""
+    """Return the class names that a data set itself gives, as torchvision's and Hugging Face's do."""
     if column := label_column(dataset):
         names = getattr(dataset.features[column], "names", None)
     else:
@@ -102,7 +106,7 @@ def _own_labels(dataset: Any) -> Sequence[Any] | None:
 
 
 def _held_set(wrapper: Any) -> Any:
-    """The one data set or loader among an object's attributes, if there is just one."""
+    """Return the one data set or loader among an object's attributes, if there is just one."""
     held = [
         value
         for value in getattr(wrapper, "__dict__", {}).values()
@@ -112,7 +116,7 @@ def _held_set(wrapper: Any) -> Any:
 
 
 def classes_within(dataset: Any) -> list[Sequence[str]]:
-    """The class names of each named set at any depth. What lies around those sets may have renumbered their labels."""
+    """Return the class names of each named set at any depth. What lies around those may have renumbered labels."""
     if isinstance(dataset, data.ConcatDataset):
         return [classes for part in dataset.datasets for classes in classes_within(part)]
     if classes := class_names(dataset):
@@ -122,7 +126,7 @@ def classes_within(dataset: Any) -> list[Sequence[str]]:
 
 
 def _wrapped(dataset: Any) -> Listing | None:
-    """The listing of the one data set that a wrapper holds, if its items can be those of the wrapper."""
+    """Return the listing of the one data set that a wrapper holds, if its items can be those of the wrapper."""
     inner = _held_set(dataset)
     if not has_index(inner):
         return None
@@ -165,7 +169,7 @@ def innermost(dataset: Any) -> Any:
 
 
 def set_name(dataset: Any, usual: str) -> str:
-    """What people call it: its folder or its class, or else `usual`."""
+    """Return what people call a set: its folder or its class, or else `usual`."""
     dataset = innermost(dataset)
     kind = type(dataset).__name__
     if kind == "ImageFolder":
@@ -179,14 +183,14 @@ def set_name(dataset: Any, usual: str) -> str:
 
 
 def indices_beneath(dataset: Any, indices: Sequence[int]) -> tuple[Any, Sequence[int]]:
-    """The data set beneath any `Subset`, and these items' indices in that."""
+    """Return the data set beneath any `Subset`, and these items' indices in that."""
     if isinstance(dataset, data.Subset):
         return indices_beneath(dataset.dataset, [int(dataset.indices[index]) for index in indices])
     return dataset, indices
 
 
 def image_names(dataset: Any, indices: Sequence[int]) -> list[str]:
-    """Files where the set lists them, and otherwise the index in the data set itself."""
+    """Name items by their files where the set lists those, and otherwise by their index in the data set itself."""
     dataset, indices = indices_beneath(dataset, indices)
     if type(dataset).__name__ == "ImageFolder":
         return [Path(dataset.samples[index][0]).relative_to(dataset.root).as_posix() for index in indices]
@@ -194,7 +198,7 @@ def image_names(dataset: Any, indices: Sequence[int]) -> list[str]:
 
 
 def origins(dataset: Any, indices: Sequence[int]) -> list[Hashable]:
-    """Where each item comes from: its file, or its place in an object."""
+    """Return where each item comes from: its file, or its place in an object."""
     dataset, indices = indices_beneath(dataset, indices)
     if type(dataset).__name__ == "ImageFolder":
         return [os.path.abspath(dataset.samples[index][0]) for index in indices]  # noqa: PTH100

@@ -31,7 +31,8 @@ def _one_epoch(loader: DataLoader[Any]) -> list[list[Any]]:
     size = len(loader.dataset) if isinstance(loader.dataset, Sized) else 1_000_000
     room = _MOST_REPEATS * size + 1000
     batches = []
-    for drawn in loader.sampler if loader.batch_sampler is None else loader.batch_sampler:
+    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    for drawn in sampler:
         is_batch = loader.batch_sampler is not None or isinstance(drawn, list) or np.ndim(drawn) == 1
         batches.append([_as_key(index) for index in drawn] if is_batch else [_as_key(drawn)])
         room -= len(batches[-1])
@@ -41,7 +42,7 @@ def _one_epoch(loader: DataLoader[Any]) -> list[list[Any]]:
 
 
 def drawn_batches(loader: DataLoader[Any]) -> tuple[list[list[Any]], bool]:
-    """The indices in each batch of one epoch, and whether the next epoch has them in another order.
+    """Return the indices in each batch of one epoch, and whether the next epoch has them in another order.
 
     A loader whose epochs differ in more than their order has no fixed set of images, and is refused.
     """
@@ -55,7 +56,8 @@ def drawn_batches(loader: DataLoader[Any]) -> tuple[list[list[Any]], bool]:
         members = Counter(chain.from_iterable(batches))
         shuffled = False
         # Two draws from a small set can agree by chance, and are cheap to repeat.
-        for _ in range(int(np.clip(100_000 // (members.total() + 1), 1, 40))):
+        n_repeats = int(np.clip(100_000 // (members.total() + 1), 1, 40))
+        for _ in range(n_repeats):
             again = _one_epoch(loader)
             if Counter(chain.from_iterable(again)) != members:
                 raise InputError(
@@ -67,19 +69,19 @@ def drawn_batches(loader: DataLoader[Any]) -> tuple[list[list[Any]], bool]:
 
 
 def in_fixed_order(batches: list[list[int]]) -> list[list[int]]:
-    """Batches of the same sizes with their indices sorted, so that a shuffled loader gives one result."""
+    """Return batches of the same sizes with their indices sorted, so that a shuffled loader gives one result."""
     indices = iter(sorted(chain.from_iterable(batches)))
     return [[next(indices) for _ in range(size)] for size in sorted(map(len, batches), reverse=True)]
 
 
 def fetched(dataset: Any, indices: Sequence[int]) -> Any:
-    """Items as a loader gets them from its data set, which may have a way of its own to read several."""
+    """Return items as a loader gets them from its data set, which may have a way of its own to read several."""
     read_several = getattr(dataset, "__getitems__", None)
     return read_several(list(indices)) if read_several else [dataset[index] for index in indices]
 
 
 def depends_on_workers(loader: DataLoader[Any], batch: Sequence[int]) -> bool:
-    """Whether its `worker_init_fn` does more than to seed, such as opening the files that the data set reads."""
+    """Tell whether its `worker_init_fn` does more than to seed, such as opening the files that the set reads."""
     if not loader.num_workers or loader.worker_init_fn is None:
         return False
 
@@ -124,6 +126,6 @@ class CollatedItems:
         return self._batch(number)[place_in_batch]
 
     def alone(self, place: int) -> Item:
-        """The item as a batch of one would give it, which spares reading the others."""
+        """Return the item as a batch of one would give it, which spares reading the others."""
         number, place_in_batch = self._places[place]
         return self._collate([self._batches[number][place_in_batch]])[0]

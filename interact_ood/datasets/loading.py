@@ -10,22 +10,26 @@ from typing import Any
 from ..support.errors import InputError, advised, require_known, spell, unknown
 from ..support.safe_files import AnyPath
 from . import SPLITS
-from .arrays import mnist_file, read_mnist, read_numpy, read_svhn
 from .cifar import LAYOUTS, read_cifar
 from .columns import MissingColumnError, checked_columns
+from .digits import mnist_file, read_mnist, read_svhn
 from .downloads import DOWNLOADS, fetch
-from .files import SUFFIXES, file_set, only_matching, read_image_list, walk, with_bits
+from .files import SUFFIXES, file_set, walk, with_bits
 from .folders import read_folder
+from .image_lists import read_image_list
 from .image_set import ImageSet
+from .numpy_files import read_numpy
+from .patterns import only_matching
 from .splits import chosen_split, split_folders
 from .tables import read_table
 
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
-_ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
+_ARRAYS = (".npy", ".npz")
+_TABLES = (".csv", ".tsv")
 
 
 def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = None) -> ImageSet:
-    """Image files as a set. Without any, the portrait of Grace Hopper that matplotlib ships.
+    """Open image files as a set. Without any, it has the portrait of Grace Hopper that matplotlib ships.
 
     `bits` is as for `load_dataset`.
     """
@@ -35,13 +39,15 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = N
 
         files = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
     for file in files:
+        if file.is_dir():
+            raise InputError(f"The image {file} is a folder: load it as a set, by {spell('dataset')}.")
         if not file.is_file():
-            problem = f"is a folder: load it as a set, by {spell('dataset')}" if file.is_dir() else "does not exist"
-            raise InputError(f"The image {file} {problem}.")
+            raise InputError(f"The image {file} does not exist.")
     names = [file.name for file in files]
     if len(set(names)) < len(names):
         names = [file.as_posix() for file in files]
-    return with_bits(file_set(files[0].name if len(files) == 1 else "image files", "", files, names), bits)
+    set_name = files[0].name if len(files) == 1 else "image files"
+    return with_bits(file_set(set_name, "", files, names), bits)
 
 
 def data_folder(data_root: AnyPath | None) -> Path:
@@ -87,13 +93,7 @@ def load_dataset(
     if name in NAMED_SETS:
         return _named(name, split, root, download)
 
-    given = Path(dataset).expanduser()
-    places = [given, *(Path(f"{root / given}{suffix}") for suffix in ("", ".npz", ".npy"))]
-    path = next((place for place in places if place.exists()), None)
-    if path is None:
-        nearby = [entry.name for entry in root.iterdir()] if root.is_dir() else []
-        hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
-        raise unknown("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
+    path = _existing_path(dataset, root)
     patterns = [files] if isinstance(files, str) else list(files or ())
     if path.is_dir():
         return with_bits(_folder(path, split, root, patterns), bits)
@@ -116,12 +116,24 @@ def load_dataset(
 
 
 def load_other_set(dataset: AnyPath, split: str, **options: Any) -> ImageSet:
-    """A set that goes with an ID set, and shares its options. If it is a table, it need not have the same columns."""
+    """Open a set that shares the options of an ID set. If it is a table, it need not have the same columns."""
     try:
         return load_dataset(dataset, split, **options)
     except MissingColumnError:
         del options["columns"]
         return load_dataset(dataset, split, **options)
+
+
+def _existing_path(dataset: AnyPath, root: Path) -> Path:
+    """Find a set as its path is given, or else within the data root, where an array may lack its suffix."""
+    path = Path(dataset).expanduser()
+    within_root = [Path(f"{root / path}{suffix}") for suffix in ("", ".npz", ".npy")]
+    for place in (path, *within_root):
+        if place.exists():
+            return place
+    nearby = [entry.name for entry in root.iterdir()] if root.is_dir() else []
+    hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
+    raise unknown("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
 
 
 def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> ImageSet:
@@ -135,12 +147,15 @@ def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> Im
         return read_mnist(file, f"{name} {split}")
     if splits := split_folders(folder):
         chosen = chosen_split(split, set(splits), folder)
-        folder, name = splits[chosen], f"{name} {chosen}"
-    if (table := folder / "val_annotations.txt").is_file():  # Tiny ImageNet's: an image, its class and its box
+        folder = splits[chosen]
+        name = f"{name} {chosen}"
+    table = folder / "val_annotations.txt"  # Tiny ImageNet's: an image, its class and its box
+    if table.is_file():
         images = read_table(table, split, None, root, {"label": "column 2"}, patterns)
         return replace(images, name=name, source=str(folder.resolve()))
-    if next(walk(folder), None) is None and (array := min(folder.glob("*.np[yz]"), default=None)):
-        raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {array}.")
+    arrays = sorted(folder.glob("*.np[yz]"))
+    if arrays and not any(walk(folder)):
+        raise InputError(f"There are no images in {folder}, but arrays: name one of them, such as {arrays[0]}.")
     return read_folder(folder, name, None if splits else split, patterns, home)
 
 
@@ -157,9 +172,10 @@ def _named(name: str, split: str, root: Path, download: bool) -> ImageSet:
                     return read_cifar(layout, home / layout.folder, split)
         return None
 
-    if (found := find()) is None:
+    images = find()
+    if images is None:
         fetch(key, root, download)
-        found = find()
-    if found is None:
+        images = find()
+    if images is None:
         raise InputError(f"The archive of {name} was unpacked into {root}, but does not hold the set.")
-    return found
+    return images

@@ -26,7 +26,7 @@ def _looks_like_a_mask(path: Path) -> bool:
 
 
 def _suspects(names: Sequence[Path]) -> list[tuple[Path, Path, str]]:
-    """Each file that is named like a mask, a photo beside it, and a pattern that would leave such files out."""
+    """Return each file that is named like a mask, with a photo beside it and a pattern that leaves such files out."""
     by_stem = defaultdict(list)
     for name in names:
         by_stem[name.with_suffix("")].append(name)
@@ -46,7 +46,7 @@ def _suspects(names: Sequence[Path]) -> list[tuple[Path, Path, str]]:
 
 
 def require_no_masks(folder: Path, names: Sequence[Path]) -> None:
-    """`names` are the paths of the images from the `folder`."""
+    """Refuse a folder that has masks among its photos. `names` are the paths of the images from the `folder`."""
     suspects = _suspects(names)
     step = len(suspects) // _TRIED | 1  # odd, since photos and masks take turns
     for mask, photo, pattern in suspects[::step]:

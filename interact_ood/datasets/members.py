@@ -27,7 +27,7 @@ def _is_same_image(first: ImageSet, own: int, second: ImageSet, other: int) -> b
 
 
 def shared_images(first: ImageSet, second: ImageSet) -> int:
-    """How many images two sets share: they come from one file or one place of a source, and have the same pixels.
+    """Count the images that two sets share: they come from one file or one place of a source, and have the same pixels.
 
     A set that blurs the ID images, say, has their origins but shares none of them.
     """

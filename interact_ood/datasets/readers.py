@@ -32,7 +32,7 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Items are counted by their place in the order of iteration.
+    """A way to read the items of a set. They are counted by their place in the order of iteration.
 
     Attributes:
         origins: Where each item comes from, which shows whether two sets overlap.
@@ -94,7 +94,7 @@ def _require_unspoilt(get: Callable[[int], Any], index: int) -> None:
 
 
 def _dataset_reader(dataset: Any, indices: Sequence[int], get: Callable[[int], Any]) -> Reader:
-    """`get` gives the item of an index."""
+    """Read some items of a data set. `get` gives the item of an index."""
     label_key = label_column(innermost(dataset))
     if len(indices):
         _require_unspoilt(get, indices[0])
@@ -132,13 +132,13 @@ def _items(stream: Iterable[Any]) -> Iterator[Sighting]:
     batched = isinstance(stream, data.DataLoader) and stream.batch_sampler is not None
     with watching_normalisation() as seen:
         for batch in stream:
-            for item in () if batch is None else items_of(batch, batched):
-                yield Sighting(*item, frozenset(seen))
+            if batch is not None:
+                yield from (Sighting(*item, frozenset(seen)) for item in items_of(batch, batched))
             seen.clear()
 
 
 def stream_reader(stream: Iterable[Any], name: str) -> Reader:
-    """A stream cannot be read by index, so it goes to a temporary file."""
+    """Copy a stream to a temporary file, since it cannot be read by index."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
     lock = threading.Lock()
     offsets = []
@@ -174,15 +174,15 @@ def stream_reader(stream: Iterable[Any], name: str) -> Reader:
     return Reader(image_names(stream, places), origins(stream, places), listing, read, look_at, is_steady)
 
 
-def reader_of(given: Any, name: str) -> Reader:
-    if is_pair(given):
-        return _array_reader(*given)
-    if is_array(given):
-        return _array_reader(given, [None] * len(given))
-    if isinstance(given, data.DataLoader):
-        iterates_as_usual = type(given).__iter__ is data.DataLoader.__iter__
-        if iterates_as_usual and not isinstance(given.dataset, data.IterableDataset):
-            return _loader_reader(given, name)
-    elif has_index(given):
-        return _dataset_reader(given, range(len(given)), given.__getitem__)
-    return stream_reader(given, name)
+def reader_of(images: Any, name: str) -> Reader:
+    if is_pair(images):
+        return _array_reader(*images)
+    if is_array(images):
+        return _array_reader(images, [None] * len(images))
+    if isinstance(images, data.DataLoader):
+        iterates_as_usual = type(images).__iter__ is data.DataLoader.__iter__
+        if iterates_as_usual and not isinstance(images.dataset, data.IterableDataset):
+            return _loader_reader(images, name)
+    elif has_index(images):
+        return _dataset_reader(images, range(len(images)), images.__getitem__)
+    return stream_reader(images, name)

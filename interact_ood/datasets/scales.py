@@ -22,7 +22,7 @@ _FEWEST_LEVELS = 16  # which show the step between grey levels
 
 @dataclass(frozen=True)
 class Scale:
-    """Arrays have a number for each channel.
+    """What is known of a set's floats. Each array has a number for each channel.
 
     Attributes:
         low, high: Black and white if the `statistics` are known, and otherwise the extremes that were seen.
@@ -42,8 +42,12 @@ class Scale:
     def __str__(self) -> str:
         if self.statistics is None or self.shown_by == "range":
             return f"floats from {self.low.min():.3g} to {self.high.max():.3g}"
-        mean, std = (", ".join(f"{value:.4g}" for value in values) for values in self.statistics)
-        return f"floats normalised by the mean ({mean}) and the standard deviation ({std})"
+        mean, std = self.statistics
+        return f"floats normalised by the mean ({_listed(mean)}) and the standard deviation ({_listed(std)})"
+
+
+def _listed(values: Sequence[float]) -> str:
+    return ", ".join(f"{value:.4g}" for value in values)
 
 
 def known_scale(
@@ -55,7 +59,7 @@ def known_scale(
 
 @contextmanager
 def watching_normalisation() -> Iterator[set[Statistics]]:
-    """Collects the statistics of each `Normalize` of torchvision that runs, however deep in the user's code."""
+    """Collect the statistics of each `Normalize` of torchvision that runs, however deep in the user's code."""
     from torch.nn.modules.module import register_module_forward_pre_hook
 
     from ..support.guard import Watcher
@@ -66,17 +70,19 @@ def watching_normalisation() -> Iterator[set[Statistics]]:
         kinds = [kind.__name__ for kind in type(module).__mro__ if kind.__module__.startswith("torchvision.")]
         if not set(kinds) & set(_NORMALISERS):
             return
-        image = inputs[0] if inputs else None
-        in_grey_levels = "Normalize" in kinds and hasattr(image, "max") and image.max() > _DARK  # type: ignore[union-attr]
-        white = 255 if in_grey_levels or np.max(np.asarray(module.mean)) > _DARK else 1
-        mean, std = (tuple((np.ravel(np.asarray(values)) / white).tolist()) for values in (module.mean, module.std))
-        seen.add((mean, std))
+        mean = np.ravel(np.asarray(module.mean))
+        std = np.ravel(np.asarray(module.std))
+        image: Any = inputs[0] if inputs else None
+        in_grey_levels = "Normalize" in kinds and hasattr(image, "max") and image.max() > _DARK
+        white = 255 if in_grey_levels or mean.max() > _DARK else 1
+        seen.add((tuple((mean / white).tolist()), tuple((std / white).tolist())))
 
     with register_module_forward_pre_hook(Watcher(look)):
         yield seen
 
 
 def _step(channels: np.ndarray) -> np.ndarray | None:
+    """Return the distance between each channel's grey levels, if its values are those of an 8-bit picture."""
     steps = []
     for values in channels:
         gaps = np.diff(np.unique(values))
@@ -89,36 +95,49 @@ def _step(channels: np.ndarray) -> np.ndarray | None:
     return np.array(steps)
 
 
-def scale_of(images: Sequence[np.ndarray], normalised_by: frozenset[Statistics], is_tensor: bool) -> Scale:
-    """Of some (C, H, W) images of a set. `normalised_by` is what was seen to run while they were read."""
-    channels = np.concatenate([image.reshape(len(image), -1) for image in images], axis=1).astype(np.float64)
-    low = channels.min(axis=1)
-    high = channels.max(axis=1)
-    step = _step(channels)
+def _for_each_channel(statistics: Statistics, n_channels: int) -> Statistics:
+    mean, std = statistics
+    return tuple(np.resize(mean, n_channels).tolist()), tuple(np.resize(std, n_channels).tolist())
 
-    def for_each_channel(statistics: Statistics) -> Statistics:
-        mean, std = (tuple(np.resize(values, len(channels)).tolist()) for values in statistics)
-        return mean, std
 
-    if len(normalised_by) == 1:
-        mean, std = for_each_channel(next(iter(normalised_by)))
-        scale = known_scale((mean, std), "Normalize", step)
-        grey_level = (scale.high - scale.low) / 255
-        if step is not None and (high < scale.low + 1.5 * grey_level).all():  # they were divided by 255 twice
-            return known_scale((tuple(255 * np.array(mean)), tuple(255 * np.array(std))), "Normalize", step)
-        margin = 128 * grey_level  # beyond which a later step must have scaled them again
-        if (low >= scale.low - margin).all() and (high <= scale.high + margin).all():
-            return scale
+def _scale_from_normalize(seen: Scale, statistics: Statistics) -> Scale | None:
+    """Return the scale that a `Normalize` gives, unless the floats show that another step has changed them."""
+    mean, std = _for_each_channel(statistics, len(seen.low))
+    scale = known_scale((mean, std), "Normalize", seen.step)
+    grey_level = (scale.high - scale.low) / 255
+    was_divided_twice = seen.step is not None and (seen.high < scale.low + 1.5 * grey_level).all()  # by 255
+    if was_divided_twice:
+        return known_scale((tuple(255 * np.array(mean)), tuple(255 * np.array(std))), "Normalize", seen.step)
+    margin = 128 * grey_level
+    if (seen.low >= scale.low - margin).all() and (seen.high <= scale.high + margin).all():
+        return scale
+    return None
+
+
+def _scale_from_range(seen: Scale, channels: np.ndarray) -> Scale | None:
+    """Return the scale of the usual range that the floats fill, if there is one."""
+    if not (seen.high > seen.low).any():
+        return None
+    may_be_resized = not seen.is_tensor and seen.step is None
     for black, white, brightest in _USUAL_RANGES:
         fractions = (channels - black) / (white - black)
         within = np.mean((fractions >= 0) & (fractions <= 1))
-        fits = within == 1 or (not is_tensor and step is None and within > 0.95 and np.ptp(fractions) < 1.5)
+        fits = within == 1 or (may_be_resized and within > 0.95 and np.ptp(fractions) < 1.5)
         # Half-contrast images lie from -1 to 1 too, so that range counts only where nothing else can tell.
-        is_telling = black == 0 or (not is_tensor and step is None and low.min() < -0.9)
-        if fits and is_telling and high.max() > brightest and (high > low).any():
-            mean, std = (-black / (white - black),), (1 / (white - black),)
-            return known_scale(for_each_channel((mean, std)), "range", step)
-    return Scale(low, high, step, is_tensor=is_tensor)
+        is_telling = black == 0 or (may_be_resized and seen.low.min() < -0.9)
+        if fits and is_telling and seen.high.max() > brightest:
+            mean = -black / (white - black)
+            std = 1 / (white - black)
+            return known_scale(_for_each_channel(((mean,), (std,)), len(channels)), "range", seen.step)
+    return None
+
+
+def scale_of(images: Sequence[np.ndarray], normalised_by: frozenset[Statistics], is_tensor: bool) -> Scale:
+    """Find the scale of some (C, H, W) images. `normalised_by` is what was seen to run while they were read."""
+    channels = np.concatenate([image.reshape(len(image), -1) for image in images], axis=1).astype(np.float64)
+    seen = Scale(channels.min(axis=1), channels.max(axis=1), _step(channels), is_tensor=is_tensor)
+    from_normalize = _scale_from_normalize(seen, *normalised_by) if len(normalised_by) == 1 else None
+    return from_normalize or _scale_from_range(seen, channels) or seen
 
 
 def _grey_level(scale: Scale) -> np.ndarray | None:
@@ -134,7 +153,7 @@ def _is_raw(scale: Scale) -> bool:
 
 
 def contradicts(scale: Scale, reference: Scale) -> bool:
-    """Whether the same picture would give other floats. False where the floats cannot tell."""
+    """Tell whether the same picture would give other floats. It is False where the floats cannot tell."""
     if _is_raw(scale) and _is_normalised(reference):
         return scale.step is not None or reference.step is not None
     if _is_raw(reference) and _is_normalised(scale):

@@ -11,36 +11,38 @@ _NAMES = {"test": "test(ing)?", "val": "val(id(ation)?)?|eval(uation)?|dev|holdo
 
 
 def split_of(name: str) -> str | None:
-    """Either "test", "val" or "train", if the name means one: also as in Train, seg_test or training_set."""
+    """Return "test", "val" or "train" if the name means one of them, as Train, seg_test and training_set do."""
     word = re.sub(r"^seg[_ -]|[_ -]?(set|data|images|split|[0-9]{4})$", "", name.strip().lower())
     return next((split for split, pattern in _NAMES.items() if re.fullmatch(pattern, word)), None)
 
 
 def chosen_split(split: str, present: set[str | None], where: Path) -> str:
-    """Validation images stand in for test images that are not there."""
+    """Return the split to take. Validation images stand in for test images that are not there."""
     chosen = "val" if split == "test" and "test" not in present else split
     if chosen not in present:
-        raise advised(
-            f"{where} has no {split} images, only {', '.join(sorted(filter(None, present)))}.", "Choose with {split}."
-        )
+        others = ", ".join(sorted(filter(None, present)))
+        raise advised(f"{where} has no {split} images, only {others}.", "Choose with {split}.")
     return chosen
 
 
 def split_folders(folder: Path) -> dict[str | None, Path]:
-    """Empty unless its subfolders are splits. A class can be called "train" too, as in CIFAR-100."""
+    """Return the subfolder of each split, if there are such. A class can be called "train" too, as in CIFAR-100."""
     subfolders = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
-    exact_first = sorted(subfolders, key=lambda path: path.name in _NAMES)
-    found = {split: path for path in exact_first if (split := split_of(path.name))}
-    if len(found) == 1 < len(subfolders):
-        (only,) = found.values()
-        others = (next(walk(path), None) for path in subfolders if path != only)
-        if not any(path.is_dir() for path in only.iterdir()) and any(others):
+    by_split: dict[str | None, Path] = {}
+    for path in sorted(subfolders, key=lambda path: path.name in _NAMES):  # an exact name comes last, and so wins
+        if split := split_of(path.name):
+            by_split[split] = path
+    if len(by_split) == 1:
+        (candidate,) = by_split.values()
+        has_classes = any(path.is_dir() for path in candidate.iterdir())
+        others_have_images = any(any(walk(path)) for path in subfolders if path != candidate)
+        if others_have_images and not has_classes:
             return {}
-    return dict(found.items())
+    return by_split
 
 
 def nested_split(folder: Path, files: Sequence[Path], split: str) -> tuple[str, dict[Path, Path]] | None:
-    """For splits further down, as in cat/train/: the chosen one, and its files with their paths without it.
+    """Find splits further down, as in cat/train/. Return the chosen one, and its files with their paths without it.
 
     `files` are paths from the `folder`. Those in no split are left out, as they are beside train/ and test/.
     """

@@ -1,7 +1,5 @@
 """Image sets listed in a table: a CSV file with a column of images and one of labels."""
 
-import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,66 +8,79 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..support.errors import InputError, advised
-from ..support.text_files import read_text
-from .columns import (
-    IMAGE_HEADING,
-    LABEL_HEADINGS,
-    NAME_HEADINGS,
-    Columns,
-    find_split,
-    heading_key,
-    image_column,
-    is_image_file,
-    label_column,
-)
-from .files import file_set, matches, only_matching, root_of, walk
+from .columns import LABEL_HEADINGS, NAME_HEADINGS, Columns, heading_key, image_column, is_image_file, label_column
+from .files import file_set, walk
+from .image_lists import root_of
 from .image_set import NO_LABEL, ImageSet, caseless
+from .patterns import matches, only_matching
+from .split_column import find_split
+from .table_rows import Row, read_rows
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-1", "-")
 
-Row = tuple[int, list[str]]  # with its line's number
+
+def read_table(
+    path: Path, split: str, image_root: Path | None, data_root: Path, named: Columns, patterns: Sequence[str]
+) -> ImageSet:
+    """Open the rows of one split. `named` has the columns that the user has named."""
+    headings, rows = read_rows(path, named)
+    of_images = image_column(path, headings, rows[0].cells, named)
+    others = _other_columns(headings, rows, of_images)
+    name = path.stem
+    source = str(path.resolve())
+    assumptions = {}
+
+    part = find_split(path, headings, {column: _cells(rows, column) for column in others}, named, split)
+    if part is not None:
+        rows = [row for row, holds in zip(rows, part.holds, strict=True) if holds]
+        name = f"{name} {part.name}"
+        source = f"{source} {part.name}"
+        others.remove(part.column)
+        if part.assumption:
+            assumptions["splits"] = part.assumption
+
+    names = [cell.replace("\\", "/") for cell in _cells(rows, of_images)]
+    nearby = [path.parent / folder for folder in (path.stem, "images", split, "train", "val")]
+    if not any(map(is_image_file, names)):
+        image_root = image_root or next((folder for folder in nearby if folder.is_dir()), path.parent)
+        names = _files_by_stem(names, image_root, patterns, path)
+    for row, image in zip(rows, names, strict=True):
+        if not is_image_file(image):
+            raise InputError(f"Line {row.line} of {path} names no image that can be found: {image[:80]!r}.")
+    root = root_of(names, path, [image_root] if image_root else [path.parent, *nearby, data_root])
+
+    of_labels, is_guess = label_column(path, headings, others, named)
+    if is_guess and of_labels is not None:
+        assumptions["labels"] = f"the column {headings[of_labels]!r}"
+    labels, classes = _labels(path, rows, names, of_labels)
+    if classes is None and "label" not in named:
+        name_columns = [column for column in others if heading_key(headings[column]) in NAME_HEADINGS]
+        labels, classes = _with_class_names(labels, [_cells(rows, column) for column in name_columns])
+
+    images = file_set(name, source, [root / image for image in names], names, labels, classes)
+    return only_matching(replace(images, assumptions=assumptions), patterns, path)
 
 
-def _rows(path: Path) -> list[Row]:
-    """Those that are not blank, under the delimiter that sets the images apart most often."""
-    text = read_text(path)
-
-    def parsed(delimiter: str) -> list[Row]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        return [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
-
-    def merit(rows: list[Row]) -> tuple[int, int]:
-        split = [cells for _, cells in rows if len(cells) > 1]
-        return sum(any(map(is_image_file, cells)) for cells in split), len(split)
-
-    try:
-        return max(map(parsed, ",;\t|"), key=merit)
-    except csv.Error as error:
-        raise InputError(f"{path} is not a CSV file ({error}).") from error
+def _cells(rows: list[Row], column: int) -> list[str]:
+    return [row.cells[column] for row in rows]
 
 
-def _headings_and_data(path: Path, rows: list[Row], named: Columns) -> tuple[list[str], list[Row]]:
-    """Titles above the headings are passed over."""
-    for start, (_, cells) in enumerate(rows):
-        if "image" in named and heading_key(named["image"]) in map(heading_key, cells):
-            return cells, rows[start + 1 :]
-        if any(map(is_image_file, cells)):
-            above = rows[start - 1][1] if start else []
-            return (above if sum(map(bool, above)) >= min(2, len(cells)) else []), rows[start:]
-    for start, (_, cells) in enumerate(rows):  # names without a suffix, as in Kaggle's tables
-        if any(IMAGE_HEADING.fullmatch(heading_key(cell)) for cell in cells):
-            return cells, rows[start + 1 :]
-    raise advised(
-        f"{path} has no column of image files, nor one headed image or id.",
-        "Name it, as with {columns}.",
-        columns={"image": "HEADING"},
-    )
+def _other_columns(headings: list[str], rows: list[Row], of_images: int) -> list[int]:
+    """Return the columns that could hold labels or splits."""
+    others = []
+    for column, heading in enumerate(headings):
+        has_links = "://" in rows[0].cells[column]
+        is_in_use = heading_key(heading) in LABEL_HEADINGS or any(_cells(rows, column))
+        if column != of_images and is_in_use and not has_links:
+            others.append(column)
+    return others
 
 
 def _files_by_stem(stems: list[str], root: Path, patterns: Sequence[str], table: Path) -> list[str]:
-    """The file for each name without a suffix. A name that has none stays as it is."""
+    """Find the file for each name without a suffix. A name that has no file stays as it is."""
     files = defaultdict(list)
-    for file in (path.relative_to(root) for path in walk(root)):
+    for path in walk(root):
+        file = path.relative_to(root)
         if matches(f"{table.name}/{file.as_posix()}", patterns):
             for stem in {file.stem, file.with_suffix("").as_posix()}:
                 files[stem].append(file.as_posix())
@@ -86,84 +97,52 @@ def _number(cell: str) -> float | None:
     return None
 
 
-def _labels(path: Path, lines: list[int], cells: list[str]) -> tuple[list[int], list[str] | None]:
-    """Class numbers if most cells are numbers, and otherwise the places of the sorted names."""
-    given = [cell for cell in cells if cell.lower() not in _MISSING and _number(cell) != NO_LABEL]
-    numbers = {cell: _number(cell) for cell in given}
-    if 2 * sum(numbers[cell] is not None for cell in given) > len(given) or not given:
-        for cell, number in numbers.items():
-            if number is None or not (number.is_integer() and 0 <= number < 1e9):
-                raise InputError(
-                    f"Line {lines[cells.index(cell)]} of {path} has the label {cell[:80]!r}, among numbers. Use whole "
-                    "class numbers from 0 throughout, or names throughout, and leave a missing label empty."
-                )
-        return [int(numbers.get(cell, NO_LABEL) or 0) for cell in cells], None
-    spellings = {caseless(cell): cell for cell in reversed(given)}  # the first stands for those in another case
+def _is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING or _number(cell) == NO_LABEL
+
+
+def _class_number(cell: str, line: int, path: Path) -> int:
+    if _is_missing(cell):
+        return NO_LABEL
+    number = _number(cell)
+    if number is None or not (number.is_integer() and 0 <= number < 1e9):
+        raise InputError(
+            f"Line {line} of {path} has the label {cell[:80]!r}, among numbers. Use whole class numbers from 0 "
+            "throughout, or names throughout, and leave a missing label empty."
+        )
+    return int(number)
+
+
+def _labels(path: Path, rows: list[Row], images: list[str], column: int | None) -> tuple[list[int], list[str] | None]:
+    """Return class numbers if most cells are numbers. Otherwise return the places of the sorted names, and those."""
+    if column is None:
+        return [NO_LABEL] * len(rows), None
+    # ImageNet's own table follows the class with its boxes.
+    cells = [re.sub(r"^(n[0-9]{8}) .*", r"\1", cell) for cell in _cells(rows, column)]
+    first_label: dict[str, str] = {}
+    for row, image, cell in zip(rows, images, cells, strict=True):
+        if first_label.setdefault(image, caseless(cell)) != caseless(cell):
+            raise InputError(f"Line {row.line} of {path} gives {image} a second label, {cell!r}. An image has one.")
+
+    filled = [cell for cell in cells if not _is_missing(cell)]
+    n_numbers = sum(_number(cell) is not None for cell in filled)
+    if not filled or 2 * n_numbers > len(filled):
+        return [_class_number(cell, row.line, path) for row, cell in zip(rows, cells, strict=True)], None
+    spellings = {caseless(cell): cell for cell in reversed(filled)}  # the first stands for those in another case
     classes = sorted(spellings.values())
-    places = {caseless(name): index for index, name in enumerate(classes)}
+    places = {caseless(name): place for place, name in enumerate(classes)}
     return [places.get(caseless(cell), NO_LABEL) for cell in cells], classes
 
 
-def _with_names(labels: list[int], names: list[str]) -> tuple[list[int], list[str]] | None:
-    """Class numbers from 0 with their names, if the numbers have no gaps and each has one name."""
-    pairs = sorted({pair for pair in zip(labels, names, strict=True) if pair[0] != NO_LABEL})
-    first = min(pairs[0][0], 1)  # they may count from 1
-    if [label - first for label, _ in pairs] != list(range(len(pairs))):
-        return None
-    return [max(label - first, NO_LABEL) for label in labels], [name for _, name in pairs]
+def _with_class_names(labels: list[int], name_columns: list[list[str]]) -> tuple[list[int], list[str] | None]:
+    """Name the classes by the first column that has one name for each number, if the numbers have no gaps.
 
-
-def read_table(
-    path: Path, split: str, image_root: Path | None, data_root: Path, named: Columns, patterns: Sequence[str]
-) -> ImageSet:
-    headings, rows = _headings_and_data(path, _rows(path), named)
-    rows = [(line, cells) for line, cells in rows if cells != headings]
-    if not rows:
-        raise InputError(f"There are no images in {path}.")
-    width = max(len(headings), *(len(cells) for _, cells in rows))
-    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-    headings = [(headings[index:] or [""])[0] or f"column {index + 1}" for index in range(width)]
-    of_images = image_column(path, headings, rows[0][1], named)
-    others = [
-        index
-        for index in range(width)
-        if index != of_images
-        and "://" not in rows[0][1][index]
-        and (heading_key(headings[index]) in LABEL_HEADINGS or any(cells[index] for _, cells in rows))
-    ]
-    name = path.stem
-    source = str(path.resolve())
-    assumptions = {}
-    if part := find_split(path, headings, {index: [row[index] for _, row in rows] for index in others}, named, split):
-        rows = [row for row, holds in zip(rows, part.holds, strict=True) if holds]
-        name = f"{name} {part.name}"
-        source = f"{source} {part.name}"
-        others.remove(part.column)
-        if part.assumption:
-            assumptions["splits"] = part.assumption
-
-    names = [cells[of_images].replace("\\", "/") for _, cells in rows]
-    nearby = [path.parent / folder for folder in (path.stem, "images", split, "train", "val")]
-    if not any(map(is_image_file, names)):
-        image_root = image_root or next((folder for folder in nearby if folder.is_dir()), path.parent)
-        names = _files_by_stem(names, image_root, patterns, path)
-    for (line, _), image in zip(rows, names, strict=True):
-        if not is_image_file(image):
-            raise InputError(f"Line {line} of {path} names no image that can be found: {image[:80]!r}.")
-    root = root_of(names, path, [image_root] if image_root else [path.parent, *nearby, data_root])
-
-    column, guessed = label_column(path, headings, others, named)
-    if guessed and column is not None:
-        assumptions["labels"] = f"the column {headings[column]!r}"
-    # ImageNet's own table follows the class with its boxes.
-    cells = ["" if column is None else re.sub(r"^(n[0-9]{8}) .*", r"\1", row[column]) for _, row in rows]
-    first: dict[str, str] = {}
-    for (line, _), image, label in zip(rows, names, cells, strict=True):
-        if first.setdefault(image, caseless(label)) != caseless(label):
-            raise InputError(f"Line {line} of {path} gives {image} a second label, {label!r}. An image has one.")
-    numbers, classes = _labels(path, [line for line, _ in rows], cells)
-    for index in (index for index in others if heading_key(headings[index]) in NAME_HEADINGS):
-        if classes is None and "label" not in named and max(numbers) != NO_LABEL:
-            numbers, classes = _with_names(numbers, [row[index] for _, row in rows]) or (numbers, None)
-    images = file_set(name, source, [root / image for image in names], names, numbers, classes)
-    return only_matching(replace(images, assumptions=assumptions), patterns, path)
+    Named classes may count from 1. The labels that are returned for them count from 0.
+    """
+    for names in name_columns:
+        pairs = sorted({(label, name) for label, name in zip(labels, names, strict=True) if label != NO_LABEL})
+        numbers = [label for label, _ in pairs]
+        for first in (0, 1):
+            if numbers and numbers == list(range(first, first + len(numbers))):
+                return [max(label - first, NO_LABEL) for label in labels], [name for _, name in pairs]
+    return labels, None

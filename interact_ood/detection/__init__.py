@@ -38,11 +38,11 @@ IN_FLOAT64 = "in float64"  # in the `method` of the scores that float32 cannot c
 
 
 def is_outdated(record: dict[str, str]) -> bool:
-    """Whether a stored score is of a formula that could give rounding noise or ties, and has been replaced."""
+    """Tell whether a stored score is of a formula that could give rounding noise or ties, and has been replaced."""
     fragile = record.get("name") in ("gen", "mahalanobis", "relative-mahalanobis", "vim")
     return fragile and IN_FLOAT64 not in record["method"]
 
 
 def is_negated(record: dict[str, str]) -> bool:
-    """Whether a score's numbers are the negatives of the user's own. Built-in ones are defined as higher for ID."""
+    """Tell whether a score's numbers are the negatives of the user's own. Built-in ones are higher for ID anyway."""
     return record.get("higher") == "ood" and record["name"] not in SCORES

@@ -1,5 +1,6 @@
 """What `evaluate` says first."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,15 +12,17 @@ from .metrics import auroc_gain
 
 _MOST_ROWS = 14  # beyond which each detector gets one row, without intervals
 
+Detector = tuple[str, ...]  # the name of its model, if there are several, and that of its score
 
-def _detectors(metrics: Table) -> dict[tuple[str, ...], Table]:
+
+def _rows_by_detector(metrics: Table) -> dict[Detector, Table]:
     keys = [key for key in ("model", "score") if key in metrics.columns]
-    found = dict.fromkeys(tuple(row[key] for key in keys) for row in metrics.rows)
-    return {names: metrics.where(**dict(zip(keys, names, strict=True))) for names in found}
+    detectors = dict.fromkeys(tuple(row[key] for key in keys) for row in metrics.rows)
+    return {detector: metrics.where(**dict(zip(keys, detector, strict=True))) for detector in detectors}
 
 
-def _detector_name(names: tuple[str, ...]) -> str:
-    *model, score = names
+def _detector_name(detector: Detector) -> str:
+    *model, score = detector
     return " of ".join([score.removeprefix("own: "), *model])
 
 
@@ -29,42 +32,47 @@ def _clearly_beats(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
 
 
 def detection_answer(metrics: Table, arrays: Mapping[str, np.ndarray], inside: str) -> list[str]:
-    """`arrays` are those of the report, and `inside` is the name of the ID set."""
+    """Say how well the best detector does. `arrays` are those of the report, and `inside` names the ID set."""
     if not metrics.rows:
         return []
     sets = [name for name in dict.fromkeys(metrics["set"]) if name not in MEAN_ROWS]
-    means = {
-        names: np.mean([row["auroc"].value for row in own.rows if row["set"] in sets])
-        for names, own in _detectors(metrics).items()
-    }
-    best, *rivals = sorted(means, key=means.__getitem__, reverse=True)
-    scores = {names: [arrays[f"{': '.join(names)} on {name}"] for name in (inside, *sets)] for names in means}
-    level = [_detector_name(rival) for rival in rivals if not _clearly_beats(scores[best], scores[rival])]
+    mean_auroc = {}
+    scores = {}
+    for detector, table in _rows_by_detector(metrics).items():
+        mean_auroc[detector] = np.mean([row["auroc"].value for row in table.rows if row["set"] in sets])
+        scores[detector] = [arrays[f"{': '.join(detector)} on {name}"] for name in (inside, *sets)]
+    best, *rivals = sorted(mean_auroc, key=mean_auroc.__getitem__, reverse=True)
+    unbeaten = [_detector_name(rival) for rival in rivals if not _clearly_beats(scores[best], scores[rival])]
 
-    who = f"The score {_detector_name(best)}"
-    if rivals and not level:
-        who = f"The best of the {len(means)} detectors, {_detector_name(best)},"
-    over = f"averaged over {counted(len(sets), 'OOD set')}" if sets[1:] else f"on {sets[0]}"
-    answer = f"{who} ranks an in-distribution image above an outlier {means[best]:.1%} of the time (AUROC, {over})."
-    if level:
-        answer += f" None of the others is higher, but these images do not show that it beats {some_of(level)}."
+    subject = f"The score {_detector_name(best)}"
+    if rivals and not unbeaten:
+        subject = f"The best of the {len(mean_auroc)} detectors, {_detector_name(best)},"
+    where = f"on {sets[0]}" if len(sets) == 1 else f"averaged over {counted(len(sets), 'OOD set')}"
+    how_often = f"{mean_auroc[best]:.1%} of the time (AUROC, {where})"
+    answer = f"{subject} ranks an in-distribution image above an outlier {how_often}."
+    if unbeaten:
+        answer += f" None of the others is higher, but these images do not show that it beats {some_of(unbeaten)}."
     return [answer]
 
 
-def detection_table(metrics: Table, accuracies: dict[str, float | None] | None = None) -> Table:
-    """A mean of one set is left out. With `accuracies`, several models show theirs."""
-    kinds = [kind for _, kind in set(zip(metrics["set"], metrics["kind"], strict=True))]
-    rows = [
-        row | {"accuracy": (accuracies or {}).get(row.get("model", ""))}
-        for row in metrics.rows
-        if row["set"] not in MEAN_ROWS or kinds.count(row["kind"]) > 2
-    ]
-    names = {key: form for key, form in metrics.columns.items() if key == "model"} | show(accuracy=".1%", score="")
+def detection_table(metrics: Table, accuracies: Mapping[str, float | None] | None = None) -> Table:
+    """Return the table under the answer. With `accuracies`, several models show theirs."""
+    sets_of_kind = Counter({row["set"]: row["kind"] for row in metrics.rows if row["set"] not in MEAN_ROWS}.values())
+    rows = []
+    for row in metrics.rows:
+        is_mean_of_one_set = row["set"] in MEAN_ROWS and sets_of_kind[row["kind"]] < 2
+        if not is_mean_of_one_set:
+            rows.append(row | {"accuracy": accuracies[row["model"]] if accuracies else None})
+
+    columns = show(accuracy=".1%", score="")
+    if "model" in metrics.columns:
+        columns = {"model": metrics.columns["model"]} | columns
     if len(rows) <= _MOST_ROWS:
-        columns = names | {key: metrics.columns[key] for key in ("set", "auroc", "fpr95")}
+        columns |= {key: metrics.columns[key] for key in ("set", "auroc", "fpr95")}
         return known_columns("Detection, with 95% intervals. FPR95 is better if lower", columns, rows)
-    shown = Table("", metrics.columns, rows)
-    wide = [
-        own.rows[0] | {f"on {row['set']}": row["auroc"].value for row in own.rows} for own in _detectors(shown).values()
-    ]
-    return known_columns("AUROC", names | {f"on {name}": (name, ".1%") for name in shown["set"]}, wide)
+
+    columns |= {f"on {row['set']}": (str(row["set"]), ".1%") for row in rows}
+    wide_rows = []
+    for table in _rows_by_detector(Table("", metrics.columns, rows)).values():
+        wide_rows.append(table.rows[0] | {f"on {row['set']}": row["auroc"].value for row in table.rows})
+    return known_columns("AUROC", columns, wide_rows)

@@ -32,7 +32,7 @@ def digest(*parts: object) -> str:
 
 
 def checksum(arrays: Arrays) -> str:
-    """A digest of the arrays' names, types, shapes and values."""
+    """Return a digest of the arrays' names, types, shapes and values."""
     hasher = hashlib.sha256()
     for name in sorted(arrays):
         array = np.asarray(arrays[name], order="C")
@@ -42,7 +42,7 @@ def checksum(arrays: Arrays) -> str:
 
 
 def cached(kind: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
-    """The "features" or the "fit" that is stored under `key`, or else what `compute` gives, which is then stored."""
+    """Return the "features" or the "fit" that is stored under `key`. If there is none, compute and store it."""
     folder = Path(os.environ.get("INTERACT_OOD_CACHE") or user_cache_path("interact-ood"))
     path = folder / f"{kind}-{digest(key)}.npz"
     limit = _size_limit()
@@ -62,7 +62,7 @@ def cached(kind: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
 
 
 def _size_limit() -> int:
-    """The most bytes that the cache may hold."""
+    """Return the most bytes that the cache may hold."""
     text = os.environ.get("INTERACT_OOD_CACHE_GIB") or str(DEFAULT_GIB)
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
@@ -71,7 +71,7 @@ def _size_limit() -> int:
 
 
 def _read(path: Path) -> Arrays | None:
-    """None if the file is absent or damaged."""
+    """Return None if the file is absent or damaged."""
     with suppress(Exception), path.open("rb") as stream:  # damaged headers raise errors of many kinds
         arrays = dict(np.load(stream))
         if str(arrays.pop("checksum")) == checksum(arrays):

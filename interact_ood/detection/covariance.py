@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _BLOCK = 4096  # rows that are held in float64 at a time
-_SMALLEST_SHARE = 1e-10  # of the total variance, for a direction that counts
+_SMALLEST_SHARE = 1e-10  # of the total variance of equally large features, for a direction that counts
+_NEGLIGIBLE_SHARE = 1e-14  # of the total variance, which cancellation in float32 can leave in any feature
 _FINEST_RESOLUTION = 2e-6  # float32's rounding, as it adds up in a layer
 
 
@@ -18,7 +19,7 @@ def _blocks(count: int) -> list[slice]:
 
 
 def _scatter(features: np.ndarray, centres: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """The sum of the outer products of each row less its group's centre, or less the only centre."""
+    """Sum the outer products of the rows, each less its group's centre or less the only centre."""
     scatter = np.zeros((features.shape[1], features.shape[1]))
     for block in _blocks(len(features)):
         deviations = features[block] - (centres if groups is None else centres[groups[block]])
@@ -26,18 +27,33 @@ def _scatter(features: np.ndarray, centres: np.ndarray, groups: np.ndarray | Non
     return scatter
 
 
-def noise_floor(features: np.ndarray, epsilon: float) -> float:
-    """The eigenvalue of a scatter matrix up to which a direction is null. `epsilon` is that of the model's dtype."""
+def noise_floors(features: np.ndarray, epsilon: float) -> np.ndarray:
+    """Return how much of each feature's scatter rounding could explain. `epsilon` is that of the model's dtype."""
     mean = features.mean(axis=0, dtype=np.float64)
-    spread = sum(np.square(features[block] - mean).sum() for block in _blocks(len(features)))
-    squares_of_one_feature = (spread + len(features) * (mean @ mean)) / features.shape[1]
+    spreads = sum(np.square(features[block] - mean).sum(axis=0) for block in _blocks(len(features)))
+    squares = spreads + len(features) * mean**2
     resolution = max(epsilon, _FINEST_RESOLUTION)
-    return float(max(_SMALLEST_SHARE * spread, resolution**2 * squares_of_one_feature))
+    return np.maximum(_SMALLEST_SHARE * features.shape[1] * spreads, resolution**2 * squares)
+
+
+def _whitening(scatter: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """Return W, of shape (width, rank), for which W W' is the pseudo-inverse of the scatter without its noise."""
+    if not scatter.any():
+        return np.empty((len(scatter), 0))
+    # Features may differ widely in size, so each is measured in its own unit, and held against its own floor.
+    negligible = _NEGLIGIBLE_SHARE * scatter.trace()
+    units = np.sqrt(np.maximum(scatter.diagonal(), negligible))
+    eigenvalues, directions = np.linalg.eigh(scatter / np.outer(units, units))
+    directions /= units[:, None]
+    kept = eigenvalues > np.maximum(floors, negligible) @ np.square(directions)
+    whitening = directions[:, kept] / np.sqrt(eigenvalues[kept])
+    null_basis, _ = np.linalg.qr(directions[:, ~kept])
+    return whitening - null_basis @ (null_basis.T @ whitening)
 
 
 @dataclass(frozen=True)
 class Gaussians:
-    """One for each class, with a shared scatter matrix S.
+    """A Gaussian for each class, with a shared scatter matrix S.
 
     Attributes:
         origin: (width,): the mean of all features.
@@ -50,17 +66,15 @@ class Gaussians:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, groups: np.ndarray, floor: float) -> "Gaussians":
-        """`groups` has each row's class, and `floor` is the `noise_floor`."""
+    def fit(cls, features: np.ndarray, groups: np.ndarray, floors: np.ndarray) -> "Gaussians":
+        """`groups` has each row's class, and `floors` are the `noise_floors`."""
         _, groups, counts = np.unique(groups, return_inverse=True, return_counts=True)
         sums = np.zeros((len(counts), features.shape[1]))
         for block in _blocks(len(features)):
             np.add.at(sums, groups[block], features[block].astype(np.float64))
         means = sums / counts[:, None]
         origin = sums.sum(axis=0) / len(features)
-        eigenvalues, directions = np.linalg.eigh(_scatter(features, means, groups))
-        kept = eigenvalues > floor
-        whitening = directions[:, kept] / np.sqrt(eigenvalues[kept])
+        whitening = _whitening(_scatter(features, means, groups), floors)
         return cls(origin, whitening, (means - origin) @ whitening)
 
     @property
@@ -68,7 +82,7 @@ class Gaussians:
         return self.whitening.shape[1]
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """The squared Mahalanobis distance from each row to the nearest class."""
+        """Return the squared Mahalanobis distance from each row to the nearest class."""
         whitened = (features - self.origin) @ self.whitening
         nearest = (np.square(self.centres).sum(axis=1) - 2 * whitened @ self.centres.T).argmin(axis=1)
         return np.square(whitened - self.centres[nearest]).sum(axis=1)
@@ -89,13 +103,14 @@ class VirtualLogit:
     alpha: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: float) -> "VirtualLogit":
+    def fit(cls, features: np.ndarray, weight: np.ndarray, bias: np.ndarray, floors: np.ndarray) -> "VirtualLogit":
         """`weight` and `bias` give the logits. The main subspace is empty if the features vary too little."""
         width = features.shape[1]
         # Rows of a head often add up to zero but for their rounding to float32.
         origin = -np.linalg.pinv(weight, _FINEST_RESOLUTION) @ bias
         eigenvalues, directions = np.linalg.eigh(_scatter(features, origin))
-        rank = int((eigenvalues > max(floor, width * np.finfo(float).eps * eigenvalues[-1])).sum())
+        floor_of_solver = width * np.finfo(float).eps * eigenvalues[-1]
+        rank = int((eigenvalues > np.maximum(floors @ np.square(directions), floor_of_solver)).sum())
         dimensions = _main_dimensions(width)
         if rank <= dimensions:  # nothing but rounding error would be left outside
             dimensions = _main_dimensions(rank)
@@ -116,7 +131,7 @@ class VirtualLogit:
 
 
 def _main_dimensions(width: int) -> int:
-    """As ViM's authors choose them."""
+    """Return the size of the main subspace, as ViM's authors choose it."""
     if width > 1500:
         return 1000
     return 512 if width >= 768 else width // 2

@@ -2,48 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
-from ..datasets.image_set import NO_LABEL, ImageSet
 from ..models.classifier import Classifier
-from ..models.description import assumption_cautions, describe_model
 from ..reports.report import Report
-from ..reports.table import Table, cell_text, show
-from ..reports.wording import Caution
-from ..support.errors import concerning, require_known, spell
+from ..support.errors import concerning, require_known
 from . import FPR95_CONVENTIONS
-from .accuracy import accuracy_assumptions
-from .answer import detection_answer, detection_table
-from .binding import Binder, ScoreLike, listed
-from .curves import curve_tables, score_panels
-from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
+from .binding import Binder
 from .pairing import named_models
-from .score import BoundScore
-from .scoring import Scoring, score_sets
+from .report import evaluation_report
+from .resolving import ScoreLike, resolve_scores
+from .scoring import score_sets
 from .sets import Sets, ood_sets
-from .several import AUROC_FOOTNOTE, auroc_panel, side_by_side
-
-_MOST_CURVES = 3  # scores whose histograms and ROC curves fit in a figure
-
-
-def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
-    """What every output says of the model, as data and as notes."""
-    about = model.about() | ({"assumptions": accuracy_assumptions(model, images)} if images else {})
-    settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
-    facts = {key: about[key] for key in ("variant", "weights", "assumptions", "training")} | settings
-    notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
-    facts |= {"fingerprint": model.fingerprint()}
-    return {"name": model.name, "input_size": model.preprocessing.size} | facts, notes
-
-
-def score_note(score: BoundScore) -> str:
-    """Empty if its name says all."""
-    parts = [score.method, score.fitted_on and f"fitted on {score.fitted_on}", "negated" * (score.higher == "ood")]
-    return f"{score.name}, of the {score.of}: {'; '.join(filter(None, parts))}." * any(parts)
+from .several import side_by_side
 
 
 def evaluate(
@@ -97,109 +71,24 @@ def evaluate(
         scores too, by score and then by set.
     """
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
-    images, wanted = as_image_set(images, "ID"), listed(score)
+    images = as_image_set(images, "ID")
+    scores = resolve_scores(score)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far)
     models = named_models(model, images, *sets.values(), training)
-    # Without an OOD set only the accuracy is wanted, unless a score was asked for.
-    wanted = [] if not sets and isinstance(score, str | tuple | list) and wanted == ["own"] else wanted
-    found = {}
-    for name, one in models.items():
-        with concerning(name) if len(models) > 1 else nullcontext():
-            binder = Binder(one, training, train_limit, k, progress, images, engine)
-            if len(models) > 1:
-                binder.require_any_model(wanted)
-            found[name] = score_sets(binder, images, sets, wanted, limit=limit, progress=progress)
-    reports = {name: evaluation(models[name], scoring, kinds, positive) for name, scoring in found.items()}
-    return next(iter(reports.values())) if len(reports) == 1 else side_by_side(reports)
+    if not sets and scores == ["own"]:  # only the accuracy is wanted
+        scores = []
 
-
-def _score_table(scoring: Scoring) -> Table:
-    rows = []
-    for name, found in {scoring.inside.images.name: scoring.inside, **scoring.outside}.items():
-        labels = scoring.labels if found is scoring.inside else np.full(len(found.index), NO_LABEL)
-        columns = {"index": found.index.tolist(), "name": [found.images.names[index] for index in found.index]}
-        for key, classes in (("label", labels), ("predicted", found.predicted)):
-            columns[key] = [None if one == NO_LABEL else one for one in classes.tolist()]
-        columns |= {score: values.tolist() for score, values in found.scores.items()}
-        rows += [{"set": name, **dict(zip(columns, row, strict=True))} for row in zip(*columns.values(), strict=True)]
-    return Table("Every image's scores", {}, rows)
-
-
-def evaluation(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> Report:
-    images, count = scoring.inside.images, len(scoring.inside.index)
-    scores = scoring.scores if scoring.outside else []
-    rows = [
-        {"score": score.name} | row
-        for score in scores
-        for row in metric_rows(scoring.inside.scores[score.name], scoring.by_set(score), kinds, positive)
-    ]
-    scored = {score.name: {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score) for score in scores}
-    about, notes = model_facts(model, images)
-    if scores:
-        notes += _notes(model, scoring.by_set(scores[0]), kinds, positive)
-    if scores and model.scoring_function != model.logit_function:
-        notes.append(f"Scores read the {model.scoring_function} logits, by which this model detects.")
-    notes += filter(None, map(score_note, scoring.scores))
-    facts: dict[str, Any] = {"model": about, "dataset": images.name, "n_images": count}
-    facts |= {"fpr95_convention": f"{positive}-positive"} | scoring.accuracy_facts()
-    facts["scores"] = [score.record() for score in scoring.scores]
-    counted_images = f"{count:,} images of {images.name}"
-    finding = f"The {counted_images} have no labels, so there is no accuracy."
-    if scoring.accuracy is not None:
-        finding = f"The model classifies {cell_text(scoring.accuracy, '.2%')} of {counted_images} correctly."
-    elif model.is_backbone:
-        finding = f"The model has no classifier, so there is no accuracy on the {counted_images}."
-    columns = show("score", "set", auroc=("AUROC", ".1%"), aupr_in=("AUPR-In", ".1%"), aupr_out=("AUPR-Out", ".1%"))
-    columns["fpr95"] = f"FPR95, {positive.upper()}-positive", ".1%"
-    tables = {"metrics": Table("Detection", columns, rows)} | curve_tables(scored) | {"scores": _score_table(scoring)}
-    arrays = {f"{name} on {label}": values for name, by_set in scored.items() for label, values in by_set.items()}
-    answer = [finding, *detection_answer(tables["metrics"], arrays, images.name)]
-    few = len(scored) <= _MOST_CURVES
-    panels = score_panels(scored) if few else [auroc_panel]
-    main, footnote = (
-        detection_table(tables["metrics"]),
-        "The outer bins also hold the scores beyond them." * bool(scored) if few else AUROC_FOOTNOTE,
-    )
-    return Report(
-        "evaluate", [finding], tables, notes, facts, arrays, panels, answer=answer, main_table=main, footnote=footnote
-    )
-
-
-def _notes(model: Classifier, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str) -> list[str]:
-    sizes = ", ".join(f"{name} ({kinds[name]}, {len(scores):,} images)" for name, scores in sets.items())
-    notes = [
-        f"OOD sets: {sizes}. Means are of the sets' metrics. AUPR is average precision, and depends on these sizes.",
-        fpr95_note(positive),
-        "Brackets are 95% intervals over images, for this one checkpoint: Wilson's for accuracy, DeLong's for one "
-        "set's AUROC, and otherwise a bootstrap.",
-    ]
-    if "other" in kinds.values():
-        notes.append(f"Sets of the kind 'other' are in neither mean: give them with {spell('near')} or {spell('far')}.")
-    if outliers := (model.trained_as or {}).get("outliers"):
-        seen = " That set is evaluated here, so its figures are not those of unseen data." if outliers in sets else ""
-        notes.append((Caution if seen else str)(f"This model saw outliers in training ({outliers}).{seen}"))
-    return notes
-
-
-def metric_rows(
-    inside: np.ndarray, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str
-) -> list[dict[str, Any]]:
-    """A row for each set, and one for the mean of the near sets and of the far ones."""
-    draws = {
-        name: resampled_metrics(inside, scores, positive, stream) for stream, (name, scores) in enumerate(sets.items())
-    }
-    groups = [(name, kinds[name], [name]) for name in sets]
-    groups += [(f"{kind} mean", kind, [name for name in sets if kinds[name] == kind]) for kind in ("near", "far")]
-    rows = []
-    for label, kind, names in groups:
-        if names:
-            fewer = min(len(inside), *(len(sets[name]) for name in names))
-            row: dict[str, Any] = {"set": label, "kind": kind, "images": sum(len(sets[name]) for name in names)}
-            row |= {
-                key: percentile_interval(np.mean([draws[name][key] for name in names], axis=0), fewer)
-                for key in draws[names[0]]
-            }
-            row |= {"auroc": auroc(inside, sets[names[0]])} if len(names) == 1 else {}
-            rows.append(row | {"fpr95_convention": f"{positive}-positive"})
-    return rows
+    is_comparison = len(models) > 1
+    reports = {}
+    for name, classifier in models.items():
+        with concerning(name) if is_comparison else nullcontext():
+            binder = Binder(classifier, training, train_limit, k, progress, images, engine)
+            if is_comparison:
+                binder.require_any_model(scores)
+            scoring = score_sets(binder, images, sets, scores, limit=limit, progress=progress)
+        reports[name] = evaluation_report(classifier, scoring, kinds, positive)
+    if is_comparison:
+        return side_by_side(reports)
+    (report,) = reports.values()
+    return report

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,80 +12,101 @@ from torch import Tensor
 
 from ..support.errors import InputError
 from ..support.guard import logits_of
-from .bank import Bank
 from .foreign_fit import Shortcut, fitted_copy
-from .score import BoundScore
+from .model_outputs import ModelOutputs, OutputKind
+from .score import BoundScore, Score
+from .training_features import TrainingFeatures
 
-# Each kind's input, the attribute that computes that, and the method that scores it.
-_FORMS = {
+# For each kind of detector: its input, the attribute that computes that, and the method that scores it.
+_FORMS: dict[type, tuple[OutputKind, str, str]] = {
     api.LogitsDetector: ("logits", "model", "predict_logits"),
     api.FeaturesDetector: ("features", "encoder", "predict_features"),
     api.FeatureMapsDetector: ("features", "backbone", "predict_feature_maps"),
 }
 
 
-def _same(first: Tensor, second: Tensor) -> bool:
-    return first.numel() == second.numel() and torch.allclose(
-        first.flatten().to(second), second.flatten(), 0, 1e-4 * float(second.abs().max())
-    )
+def _agree(first: Tensor, second: Tensor) -> bool:
+    if first.numel() != second.numel():
+        return False
+    tolerance = 1e-4 * float(second.abs().max())
+    return torch.allclose(first.flatten().to(second), second.flatten(), rtol=0, atol=tolerance)
 
 
-def _reshaped(function: Callable[[Tensor], Any], shape: tuple[int, ...], rows: Tensor) -> Any:
-    return function(rows.reshape(len(rows), *shape))
+def _reads_images_as_usual(detector: api.Detector) -> bool:
+    """A subclass may do more with images than its method for logits or features knows of."""
+    methods = [detector.predict, type(detector).__call__]
+    return all(getattr(method, "__module__", "").startswith("pytorch_ood.") for method in methods)
 
 
-def _shortcut(detector: Any, sample: Tensor, ours: Callable[[str, Tensor], Tensor]) -> Shortcut | None:
-    """None unless it reads the model's own logits or features, or has no network."""
-    for kind, (of, attribute, method) in _FORMS.items():
-        if not isinstance(detector, kind) or not hasattr(detector, attribute):
-            continue
-        network = getattr(detector, attribute)
-        if network is None:
-            shape = (-1, 1, 1) if kind is api.FeatureMapsDetector else (-1,)
-            return Shortcut(of, attribute, method, shape, partial(ours, of))
-        with suppress(InputError, RuntimeError):  # the model has no such outputs, or that network is elsewhere
-            theirs = logits_of(network(sample), len(sample)) if of == "logits" else network(sample)
-            if _same(theirs, ours(of, sample)):
-                return Shortcut(of, attribute, method, tuple(theirs.shape[1:]), partial(ours, of))
+def score_of_logits_alone(detector: api.Detector) -> Score | None:
+    """Return the detector as a function of logits, if it needs nothing else."""
+    if isinstance(detector, api.LogitsDetector) and _reads_images_as_usual(detector):
+        return Score(detector.predict_logits, "logits", "ood", type(detector).__name__)
     return None
 
 
-def _as_score(detector: Any, shortcut: Shortcut | None) -> BoundScore:
-    score = BoundScore(detector.predict, "images", "ood", type(detector).__name__, method=_constants(detector))
+def _shortcut(detector: api.Detector, outputs: ModelOutputs) -> Shortcut | None:
+    """Return None unless the detector reads the model's own logits or features, or has no network."""
+    if not _reads_images_as_usual(detector):
+        return None
+    for detector_kind, (kind, attribute, method) in _FORMS.items():
+        if not isinstance(detector, detector_kind) or not hasattr(detector, attribute):
+            continue
+        read = partial(outputs.rows, kind)
+        network = getattr(detector, attribute)
+        if network is None:
+            shape = (-1, 1, 1) if detector_kind is api.FeatureMapsDetector else (-1,)
+            return Shortcut(kind, attribute, method, shape, read)
+        with suppress(InputError, RuntimeError):  # the model has no such outputs, or that network is on another device
+            theirs = network(outputs.sample.clone())
+            if kind == "logits":
+                theirs = logits_of(theirs, len(outputs.sample))
+            if _agree(theirs, read(outputs.sample)) and outputs.are_computed_by(kind, network):
+                return Shortcut(kind, attribute, method, tuple(theirs.shape[1:]), read)
+    return None
+
+
+def _constants(detector: api.Detector) -> str:
+    values = {name: getattr(detector, name, None) for name in getattr(detector, "hyperparameter_space", ())}
+    return ", ".join(f"{name} {value:g}" for name, value in values.items() if isinstance(value, int | float))
+
+
+def _call_reshaped(function: Callable[[Tensor], Tensor], shape: tuple[int, ...], rows: Tensor) -> Tensor:
+    return function(rows.reshape(len(rows), *shape))
+
+
+def _as_score(detector: api.Detector, shortcut: Shortcut | None) -> BoundScore:
+    score = BoundScore(detector.__call__, "images", "ood", type(detector).__name__, method=_constants(detector))
     if shortcut is None:
         return score
-    function = partial(_reshaped, getattr(detector, shortcut.method), shortcut.shape)
+    function = partial(_call_reshaped, getattr(detector, shortcut.method), shortcut.shape)
     return replace(score, function=function, of=shortcut.of)
 
 
 def detector_score(
-    detector: Any, sample: Tensor, ours: Callable[[str, Tensor], Tensor], bank: Callable[[str], Bank]
+    detector: api.Detector, outputs: ModelOutputs, training_for: Callable[[str], TrainingFeatures]
 ) -> BoundScore:
-    """`ours` gives the model's "logits" or "features" of images. An unfitted detector is fitted as a copy."""
-    shortcut = _shortcut(detector, sample, ours)
+    """Make a detector ready. If it is not fitted, a copy is fitted on what `training_for` gives for its name."""
+    sample = outputs.sample
+    shortcut = _shortcut(detector, outputs)
     sample_input = sample if shortcut is None else shortcut.read(sample)
 
-    def sample_scores(candidate: Any) -> np.ndarray:
+    def sample_scores(candidate: api.Detector) -> np.ndarray:
         return _as_score(candidate, shortcut)(sample_input.clone())
 
     fitted_on = "what you fitted it on" if detector.requires_fit else ""
-    training = ""
+    training_digest = ""
     try:
         sample_scores(detector)
     except InputError:
         if not detector.requires_fit:
             raise
-        images = bank(type(detector).__name__)
-        detector, training = fitted_copy(detector, images, shortcut, sample, sample_scores)
-        fitted_on = images.text(len(images.chosen))
+        training = training_for(type(detector).__name__)
+        detector, training_digest = fitted_copy(detector, training, shortcut, sample, sample_scores)
+        fitted_on = training.text(len(training.chosen))
     if shortcut is not None and getattr(detector, shortcut.attribute) is not None:
-        # A subclass may do more with images than its parent's method for features knows of.
+        # Some of pytorch-ood's own detectors change the image first, as ODIN does.
         of_images = _as_score(detector, None)(sample.clone())
-        if not _same(torch.from_numpy(of_images), torch.from_numpy(sample_scores(detector))):
+        if not _agree(torch.from_numpy(of_images), torch.from_numpy(sample_scores(detector))):
             shortcut = None
-    return replace(_as_score(detector, shortcut), fitted_on=fitted_on, training=training)
-
-
-def _constants(detector: Any) -> str:
-    found = {key: getattr(detector, key, None) for key in getattr(detector, "hyperparameter_space", ())}
-    return ", ".join(f"{key} {value:g}" for key, value in found.items() if isinstance(value, int | float))
+    return replace(_as_score(detector, shortcut), fitted_on=fitted_on, training=training_digest)

@@ -3,7 +3,6 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,26 +11,28 @@ from torch import Tensor
 from ..datasets.image_set import ImageSet, UnreadableSetError
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..support.activations import LastActivation, reading_logits
 from ..support.errors import InputError, advised, brief, is_out_of_memory, size_text, spell
-from ..support.guard import Evaluation, Model, first_logits
+from ..support.guard import Evaluation, Model
 from ..support.memory import available_memory
 from ..support.progress import progress_bar
 from .rows import RowReader, as_rows, batch_size_for
 
 
 def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
-    if (needed := count * pixel_bytes * size**2) > available_memory():
+    needed = count * pixel_bytes * size**2
+    if needed > available_memory():
         problem = f"{count:,} images of {images.name} at {size} px need {size_text(needed)} of memory, and"
         raise advised(problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}.")
 
 
 def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing, progress: bool) -> np.ndarray:
-    """(N, H, W, C) floats, which the normalisation turns back into the inputs that they are."""
-    if images.shape != (wanted := (len(steps.mean), steps.size, steps.size)):
-        raise InputError(f"{images.name} has inputs of shape {images.shape}, but this training takes {wanted}.")
-    _require_room(images, len(indices), steps.size, 4 * wanted[0])
-    pixels = np.empty((len(indices), steps.size, steps.size, wanted[0]), np.float32)
+    """Return (N, H, W, C) floats, which the normalisation turns back into the inputs that they are."""
+    channels = len(steps.mean)
+    shape = (channels, steps.size, steps.size)
+    if images.shape != shape:
+        raise InputError(f"{images.name} has inputs of shape {images.shape}, but this training takes {shape}.")
+    _require_room(images, len(indices), steps.size, 4 * channels)
+    pixels = np.empty((len(indices), steps.size, steps.size, channels), np.float32)
     for place, index in enumerate(progress_bar(f"Reading {images.name}", indices, progress)):
         pixels[place] = images[index].transpose(1, 2, 0) * steps.std + steps.mean
     return pixels
@@ -40,18 +41,19 @@ def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing
 def fitted_pixels(
     images: ImageSet, indices: Sequence[int], preprocessing: Preprocessing, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(N, H, W, 3) bytes, and the indices of the images that could be read. A fitting array is not copied.
+    """Return (N, H, W, 3) bytes at the model's size, and the indices of the images that could be read.
 
-    A set of floats gives fractions of white.
+    An array that fits already is not copied. A set of floats gives fractions of white.
     """
-    if images.shape is not None:
-        return _as_fractions(images, indices, preprocessing, progress), np.asarray(indices, dtype=int)
-    array = images.array
     chosen = np.asarray(indices, dtype=int)
-    shape = *preprocessing.shape[1:], 3
+    if images.shape is not None:
+        return _as_fractions(images, indices, preprocessing, progress), chosen
+    array = images.array
+    shape = (*preprocessing.shape[1:], 3)
     only_resizes = preprocessing.resize == preprocessing.size and preprocessing.processor is None
-    if array is not None and only_resizes and (array.dtype, array.shape[1:]) == (np.uint8, shape):
-        return (array if np.array_equal(chosen, np.arange(len(array))) else array[chosen]), chosen
+    if array is not None and only_resizes and array.dtype == np.uint8 and array.shape[1:] == shape:
+        is_whole_set = np.array_equal(chosen, np.arange(len(array)))
+        return (array if is_whole_set else array[chosen]), chosen
     _require_room(images, len(chosen), max(shape[:2]), 3)
     pixels = np.empty((len(chosen), *shape), np.uint8)
     readable: list[int] = []
@@ -69,18 +71,28 @@ def fitted_pixels(
 def input_batches(
     model: Classifier, images: ImageSet, chosen: Sequence[int], for_tables: bool = False
 ) -> Iterator[tuple[Tensor, np.ndarray]]:
-    """The readable ones of the chosen images as the model takes them, with their indices."""
-    like, steps = next(model.parameters(), torch.empty(0)), model.preprocessing
+    """Yield the readable ones of the chosen images as the model takes them, with their indices."""
+    like = next(model.parameters(), torch.empty(0))
     batch_size = batch_size_for(model.input_shape, like.is_cuda)
     if for_tables and like.is_cpu:  # the fast engine needs more images to pay for reading its weights
         batch_size = max(16, 4 * batch_size)
     for start in range(0, len(chosen), batch_size):
-        readable = np.asarray(some := chosen[start : start + batch_size])
+        indices = chosen[start : start + batch_size]
         if images.shape is None:
-            pixels, readable = fitted_pixels(images, some, steps)
-        batch = steps.normalise(pixels) if images.shape is None else np.stack([images[index] for index in some])
+            pixels, readable = fitted_pixels(images, indices, model.preprocessing)
+            batch = model.preprocessing.normalise(pixels)
+        else:
+            readable = np.asarray(indices)
+            batch = np.stack([images[index] for index in indices])
         if len(readable):
             yield torch.from_numpy(batch).to(like), readable
+
+
+def _require_finite(rows: np.ndarray, source: str, images: ImageSet, indices: np.ndarray) -> None:
+    is_finite = np.isfinite(rows).reshape(len(indices), -1).all(axis=1)
+    if not is_finite.all():
+        image = images.names[indices[is_finite.argmin()]]
+        raise InputError(f"{source} returns NaN or infinite values on {image} of {images.name}.")
 
 
 def each_batch(
@@ -90,41 +102,42 @@ def each_batch(
     read: Callable[[Tensor], Mapping[str, Tensor | np.ndarray]],
     progress: bool,
 ) -> dict[str, np.ndarray]:
-    """What `read` gives for the readable images, in true float32, and under "index" which images those are."""
-    rows, device = defaultdict(list), next(model.parameters(), torch.empty(0)).device
+    """Join what `read` gives for the readable images, and say under "index" which images those are.
+
+    `read` runs in true float32. It gives the model's outputs as tensors, and scores as arrays.
+    """
+    batches = defaultdict(list)
+    device = next(model.parameters(), torch.empty(0)).device
     with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
         for batch, readable in input_batches(model, images, chosen, for_tables=True):
             try:
-                found = read(batch)
+                results = read(batch)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise
                 raise InputError(f"The model fails on {batch.shape[-1]} px images ({brief(error)}).") from error
-            rows["index"].append(readable)
-            for name, part in found.items():
-                rows[name].append(part.to("cpu", copy=True).numpy() if isinstance(part, Tensor) else part)
-                if not (finite := np.isfinite(rows[name][-1]).reshape(len(batch), -1).all(axis=1)).all():
-                    who = "The model" if isinstance(part, Tensor) else f"The score {name}"
-                    image = images.names[readable[finite.argmin()]]
-                    raise InputError(f"{who} returns NaN or infinite values on {image} of {images.name}.")
+            batches["index"].append(readable)
+            for name, result in results.items():
+                if isinstance(result, Tensor):
+                    rows = result.to("cpu", copy=True).numpy()
+                    _require_finite(rows, "The model", images, readable)
+                else:
+                    rows = result
+                    _require_finite(rows, f"The score {name}", images, readable)
+                batches[name].append(rows)
             bar.update(len(readable))
-    if not rows:
+    if not batches:
         raise InputError(f"None of the images of {images.name} can be read.")
-    return {name: np.concatenate(parts) for name, parts in rows.items()}
+    return {name: np.concatenate(parts) for name, parts in batches.items()}
 
 
-def outputs(
-    model: Classifier,
-    images: ImageSet,
-    function: Callable[[Tensor], Any],
-    chosen: Sequence[int],
-    progress: bool,
-    engine: str = "auto",
+def rows_of_set(
+    model: Classifier, images: ImageSet, function: Model, chosen: Sequence[int], progress: bool, engine: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A function's rows for the readable images, and which images those are."""
+    """Return a function's row for each readable image, and which images those are."""
     reader = RowReader(lambda batch: {"rows": as_rows(function(batch), len(batch))}, engine)
-    found = each_batch(model, images, chosen, lambda batch: reader(batch, len(chosen)), progress)
-    return found["rows"], found["index"]
+    results = each_batch(model, images, chosen, lambda batch: reader(batch, len(chosen)), progress)
+    return results["rows"], results["index"]
 
 
 def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
@@ -135,11 +148,3 @@ def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:
             f"{model.preprocessing.size} px. For a network trained on such images, give {spell('checkpoint')}.",
             stacklevel=3,
         )
-
-
-def without_activation(model: Classifier, function: Model) -> Model:
-    """One of the model's logit functions, before its final softmax or sigmoid if it has one."""
-    like = next(model.parameters(), torch.empty(0))
-    with Evaluation(model, like.device), LastActivation() as seen:
-        found = first_logits(function, like.new_zeros(1, *model.input_shape))
-    return reading_logits(function, seen, found)

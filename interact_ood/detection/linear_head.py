@@ -1,5 +1,6 @@
 """A model's scoring logits as a linear function of its features, for the scores that edit those."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ from ..models.classifier import Classifier
 from ..support.errors import InputError
 from .scores import class_logits
 
+_SHORTEST_STRETCH = 0.01  # of the largest logit
+
 
 @dataclass(frozen=True)
 class LinearHead:
-    """In float64, with a row for each class.
+    """A linear map from features to logits, in float64.
 
     Attributes:
         remark: How it differs from the last layer alone, if it does.
@@ -32,9 +35,10 @@ def in_float64(tensor: Tensor) -> np.ndarray:
 
 
 def linear_head(score: str, model: Classifier, features: np.ndarray, logits: np.ndarray) -> LinearHead:
-    """The last layer, with the factors that make it give these `logits` of these `features`.
+    """Return the last layer, changed so that it gives these `logits` of these `features`.
 
-    T2FNorm scales the features before that layer, and a temperature scales its outputs.
+    T2FNorm scales the features before that layer, and a temperature scales its outputs. A calibration or a prior may
+    scale and shift each class's logit.
     """
     layer = model.head
     shape = (logits.shape[1], features.shape[1])
@@ -42,22 +46,34 @@ def linear_head(score: str, model: Classifier, features: np.ndarray, logits: np.
         raise _not_linear(score, model)
     weight = in_float64(layer.weight.flatten(1))
     bias = np.zeros(len(weight)) if layer.bias is None else in_float64(layer.bias)
-
-    terms = np.column_stack([(features @ weight.T).ravel(), np.tile(bias, len(features))])
     tolerance = max(1e-4, 2 * torch.finfo(layer.weight.dtype).eps) * np.abs(logits).max()
-    candidates = [np.ones(2), np.linalg.lstsq(terms, logits.ravel())[0]]
-    factors = next((pair for pair in candidates if np.abs(terms @ pair - logits.ravel()).max() <= tolerance), None)
-    if factors is None:
-        raise _not_linear(score, model)
+    for head in _candidates(weight, bias, features, logits):
+        if np.abs(head(features) - logits).max() <= tolerance:
+            return _with_row_for_each_class(head)
+    raise _not_linear(score, model)
 
-    remarks = []
-    if factors is not candidates[0]:
-        remarks.append(f"the last layer's weights times {factors[0]:.3g}")
-    if len(weight) == 1:
-        remarks.append("one logit for two classes")
-    weight = class_logits(factors[0] * weight.T).T
-    bias = class_logits(factors[1] * bias[None])[0]
-    return LinearHead(weight, bias, ", ".join(remarks))
+
+def _candidates(weight: np.ndarray, bias: np.ndarray, features: np.ndarray, logits: np.ndarray) -> Iterator[LinearHead]:
+    """Yield the heads that could give the logits, the simplest first."""
+    yield LinearHead(weight, bias, "")
+
+    products = features @ weight.T
+    terms = np.column_stack([products.ravel(), np.tile(bias, len(features))])
+    weight_factor, bias_factor = np.linalg.lstsq(terms, logits.ravel())[0]
+    yield LinearHead(weight_factor * weight, bias_factor * bias, f"the last layer's weights times {weight_factor:.3g}")
+
+    # Any curve is a line over a short stretch, so the images must move each logit far enough to tell.
+    if (np.ptp(logits, axis=0) > _SHORTEST_STRETCH * np.abs(logits).max()).all():
+        lines = [np.polyfit(own, logit, 1) for own, logit in zip(products.T, logits.T, strict=True)]
+        slopes, offsets = np.transpose(lines)
+        yield LinearHead(slopes[:, None] * weight, offsets, "the last layer's outputs scaled and shifted by class")
+
+
+def _with_row_for_each_class(head: LinearHead) -> LinearHead:
+    if len(head.weight) > 1:
+        return head
+    remarks = [remark for remark in (head.remark, "one logit for two classes") if remark]
+    return LinearHead(class_logits(head.weight.T).T, class_logits(head.bias[None])[0], ", ".join(remarks))
 
 
 def _not_linear(score: str, model: Classifier) -> InputError:

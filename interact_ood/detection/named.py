@@ -1,4 +1,4 @@
-"""The post-hoc scores that have names, made ready for a model. Their formulas are all higher for OOD."""
+"""The post-hoc scores that have names, made ready for a model."""
 
 import warnings
 from collections.abc import Callable
@@ -13,12 +13,12 @@ from ..models.classifier import Classifier
 from ..support.errors import InputError, advised, spell
 from ..support.guard import Model
 from . import IN_FLOAT64, odin
-from .bank import Bank
 from .cache import checksum
-from .covariance import Gaussians, VirtualLogit, noise_floor
+from .covariance import Gaussians, VirtualLogit, noise_floors
 from .linear_head import LinearHead, in_float64
 from .score import BoundScore
-from .scores import generalised_entropy, logit_scores, sharpened
+from .scores import Neighbours, generalised_entropy, logit_scores, sharpened
+from .training_features import TrainingFeatures
 
 Formula = Callable[[np.ndarray], np.ndarray]
 
@@ -31,9 +31,39 @@ def _on_tensor(formula: Formula, rows: Tensor) -> np.ndarray:
     return formula(in_float64(rows))
 
 
-def _of_features(name: str, formula: Formula, method: str, bank: Bank | None = None) -> BoundScore:
+def _of_features(name: str, formula: Formula, method: str, training: TrainingFeatures | None = None) -> BoundScore:
+    """Make a score of a formula that is higher for OOD images, and that may have been fitted on the training images."""
     score = BoundScore(partial(_on_tensor, formula), "features", "ood", name, method=method)
-    return score if bank is None else replace(score, fitted_on=bank.text(), training=bank.digest)
+    if training is None:
+        return score
+    return replace(score, fitted_on=training.text(), training=training.digest)
+
+
+def _of_logits(formula: str, logits: Tensor) -> np.ndarray:
+    return logit_scores(logits.cpu().numpy(), formula)
+
+
+def reward_score(name: str) -> BoundScore:
+    """Build a score that is one of the rewards too, such as the energy."""
+    return BoundScore(partial(_of_logits, name), "logits", name=name, formula=name)
+
+
+def msp_score(multi_label: bool) -> BoundScore:
+    # What goes into a sigmoid is the log-odds of its probability.
+    function = partial(_of_logits, "max-logit" if multi_label else "msp")
+    return BoundScore(function, "logits", name="msp", formula="msp")
+
+
+def knn_score(training: TrainingFeatures, k: int) -> BoundScore:
+    neighbours = Neighbours(training.features, k)
+    return BoundScore(
+        lambda features: neighbours(features.cpu().numpy()),
+        "features",
+        name="knn",
+        fitted_on=training.text(),
+        method=f"neighbour {k}",
+        training=training.digest,
+    )
 
 
 def gen_score(multi_label: bool) -> BoundScore:
@@ -43,7 +73,7 @@ def gen_score(multi_label: bool) -> BoundScore:
 
 
 def odin_score(model: Classifier, read: Model, multi_label: bool) -> BoundScore:
-    """`read` gives the model's scoring logits."""
+    """Build ODIN. `read` gives the logits by which the model detects."""
     std = np.resize(model.preprocessing.std, model.input_shape[0]).tolist()
     function = odin.Odin(read, std, multi_label)
     method = f"temperature {odin.TEMPERATURE:g}, step {odin.STEP:g}"
@@ -51,7 +81,7 @@ def odin_score(model: Classifier, read: Model, multi_label: bool) -> BoundScore:
 
 
 def sharpening_score(name: str, head: LinearHead) -> BoundScore:
-    """This is `ash` or `scale`."""
+    """Build `ash` or `scale`."""
     prune = name == "ash"
 
     def formula(features: np.ndarray) -> np.ndarray:
@@ -61,83 +91,83 @@ def sharpening_score(name: str, head: LinearHead) -> BoundScore:
     return _of_features(name, formula, f"ASH-S, {method}" if prune else method)
 
 
-def react_score(head: LinearHead, bank: Bank) -> BoundScore:
+def react_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     def fit() -> dict[str, np.ndarray]:
-        return {"threshold": np.percentile(bank.features, _CLIPPING_PERCENTILE)}
+        return {"threshold": np.percentile(training.features, _CLIPPING_PERCENTILE)}
 
-    threshold = float(bank.fitted(["react", _CLIPPING_PERCENTILE], fit)["threshold"])
+    threshold = float(training.fitted(["react", _CLIPPING_PERCENTILE], fit)["threshold"])
 
     def formula(features: np.ndarray) -> np.ndarray:
         return -logit_scores(head(np.minimum(features, threshold)), "energy")
 
-    return _of_features("react", formula, f"percentile {_CLIPPING_PERCENTILE}", bank)
+    return _of_features("react", formula, f"percentile {_CLIPPING_PERCENTILE}", training)
 
 
-def vim_score(head: LinearHead, bank: Bank) -> BoundScore:
+def vim_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     def fit() -> dict[str, np.ndarray]:
-        return vars(VirtualLogit.fit(bank.features, head.weight, head.bias, _noise_floor(bank)))
+        return vars(VirtualLogit.fit(training.features, head.weight, head.bias, _noise_floors(training)))
 
     key = ["virtual logit", checksum({"weight": head.weight, "bias": head.bias})]
-    virtual_logit = VirtualLogit(**bank.fitted(key, fit))
-    _check_covariance("vim", virtual_logit.dimensions, bank)
+    virtual_logit = VirtualLogit(**training.fitted(key, fit))
+    _check_covariance("vim", virtual_logit.dimensions, training)
 
     def formula(features: np.ndarray) -> np.ndarray:
         return virtual_logit(features) - logit_scores(head(features), "energy")
 
-    method = f"{virtual_logit.dimensions} of {bank.features.shape[1]} dimensions, {IN_FLOAT64}"
-    return _of_features("vim", formula, method, bank)
+    method = f"{virtual_logit.dimensions} of {training.features.shape[1]} dimensions, {IN_FLOAT64}"
+    return _of_features("vim", formula, method, training)
 
 
-def mahalanobis_score(bank: Bank) -> BoundScore:
-    gaussians = _gaussians(bank, bank.groups("mahalanobis")[bank.index])
-    _check_covariance("mahalanobis", gaussians.rank, bank)
+def mahalanobis_score(training: TrainingFeatures) -> BoundScore:
+    gaussians = _gaussians(training, training.groups("mahalanobis")[training.index])
+    _check_covariance("mahalanobis", gaussians.rank, training)
     method = f"all images as one class, {IN_FLOAT64}" if len(gaussians.centres) == 1 else IN_FLOAT64
-    return _of_features("mahalanobis", lambda features: gaussians.distances(features) / 2, method, bank)
+    return _of_features("mahalanobis", lambda features: gaussians.distances(features) / 2, method, training)
 
 
-def relative_mahalanobis_score(bank: Bank) -> BoundScore:
+def relative_mahalanobis_score(training: TrainingFeatures) -> BoundScore:
     name = "relative-mahalanobis"
-    groups = several_groups(name, bank)[bank.index]
-    by_class = _gaussians(bank, groups)
-    _check_covariance(name, by_class.rank, bank)
-    together = _gaussians(bank, np.zeros_like(groups))
+    groups = several_groups(name, training)[training.index]
+    by_class = _gaussians(training, groups)
+    _check_covariance(name, by_class.rank, training)
+    together = _gaussians(training, np.zeros_like(groups))
 
     def formula(features: np.ndarray) -> np.ndarray:
         return by_class.distances(features) - together.distances(features)
 
-    return _of_features(name, formula, IN_FLOAT64, bank)
+    return _of_features(name, formula, IN_FLOAT64, training)
 
 
-def several_groups(name: str, bank: Bank) -> np.ndarray:
-    """The bank's `groups`, for a score that compares each class with all classes together."""
-    groups = bank.groups(name)
-    if not groups[bank.chosen].any():
-        problem = f"{name} is 0 for every image unless {bank.images.name} has labels of two classes or more."
+def several_groups(name: str, training: TrainingFeatures) -> np.ndarray:
+    """Return the training images' `groups`, for a score that compares each class with all classes together."""
+    groups = training.groups(name)
+    if not groups[training.chosen].any():
+        problem = f"{name} is 0 for every image unless {training.images.name} has labels of two classes or more."
         raise advised(problem, "Give such {training_images}, or use {score}.", score="mahalanobis")
     return groups
 
 
-def _noise_floor(bank: Bank) -> float:
-    like = next(bank.model.parameters(), torch.empty(0))
-    return noise_floor(bank.features, torch.finfo(like.dtype).eps)
+def _noise_floors(training: TrainingFeatures) -> np.ndarray:
+    like = next(training.model.parameters(), torch.empty(0))
+    return noise_floors(training.features, torch.finfo(like.dtype).eps)
 
 
-def _gaussians(bank: Bank, groups: np.ndarray) -> Gaussians:
+def _gaussians(training: TrainingFeatures, groups: np.ndarray) -> Gaussians:
     def fit() -> dict[str, np.ndarray]:
-        return vars(Gaussians.fit(bank.features, groups, _noise_floor(bank)))
+        return vars(Gaussians.fit(training.features, groups, _noise_floors(training)))
 
-    return Gaussians(**bank.fitted(["gaussians", checksum({"groups": groups})], fit))
+    return Gaussians(**training.fitted(["gaussians", checksum({"groups": groups})], fit))
 
 
-def _check_covariance(name: str, n_directions: int, bank: Bank) -> None:
-    count, width = bank.features.shape
+def _check_covariance(name: str, n_directions: int, training: TrainingFeatures) -> None:
+    count, width = training.features.shape
     advice = f"Give more {spell('training_images')}, or a larger {spell('train_limit')}."
     if n_directions == 0:
-        problem = f"{name} cannot be fitted: the features of {bank.text()} vary too little."
+        problem = f"{name} cannot be fitted: the features of {training.text()} vary too little."
         raise InputError(f"{problem} {advice}", setting="training_images")
     if count < 2 * width:
         warnings.warn(
-            f"{name} estimates a covariance of {width:,} features from only {bank.text()}, so it may detect worse "
+            f"{name} estimates a covariance of {width:,} features from only {training.text()}, so it may detect worse "
             f"than with a whole training set. {advice}",
             stacklevel=2,
         )

@@ -10,7 +10,10 @@ STEP = 0.0014  # in pixels from 0 to 1
 
 
 class Odin:
-    """Gives minus that probability. `read` gives logits, and `std` has the one of each channel's normalisation."""
+    """A function from images to minus that probability.
+
+    `read` gives logits, and `std` has the standard deviation by which each channel was normalised.
+    """
 
     def __init__(self, read: Model, std: list[float], multi_label: bool) -> None:
         self._read = read

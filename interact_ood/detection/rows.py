@@ -1,10 +1,8 @@
 """Logits and features for the batches of a set, on the fast engine where that saves time."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,63 +11,78 @@ from ..engine.solver import Engine
 from ..support.errors import InputError
 from ..support.guard import logits_of
 
+NamedRows = dict[str, Tensor]
+
 _FEW_IMAGES = 256  # a set of fewer is not worth a look at the model
+_BATCH_PIXELS_ON_CPU = 1 << 16
+_BATCH_PIXELS_ON_GPU = 1 << 20
 
 
-def as_rows(found: Any, count: int) -> Tensor:
-    """Logits or features, with a row for each image and in at least float32."""
-    flat = found.flatten(1) if isinstance(found, Tensor) and found.ndim > 1 else logits_of(found, count)
-    return flat.to(torch.promote_types(flat.dtype, torch.float32))
+def as_rows(output: object, count: int) -> Tensor:
+    """Return logits or features with a row for each of `count` images, and in at least float32."""
+    rows = output.flatten(1) if isinstance(output, Tensor) and output.ndim > 1 else logits_of(output, count)
+    return rows.to(torch.promote_types(rows.dtype, torch.float32))
 
 
 def batch_size_for(shape: Sequence[int], on_gpu: bool) -> int:
-    """Of (C, H, W) images, for a model's own code."""
-    return max(1, (1 << (20 if on_gpu else 16)) // prod(shape[1:]))
+    """Return how many (C, H, W) images a model's own code gets at a time."""
+    batch_pixels = _BATCH_PIXELS_ON_GPU if on_gpu else _BATCH_PIXELS_ON_CPU
+    return max(1, batch_pixels // prod(shape[1:]))
 
 
 def in_pieces(batch: Tensor) -> tuple[Tensor, ...]:
-    """The fast engine takes larger batches of large images than suit other code."""
+    """Split a batch for the fast engine, which takes more large images at a time than suit other code."""
     return batch.split(batch_size_for(batch.shape[1:], batch.is_cuda))
 
 
-def _joined(function: Callable[[Tensor], dict[str, Tensor]], images: Tensor) -> Tensor:
+def _side_by_side(function: Callable[[Tensor], NamedRows], images: Tensor) -> Tensor:
     return torch.cat(list(function(images).values()), dim=1)
 
 
 class RowReader:
     """Stands in for a function from a batch to named rows. `engine` is as for `explain`."""
 
-    def __init__(self, function: Callable[[Tensor], dict[str, Tensor]], engine: str = "auto") -> None:
-        self._function, self._choice = function, engine
+    def __init__(self, function: Callable[[Tensor], NamedRows], engine: str = "auto") -> None:
+        self._function = function
+        self._choice = engine
         self._engine: Engine | None = None
         self._widths: dict[str, int] = {}
         self._batch_size = 0
 
-    def _plain(self, batch: Tensor) -> dict[str, Tensor]:
-        pieces = [
-            {name: rows.clone() for name, rows in self._function(one.clone()).items()} for one in in_pieces(batch)
-        ]
+    def __call__(self, batch: Tensor, total: int) -> NamedRows:
+        """Read a batch of a set that has `total` images."""
+        may_pay = batch.is_cpu and total >= _FEW_IMAGES
+        if self._choice == "fast" or (self._choice == "auto" and may_pay):
+            rows = self._read_fast(batch, total)
+            if rows is not None:
+                return rows
+            self._choice = "dense"
+        return self._read_plainly(batch)
+
+    def _read_plainly(self, batch: Tensor) -> NamedRows:
+        pieces = []
+        for piece in in_pieces(batch):
+            outputs = self._function(piece.clone())
+            pieces.append({name: rows.clone() for name, rows in outputs.items()})
         self._widths = {name: rows.shape[1] for name, rows in pieces[0].items()}
         return {name: torch.cat([piece[name] for piece in pieces]) for name in self._widths}
 
-    def _fast(self, batch: Tensor, total: int) -> dict[str, Tensor] | None:
-        if self._engine is None:
-            self._engine, self._batch_size = (
-                Engine(partial(_joined, self._function), batch[0], self._choice, raw=True),
-                len(batch),
-            )
-        joined = self._engine.of_images(batch, self._batch_size, total)
-        return (
-            None if joined is None else dict(zip(self._widths, joined.split([*self._widths.values()], 1), strict=True))
-        )
-
-    def __call__(self, batch: Tensor, total: int) -> dict[str, Tensor]:
-        """`total` is the number of images in its set."""
-        wanted = self._choice == "fast" or (self._choice == "auto" and batch.is_cpu and total >= _FEW_IMAGES)
-        if wanted and (self._widths or self._plain(batch[:2])):
-            # The model's own code shows better whether there is a fault, and where.
-            with suppress(*[InputError] * (self._choice == "auto")):
-                if found := self._fast(batch, total):
-                    return found
-            self._choice = "dense"
-        return self._plain(batch)
+    def _read_fast(self, batch: Tensor, total: int) -> NamedRows | None:
+        """Return None if the fast engine cannot do it, or would not save time."""
+        if not self._widths:
+            self._read_plainly(batch[:2])
+        if not self._widths:
+            return None
+        try:
+            if self._engine is None:
+                self._engine = Engine(partial(_side_by_side, self._function), batch[0], self._choice, raw=True)
+                self._batch_size = len(batch)
+            joined = self._engine.of_images(batch, self._batch_size, total)
+        except InputError:
+            if self._choice == "fast":
+                raise
+            return None  # the model's own code shows better whether there is a fault, and where
+        if joined is None:
+            return None
+        parts = joined.split(list(self._widths.values()), dim=1)
+        return dict(zip(self._widths, parts, strict=True))

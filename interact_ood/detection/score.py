@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from ..support.errors import InputError, brief, is_out_of_memory, require_known
 from ..support.own_modules import borrowed, modules_in
 
+_HINT_FOR_IMAGES = " It is given images: for others, use Score(function, of='logits') or of='features'."
+_ROWS_AT_A_TIME = 1024
+
 
 @dataclass(frozen=True)
 class Score:
@@ -44,24 +47,24 @@ class Score:
             object.__setattr__(self, "name", name_of(self.function))
 
     def __call__(self, batch: Tensor) -> np.ndarray:
-        """The float64 score of each row, higher for ID."""
-        hint = " It is given images: for others, use Score(function, of='logits') or of='features'."
-        hint *= self.of == "images"
+        """Return the float64 score of each row, higher for ID."""
+        hint = _HINT_FOR_IMAGES if self.of == "images" else ""
         try:
-            found = self.function(batch)
-            values = found.detach().cpu().double().numpy() if isinstance(found, Tensor) else np.array(found, float)
+            output = self.function(batch)
+            values = output.detach().cpu().double().numpy() if isinstance(output, Tensor) else np.array(output, float)
         except Exception as error:  # the user's code can raise anything
             if isinstance(error, InputError) or is_out_of_memory(error):
                 raise
-            given = f"{self.of} of shape {tuple(batch.shape)} ({brief(error)})"
-            raise InputError(f"The score {self.name} fails on {given}.{hint}", setting="score") from error
+            problem = f"The score {self.name} fails on {self.of} of shape {tuple(batch.shape)} ({brief(error)})."
+            raise InputError(problem + hint, setting="score") from error
         if values.size != len(batch):
             raise InputError(
                 f"The score {self.name} must give one number for each of {len(batch)} images, but gives the shape "
                 f"{values.shape}.{hint}",
                 setting="score",
             )
-        return values.reshape(-1) * (1 if self.higher == "id" else -1)
+        values = values.reshape(-1)
+        return values.copy() if self.higher == "id" else -values
 
 
 @dataclass(frozen=True)
@@ -91,16 +94,21 @@ class BoundScore(Score):
             return super().__call__(batch)
 
     def record(self) -> dict[str, str]:
+        """Return what runs and reports store about it."""
         keys = "name", "of", "higher", "logits", "method", "fitted_on", "training"
         return {key: getattr(self, key) for key in keys}
 
     def of_rows(self, rows: np.ndarray, like: Tensor) -> np.ndarray:
-        """Of features or logits, which reach the function with the dtype and device of `like`."""
+        """Score an array of features or logits, which reach the function with the dtype and device of `like`."""
+        parts = []
         with torch.no_grad():
-            parts = [self(torch.tensor(rows[start : start + 1024]).to(like)) for start in range(0, len(rows), 1024)]
+            for start in range(0, len(rows), _ROWS_AT_A_TIME):
+                batch = torch.tensor(rows[start : start + _ROWS_AT_A_TIME])
+                parts.append(self(batch.to(like)))
         return np.concatenate(parts)
 
 
 def name_of(function: object) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    inner = getattr(function, "func", function)  # a partial has no name of its own
+    name = getattr(inner, "__name__", type(function).__name__)
     return "your score" if name == "<lambda>" else name

@@ -1,5 +1,7 @@
 """The formulas of scores, on arrays and in float64."""
 
+import math
+
 import numpy as np
 
 from ..games.rewards import reward_values
@@ -15,7 +17,7 @@ def class_logits(logits: np.ndarray) -> np.ndarray:
 
 
 def logit_scores(logits: np.ndarray, score: str) -> np.ndarray:
-    """Higher is more in-distribution. MSP comes as its log-odds, which do not tie where probabilities round to 1."""
+    """Return a score that is higher for ID. MSP comes as its log-odds, which do not tie where it rounds to 1."""
     logits = class_logits(logits)
     if score == "msp":
         return reward_values(-np.sort(-logits, axis=1), "log-odds", 0)
@@ -23,7 +25,7 @@ def logit_scores(logits: np.ndarray, score: str) -> np.ndarray:
 
 
 def generalised_entropy(logits: np.ndarray, gamma: float, multi_label: bool) -> np.ndarray:
-    """The mean over classes of (p (1 - p))^gamma. It is taken from logarithms, since 1 - p rounds to 0."""
+    """Return the mean over classes of (p (1 - p))^gamma. It is taken from logarithms, since 1 - p rounds to 0."""
     logits = class_logits(logits)
     if multi_label:
         return np.exp(-gamma * (np.logaddexp(0, logits) + np.logaddexp(0, -logits))).mean(axis=1)
@@ -36,7 +38,7 @@ def generalised_entropy(logits: np.ndarray, gamma: float, multi_label: bool) -> 
 
 
 def sharpened(features: np.ndarray, percentile: float, prune: bool) -> np.ndarray:
-    """Each row times exp(its sum / the sum of its part above the percentile). With `prune`, only that part is left."""
+    """Multiply each row by exp(its sum / the sum of its part above the percentile). `prune` leaves only that part."""
     width = features.shape[1]
     n_low = min(round(width * percentile / 100), width - 1)
     low = np.argsort(features, axis=1, kind="stable")[:, :n_low]
@@ -52,7 +54,7 @@ def unit_rows(features: np.ndarray) -> np.ndarray:
 
 
 def _precise_unit_rows(features: np.ndarray) -> np.ndarray:
-    """In float64, and with one copy. In float32, the distances between nearly parallel rows are rounding error."""
+    """Scale a float64 copy. In float32, the distances between nearly parallel rows are rounding error."""
     rows = features.astype(np.float64)
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     rows /= np.where(lengths > 0, lengths, 1)[:, None]
@@ -72,7 +74,8 @@ class Neighbours:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         queries = _precise_unit_rows(features)
         scores = []
-        for block in np.array_split(queries, -(-len(queries) * len(self._bank) // _BLOCK)):
+        n_blocks = math.ceil(len(queries) * len(self._bank) / _BLOCK)
+        for block in np.array_split(queries, n_blocks):
             distances = -2 * block @ self._bank.T
             distances += self._lengths
             distances.partition(self._k - 1, axis=1)

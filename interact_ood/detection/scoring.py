@@ -1,18 +1,17 @@
 """Every image's OOD scores, and the accuracy on the ID set, from one pass over each set."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..datasets.image_set import NO_LABEL, ImageSet
-from ..engine.response import made_up_images
 from ..games.rewards import check_outputs, class_count, predicted_class, reward_for_head
 from ..models.classifier import Features
 from ..models.networks import Encoder
@@ -20,21 +19,22 @@ from ..reports.intervals import Estimate
 from ..support.activations import require_no_hidden_sigmoid
 from ..support.errors import InputError
 from ..support.guard import Evaluation, Watcher
-from ..support.text import counted
-from .accuracy import labels_for, require_labels_from_zero, warn_of_low_accuracy
+from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
 from .inference import each_batch, warn_of_enlarging
-from .metrics import proportion
+from .model_outputs import ModelOutputs
 from .normalisation import require_plausible_statistics
-from .rows import RowReader, as_rows, in_pieces
+from .resolving import ScoreLike
+from .rows import NamedRows, RowReader, as_rows, in_pieces
 from .score import BoundScore
 
 _LOGITS_CHECKED = 256  # images of a set whose logits are looked at for a hidden activation
+_LARGEST_OUTPUTS = ""  # a key among the scores that no score can have
 
 
 @dataclass(frozen=True)
 class ScoredSet:
-    """Each array has a row for every image that was chosen and could be read."""
+    """One set's results. Each array has a row for every image that was chosen and could be read."""
 
     images: ImageSet
     index: np.ndarray
@@ -44,6 +44,8 @@ class ScoredSet:
 
 @dataclass(frozen=True)
 class Scoring:
+    """One model's results on the ID set, which is `inside`, and on the OOD sets."""
+
     scores: list[BoundScore]
     inside: ScoredSet
     outside: dict[str, ScoredSet]
@@ -51,82 +53,111 @@ class Scoring:
     accuracy: Estimate | None
 
     def by_set(self, score: BoundScore) -> dict[str, np.ndarray]:
-        """Of the OOD sets."""
-        return {name: one.scores[score.name] for name, one in self.outside.items()}
+        """Return a score's values on each OOD set."""
+        return {name: scored.scores[score.name] for name, scored in self.outside.items()}
 
     def accuracy_facts(self) -> dict[str, float | None]:
-        ends = vars(self.accuracy).values() if self.accuracy else [None] * 3
-        return dict(zip(("accuracy", "accuracy_low", "accuracy_high"), ends, strict=True))
+        accuracy = self.accuracy
+        if accuracy is None:
+            return {"accuracy": None, "accuracy_low": None, "accuracy_high": None}
+        return {"accuracy": accuracy.value, "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
 
 
-class _Outputs:
-    """The logits and the features that some scores need, from one pass."""
+class _OnePass:
+    """The logits and the features that some scores need, from one pass if possible."""
 
-    def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
-        self.model, self._logits = binder.model, binder.logit_reader
-        self._features = Features(self.model) if any(score.of == "features" for score in scores) else None
-        wanted = [self.model.logit_function] * (not self.model.is_backbone)
-        self.logit_functions = list(dict.fromkeys(wanted + [score.logits for score in scores if score.of == "logits"]))
+    def __init__(self, outputs: ModelOutputs, scores: Sequence[BoundScore]) -> None:
+        model = outputs.model
+        self._outputs = outputs
+        needs_features = any(score.of == "features" for score in scores)
+        self._features = Features(model) if needs_features else None
+        for_prediction = [] if model.is_backbone else [model.logit_function]
+        for_scores = [score.logits for score in scores if score.of == "logits"]
+        self.logit_functions = list(dict.fromkeys(for_prediction + for_scores))
 
-    def __call__(self, batch: Tensor) -> dict[str, Tensor]:
-        model, seen, found = self.model, list[Tensor](), {}
+    def __call__(self, batch: Tensor) -> NamedRows:
+        model = self._outputs.model
+        seen_features: list[Tensor] = []
+        rows = {}
         with ExitStack() as hooks:
             if self._features and self._features.layer:
-                watcher = Watcher(lambda _, inputs: seen.append(inputs[0]))
+                watcher = Watcher(lambda _, inputs: seen_features.append(inputs[0]))
                 hooks.enter_context(model.head.register_forward_pre_hook(watcher))
             elif self._features and isinstance(model.network, Encoder):
-                hooks.enter_context(model.network.trunk.register_forward_hook(lambda *call: seen.append(call[2])))
+                trunk = model.network.trunk
+                hooks.enter_context(trunk.register_forward_hook(lambda _, inputs, output: seen_features.append(output)))
             for name in self.logit_functions:
-                seen.clear()
-                found[name] = as_rows(self._logits(name)(batch), len(batch))
-        if self._features:  # a mean over views has shown other images than these
-            found["features"] = as_rows(seen[0] if len(seen) == 1 else self._features(batch), len(batch))
-        return found
+                seen_features.clear()
+                rows[name] = as_rows(self._outputs.logit_reader(name)(batch), len(batch))
+        if self._features:
+            # A mean over several views has shown the head other images than these.
+            features = seen_features[0] if len(seen_features) == 1 else self._features(batch)
+            rows["features"] = as_rows(features, len(batch))
+        return rows
 
 
 class Scorer:
-    """Scores and predictions."""
+    """A function from a set to its scores and predicted classes.
+
+    Attributes:
+        n_logits: How many logits the model has, once a set has been scored.
+    """
 
     def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
-        self.model, self.scores, outputs = binder.model, scores, _Outputs(binder, scores)
-        self._logit_functions, self._reader = outputs.logit_functions, RowReader(outputs, binder.engine)
-        self._logit_reader = binder.logit_reader
-        self._seen: dict[str, list[np.ndarray]] = {}
-        self.n_logits, self._tried = 0, False
+        one_pass = _OnePass(binder.outputs, scores)
+        self.model = binder.model
+        self.scores = scores
+        self.n_logits = 0
+        self._outputs = binder.outputs
+        self._logit_functions = one_pass.logit_functions
+        self._reader = RowReader(one_pass, binder.engine)
+        self._first_logits: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._is_first_batch = True
 
-    def _read(self, total: int, batch: Tensor) -> dict[str, Any]:
-        rows, found = self._reader(batch, total), dict[str, Any]()
-        # This stands in for the outputs, so that the model and not a score is named if they are not finite.
-        found[""] = (
-            torch.stack([one.abs().amax(dim=1) for one in rows.values()], dim=1) if rows else np.zeros(len(batch))
-        )
+    def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
+        self._first_logits.clear()
+        chosen = sorted(images.select(limit))
+        results = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress)
+        for name, batches in self._first_logits.items():
+            self._check_logits(name, np.concatenate(batches))
+        index = results["index"]
+        predicted = results.get("predicted", np.full(len(index), NO_LABEL))
+        return ScoredSet(images, index, predicted, {score.name: results[score.name] for score in self.scores})
+
+    def _read(self, total: int, batch: Tensor) -> dict[str, Tensor | np.ndarray]:
+        rows = self._reader(batch, total)
+        results: dict[str, Tensor | np.ndarray] = {}
+        if rows:
+            # These stand in for the outputs, so that the model and not a score is named if they are not finite.
+            largest = torch.stack([output.abs().amax(dim=1) for output in rows.values()], dim=1)
+            results[_LARGEST_OUTPUTS] = largest
+            if not largest.isfinite().all():
+                return results
         for name in self._logit_functions:
-            if sum(map(len, kept := self._seen.setdefault(name, []))) < _LOGITS_CHECKED:
+            kept = self._first_logits[name]
+            if sum(map(len, kept)) < _LOGITS_CHECKED:
                 kept.append(rows[name].to("cpu", copy=True).numpy())
         if not self.model.is_backbone:
             logits = rows[self.model.logit_function].cpu().numpy()
-            found["predicted"], self.n_logits = predicted_class(logits), logits.shape[1]
-        if not torch.as_tensor(found[""]).isfinite().all():
-            return found
+            results["predicted"] = predicted_class(logits)
+            self.n_logits = logits.shape[1]
         for score in self.scores:
-            given = {"images": batch, "features": rows.get("features"), "logits": rows.get(score.logits)}[score.of]
-            assert given is not None
-            with Evaluation(score, batch.device):
-                pieces = in_pieces(given) if score.of == "images" else [given]
-                found[score.name] = np.concatenate([score(piece.clone()) for piece in pieces])
-                if not self._tried and len(pieces[0]) > 1:
-                    _check_independence(score, pieces[0], found[score.name][: len(pieces[0])])
-        self._tried = True
-        return found
+            results[score.name] = self._score_batch(score, batch, rows)
+        self._is_first_batch = False
+        return results
 
-    def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
-        self._seen = {}
-        chosen = sorted(images.select(limit))
-        found = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress)
-        for name, logits in self._seen.items():
-            self._check_logits(name, np.concatenate(logits))
-        predicted = found.get("predicted", np.full(len(found["index"]), NO_LABEL))
-        return ScoredSet(images, found["index"], predicted, {score.name: found[score.name] for score in self.scores})
+    def _score_batch(self, score: BoundScore, batch: Tensor, rows: NamedRows) -> np.ndarray:
+        if score.of == "images":
+            pieces = in_pieces(batch)
+        elif score.of == "features":
+            pieces = (rows["features"],)
+        else:
+            pieces = (rows[score.logits],)
+        with Evaluation(score, batch.device):
+            values = [score(piece.clone()) for piece in pieces]
+            if self._is_first_batch and len(pieces[0]) > 1:
+                _check_independence(score, pieces[0], values[0])
+        return np.concatenate(values)
 
     def _check_logits(self, name: str, logits: np.ndarray) -> None:
         """Refuse outputs that have been through a hidden activation, if that changes a score or a prediction."""
@@ -134,22 +165,19 @@ class Scorer:
         if not formulas and logits.shape[1] > 1:
             return
         if logits.min() >= 0 and logits.max() <= 1:
-            like = next(self.model.parameters(), torch.empty(0))
-            with Evaluation(self.model, like.device):
-                require_no_hidden_sigmoid(self._logit_reader(name), made_up_images(2, *self.model.input_shape).to(like))
+            outputs = self._outputs
+            with Evaluation(self.model, outputs.like.device):
+                require_no_hidden_sigmoid(outputs.logit_reader(name), outputs.sample.clone())
         strictest = "energy" if formulas & {"energy", "max-logit"} else "log-odds"
         check_outputs(logits, reward_for_head(strictest, logits.shape[1], multi_label=False))
 
 
 def _check_independence(score: BoundScore, batch: Tensor, values: np.ndarray) -> None:
-    """A score that is standardised within its batch, say, would give figures that mean nothing."""
+    """Refuse a score that depends on the rest of its batch, such as one that is standardised within it."""
+    in_halves = np.concatenate([score(half.clone()) for half in batch.chunk(2)])
     tolerance = max(0.02 * np.ptp(values), 1e-4 * np.abs(values).max())
-
-    def differs(again: np.ndarray) -> bool:
-        # Rounding can tip a few images over a step of the score.
-        return bool(np.mean(np.abs(again - values) > tolerance) > 0.1)
-
-    if not differs(np.concatenate([score(half.clone()) for half in batch.chunk(2)])):
+    share_changed = np.mean(np.abs(in_halves - values) > tolerance)
+    if share_changed <= 0.1:  # rounding can tip a few images over a step of the score
         return
     if not np.array_equal(score(batch.clone()), values):
         warnings.warn(f"The score {score.name} is random, so its figures vary from call to call.", stacklevel=2)
@@ -165,27 +193,20 @@ def score_sets(
     binder: Binder,
     images: ImageSet,
     sets: Mapping[str, ImageSet],
-    wanted: Sequence[Any],
+    wanted: Sequence[ScoreLike],
     *,
     limit: int | None,
     progress: bool,
 ) -> Scoring:
-    """The arguments are those of `evaluate`."""
+    """Take the `wanted` scores of the ID `images` and of the OOD `sets`, with at most `limit` images of each."""
     model = binder.model
     warn_of_enlarging(model, images)
     require_plausible_statistics(model, images, in_distribution=True)
     labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
-    scorer = Scorer(binder, scores := binder.all(wanted))
+    scores = binder.all(wanted)
+    scorer = Scorer(binder, scores)
     inside = scorer(images, limit, progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
-
-    accuracy = None
     labels = labels_for(model, images, inside.index)
-    if (known := labels != NO_LABEL).any():
-        if not known.all():
-            warnings.warn(f"The accuracy leaves out {counted((~known).sum(), 'image')} without a label.", stacklevel=3)
-        require_labels_from_zero(images, labels, inside.predicted, class_count(scorer.n_logits))
-        correct = (inside.predicted == labels)[known]
-        accuracy = proportion(int(correct.sum()), len(correct))
-        warn_of_low_accuracy(model, images, correct, class_count(scorer.n_logits))
+    accuracy = checked_accuracy(model, images, labels, inside.predicted, class_count(scorer.n_logits))
     return Scoring(scores, inside, outside, labels, accuracy)

@@ -12,26 +12,34 @@ from ..support.text import counted, distinct_names
 
 Sets = Images | Sequence[Images] | Mapping[str, Images]
 
-# OpenOOD's division into near and far, by ID set.
+# OpenOOD's division into near and far, by ID set. All are patterns of plain names.
 _KINDS = {
-    r"cifar10.*": (r"cifar(10|100)|tin|tinyimagenet.*", r"mnist|svhn|textures?|dtd|places(365)?|lsun.*|isun"),
-    r"imagenet(200|1k)?": (r"ssb(hard)?|ninco", r"inaturalist|textures?|dtd|openimageo"),
+    r"cifar10.*": {
+        "near": r"cifar(10|100)|tin|tinyimagenet.*",
+        "far": r"mnist|svhn|textures?|dtd|places(365)?|lsun.*|isun",
+    },
+    r"imagenet(200|1k)?": {
+        "near": r"ssb(hard)?|ninco",
+        "far": r"inaturalist|textures?|dtd|openimageo",
+    },
 }
 
 
 def _plain(name: str) -> str:
+    """Return a set's name in lower case, without its split and without separators."""
     return re.sub(r"^(test|val|train)_|[ _](test|train|val)$|[ _-]", "", name.lower())
 
 
 def known_kind(name: str, inside: str) -> str:
-    patterns = next((kinds for pattern, kinds in _KINDS.items() if re.fullmatch(pattern, _plain(inside))), ())
-    found = (
-        kind for kind, pattern in zip(("near", "far"), patterns, strict=False) if re.fullmatch(pattern, _plain(name))
-    )
-    return next(found, "other")
+    """Say whether an OOD set is known as "near" or "far" from the ID set, by their names. Otherwise it is "other"."""
+    for id_pattern, patterns in _KINDS.items():
+        for kind, pattern in patterns.items():
+            if re.fullmatch(id_pattern, _plain(inside)) and re.fullmatch(pattern, _plain(name)):
+                return kind
+    return "other"
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Entry:
     images: ImageSet
     kind: str
@@ -41,18 +49,19 @@ class _Entry:
 def _entries(group: Sets, kind: str, kept: bool) -> list[_Entry]:
     if isinstance(group, Mapping):
         sets = {str(name): as_image_set(images, str(name), kept=kept) for name, images in group.items()}
-        return [_Entry(replace(images, name=name), kind, True) for name, images in sets.items()]
+        return [_Entry(replace(images, name=name), kind, named_by_user=True) for name, images in sets.items()]
     usual_name = f"{kind} OOD".strip()
-    listed = [group] if is_one_set(group) else group
-    return [_Entry(as_image_set(images, usual_name, kept=kept), kind, False) for images in listed]
+    members = [group] if is_one_set(group) else group
+    return [_Entry(as_image_set(images, usual_name, kept=kept), kind, named_by_user=False) for images in members]
 
 
 def _require_apart(inside: ImageSet, outside: ImageSet) -> None:
-    if not (shared := shared_images(inside, outside)):
-        return
-    if shared == len(inside) == len(outside):
+    n_shared = shared_images(inside, outside)
+    if n_shared == len(inside) == len(outside):
         raise InputError(f"{outside.name} is the ID set, so it cannot be an OOD set too.")
-    raise InputError(f"{outside.name} shares {counted(shared, 'image')} with the ID set. An image cannot be both.")
+    if n_shared:
+        problem = f"{outside.name} shares {counted(n_shared, 'image')} with the ID set."
+        raise InputError(f"{problem} An image cannot be both.")
 
 
 def _is_repeat(first: _Entry, second: _Entry) -> bool:
@@ -60,19 +69,30 @@ def _is_repeat(first: _Entry, second: _Entry) -> bool:
     return not wanted_twice and same_images(first.images, second.images)
 
 
+def _add(entries: list[_Entry], entry: _Entry) -> None:
+    """Append the entry, or put it in the place of one that it repeats."""
+    for place, earlier in enumerate(entries):
+        if _is_repeat(earlier, entry):
+            entries[place] = entry
+            return
+    entries.append(entry)
+
+
 def ood_sets(
     inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False, kept: bool = False
 ) -> tuple[dict[str, ImageSet], dict[str, str]]:
-    """The sets by name, and the kind of each. One that is also given as near or far is that."""
+    """Return the OOD sets by name, and the kind of each. A set of `ood` that is also given as near or far is that."""
     entries: list[_Entry] = []
     for kind, group in (("", ood), ("near", near), ("far", far)):
         for entry in _entries(group, kind, kept):
             _require_apart(inside, entry.images)
-            place = next((place for place, earlier in enumerate(entries) if _is_repeat(earlier, entry)), len(entries))
-            entries[place : place + 1] = [entry]
+            _add(entries, entry)
     if required and not entries:
         raise advised("Give at least one OOD set, with {ood}, {near} or {far}.")
-    names = distinct_names([inside.name, *(entry.images.name for entry in entries)])[1:]
-    by_name = dict(zip(names, entries, strict=True))
-    kinds = {name: entry.kind or known_kind(entry.images.name, inside.name) for name, entry in by_name.items()}
-    return {name: entry.images for name, entry in by_name.items()}, kinds
+    _, *names = distinct_names([inside.name, *(entry.images.name for entry in entries)])
+    sets = {}
+    kinds = {}
+    for name, entry in zip(names, entries, strict=True):
+        sets[name] = entry.images
+        kinds[name] = entry.kind or known_kind(entry.images.name, inside.name)
+    return sets, kinds

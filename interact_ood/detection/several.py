@@ -1,5 +1,6 @@
 """The evaluations of several models, or of many scores, side by side."""
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from ..reports.intervals import Estimate
@@ -13,32 +14,45 @@ from .answer import detection_answer, detection_table
 
 AUROC_FOOTNOTE = "Lines: 95% intervals over images."
 
+_SHARED_FACTS = ("dataset", "n_images", "fpr95_convention")
+
 
 def _stacked(reports: dict[str, Report], name: str) -> Table:
+    """Join one table of all reports, with a column for the model."""
+    first = next(iter(reports.values()))[name]
     rows = [{"model": model} | row for model, report in reports.items() for row in report[name].rows]
-    keys, first = dict.fromkeys(key for row in rows for key in row), next(iter(reports.values()))[name]
-    return Table(first.title, first.columns and show("model") | first.columns, [keys | row for row in rows])
+    empty_row = dict.fromkeys(key for row in rows for key in row)
+    shown = show("model") | first.columns if first.columns else {}
+    return Table(first.title, shown, [empty_row | row for row in rows])
+
+
+def _accuracy(report: Report) -> Estimate | None:
+    facts = report.facts
+    if facts["accuracy"] is None:
+        return None
+    return Estimate(facts["accuracy"], facts["accuracy_low"], facts["accuracy_high"])
 
 
 def side_by_side(reports: dict[str, Report]) -> Report:
-    first, accuracies = next(iter(reports.values())), []
-    for name, report in reports.items():
-        ends = [report.facts[f"accuracy{end}"] for end in ("", "_low", "_high")]
-        accuracies.append({"model": name, "accuracy": None if ends[0] is None else Estimate(*ends)})
+    first = next(iter(reports.values()))
     tables = {name: _stacked(reports, name) for name in first.tables}
-    tables["accuracy"] = Table("Accuracy", {}, accuracies)
-    notes = merged_notes({name: report.notes for name, report in reports.items()})
-    facts = {key: first.facts[key] for key in ("dataset", "n_images", "fpr95_convention")}
-    facts["models"] = {
-        name: {key: value for key, value in report.facts.items() if key not in facts}
-        for name, report in reports.items()
-    }
-    findings = [f"{name}: {text}" for name, report in reports.items() for text in report.findings]
-    arrays = {f"{name}: {key}": values for name, report in reports.items() for key, values in report.arrays.items()}
-    if not (metrics := tables["metrics"]).rows:
+    accuracy_rows = [{"model": model, "accuracy": _accuracy(report)} for model, report in reports.items()]
+    tables["accuracy"] = Table("Accuracy", {}, accuracy_rows)
+    notes = merged_notes({model: report.notes for model, report in reports.items()})
+
+    facts = {key: first.facts[key] for key in _SHARED_FACTS}
+    facts["models"] = {}
+    findings = []
+    arrays: dict[str, np.ndarray] = {}
+    for model, report in reports.items():
+        facts["models"][model] = {key: value for key, value in report.facts.items() if key not in _SHARED_FACTS}
+        findings += [f"{model}: {finding}" for finding in report.findings]
+        arrays |= {f"{model}: {key}": values for key, values in report.arrays.items()}
+
+    metrics = tables["metrics"]
+    if not metrics.rows:
         return Report("evaluate", findings, tables, notes, facts, arrays)
-    main = detection_table(metrics, {name: report.facts["accuracy"] for name, report in reports.items()})
-    answer = detection_answer(metrics, arrays, facts["dataset"])
+    accuracies = {model: report.facts["accuracy"] for model, report in reports.items()}
     return Report(
         "evaluate",
         findings,
@@ -47,8 +61,8 @@ def side_by_side(reports: dict[str, Report]) -> Report:
         facts,
         arrays,
         [auroc_panel],
-        answer=answer,
-        main_table=main,
+        answer=detection_answer(metrics, arrays, facts["dataset"]),
+        main_table=detection_table(metrics, accuracies),
         footnote=AUROC_FOOTNOTE,
     )
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..datasets.from_python import Images, as_image_set
-from ..detection.evaluate import model_facts
+from ..detection.report import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier

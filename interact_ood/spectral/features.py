@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..datasets.image_set import ImageSet
-from ..detection.inference import outputs
+from ..detection.inference import rows_of_set
 from ..models.classifier import Classifier
 from ..support.errors import advised, require_known
 from . import FEATURES
@@ -15,4 +15,4 @@ def features_of(model: Classifier, images: ImageSet, layer: str, limit: int | No
     if projector is None:
         raise advised(f"{model.weights} has no projector.", "Use {features}.", features="backbone")
     chosen = sorted(images.select(limit))
-    return outputs(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]
+    return rows_of_set(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]

@@ -16,8 +16,8 @@ from ..datasets.image_set import ImageSet, image_key
 from ..datasets.loading import data_folder, load_dataset, load_other_set
 from ..datasets.members import shared_images
 from ..detection import FITTED_SCORES
-from ..detection.binding import is_detector, loaded
 from ..detection.normalisation import require_plausible_statistics
+from ..detection.resolving import is_detector, resolve_score
 from ..engine.response import response
 from ..engine.solver import Engine
 from ..models import zoo
@@ -153,7 +153,7 @@ class Inputs:
         file, _, attribute = name.rpartition(":")
         beside = self.study.path.parent / file
         if name not in self._scores:
-            self._scores[name] = loaded(f"{beside}:{attribute}" if beside.is_file() else name)
+            self._scores[name] = resolve_score(f"{beside}:{attribute}" if beside.is_file() else name)
         return self._scores[name]
 
     def _training_checks(self, cell: Cell, training: Training) -> list[str]:

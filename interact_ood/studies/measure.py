@@ -14,8 +14,9 @@ from ..analysis.stability import other_grid
 from ..attribution.attribute import attribute
 from ..attribution.blank_players import blank_counts
 from ..attribution.run import Run
-from ..detection.binding import Binder, may_need_training
+from ..detection.binding import Binder
 from ..detection.metrics import resampled_metrics
+from ..detection.resolving import may_need_training
 from ..detection.scoring import Scoring, score_sets
 from ..games.players import Grid
 from ..interactions.indices import multi_order_interactions

@@ -30,6 +30,8 @@ def save(pixels, *names):
         ("images/{}.png", "masks/{}.png"),
         ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
         ("crack/{}.png", "ground_truth/crack/{}_GT.png"),
+        ("leftImg8bit/{}_left.png", "gtFine/{}_gtFine_labelIds.png"),
+        ("{}.png", "{}_anno.png"),
     ],
 )
 def test_masks_are_refused_with_a_pattern_that_leaves_them_out(photo, mask):
@@ -41,6 +43,21 @@ def test_masks_are_refused_with_a_pattern_that_leaves_them_out(photo, mask):
     pattern = str(refusal.value).partition("files='")[2].partition("'")[0]
     assert list(load_dataset("set", files=pattern).names) == photos
     assert len(load_dataset("set", files="*")) == 6
+
+
+def test_a_pattern_can_leave_files_out_or_apply_to_one_set():
+    save(PHOTO, "inside/a.jpg", "inside/b_old.jpg", "outside/c.png")
+    assert list(load_dataset("inside", files="!*_old.*").names) == ["a.jpg"]
+    patterns = ["a.*", "outside/*"]
+    assert list(load_dataset("inside", files=patterns).names) == ["a.jpg"]
+    assert list(load_dataset("outside", files=patterns).names) == ["c.png"]
+
+
+def test_a_pattern_that_keeps_the_masks_is_refused():
+    save(PHOTO, "set/a.png")
+    save(MASK, "set/a_mask.png")
+    with pytest.raises(InputError, match="looks like the mask"):
+        load_dataset("set", files="*.png")
 
 
 def test_photos_that_are_named_like_masks_stay():
@@ -90,7 +107,14 @@ def write_table(heading, values):
 
 @pytest.mark.parametrize(
     ("heading", "values"),
-    [("split", "0,0,1"), ("fold", "1,2,0"), ("Usage", "Training,Training,PublicTest"), ("part", "train,,test2")],
+    [
+        ("split", "0,0,1"),
+        ("fold", "1,2,0"),
+        ("cv_fold_id", "1,2,0"),
+        ("Usage", "Training,Training,PublicTest"),
+        ("part", "train,,test2"),
+        ("group", "train,dev,eval"),
+    ],
 )
 def test_an_unknown_split_column_is_refused_until_it_is_explained(heading, values):
     write_table(heading, values)
@@ -185,6 +209,17 @@ def test_sixteen_bit_files_give_the_picture_once_their_range_is_known(name, bits
     else:
         with pytest.raises(InputError, match=f"bits={bits}"):
             load_images(name)[0]
+
+
+def test_a_hot_pixel_does_not_hide_a_cameras_depth():
+    picture = np.tile(PHOTO[..., 0], (4, 4))
+    picture[0, 0] = 255
+    values = (picture / 255 * 4095).round().astype("u2")
+    values[0, 0] = 65535
+    save(values, "a.png")
+    with pytest.raises(InputError, match="bits=12"):
+        load_images("a.png")[0]
+    np.testing.assert_array_equal(load_images("a.png", bits=12)[0][..., 0], picture)
 
 
 def test_a_dark_file_stops_an_evaluation_and_is_not_just_left_out(model):

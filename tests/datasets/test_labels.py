@@ -81,6 +81,9 @@ def test_openoods_lists_are_near_or_far(name, inside, kind):
         "\ufeffLabel;Width;Image\r\ncat;4;a.png\r\n\r\ndog;4;b c.png",
         'a.png\tcat\n"b c.png"\tdog\n',
         "id,label\na,cat\nb c,dog\n",
+        "Pets of 2024\n\nfile,label,\na.png, cat\nb c.png,dog,\n",
+        "Pets;;\nfile;weight;label\na.png;3,5;cat\nb c.png;12,25;dog\n",
+        'file|note|label\na.png|"x, y"|cat\nb c.png||dog\n',
         "path,split,class\nother.png,train,owl\na.png,test,cat\nb c.png,test,dog\n",
     ],
 )
@@ -100,6 +103,8 @@ def test_a_table_gives_each_image_its_label(text):
         ("file,label\na.png,1\na.png,1\nb.png,#DIV/0!\n", "Line 4 .*DIV/0.* among numbers"),
         ("file,label\na.png,1\nb.png,2.5\n", "Line 3 .*2.5.* whole class numbers"),
         ("x,y\n1,2\n", "no column of image files"),
+        ("", "no column of image files"),
+        ('file,label\na.png,"cat\nb.png,dog\n', "not a CSV file"),
     ],
 )
 def test_a_table_that_is_unclear_is_refused(text, message):
@@ -116,6 +121,12 @@ def test_a_table_has_class_numbers_in_any_notation(cells, labels):
     draw("a.png", "b.png")
     Path("set.csv").write_text("file,label,owner\na.png,{},x\nb.png,{},y\n".format(*cells))
     assert load_dataset("set.csv").labels.tolist() == labels
+
+
+def test_a_table_may_have_one_column():
+    draw("a.png", "b.png")
+    Path("set.csv").write_text("file\na.png\nb.png\n")
+    assert labelled(load_dataset("set.csv")) == {"a.png": -1, "b.png": -1}
 
 
 def test_a_guessed_column_is_an_assumption_with_a_switch():

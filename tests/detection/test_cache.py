@@ -12,7 +12,7 @@ from helpers import needs_torchscript
 from torch import nn
 
 from interact_ood import InputError, evaluate
-from interact_ood.detection import bank, covariance
+from interact_ood.detection import covariance, training_features
 from interact_ood.detection.cache import cached
 
 TRAINING = torch.randn(200, 3, 4, 4, generator=torch.Generator().manual_seed(0))
@@ -27,8 +27,8 @@ def folder():
 @pytest.fixture
 def passes(monkeypatch):
     """An item for each time that the training features are computed."""
-    calls, outputs = [], bank.outputs
-    monkeypatch.setattr(bank, "outputs", lambda *given: calls.append(1) or outputs(*given))
+    calls, outputs = [], training_features.rows_of_set
+    monkeypatch.setattr(training_features, "rows_of_set", lambda *given: calls.append(1) or outputs(*given))
     return calls
 
 

@@ -201,3 +201,39 @@ def test_a_detector_is_a_reward_and_keeps_the_users_gradients(name, net):
     result = explain(net, TESTED[0], players=players, reward=built(name, net), training_images=(IMAGES, LABELS))
     assert result.values[-1] == pytest.approx(expected[0], abs=2e-3 * np.ptp(expected))
     assert (net.first[0].weight.grad == 1).all()
+
+
+def scores_and_input(net, detector):
+    model = load_model(net, input_size=4, mean=[0] * 3, std=[1] * 3)
+    report = evaluate(model, 20 * TESTED[:6], 20 * TESTED[6:], score=detector, progress=False)
+    return np.concatenate(list(report.arrays.values())), report.facts["scores"][0]["of"]
+
+
+def fitted_knn(encoder):
+    return theirs.KNN(encoder, 3).fit(DataLoader(TensorDataset(IMAGES, LABELS), 4096))
+
+
+class ClampedEnergy(theirs.EnergyBased):
+    def predict(self, x):
+        return super().predict(x.clamp(-10, 10))
+
+
+CHANGED_ON_BRIGHT_IMAGES = {
+    "logits": lambda net: theirs.EnergyBased(lambda images: net(images.clamp(-10, 10))),
+    "features": lambda net: fitted_knn(lambda images: net.features(images).clamp(max=10)),
+    "subclass": ClampedEnergy,
+}
+
+
+@pytest.mark.parametrize("kind", CHANGED_ON_BRIGHT_IMAGES)
+def test_a_detector_that_agrees_with_the_model_only_on_ordinary_images_is_called_itself(kind, net):
+    detector = CHANGED_ON_BRIGHT_IMAGES[kind](net)
+    scores, read = scores_and_input(net, detector)
+    assert read == "images"
+    assert_close(scores, -detector(20 * TESTED).detach().numpy())
+
+
+def test_a_detector_that_makes_the_models_calls_shares_its_pass(net):
+    assert scores_and_input(net, theirs.EnergyBased(net))[1] == "logits"
+    assert scores_and_input(net, theirs.EnergyBased(copy.deepcopy(net)))[1] == "logits"
+    assert scores_and_input(net, fitted_knn(net.features))[1] == "features"

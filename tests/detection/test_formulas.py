@@ -241,3 +241,24 @@ def test_a_temperature_is_part_of_the_head_and_anything_else_is_refused(name):
     for other in (Then(model, torch.tanh), t2fnorm(logits="classifying")[0]):
         with pytest.raises(InputError, match="linear map"):
             scores_of(other, name)
+
+
+@pytest.mark.parametrize("name", OF_THE_HEAD)
+def test_a_calibration_by_class_is_part_of_the_head(name):
+    model = network("relu")
+    rows, bank, weight, bias = parts(*model)
+    scales = np.array([0.5, 1, 1.5, 2])
+    log_prior = np.log([0.7, 0.1, 0.15, 0.05])
+    calibrated = Then(model, lambda z: z * z.new_tensor(scales) + z.new_tensor(log_prior))
+    expected = by_formula(name, rows, bank, scales[:, None] * weight, scales * bias + log_prior)
+    assert_close(scores_of(calibrated, name), expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["mahalanobis", "relative-mahalanobis"])
+def test_mahalanobis_does_not_depend_on_the_unit_of_each_feature(name):
+    model = network("relu")
+    expected = scores_of(model, name)
+    units = torch.logspace(-3, 3, WIDTH)
+    model[0][1].weight.data *= units[:, None]
+    model[0][1].bias.data *= units
+    assert_close(scores_of(model, name), expected)

@@ -6,8 +6,8 @@ from scipy import special, stats
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from sklearn.neighbors import NearestNeighbors
 
-from interact_ood.detection.evaluate import metric_rows
 from interact_ood.detection.metrics import Ranking, auroc, auroc_gain, detection_metrics, proportion
+from interact_ood.detection.report import metric_rows
 from interact_ood.detection.scores import knn_scores, logit_scores
 
 

@@ -43,6 +43,24 @@ def test_an_image_cannot_be_on_both_sides(model, images):
         metrics(model, load_dataset("all/good"), load_dataset("all"))
 
 
+def test_subsets_of_a_torch_set_must_not_overlap():
+    whole = usual()
+    with pytest.raises(InputError, match="shares 5 images"):
+        metrics(linear(), data.Subset(whole, range(20)), data.DataLoader(data.Subset(whole, range(15, 40)), 4))
+    assert metrics(linear(), data.Subset(whole, range(20)), data.Subset(whole, range(20, 40)))["images"] == [20]
+
+
+def test_resized_floats_show_their_range_though_they_have_no_grey_levels():
+    def resized(*steps):
+        bicubic = transforms.Resize(8, transforms.InterpolationMode.BICUBIC)
+        large = np.random.default_rng(1).integers(0, 256, (8, 3, 3, 3), dtype="u1").repeat(4, 1).repeat(4, 2)
+        return Pictures(transforms.ToTensor(), bicubic, *steps, pictures=large)
+
+    for slip in (resized(), resized(lambda image: 2 * image - 1)):
+        with pytest.raises(InputError, match="normalis"):
+            metrics(linear(), usual(), slip)
+
+
 def test_tensors_that_differ_in_one_image_are_two_sets():
     first = torch.randn(500, 3, 8, 8)
     second = first.clone()
@@ -88,6 +106,7 @@ SLIPS = {
     "grey levels": lambda: Pictures(transforms.PILToTensor(), torch.Tensor.float),
     "Normalize of grey levels": lambda: Pictures(v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize(MEAN, STD)),
     "Normalize twice": lambda: Pictures(transforms.ToTensor(), *[transforms.Normalize(MEAN, STD)] * 2),
+    "divided by 255 twice": lambda: Pictures(transforms.ToTensor(), lambda x: x / 255, transforms.Normalize(MEAN, STD)),
     "another mean, by hand": lambda: by_hand(mean=0.4),
     "another deviation, by hand": lambda: by_hand(std=0.3),
     "a small part": lambda: usual() + data.Subset(usual(mean=(0.3,) * 3), [0]),

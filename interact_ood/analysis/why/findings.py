@@ -7,8 +7,8 @@ from typing import Any
 
 from ...attribution.sampled import POOR_FIT
 from ...attribution.sampled_summary import fit_advice
-from ...detection.evaluate import metric_rows, model_facts, score_note
 from ...detection.metrics import proportion
+from ...detection.report import metric_rows, model_facts, score_note
 from ...detection.scoring import Scoring
 from ...models.classifier import Classifier
 from ...reports.intervals import Estimate

@@ -14,9 +14,10 @@ from ...datasets.image_set import ImageSet
 from ...datasets.items import is_array, is_stack
 from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS
-from ...detection.binding import Binder, ScoreLike, listed
-from ...detection.evaluate import evaluation
+from ...detection.binding import Binder
 from ...detection.pairing import paired
+from ...detection.report import evaluation_report
+from ...detection.resolving import ScoreLike, resolve_scores
 from ...detection.scoring import ScoredSet, Scorer, Scoring, score_sets
 from ...detection.sets import Sets, ood_sets
 from ...games.masking import MID_GREY, Colour, parse_baseline
@@ -117,7 +118,7 @@ def why(
         its `arrays` each case's effects and pairs, as in "effects of A".
     """
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
-    if len(wanted := listed(score)) != 1 or isinstance(model, list | tuple | dict):
+    if len(wanted := resolve_scores(score)) != 1 or isinstance(model, list | tuple | dict):
         raise advised("why explains one detector at a time:", "give one {score} and one {model}.")
     if cases < 1:
         raise InputError(f"{spell('cases')} must be at least 1, not {cases}.", setting="cases")
@@ -163,4 +164,4 @@ def why(
         "keep": keep,
         "seed": seed,
     }
-    return why_report(model, scoring, evaluation(model, scoring, kinds, positive), found, facts, method, words)
+    return why_report(model, scoring, evaluation_report(model, scoring, kinds, positive), found, facts, method, words)

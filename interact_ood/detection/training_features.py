@@ -15,36 +15,39 @@ from ..models.classifier import Classifier, Features
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
 from .cache import Arrays, cached, checksum, digest
-from .inference import outputs
+from .inference import rows_of_set
 
 
-class Bank:
+class TrainingFeatures:
     """The chosen training images under one model. Nothing is read until it is asked for."""
 
     def __init__(self, model: Classifier, images: ImageSet, limit: int | None, progress: bool, engine: str) -> None:
-        self.model, self.images, self._progress, self._engine = model, images, progress, engine
+        self.model = model
+        self.images = images
         self.chosen = sorted(images.select(limit))
+        self._progress = progress
+        self._engine = engine
 
     @cached_property
-    def _pixels(self) -> str:
-        found = hashlib.sha256()
+    def _pixel_digest(self) -> str:
+        hasher = hashlib.sha256()
+        files = self.images.files
         for index in progress_bar(f"Checking {self.images.name}", self.chosen, self._progress):
-            with suppress(OSError, InputError):  # it is named when it is used
-                files = self.images.files
-                found.update(files[index].read_bytes() if files else image_key(self.images[index]).encode())
-            found.update(f" {index} ".encode())
+            with suppress(OSError, InputError):  # an unreadable image is named when it is used
+                hasher.update(files[index].read_bytes() if files else image_key(self.images[index]).encode())
+            hasher.update(f" {index} ".encode())
         if self.images.bits:  # the same files then give other pixels
-            found.update(f"{self.images.bits} bits".encode())
-        return found.hexdigest()
+            hasher.update(f"{self.images.bits} bits".encode())
+        return hasher.hexdigest()
 
     @cached_property
     def digest(self) -> str:
-        """Of the images and their labels."""
+        """A digest of the images and their labels."""
         return self.digest_with(self._by_index(self.images.labels[self.chosen]))
 
     def digest_with(self, labels: np.ndarray) -> str:
-        """Of the images under other labels."""
-        return digest(self._pixels, labels[self.chosen].tolist())[:16]
+        """Return a digest of the images under other labels."""
+        return digest(self._pixel_digest, labels[self.chosen].tolist())[:16]
 
     @cached_property
     def _rows(self) -> Arrays:
@@ -52,13 +55,13 @@ class Bank:
         reader = Features(model)
 
         def compute() -> Arrays:
-            features, index = outputs(model, self.images, reader, self.chosen, self._progress, self._engine)
+            features, index = rows_of_set(model, self.images, reader, self.chosen, self._progress, self._engine)
             return {"features": features, "index": index, "digest": checksum({"features": features})}
 
         identity = call_digest(reader, model.input_shape, next(model.parameters(), torch.empty(0)))
         if identity is None:
             return compute()
-        return cached("features", [identity, model.preprocessing.settings(), self._pixels], compute)
+        return cached("features", [identity, model.preprocessing.settings(), self._pixel_digest], compute)
 
     @property
     def features(self) -> np.ndarray:
@@ -70,14 +73,14 @@ class Bank:
         return self._rows["index"]
 
     def groups(self, score: str) -> np.ndarray:
-        """By image index, the classes numbered from 0 without gaps. Without any label, all images are of class 0."""
+        """Return each image's class, numbered from 0 without gaps. Without any label, all images are of class 0."""
         labels = self.images.labels[self.chosen]
         if labels.max() != NO_LABEL:
             self._require_labels(score)
         return self._by_index(np.unique(labels, return_inverse=True)[1])
 
     def model_labels(self, score: str) -> np.ndarray:
-        """By image index, the classes as the model numbers them."""
+        """Return each image's class, as the model numbers it."""
         self._require_labels(score)
         model = self.model
         if model.is_backbone:
@@ -99,8 +102,11 @@ class Bank:
             )
 
     def fitted(self, key: object, fit: Callable[[], Arrays]) -> Arrays:
-        """`key` is all else that the fit depends on."""
+        """Return the cached result of `fit`. `key` is all that it depends on, besides these features and labels."""
         return cached("fit", [key, self.digest, str(self._rows["digest"])], fit)
 
     def text(self, count: int | None = None) -> str:
-        return f"{len(self.features) if count is None else count:,} images of {self.images.name}"
+        """Describe the images. Without a `count`, those that have features are counted."""
+        if count is None:
+            count = len(self.features)
+        return f"{count:,} images of {self.images.name}"

@@ -1,0 +1,193 @@
+"""The report of one model's evaluation."""
+
+from typing import Any
+
+import numpy as np
+
+from ..datasets.image_set import NO_LABEL, ImageSet
+from ..models.classifier import Classifier
+from ..models.description import assumption_cautions, describe_model
+from ..reports.panels import Panel
+from ..reports.report import Report
+from ..reports.table import Table, cell_text, show
+from ..reports.wording import Caution
+from ..support.errors import spell
+from .accuracy import accuracy_assumptions
+from .answer import detection_answer, detection_table
+from .curves import curve_tables, score_panels
+from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
+from .score import BoundScore
+from .scoring import ScoredSet, Scoring
+from .several import AUROC_FOOTNOTE, auroc_panel
+
+_MOST_CURVES = 3  # scores whose histograms and ROC curves fit in a figure
+
+
+def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
+    """Return what every output says of the model, as data and as notes."""
+    about = model.about()
+    if images is not None:
+        about = about | {"assumptions": accuracy_assumptions(model, images)}
+    settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
+    facts = {
+        "name": model.name,
+        "input_size": model.preprocessing.size,
+        **{key: about[key] for key in ("variant", "weights", "assumptions", "training")},
+        **settings,
+        "fingerprint": model.fingerprint(),
+    }
+    notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
+    return facts, notes
+
+
+def score_note(score: BoundScore) -> str:
+    """Describe a score. The text is empty if its name says all."""
+    details = []
+    if score.method:
+        details.append(score.method)
+    if score.fitted_on:
+        details.append(f"fitted on {score.fitted_on}")
+    if score.higher == "ood":
+        details.append("negated")
+    if not details:
+        return ""
+    return f"{score.name}, of the {score.of}: {'; '.join(details)}."
+
+
+def metric_rows(
+    inside: np.ndarray, sets: dict[str, np.ndarray], kinds: dict[str, str], positive: str
+) -> list[dict[str, Any]]:
+    """Return a row of metrics for each OOD set, and one each for the mean of the near sets and of the far ones."""
+    draws = {}
+    for stream, (name, scores) in enumerate(sets.items()):
+        draws[name] = resampled_metrics(inside, scores, positive, stream)
+
+    def mean_row(label: str, kind: str, names: list[str]) -> dict[str, Any]:
+        sizes = [len(sets[name]) for name in names]
+        row: dict[str, Any] = {"set": label, "kind": kind, "images": sum(sizes)}
+        for metric in draws[names[0]]:
+            mean_draws = np.mean([draws[name][metric] for name in names], axis=0)
+            row[metric] = percentile_interval(mean_draws, min(len(inside), *sizes))
+        if len(names) == 1:
+            row["auroc"] = auroc(inside, sets[names[0]])
+        row["fpr95_convention"] = f"{positive}-positive"
+        return row
+
+    rows = [mean_row(name, kinds[name], [name]) for name in sets]
+    for kind in ("near", "far"):
+        names = [name for name in sets if kinds[name] == kind]
+        if names:
+            rows.append(mean_row(f"{kind} mean", kind, names))
+    return rows
+
+
+def _metrics_table(scoring: Scoring, scores: list[BoundScore], kinds: dict[str, str], positive: str) -> Table:
+    rows = []
+    for score in scores:
+        for row in metric_rows(scoring.inside.scores[score.name], scoring.by_set(score), kinds, positive):
+            rows.append({"score": score.name} | row)
+    shown = show(
+        "score",
+        "set",
+        auroc=("AUROC", ".1%"),
+        aupr_in=("AUPR-In", ".1%"),
+        aupr_out=("AUPR-Out", ".1%"),
+        fpr95=(f"FPR95, {positive.upper()}-positive", ".1%"),
+    )
+    return Table("Detection", shown, rows)
+
+
+def _known_classes(classes: np.ndarray) -> list[int | None]:
+    return [None if number == NO_LABEL else number for number in classes.tolist()]
+
+
+def _image_rows(name: str, scored: ScoredSet, labels: np.ndarray) -> list[dict[str, Any]]:
+    cells = {
+        "index": scored.index.tolist(),
+        "name": [scored.images.names[index] for index in scored.index],
+        "label": _known_classes(labels),
+        "predicted": _known_classes(scored.predicted),
+        **{score: values.tolist() for score, values in scored.scores.items()},
+    }
+    return [{"set": name, **dict(zip(cells, row, strict=True))} for row in zip(*cells.values(), strict=True)]
+
+
+def _score_table(scoring: Scoring) -> Table:
+    rows = _image_rows(scoring.inside.images.name, scoring.inside, scoring.labels)
+    for name, scored in scoring.outside.items():
+        rows += _image_rows(name, scored, np.full(len(scored.index), NO_LABEL))
+    return Table("Every image's scores", {}, rows)
+
+
+def _accuracy_finding(model: Classifier, scoring: Scoring) -> str:
+    images = f"{len(scoring.inside.index):,} images of {scoring.inside.images.name}"
+    if scoring.accuracy is not None:
+        return f"The model classifies {cell_text(scoring.accuracy, '.2%')} of {images} correctly."
+    if model.is_backbone:
+        return f"The model has no classifier, so there is no accuracy on the {images}."
+    return f"The {images} have no labels, so there is no accuracy."
+
+
+def _detection_notes(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> list[str]:
+    sizes = [f"{name} ({kinds[name]}, {len(scored.index):,} images)" for name, scored in scoring.outside.items()]
+    notes = [
+        f"OOD sets: {', '.join(sizes)}. Means are of the sets' metrics. AUPR is average precision, and depends on "
+        "these sizes.",
+        fpr95_note(positive),
+        "Brackets are 95% intervals over images, for this one checkpoint: Wilson's for accuracy, DeLong's for one "
+        "set's AUROC, and otherwise a bootstrap.",
+    ]
+    if "other" in kinds.values():
+        notes.append(f"Sets of the kind 'other' are in neither mean: give them with {spell('near')} or {spell('far')}.")
+    outliers = (model.trained_as or {}).get("outliers")
+    if outliers:
+        note = f"This model saw outliers in training ({outliers})."
+        if outliers in scoring.outside:
+            note = Caution(f"{note} That set is evaluated here, so its figures are not those of unseen data.")
+        notes.append(note)
+    if model.scoring_function != model.logit_function:
+        notes.append(f"Scores read the {model.scoring_function} logits, by which this model detects.")
+    return notes
+
+
+def evaluation_report(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> Report:
+    """Make the report. `kinds` says of each OOD set whether it is near or far, and `positive` is as for `evaluate`."""
+    images = scoring.inside.images
+    scores = scoring.scores if scoring.outside else []
+    scored = {score.name: {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score) for score in scores}
+    arrays = {f"{score} on {name}": values for score, sets in scored.items() for name, values in sets.items()}
+    metrics = _metrics_table(scoring, scores, kinds, positive)
+    tables = {"metrics": metrics, **curve_tables(scored), "scores": _score_table(scoring)}
+
+    about, notes = model_facts(model, images)
+    if scores:
+        notes += _detection_notes(model, scoring, kinds, positive)
+    notes += filter(None, map(score_note, scoring.scores))
+    facts = {
+        "model": about,
+        "dataset": images.name,
+        "n_images": len(scoring.inside.index),
+        "fpr95_convention": f"{positive}-positive",
+        **scoring.accuracy_facts(),
+        "scores": [score.record() for score in scoring.scores],
+    }
+
+    if len(scored) > _MOST_CURVES:
+        panels: list[Panel] = [auroc_panel]
+        footnote = AUROC_FOOTNOTE
+    else:
+        panels = score_panels(scored)
+        footnote = "The outer bins also hold the scores beyond them." if scored else ""
+    finding = _accuracy_finding(model, scoring)
+    return Report(
+        "evaluate",
+        [finding],
+        tables,
+        notes,
+        facts,
+        arrays,
+        panels,
+        answer=[finding, *detection_answer(metrics, arrays, images.name)],
+        main_table=detection_table(metrics),
+        footnote=footnote,
+    )
