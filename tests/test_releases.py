@@ -1,5 +1,6 @@
 """A later version may add to what a release offered, but never drops or renames any of it."""
 
+import dataclasses
 import json
 
 import pytest
@@ -28,8 +29,17 @@ def accepts_the_same_calls(new, old):
     )
 
 
+def is_documented(public):
+    """A dataclass without a docstring is given its signature as one."""
+    return bool(public.__doc__) and not public.__doc__.startswith(f"{public.__name__}(")
+
+
 def test_every_public_name_is_documented():
-    assert all(getattr(interact_ood, name).__doc__ for name in interact_ood.__all__)
+    assert [name for name in interact_ood.__all__ if not is_documented(getattr(interact_ood, name))] == []
+
+
+def test_a_dataclass_without_a_docstring_is_noticed():
+    assert not is_documented(dataclasses.make_dataclass("Bare", ["size"]))
 
 
 def test_names_and_signatures_stay():
