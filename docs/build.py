@@ -39,6 +39,7 @@ TOPICS = {
     "Study files": ["studies.study_file"],
     "Claims": ["studies.claims"],
 }
+BUILT_BY_USERS = ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
 FORMATS = {
     "Runs": ["store.format"],
     "While a run is written": ["store"],
@@ -66,35 +67,39 @@ def call(name, function):
     return name + re.sub(r"<[^>]*>", "...", str(inspect.Signature(parameters)))
 
 
+def list_item(code, text):
+    return f"- `{code}`: {text}" if text else f"- `{code}`"
+
+
 def member_line(name, member):
     summary = (member.__doc__ or "").strip().partition("\n")[0]
-    return f"- `{call(name, member) if inspect.isfunction(member) else name}`" + f": {summary}" * bool(summary)
+    return list_item(call(name, member) if inspect.isfunction(member) else name, summary)
+
+
+def member_lines(public_class):
+    for owner in public_class.__mro__:
+        if not owner.__module__.startswith("interact_ood"):
+            continue
+        for name, member in vars(owner).items():
+            if not name.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+                yield member_line(name, member)
 
 
 def library_section(name):
-    found = getattr(interact_ood, name)
-    if not inspect.isclass(found):
-        return f"### {name}\n\n`{call(name, found)}`\n\n```text\n{inspect.getdoc(found)}\n```"
-    members = [
-        member_line(key, member)
-        for owner in found.__mro__
-        if owner.__module__.startswith("interact_ood")
-        for key, member in vars(owner).items()
-        if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property))
-    ]
-    made = (
-        f"`{call(name, found)}`\n\n"
-        if name in ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
-        else ""
-    )
-    return "\n\n".join(filter(None, [f"### {name}\n\n{made}```text\n{inspect.getdoc(found)}\n```", "\n".join(members)]))
+    public = getattr(interact_ood, name)
+    parts = [f"### {name}"]
+    if not inspect.isclass(public) or name in BUILT_BY_USERS:
+        parts.append(f"`{call(name, public)}`")
+    parts.append(f"```text\n{inspect.getdoc(public)}\n```")
+    if inspect.isclass(public):
+        parts.append("\n".join(member_lines(public)))
+    return "\n\n".join(filter(None, parts))
 
 
 def topic_sections(topics):
     for heading, modules in topics.items():
-        yield "\n\n".join(
-            [f"## {heading}", *(inspect.getdoc(import_module(f"interact_ood.{name}")) for name in modules)]
-        )
+        texts = [inspect.getdoc(import_module(f"interact_ood.{name}")) for name in modules]
+        yield "\n\n".join([f"## {heading}", *texts])
 
 
 def settings_text(constants):
@@ -110,7 +115,7 @@ def method_sections():
         listed = settings_text(
             {name: value for name, value in constants.items() if vars(Recipe()).get(name, ()) != value}
         )
-        by_module.setdefault(inspect.getmodule(method), []).append(f"- `{method.name}`" + f": {listed}" * bool(listed))
+        by_module.setdefault(inspect.getmodule(method), []).append(list_item(method.name, listed))
     yield (
         "## Training methods\n\nUnder each are its constants, and where its official recipe for ten classes departs "
         f"from OpenOOD's: {settings_text(vars(Recipe()))}."
@@ -156,9 +161,8 @@ def notebook():
     cells = []
     for place, text in enumerate(parts):
         text = re.sub(r"^(\w+)\.save\(.*\)$", r"\g<0>\n\1.plot();", text.strip(), flags=re.MULTILINE)
-        cells.append(
-            (nbformat.v4.new_code_cell if place % 2 else nbformat.v4.new_markdown_cell)(text, id=f"part-{place}")
-        )
+        new_cell = nbformat.v4.new_code_cell if place % 2 else nbformat.v4.new_markdown_cell
+        cells.append(new_cell(text, id=f"part-{place}"))
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"
 
@@ -169,12 +173,11 @@ PAGES = {"reference.md": reference, "formats.md": formats, "benchmarks.md": benc
 @torch.no_grad()
 def engine_figure():
     """How many players each position of CIFAR ResNet-18 depends on, as the planner sees it."""
-    model, blank = (
-        interact_ood.load_model("resnet18", untrained=True, input_size=32, device="cpu"),
-        np.zeros((3, 32, 32)),
-    )
-    one, two = (record(model, torch.zeros(count, 3, 32, 32)) for count in (1, 2))
-    program = Program(one, torch.device("cpu"), lambda: two)
+    model = interact_ood.load_model("resnet18", untrained=True, input_size=32, device="cpu")
+    blank = np.zeros((3, 32, 32))
+    of_one_image = record(model, torch.zeros(1, 3, 32, 32))
+    of_two_images = record(model, torch.zeros(2, 3, 32, 32))
+    program = Program(of_one_image, torch.device("cpu"), lambda: of_two_images)
     masks = masks_of(program, Masking(blank, blank, interact_ood.Grid().player_map(32, 32)).player_bits)
     convolutions = [getattr(step.operation, "conv", None) for step in program.steps]
     layers = [0, *(value for value, conv in enumerate(convolutions, start=1) if conv and conv.taps > 1)]

@@ -22,13 +22,15 @@ from interact_ood.attribution.run import to_columns
 from interact_ood.games.rewards import reward_values
 from interact_ood.store.format import write_file
 
-RUNS, IMAGES = 10, 1000
+RUNS = 10
+IMAGES = 1000
 
 
 def write_runs(folder):
     model = interact_ood.load_model("resnet8", untrained=True, device="cpu")
     template = interact_ood.attribute(model, interact_ood.load_images(), folder / "template.h5", progress=False)
-    record, rng = next(template.records()), np.random.default_rng(0)
+    record = next(template.records())
+    rng = np.random.default_rng(0)
 
     def row(index):
         logits = record.explanation.logits + rng.standard_normal((4096, 10), dtype=np.float32)

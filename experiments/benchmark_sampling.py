@@ -26,7 +26,8 @@ import interact_ood
 from interact_ood.games.sampling import Sampling
 from interact_ood.interactions.sampling import DRAW, roles
 
-BUDGETS, UNSEEN = (512, 1024, 4096), 512
+BUDGETS = (512, 1024, 4096)
+UNSEEN = 512
 OURS = (128, 256, *BUDGETS)
 
 
@@ -42,13 +43,13 @@ class FourierOfProxySPEX(ProxySPEX):
         raise Finished
 
 
-def given(masks, **more):
+def fixed_sampler(masks, **more):
     return SimpleNamespace(sample=lambda _: None, coalitions_matrix=masks, **more)
 
 
 def proxyspex(masks, values, unseen):
     estimator = FourierOfProxySPEX(n=masks.shape[1], max_order=2, random_state=0)
-    estimator._uniform_sampler = given(masks)
+    estimator._uniform_sampler = fixed_sampler(masks)
     with suppress(Finished):
         estimator.approximate(len(masks), lambda _: values)
     signs = 1.0 - 2 * unseen
@@ -61,11 +62,12 @@ def regression(masks, values, unseen):
     for order in (1, 2) if n * (n + 1) // 2 < len(masks) else (1,):
         estimator = shapiq.RegressionFBII(n=n, max_order=order)
         # It insists on the empty coalition, which gets no weight.
-        rows, weights = np.vstack([np.zeros(n, bool), masks]), np.r_[0, np.ones(len(masks))]
-        estimator._sampler = given(rows, sampling_adjustment_weights=weights)
-        found = estimator.regression_routine(np.ones(n + 1), np.r_[0, values], "FBII")
+        rows = np.vstack([np.zeros(n, bool), masks])
+        weights = np.r_[0, np.ones(len(masks))]
+        estimator._sampler = fixed_sampler(rows, sampling_adjustment_weights=weights)
+        coefficients = estimator.regression_routine(np.ones(n + 1), np.r_[0, values], "FBII")
         places = estimator.interaction_lookup.items()
-        yield sum(found[at] * unseen[:, list(players)].all(axis=1) for players, at in places)
+        yield sum(coefficients[at] * unseen[:, list(players)].all(axis=1) for players, at in places)
 
 
 def measure(game, keep, with_peers, cache):
@@ -74,14 +76,16 @@ def measure(game, keep, with_peers, cache):
             np.save(file, game(masks))
         return np.load(file)
 
-    n, budgets = game.n_players, OURS if with_peers else (1024,)
+    n = game.n_players
+    budgets = OURS if with_peers else (1024,)
     unseen = np.random.default_rng(1).random((UNSEEN, n)) < keep
     truth = played("unseen", unseen)
     masks = Sampling(5200 if with_peers and keep != 0.5 else max(budgets), keep, 0).coalitions(n)
-    values, rows = played("ours", masks), []
+    values = played("ours", masks)
+    rows = []
 
     def score(method, budget, predictions, **more):
-        best = max(1 - np.mean((one - truth) ** 2) / truth.var() for one in predictions)
+        best = max(1 - np.mean((predicted - truth) ** 2) / truth.var() for predicted in predictions)
         rows.append({"method": method, "budget": budget, "r2": float(best), **more})
 
     for budget in budgets:
@@ -122,9 +126,9 @@ def table(cache):
     print("| game | keep | images | estimator | " + " | ".join(map(str, OURS)) + " |\n" + "|---" * 9 + "|")
     for key in sorted({(row["game"], row["keep"], row["method"].lower(), row["method"]) for row in rows}):
         own = [row for row in rows if (row["game"], row["keep"], row["method"]) == (*key[:2], key[3])]
-        found = [[row["r2"] for row in own if row["budget"] == budget] for budget in OURS]
-        medians = " | ".join(f"{np.median(scores):.2f}" if scores else "" for scores in found)
-        print(f"| {key[0]} | {key[1]} | {max(map(len, found))} | {key[3]} | {medians} |")
+        by_budget = [[row["r2"] for row in own if row["budget"] == budget] for budget in OURS]
+        medians = " | ".join(f"{np.median(scores):.2f}" if scores else "" for scores in by_budget)
+        print(f"| {key[0]} | {key[1]} | {max(map(len, by_budget))} | {key[3]} | {medians} |")
     for budget in OURS:
         gaps = [row["faithfulness"] - row["r2"] for row in rows if "faithfulness" in row and row["budget"] == budget]
         print(f"At {budget}, faithfulness minus R^2 has the quartiles", np.quantile(gaps, [0.25, 0.5, 0.75]).round(3))
@@ -139,7 +143,8 @@ def speed():
     passes = time.perf_counter() - started
     tracemalloc.start()
     print(result, result.logit_degree)
-    fitting, peak = time.perf_counter() - started - passes, tracemalloc.get_traced_memory()[1]
+    fitting = time.perf_counter() - started - passes
+    _, peak = tracemalloc.get_traced_memory()
     print(f"Passes {passes:.1f} s; fitting {fitting:.1f} s ({fitting / passes:.2f} of that) in {peak / 2**20:.0f} MiB")
 
 

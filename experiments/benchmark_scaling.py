@@ -28,7 +28,8 @@ def attribute(folder, **options):
     manual_seed(0)
     network = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 16), nn.ReLU(), nn.Linear(16, 10))
     model = interact_ood.load_model(network, input_size=8, mean=[0.5] * 3, std=[0.25] * 3)
-    images, players = interact_ood.load_dataset(folder / "set.npy"), interact_ood.Grid(count=5)
+    images = interact_ood.load_dataset(folder / "set.npy")
+    players = interact_ood.Grid(count=5)
     function = interact_ood.attribute  # imported outside the timing
     return lambda: function(model, images, folder / "run.h5", players=players, progress=False, **options)
 
@@ -57,7 +58,8 @@ def measure(phase, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path)
-    arguments, results = parser.parse_args(), {}
+    arguments = parser.parse_args()
+    results = {}
     print("| phase | 1,000 images, s | 10,000, s | ratio | peak MiB | |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for size in SIZES:

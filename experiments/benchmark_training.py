@@ -48,7 +48,8 @@ class Transformed(torch.utils.data.Dataset):
     """What torchvision's CIFAR10 does for each image."""
 
     def __init__(self, images):
-        self.pixels, self.labels = np.array(images.array), images.labels
+        self.pixels = np.array(images.array)
+        self.labels = images.labels
         steps = transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip(), transforms.ToTensor()
         self.transform = transforms.Compose([*steps, transforms.Normalize([0.5] * 3, [0.25] * 3)])
 
@@ -75,27 +76,34 @@ def loader_epoch(images, name, device, workers):
 
 def our_epochs(method, images, name, device, **options):
     """The seconds of each stage's second epoch, and the part of them spent on augmentation."""
-    spent, depth, run_stage, found = [], [0], Trainer._run_stage, {}
+    spent = []
+    depth = 0
+    run_stage = Trainer._run_stage
+    by_stage = {}
 
     def timed(function):
         def call(*args, **kwargs):
-            depth[0] += 1
-            started, result = now(), function(*args, **kwargs)
-            depth[0] -= 1
-            spent.extend([] if depth[0] else [now() - started])
+            nonlocal depth
+            depth += 1
+            started = now()
+            result = function(*args, **kwargs)
+            depth -= 1
+            if depth == 0:  # an inner call is part of the outer one's time
+                spent.append(now() - started)
             return result
 
         return call
 
     def stage(self, index, done, after_epoch, bar):
         def note(row):
-            found[row["stage"]] = row["seconds"], sum(spent) / row["seconds"]
+            by_stage[row["stage"]] = row["seconds"], sum(spent) / row["seconds"]
             spent.clear()
 
         run_stage(self, index, done, note, bar)
 
     outliers = replace(images, source="outliers") if find_method(method).needs_outliers else None
-    options |= {"head_epochs": 2} if "head_epochs" in find_method(method).__dataclass_fields__ else {}
+    if "head_epochs" in find_method(method).__dataclass_fields__:
+        options["head_epochs"] = 2
     with ExitStack() as stack:
         stack.enter_context(patch.object(Trainer, "_run_stage", stage))
         for owner, attribute in AUGMENTATION:
@@ -104,7 +112,7 @@ def our_epochs(method, images, name, device, **options):
         interact_ood.train(
             method, name, images, folder, outliers=outliers, epochs=2, device=device, progress=False, **options
         )
-    return found
+    return by_stage
 
 
 def main():
@@ -122,10 +130,10 @@ def main():
         images = interact_ood.load_dataset(Path(folder, "noise.npz"))
     common = images, arguments.model, arguments.device
 
-    rounds = [
-        (our_epochs("ce", *common)["training"][0], *(loader_epoch(*common, w) for w in (0, 2)))
-        for _ in range(arguments.rounds)
-    ]
+    rounds = []
+    for _ in range(arguments.rounds):
+        seconds, _ = our_epochs("ce", *common)["training"]
+        rounds.append((seconds, loader_epoch(*common, workers=0), loader_epoch(*common, workers=2)))
     ours, *loaders = (median(column) for column in zip(*rounds, strict=True))
     print(f"ce: {ours:.2f} s; DataLoader with 0 and 2 workers: {loaders[0]:.2f}, {loaders[1]:.2f} s")
     print(f"speed-up: {min(loaders) / ours:.2f}x\n")

@@ -29,7 +29,9 @@ from interact_ood.reports.table import cell_text
 BASELINES = ("blur", "grey", "typical")
 PATCHES = np.arange(64).reshape(8, 8).repeat(4, 0).repeat(4, 1)
 KNOWN = "the pasted patches"  # what masking gains if it is told the answer
-BUDGET, LIMIT, TOP = 1024, 1000, 4
+BUDGET = 1024
+LIMIT = 1000
+TOP = 4
 
 
 def as_input(model, picture):
@@ -43,40 +45,46 @@ def energy(model, batch):
 def pasted_images(model, inside, textures, threshold, count):
     rng = np.random.default_rng(0)
     for index in range(len(inside)):
-        (row, column), (top, left) = 4 * rng.integers(0, 7, 2), rng.integers(0, 25, 2)
-        place, picture = np.s_[row : row + 8, column : column + 8], inside[index].copy()
+        row, column = 4 * rng.integers(0, 7, 2)
+        top, left = rng.integers(0, 25, 2)
+        place = np.s_[row : row + 8, column : column + 8]
+        picture = inside[index].copy()
         picture[place] = textures[int(rng.integers(len(textures)))][top : top + 8, left : left + 8]
         before, after = energy(model, torch.stack([as_input(model, inside[index]), as_input(model, picture)]))
         if before >= threshold > after:
             yield picture, np.unique(PATCHES[place]).tolist()
-            if not (count := count - 1):
+            count -= 1
+            if count == 0:
                 return
 
 
 def pasted(model, inside, textures, baseline, count):
     scores = interact_ood.evaluate(model, inside, textures, score="energy", limit=LIMIT, progress=False)["scores"]
     own = scores.to_pandas().query("set == @inside.name").sort_values("energy", kind="stable")
-    threshold, typical = own["energy"].iloc[LIMIT // 20], inside[int(own["index"].iloc[LIMIT // 2])]
+    threshold = own["energy"].iloc[LIMIT // 20]
+    typical = inside[int(own["index"].iloc[LIMIT // 2])]
     pictures, places = zip(*pasted_images(model, inside, textures, threshold, count), strict=True)
     report = interact_ood.why(
         model, inside, score="energy", image=np.stack(pictures), baseline=baseline, limit=LIMIT, progress=False
     )
     assert report.facts["threshold"] == threshold
-    score, rng, rows = partial(energy, model), np.random.default_rng(0), []
+    score = partial(energy, model)
+    rng = np.random.default_rng(0)
+    rows = []
     torch.manual_seed(0)
     for number, (picture, place) in enumerate(zip(pictures, places, strict=True)):
         image = as_input(model, picture)[None]
         plain = as_input(model, typical if baseline == "typical" else np.full_like(picture, MID_GREY[0]))
         hidden = (torch.from_numpy(blur(image[0].double().numpy())).float() if baseline == "blur" else plain)[None]
-        given = {"baselines": hidden, "perturbations_per_eval": 128}
+        shared = {"baselines": hidden, "perturbations_per_eval": 128}
         mask = torch.from_numpy(PATCHES)[None, None]
         maps = {
-            "occlusion, 64 passes": Occlusion(score).attribute(image, (3, 4, 4), (3, 4, 4), **given),
-            "occlusion, 841 passes": Occlusion(score).attribute(image, (3, 4, 4), (3, 1, 1), **given),
-            "KernelSHAP": KernelShap(score).attribute(image, feature_mask=mask, n_samples=BUDGET, **given),
+            "occlusion, 64 passes": Occlusion(score).attribute(image, (3, 4, 4), (3, 4, 4), **shared),
+            "occlusion, 841 passes": Occlusion(score).attribute(image, (3, 4, 4), (3, 1, 1), **shared),
+            "KernelSHAP": KernelShap(score).attribute(image, feature_mask=mask, n_samples=BUDGET, **shared),
         }
         effects = {"why": report.arrays[f"effects of {letter(number)}"]}
-        effects |= {name: np.bincount(PATCHES.ravel(), one[0, 0].ravel()) for name, one in maps.items()}
+        effects |= {name: np.bincount(PATCHES.ravel(), heat[0, 0].ravel()) for name, heat in maps.items()}
         effects |= {"chance": rng.random(64), KNOWN: -np.isin(np.arange(64), place).astype(float)}
         for method, values in effects.items():
             worst = np.argsort(values, kind="stable")[:TOP]
@@ -95,7 +103,8 @@ def errors(model, inside, textures, baseline, count, **more):
 
 def jobs(options):
     load = partial(interact_ood.load_dataset, data_root=options.data_root)
-    sets, training = (load("cifar10"), load("textures")), load("cifar10", split="train")
+    sets = (load("cifar10"), load("textures"))
+    training = load("cifar10", split="train")
     models = {
         "zoo:oe": interact_ood.load_model("zoo:oe"),
         "ResNet-20": interact_ood.load_model(checkpoint=options.resnet20),
@@ -145,14 +154,12 @@ def tables(cache):
         "\n| patch, baseline | method | top patch is pasted | gain in energy | less that of why |" + "\n|" + "---|" * 5
     )
     patches = pd.concat([read("pasted").assign(patch="texture"), read("noise").assign(patch="noise")])
-    for baseline, found in patches.groupby(patches.patch + ", " + patches.baseline):
-        for method, own in found.groupby("method", sort=False):
-            gap = own.gain.to_numpy() - found[found.method == "why"].gain.to_numpy()
+    for baseline, rows in patches.groupby(patches.patch + ", " + patches.baseline):
+        for method, own in rows.groupby("method", sort=False):
+            gap = own.gain.to_numpy() - rows[rows.method == "why"].gain.to_numpy()
             half = stats.t.ppf(0.975, len(gap) - 1) * stats.sem(gap)
-            hits, behind = (
-                proportion(int(own.hit.sum()), len(own)),
-                f"{gap.mean():+.2f} ± {half:.2f}" * (method != "why"),
-            )
+            hits = proportion(int(own.hit.sum()), len(own))
+            behind = "" if method == "why" else f"{gap.mean():+.2f} ± {half:.2f}"
             print(f"| {baseline} | {method} | {cell_text(hits, '.0%')} | {own.gain.mean():+.2f} | {behind} |")
 
 

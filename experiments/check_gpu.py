@@ -28,7 +28,8 @@ METHODS = "ce spectral-unlabeled spectral-labeled oe csi dal logitnorm t2fnorm h
 
 def commands(small):
     tests = "-m pytest -q --tb=short -n0 -p no:cacheprovider tests/cuda"
-    engine, training = (f"experiments/benchmark_{name}.py" for name in ("engine", "training"))
+    engine = "experiments/benchmark_engine.py"
+    training = "experiments/benchmark_training.py"
     if small:
         return {
             "tests": f"{tests}/test_pretence.py",
@@ -43,20 +44,28 @@ def commands(small):
 
 
 def run_part(name, command, folder):
-    out, log, started = Path(folder, f"{name}.json"), Path(folder, f"{name}.log"), time.perf_counter()
-    arguments = [sys.executable, *command.split(), *(() if name == "tests" else ("--out", out))]
+    out = Path(folder, f"{name}.json")
+    log = Path(folder, f"{name}.log")
+    arguments = [sys.executable, *command.split()]
+    if name != "tests":
+        arguments += ["--out", out]
+    started = time.perf_counter()
     with log.open("w") as stream:
         process = psutil.Popen(arguments, cwd=ROOT, stdout=stream, stderr=subprocess.STDOUT)
         try:
             outcome = "failed" if process.wait(SECONDS[name]) else "passed"
         except psutil.TimeoutExpired:
             outcome = "out of time"
-            for one in (*process.children(recursive=True), process):
+            for member in (*process.children(recursive=True), process):
                 with suppress(psutil.NoSuchProcess):
-                    one.kill()
-    found = {"outcome": outcome, "seconds": round(time.perf_counter() - started, 1), "command": command}
-    results = json.loads(out.read_text()) if out.exists() else None
-    return found | {"results": results, "output": log.read_text(errors="replace").splitlines()[-150:]}
+                    member.kill()
+    return {
+        "outcome": outcome,
+        "seconds": round(time.perf_counter() - started, 1),
+        "command": command,
+        "results": json.loads(out.read_text()) if out.exists() else None,
+        "output": log.read_text(errors="replace").splitlines()[-150:],
+    }
 
 
 def main():

@@ -48,7 +48,9 @@ STOPS = ("SIGKILL", "SIGINT", "SIGKILL", "SIGINT", "no room")
 
 
 class Attribute:
-    arguments, finisher, steps = ("attribute", *COMMON, "--players", "5", "--out", "out/run.h5"), (RunWriter, "add"), 20
+    arguments = ("attribute", *COMMON, "--players", "5", "--out", "out/run.h5")
+    finisher = (RunWriter, "add")
+    steps = 20
 
     @staticmethod
     def read():
@@ -60,14 +62,15 @@ class Attribute:
         return len(columns["key"]), columns
 
     @staticmethod
-    def compare(count, found, expected):
-        for name, column in found.items():
+    def compare(count, stored, expected):
+        for name, column in stored.items():
             np.testing.assert_array_equal(column, expected[name][:count], name)
 
 
 class Train:
     arguments = ("train", "--method", "ce", *COMMON, "--epochs", "20", "--batch-size", "5", "--out", "out")
-    finisher, steps = (TrainingRecord, "add_epoch"), 20
+    finisher = (TrainingRecord, "add_epoch")
+    steps = 20
 
     @staticmethod
     def read():
@@ -77,16 +80,19 @@ class Train:
         return len(losses), load_file(path) | {"losses": losses}
 
     @classmethod
-    def compare(cls, count, found, expected):
-        for name, values in found.items():
-            if name == "losses" or count == cls.steps:
-                np.testing.assert_array_equal(values, expected[name][:count] if name == "losses" else expected[name])
+    def compare(cls, count, stored, expected):
+        for name, values in stored.items():
+            if name == "losses":
+                np.testing.assert_array_equal(values, expected[name][:count])
+            elif count == cls.steps:
+                np.testing.assert_array_equal(values, expected[name])
 
 
 def child(job, pipe, file_limit):
     """Writes a dot to the pipe for each finished step, and then the end of what the command printed."""
     owner, name = job.finisher
-    finish, code = getattr(owner, name), 99
+    finish = getattr(owner, name)
+    code = 99
     setattr(owner, name, lambda *args: (finish(*args), os.write(pipe, b".")))
     resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     sys.stdout = sys.stderr = printed = io.StringIO()
@@ -127,15 +133,18 @@ def run_once(job, stop=None, delay=0, file_limit=resource.RLIM_INFINITY):
 
 def torture(job, kills, rng):
     CliRunner().invoke(command_line, job.arguments, catch_exceptions=False)  # the unbroken run; it also loads all code
-    (_, expected), largest = job.read(), max(path.stat().st_size for path in Path("out").glob("*.[hs]*"))
+    _, expected = job.read()
+    largest = max(path.stat().st_size for path in Path("out").glob("*.[hs]*"))
     shutil.rmtree("out")
     started = time.perf_counter()
     assert run_once(job)[0] == 0
-    seconds, counts = time.perf_counter() - started, Counter()
+    seconds = time.perf_counter() - started
+    counts = Counter()
     with tqdm(desc=job.arguments[0], total=kills, unit=" kills") as bar:
         while counts["SIGKILL"] + counts["SIGINT"] < kills:
             shutil.rmtree("out")
-            done, code = 0, None
+            done = 0
+            code = None
             while code != 0:
                 stop = rng.choice(STOPS) if done < job.steps or rng.random() < 0.5 else None
                 if stop == "no room":
@@ -143,9 +152,9 @@ def torture(job, kills, rng):
                 else:
                     # Mostly early, because the later half of a run draws its figure.
                     code, finished = run_once(job, stop, seconds * rng.random() ** 3)
-                count, found = job.read()
+                count, stored = job.read()
                 assert count >= done + finished, f"{done + finished} steps had finished, and {count} are readable"
-                job.compare(count, found, expected)
+                job.compare(count, stored, expected)
                 counts[stop] += code != 0
                 bar.update(code != 0 and stop != "no room")
                 done = count
