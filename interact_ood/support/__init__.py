@@ -1,1 +1,1 @@
-"""What every other folder needs: errors, safe files, memory, progress, shards, and the user's code."""
+"""What every other folder needs: errors, safe files, memory, progress, shards, and calling the user's code."""

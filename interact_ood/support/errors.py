@@ -29,40 +29,43 @@ class NotLogitsError(InputError):
     """A model's outputs have lost what a reward or score reads."""
 
 
-def unknown(setting: str, name: str, known: Collection[str], hint: str = "", *, kind: str = "") -> InputError:
-    """An error for a name that is not in `known`, offering the nearest one that is. `kind` words the setting."""
-    nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, n=1))
-    hint = hint or f"Choose from: {', '.join(known)}."
-    return InputError(f"Unknown {kind or setting} {name!r}.{nearest} {hint}", setting=setting)
+def input_error(*parts: str, **values: object) -> InputError:
+    """Return an error that states a problem, and then advises a change of settings.
 
-
-def advised(*parts: str, **values: Any) -> InputError:
-    """An error whose last part is advice that names settings as {name}. It carries the first of them.
-
-    `values` are those to advise. Only the parts before it may hold the user's text.
+    Args:
+        parts: The sentences. The last is the advice, and names settings as {name}. The first that it names becomes
+            the error's `setting`. Only the parts before it may hold the user's text.
+        values: The values to advise, by setting.
     """
     *problem, advice = parts
     names = [name for _, name, _, _ in Formatter().parse(advice) if name]
-    text = advice.format_map({name: spell(name, values.get(name)) for name in names})
-    return InputError(" ".join([*problem, text]), setting=names[0])
+    spellings = {name: spell(name, values.get(name)) for name in names}
+    return InputError(" ".join([*problem, advice.format_map(spellings)]), setting=names[0])
 
 
-def occupied(problem: str) -> InputError:
-    return advised(problem, "Choose another {out}.")
+def output_exists_error(problem: str) -> InputError:
+    """Return an error for an output whose place is taken by something else."""
+    return input_error(problem, "Choose another {out}.")
+
+
+def unknown_name_error(
+    setting: str, name: str, known: Collection[str], hint: str = "", *, kind: str = ""
+) -> InputError:
+    """Return an error for a name that is not in `known`, which offers the nearest one that is.
+
+    `hint` replaces the list of known names, and `kind` replaces the setting's name in the message.
+    """
+    sentences = [f"Unknown {kind or setting} {name!r}."]
+    nearest = get_close_matches(str(name), known, n=1)
+    if nearest:
+        sentences.append(f"Did you mean {nearest[0]!r}?")
+    sentences.append(hint or f"Choose from: {', '.join(known)}.")
+    return InputError(" ".join(sentences), setting=setting)
 
 
 def require_known(setting: str, name: str, known: Collection[str], kind: str = "") -> None:
     if name not in known:
-        raise unknown(setting, name, known, kind=kind)
-
-
-@contextmanager
-def concerning(what: str) -> Iterator[None]:
-    """Says what any `InputError` from inside is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what}: {error}", setting=error.setting) from error
+        raise unknown_name_error(setting, name, known, kind=kind)
 
 
 def require_known_version(path: Path, version: int, newest: int) -> None:
@@ -72,26 +75,46 @@ def require_known_version(path: Path, version: int, newest: int) -> None:
         )
 
 
+@contextmanager
+def concerning(what: str) -> Iterator[None]:
+    """Begin the message of any `InputError` from inside the block with what it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{what}: {error}", setting=error.setting) from error
+
+
 def brief(error: BaseException) -> str:
-    """Another library's error, cut to one line that fits inside our own message."""
+    """Return another library's error as one line that fits inside our own message."""
+    kind = type(error).__name__
     lines = str(error).strip().splitlines()
-    return f"{type(error).__name__}: {lines[0][:200].rstrip('.')}" if lines else type(error).__name__
+    if not lines:
+        return kind
+    return f"{kind}: {lines[0][:200].rstrip('.')}"
 
 
-def _in_python(name: str, value: Any) -> str:
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError):
+        return True
+    # Torch's CPU allocator has no class of its own for this: its name in the text is all there is.
+    from_torch = type(error).__name__ == "OutOfMemoryError" or "DefaultCPUAllocator" in str(error)
+    return isinstance(error, RuntimeError) and from_torch
+
+
+def _python_spelling(name: str, value: object) -> str:
     return f"`{name}`" if value is None else f"`{name}={value!r}`"
 
 
-_SPELLING = ContextVar[Callable[[str, Any], str]]("spelling", default=_in_python)
+_SPELLING = ContextVar[Callable[[str, object], str]]("spelling", default=_python_spelling)
 
 
-def spell(name: str, value: Any = None) -> str:
-    """A setting, by its name in Python, as the caller would write it; with `value`, as advice to set it so."""
+def spell(name: str, value: object = None) -> str:
+    """Return a setting, given by its name in Python, as the caller would write it, and set to `value` if given."""
     return _SPELLING.get()(name, value)
 
 
 @contextmanager
-def spelled(spelling: Callable[[str, Any], str | None]) -> Iterator[None]:
+def using_spelling(spelling: Callable[[str, Any], str | None]) -> Iterator[None]:
     """Spell settings this way inside the block. Those for which it gives None stay as they are outside."""
     outer = _SPELLING.get()
     token = _SPELLING.set(lambda name, value: spelling(name, value) or outer(name, value))
@@ -99,17 +122,3 @@ def spelled(spelling: Callable[[str, Any], str | None]) -> Iterator[None]:
         yield
     finally:
         _SPELLING.reset(token)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # Torch's CPU allocator has no class of its own for this: its name in the text is all there is.
-    by_torch = type(error).__name__ == "OutOfMemoryError" or "DefaultCPUAllocator" in str(error)
-    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and by_torch)
-
-
-def size_text(size: float) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
-        if size < 1024 or unit == "TiB":
-            break
-        size /= 1024
-    return f"{size:,.{0 if unit == 'bytes' else 1}f} {unit}"

@@ -5,33 +5,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 import torch
 from torch import nn
 
-from .guard import Evaluation
+from .evaluation_mode import Evaluation
 
 _DEPTH = 4  # such as a method, its detector, that one's list of layers, and a layer
 _LONGEST = 1000  # a longer list holds data, and not layers
 
 
-def modules_in(holder: Any, depth: int = _DEPTH) -> list[nn.Module]:
-    """The modules among an object's attributes and items, or among the variables that a function reads."""
+def modules_in(holder: object, depth: int = _DEPTH) -> list[nn.Module]:
+    """Return the modules among an object's attributes and items, or among the variables that a function reads."""
     if isinstance(holder, nn.Module):
         return [holder]
     if depth == 0:
         return []
-    modules = [module for part in _parts(holder) for module in modules_in(part, depth - 1)]
+    modules = []
+    for part in _parts(holder):
+        modules += modules_in(part, depth - 1)
     return list(dict.fromkeys(modules))
 
 
-def _parts(holder: Any) -> list[Any]:
+def _parts(holder: object) -> list[object]:
+    """Return the objects that another one refers to directly."""
     if isinstance(holder, type | ModuleType):
         return []
     if isinstance(holder, list | tuple | dict):
-        items = holder.values() if isinstance(holder, dict) else holder
-        return list(items) if len(holder) <= _LONGEST else []
+        if len(holder) > _LONGEST:
+            return []
+        return list(holder.values() if isinstance(holder, dict) else holder)
     if isinstance(holder, partial):
         return [holder.func, *holder.args, *holder.keywords.values()]
     if inspect.ismethod(holder):
@@ -39,13 +42,14 @@ def _parts(holder: Any) -> list[Any]:
     if inspect.isfunction(holder):
         with suppress(ValueError):  # a variable of its closure has no value yet
             variables = inspect.getclosurevars(holder)
-            return [*variables.nonlocals.values(), *variables.globals.values(), *(holder.__defaults__ or ())]
+            defaults = holder.__defaults__ or ()
+            return [*variables.nonlocals.values(), *variables.globals.values(), *defaults]
     return list(getattr(holder, "__dict__", {}).values())
 
 
 @contextmanager
-def borrowed(modules: list[nn.Module], device: torch.device) -> Iterator[None]:
-    """The modules start in evaluation mode, and get their modes, buffers and gradients back at the end.
+def borrowed_modules(modules: list[nn.Module], device: torch.device) -> Iterator[None]:
+    """Start the modules in evaluation mode, and give them their modes, buffers and gradients back after the block.
 
     Code that then turns dropout on keeps it. `Evaluation` alone meets a function's modules only as they are called,
     and so takes such a mode for the one to turn off and to restore.

@@ -6,9 +6,14 @@ import numpy as np
 
 Response = Sequence[float] | None
 
+_ROUNDING = 2e-4  # of a response's largest number
+
 
 def same_response(first: Response, second: Response) -> bool:
-    """Up to rounding. One that is not known contradicts nothing."""
-    if not (first and second):
+    """Return whether two responses agree up to rounding. One that is not known contradicts nothing."""
+    if not first or not second:
         return True
-    return len(first) == len(second) and bool(np.abs(np.subtract(first, second)).max() <= 2e-4 * np.abs(first).max())
+    if len(first) != len(second):
+        return False
+    difference = np.abs(np.subtract(first, second)).max()
+    return bool(difference <= _ROUNDING * np.abs(first).max())

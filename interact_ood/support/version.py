@@ -3,7 +3,8 @@
 __version__ = "0.1.0"
 
 
-def versions(*libraries: str) -> dict[str, str]:
+def library_versions(*libraries: str) -> dict[str, str]:
+    """Return the version of this package and of the named libraries."""
     from importlib.metadata import version
 
     return {"interact-ood": __version__} | {library: version(library) for library in libraries}

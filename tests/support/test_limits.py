@@ -13,7 +13,7 @@ from torch import nn
 import interact_ood
 from interact_ood import Grid, InputError
 from interact_ood.support import memory
-from interact_ood.support.guard import require_float64
+from interact_ood.support.precision import require_float64
 from interact_ood.support.safe_files import write_text
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -35,8 +35,8 @@ def test_the_limit_of_an_enclosing_cgroup_counts(line, folder, limit, used, monk
     Path(folder).mkdir(parents=True)
     for name, text in {"own": line, f"{folder}/{limit}": "5000", f"{folder}/memory.stat": f"{used} 2000"}.items():
         Path(name).write_text(text)
-    monkeypatch.setattr(memory, "_GROUPS", Path())
-    monkeypatch.setattr(memory, "_OWN_GROUPS", Path("own"))
+    monkeypatch.setattr(memory, "_CGROUPS", Path())
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", Path("own"))
     assert memory.available_memory() == 3000
 
 
@@ -70,7 +70,8 @@ def test_a_read_only_folder_names_the_file_and_not_its_stand_in(monkeypatch):
 
 def test_an_output_never_replaces_an_image(cli, checkpoint, images):
     Image.fromarray(images[0]).save("cat.png")
-    before, options = Path("cat.png").read_bytes(), ("--checkpoint", checkpoint, "--image", "cat.png", "--players", 3)
+    before = Path("cat.png").read_bytes()
+    options = ("--checkpoint", checkpoint, "--image", "cat.png", "--players", 3)
     cli("attribute", *options, "--out", "cat.h5")
     assert "cat.png" in cli("plot", "cat.h5", "--out", "cat.png", code=1).stderr
     assert "cat.png" in cli("stability", *options, "--out", "cat.png", code=1).stderr
@@ -81,7 +82,9 @@ def test_the_tf32_switches_stay_readable_and_come_back():
     def switches():
         return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
 
-    before, inside, layer = switches(), set(), nn.Linear(192, 2)
+    before = switches()
+    inside = set()
+    layer = nn.Linear(192, 2)
     interact_ood.explain(
         lambda x: inside.add(switches()) or layer(x.flatten(1)), torch.randn(3, 8, 8), players=Grid(count=2)
     )

@@ -11,8 +11,8 @@ from helpers import small_run
 
 import interact_ood
 from interact_ood import InputError
-from interact_ood.store.format import part_files
-from interact_ood.support.errors import advised
+from interact_ood.store.paths import part_files
+from interact_ood.support.errors import input_error
 
 STUDY = 'models = ["resnet8"]\ndata.own = {dataset = "id.npz", far = "far.npy"}\n[methods.ce]\n'
 
@@ -52,7 +52,7 @@ def test_the_settings_of_a_studys_call_are_not_spelt_as_its_keys(study_file, cli
 
 
 def test_the_users_text_is_never_respelt(study_file):
-    assert str(advised("In {limit} --limit:", "lower {limit}.")) == "In {limit} --limit: lower `limit`."
+    assert str(input_error("In {limit} --limit:", "lower {limit}.")) == "In {limit} --limit: lower `limit`."
     study_file.write_text(STUDY + 'checkpoint = "my --limit {out}.pt"')
     with pytest.raises(InputError, match=re.escape("my --limit {out}.pt does not exist")):
         interact_ood.study(study_file)
@@ -67,30 +67,32 @@ def test_a_damaged_part_is_told_from_a_damaged_run(model, images):
 
 
 @pytest.mark.parametrize(
-    ("lines", "setting", "message"),
+    ("lines", "table", "setting", "facts"),
     [
-        ("limit = 0", "limit", "In [methods.ce]: limit must be above 0, not 0."),
-        ("limit = true", "limit", "In [methods.ce]: limit takes a whole number, not True."),
-        ("seeds = [0, 0]", "seeds", "In [methods.ce]: seeds lists something twice."),
-        ("seeds = [0, 'a']", "seeds", "In [methods.ce]: seeds takes a whole number, not 'a'."),
-        ("preset = 3", "preset", "In [methods.ce]: preset takes text in quotes, not 3."),
-        ("lr = {a = 1}", "lr", "In [methods.ce]: lr takes a number, text or a list, not {'a': 1}."),
-        ("lr = -1", "lr", "[methods.ce]: lr must be above 0, not -1"),
-        ("lr = nan", "lr", "[methods.ce]: lr takes a finite number, not nan."),
-        ("epochs = 1.5", "epochs", "[methods.ce]: epochs takes a whole number, not 1.5."),
-        ("nesterov = 'maybe'", "nesterov", "[methods.ce]: nesterov takes true or false, not 'maybe'."),
-        ("schedule = 'cosin'", "schedule", "Unknown schedule 'cosin'. Did you mean 'cosine'?"),
-        ("warmup = 5", "warmup", "warmup must be below 1, not 5"),
-        ("[attribute]\nplayer = 6", "player", "In [attribute]: Unknown key 'player'. Did you mean 'players'?"),
-        ("[attribute]\nplayers = 4", "players", "In [attribute]: players must be at least 5, not 4."),
-        ("[attribute]\nbackground = 'kept'", "background", "Unknown background 'kept'."),
-        ("[claims]\nmargin = inf", "margin", "In [claims]: margin takes a finite number, not inf."),
-        ("[starts]\nfirst = 1", "first", "In [starts]: first takes a table, not 1."),
-        ("[training]\nseeds = [1]", "seeds", "In [training]: seeds belongs in a method's own table."),
+        ("limit = 0", "methods.ce", "limit", ["above 0", "not 0"]),
+        ("limit = true", "methods.ce", "limit", ["whole number", "True"]),
+        ("seeds = [0, 0]", "methods.ce", "seeds", ["twice"]),
+        ("seeds = [0, 'a']", "methods.ce", "seeds", ["whole number", "'a'"]),
+        ("preset = 3", "methods.ce", "preset", ["in quotes", "not 3"]),
+        ("lr = {a = 1}", "methods.ce", "lr", ["a number, text or a list", "{'a': 1}"]),
+        ("lr = -1", "methods.ce", "lr", ["above 0", "not -1"]),
+        ("lr = nan", "methods.ce", "lr", ["finite", "nan"]),
+        ("epochs = 1.5", "methods.ce", "epochs", ["whole number", "1.5"]),
+        ("nesterov = 'maybe'", "methods.ce", "nesterov", ["true or false", "'maybe'"]),
+        ("schedule = 'cosin'", "methods.ce", "schedule", ["'cosin'", "mean 'cosine'"]),
+        ("warmup = 5", "methods.ce", "warmup", ["below 1", "not 5"]),
+        ("[attribute]\nplayer = 6", "attribute", "player", ["'player'", "mean 'players'"]),
+        ("[attribute]\nplayers = 4", "attribute", "players", ["at least 5", "not 4"]),
+        ("[attribute]\nbackground = 'kept'", "attribute", "background", ["Unknown", "'kept'"]),
+        ("[claims]\nmargin = inf", "claims", "margin", ["finite", "not inf"]),
+        ("[starts]\nfirst = 1", "starts", "first", ["a table", "not 1"]),
+        ("[training]\nseeds = [1]", "training", "seeds", ["method's own table"]),
     ],
 )
-def test_a_bad_value_is_named_with_its_table(lines, setting, message, study_file):
+def test_a_bad_value_is_named_with_its_table(lines, table, setting, facts, study_file):
     study_file.write_text(STUDY + lines)
-    with pytest.raises(InputError, match=re.escape(message)) as refusal:
+    with pytest.raises(InputError) as refusal:
         interact_ood.study(study_file, dry_run=True)
     assert refusal.value.setting == setting
+    for part in (f"[{table}]", setting, *facts):
+        assert part in str(refusal.value)
