@@ -4,85 +4,128 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
 
 from ..support.text import printable
 
-WIDTH = 110  # of a terminal, in characters
+TERMINAL_WIDTH = 110  # characters
 _NARROWEST = 24  # of a column whose sentences are wrapped
+_GAP = "  "  # between columns
 
+_FORMULA_STARTS = (
+    *"=+-@",
+    "\N{FULLWIDTH EQUALS SIGN}",
+    "\N{FULLWIDTH PLUS SIGN}",
+    "\N{FULLWIDTH HYPHEN-MINUS}",
+    "\N{FULLWIDTH COMMERCIAL AT}",
+)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
-def _widths(lines: list[list[str]], alignment: str) -> list[int]:
-    """The widest columns of text give way until the table fits."""
-    columns = list(zip(*lines, strict=True))
-    widths = [max(map(len, column)) for column in columns]
-    words = [max((len(word) + 1 for cell in column for word in cell.split()), default=0) for column in columns]
-    while sum(widths) + 2 * len(widths) - 2 > WIDTH:
-        able = [at for at, side in enumerate(alignment) if side == "<" and widths[at] > max(_NARROWEST, words[at])]
-        if not able:
-            break
-        widths[max(able, key=widths.__getitem__)] -= 1
-    return widths
-
-
-def _wrapped(row: list[str], widths: list[int]) -> Iterator[tuple[str, ...]]:
-    cells = (
-        [cell] if len(cell) <= width else textwrap.wrap(cell, width, subsequent_indent=" ", break_on_hyphens=False)
-        for cell, width in zip(row, widths, strict=True)
-    )
-    return zip_longest(*cells, fillvalue="")
-
-
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
-    """`alignment` has one "<" or ">" for each column."""
-    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = _widths(cells, alignment)
-    lines = [line for row in cells for line in _wrapped(row, widths)]
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, alignment, widths, strict=True)).rstrip()
-        for line in lines
-    )
-
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"}  # the last two would be options of \\
-    | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}  # babel makes commands of double quotes
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",  # babel makes commands of double quotes
+        # At the start of a row, these two would be options of the \\ before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
 )
 _LIGATURE = re.compile(r"([-',])(?=\1)")  # doubled, each would become a dash or a quotation mark
 
 
-_FORMULA_STARTS = tuple("=+-@\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\uff20")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """Return a table for a terminal. `alignment` has one "<" or ">" for each column."""
+    printable_rows = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = _column_widths(printable_rows, alignment)
+    lines = []
+    for row in printable_rows:
+        for cells in _wrapped_lines(row, widths):
+            padded = [f"{cell:{side}{width}}" for cell, side, width in zip(cells, alignment, widths, strict=True)]
+            lines.append(_GAP.join(padded).rstrip())
+    return "\n".join(lines)
 
 
-def _spreadsheet_safe(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading quote. Control characters are spelt out."""
-    if not isinstance(value, str):
-        return value
-    text = _CONTROL.sub(lambda match: printable(match[0]), value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+def _column_widths(rows: list[list[str]], alignment: str) -> list[int]:
+    """Return the width of each column. The widest columns of text give way until the table fits."""
+    columns = list(zip(*rows, strict=True))
+    widths = [max(map(len, column)) for column in columns]
+    narrowest = [_narrowest_width(column) for column in columns]
+    room = TERMINAL_WIDTH - len(_GAP) * (len(columns) - 1)
+    while sum(widths) > room:
+        shrinkable = [place for place, side in enumerate(alignment) if side == "<" and widths[place] > narrowest[place]]
+        if not shrinkable:
+            break
+        widest = max(shrinkable, key=lambda place: widths[place])
+        widths[widest] -= 1
+    return widths
 
 
-def csv_text(rows: Sequence[dict[str, Any]]) -> str:
+def _narrowest_width(column: Sequence[str]) -> int:
+    """Return the least width at which no word is broken, also on an indented line."""
+    words = " ".join(column).split()
+    longest = max(map(len, words), default=0)
+    return max(_NARROWEST, longest + 1)
+
+
+def _wrapped_lines(row: list[str], widths: list[int]) -> Iterator[tuple[str, ...]]:
+    lines_by_cell = [_wrapped_cell(cell, width) for cell, width in zip(row, widths, strict=True)]
+    return zip_longest(*lines_by_cell, fillvalue="")
+
+
+def _wrapped_cell(cell: str, width: int) -> list[str]:
+    if len(cell) <= width:
+        return [cell]
+    return textwrap.wrap(cell, width, subsequent_indent=" ", break_on_hyphens=False)
+
+
+def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
+    """Return the rows as CSV, with a column for each key that any of them has."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
     stream = io.StringIO()
     writer = csv.writer(stream)
-    writer.writerow(map(_spreadsheet_safe, keys))
-    writer.writerows([_spreadsheet_safe(row.get(key)) for key in keys] for row in rows)
+    writer.writerow([_spreadsheet_safe(key) for key in keys])
+    for row in rows:
+        writer.writerow([_spreadsheet_safe(row.get(key)) for key in keys])
     return stream.getvalue()
 
 
-def _latex_cell(text: str) -> str:
-    escaped = printable(text).translate(_LATEX)
-    return _LIGATURE.sub(r"\1{}", escaped)
+def _spreadsheet_safe(value: object) -> object:
+    """Spell out control characters, and put a quote before text that a spreadsheet would run as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = _CONTROL_CHARACTER.sub(lambda match: printable(match[0]), value)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    return text
 
 
 def latex_text(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
-    """A tabular for the booktabs package."""
-    head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in (header, *rows))
-    start = [f"% {printable(title)}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"]
-    return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", ""])
+    """Return a tabular for the booktabs package. `alignment` has one "l" or "r" for each column."""
+    lines = [
+        f"% {printable(title)}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        _latex_row(header),
+        r"\midrule",
+        *map(_latex_row, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(map(_latex_cell, cells)) + r" \\"
+
+
+def _latex_cell(text: str) -> str:
+    escaped = printable(text).translate(_LATEX_ESCAPES)
+    return _LIGATURE.sub(r"\1{}", escaped)

@@ -1,8 +1,8 @@
 """Rows of results, with their intervals."""
 
 import html
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..support.text import printable
@@ -35,83 +35,119 @@ class Table:
     def __getitem__(self, key: str) -> list[Any]:
         return [row[key] for row in self.rows]
 
-    def where(self, **wanted: Any) -> "Table":
+    def where(self, **wanted: object) -> "Table":
+        """Return a table of the rows that have these values."""
         rows = [row for row in self.rows if all(row[key] == value for key, value in wanted.items())]
         return Table(self.title, self.columns, rows)
 
     def cells(self) -> list[list[str]]:
-        return [[cell_text(row[key], spec) for key, (_, spec) in self.columns.items()] for row in self.rows]
+        """Return the shown columns of each row, as text."""
+        formats = {key: number_format for key, (_, number_format) in self.columns.items()}
+        return [[cell_text(row[key], formats[key]) for key in formats] for row in self.rows]
 
     def flat_rows(self) -> Iterator[dict[str, Any]]:
-        """With each estimate as three columns: `key`, `key_low` and `key_high`."""
-        estimated = {key for row in self.rows for key, value in row.items() if isinstance(value, Estimate)}
+        """Yield the rows with each estimate as three columns: `key`, `key_low` and `key_high`."""
+        estimated_keys: set[str] = set()
         for row in self.rows:
-            flat: dict[str, Any] = {}
-            for key, value in row.items():
-                if key in estimated:
-                    ends = asdict(value).values() if isinstance(value, Estimate) else (value, None, None)
-                    flat |= zip((key, f"{key}_low", f"{key}_high"), ends, strict=True)
-                else:
-                    flat[key] = value
-            yield flat
+            estimated_keys.update(key for key, value in row.items() if isinstance(value, Estimate))
+        for row in self.rows:
+            yield _flat_row(row, estimated_keys)
 
     def to_pandas(self) -> "DataFrame":
-        """With all keys, and each estimate as three columns: `key`, `key_low` and `key_high`."""
+        """Return a data frame with all keys, and each estimate as three columns: `key`, `key_low` and `key_high`."""
         from pandas import DataFrame
 
-        rows = [
-            {key: str.__str__(one) if isinstance(one, str) else one for key, one in row.items()}
-            for row in self.flat_rows()
-        ]
-        return DataFrame(rows) if rows else DataFrame(columns=list(self.columns))
-
-    def __str__(self) -> str:
-        headings, specs = zip(*self.columns.values(), strict=True)
-        alignment = "".join(">" if spec else "<" for spec in specs)
-        return f"{printable(self.title)}\n{text_table(headings, self.cells(), alignment)}"
+        if not self.rows:
+            return DataFrame(columns=list(self.columns))
+        rows = [{key: _without_subclass(value) for key, value in row.items()} for row in self.flat_rows()]
+        return DataFrame(rows)
 
     def latex(self) -> str:
-        """The shown columns, or all if none is shown."""
-        columns = self.columns or {
-            key: (key, "" if isinstance(value, str) else ".4g") for key, value in self.rows[0].items()
-        }
-        headings, specs = zip(*columns.values(), strict=True)
-        alignment = "".join("r" if spec else "l" for spec in specs)
-        return latex_text(self.title, headings, Table("", columns, self.rows).cells(), alignment)
+        """Return a LaTeX tabular of the shown columns, or of all if none is shown."""
+        table = self if self.columns else _showing_all_columns(self)
+        return latex_text(self.title, table._headings(), table.cells(), table._alignment(text="l", number="r"))
+
+    def __str__(self) -> str:
+        body = text_table(self._headings(), self.cells(), self._alignment(text="<", number=">"))
+        return f"{printable(self.title)}\n{body}"
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: Any) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        head = line("th", (heading for heading, _ in self.columns.values()))
-        body = "".join(line("td", row) for row in self.cells())
+        head = _html_row("th", self._headings())
+        body = "".join(_html_row("td", row) for row in self.cells())
         return f'<table class="{NO_MATHS}"><caption>{html.escape(self.title)}</caption>{head}{body}</table>'
+
+    def _headings(self) -> list[str]:
+        return [heading for heading, _ in self.columns.values()]
+
+    def _alignment(self, text: str, number: str) -> str:
+        """Return one of the two characters for each shown column, by what it holds."""
+        return "".join(number if number_format else text for _, number_format in self.columns.values())
+
+
+def _flat_row(row: dict[str, Any], estimated_keys: set[str]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        if key in estimated_keys:
+            estimate = value if isinstance(value, Estimate) else Estimate(value)
+            flat[key] = estimate.value
+            flat[f"{key}_low"] = estimate.low
+            flat[f"{key}_high"] = estimate.high
+        else:
+            flat[key] = value
+    return flat
+
+
+def _without_subclass(value: object) -> object:
+    """Return text of any subclass of `str` as a plain `str`, and other values as they are."""
+    return str.__str__(value) if isinstance(value, str) else value
+
+
+def _showing_all_columns(table: Table) -> Table:
+    columns = {key: (key, "" if isinstance(value, str) else ".4g") for key, value in table.rows[0].items()}
+    return Table(table.title, columns, table.rows)
+
+
+def _html_row(tag: str, cells: Iterable[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def table_columns(*plain: str, **others: str | tuple[str, str]) -> dict[str, tuple[str, str]]:
+    """Return the `columns` of a table. A key is its own heading unless it is given one.
+
+    Args:
+        plain: The keys that hold text.
+        others: Keys with their number format, or with their heading and format.
+    """
+    columns = {}
+    for key, form in (dict.fromkeys(plain, "") | others).items():
+        columns[key] = (key.replace("_", " "), form) if isinstance(form, str) else form
+    return columns
 
 
 def first_rows(table: Table, count: int) -> Table:
-    """The title says if there are more."""
+    """Return a table of at most `count` rows, whose title says if there are more."""
     if len(table.rows) <= count:
         return table
-    return Table(f"{table.title} (the first {count} of {len(table.rows):,} rows)", table.columns, table.rows[:count])
+    title = f"{table.title} (the first {count} of {len(table.rows):,} rows)"
+    return Table(title, table.columns, table.rows[:count])
 
 
-def known_columns(title: str, columns: dict[str, tuple[str, str]], rows: list[dict[str, Any]]) -> Table:
-    """A table that shows only the columns in which some row has a value. Rows need not have all keys."""
-    keys = dict.fromkeys(key for row in rows for key in row)
+def table_without_blanks(title: str, columns: dict[str, tuple[str, str]], rows: list[dict[str, Any]]) -> Table:
+    """Return a table that shows only the columns in which some row has a value. Rows need not have all keys."""
+    blank_row = dict.fromkeys(key for row in rows for key in row)
     shown = {key: form for key, form in columns.items() if any(row.get(key) is not None for row in rows)}
-    return Table(title, shown, [keys | row for row in rows])
+    return Table(title, shown, [blank_row | row for row in rows])
 
 
-def cell_text(value: Any, spec: str) -> str:
-    if isinstance(value, Estimate):
-        ends = "" if value.low is None else f" [{cell_text(value.low, spec)}, {cell_text(value.high, spec)}]"
-        return cell_text(value.value, spec) + ends
+def cell_text(value: object, spec: str) -> str:
+    """Return a value as a table shows it. `spec` is the format of numbers."""
     if value is None:
         return "-"
-    return getattr(value, "wording", value) if isinstance(value, str) else format(value, spec)
-
-
-def show(*plain: str, **others: str | tuple[str, str]) -> dict[str, tuple[str, str]]:
-    """A table's `columns`: keys of text, then keys with their number format, or with their heading and format."""
-    given = dict.fromkeys(plain, "") | others
-    return {key: (key.replace("_", " "), form) if isinstance(form, str) else form for key, form in given.items()}
+    if isinstance(value, str):
+        return getattr(value, "wording", value)
+    if not isinstance(value, Estimate):
+        return format(value, spec)
+    text = cell_text(value.value, spec)
+    if value.low is None:
+        return text
+    return f"{text} [{cell_text(value.low, spec)}, {cell_text(value.high, spec)}]"

@@ -1,11 +1,12 @@
 """An answer with its tables and notes, for a terminal and for a page."""
 
-import html
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
 
 from ..support.text import listed, printable
-from .exports import WIDTH
+from .exports import TERMINAL_WIDTH
 from .table import Table
 
 
@@ -18,27 +19,59 @@ class Cause(Caution):
 
 
 def merged_notes(by_name: Mapping[str, Sequence[str]], named: Callable[[list[str]], str] = listed) -> list[str]:
-    """The notes on several models. Each is said once, with the models that it is about unless it is about all."""
-    about: dict[str, list[str]] = {}
+    """Return the notes on several models, each once. One that is not about all begins with the models' names."""
+    names_by_note: dict[str, list[str]] = {}
     for name, notes in by_name.items():
         for note in notes:
-            about.setdefault(note, []).append(name)
-    return [
-        note if len(names) == len(by_name) else type(note)(f"{named(names)}: {note}") for note, names in about.items()
-    ]
+            names_by_note.setdefault(note, []).append(name)
+    merged = []
+    for note, names in names_by_note.items():
+        if len(names) == len(by_name):
+            merged.append(note)
+        else:
+            kind = type(note)  # a caution stays a caution
+            merged.append(kind(f"{named(names)}: {note}"))
+    return merged
 
 
-def _filled(text: str, start: str = "") -> str:
-    whole = {"break_long_words": False, "break_on_hyphens": False}  # so that flags and paths can be copied
-    return textwrap.fill(printable(text), WIDTH, initial_indent=start, subsequent_indent="  ", **whole)  # type: ignore[arg-type]
+@dataclass(frozen=True)
+class Passage:
+    """What a reader is shown of a report: sentences, then tables, then notes."""
+
+    sentences: Sequence[str]
+    tables: Sequence[Table]
+    notes: Sequence[str]
+
+    def without(self, shown: "Passage") -> "Passage":
+        """Return what this passage adds to another."""
+        return Passage(
+            [sentence for sentence in self.sentences if sentence not in shown.sentences],
+            [table for table in self.tables if table not in shown.tables],
+            [note for note in self.notes if note not in shown.notes],
+        )
+
+    def text(self) -> str:
+        sentences = "\n".join(_wrapped(sentence) for sentence in self.sentences)
+        notes = "\n".join(_wrapped(note, bullet="- ") for note in self.notes)
+        blocks = [sentences, *map(str, self.tables), notes]
+        return "\n\n".join(block for block in blocks if block)
+
+    def html(self) -> str:
+        blocks = [f"<p>{escape(sentence)}</p>" for sentence in self.sentences]
+        blocks += [table._repr_html_() for table in self.tables]
+        if self.notes:
+            items = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+            blocks.append(f"<ul>{items}</ul>")
+        return "".join(blocks)
 
 
-def as_text(sentences: Sequence[str], tables: Sequence[Table], notes: Sequence[str]) -> str:
-    parts = ["\n".join(map(_filled, sentences)), *map(str, tables), "\n".join(_filled(note, "- ") for note in notes)]
-    return "\n\n".join(filter(None, parts))
-
-
-def as_html(sentences: Sequence[str], tables: Sequence[Table], notes: Sequence[str]) -> str:
-    items = "".join(f"<li>{html.escape(text)}</li>" for text in notes)
-    paragraphs = "".join(f"<p>{html.escape(text)}</p>" for text in sentences)
-    return paragraphs + "".join(table._repr_html_() for table in tables) + f"<ul>{items}</ul>" * bool(items)
+def _wrapped(text: str, bullet: str = "") -> str:
+    # Words stay whole, so that flags and paths can be copied.
+    return textwrap.fill(
+        printable(text),
+        TERMINAL_WIDTH,
+        initial_indent=bullet,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

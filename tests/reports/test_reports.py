@@ -40,7 +40,7 @@ def test_every_result_prints_exports_and_plots_without_nan(analysis, case):
     assert all((ax.get_xlabel() and ax.get_ylabel()) or ax.get_yticklabels() or ax.texts for ax in figure.axes)
     ax = Figure().add_subplot()
     assert report.plot(ax) is ax
-    assert all(one.has_data() or one.texts for one in ax.child_axes or [ax])
+    assert all(part.has_data() or part.texts for part in ax.child_axes or [ax])
 
 
 def test_names_stay_text_in_html_csv_and_figures():
