@@ -1,11 +1,13 @@
 """The sparsest way to write a game as AND and OR interactions together.
 
 This is a linear programme with a row for each coalition. We solve it by Mehrotra's interior-point method, whose
-normal equations have a closed form here; a general solver needs the 3^n entries of each transform.
+normal equations have a closed form here; a general solver needs the 3^n entries of each transform. As usual for that
+method, x is the primal point, y the dual point, and z holds the dual's slacks.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -13,15 +15,23 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from ..support.errors import InputError
 from .dividends import harsanyi_dividends, player_count, subset_sums, superset_sums
 
-MAX_PLAYERS = 13  # the normal equations have 4^n entries
+_MAX_PLAYERS = 13  # the normal equations have 4^n entries
 _TARGET_GAP = 1e-7
+_SMALLEST_TOTAL = 1e-3  # the gap is a fraction of the total effect, or of this if that is smaller
 _MAX_STEPS = 80
+_REFINEMENTS = 3
+
+# The rows of x: the positive and negative parts of the AND and of the OR effects. With a tolerance, there follow the
+# residual's distances from its two bounds.
+_AND_PLUS, _AND_MINUS, _OR_PLUS, _OR_MINUS, _ABOVE_LOWER, _BELOW_UPPER = range(6)
+_EFFECT_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class AndOr:
-    """v(T) + residual(T) = the sum of `and_effects` over subsets of T + that of `or_effects` over S that meet T.
+    """A game as AND and OR interactions.
 
+    v(T) + residual(T) = the sum of `and_effects` over subsets of T + that of `or_effects` over S that meet T.
     `gap` is a proven bound on how far the total absolute effect is above the least possible, as a fraction of it.
     """
 
@@ -31,127 +41,192 @@ class AndOr:
     gap: float
 
 
+class _Split(NamedTuple):
+    """The effects and the residual of a scaled game, for all coalitions."""
+
+    ands: np.ndarray
+    ors: np.ndarray
+    residual: np.ndarray
+
+    def total_effect(self) -> float:
+        return np.abs([self.ands, self.ors]).sum()
+
+
 def _or_game(effects: np.ndarray) -> np.ndarray:
+    """Return for each coalition the sum of the effects whose players it meets."""
     return effects.sum() - subset_sums(effects)[::-1]
 
 
 def _with_empty(vector: np.ndarray) -> np.ndarray:
+    """Return a vector over the non-empty coalitions with a 0 in front, for the empty one."""
     return np.concatenate([[0], vector])
 
 
 class _Programme:
-    """Minimise cost . x subject to x >= 0 and rows(x) = targets, over the non-empty coalitions.
+    """The programme: minimise cost . x subject to x >= 0 and A x = targets, over the non-empty coalitions.
 
-    x stacks the positive and negative parts of the AND and of the OR effects. With a tolerance it also holds
-    the residual's distances from its two bounds, and a second row of constraints fixes their sum.
+    The first row of constraints makes the effects add up to the game. If the residual may be as large as a `bound`,
+    a second row fixes the sum of its distances from both bounds.
     """
 
     def __init__(self, values: np.ndarray, bound: float) -> None:
-        self.values, self.bound = values[1:], bound
-        self.cost = np.ones((6 if bound else 4, len(self.values)))
-        self.cost[4:] = 0
-        self.targets = np.array([self.values - bound, np.full_like(self.values, 2 * bound)])[: 2 if bound else 1]
+        self.values = values[1:]
+        self.bound = bound
+        self.cost = np.ones((_EFFECT_ROWS, len(self.values)))
+        self.targets = np.array([self.values])
+        if bound:
+            self.cost = np.vstack([self.cost, np.zeros((2, len(self.values)))])
+            self.targets = np.array([self.values - bound, np.full_like(self.values, 2 * bound)])
 
-    def rows(self, x: np.ndarray) -> np.ndarray:
-        game = (subset_sums(_with_empty(x[0] - x[1])) + _or_game(_with_empty(x[2] - x[3])))[1:]
-        return np.array([game - x[4], x[4] + x[5]] if self.bound else [game])
+    def times(self, x: np.ndarray) -> np.ndarray:
+        """Return A x."""
+        ands = _with_empty(x[_AND_PLUS] - x[_AND_MINUS])
+        ors = _with_empty(x[_OR_PLUS] - x[_OR_MINUS])
+        game = (subset_sums(ands) + _or_game(ors))[1:]
+        if not self.bound:
+            return np.array([game])
+        return np.array([game - x[_ABOVE_LOWER], x[_ABOVE_LOWER] + x[_BELOW_UPPER]])
 
-    def columns(self, y: np.ndarray) -> np.ndarray:
-        """The transpose of `rows`."""
-        full = _with_empty(y[0])
-        ands, ors = superset_sums(full)[1:], (full.sum() - subset_sums(full)[::-1])[1:]
-        return np.array([ands, -ands, ors, -ors, *([y[1] - y[0], y[1]] if self.bound else [])])
+    def transposed_times(self, y: np.ndarray) -> np.ndarray:
+        """Return A' y."""
+        of_game = _with_empty(y[0])
+        ands = superset_sums(of_game)[1:]
+        ors = _or_game(of_game)[1:]
+        rows = [ands, -ands, ors, -ors]
+        if self.bound:
+            rows += [y[1] - y[0], y[1]]
+        return np.array(rows)
 
     def normal_solver(self, scale: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Solves rows(scale * columns(y)) = r for y."""
-        ands, ors = subset_sums(_with_empty(scale[0] + scale[1])), _or_game(_with_empty(scale[2] + scale[3]))
-        coalitions = np.arange(1, len(ands))
-        matrix = np.empty((len(coalitions),) * 2)
-        for row, coalition in zip(matrix, coalitions, strict=True):
-            row[:] = ands[coalitions & coalition] + (ors[1:] + ors[coalition] - ors[coalitions | coalition])
+        """Return a function that solves A (scale * A' y) = right for y."""
+        matrix = _normal_matrix(scale)
         diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
         diagonal *= 1 + 1e-14  # keeps the matrix definite through rounding
-        if self.bound:
-            total = scale[4] + scale[5]
-            diagonal += scale[4] * scale[5] / total
+        if self.bound:  # the second row of constraints is eliminated
+            lower_scale = scale[_ABOVE_LOWER]
+            both_scales = lower_scale + scale[_BELOW_UPPER]
+            diagonal += lower_scale * scale[_BELOW_UPPER] / both_scales
         factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
 
-        def solve(r: np.ndarray) -> np.ndarray:
+        def solve(right: np.ndarray) -> np.ndarray:
             if not self.bound:
-                return cho_solve(factor, r[0], check_finite=False)[None]
-            first = cho_solve(factor, r[0] + scale[4] / total * r[1], check_finite=False)
-            return np.array([first, (r[1] + scale[4] * first) / total])
+                return cho_solve(factor, right[0], check_finite=False)[None]
+            first = cho_solve(factor, right[0] + lower_scale / both_scales * right[1], check_finite=False)
+            second = (right[1] + lower_scale * first) / both_scales
+            return np.array([first, second])
 
         return solve
 
-    def split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """An exactly feasible split near x: the AND effects take up whatever is left."""
-        residual = _with_empty(np.clip(x[4] - self.bound, -self.bound, self.bound) if self.bound else 0 * x[0])
-        ors = _with_empty(x[2] - x[3])
-        return harsanyi_dividends(_with_empty(self.values) + residual - _or_game(ors)), ors, residual
+    def split(self, x: np.ndarray) -> _Split:
+        """Return an exactly feasible split near x, in which the AND effects take up whatever is left."""
+        residual = np.zeros(len(self.values) + 1)
+        if self.bound:
+            residual[1:] = np.clip(x[_ABOVE_LOWER] - self.bound, -self.bound, self.bound)
+        ors = _with_empty(x[_OR_PLUS] - x[_OR_MINUS])
+        ands = harsanyi_dividends(_with_empty(self.values) + residual - _or_game(ors))
+        return _Split(ands, ors, residual)
 
     def lower_bound(self, y: np.ndarray) -> float:
-        """By weak duality, after shrinking y until it is feasible."""
-        return (self.values @ y[0] - self.bound * np.abs(y[0]).sum()) / max(1, np.abs(self.columns(y)[:4]).max())
+        """Return a bound on the least total effect, by weak duality, after shrinking y until it is feasible."""
+        objective = self.values @ y[0] - self.bound * np.abs(y[0]).sum()
+        excess = np.abs(self.transposed_times(y)[:_EFFECT_ROWS]).max()
+        return objective / max(1, excess)
 
 
-def _reach(point: np.ndarray, direction: np.ndarray) -> float:
-    """The longest step, up to 1, that keeps the point non-negative."""
+def _normal_matrix(scale: np.ndarray) -> np.ndarray:
+    """Return for each two non-empty coalitions the sum of `scale` over the effects that both set off."""
+    ands = subset_sums(_with_empty(scale[_AND_PLUS] + scale[_AND_MINUS]))
+    ors = _or_game(_with_empty(scale[_OR_PLUS] + scale[_OR_MINUS]))
+    coalitions = np.arange(1, len(ands))
+    matrix = np.empty((len(coalitions), len(coalitions)))
+    for row, coalition in zip(matrix, coalitions, strict=True):
+        meeting_both = ors[1:] + ors[coalition] - ors[coalitions | coalition]
+        row[:] = ands[coalitions & coalition] + meeting_both
+    return matrix
+
+
+def _longest_step(point: np.ndarray, direction: np.ndarray) -> float:
+    """Return the longest step, up to 1, that keeps the point non-negative."""
     return 1 / max(1, (-direction / point).max())
 
 
-def _step(programme: _Programme, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
-    """One predictor-corrector step on the primal x, the dual y and its slacks z, in place."""
+def _take_step(programme: _Programme, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> None:
+    """Move x, y and z in place by one predictor-corrector step."""
     scale = x / z
     solve = programme.normal_solver(scale)
-    primal, dual = programme.targets - programme.rows(x), programme.cost - programme.columns(y) - z
+    primal_error = programme.targets - programme.times(x)
+    dual_error = programme.cost - programme.transposed_times(y) - z
 
-    def direction(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        dx, dy = products / z - scale * dual, np.zeros_like(y)
-        for _ in range(3):  # the equations are ill-conditioned, so refine the solution
-            change = solve(primal - programme.rows(dx))
-            dx, dy = dx + scale * programme.columns(change), dy + change
-        return dx, dy, dual - programme.columns(dy)
+    def direction(product_change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return Newton's direction for removing both errors and changing x * z by that much."""
+        dx = product_change / z - scale * dual_error
+        dy = np.zeros_like(y)
+        for _ in range(_REFINEMENTS):  # the equations are ill-conditioned
+            correction = solve(primal_error - programme.times(dx))
+            dx = dx + scale * programme.transposed_times(correction)
+            dy = dy + correction
+        return dx, dy, dual_error - programme.transposed_times(dy)
 
     dx, _, dz = direction(-x * z)
-    mean, predicted = (x * z).mean(), ((x + _reach(x, dx) * dx) * (z + _reach(z, dz) * dz)).mean()
-    dx, dy, dz = direction(mean * (predicted / mean) ** 3 - x * z - dx * dz)
-    primal_step, dual_step = 0.99 * _reach(x, dx), 0.99 * _reach(z, dz)
+    predicted_x = x + _longest_step(x, dx) * dx
+    predicted_z = z + _longest_step(z, dz) * dz
+    mean_product = (x * z).mean()
+    centring = ((predicted_x * predicted_z).mean() / mean_product) ** 3
+
+    dx, dy, dz = direction(mean_product * centring - x * z - dx * dz)
+    primal_step = 0.99 * _longest_step(x, dx)
+    dual_step = 0.99 * _longest_step(z, dz)
     x += primal_step * dx
     y += dual_step * dy
     z += dual_step * dz
 
 
-def sparsest_and_or(values: np.ndarray, tolerance: float = 0, progress: Callable[[], object] = lambda: None) -> AndOr:
-    """The split with the least total absolute effect at orders 1..n.
-
-    Each reward but v(empty) may be off by `tolerance` times |v(all) - v(empty)|.
-    """
-    n_players = player_count(values)
-    if n_players > MAX_PLAYERS:
-        raise InputError(f"The AND-OR split takes 4^n memory and 8^n time: use at most {MAX_PLAYERS} players.")
-    if not 0 <= tolerance < np.inf:
-        raise InputError(f"The tolerance must be 0 or more, not {tolerance}.")
-    size = np.ptp(values) or 1
-    programme = _Programme((values - values[0]) / size, tolerance * abs(values[-1] - values[0]) / size)
-    x, y, z = np.ones_like(programme.cost), np.zeros_like(programme.targets), np.ones_like(programme.cost)
-    best, least, bound = programme.split(x), np.inf, 0.0
+def _solve(programme: _Programme, progress: Callable[[], object]) -> tuple[_Split, float]:
+    """Return the best split that the steps pass, and its gap."""
+    x = np.ones_like(programme.cost)
+    y = np.zeros_like(programme.targets)
+    z = np.ones_like(programme.cost)
+    best = programme.split(x)
+    least_total = np.inf
+    lower_bound = 0.0
     for _ in range(_MAX_STEPS):
         candidate = programme.split(x)
-        total = np.abs(candidate[:2]).sum()
-        if total < least:
-            best, least = candidate, total
-        bound = max(bound, programme.lower_bound(y))
-        if least - bound <= _TARGET_GAP * max(least, 1e-3) or (x * z).sum() < 1e-3 * _TARGET_GAP * least:
+        total = candidate.total_effect()
+        if total < least_total:
+            best = candidate
+            least_total = total
+        lower_bound = max(lower_bound, programme.lower_bound(y))
+        is_proven = least_total - lower_bound <= _TARGET_GAP * max(least_total, _SMALLEST_TOTAL)
+        has_converged = (x * z).sum() < 1e-3 * _TARGET_GAP * least_total
+        if is_proven or has_converged:
             break
         try:
-            _step(programme, x, y, z)
+            _take_step(programme, x, y, z)
         except LinAlgError:  # as close as float64 gets; the gap says how close that is
             break
         progress()
+    gap = (least_total - lower_bound) / max(least_total, _SMALLEST_TOTAL)
+    return best, max(0.0, float(gap))
 
-    ands, ors, residual = (part * size for part in best)
+
+def sparsest_and_or(values: np.ndarray, tolerance: float = 0, progress: Callable[[], object] = lambda: None) -> AndOr:
+    """Return the split with the least total absolute effect at orders 1..n.
+
+    Each reward but v(empty) may be off by `tolerance` times |v(all) - v(empty)|. `progress` is called at each step.
+    """
+    n_players = player_count(values)
+    if n_players > _MAX_PLAYERS:
+        raise InputError(f"The AND-OR split takes 4^n memory and 8^n time: use at most {_MAX_PLAYERS} players.")
+    if not 0 <= tolerance < np.inf:
+        raise InputError(f"The tolerance must be 0 or more, not {tolerance}.")
+    span = np.ptp(values) or 1
+    bound = tolerance * abs(values[-1] - values[0]) / span
+    split, gap = _solve(_Programme((values - values[0]) / span, bound), progress)
+
+    ands = split.ands * span
+    ors = split.ors * span
     singles = 1 << np.arange(n_players)  # for one player AND and OR are the same, and it counts as AND
     ands[singles] += ors[singles]
-    ands[0], ors[singles] = values[0], 0
-    return AndOr(ands, ors, residual, max(0.0, float((least - bound) / max(least, 1e-3))))
+    ors[singles] = 0
+    ands[0] = values[0]
+    return AndOr(ands, ors, split.residual * span, gap)

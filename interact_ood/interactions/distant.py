@@ -2,23 +2,33 @@
 
 import numpy as np
 
-from .sampling import standardised
+from .statistics import standardised
 
-_FOUND_AT_ONCE = 8
+_MOST_AT_ONCE = 8  # pairs that one search returns
 _CANDIDATES = 128
 _STANDS_OUT = 10  # is added to the squared score that the best of all pairs has by chance
 _UNSEEN = 1e-6  # a pair is not seen apart from its players if they leave less than this share of its feature
 
 
-def _candidates(rows: np.ndarray, weights: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """(candidates, 2): the pairs that go best with the errors, by a score that is quick to take for all of them."""
-    scores = (rows.T * weights @ rows) ** 2 / (rows.T**2 * precision.diagonal() @ rows**2)
-    pairs = np.transpose(np.triu_indices(rows.shape[1], 1))
-    return pairs[np.argsort(-scores[tuple(pairs.T)], kind="stable")[:_CANDIDATES]]
+def _candidates(presence: np.ndarray, weights: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Return the (candidates, 2) pairs that go best with the errors, by a score that is quick to take for all."""
+    scores = (presence.T * weights @ presence) ** 2 / (presence.T**2 * precision.diagonal() @ presence**2)
+    firsts, seconds = np.triu_indices(presence.shape[1], 1)
+    best = np.argsort(-scores[firsts, seconds], kind="stable")[:_CANDIDATES]
+    return np.column_stack([firsts[best], seconds[best]])
+
+
+def _candidate_features(presence: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row of features for each pair and then for each of their players, and where each pair's three are."""
+    players, player_places = np.unique(pairs, return_inverse=True)
+    products = presence[:, pairs[:, 0]] * presence[:, pairs[:, 1]]
+    features = np.c_[products, presence[:, players]].T
+    terms = np.c_[np.arange(len(pairs)), len(pairs) + player_places.reshape(pairs.shape)]
+    return features, terms
 
 
 def _beyond_players(evidence: np.ndarray, overlap: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The size and squared score of each pair when the effects of its two players are free.
+    """Return the size and squared score of each pair when the effects of its two players are free.
 
     Each row of `terms` has the places of a pair and of its players among the features.
     """
@@ -37,23 +47,21 @@ def _beyond_players(evidence: np.ndarray, overlap: np.ndarray, terms: np.ndarray
 def outstanding_pairs(
     present: np.ndarray, keep: float, values: np.ndarray, precision: np.ndarray
 ) -> dict[tuple[int, int], float]:
-    """The pairs that stand out from a process with this precision, with their squared sizes.
+    """Return the pairs that stand out from a process with this precision, with their squared sizes.
 
     A pair counts only for what its two players cannot explain. If they were never absent together, it looks exactly
     like two single effects, and would otherwise win by being one term in place of two.
     """
-    rows = standardised(present, keep)
+    presence = standardised(present, keep)
     weights = precision @ values
-    pairs = _candidates(rows, weights, precision)
-    players, places = np.unique(pairs, return_inverse=True)
-    terms = np.c_[np.arange(len(pairs)), len(pairs) + places.reshape(pairs.shape)]
-    features = np.c_[rows[:, pairs[:, 0]] * rows[:, pairs[:, 1]], rows[:, players]].T
+    pairs = _candidates(presence, weights, precision)
+    features, terms = _candidate_features(presence, pairs)
     evidence = features @ weights
     overlap = features @ precision @ features.T
-    by_chance = 4 * np.log(rows.shape[1]) + _STANDS_OUT
+    by_chance = 4 * np.log(presence.shape[1]) + _STANDS_OUT
     variances = {}
     # One at a time, since pairs that were absent together can stand in for one another.
-    for _ in range(min(_FOUND_AT_ONCE, len(pairs))):
+    for _ in range(min(_MOST_AT_ONCE, len(pairs))):
         sizes, scores = _beyond_players(evidence, overlap, terms)
         best = int(scores.argmax())
         if scores[best] < by_chance:

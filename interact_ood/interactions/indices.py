@@ -10,61 +10,78 @@ from .dividends import coalition_orders, harsanyi_dividends, player_count, super
 
 
 def or_interactions(values: np.ndarray) -> np.ndarray:
-    """The effects that appear once any of S is present: v(T) = v(empty) + the sum over all S that meet T."""
+    """Return the effects that appear once any of S is present: v(T) = v(empty) + the sum over all S that meet T."""
     effects = -harsanyi_dividends(values[::-1])
     effects[0] = values[0]
     return effects
 
 
-def _singles(effects: np.ndarray) -> np.ndarray:
-    return effects[1 << np.arange(player_count(effects))]
+def _of_single_players(index: np.ndarray) -> np.ndarray:
+    return index[1 << np.arange(player_count(index))]
 
 
 def shapley_values(dividends: np.ndarray) -> np.ndarray:
-    """Each dividend is split equally among its players."""
-    return _singles(superset_sums(dividends / np.maximum(1, coalition_orders(player_count(dividends)))))
+    """Return what each player gets if every dividend is split equally among its players."""
+    orders = coalition_orders(player_count(dividends))
+    return _of_single_players(superset_sums(dividends / np.maximum(1, orders)))
 
 
 def banzhaf_values(dividends: np.ndarray) -> np.ndarray:
-    """Each player's mean marginal contribution, all coalitions being equally likely."""
-    return _singles(superset_sums(dividends * 2.0 ** (1 - coalition_orders(player_count(dividends)))))
+    """Return each player's mean marginal contribution, all coalitions being equally likely."""
+    orders = coalition_orders(player_count(dividends))
+    return _of_single_players(superset_sums(dividends * 2.0 ** (1 - orders)))
 
 
 def shapley_interactions(dividends: np.ndarray) -> np.ndarray:
-    """Grabisch and Roubens' index: the sum over T containing S of I(T) / (|T| - |S| + 1). Order 0 is v(empty)."""
-    orders, index = coalition_orders(player_count(dividends)), dividends.copy()
-    for order in range(1, orders[-1]):
-        index[orders == order] = superset_sums(dividends / np.maximum(1, orders - order + 1))[orders == order]
+    """Return Grabisch and Roubens' index: the sum over T containing S of I(T) / (|T| - |S| + 1).
+
+    Order 0 is v(empty).
+    """
+    n_players = player_count(dividends)
+    orders = coalition_orders(n_players)
+    index = dividends.copy()
+    for order in range(1, n_players):
+        of_order = orders == order
+        index[of_order] = superset_sums(dividends / np.maximum(1, orders - order + 1))[of_order]
     return index
 
 
 def shapley_taylor(dividends: np.ndarray, order: int) -> np.ndarray:
-    """The index of Sundararajan, Dhamdhere and Agarwal: dividends above `order` are split among that order."""
-    orders = coalition_orders(player_count(dividends))
-    if not 1 <= order <= orders[-1]:
-        raise InputError(f"The Shapley-Taylor order must be from 1 to {orders[-1]}, not {order}.")
-    sharers = np.array([max(1, comb(size, order)) for size in range(orders[-1] + 1)])
-    top = superset_sums(dividends / sharers[orders])
-    return np.where(orders < order, dividends, np.where(orders == order, top, 0))
+    """Return the index of Sundararajan, Dhamdhere and Agarwal: dividends above `order` are split among that order."""
+    n_players = player_count(dividends)
+    if not 1 <= order <= n_players:
+        raise InputError(f"The Shapley-Taylor order must be from 1 to {n_players}, not {order}.")
+    orders = coalition_orders(n_players)
+    n_sharers = np.array([max(1, comb(size, order)) for size in range(n_players + 1)])
+    shared_out = superset_sums(dividends / n_sharers[orders])
+    return np.select([orders < order, orders == order], [dividends, shared_out], default=0)
 
 
 def pair_matrix(index: np.ndarray) -> np.ndarray:
-    """(n, n): an index's values for pairs, with a zero diagonal."""
-    bits = 1 << np.arange(player_count(index))
-    return index[bits[:, None] | bits] * ~np.eye(len(bits), dtype=bool)
+    """Return an index's values for pairs as an (n, n) matrix with a zero diagonal."""
+    singles = 1 << np.arange(player_count(index))
+    off_diagonal = ~np.eye(len(singles), dtype=bool)
+    return index[singles[:, None] | singles] * off_diagonal
 
 
 def shapley_pairs(dividends: np.ndarray) -> np.ndarray:
-    """(n, n): the Shapley interaction index of each pair."""
-    return pair_matrix(superset_sums(dividends / np.maximum(1, coalition_orders(player_count(dividends)) - 1)))
+    """Return the Shapley interaction index of each pair as an (n, n) matrix."""
+    orders = coalition_orders(player_count(dividends))
+    return pair_matrix(superset_sums(dividends / np.maximum(1, orders - 1)))
 
 
 def multi_order_interactions(values: np.ndarray) -> np.ndarray:
-    """(pairs, n - 1): I_m(i, j) of Deng et al., a pair's mean second difference beside m of the other players."""
+    """Return I_m(i, j) of Deng et al., a pair's mean second difference beside m of the other players.
+
+    The shape is (pairs, n - 1).
+    """
     n_players = player_count(values)
-    sizes = np.bitwise_count(np.arange(len(values) // 4))
-    contexts, rows = np.bincount(sizes), []
+    context_sizes = np.bitwise_count(np.arange(len(values) // 4))  # a context is a coalition of the other players
+    contexts_per_size = np.bincount(context_sizes)
+    rows = []
     for first, second in combinations(range(n_players), 2):
-        cube = values.reshape(-1, 2, 1 << second - first - 1, 2, 1 << first)
-        rows.append(np.bincount(sizes, np.diff(np.diff(cube, axis=1), axis=3).ravel()) / contexts)
+        # Axis 1 is the second player's presence, and axis 3 the first's.
+        by_presence = values.reshape(-1, 2, 1 << (second - first - 1), 2, 1 << first)
+        second_differences = np.diff(np.diff(by_presence, axis=1), axis=3)
+        rows.append(np.bincount(context_sizes, second_differences.ravel()) / contexts_per_size)
     return np.reshape(rows, (len(rows), n_players - 1))

@@ -12,6 +12,7 @@ def coalitions_per_order(n_players: int) -> np.ndarray:
 
 
 def mean_by_order(values: np.ndarray) -> np.ndarray:
+    """Return the mean over the coalitions of each order 0..n, along the last axis."""
     n_players = player_count(values)
     orders = coalition_orders(n_players)
     sums = np.array([np.bincount(orders, weights=game) for game in values.reshape(-1, len(orders))])
@@ -19,17 +20,17 @@ def mean_by_order(values: np.ndarray) -> np.ndarray:
 
 
 def order_strength(dividends: np.ndarray) -> np.ndarray:
-    """The mean |I(S)| at each order."""
+    """Return the mean |I(S)| at each order."""
     return mean_by_order(np.abs(dividends))
 
 
 def summed_strength(strength: np.ndarray) -> np.ndarray:
-    """The sum of |I(S)| at each order, from the mean."""
+    """Return the sum of |I(S)| at each order, from the mean."""
     return strength * coalitions_per_order(strength.shape[-1] - 1)
 
 
 def order_share(strength: np.ndarray) -> np.ndarray:
-    """Each order's part of the strength at orders 1..n.
+    """Return each order's part of the strength at orders 1..n.
 
     Order 0 is v(empty), which is no interaction: its share is 0. A constant game has no share anywhere.
     """
@@ -40,27 +41,31 @@ def order_share(strength: np.ndarray) -> np.ndarray:
 
 
 def noise_floor(value_error: float, n_players: int) -> np.ndarray:
-    """The RMS size at each order of dividends made of nothing but independent errors in v."""
+    """Return the RMS size at each order of dividends made of nothing but independent errors in v."""
     return value_error * 2 ** (np.arange(n_players + 1) / 2)
 
 
 def high_orders(n_players: int) -> list[int]:
-    """Those above 0.75 n."""
+    """Return the orders above 0.75 n."""
     return [order for order in range(1, n_players + 1) if 4 * order > 3 * n_players]
 
 
 def low_orders(n_players: int) -> list[int]:
-    """Those below 0.25 n, without 0."""
+    """Return the orders below 0.25 n, without 0."""
     return [order for order in range(1, n_players + 1) if 4 * order < n_players]
 
 
 def jaccard(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The sum of minima over the sum of maxima along the last axis of non-negative arrays; 1 if both are zero."""
-    shared, either = np.minimum(first, second).sum(axis=-1), np.maximum(first, second).sum(axis=-1)
+    """Return the sum of minima over the sum of maxima along the last axis of non-negative arrays, or 1 for zeros."""
+    shared = np.minimum(first, second).sum(axis=-1)
+    either = np.maximum(first, second).sum(axis=-1)
     return np.divide(shared, either, out=np.ones_like(either, dtype=np.float64), where=either > 0)
 
 
 def order_span(orders: list[int]) -> str:
-    return (
-        "no order" if not orders else f"order {orders[0]}" if len(orders) == 1 else f"orders {orders[0]}-{orders[-1]}"
-    )
+    """Return a phrase such as "orders 10-12" for consecutive orders."""
+    if not orders:
+        return "no order"
+    if len(orders) == 1:
+        return f"order {orders[0]}"
+    return f"orders {orders[0]}-{orders[-1]}"

@@ -27,7 +27,8 @@ def test_dividends_equal_shapiqs(n):
 @pytest.mark.parametrize("n", range(9))
 def test_the_dividends_within_a_coalition_sum_to_its_reward(n):
     values = np.random.default_rng(n).normal(size=2**n)
-    dividends, everyone = harsanyi_dividends(values), np.arange(2**n)
+    dividends = harsanyi_dividends(values)
+    everyone = np.arange(2**n)
     sums = [dividends[everyone & coalition == everyone].sum() for coalition in everyone]
     np.testing.assert_allclose(sums, values, atol=1e-11)
 
@@ -41,7 +42,8 @@ def test_a_unanimity_game_has_one_dividend():
 
 def test_games_are_transformed_row_by_row_in_float64_and_left_unchanged():
     values = np.asfortranarray(np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32))
-    before, dividends = values.copy(), harsanyi_dividends(values)
+    before = values.copy()
+    dividends = harsanyi_dividends(values)
     assert dividends.dtype == np.float64
     np.testing.assert_array_equal(dividends, [harsanyi_dividends(row) for row in values])
     np.testing.assert_array_equal(values, before)

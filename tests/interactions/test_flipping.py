@@ -37,15 +37,18 @@ def test_what_is_found_flips_and_has_no_player_to_spare(seed):
     def margin(rows):
         return np.einsum("ij,jk,ik->i", ~rows, weights + 0.2, ~rows) - 12
 
-    present = ~np.isin(np.arange(16), found := searched(margin, 16))
-    assert margin(present[None]) >= 0 > margin(present | np.eye(16, dtype=bool)[found]).max()
+    absent = searched(margin, 16)
+    present = ~np.isin(np.arange(16), absent)
+    assert margin(present[None]) >= 0 > margin(present | np.eye(16, dtype=bool)[absent]).max()
 
 
 @pytest.mark.parametrize("keep", [0.5, 0.9])
 @pytest.mark.parametrize("pairs", [0.1, 0.5])
 def test_the_share_of_single_players_is_covered_by_its_interval(keep, pairs):
     rng = np.random.default_rng(0)
-    singles, together, covered = rng.normal(size=16), pairs * np.triu(rng.normal(size=(16, 16)), 1), []
+    singles = rng.normal(size=16)
+    together = pairs * np.triu(rng.normal(size=(16, 16)), 1)
+    covered = []
     exact = singles @ singles / (singles @ singles + (together**2).sum())
     for seed in range(200):
         rows = Sampling(1024, keep, seed).coalitions(16)

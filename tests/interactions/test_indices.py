@@ -15,7 +15,8 @@ def game(n, seed=0):
 
 def triggers(n):
     """Whether coalition T (rows) sets off the AND and the OR effect of S (columns)."""
-    t, s = np.arange(2**n)[:, None], np.arange(2**n)
+    t = np.arange(2**n)[:, None]
+    s = np.arange(2**n)
     return (t & s == s).astype(float), (t & s != 0).astype(float)
 
 
@@ -26,10 +27,11 @@ def test_indices_equal_shapiqs(n):
     computer = shapiq.ExactComputer(game=lambda rows: values[rows @ 2 ** np.arange(n)], n_players=n)
 
     def theirs(index, order, coalitions):
-        found = computer(index, order)
-        return [found[members(int(coalition))] for coalition in coalitions]
+        values_by_coalition = computer(index, order)
+        return [values_by_coalition[members(int(coalition))] for coalition in coalitions]
 
-    singles, everyone = 2 ** np.arange(n), range(1, 2**n)
+    singles = 2 ** np.arange(n)
+    everyone = range(1, 2**n)
     np.testing.assert_allclose(indices.shapley_values(dividends), theirs("SV", 1, singles), atol=1e-10)
     np.testing.assert_allclose(indices.banzhaf_values(dividends), theirs("BV", 1, singles), atol=1e-10)
     np.testing.assert_allclose(indices.shapley_interactions(dividends)[1:], theirs("SII", n, everyone), atol=1e-10)
@@ -48,7 +50,9 @@ def test_or_interactions_rebuild_the_game():
 @pytest.mark.parametrize("n", range(1, 7))
 def test_the_and_or_split_is_as_sparse_as_linprogs(n, tolerance):
     values = game(n, n) + coalition_orders(n)
-    bound, (ands, ors), size = tolerance * abs(values[-1] - values[0]), triggers(n), 2**n - 1
+    bound = tolerance * abs(values[-1] - values[0])
+    (ands, ors) = triggers(n)
+    size = 2**n - 1
     effects = np.c_[ands[1:, 1:], ors[1:, 1:]]
     best = linprog(
         np.r_[np.ones(4 * size), np.zeros(size)],
@@ -76,7 +80,9 @@ def test_the_and_or_split_of_too_many_players_is_refused():
 
 
 def test_walsh_approximations_are_least_squares_fits():
-    values, (monomials, _), expected = game(5), triggers(5), []
+    values = game(5)
+    (monomials, _) = triggers(5)
+    expected = []
     for degree in range(6):
         basis = monomials[:, coalition_orders(5) <= degree]
         expected.append(basis @ np.linalg.lstsq(basis, values)[0])

@@ -11,8 +11,9 @@ from scipy.stats import chi2
 from interact_ood import SampledExplanation
 from interact_ood.interactions import harsanyi_dividends, members, sampling
 from interact_ood.interactions.indices import multi_order_interactions, pair_matrix, shapley_interactions, shapley_pairs
-from interact_ood.interactions.layout import distances, local_terms
+from interact_ood.interactions.layout import local_terms, player_distances
 from interact_ood.interactions.process import Posterior, Prior
+from interact_ood.interactions.statistics import explained_interval
 
 
 def grid(side):
@@ -20,7 +21,7 @@ def grid(side):
 
 
 def sampled(game, side, keep, passes=1022, seed=0):
-    rows = sampling.coalitions(str(seed), passes, side**2, keep)
+    rows = sampling.scheduled_coalitions(str(seed), passes, side**2, keep)
     values = np.asarray(game(rows), dtype=float)
     logits = values if values.ndim == 2 else None
     return SampledExplanation(rows, values.reshape(passes, -1)[:, 0], logits, keep, grid(side), None, "logit", 0, 0)
@@ -32,23 +33,27 @@ def everything(n):
 
 def by_definition(values, keep):
     """Effects, pairs and the mean degree, from the values of all coalitions with any number of outputs."""
-    n, values = len(values).bit_length() - 1, values.reshape(len(values), -1)
-    chances, index = np.where(everything(n), keep, 1 - keep).prod(axis=1), np.arange(len(values))
+    n = len(values).bit_length() - 1
+    values = values.reshape(len(values), -1)
+    chances = np.where(everything(n), keep, 1 - keep).prod(axis=1)
+    index = np.arange(len(values))
 
-    def step(found, player):
-        return found[index | 1 << player] - found[index & ~(1 << player)]
+    def step(game, player):
+        return game[index | 1 << player] - game[index & ~(1 << player)]
 
-    steps, pairs = [step(values, player) for player in range(n)], np.zeros((n, n))
+    steps = [step(values, player) for player in range(n)]
+    pairs = np.zeros((n, n))
     for first, second in combinations(range(n), 2):
         pairs[first, second] = pairs[second, first] = chances @ step(steps[first][:, 0], second)
     variance = (chances @ (values - chances @ values) ** 2).sum()
-    degree = keep * (1 - keep) * sum(chances @ one**2 for one in steps).sum() / variance
-    return np.array([chances @ one[:, 0] for one in steps]), pairs, degree
+    degree = keep * (1 - keep) * sum(chances @ change**2 for change in steps).sum() / variance
+    return np.array([chances @ change[:, 0] for change in steps]), pairs, degree
 
 
 def random_game(seed, n, outputs=1):
     """A small network, or a polynomial whose terms ignore distance."""
-    rng, rows = np.random.default_rng(seed), everything(n)
+    rng = np.random.default_rng(seed)
+    rows = everything(n)
     if seed % 2:
         return np.tanh(0.6 * rows @ rng.normal(size=(n, 8))) @ rng.normal(size=(8, outputs))
     terms = [rows[:, rng.choice(n, rng.integers(2, 5), replace=False)].all(axis=1) for _ in range(20)]
@@ -66,16 +71,18 @@ def covers(intervals, truth):
 @pytest.mark.parametrize("keep", [0.5, 0.9])
 @pytest.mark.parametrize("side", [3, 4])
 def test_effects_and_pairs_agree_with_the_exact_ones_and_their_intervals_cover_them(side, keep):
-    effects_covered, pairs_covered, upper = [], [], np.triu_indices(side**2, 1)
+    effects_covered = []
+    pairs_covered = []
+    upper = np.triu_indices(side**2, 1)
     for game in range(4):
         table = random_game(game, side**2)
         effects, pairs, _ = by_definition(table, keep)
         for seed in range(6):
-            found = sampled(looked_up(table), side, keep, 382, seed)
-            assert np.std(found.effects - effects) < 0.2 * effects.std()
-            assert np.std((found.pairs - pairs)[upper]) < 0.85 * pairs[upper].std()
-            effects_covered += list(covers(found.effect_intervals, effects))
-            pairs_covered += list(covers(found.pair_intervals, pairs)[upper])
+            result = sampled(looked_up(table), side, keep, 382, seed)
+            assert np.std(result.effects - effects) < 0.2 * effects.std()
+            assert np.std((result.pairs - pairs)[upper]) < 0.85 * pairs[upper].std()
+            effects_covered += list(covers(result.effect_intervals, effects))
+            pairs_covered += list(covers(result.pair_intervals, pairs)[upper])
     print(f"{side**2} players, keep {keep}: effects {np.mean(effects_covered):.1%}, pairs {np.mean(pairs_covered):.1%}")
     assert 0.9 <= np.mean(effects_covered) <= 0.99 and 0.9 <= np.mean(pairs_covered) <= 0.99
 
@@ -83,15 +90,17 @@ def test_effects_and_pairs_agree_with_the_exact_ones_and_their_intervals_cover_t
 @pytest.mark.parametrize("keep", [0.5, 0.9])
 @pytest.mark.parametrize("passes", [126, 510])
 def test_mean_degrees_agree_with_the_exact_ones_and_their_intervals_cover_them(keep, passes):
-    covered, errors = [], []
+    covered = []
+    errors = []
     for game in range(4):
         table = random_game(game, 16, outputs=3)
-        truths = [by_definition(one, keep)[2] for one in (table[:, 0], table - table.mean(axis=1, keepdims=True))]
+        centred = table - table.mean(axis=1, keepdims=True)
+        truths = [by_definition(outputs, keep)[2] for outputs in (table[:, 0], centred)]
         for seed in range(30):
-            found = sampled(looked_up(table), 4, keep, passes, seed)
-            pairs = list(zip((found.mean_degree, found.logit_degree), truths, strict=True))
-            covered.append([one.low <= truth <= one.high for one, truth in pairs])
-            errors.append([one.value / truth - 1 for one, truth in pairs])
+            result = sampled(looked_up(table), 4, keep, passes, seed)
+            pairs = list(zip((result.mean_degree, result.logit_degree), truths, strict=True))
+            covered.append([degree.low <= truth <= degree.high for degree, truth in pairs])
+            errors.append([degree.value / truth - 1 for degree, truth in pairs])
     print(f"keep {keep}, {passes} passes: the reward's and the logits' degree {np.mean(covered, axis=0).round(3)}")
     assert (np.abs(np.mean(errors, axis=0)) < 0.025).all() and (np.std(errors, axis=0) < 0.13).all()
     assert np.mean(covered, axis=0).min() >= 0.9 and np.mean(covered, axis=0).max() <= 0.99
@@ -100,72 +109,79 @@ def test_mean_degrees_agree_with_the_exact_ones_and_their_intervals_cover_them(k
 @pytest.mark.parametrize("keep", [0.5, 0.9])
 @pytest.mark.parametrize("strength", [0, 4])
 def test_an_additive_game_of_64_players_and_one_with_a_distant_pair(keep, strength):
-    weights, pairs = np.random.default_rng(0).normal(size=64), np.zeros((64, 64))
+    weights = np.random.default_rng(0).normal(size=64)
+    pairs = np.zeros((64, 64))
     pairs[2, 61] = pairs[61, 2] = strength
 
     def game(rows):
         return 7 + rows @ weights + strength * (rows[:, 2] & rows[:, 61])
 
-    found, effects = sampled(game, 8, keep), weights + keep * pairs.sum(axis=0)
-    np.testing.assert_allclose(found.effects, effects, atol=1e-3)
-    np.testing.assert_allclose(found.pairs, pairs, atol=1e-2)
+    result = sampled(game, 8, keep)
+    effects = weights + keep * pairs.sum(axis=0)
+    np.testing.assert_allclose(result.effects, effects, atol=1e-3)
+    np.testing.assert_allclose(result.pairs, pairs, atol=1e-2)
     unseen = np.random.default_rng(1).random((50, 64)) < keep
-    np.testing.assert_allclose(found.predict(unseen), game(unseen), atol=1e-2)
+    np.testing.assert_allclose(result.predict(unseen), game(unseen), atol=1e-2)
     of_pair = keep * (1 - keep) * strength**2
-    assert found.mean_degree.value == pytest.approx(1 + of_pair / (effects @ effects + of_pair), abs=0.005)
-    assert found.faithfulness > 0.98
-    assert [pair for pair, _ in found.clear_pairs()] == ([(2, 61)] if strength else [])
+    assert result.mean_degree.value == pytest.approx(1 + of_pair / (effects @ effects + of_pair), abs=0.005)
+    assert result.faithfulness > 0.98
+    assert [pair for pair, _ in result.clear_pairs()] == ([(2, 61)] if strength else [])
 
 
 @pytest.mark.parametrize("size", [2, 3, 10, 64])
 def test_a_parity_has_its_size_as_degree_and_beyond_pairs_a_poor_fit(size):
     players = np.linspace(0, 63, size).astype(int)
-    found = sampled(lambda rows: rows[:, players].sum(axis=1) % 2, 8, 0.5)
-    assert found.mean_degree.value == pytest.approx(size, rel=0.04)
-    assert np.abs(found.effects).max() < 0.1
+    result = sampled(lambda rows: rows[:, players].sum(axis=1) % 2, 8, 0.5)
+    assert result.mean_degree.value == pytest.approx(size, rel=0.04)
+    assert np.abs(result.effects).max() < 0.1
     if size == 2:
-        assert found.pairs[0, 63] == pytest.approx(-2, abs=0.01) and found.faithfulness > 0.99
+        assert result.pairs[0, 63] == pytest.approx(-2, abs=0.01) and result.faithfulness > 0.99
     elif size > 3:
-        assert found.faithfulness < 0.05 and "a poor fit" in repr(found)
+        assert result.faithfulness < 0.05 and "a poor fit" in repr(result)
 
 
 def test_faithfulness_is_the_r2_on_new_coalitions():
     rng = np.random.default_rng(0)
-    inner, outer = rng.normal(size=(64, 6)), rng.normal(size=6)
+    inner = rng.normal(size=(64, 6))
+    outer = rng.normal(size=6)
 
     def game(rows):
         return np.sin(0.4 * (rows - 0.8) @ inner) @ outer
 
-    found, unseen = sampled(game, 8, 0.8, 510), rng.random((3000, 64)) < 0.8
-    score = 1 - np.mean((found.predict(unseen) - game(unseen)) ** 2) / game(unseen).var()
-    assert 0.1 < score < 0.9 and found.faithfulness == pytest.approx(score, abs=0.1)
+    result = sampled(game, 8, 0.8, 510)
+    unseen = rng.random((3000, 64)) < 0.8
+    score = 1 - np.mean((result.predict(unseen) - game(unseen)) ** 2) / game(unseen).var()
+    assert 0.1 < score < 0.9 and result.faithfulness == pytest.approx(score, abs=0.1)
 
 
 def test_an_r2_whose_errors_are_one_draws_has_poissons_bound():
-    value, low, _ = sampling.explained_interval(0.01, np.r_[1, np.zeros(99)], 1, 0.95)
+    value, low, _ = explained_interval(0.01, np.r_[1, np.zeros(99)], 1, 0.95)
     assert value == 0.99 and low == pytest.approx(1 - 0.01 / (chi2.ppf(0.025, 2) / 2))
 
 
 def test_a_game_whose_coalitions_were_all_drawn_is_exact():
     table = random_game(1, 4)
-    found, (effects, pairs, _) = sampled(looked_up(table), 2, 0.5, 254), by_definition(table, 0.5)
-    np.testing.assert_allclose(np.c_[found.effects, found.pairs], np.c_[effects, pairs], atol=1e-6)
+    result = sampled(looked_up(table), 2, 0.5, 254)
+    (effects, pairs, _) = by_definition(table, 0.5)
+    np.testing.assert_allclose(np.c_[result.effects, result.pairs], np.c_[effects, pairs], atol=1e-6)
 
 
 @pytest.mark.parametrize("side", [1, 3])
 def test_a_constant_game_has_nothing(side):
-    found = sampled(lambda rows: np.full(len(rows), 0.1), side, 0.9, 62)
-    assert not found.effects.any() and not found.pair_intervals.any() and found.mean_degree.value == 0
-    assert found.predict(np.ones(side**2)) == pytest.approx(0.1)
+    result = sampled(lambda rows: np.full(len(rows), 0.1), side, 0.9, 62)
+    assert not result.effects.any() and not result.pair_intervals.any() and result.mean_degree.value == 0
+    assert result.predict(np.ones(side**2)) == pytest.approx(0.1)
 
 
 def test_the_process_has_the_gradient_and_the_differences_that_it_claims():
-    rng, usual = np.random.default_rng(0), Prior.usual(distances(grid(3)), 0.7)
-    prior = Prior(usual.apart, 0.7, usual.local, usual.constants + rng.normal(size=17), {(0, 8): 0.3})
-    rows, values = everything(9)[rng.choice(512, 60, replace=False)], rng.normal(size=60)
+    rng = np.random.default_rng(0)
+    usual = Prior.usual(player_distances(grid(3)), 0.7)
+    prior = Prior(usual.distances, 0.7, usual.local, usual.constants + rng.normal(size=17), {(0, 8): 0.3})
+    rows = everything(9)[rng.choice(512, 60, replace=False)]
+    values = rng.normal(size=60)
 
     def misfit(shift):
-        moved = Prior(prior.apart, 0.7, prior.local, prior.constants + shift, prior.distant)
+        moved = Prior(prior.distances, 0.7, prior.local, prior.constants + shift, prior.distant)
         return moved._misfit(rows, moved.features(rows), values)
 
     slopes = [(misfit(step)[0] - misfit(-step)[0]) / 2e-5 for step in 1e-5 * np.eye(17)]
@@ -177,26 +193,29 @@ def test_the_process_has_the_gradient_and_the_differences_that_it_claims():
 
 
 def test_the_terms_of_a_grid_are_the_parts_of_its_windows():
-    orders = np.bincount(list(map(len, local_terms(distances(grid(8).repeat(4, 0).repeat(4, 1))))))
+    orders = np.bincount(list(map(len, local_terms(player_distances(grid(8).repeat(4, 0).repeat(4, 1))))))
     assert (orders[1], orders[3], orders[4]) == (64, 4 * 49, 49)
 
 
 def test_the_list_of_coalitions_is_fixed_and_a_longer_one_only_adds():
-    rows = sampling.coalitions("0/key", 1022, 64, 0.9)
+    rows = sampling.scheduled_coalitions("0/key", 1022, 64, 0.9)
     assert hashlib.sha256(rows.tobytes()).hexdigest()[:12] == "a154d0012543"
-    assert all(np.array_equal(sampling.coalitions("0/key", size, 64, 0.9), rows[:size]) for size in range(62, 300))
-    sample, chain = sampling.Sample.of(rows, 0.9), rows[sampling.ladders(1022)]
+    assert all(
+        np.array_equal(sampling.scheduled_coalitions("0/key", size, 64, 0.9), rows[:size]) for size in range(62, 300)
+    )
+    sample = sampling.Sample.of(rows, 0.9)
+    chain = rows[sampling.ladders(1022)]
     assert rows[sample.draws].mean() == pytest.approx(0.9, abs=0.005)
     assert ((rows[sample.flips] != rows[sample.flips - 1]).sum(axis=1) == 1).all()
     assert sorted(sample.turns[:64]) == list(range(64))
-    assert (chain.sum(axis=2) == [int(6.4 * tenth) for tenth in range(11)]).all() and (
-        chain[:, 1:] >= chain[:, :-1]
-    ).all()
+    assert (chain.sum(axis=2) == [int(6.4 * tenth) for tenth in range(11)]).all()
+    assert (chain[:, 1:] >= chain[:, :-1]).all()
 
 
 def test_multi_order_interactions_follow_from_the_dividends():
     values = np.random.default_rng(0).normal(size=64)
-    dividends, expected = harsanyi_dividends(values), np.zeros((15, 5))
+    dividends = harsanyi_dividends(values)
+    expected = np.zeros((15, 5))
     for row, pair in enumerate(combinations(range(6), 2)):
         for index in (index for index in range(64) if set(pair) <= set(members(index))):
             others = index.bit_count() - 2
