@@ -2,33 +2,55 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from ..support.differences import setting_differences
 from ..support.errors import InputError
 from ..support.progress import progress_bar
-from ..support.safe_files import differences
-from .reader import StoredRun
+from .header import Header
+from .reader import StoredRun, stored_passes
 from .writer import RunWriter
 
 
 def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
-    first = runs[0].header
-    with RunWriter(out, first.settings) as writer:
-        for run in (*runs, *([] if writer.existing is None else [writer.existing])):
-            sides = (
-                one.settings
-                | one.view
-                | {"set": one.about["source"], "player_count": one.sampled or one.about["n_players"]}
-                for one in (run.header, first)
-            )
-            if changed := "; ".join(differences(*sides)):
-                raise InputError(f"{run.path} cannot be merged with {runs[0].path}: it has {changed}.")
-            if not run.header.same_response(first):
-                raise InputError(f"{run.path} cannot be merged with {runs[0].path}: their models give other outputs.")
-        held, new = writer.existing._passes() if writer.existing else {}, dict[str, StoredRun]()
+    """Add the images of all runs to the run `out`, which need not exist and may be one of them."""
+    header = runs[0].header
+    with RunWriter(out, header.settings) as writer:
         for run in runs:
-            longer = {key: passes for key, passes in run._passes().items() if passes > held.get(key, 0)}
-            held, new = held | longer, new | dict.fromkeys(longer, run)
-        order = sorted(new, key=lambda key: (new[key]._place(key), runs.index(new[key])))
-        for place, key in enumerate(progress_bar("Merging", order)):
-            writer.add(first, next(new[key].select([key]).blocks()), max(place, new[key]._place(key)))
-        writer.consolidate(first)
+            _require_mergeable(run, runs[0])
+        if writer.existing is not None:
+            _require_mergeable(writer.existing, runs[0])
+        sources = _sources_of_new_images(runs, writer.existing)
+        keys = sorted(sources, key=lambda key: (sources[key]._place(key), runs.index(sources[key])))
+        for place, key in enumerate(progress_bar("Merging", keys)):
+            source = sources[key]
+            image = next(source.select([key]).blocks())
+            writer.add(header, image, max(place, source._place(key)))
+        writer.consolidate(header)
+
+
+def _require_mergeable(run: StoredRun, first: StoredRun) -> None:
+    differences = "; ".join(setting_differences(_must_agree(run.header), _must_agree(first.header)))
+    if differences:
+        raise InputError(f"{run.path} cannot be merged with {first.path}: it has {differences}.")
+    if not run.header.same_response(first.header):
+        raise InputError(f"{run.path} cannot be merged with {first.path}: their models give other outputs.")
+
+
+def _must_agree(header: Header) -> dict[str, Any]:
+    description = header.description
+    # The images of sampled runs may differ in their number of players.
+    player_count = True if header.sampled else description.n_players
+    return header.settings | header.view | {"set": description.source, "player_count": player_count}
+
+
+def _sources_of_new_images(runs: Sequence[StoredRun], existing: StoredRun | None) -> dict[str, StoredRun]:
+    """Return the first run with the most passes of each image, unless `existing` has as many."""
+    most_passes = stored_passes(existing) if existing else {}
+    sources = {}
+    for run in runs:
+        for key, passes in stored_passes(run).items():
+            if passes > most_passes.get(key, 0):
+                most_passes[key] = passes
+                sources[key] = run
+    return sources

@@ -3,12 +3,19 @@
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from ..support.errors import InputError, advised, spell
-from ..support.safe_files import BusyError, behind_link, differences, numbered, sole_writer
-from .format import Columns, Header, open_file, part_files, parts_folder, read_header, replaced_folder, write_file
-from .reader import PartError, StoredRun, run_exists
+from ..support.differences import setting_differences
+from ..support.errors import InputError, input_error, spell
+from ..support.locks import BusyError, sole_writer
+from ..support.paths import behind_link, numbered_paths
+from .file_writing import write_run_file
+from .format import Columns
+from .header import Header
+from .index import PartError
+from .paths import part_files, part_path, parts_folder, replaced_folder, run_exists
+from .reader import StoredRun
+from .run_file import open_run_file
 
 Change = Callable[[Iterable[Columns]], Iterable[Columns]]
 
@@ -23,11 +30,13 @@ class RunWriter:
     """
 
     def __init__(self, path: Path, settings: dict[str, Any], shared: bool = False) -> None:
-        self.path, self._settings, self.shared = behind_link(path), settings, shared
+        self.path = behind_link(path)
+        self.shared = shared
         self.existing: StoredRun | None = None
-        self._added = 0
+        self._settings = settings
+        self._has_added = False
 
-    def __enter__(self) -> "RunWriter":
+    def __enter__(self) -> Self:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             if not self.shared:
@@ -39,60 +48,36 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def _open_existing(self) -> StoredRun | None:
-        if not run_exists(self.path):
-            return None
-        try:
-            run = StoredRun(self.path)
-        except InputError as error:
-            part_advice = "Move that part away, and its image is computed again."
-            advice = part_advice if isinstance(error, PartError) else f"Choose another {spell('out')}."
-            raise InputError(f"{error} It was left as it is. {advice}", setting="out") from error
-        self._require_same(run.header.settings, self._settings)
-        return run
-
-    def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-        if changed := "; ".join(differences(stored, wanted)):
-            holder = self.path if self.path.exists() else parts_folder(self.path)
-            raise advised(f"{holder} holds other work ({changed}).", "Choose another {out}, or delete it.")
-
     def add(self, header: Header, image: Columns, place: int) -> None:
-        """Once this returns, the image survives any crash. Parts are merged in the order of their `place`."""
+        """Store one image, which then survives any crash. Parts are merged in the order of their `place`."""
         # A shared writer may have begun other work here while the first image was computed.
-        found = None if self._added else self._open_existing()
-        if found is not None:
-            self._require_same(found.header.view, header.view)
+        run = None if self._has_added else self._open_existing()
+        if run is not None:
+            self._require_same(run.header.view, header.view)
             if self.existing is None:
-                self._require_same(*({"source": one.about["source"]} for one in (found.header, header)))
+                self._require_same({"source": run.header.description.source}, {"source": header.description.source})
         elif self.shared and self.path.exists():  # the holder of the lock may have changed the reward
-            with open_file(self.path) as file:
-                self._require_same(read_header(file).view, header.view)
-        if self._added or found is not None or self.shared:
-            passes = f"-{image['passes'][0]}" if header.sampled else ""
-            self._add_part(header, image, parts_folder(self.path) / f"{place:08d}-{image['key'][0]}{passes}.h5")
-        else:
-            write_file(self.path, header, 1, [image])
-        self._added += 1
+            with open_run_file(self.path) as file:
+                self._require_same(file.header.view, header.view)
 
-    def _add_part(self, header: Header, image: Columns, part: Path) -> None:
-        for attempts_left in (2, 1, 0):
-            try:
-                part.parent.mkdir(exist_ok=True)
-                return write_file(part, header, 1, [image], shared=True)
-            except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
-                if not attempts_left:
-                    raise
+        if self.shared or self._has_added or run is not None:
+            self._add_part(header, image, place)
+        else:
+            write_run_file(self.path, header, 1, [image])
+        self._has_added = True
 
     def set_aside(self, keys: Collection[str]) -> Path:
-        """Move some images into a run of their own, and return its path. Only for the sole writer."""
+        """Move some images into a run of their own, and return its path. Only the sole writer may do this."""
         self._consolidate(StoredRun(self.path).header, None)
-        run, folder = StoredRun(self.path), replaced_folder(self.path)
-        aside = next(path for path in numbered(folder / self.path.name) if not path.exists())
-        leaving, staying = (run.select([key for key in run.keys if (key in keys) == go]) for go in (True, False))
+        run = StoredRun(self.path)
+        leaving = run.select([key for key in run.keys if key in keys])
+        staying = run.select([key for key in run.keys if key not in keys])
+        folder = replaced_folder(self.path)
         folder.mkdir(exist_ok=True)
+        aside = next(path for path in numbered_paths(folder / self.path.name) if not path.exists())
         if len(staying):
-            write_file(aside, run.header, len(leaving), leaving.blocks())
-            write_file(self.path, run.header, len(staying), staying.blocks())
+            write_run_file(aside, run.header, len(leaving), leaving.blocks())
+            write_run_file(self.path, run.header, len(staying), staying.blocks())
         else:
             self.path.replace(aside)
         self.existing = self._open_existing()
@@ -103,17 +88,52 @@ class RunWriter:
 
         A shared writer leaves that to whoever has the lock.
         """
-        if not self.shared:
-            return self._consolidate(header, change)
-        with suppress(BusyError), sole_writer(self.path):
+        if self.shared:
+            with suppress(BusyError), sole_writer(self.path):
+                self._consolidate(header, change)
+        else:
             self._consolidate(header, change)
 
+    def _open_existing(self) -> StoredRun | None:
+        if not run_exists(self.path):
+            return None
+        try:
+            run = StoredRun(self.path)
+        except InputError as error:
+            if isinstance(error, PartError):
+                advice = "Move that part away, and its image is computed again."
+            else:
+                advice = f"Choose another {spell('out')}."
+            raise InputError(f"{error} It was left as it is. {advice}", setting="out") from error
+        self._require_same(run.header.settings, self._settings)
+        return run
+
+    def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+        differences = "; ".join(setting_differences(stored, wanted))
+        if differences:
+            holder = self.path if self.path.exists() else parts_folder(self.path)
+            raise input_error(f"{holder} holds other work ({differences}).", "Choose another {out}, or delete it.")
+
+    def _add_part(self, header: Header, image: Columns, place: int) -> None:
+        passes = image["passes"][0] if header.sampled else None
+        part = part_path(self.path, place, image["key"][0], passes)
+        for attempts_left in (2, 1, 0):
+            try:
+                part.parent.mkdir(exist_ok=True)
+                write_run_file(part, header, 1, [image], shared=True)
+                return
+            except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
+                if not attempts_left:
+                    raise
+
     def _consolidate(self, header: Header, change: Change | None) -> None:
-        parts, run = part_files(self.path), StoredRun(self.path)
+        parts = part_files(self.path)  # listed first, so that none is deleted that the run did not include
+        run = StoredRun(self.path)
         if parts or change or header != run.header:
             blocks = run.blocks() if change is None else change(run.blocks())
-            write_file(self.path, header, len(run), blocks)
-        for leftover in [*parts, *parts_folder(self.path).glob(".*.tmp")]:
+            write_run_file(self.path, header, len(run), blocks)
+        folder = parts_folder(self.path)
+        for leftover in [*parts, *folder.glob(".*.tmp")]:
             leftover.unlink(missing_ok=True)
-        with suppress(OSError):  # absent, or holding files that are not ours
-            parts_folder(self.path).rmdir()
+        with suppress(OSError):  # it is absent, or holds files that are not ours
+            folder.rmdir()

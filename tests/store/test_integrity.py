@@ -15,7 +15,9 @@ def test_what_a_user_adds_opens_and_survives_a_rewrite(model, images):
     before = small_run(model, images, limit=2).column("values")
     with h5py.File("run.h5", "r+") as file:
         file.create_group("mine").create_dataset("notes", data=np.arange(7))
-        file["scalar"], file["alias"], file.attrs["owner"] = 3.5, h5py.SoftLink("/values"), "me"
+        file["scalar"] = 3.5
+        file["alias"] = h5py.SoftLink("/values")
+        file.attrs["owner"] = "me"
         file["values"].attrs["unit"] = "nats"
     np.testing.assert_array_equal([result.values for result in open_run("run.h5")], before)
     small_run(model, images, limit=3, reward="energy")
@@ -29,7 +31,8 @@ def test_what_a_user_adds_opens_and_survives_a_rewrite(model, images):
 def test_a_dataset_that_is_missing_or_short_is_named(name, how):
     fake_run("run.h5", random_logits(0, images=3))
     with h5py.File("run.h5", "r+") as file:
-        rows, dtype = file[name][:2], file[name].dtype
+        rows = file[name][:2]
+        dtype = file[name].dtype
         del file[name]
         if how == "short":
             file.create_dataset(name, data=rows, dtype=dtype)
@@ -68,7 +71,7 @@ def test_the_controls_do_not_depend_on_how_the_logits_are_cut_up(monkeypatch):
     whole = interact_ood.compare(*runs)["controls"]["high_change"]
     monkeypatch.setattr(controls, "_FLOATS_AT_ONCE", 50)
     pieces = interact_ood.compare(*runs)["controls"]["high_change"]
-    assert [one.value for one in pieces] == pytest.approx([one.value for one in whole], abs=1e-12)
+    assert [change.value for change in pieces] == pytest.approx([change.value for change in whole], abs=1e-12)
 
 
 def test_wiped_classes_are_named():

@@ -16,13 +16,14 @@ from helpers import small_run, torchrun
 import interact_ood
 from interact_ood import InputError, open_run
 from interact_ood.attribution.job import Job
-from interact_ood.support.safe_files import sole_writer
+from interact_ood.support.locks import sole_writer
 
 
 def assert_same_run(path, expected):
-    (found,), (wanted,) = open_run(path).blocks(), expected.blocks()
+    (columns,) = open_run(path).blocks()
+    (wanted,) = expected.blocks()
     for name in wanted.keys() - {"seconds"}:
-        np.testing.assert_array_equal(found[name], wanted[name], name)
+        np.testing.assert_array_equal(columns[name], wanted[name], name)
     assert not Path(f"{path}.parts").exists()
 
 
@@ -110,7 +111,7 @@ def test_without_locks_runs_work_a_second_writer_is_refused_and_a_dead_one_is_no
     with sole_writer(Path("run.h5")), pytest.raises(InputError, match="Another process"):
         small_run(model, images, limit=1)
     dying = (
-        "import fcntl, os, pathlib; from interact_ood.support.safe_files import sole_writer\n"
+        "import fcntl, os, pathlib; from interact_ood.support.locks import sole_writer\n"
         f"def refuse(*_): raise OSError({code}, 'no locks')\n"
         "fcntl.flock = refuse\n"
         "with sole_writer(pathlib.Path('run.h5')): os.kill(os.getpid(), 9)"
@@ -127,7 +128,8 @@ def test_random_kills_lose_nothing():
 
 
 def test_the_reward_cannot_change_under_a_running_shard(model, images, monkeypatch):
-    solve, solved = Job.solve, []
+    solve = Job.solve
+    solved = []
 
     def interrupted(job, *args):
         if solved:

@@ -40,7 +40,8 @@ def test_images_are_read_in_any_order(model, images):
 @pytest.mark.parametrize("failing_write", range(1, 9))
 def test_a_full_disk_at_any_write_loses_no_finished_image(failing_write, model, images, monkeypatch):
     """Three images and the consolidation: each is one fsync of a file and one rename."""
-    expected, calls = small_run(model, images, "whole.h5", limit=3), []
+    expected = small_run(model, images, "whole.h5", limit=3)
+    calls = []
 
     def counted(function):
         def call(*args):
