@@ -12,7 +12,7 @@ from interact_ood import __version__
 from . import analyses
 from .attribute import attribute, merge
 from .detection import evaluate, why
-from .output import PlainErrors
+from .errors import PlainErrors
 from .plot import plot
 from .spectral import spectral
 from .study import study
@@ -31,6 +31,6 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-for command in (attribute, merge, plot, train, evaluate, why, spectral, study, *vars(analyses).values()):
-    if isinstance(command, click.Command):
-        main.add_command(command)
+_ANALYSES = [value for value in vars(analyses).values() if isinstance(value, click.Command)]
+for command in (attribute, merge, plot, train, evaluate, why, spectral, study, *_ANALYSES):
+    main.add_command(command)

@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,9 +11,14 @@ import interact_ood
 from interact_ood.analysis.why import DEFAULT_BASELINE
 
 from . import options as shared
+from .figures import figure_stem
 from .inputs import dataset_from, model_from, models_from, ood_sets_from, pick, players_from, scores_from
-from .options import PATH, defaulted, score_option
-from .output import figure_stem, report_command
+from .options import option_with_default, score_option
+from .report_commands import report_command
+from .value_types import PATH, POSITIVE_INT
+
+if TYPE_CHECKING:
+    from interact_ood.reports.report import Report
 
 _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 
@@ -25,18 +30,19 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 @score_option("--score", ["own"], "One or more. own is the training method's:", multiple=True)
 @shared.fitting_options
 @shared.engine_option
-def evaluate(**options: Any) -> tuple[Any, Path]:
+def evaluate(**options: Any) -> tuple["Report", Path]:
     """Measure accuracy, AUROC, AUPR and FPR95, with intervals.
 
     Example:
         interact-ood evaluate --model zoo:ce zoo:oe --dataset cifar10 --ood cifar100 --score msp energy
     """
-    with redirect_stdout(sys.stderr):
-        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
+    with redirect_stdout(sys.stderr):  # the user's code may print
+        images = dataset_from(options, options["dataset"], "test")
+        ood_sets = ood_sets_from(options)
         models = models_from(options | {"seed": 0}, images)
-        scores, training = scores_from(options, options["score"], models)
+        scores, training_images = scores_from(options, options["score"], models)
         report = interact_ood.evaluate(
-            models, images, **sets, score=scores, training_images=training, **pick(options, *_SCORING)
+            models, images, **ood_sets, score=scores, training_images=training_images, **pick(options, *_SCORING)
         )
     return report, figure_stem(report)
 
@@ -49,15 +55,15 @@ def evaluate(**options: Any) -> tuple[Any, Path]:
 @shared.fitting_options
 @shared.engine_option
 @click.option("--image", type=PATH, metavar="FILE ...", multiple=True, help="Explain these, not the worst errors.")
-@defaulted("--cases", 3, "How many false alarms, and how many misses.", type=click.IntRange(min=1), metavar="K")
-@defaulted(
+@option_with_default("--cases", 3, "How many false alarms, and how many misses.", type=POSITIVE_INT, metavar="K")
+@option_with_default(
     "--baseline",
     DEFAULT_BASELINE,
     "What masked patches show. typical is the ID image with the median score.",
     metavar="blur|typical|COLOUR",
 )
 @shared.region_options
-def why(**options: Any) -> tuple[Any, Path]:
+def why(**options: Any) -> tuple["Report", Path]:
     """Explain a detector's worst false alarms and misses.
 
     The threshold accepts 95% of the ID images. Each case gets a heat map, and the fewest patches found whose
@@ -67,15 +73,18 @@ def why(**options: Any) -> tuple[Any, Path]:
         interact-ood why --model zoo:oe --dataset cifar10 --ood cifar100 --score energy --out why.html
     """
     players = players_from(options | {"count": "all", "patches": None, "shared_players": False})
-    chosen = pick(options, *_SCORING, "image", "cases", "baseline", "seed")
-    chosen |= {name: options[name] for name in ("budget", "keep") if options[name] is not None}
-    with redirect_stdout(sys.stderr):
-        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
+    arguments = pick(options, *_SCORING, "image", "cases", "baseline", "seed")
+    for name in ("budget", "keep"):
+        if options[name] is not None:
+            arguments[name] = options[name]
+    with redirect_stdout(sys.stderr):  # the user's code may print
+        images = dataset_from(options, options["dataset"], "test")
+        ood_sets = ood_sets_from(options)
         model = model_from(options, images)
-        (score,), training = scores_from(options, [options["score"]], [model])
+        (score,), training_images = scores_from(options, [options["score"]], [model])
         if options["image"] and options["bits"]:
-            chosen["image"] = interact_ood.load_images(options["image"], bits=options["bits"])
+            arguments["image"] = interact_ood.load_images(options["image"], bits=options["bits"])
         report = interact_ood.why(
-            model, images, **sets, score=score, training_images=training, players=players, **chosen
+            model, images, **ood_sets, score=score, training_images=training_images, players=players, **arguments
         )
     return report, figure_stem(report)

@@ -4,8 +4,8 @@ import inspect
 
 import click
 
-# An option that is in none of these comes first, as the command's own.
-_GROUPS = {
+_OWN_HEADING = "Options"  # comes first, and takes every option that no other heading names
+_NAMES_BY_HEADING = {
     "Model": "model checkpoint kept-epochs untrained logits classes input-size mean std assume",
     "Images": "image_files dataset ood near far outliers split limit indices image-seed "
     "labels files columns bits image-root data-root download",
@@ -19,38 +19,54 @@ _GROUPS = {
 _EXAMPLE = "Example:"
 
 
-def _place(option: click.Parameter, flags: set[str]) -> tuple[str, int]:
-    """Its heading, and its rank there. Flags such as --k and --ood mean other things in some commands."""
-    headings = list(_GROUPS) if flags & {"--dataset", "--data-root"} else ["Output"]
-    for heading in headings:
-        for rank, name in enumerate(_GROUPS[heading].split()):
-            if (name == option.name or f"--{name}" in option.opts) and (name != "k" or "--train-limit" in flags):
-                return heading, rank
-    return "Options", 0
-
-
 class GroupedHelp(click.Command):
-    """What follows "Example:" in the command's docstring is printed last, as it stands."""
+    """A command whose help groups its options. What follows "Example:" in its docstring is printed last, as it is."""
 
     @property
     def example(self) -> str:
-        return inspect.cleandoc((self.help or "").partition(_EXAMPLE)[2])
+        _, _, example = (self.help or "").partition(_EXAMPLE)
+        return inspect.cleandoc(example)
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        description, _, _ = inspect.cleandoc(self.help or "").partition(_EXAMPLE)
         formatter.write_paragraph()
         with formatter.indentation():
-            formatter.write_text(inspect.cleandoc(self.help or "").partition(_EXAMPLE)[0].strip())
+            formatter.write_text(description.strip())
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [one for one in self.get_params(ctx) if isinstance(one, click.Option)]
-        flags = {flag for option in options for flag in option.opts}
-        options.sort(key=lambda option: _place(option, flags)[1])
-        for heading in ("Options", *_GROUPS):
-            if rows := [one.get_help_record(ctx) for one in options if _place(one, flags)[0] == heading]:
+        options = [parameter for parameter in self.get_params(ctx) if isinstance(parameter, click.Option)]
+        for heading, members in _grouped(options).items():
+            records = [option.get_help_record(ctx) for option in members]
+            if records:
                 with formatter.section(heading):
-                    formatter.write_dl(list(filter(None, rows)), col_max=28)
+                    formatter.write_dl([record for record in records if record], col_max=28)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if self.example:
-            with formatter.section(_EXAMPLE.rstrip(":")):
-                formatter.write("".join(f"  {line}\n" for line in self.example.splitlines()))
+        if not self.example:
+            return
+        with formatter.section(_EXAMPLE.removesuffix(":")):
+            for line in self.example.splitlines():
+                formatter.write(f"  {line}\n")
+
+
+def _grouped(options: list[click.Option]) -> dict[str, list[click.Option]]:
+    """Return a command's options by heading, all in the order in which they are shown."""
+    flags = {flag for option in options for flag in option.opts}
+    remaining = list(options)
+    groups = {}
+    for heading, names in _headings_for(flags).items():
+        members = []
+        for name in names:
+            members += [option for option in remaining if name == option.name or f"--{name}" in option.opts]
+            remaining = [option for option in remaining if option not in members]
+        groups[heading] = members
+    return {_OWN_HEADING: remaining} | groups
+
+
+def _headings_for(flags: set[str]) -> dict[str, list[str]]:
+    """Return the headings that suit a command with these flags. In some, --k and --ood mean other things."""
+    headings = {heading: names.split() for heading, names in _NAMES_BY_HEADING.items()}
+    if "--train-limit" not in flags:
+        headings["Fitted scores"].remove("k")
+    reads_images = "--dataset" in flags or "--data-root" in flags
+    return headings if reads_images else {"Output": headings["Output"]}

@@ -1,8 +1,7 @@
-"""From the shared options to the library's objects."""
+"""Turn the shared options into the library's objects."""
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,9 @@ if TYPE_CHECKING:
     from interact_ood.datasets.image_set import ImageSet
     from interact_ood.models.classifier import Classifier
 
-Options = dict[str, Any]
+Options = dict[str, Any]  # as click gives them, by the name of the parameter
+
+_DEFAULT_GRID = 8
 
 
 def pick(options: Options, *names: str) -> Options:
@@ -26,34 +27,49 @@ def pick(options: Options, *names: str) -> Options:
 
 
 def players_from(options: Options) -> "Players":
-    """It also checks how they are to be played, before any download."""
+    """Return the players, and check how they are to be played before anything is downloaded."""
     from interact_ood.games.sampling import chosen_sampling
 
-    if options["count"] != "all" and options["budget"] is None and options["keep"] is None:
+    is_exact = options["count"] != "all" and options["budget"] is None and options["keep"] is None
+    if is_exact:
         require_exact_size(options["count"] or 1)
-    chosen_sampling(players := _players(options), **pick(options, "budget", "keep", "seed"))
+    players: Players
+    if options["superpixels"] is not None:
+        players = _superpixels(options)
+    elif options["label_map"] is not None:
+        players = _label_map(options)
+    else:
+        players = _grid(options)
+    chosen_sampling(players, **pick(options, "budget", "keep", "seed"))
     return players
 
 
-def _players(options: Options) -> "Players":
-    count, seed, shared = options["count"], options["seed"], options["shared_players"]
-    if options["superpixels"] is not None:
-        if count not in (None, "all") or any(options[name] is not None for name in ("grid", "patches", "label_map")):
-            raise click.UsageError(
-                "--superpixels are the players: leave out --players, --grid, --patches and --label-map."
-            )
-        return interact_ood.Superpixels(options["superpixels"])
-    if options["label_map"] is None:
-        size = 8 if options["grid"] is None else options["grid"]
-        return interact_ood.Grid(size, count, seed=seed, shared=shared, patches=options["patches"])
+def _superpixels(options: Options) -> "Players":
+    has_other_players = any(options[name] is not None for name in ("grid", "patches", "label_map"))
+    if has_other_players or options["count"] not in (None, "all"):
+        raise click.UsageError("--superpixels are the players: leave out --players, --grid, --patches and --label-map.")
+    return interact_ood.Superpixels(options["superpixels"])
+
+
+def _label_map(options: Options) -> "Players":
     if options["grid"] is not None or options["patches"] is not None:
         raise click.UsageError("--label-map replaces the grid: leave out --grid and --patches.")
     from interact_ood.attribution.regions import label_map_players
 
-    return label_map_players(options["label_map"], count, seed, shared, options["background_label"])
+    return label_map_players(
+        options["label_map"], options["count"], options["seed"], options["shared_players"], options["background_label"]
+    )
+
+
+def _grid(options: Options) -> "Players":
+    size = _DEFAULT_GRID if options["grid"] is None else options["grid"]
+    return interact_ood.Grid(
+        size, options["count"], seed=options["seed"], shared=options["shared_players"], patches=options["patches"]
+    )
 
 
 def images_from(options: Options) -> "ImageSet":
+    """Return the images of --image or --dataset, or else the sample photo."""
     files = options["image_files"]
     if options["dataset"] is None:
         return interact_ood.load_images(files, bits=options["bits"])
@@ -63,6 +79,7 @@ def images_from(options: Options) -> "ImageSet":
 
 
 def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
+    """Return a split of the named set. --labels applies only to that of --dataset."""
     from interact_ood.datasets.loading import load_other_set
 
     reading = pick(options, "data_root", "image_root", "download", "files", "columns", "bits")
@@ -71,67 +88,87 @@ def dataset_from(options: Options, name: str, split: str) -> "ImageSet":
     return load_other_set(name, split, **reading)
 
 
-def _loading(options: Options, images: "ImageSet") -> Options:
+def ood_sets_from(options: Options) -> Options:
+    """Return the arguments `ood`, `near` and `far`, each a list of image sets."""
+    sets = {}
+    for kind in ("ood", "near", "far"):
+        sets[kind] = [dataset_from(options, name, "test") for name in options[kind]]
+    return sets
+
+
+def selection_from(options: Options) -> Options:
+    """Return the arguments that choose some images of a set."""
+    seed = options["seed"] if options["image_seed"] is None else options["image_seed"]
+    return pick(options, "limit", "indices") | {"image_seed": seed}
+
+
+def _loading_arguments(options: Options, images: "ImageSet") -> Options:
     names = ("model", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed", "assume")
     return pick(options, *names) | {"data_size": images.side()}
 
 
 def model_from(options: Options, images: "ImageSet") -> "Classifier":
-    return interact_ood.load_model(checkpoint=options["checkpoint"], **_loading(options, images))
+    return interact_ood.load_model(checkpoint=options["checkpoint"], **_loading_arguments(options, images))
 
 
 def epochs_from(options: Options, images: "ImageSet") -> Mapping[str, "Classifier"]:
-    if not options["checkpoint"] or len(options["model"]) > 1:
+    """Return a model for each epoch that the --checkpoint folders have kept."""
+    names = options["model"]
+    if not options["checkpoint"] or len(names) > 1:
         raise click.UsageError("--kept-epochs takes folders of train as --checkpoint, and at most one --model.")
-    loading = _loading(options | {"model": next(iter(options["model"]), None)}, images)
-    return interact_ood.load_epochs(*options["checkpoint"], **loading)
+    name = names[0] if names else None
+    return interact_ood.load_epochs(*options["checkpoint"], **_loading_arguments(options | {"model": name}, images))
 
 
 def models_from(options: Options, images: "ImageSet") -> list["Classifier"]:
-    """Each checkpoint goes with the one model, or with the model in its place."""
-    names, files = options["model"] or [None], options["checkpoint"] or [None]
-    if len(names) not in (1, len(files)) and files != [None]:
+    """Return the distinct models. Each --checkpoint goes with the one --model, or with the --model in its place."""
+    names = options["model"] or [None]
+    checkpoints = options["checkpoint"] or [None]
+    if len(names) == len(checkpoints):
+        pairs = list(zip(names, checkpoints, strict=True))
+    elif len(names) == 1 or not options["checkpoint"]:
+        pairs = list(product(names, checkpoints))
+    else:
         raise click.UsageError(
             "Give one --model for all checkpoints, or one for each. zoo:METHOD is also a --checkpoint."
         )
-    pairs = zip(names, files, strict=True) if len(names) == len(files) else product(names, files)
-    return [model_from(options | {"model": name, "checkpoint": file}, images) for name, file in dict.fromkeys(pairs)]
+    return [
+        model_from(options | {"model": name, "checkpoint": checkpoint}, images)
+        for name, checkpoint in dict.fromkeys(pairs)
+    ]
 
 
 def scores_from(
     options: Options, names: Sequence[str], models: Sequence["Classifier"], also: Sequence[str] = ()
 ) -> tuple[list[Any], "ImageSet | None"]:
-    """The scores, and the training images if one of them may be fitted."""
+    """Return the scores, and the training images if one of the scores may be fitted."""
     from interact_ood.detection.binding import loaded, may_need_training
 
-    scores, source = [loaded(name, also=also) for name in dict.fromkeys(names)], options["train_dataset"]
-    fitted = [score for score in scores for model in models if may_need_training(score, model)]
-    if not fitted or not (source or options["dataset"]):
+    scores = [loaded(name, also=also) for name in dict.fromkeys(names)]
+    to_fit = [score for score, model in product(scores, models) if may_need_training(score, model)]
+    training_set = options["train_dataset"] or options["dataset"]
+    if not to_fit or not training_set:
         return scores, None
-    # A detector of the user's may be fitted already, and then a set need not have a training split.
-    with suppress(*[InputError] * (not source and not any(isinstance(score, str) for score in fitted))):
-        return scores, dataset_from(options, source or options["dataset"], "train")
-    return scores, None
-
-
-def ood_sets_from(options: Options) -> Options:
-    return {kind: [dataset_from(options, name, "test") for name in options[kind]] for kind in ("ood", "near", "far")}
-
-
-def selection_from(options: Options) -> Options:
-    seed = options["seed"] if options["image_seed"] is None else options["image_seed"]
-    return pick(options, "limit", "indices") | {"image_seed": seed}
+    try:
+        return scores, dataset_from(options, training_set, "train")
+    except InputError:
+        if options["train_dataset"] or any(isinstance(score, str) for score in to_fit):
+            raise
+        # A detector of the user's may be fitted already, and then a set need not have a training split.
+        return scores, None
 
 
 def take_share(options: Options) -> bool:
-    """Whether this is a process of torchrun. If so, narrows the shard to its part, and takes its GPU."""
+    """Return whether this is a process of torchrun. If so, narrow the shard to its part, and take its GPU."""
     index, count = check_shard(options["shard"])
-    if (launched := torchrun_shard()) is None:
+    launched = torchrun_shard()
+    if launched is None:
         return False
     import torch
 
-    rank, processes = launched
-    options["shard"] = index + count * rank, count * processes
+    rank, n_processes = launched
+    options["shard"] = (index + count * rank, count * n_processes)
     if options["device"] in (None, "cuda") and torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        local_rank = int(os.environ.get("LOCAL_RANK", 0))
+        torch.cuda.set_device(local_rank % torch.cuda.device_count())
     return True

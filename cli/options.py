@@ -1,8 +1,6 @@
-"""Options that several commands share, and their value types."""
+"""Options that several commands share."""
 
-import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -12,55 +10,25 @@ from interact_ood.detection import FPR95_CONVENTIONS, SCORES
 from interact_ood.engine import ENGINES
 from interact_ood.games.masking import BACKGROUNDS
 
-PATH = click.Path(path_type=Path)
+from .value_types import (
+    INDICES,
+    NUMBERS,
+    PATCHES,
+    PATH,
+    PLAYER_COUNT,
+    POSITIVE_INT,
+    SHARD,
+    ChoiceOrOwn,
+    Parsed,
+    assignment,
+)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-class Parsed(click.ParamType):
-    """A value that a function parses; `name` shows its form."""
-
-    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
-        self.name, self._parse = name, parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return self._parse(value)
-        except ValueError:
-            self.fail(f"{value!r} does not have the form {self.name}.", param, ctx)
-
-
-def _items(text: str) -> list[str]:
-    if not (items := text.replace(",", " ").split()):
-        raise ValueError
-    return items
-
-
-def _indices(text: str) -> list[int]:
-    indices: list[int] = []
-    for item in _items(text):
-        first, dash, last = item.partition("-")
-        span = range(int(first), int(last if dash else first) + 1)
-        if not 0 < len(span) <= 10_000_000:
-            raise ValueError
-        indices += span
-    return indices
-
-
-def _patches(text: str) -> list[tuple[int, int]]:
-    return [(int(row), int(column)) for row, column in (item.split(":") for item in _items(text))]
-
-
-def assignment(text: str) -> tuple[str, str]:
-    name, value = text.split("=", 1)
-    return name.strip().replace("-", "_"), value.strip()
-
-
-IMAGE = Parsed("PLACE|NAME", lambda text: int(text) if re.fullmatch(r"-?\d+", str(text)) else text)
-NUMBERS = Parsed("R,G,B", lambda text: [float(item) for item in _items(text)])
-
-
 def _together(*options: Decorator) -> Decorator:
+    """Return one decorator that adds all the options, in this order."""
+
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
@@ -69,23 +37,35 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def choice(flag: str, choices: Any, text: str) -> Decorator:
-    """An option whose default is its first choice."""
+def choice_option(flag: str, choices: Iterable[str], text: str) -> Decorator:
+    """Return an option whose default is its first choice."""
     names = list(choices)
-    return click.option(flag, type=click.Choice(names), default=names[0], show_default=True, help=text)
+    return option_with_default(flag, names[0], text, type=click.Choice(names))
 
 
-def defaulted(flag: str, default: Any, text: str, **options: Any) -> Decorator:
+def option_with_default(flag: str, default: object, text: str, **options: Any) -> Decorator:
+    """Return an option whose help shows its default."""
     return click.option(flag, default=default, show_default=True, help=text, **options)
 
 
-def _shard(text: str) -> tuple[int, int]:
-    index, count = text.split("/")
-    return int(index), int(count)
+def score_option(flag: str, default: object, text: str, names: Iterable[str] = SCORES, **options: Any) -> Decorator:
+    """Return an option that takes one of the named scores, or the user's own."""
+    choices = list(dict.fromkeys(names))
+    text = f"{text} {', '.join(choices)}, or your own."
+    return option_with_default(flag, default, text, type=ChoiceOrOwn(choices), **options)
 
 
-shard_option = click.option("--shard", type=Parsed("I/N", _shard), help="Do only share I of N, counted from 0.")
-engine_option = choice(
+def _assignments_option(flag: str, form: str, text: str) -> Decorator:
+    """Return an option whose values, each of the form NAME=VALUE, become a dict, or None if there are none."""
+
+    def as_dict(ctx: click.Context, param: click.Parameter, pairs: Iterable[tuple[str, str]]) -> dict[str, str] | None:
+        return dict(pairs) or None
+
+    return click.option(flag, type=Parsed(form, assignment), multiple=True, callback=as_dict, help=text)
+
+
+shard_option = click.option("--shard", type=SHARD, help="Do only share I of N, counted from 0.")
+engine_option = choice_option(
     "--engine", ENGINES, "dense runs the unmodified model throughout; fast fails rather than do that."
 )
 memory_option = click.option(
@@ -104,7 +84,7 @@ def _architecture_options(several: bool) -> Decorator:
     return _together(
         click.option(
             "--model",
-            metavar="NAME" + " ..." * several,
+            metavar="NAME ..." if several else "NAME",
             multiple=several,
             help="resnet18, resnet34, wrn40-2, densenet100, resnet8 ... resnet56, a torchvision classifier, "
             "zoo:METHOD, timm:NAME, hf:NAME or module:function.  [default: what --checkpoint holds, or resnet18]",
@@ -112,22 +92,25 @@ def _architecture_options(several: bool) -> Decorator:
         click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
         click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
         click.option("--std", type=NUMBERS, help="The input standard deviation."),
-        click.option(
+        _assignments_option(
             "--assume",
-            type=Parsed("NAME=VALUE", assignment),
-            multiple=True,
-            callback=lambda _, __, given: dict(given) or None,
-            help="What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME ...",
+            "NAME=VALUE",
+            "What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME ...",
         ),
         device_option,
     )
 
 
 def _model_options(several: bool) -> Decorator:
-    text = "Weights, or a folder of train.  [default: ImageNet weights]"
     return _together(
         _architecture_options(several),
-        click.option("--checkpoint", type=PATH, metavar="PATH" + " ..." * several, multiple=several, help=text),
+        click.option(
+            "--checkpoint",
+            type=PATH,
+            metavar="PATH ..." if several else "PATH",
+            multiple=several,
+            help="Weights, or a folder of train.  [default: ImageNet weights]",
+        ),
         click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
         click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
         click.option(
@@ -138,11 +121,9 @@ def _model_options(several: bool) -> Decorator:
     )
 
 
-architecture_options, model_options, models_options = (
-    _architecture_options(False),
-    _model_options(False),
-    _model_options(True),
-)
+architecture_options = _architecture_options(several=False)
+model_options = _model_options(several=False)
+models_options = _model_options(several=True)
 
 location_options = _together(
     data_root_options,
@@ -154,12 +135,10 @@ location_options = _together(
         multiple=True,
         help="Take only these images of each folder, table or list, as in '*.jpg'.",
     ),
-    click.option(
+    _assignments_option(
         "--columns",
-        type=Parsed("ROLE=HEADING", assignment),
-        multiple=True,
-        callback=lambda _, __, given: dict(given) or None,
-        help="Of a table: image=, label= and split=. test= and train= give the values of the split column.",
+        "ROLE=HEADING",
+        "Of a table: image=, label= and split=. test= and train= give the values of the split column.",
     ),
     click.option(
         "--bits", type=click.IntRange(8, 16), metavar="N", help="How many bits of 16-bit image files are used."
@@ -178,14 +157,16 @@ data_options = _together(
     click.option(
         "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array, an image list or a CSV."
     ),
-    choice("--split", SPLITS, "Of a set that has both."),
-    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="The first K of a class-balanced order."),
-    click.option("--indices", type=Parsed("0,5,10-19", _indices), help="These images of the set."),
+    choice_option("--split", SPLITS, "Of a set that has both."),
+    click.option("--limit", type=POSITIVE_INT, metavar="K", help="The first K of a class-balanced order."),
+    click.option("--indices", type=INDICES, help="These images of the set."),
     click.option("--image-seed", type=int, help="Of the order that --limit follows.  [default: --seed]"),
     location_options,
 )
 
-positive_option = choice("--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised.")
+positive_option = choice_option(
+    "--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised."
+)
 
 train_dataset_option = click.option(
     "--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"
@@ -197,30 +178,13 @@ ood_options = _together(
     click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
     click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
     train_dataset_option,
-    click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images of each set."),
+    click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K images of each set."),
     location_options,
 )
 
 
-class Named(click.Choice):
-    """One of the choices, or the user's own as file.py:name."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value if ":" in value else super().convert(value, param, ctx)
-
-    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return "NAME|FILE.py:NAME"
-
-
-def score_option(flag: str, default: Any, text: str, names: Any = SCORES, **options: Any) -> Decorator:
-    names = list(dict.fromkeys(names))
-    return defaulted(flag, default, f"{text} {', '.join(names)}, or your own.", type=Named(names), **options)
-
-
 fitting_options = _together(
-    click.option(
-        "--train-limit", type=click.IntRange(min=1), metavar="K", help="Fit scores on only K training images."
-    ),
+    click.option("--train-limit", type=POSITIVE_INT, metavar="K", help="Fit scores on only K training images."),
     click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]"),
 )
 
@@ -230,24 +194,24 @@ region_options = _together(
     click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
     click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
     click.option("--superpixels", type=int, metavar="N", help="Sample over about N superpixels of each image."),
-    defaulted("--background-label", -1, "The id that is no region."),
-    defaulted("--seed", 0, "Of players, samples, images and untrained weights."),
+    option_with_default("--background-label", -1, "The id that is no region."),
+    option_with_default("--seed", 0, "Of players, samples, images and untrained weights."),
 )
 
 game_options = _together(
     click.option(
         "--players",
         "count",
-        type=Parsed("N|all", lambda text: "all" if text == "all" else int(text)),
+        type=PLAYER_COUNT,
         metavar="N|all",
         help="How many players: at most 20 for an exact game, or all for a sampled one.  [default: 12]",
     ),
     region_options,
-    click.option("--patches", type=Parsed("ROW:COL,...", _patches), help="Use these patches, counted from 0."),
+    click.option("--patches", type=PATCHES, help="Use these patches, counted from 0."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    defaulted("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
-    choice("--background", BACKGROUNDS, "What happens to pixels of no player."),
-    defaulted("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
+    option_with_default("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
+    choice_option("--background", BACKGROUNDS, "What happens to pixels of no player."),
+    option_with_default("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
     engine_option,
     memory_option,
 )

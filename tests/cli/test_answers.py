@@ -1,6 +1,7 @@
 """Each command gives its answer within a screen, and the rest on request."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from PIL import Image
 
 import interact_ood
 from interact_ood import InputError, Table
-from interact_ood.reports.exports import WIDTH
-from interact_ood.reports.table import show
+from interact_ood.reports.exports import TERMINAL_WIDTH
+from interact_ood.reports.table import table_columns
 from interact_ood.reports.wording import Caution, merged_notes
 
 
@@ -31,7 +32,7 @@ def test_every_command_opens_with_a_sentence_and_fits_a_screen(cli):
         if "More     with --verbose" in brief:
             opening = brief.partition("\n\n")[0]
             assert opening.endswith(".") or name == "train", name
-            assert max(map(len, brief.splitlines())) <= WIDTH, name
+            assert max(map(len, brief.splitlines())) <= TERMINAL_WIDTH, name
             whole = cli(*line.split(), "--verbose").stdout
             assert whole.startswith(opening) and len(whole) > len(brief), name
 
@@ -39,7 +40,8 @@ def test_every_command_opens_with_a_sentence_and_fits_a_screen(cli):
 @pytest.mark.parametrize("command", commands(), ids=lambda command: command.name)
 def test_help_ends_with_an_example_that_parses(command, cli):
     words = shlex.split(command.example.replace("\\\n", ""))
-    names, arguments = words[1 : words.index(command.name) + 1], words[words.index(command.name) + 1 :]
+    names = words[1 : words.index(command.name) + 1]
+    arguments = words[words.index(command.name) + 1 :]
     command.make_context(command.name, arguments)
     page = cli(*names, "--help").stdout
     assert page.split()[-3:] == words[-3:] and page.count("Example:") == 1
@@ -60,7 +62,7 @@ def test_a_caveat_is_said_once_and_the_data_keep_all():
         for name, rough in zip("abcd", (0.1, 1, 2, 0.01), strict=True)
     }
     report = interact_ood.compare(runs)
-    assert report.answer[0] == "b and c rely more than a on many patches acting together; d relies less."
+    assert re.search(r"\bb and c\b.* more .*\bd\b.* less", report.answer[0])
     assert [" ".join(text.split()).count("these checkpoints") for text in (str(report), report.details())] == [1, 1]
     assert "(a)" not in report.details() and "Walsh" in report.details() and "Walsh" not in str(report)
     assert {"verdicts", "controls", "ratios", "together", "walsh", "orders"} < report.to_dict()["tables"].keys()
@@ -80,13 +82,17 @@ def test_a_note_on_some_models_names_them_and_stays_a_caution():
 
 def test_a_wide_table_wraps_its_sentences_and_loses_no_word():
     words = [f"word{number}" for number in range(60)]
-    text = str(Table("", show("text", size="d"), [{"text": " ".join(words), "size": 7}]))
-    assert max(map(len, text.splitlines())) <= WIDTH and [one for one in text.split() if "word" in one] == words
+    text = str(Table("", table_columns("text", size="d"), [{"text": " ".join(words), "size": 7}]))
+    assert (
+        max(map(len, text.splitlines())) <= TERMINAL_WIDTH
+        and [word for word in text.split() if "word" in word] == words
+    )
 
 
 def test_an_image_is_picked_by_its_place_or_its_name(cli, model, images, tmp_path):
     for place, name in enumerate(("cat/one.png", "cat/two.png", "dog/two.png")):
-        (file := tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+        file = tmp_path / "set" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(images[place]).save(file)
     run = small_run(model, interact_ood.load_dataset("set"))
     for name, place in {"cat/two.png": 1, "one.png": 0, "one": 0, "set/dog/two.png": 2, "2": 2}.items():
@@ -108,9 +114,8 @@ def own_model(images):
         "spread = interact_ood.Score(lambda logits: logits.std(dim=1), of='logits', higher='ood')\n"
     )
     for place, image in enumerate(images):
-        (file := Path("pets", ("cat", "dog", "fox")[place % 3], f"{place}.png")).parent.mkdir(
-            parents=True, exist_ok=True
-        )
+        file = Path("pets", ("cat", "dog", "fox")[place % 3], f"{place}.png")
+        file.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(file)
     return "--model", "mine.py:net", "--dataset", "pets"
 

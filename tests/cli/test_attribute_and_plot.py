@@ -16,7 +16,9 @@ def test_the_default_command_runs_on_the_fast_engine(cli, hub):
     for expected in ("timm/resnet18.a1_in1k", "224x224", "Engine: fast", "bow tie", "Strongest coalitions"):
         assert expected in result.stdout
     assert " left" in result.stderr
-    assert all(Path(line.split()[1]).is_file() for line in result.stdout.splitlines()[-2:])
+    files = [Path(word) for word in result.stdout.split() if word.endswith((".h5", ".png"))]
+    assert {file.suffix for file in files} == {".h5", ".png"}
+    assert all(file.is_file() for file in files)
 
 
 def test_imagenet_weights_on_small_images_warn(cli, hub, images):
@@ -25,23 +27,23 @@ def test_imagenet_weights_on_small_images_warn(cli, hub, images):
 
 def test_the_published_resnet20_on_real_images(cli, real_data, real_resnet20):
     model = "--model", "resnet20", "--checkpoint", real_resnet20
-    found = json.loads(
+    summary = json.loads(
         cli("attribute", *model, "--dataset", "cifar10", "--data-root", real_data, "--limit", 8, "--json").stdout
     )
-    assert (found["engine"], found["class_rule"], found["n_images"]) == ("fast", "label", 8)
-    assert len({image["label"] for image in found["images"]}) == 8
-    assert found["misclassified"] == sum(image["label"] != image["predicted"] for image in found["images"])
-    assert (np.array(found["noise_floor"]) < 0.01 * np.array(found["order_strength"])).all()
+    assert (summary["engine"], summary["class_rule"], summary["n_images"]) == ("fast", "label", 8)
+    assert len({image["label"] for image in summary["images"]}) == 8
+    assert summary["misclassified"] == sum(image["label"] != image["predicted"] for image in summary["images"])
+    assert (np.array(summary["noise_floor"]) < 0.01 * np.array(summary["order_strength"])).all()
 
 
 def test_json_is_one_object_with_the_mean_profile(cli, checkpoint, images):
     options = "--indices", "0,4-5", "--patches", "1:1,2:5", "--target", "label", "--out", "a/run.h5", "--json"
-    found = json.loads(cli("attribute", "--checkpoint", checkpoint, "--dataset", "set.npz", *options).stdout)
+    summary = json.loads(cli("attribute", "--checkpoint", checkpoint, "--dataset", "set.npz", *options).stdout)
     run = open_run("a/run.h5")
-    np.testing.assert_allclose(found["order_strength"], np.mean([one.order_strength() for one in run], axis=0))
-    assert [image["target"] for image in found["images"]] == [0, 1, 2]
-    assert found["misclassified"] == sum(one.predicted != one.target for one in run)
-    assert (found["model"]["input_size"], found["n_players"], found["figure"]) == (32, 2, str(Path("a/run.png")))
+    np.testing.assert_allclose(summary["order_strength"], np.mean([result.order_strength() for result in run], axis=0))
+    assert [image["target"] for image in summary["images"]] == [0, 1, 2]
+    assert summary["misclassified"] == sum(result.predicted != result.target for result in run)
+    assert (summary["model"]["input_size"], summary["n_players"], summary["figure"]) == (32, 2, str(Path("a/run.png")))
 
 
 def test_text_says_what_was_assumed_and_how_to_change_it(cli, checkpoint, images):

@@ -1,0 +1,55 @@
+"""The class of every subcommand, which says how repeated options are read."""
+
+from itertools import pairwise
+
+import click
+
+from .help import GroupedHelp
+from .output import echo_warning
+
+# Someone who repeats one of these expects a result for each, so a warning would not do.
+_ONE_AT_A_TIME = ("--checkpoint", "--model", "--dataset", "--method", "--outliers", "--labeled", "--unlabeled")
+
+
+class Command(GroupedHelp):
+    """A command whose repeatable options also take several values at once, as in `--ood svhn textures`.
+
+    It objects if any other option is repeated, where click would keep the last value without a word.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        self._check_repeats(args)
+        takes_arguments = any(isinstance(parameter, click.Argument) for parameter in self.params)
+        if not takes_arguments:  # an argument could not be told from one more value
+            args = self._with_a_flag_for_each_value(args)
+        return super().parse_args(ctx, args)
+
+    def _check_repeats(self, args: list[str]) -> None:
+        words = []
+        for argument in args:
+            words += argument.split("=", 1) if argument.startswith("--") else [argument]
+        for option in self.params:
+            if not isinstance(option, click.Option) or option.multiple or option.is_flag:
+                continue
+            values = [value for word, value in pairwise(words) if word in option.opts]
+            if len(set(values)) <= 1:
+                continue
+            flag = option.opts[0]
+            if flag in _ONE_AT_A_TIME:
+                raise click.UsageError(
+                    f"{flag} is given as {' and '.join(values)}, but takes one: run the command for each."
+                )
+            echo_warning(f"{flag} is given {len(values)} times, and only the last counts: {values[-1]}.")
+
+    def _with_a_flag_for_each_value(self, args: list[str]) -> list[str]:
+        """Turn `--ood svhn textures` into `--ood svhn --ood textures`."""
+        repeatable = {flag for parameter in self.params if parameter.multiple for flag in parameter.opts}
+        spelt_out: list[str] = []
+        open_flag = None
+        for argument in args:
+            if argument.startswith("-"):
+                open_flag = argument if argument in repeatable else None
+            elif open_flag is not None and spelt_out[-1] != open_flag:
+                spelt_out.append(open_flag)
+            spelt_out.append(argument)
+        return spelt_out
