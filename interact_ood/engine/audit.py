@@ -54,12 +54,8 @@ class AuditedRecording(Recording):
         if name not in DESCRIPTIONS:
             self._audit(self._require_unchanged, tensors)
         n_calls = len(self.calls)
-        try:
-            with self.operators.call(name, tensors) as written:
-                result = super().__torch_function__(func, types, args, kwargs)
-        except Exception:
-            self.note_flaw(f"it goes on after an error in `{name}`")
-            raise
+        with self.operators.call(name, tensors) as written:
+            result = super().__torch_function__(func, types, args, kwargs)
         self.note_flaw(self.operators.flaw)
         results = tensors_in(result)
         if written or results:

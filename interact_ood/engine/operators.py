@@ -11,13 +11,10 @@ from torch._C import DisableTorchFunction
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .fallible import Fallibility, arguments_by_name, holds_integers
 from .recording import tensors_in
 
 _MASKS = (torch.bool, torch.uint8)
-
-
-def _holds_integers(tensor: Tensor) -> bool:
-    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
 
 
 def _has_sizes_without_values(operator: Any, arguments: Any) -> bool:
@@ -30,11 +27,10 @@ def _has_sizes_without_values(operator: Any, arguments: Any) -> bool:
     return True
 
 
-def _written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
+def _written_by(operator: Any, arguments: dict[str, Any]) -> list[Tensor]:
     parameters = operator._schema.arguments
-    by_name = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
     written = [parameter.name for parameter in parameters if parameter.alias_info and parameter.alias_info.is_write]
-    return tensors_in([by_name.get(name) for name in written])
+    return tensors_in([arguments[name] for name in written])
 
 
 class Operators(TorchDispatchMode):
@@ -50,6 +46,7 @@ class Operators(TorchDispatchMode):
         super().__init__()
         self.flaw = ""
         self._varying = WeakSet([images.untyped_storage()])
+        self._fallibility = Fallibility(self.varies)
         self._listening = True
         self._in_call = False
         self._written: list[Tensor] = []
@@ -85,7 +82,7 @@ class Operators(TorchDispatchMode):
             self._in_call = False
         with self.unheard():
             # Integers that a call uses without giving them to an operator have become sizes, as in `tensor_split`.
-            unread = [tensor for tensor in tensors if id(tensor) not in self._read and _holds_integers(tensor)]
+            unread = [tensor for tensor in tensors if id(tensor) not in self._read and holds_integers(tensor)]
             if self._read and any(map(self.varies, unread)):
                 self.flaw = self.flaw or f"a size in `{name}` depends on the image's values"
 
@@ -104,10 +101,15 @@ class Operators(TorchDispatchMode):
                 return result
         tensors = tensors_in((args, kwargs))
         varying = [tensor for tensor in tensors if self.varies(tensor)]
+        arguments = arguments_by_name(func, args, kwargs)
         if varying:
             self.flaw = self.flaw or self._flaw_of(func, args, kwargs, varying)
+            if not self.flaw and self._fallibility.can_raise(func, arguments):
+                self.flaw = f"`{func.overloadpacket.__name__}` fails for some values, and the model may catch that"
         result = func(*args, **kwargs)
-        written = _written_by(func, args, kwargs)
+        written = _written_by(func, arguments)
+        if not self.flaw:
+            self._fallibility.note(func, arguments, result, written)
         self._read.update(map(id, tensors))
         self._written += written
         for tensor in (*tensors_in(result), *written):
@@ -131,6 +133,6 @@ class Operators(TorchDispatchMode):
         if Tag.dynamic_output_shape in operator.tags or Tag.data_dependent_output in operator.tags:
             return True
         # Some rarer operators take sizes as a tensor, and lack the tag.
-        if Tag.core in operator.tags or Tag.pointwise in operator.tags or not any(map(_holds_integers, varying)):
+        if Tag.core in operator.tags or Tag.pointwise in operator.tags or not any(map(holds_integers, varying)):
             return False
         return not _has_sizes_without_values(operator, (args, kwargs))

@@ -100,7 +100,11 @@ class Recording(TorchFunctionMode):
         tensors = tensors_in((args, kwargs))
         with DisableTorchFunction():  # other modes need not hear what we ask of tensors
             versions = list(map(_version, tensors))
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            self.note_flaw(f"it goes on after an error in `{getattr(func, '__name__', '')}`")
+            raise
         try:
             with DisableTorchFunction():
                 written = [one for one, version in zip(tensors, versions, strict=True) if _version(one) != version]

@@ -1,6 +1,7 @@
 """What the recorded calls do not show sends a model to the dense engine, without help from the spot check."""
 
 import ctypes
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -210,6 +211,8 @@ def filled_in_parts(x):
         lambda x: x[torch.arange(len(x)), x.mean((2, 3)).argmax(1)][:, None] + x,
         lambda x: x.gather(1, x.argsort(dim=1, stable=True).long()),
         lambda x: torch.zeros_like(x).scatter_(1, x.topk(2, 1).indices, 1) * x,
+        lambda x: x + F.embedding(x.argmin(1), torch.eye(4)).permute(0, 3, 1, 2),
+        lambda x: F.normalize(x + 1),
         lambda x: x.repeat_interleave(2, 2),
         lambda x: x * float(torch.ones(3).sum()),
     ],
@@ -246,3 +249,78 @@ def test_a_rare_branch_on_a_count_is_taken_in_games_and_in_sets():
     images[5, 0, 0, 1:] = 0
     scores = evaluate(wrapped, images, {"other": images[:8] / 2}, score="max-logit", progress=False).arrays
     np.testing.assert_allclose(scores["max-logit on ID"], model(images).amax(1).detach(), atol=1e-5)
+
+
+def unless_it_fails(attempt):
+    def between(x):
+        try:
+            attempt(x)
+        except (RuntimeError, IndexError):
+            return x / 4
+        return x
+
+    return between
+
+
+def matrices(x):
+    return torch.eye(2) * (x.amax((1, 2, 3)) < NEVER).view(-1, 1, 1)
+
+
+FALLIBLE = {
+    "cholesky": lambda x: torch.linalg.cholesky(matrices(x)),
+    "inverse": lambda x: matrices(x).inverse(),
+    "solve": lambda x: torch.linalg.solve(matrices(x), matrices(x)),
+    "eigenvalues": lambda x: torch.linalg.eigh(matrices(x)),
+    "index": lambda x: torch.ones(1)[counts(x)],
+    "index_select": lambda x: x.index_select(1, counts(x)),
+    "take": lambda x: x.take(counts(x)),
+    "embedding": lambda x: F.embedding(counts(x), torch.ones(1, 2)),
+    "class": lambda x: F.cross_entropy(x.mean((2, 3)), counts(x)),
+    "position in a longer axis": lambda x: torch.ones(3)[(x > NEVER).sum((2, 3)).argmax(1)],
+    "changed position": lambda x: x.index_select(1, x.mean((2, 3)).argmax(1).add_(counts(x))),
+    "division": lambda x: counts(x) // (1 - counts(x)),
+    "probability": lambda x: F.binary_cross_entropy(x / NEVER, torch.zeros_like(x)),
+    "draw": lambda x: torch.multinomial(NEVER - x.flatten(1), 1),
+}
+
+
+@pytest.mark.parametrize("name", FALLIBLE)
+def test_a_call_that_fails_for_some_values_runs_densely(name):
+    assert_dense(unless_it_fails(FALLIBLE[name]), "fails for some values")
+
+
+def test_an_error_that_only_a_single_image_raises_runs_densely():
+    def between(x):
+        with suppress(IndexError):
+            x[1].sum()
+        return x
+
+    assert_dense(between, "after an error")
+
+
+def rare_rows(images):
+    """Whether, of the first row of patches, just the first is shown."""
+    return (images[:, 0, 0, ::3] == torch.tensor([2, 0, 0, 0])).all(1)
+
+
+def assert_rare_branch_is_taken(bonus):
+    """`bonus` adds 5 to the logits of the `rare_rows`. No coalition of the spot check is one of them."""
+    network = Around(lambda x: x)
+    image = torch.randn(3, 12, 12)
+    image[0, 0] = 2
+    rows = np.ones((200, 16), bool)
+    rows[77, 1:4] = False
+    options = {"players": Grid(4, "all"), "reward": "logit", "target": 0}
+    rewards = Game(lambda images: bonus(images, network(images)), image, **options)(rows)
+    np.testing.assert_allclose(rewards, Game(network, image, **options)(rows) + 5 * ~rows[:, 1], atol=1e-5)
+
+
+def test_a_rare_error_takes_the_other_path():
+    def bonus(images, logits):
+        try:
+            torch.linalg.cholesky(1 - rare_rows(images).float().view(-1, 1, 1))
+        except RuntimeError:
+            return logits + 5 * rare_rows(images)[:, None]
+        return logits
+
+    assert_rare_branch_is_taken(bonus)
