@@ -14,10 +14,12 @@ from torch import Tensor
 from torch._C import DisableTorchFunction
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..support.errors import brief, is_out_of_memory
 from ..support.guard import Model, logits_of
 from .dense import ordinary_batch
 from .operators import Operators
-from .recording import DESCRIPTIONS, Recording, tensors_in
+from .recording import DESCRIPTIONS, Recording, Untraceable, tensors_in
+from .threads import ThreadWatch
 
 _ONE_AT_A_TIME = threading.RLock()  # torch notes that a dispatch mode is open in a flag that all threads share
 
@@ -47,6 +49,8 @@ class AuditedRecording(Recording):
             self.operators = Operators(images)
             self._fingerprints: Any = WeakIdKeyDictionary({images: _fingerprint(images)})
             self._private = WeakSet([images.untyped_storage()])  # memory that only recorded calls can reach
+        self._threads = ThreadWatch(lambda: self.note_flaw("another thread uses a tensor of its pass"))
+        self._threads.watch(images)
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
@@ -107,6 +111,12 @@ class AuditedRecording(Recording):
         views = [known for known in self._fingerprints if known.untyped_storage() in changed] if changed else []
         for tensor in {*results, *views}:
             self._fingerprints[tensor] = _fingerprint(tensor)
+            if tensor.untyped_storage() in self._private or self.operators.varies(tensor):
+                self._threads.watch(tensor)
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        self._threads.close(list(self._fingerprints))
 
     def close(self, logits: Tensor) -> None:
         self.note_flaw(self.operators.flaw)
@@ -118,7 +128,12 @@ class AuditedRecording(Recording):
 def record_audited(model: Model, images: Tensor) -> Recording:
     images = ordinary_batch(images)
     recording = AuditedRecording(images)
-    with _ONE_AT_A_TIME, recording.operators, recording:
-        logits = logits_of(model(images), len(images))
+    try:
+        with _ONE_AT_A_TIME, recording.operators, recording:
+            logits = logits_of(model(images), len(images))
+    except Exception as error:  # a fault of the model's own is raised when it runs without the audit
+        if is_out_of_memory(error):
+            raise
+        raise Untraceable(f"it fails while its calls are recorded: {brief(error)}") from error
     recording.close(logits)
     return recording

@@ -1,6 +1,8 @@
 """What the recorded calls do not show sends a model to the dense engine, without help from the spot check."""
 
 import ctypes
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -324,3 +326,70 @@ def test_a_rare_error_takes_the_other_path():
         return logits
 
     assert_rare_branch_is_taken(bonus)
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(1) as running:
+        running.submit(int).result()  # its thread is there before any pass
+        yield running
+
+
+def in_a_new_thread(function, *arguments):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function(*arguments)))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def through_a_view_from_another_thread(elsewhere, x):
+    buffer = torch.zeros(x.shape)
+    view = elsewhere(buffer.detach)
+    buffer.copy_(x)
+    return x / 4 if elsewhere(lambda: bool(view.max() > NEVER)) else x
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda elsewhere, x: elsewhere(lambda: x.clamp_(max=NEVER)),
+        lambda elsewhere, x: x / 4 if elsewhere(lambda: bool(x.max() > NEVER)) else x,
+        lambda elsewhere, x: x / 4 if elsewhere(np.max, elsewhere(x[:, 1:].numpy)) > NEVER else x,
+        lambda elsewhere, x: x * elsewhere(gate, x),
+        through_a_view_from_another_thread,
+    ],
+)
+def test_work_on_another_thread_runs_densely(between, pooled, pool):
+    def in_the_pool(function, *arguments):
+        return pool.submit(function, *arguments).result()
+
+    assert_dense(lambda x: between(in_the_pool if pooled else in_a_new_thread, x), "another thread")
+
+
+def test_a_rare_branch_and_a_rare_write_on_another_thread_count(pool):
+    def branch(images, logits):
+        if pool.submit(lambda: bool(rare_rows(images).any())).result():
+            return logits + 5 * rare_rows(images)[:, None]
+        return logits
+
+    def write(images, logits):
+        in_a_new_thread(lambda: logits.data.add_(5 * rare_rows(images)[:, None]))
+        return logits
+
+    assert_rare_branch_is_taken(branch)
+    assert_rare_branch_is_taken(write)
+
+
+def test_other_threads_may_use_the_weights_and_kept_activations_stay_plain_tensors():
+    kept = []
+
+    def between(x):
+        in_a_new_thread(model.first.weight.sum)
+        kept.append(x)
+        return x
+
+    model = Around(between)
+    assert explain(model, torch.randn(3, 12, 12), players=PLAYERS, engine="fast").engine == "fast"
+    assert {type(x) for x in kept} == {torch.Tensor}
