@@ -12,13 +12,12 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
-from torch.utils.weak import WeakIdKeyDictionary
 
 from ..support.errors import brief, is_out_of_memory
 from ..support.guard import Model, logits_of
 from .dense import ordinary_batch
 from .operators import Operators
-from .recording import DESCRIPTIONS, Recording, Untraceable, tensors_in
+from .recording import DESCRIPTIONS, ByTensor, Recording, Untraceable, tensors_in
 from .threads import ThreadWatch
 
 _ONE_AT_A_TIME = threading.RLock()  # torch notes that a dispatch mode is open in a flag that all threads share
@@ -47,7 +46,8 @@ class AuditedRecording(Recording):
         super().__init__(images)
         with DisableTorchFunction():
             self.operators = Operators(images)
-            self._fingerprints: Any = WeakIdKeyDictionary({images: _fingerprint(images)})
+            self._fingerprints = ByTensor[tuple[Any, ...]]()
+            self._fingerprints.put(images, _fingerprint(images))
             self._private = WeakSet([images.untyped_storage()])  # memory that only recorded calls can reach
         self._threads = ThreadWatch(lambda: self.note_flaw("another thread uses a tensor of its pass"))
         self._threads.watch(images)
@@ -87,7 +87,7 @@ class AuditedRecording(Recording):
         if any(_overlap(tensor, activation) for activation in activations):
             self.note_flaw("it reaches an activation's memory by a route that torch does not show")
         self._private.discard(tensor.untyped_storage())
-        self._fingerprints[tensor] = _fingerprint(tensor)
+        self._fingerprints.put(tensor, _fingerprint(tensor), hold=True)
 
     def _lend(self, name: str, tensors: list[Tensor]) -> None:
         """Python code now has these tensors' values, and perhaps their memory."""
@@ -110,7 +110,7 @@ class AuditedRecording(Recording):
                     self.note_flaw("it writes into an activation unseen, as in inference mode")
         views = [known for known in self._fingerprints if known.untyped_storage() in changed] if changed else []
         for tensor in {*results, *views}:
-            self._fingerprints[tensor] = _fingerprint(tensor)
+            self._fingerprints.put(tensor, _fingerprint(tensor))
             if tensor.untyped_storage() in self._private or self.operators.varies(tensor):
                 self._threads.watch(tensor)
 
@@ -121,7 +121,7 @@ class AuditedRecording(Recording):
     def close(self, logits: Tensor) -> None:
         self.note_flaw(self.operators.flaw)
         self._audit(self._require_unchanged, list(self._fingerprints))
-        self._fingerprints = None
+        self._fingerprints.clear()
         super().close(logits)
 
 

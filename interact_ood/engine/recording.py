@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,40 @@ DESCRIPTIONS = {
     *("__get__", "__len__", "size", "dim", "ndimension", "numel", "nelement", "stride", "element_size", "type"),
     *("is_contiguous", "is_floating_point", "is_complex", "get_device", "result_type"),
 }
+
+
+Entry = TypeVar("Entry")
+
+
+class ByTensor(Generic[Entry]):
+    """A mapping from tensors, which keeps alive only those that it is told to hold.
+
+    `swap_tensors` refuses a tensor with a weak reference. Weights must have none, or a model that swaps them for
+    a while could not swap them back.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[Tensor, Entry] = {}
+        self._weak = WeakIdKeyDictionary()
+
+    def put(self, tensor: Tensor, entry: Entry, hold: bool = False) -> None:
+        if tensor in self._held or (hold and tensor not in self._weak):
+            self._held[tensor] = entry
+        else:
+            self._weak[tensor] = entry
+
+    def __contains__(self, tensor: Tensor) -> bool:
+        return tensor in self._held or tensor in self._weak
+
+    def __getitem__(self, tensor: Tensor) -> Entry:
+        return self._held[tensor] if tensor in self._held else self._weak[tensor]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter([*self._held, *self._weak])
+
+    def clear(self) -> None:
+        self._held.clear()
+        self._weak.clear()
 
 
 class Untraceable(Exception):
@@ -79,7 +113,7 @@ def _address(tensor: Tensor) -> int:
 
 
 class Recording(TorchFunctionMode):
-    """Notes the calls made while it is open. It keeps no activation, and never fails the pass that it watches.
+    """Notes the calls made while it is open. It keeps no activation.
 
     Attributes:
         flaw: Why the same calls may be wrong for another image, if they may.
@@ -89,7 +123,7 @@ class Recording(TorchFunctionMode):
         super().__init__()
         self.calls: list[Call] = []
         self.flaw = ""
-        self._nodes: Any = WeakIdKeyDictionary()
+        self._nodes = ByTensor[Node]()
         self._numbers: Iterator[int] = count(1)
         self._read_constants: set[int] = set()  # the addresses of those that have met the image
         self._varying = {0}  # memory that depends on the image
@@ -119,11 +153,12 @@ class Recording(TorchFunctionMode):
 
     def _node(self, tensor: Tensor, memory: int) -> Node:
         constant = None if memory in self._varying else tensor
-        self._nodes[tensor] = Node(tuple(tensor.shape), tensor.stride(), tensor.dtype, memory, constant)
-        return self._nodes[tensor]
+        node = Node(tuple(tensor.shape), tensor.stride(), tensor.dtype, memory, constant)
+        self._nodes.put(tensor, node, hold=constant is not None)
+        return node
 
     def _note(self, function: Any, arguments: Any, tensors: list[Tensor], written: list[Tensor], result: Any) -> None:
-        known = {tensor: self._nodes[tensor] for tensor in tensors if tensor in self._nodes}
+        known: dict[Tensor, Any] = {tensor: self._nodes[tensor] for tensor in tensors if tensor in self._nodes}
         inputs = [node for node in known.values() if node.memory in self._varying]
         results, name = tensors_in(result), getattr(function, "__name__", "")
         if not results and not written:
@@ -154,10 +189,11 @@ class Recording(TorchFunctionMode):
 
     def close(self, logits: Tensor) -> None:
         """The pass has given these."""
-        self.output = self._nodes.get(logits, self.image)
+        if logits in self._nodes:
+            self.output = self._nodes[logits]
         if self.output is self.image or self.output.memory not in self._varying:
             self.note_flaw("its logits come from code that torch does not show, such as a scripted module")
-        self._nodes = None
+        self._nodes.clear()
 
     def needed(self) -> dict[int, Call]:
         return needed_calls(dict(enumerate(self.calls)), self.output)

@@ -49,6 +49,25 @@ class Solution(Played):
     check_logits: np.ndarray  # theirs in float64; NaN if that was not run, or the model cannot run in it
 
 
+def _first_pass(model: Model, sample: Tensor) -> tuple[Tensor, LastActivation, Recording]:
+    """Return the model's outputs for the sample, with what was seen of that pass."""
+    image = sample.clone()
+    recording = Recording(image)
+    try:
+        with LastActivation() as last_activation, recording:
+            outputs = first_logits(model, image)
+    except InputError as error:
+        # The recording may be the cause, as for `swap_tensors`. If it is not, the same error is raised here.
+        recording.note_flaw(f"it fails while its calls are recorded: {brief(error.__cause__ or error)}")
+    else:
+        recording.close(outputs)
+        return outputs, last_activation, recording
+    recording.close(image)
+    with LastActivation() as last_activation:
+        outputs = first_logits(model, sample.clone())
+    return outputs, last_activation, recording
+
+
 class Engine:
     """Solves games for one model and image shape, reusing the program, transformed weights, plans and memory.
 
@@ -76,9 +95,7 @@ class Engine:
         self._repeatable = False
         require_float64(self.device)
         with Evaluation(self.model, self.device):
-            with LastActivation() as seen, Recording(image := self.sample.clone()) as recording:
-                outputs = first_logits(self.model, image)
-            recording.close(outputs)
+            outputs, seen, recording = _first_pass(self.model, self.sample)
             self.forward = self.model if raw else reading_logits(self.model, seen, outputs)
             outputs = outputs if self.forward is self.model else seen.input.reshape(1, -1)
             self._sample_logits = outputs.to("cpu", self.dtype, copy=True)

@@ -393,3 +393,26 @@ def test_other_threads_may_use_the_weights_and_kept_activations_stay_plain_tenso
     model = Around(between)
     assert explain(model, torch.randn(3, 12, 12), players=PLAYERS, engine="fast").engine == "fast"
     assert {type(x) for x in kept} == {torch.Tensor}
+
+
+def swapped_activation(x):
+    torch.utils.swap_tensors(x, x.clamp(max=0.3))
+    return x
+
+
+def test_a_model_that_swaps_an_activation_runs_densely():
+    assert_dense(swapped_activation, "fails while its calls are recorded")
+
+
+def test_a_model_that_swaps_its_weights_for_a_while_runs_densely_and_keeps_them():
+    gain = torch.tensor(2.0)
+    spare = torch.tensor(3.0)
+
+    def between(x):
+        torch.utils.swap_tensors(gain, spare)
+        x = x * gain.float()
+        torch.utils.swap_tensors(gain, spare)
+        return x
+
+    assert_dense(between, "no torch call explains")
+    assert (gain.item(), spare.item()) == (2, 3)
