@@ -42,8 +42,9 @@ def _digest(recording: Recording) -> str:
 
     hasher = hashlib.sha256(f"{recording.image.shape} {recording.image.dtype}".encode())
     for call in recording.calls:
-        hasher.update(f"{_function_name(call.function)} {call.arguments(describe)}\n".encode())
+        hasher.update(f"{_function_name(call.function)} {call.arguments(describe)} {call.autocast}\n".encode())
         for node in call.outputs:
+            hasher.update(f"{node.shape} {node.dtype}\n".encode())
             numbers[node] = len(numbers)
     hasher.update(describe(recording.output).encode())
     return hasher.hexdigest()

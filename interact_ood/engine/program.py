@@ -89,6 +89,8 @@ class Program:
         """`record_two` gives an audited pass on two images, which is needed only once something runs."""
         if recording.flaw:
             raise Untraceable(recording.flaw)
+        if any(call.autocast for call in recording.needed().values()):
+            raise Untraceable("it turns autocast on")
         self._recording, self._record_two, self._tails = recording, record_two, dict[int, Tail]()
         calls = {place: call for place, call in recording.needed().items() if call.inputs}
         read = _Reader(rules.with_channels_sliced(calls), recording, device)

@@ -82,6 +82,7 @@ class Call:
     inputs: list[Node]  # the arguments that depend on the image
     outputs: list[Node]
     written: Node | None  # the argument that it changes in place
+    autocast: torch.dtype | None  # the precision of the model's own autocast block around it, if there is one
 
     def leaves(self) -> list[Any]:
         return leaves((self.args, self.kwargs))
@@ -123,6 +124,7 @@ class Recording(TorchFunctionMode):
         super().__init__()
         self.calls: list[Call] = []
         self.flaw = ""
+        self._device_type = images.device.type
         self._nodes = ByTensor[Node]()
         self._numbers: Iterator[int] = count(1)
         self._read_constants: set[int] = set()  # the addresses of those that have met the image
@@ -185,7 +187,9 @@ class Recording(TorchFunctionMode):
         if inputs:
             self._varying.update(places, (known[tensor].memory for tensor in written))
         outputs = [self._node(tensor, place) for tensor, place in zip(results, places, strict=True)]
-        self.calls.append(Call(function, args, dict(kwargs), inputs, outputs, known[written[0]] if written else None))
+        target = known[written[0]] if written else None
+        autocast = torch.get_autocast_dtype(self._device_type) if torch.is_autocast_enabled(self._device_type) else None
+        self.calls.append(Call(function, args, dict(kwargs), inputs, outputs, target, autocast))
 
     def close(self, logits: Tensor) -> None:
         """The pass has given these."""
