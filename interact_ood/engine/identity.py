@@ -14,6 +14,12 @@ from .recording import Node, Recording, Untraceable
 from .response import made_up_images
 
 _PLAIN = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
+# These keep the numbers in their order, so the shape and dtype of the result say all that they do.
+_RESHAPES = {
+    *(Tensor.view, Tensor.reshape, torch.reshape),
+    *(Tensor.flatten, torch.flatten, Tensor.unflatten, torch.unflatten),
+    *(Tensor.squeeze, torch.squeeze, Tensor.unsqueeze, torch.unsqueeze),
+}
 
 
 def call_digest(model: Model, shape: tuple[int, ...], like: Tensor) -> str | None:
@@ -42,7 +48,11 @@ def _digest(recording: Recording) -> str:
 
     hasher = hashlib.sha256(f"{recording.image.shape} {recording.image.dtype}".encode())
     for call in recording.calls:
-        hasher.update(f"{_function_name(call.function)} {call.arguments(describe)} {call.autocast}\n".encode())
+        if call.function in _RESHAPES:
+            source = next(leaf for leaf in call.leaves() if isinstance(leaf, Node | Tensor))
+            hasher.update(f"reshape {describe(source)}\n".encode())
+        else:
+            hasher.update(f"{_function_name(call.function)} {call.arguments(describe)} {call.autocast}\n".encode())
         for node in call.outputs:
             hasher.update(f"{node.shape} {node.dtype}\n".encode())
             numbers[node] = len(numbers)

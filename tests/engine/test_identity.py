@@ -36,3 +36,26 @@ def test_the_fast_engine_does_not_drop_the_models_own_autocast():
 
     with pytest.raises(InputError, match="autocast"):
         explain(model, torch.randn(3, 6, 6), players=Grid(3, 2), engine="fast")
+
+
+def test_every_spelling_of_one_reshape_has_one_digest():
+    spellings = [
+        lambda x: x.view(len(x), -1),
+        lambda x: x.view(-1, 64),
+        lambda x: x.reshape((x.size(0), 64)),
+        lambda x: torch.reshape(shape=(-1, 64), input=x),
+        lambda x: x.flatten(1),
+        torch.nn.Flatten(),
+    ]
+    assert len(set(map(digest_of, spellings))) == 1
+
+
+def test_reshapes_with_other_results_have_other_digests():
+    heads = [
+        lambda x: x.view(-1, 4, 16).amax(1),
+        lambda x: x.view(-1, 16, 4).amax(1),
+        lambda x: x.mT.reshape(-1, 16, 4).amax(1),
+        lambda x: x.view(x.shape).float().flatten(1),
+        lambda x: x.view(torch.int32).float().flatten(1),
+    ]
+    assert len(set(map(digest_of, heads))) == len(heads)
