@@ -15,10 +15,8 @@ from .recording import tensors_in
 
 _CHECKING_PREFIXES = ("linalg_", "_linalg_", "cholesky", "_cholesky", "_assert", "_functional_assert", "_histogram")
 _HARMLESS = {"linalg_vector_norm", "linalg_cross", "_assert_tensor_metadata"}  # despite their prefixes
-_CHECKING = {
-    *("triangular_solve", "lu_unpack", "histc", "histogram", "binary_cross_entropy"),
-    *("multinomial", "bernoulli", "normal", "poisson"),
-}
+_CHECKING = {"triangular_solve", "lu_unpack", "histc", "histogram", "binary_cross_entropy"}
+_DRAWS = {"multinomial", "bernoulli", "normal", "poisson"}  # they check the parameters of their distributions
 _DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}  # of whole numbers, they refuse a zero
 _INDEX_PARAMETERS = ("index", "indices", "target", "targets", "offsets", "sorter")
 _SEARCHES = {"argmax", "argmin", "max", "min", "sort", "topk", "kthvalue", "median", "mode"}  # they give positions
@@ -66,6 +64,10 @@ class Fallibility:
         name = operator.overloadpacket.__name__.removesuffix("_")
         if name in _CHECKING or (name.startswith(_CHECKING_PREFIXES) and name not in _HARMLESS):
             return True
+        if name in _DRAWS:
+            # In place, as in dropout, `self` is only filled.
+            filled = arguments["self"] if operator.overloadpacket.__name__.endswith("_") else None
+            return any(self._varies(tensor) for tensor in tensors_in(arguments) if tensor is not filled)
         if name in _DIVISIONS:
             return any(map(self._is_varying_integer, tensors_in(arguments.get("other"))))
         return any(self._may_exceed(index, length) for index, length in _indices(name, arguments))
