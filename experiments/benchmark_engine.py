@@ -18,6 +18,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -31,16 +32,20 @@ from numba.core import event
 
 import interact_ood
 from interact_ood import Game, Grid
-from interact_ood.engine import check, executors, fast, workspace
+from interact_ood.engine import check, fast
+from interact_ood.engine.running import executors
+from interact_ood.engine.tables import workspace
 from interact_ood.support.guard import Evaluation, logits_of
 
 
 class Row(NamedTuple):
+    """One line of the benchmark."""
+
     model: str
     size: int
     players: int = 12
-    job: str = "exact"  # or a run of such games, a list of coalitions, or a set of images to evaluate
-    keep: float = 0.5
+    job: str = "exact"  # or a "run" of such games, a "list" of coalitions, or a "set" of images to evaluate
+    keep: float = 0.5  # the share of players that a listed coalition has
 
 
 ROWS = {
@@ -70,11 +75,17 @@ ROWS = {
     "4-players-in-a-run": Row("resnet18", 32, 4, "run"),
     "16-players": Row("resnet18", 32, 16),
 }
-LISTED, SET_IMAGES, RUN_IMAGES = 1024, 4096, 64
+LISTED_COALITIONS = 1024
+SET_IMAGES = 4096
+RUN_IMAGES = 64
+# The functions whose time counts for each phase, as (owner, name).
 PHASES = {
     "set_up": [
         (fast, "Program"),
-        *((executors, name) for name in ("make_plan", "make_batch_plan", "Executor", "SampleExecutor")),
+        (executors, "make_plan"),
+        (executors, "make_batch_plan"),
+        (executors, "Executor"),
+        (executors, "SampleExecutor"),
     ],
     "check": [(check.Check, "__init__")],
     "kernels": [(workspace.Workspace, "in_parallel")],
@@ -82,25 +93,29 @@ PHASES = {
 
 
 def timed(function, *args, **kwargs):
-    """All that is timed ends by bringing its result to the host, and so waits for a GPU."""
+    """Return a call's seconds and result. All that is timed ends by bringing that to the host, so waits for a GPU."""
     started = time.perf_counter()
     result = function(*args, **kwargs)
     return time.perf_counter() - started, result
 
 
-def build(name, size, device):
-    torch.manual_seed(0)
+def untrained_network(name, size):
     if name == "vit":
         from torchvision.models.vision_transformer import VisionTransformer
 
-        model = VisionTransformer(size, 4, num_layers=4, num_heads=3, hidden_dim=96, mlp_dim=384, num_classes=10)
-    elif name == "transformers":
+        return VisionTransformer(size, 4, num_layers=4, num_heads=3, hidden_dim=96, mlp_dim=384, num_classes=10)
+    if name == "transformers":
         import transformers
 
         sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
-        model = transformers.ResNetForImageClassification(transformers.ResNetConfig(layer_type="basic", **sizes))
-    else:
-        model = interact_ood.load_model(name, untrained=True, input_size=size, device="cpu")
+        return transformers.ResNetForImageClassification(transformers.ResNetConfig(layer_type="basic", **sizes))
+    return interact_ood.load_model(name, untrained=True, input_size=size, device="cpu")
+
+
+def build(name, size, device):
+    """Return a network with random weights, whose BatchNorm statistics fit its activations."""
+    torch.manual_seed(0)
+    model = untrained_network(name, size)
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):  # activations that died out would be slow subnormal numbers
             layer.momentum = None
@@ -112,114 +127,178 @@ def build(name, size, device):
 
 
 def players_of(row, seed=0):
-    return Grid(int(row.players**0.5), "all") if row.job in ("list", "set") else Grid(count=row.players, seed=seed)
+    if row.job in ("list", "set"):
+        return Grid(int(row.players**0.5), "all")
+    return Grid(count=row.players, seed=seed)
 
 
 def plain_loop(model, image, players, coalitions, batch_size):
-    """The log-odds of class 0 for boolean (m, n) coalitions, as anyone would compute them, in true float32."""
-    present = torch.from_numpy(np.c_[coalitions, np.ones(len(coalitions), dtype=bool)])  # the last is the background
-    present, index, values = present.to(image.device), torch.from_numpy(players).long().to(image.device), []
+    """Return the log-odds of class 0 for boolean (m, n) coalitions, as anyone would compute them, in true float32."""
+    background = np.ones(len(coalitions), dtype=bool)
+    present = torch.from_numpy(np.c_[coalitions, background]).to(image.device)
+    player_of_pixel = torch.from_numpy(players).long().to(image.device)
+    values = []
     with Evaluation(torch.nn.Identity(), image.device), torch.inference_mode():
         for batch in present.split(batch_size):
-            logits = logits_of(model(image * batch[:, None, index]), len(batch)).double()
+            logits = logits_of(model(image * batch[:, None, player_of_pixel]), len(batch)).double()
             values.append(logits[:, 0] - logits[:, 1:].logsumexp(dim=1))
     return torch.cat(values).cpu().numpy()
 
 
 class Loop:
+    """The plain loop for one row, at the batch size that proves quickest."""
+
     def __init__(self, model, image, row):
-        self.given, self.row, small = (model, image, players_of(row).player_map(*image.shape[1:])), row, row.size == 32
-        sizes = np.array((8, 16, 32, 64, 128) if small else (1, 2, 4, 8, 16)) * (16 if image.is_cuda else 1)
-        self.sample = (256 if small else 64) * (16 if image.is_cuda else 1)
-        sizes = sorted({min(int(size), 2**row.players) for size in sizes})
+        self.row = row
+        self.run = partial(plain_loop, model, image, players_of(row).player_map(*image.shape[1:]))
+        is_small = row.size == 32
+        scale = 16 if image.is_cuda else 1
+        self.n_timed = scale * (256 if is_small else 64)
+        candidates = (8, 16, 32, 64, 128) if is_small else (1, 2, 4, 8, 16)
+        sizes = sorted({min(scale * size, 2**row.players) for size in candidates})
         rounds = [[self.seconds_each(size, sizes[-1]) for size in sizes] for _ in range(3)]
         self.batch_size = sizes[np.min(rounds, axis=0).argmin()]
 
     def seconds_each(self, batch_size=None, count=None):
-        coalitions = np.random.default_rng(0).random((count or self.sample, self.row.players)) < self.row.keep
-        return timed(plain_loop, *self.given, coalitions, batch_size or self.batch_size)[0] / len(coalitions)
+        """Return the seconds for one coalition, going by `count` of them."""
+        coalitions = np.random.default_rng(0).random((count or self.n_timed, self.row.players)) < self.row.keep
+        seconds, _ = timed(self.run, coalitions, batch_size or self.batch_size)
+        return seconds / len(coalitions)
 
     def by_shapiq(self):
-        """The seconds of the loop within shapiq, and of shapiq with it; and shapiq's dividends."""
+        """Return the seconds of the loop within shapiq, those of shapiq with it, and shapiq's dividends."""
         import shapiq
 
-        n_players, in_loop = self.row.players, []
+        n_players = self.row.players
+        loop_seconds = []
 
         def game(coalitions):
-            seconds, values = timed(plain_loop, *self.given, coalitions, self.batch_size)
-            in_loop.append(seconds)
+            seconds, values = timed(self.run, coalitions, self.batch_size)
+            loop_seconds.append(seconds)
             return values
 
-        seconds, found = timed(shapiq.ExactComputer(game=game, n_players=n_players), "Moebius", n_players)
-        members = (tuple(player for player in range(n_players) if index >> player & 1) for index in range(2**n_players))
-        return sum(in_loop), seconds, np.array([found[coalition] for coalition in members])
+        seconds, interactions = timed(shapiq.ExactComputer(game=game, n_players=n_players), "Moebius", n_players)
+        dividends = []
+        for coalition in range(2**n_players):
+            members = tuple(player for player in range(n_players) if coalition >> player & 1)
+            dividends.append(interactions[members])
+        return sum(loop_seconds), seconds, np.array(dividends)
 
 
 def profiled(work):
-    """The seconds of one call, in all and by phase, and the multiply-adds of its plan; and its result."""
-    spent, active = Counter(), []
+    """Return the seconds of one call, in all and by phase, with the multiply-adds of its plan; and its result."""
+    spent = Counter()
+    open_phases = []
 
     def watch(owner, name, phase):
         original = getattr(owner, name)
 
         def watched(*args):
-            active.append(phase)
+            open_phases.append(phase)
             seconds, result = timed(original, *args)
-            active.pop()
-            spent[phase] += 0 if active else seconds
+            open_phases.pop()
+            spent[phase] += 0 if open_phases else seconds  # time within another phase counts for that one
             spent["multiplies"] += args[1].multiplies if name.endswith("Executor") else 0
             return result
 
         return patch.object(owner, name, watched)
 
     with ExitStack() as stack:
-        for phase, places in PHASES.items():
-            for owner, name in places:
+        for phase, functions in PHASES.items():
+            for owner, name in functions:
                 stack.enter_context(watch(owner, name, phase))
         spent["ours"], result = timed(work)
     return dict(spent), result
 
 
-def ours(model, image, row, seed, engine="auto"):
-    """The times, the result, and the passes that it took."""
-    options, random = {"players": players_of(row, seed), "engine": engine}, np.random.default_rng(seed)
-    if row.job == "exact":
-        return *profiled(lambda: interact_ood.explain(model, image, target=0, baseline=0.0, **options)), 2**row.players
+def n_passes(row):
+    """Return the forward passes that the plain loop needs for a row's job."""
     if row.job == "list":
-        coalitions = random.random((LISTED, row.players)) < row.keep
-        return *profiled(lambda: Game(model, image, target=0, baseline=0.0, **options)(coalitions)), LISTED
-    pixels = random.integers(0, 256, (SET_IMAGES if row.job == "set" else RUN_IMAGES, 32, 32, 3), dtype="u1")
+        return LISTED_COALITIONS
     if row.job == "set":
-        return *profiled(lambda: interact_ood.evaluate(model, pixels, score="energy", progress=False)), SET_IMAGES
+        return SET_IMAGES
+    n_games = RUN_IMAGES if row.job == "run" else 1
+    return n_games * 2**row.players
+
+
+def ours(model, image, row, seed, engine="auto"):
+    """Do a row's job with interact_ood, and return what `profiled` does."""
+    options = {"players": players_of(row, seed), "engine": engine}
+    random = np.random.default_rng(seed)
+    if row.job == "exact":
+        return profiled(lambda: interact_ood.explain(model, image, target=0, baseline=0.0, **options))
+    if row.job == "list":
+        coalitions = random.random((LISTED_COALITIONS, row.players)) < row.keep
+        return profiled(lambda: Game(model, image, target=0, baseline=0.0, **options)(coalitions))
+    n_images = SET_IMAGES if row.job == "set" else RUN_IMAGES
+    pixels = random.integers(0, 256, (n_images, 32, 32, 3), dtype="u1")
+    if row.job == "set":
+        return profiled(lambda: interact_ood.evaluate(model, pixels, score="energy", progress=False))
     with tempfile.TemporaryDirectory() as folder:
-        found = profiled(lambda: interact_ood.attribute(model, pixels, folder, progress=False, **options))
-    return *found, RUN_IMAGES * 2**row.players
+        return profiled(lambda: interact_ood.attribute(model, pixels, folder, progress=False, **options))
 
 
 def warm_up(device):
     """Load or compile the kernels."""
-    model, image = build("resnet8", 32, device), torch.zeros(3, 32, 32)
+    model = build("resnet8", 32, device)
+    image = torch.zeros(3, 32, 32)
     interact_ood.explain(model, image, players=9, engine="fast")
     interact_ood.explain(model, image, players="all", budget=256, engine="fast" if device == "cpu" else "dense")
 
 
 def first_use():
-    """The seconds spent on compiling, with an empty cache."""
-    spent = []
-    with event.install_timer("numba:compile", spent.append):
+    """Return the seconds spent on compiling. The cache must be empty."""
+    seconds = []
+    with event.install_timer("numba:compile", seconds.append):
         warm_up("cpu")
-    return sum(spent)
+    return sum(seconds)
 
 
 def peak_gib():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 2**30
 
 
 def forced_fast(model, image, row):
-    """What a GPU's race chooses between: the fast engine on new players, and on the same again."""
+    """Time what a GPU's race chooses between: the fast engine on new players, and on the same again."""
     ours(model, image, row, 0, "fast")
     game = Game(model, image, players=players_of(row, 1), engine="fast")
-    return {"fast": timed(game.explain)[0], "fast_again": timed(game.explain)[0]}
+    first, _ = timed(game.explain)
+    again, _ = timed(game.explain)
+    return {"fast": first, "fast_again": again}
+
+
+def against_12_players(model, image, row):
+    """Measure a game that is too large for the loop, between two games of 12 players."""
+    before, _ = ours(model, image, row._replace(players=12), 0)
+    large, _ = ours(model, image, row, 0)
+    after, _ = ours(model, image, row._replace(players=12), 0)
+    ratio = 2 * large["ours"] / (before["ours"] + after["ours"])
+    return large | {"times_12_players": ratio, "peak_gib": peak_gib()}
+
+
+def against_the_loop(name, model, image, n_repeats):
+    """Measure ours and the loop in turns, and return the medians with each repeat."""
+    row = ROWS[name]
+    results = {}
+    repeats = []
+    loop = None
+    for seed in range(n_repeats):
+        loop_timings = [loop.seconds_each()] if loop else []
+        spent, explanation = ours(model, image, row, seed)
+        print(f"{name}: {spent['ours']:.2f} s", file=sys.stderr)
+        if loop is None:  # it is made late, so that its memory is not counted as ours
+            results["peak_gib"] = peak_gib()
+            loop = Loop(model, image, row)
+        loop_timings.append(loop.seconds_each())
+        loop_seconds = n_passes(row) * np.mean(loop_timings)
+        repeats.append(spent | {"loop": loop_seconds, "speed_up": loop_seconds / spent["ours"]})
+        if seed == 0 and name == "cifar-resnet18":  # the scaling and our values, checked once in full
+            results["full_loop"], results["full_shapiq"], dividends = loop.by_shapiq()
+            results["largest_dividend_difference"] = np.abs(dividends - explanation.dividends).max()
+    for key in repeats[0]:
+        results[key] = median(repeat.get(key, 0) for repeat in repeats)
+    return results | {"batch_size": loop.batch_size, "repeats": repeats}
 
 
 def measure(name, device, n_repeats):
@@ -227,57 +306,57 @@ def measure(name, device, n_repeats):
     model = build(row.model, row.size, device)
     image = torch.randn(3, row.size, row.size, generator=torch.Generator().manual_seed(0)).to(device)
     warm_up(device)
-    if row.job == "exact" and row.players > 12:  # held against 12 players, before and after
-        before, large, after = (ours(model, image, row._replace(players=n), 0)[0] for n in (12, row.players, 12))
-        return large | {
-            "times_12_players": 2 * large["ours"] / (before["ours"] + after["ours"]),
-            "peak_gib": peak_gib(),
-        }
-
-    repeats, loop, found = [], None, {}
-    for seed in range(n_repeats):
-        before = [loop.seconds_each()] if loop else []
-        spent, result, passes = ours(model, image, row, seed)
-        print(f"{name}: {spent['ours']:.2f} s", file=sys.stderr)
-        if loop is None:  # only now, so that its memory is not counted as ours
-            found["peak_gib"], loop = peak_gib(), Loop(model, image, row)
-        seconds = passes * np.mean([*before, loop.seconds_each()])
-        repeats.append(spent | {"loop": seconds, "speed_up": seconds / spent["ours"]})
-        if seed == 0 and name == "cifar-resnet18":  # the scaling and our values, checked once in full
-            found["full_loop"], found["full_shapiq"], dividends = loop.by_shapiq()
-            found["largest_dividend_difference"] = np.abs(dividends - result.dividends).max()
-    found |= {key: median(repeat.get(key, 0) for repeat in repeats) for key in repeats[0]}
-    found |= forced_fast(model, image, row) if device != "cpu" and row.job == "exact" else {}
-    return found | {"batch_size": loop.batch_size, "repeats": repeats}
+    if row.job == "exact" and row.players > 12:
+        return against_12_players(model, image, row)
+    results = against_the_loop(name, model, image, n_repeats)
+    if row.job == "exact" and device != "cpu":
+        results |= forced_fast(model, image, row)
+    return results
 
 
-def table_line(name, row):
-    cells = [name, f"{row['ours']:.3g}"]
-    if "loop" in row:
-        ratios = [repeat["speed_up"] for repeat in row["repeats"]]
-        cells += [f"{row['loop']:.3g}", f"{row['speed_up']:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"]
+def table_line(name, results):
+    """Return one row's results as a line of a Markdown table."""
+    cells = [name, f"{results['ours']:.3g}"]
+    if "loop" in results:
+        ratios = [repeat["speed_up"] for repeat in results["repeats"]]
+        cells.append(f"{results['loop']:.3g}")
+        cells.append(f"{results['speed_up']:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
     else:
-        cells += ["", f"{row['times_12_players']:.1f} times n = 12"]
-    rate = f"{row['multiplies'] / row['kernels'] / 1e9:.0f}" if row.get("kernels") else ""
-    shares = [row.get(phase, 0) / row["ours"] for phase in ("kernels", "set_up", "check")]
-    cells += [f"{row['peak_gib']:.1f}", rate, *(f"{share:.0%}" for share in (*shares, max(0, 1 - sum(shares))))]
+        cells.append("")
+        cells.append(f"{results['times_12_players']:.1f} times n = 12")
+    cells.append(f"{results['peak_gib']:.1f}")
+    cells.append(f"{results['multiplies'] / results['kernels'] / 1e9:.0f}" if results.get("kernels") else "")
+    shares = [results.get(phase, 0) / results["ours"] for phase in ("kernels", "set_up", "check")]
+    rest = max(0, 1 - sum(shares))
+    cells += [f"{share:.0%}" for share in (*shares, rest)]
     return f"| {' | '.join(cells)} |"
 
 
 def hardware(device):
-    libraries = {library: version(library) for library in ("torch", "numba", "shapiq")}
-    cpu = f"{platform.machine()}, {get_host_cpu_name()}, {torch.backends.cpu.get_cpu_capability()}"
-    gpu = {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda} if device != "cpu" else {}
-    return {"cpu": cpu, "cores": os.cpu_count(), "threads": torch.get_num_threads(), **gpu, **libraries}
+    description = {
+        "cpu": f"{platform.machine()}, {get_host_cpu_name()}, {torch.backends.cpu.get_cpu_capability()}",
+        "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+    }
+    if device != "cpu":
+        description |= {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda}
+    return description | {library: version(library) for library in ("torch", "numba", "shapiq")}
 
 
 def keep_to_avx2():
-    """For processes started from now on: in torch, its libraries and our kernels."""
-    wide = ("avx512", "avx10", "amx", "evex")
-    features = get_host_cpu_features().items()
-    flags = ",".join(f"{'+' if has and not name.startswith(wide) else '-'}{name}" for name, has in features)
-    os.environ.update(NUMBA_CPU_FEATURES=flags, NUMBA_CPU_NAME="x86-64-v3", ATEN_CPU_CAPABILITY="avx2")
-    os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2")
+    """Keep torch, its libraries and our kernels to AVX2, in the processes that are started after this."""
+    wider = ("avx512", "avx10", "amx", "evex")
+    flags = []
+    for name, is_present in get_host_cpu_features().items():
+        sign = "+" if is_present and not name.startswith(wider) else "-"
+        flags.append(sign + name)
+    os.environ.update(
+        NUMBA_CPU_FEATURES=",".join(flags),
+        NUMBA_CPU_NAME="x86-64-v3",
+        ATEN_CPU_CAPABILITY="avx2",
+        ONEDNN_MAX_CPU_ISA="AVX2",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+    )
 
 
 def in_fresh_process(function, *arguments):

@@ -19,25 +19,22 @@ Most of the arithmetic in 2^n forward passes is redundant, and is dropped with n
 A model is learnt by recording the torch calls of real passes on one and on two images. There are rules for 2-D
 convolution, BatchNorm, pooling, padding, slicing, resizing, concatenation, linear layers and LayerNorm over the
 channels, and common element-wise operations. From the first other call on, the recorded calls are made as they are.
-The pass on two images is audited. If a size depends on the image's values, or a tensor changes in a way that no
-recorded call explains, the calls may not hold for other images, and the model runs densely.
+The pass on two images is audited for signs that its calls may not hold for other images, and then the model runs
+densely. docs/performance.md lists what the audit sees, and what it cannot.
 
-The large kernels are Python functions that write LLVM instructions when they run; compiled/flow.py explains how to read
-them. Compiled code is cached under a digest of the engine's source and the processor, so an edit compiles anew. The
-loops check no bounds unless NUMBA_BOUNDSCHECK=1 is set; one test runs them that way.
+Start at `solver.Engine`. Each line below imports only from those after it.
 
-recording, replay, probe         the model's torch calls: noted, made again, and measured
-audit, operators                 whether those calls are all that the model does
-sites, rules, steps, program     those calls as operations that have a rule, and the rest
-tables, chunks, workspace        how an activation is held for many coalitions at once, and where
-layer, parts, convolution,
-  pooling, pointwise, windows    the operations, each of which offers `kernels`
-compiled, jit                    the kernels for float32 on the CPU (winograd has their coefficients)
-unfused                          those for all else, in torch
-cost, plan, executors, race      choose kernels, chunks and the hand-over point, and whether to run them at all
-executor, sample_executor        run them on all coalitions, or on a list of coalitions or images
-dense, reference, check          the unmodified model: in batches, in float64, and as the judge of a result
-fast, solver, progress           tie all this together
+response, identity     tell one model from another, by its outputs or by its calls
+solver                 gives the logits of coalitions, from the fast engine or the dense one
+fast                   makes the fast engine's attempt, or says why there is none
+running/               runs a plan, and decides whether that is worth it
+planning/              turns recorded calls into steps, and chooses their kernels and chunks
+kernels/               the operations that have a rule, and the ways to compute each
+tables/                how an activation is held for many coalitions at once, and what work on it costs
+check, reference       the unmodified model as the judge of a result, also in float64
+recording/             notes the model's torch calls, audits them and makes them again
+dense                  the unmodified model on batches of masked images
+jit, progress          compile loops with Numba; count finished coalitions
 """
 
 ENGINES = ("auto", "fast", "dense")

@@ -1,7 +1,6 @@
 """What a model does, as a digest of the torch calls that it makes, their constants and their tensors."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +8,12 @@ from torch import Tensor
 from torch.overrides import resolve_name
 
 from ..support.guard import Evaluation, Model
-from .audit import record_audited
-from .recording import Node, Recording, Untraceable
+from .recording.audit import record_audited
+from .recording.calls import Node, TorchFunction, Untraceable
+from .recording.recorder import Recording
 from .response import made_up_images
 
-_PLAIN = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
+_LITERALS = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
 # These keep the numbers in their order, so the shape and dtype of the result say all that they do.
 _RESHAPES = {
     *(Tensor.view, Tensor.reshape, torch.reshape),
@@ -23,10 +23,10 @@ _RESHAPES = {
 
 
 def call_digest(model: Model, shape: tuple[int, ...], like: Tensor) -> str | None:
-    """Models with one digest compute the same of every image of this shape, hooks included.
+    """Return a digest that models share if they make the same calls on images of this shape, hooks included.
 
-    None if the calls do not tell all, as when the code branches on an image's values or leaves torch. The images get
-    the dtype and device of `like`.
+    It is None if the audit finds that the calls do not tell all, as when the code branches on an image's values or
+    leaves torch. The images get the dtype and device of `like`.
     """
     batches = made_up_images(4, *shape).to(like).split(2)
     with Evaluation(model, like.device):
@@ -43,7 +43,7 @@ def _digest(recording: Recording) -> str:
         raise Untraceable(recording.flaw)
     numbers = {recording.image: 0}
 
-    def describe(argument: Any) -> str:
+    def describe(argument: object) -> str:
         return f"result {numbers[argument]}" if isinstance(argument, Node) else _constant_text(argument)
 
     hasher = hashlib.sha256(f"{recording.image.shape} {recording.image.dtype}".encode())
@@ -52,7 +52,7 @@ def _digest(recording: Recording) -> str:
             source = next(leaf for leaf in call.leaves() if isinstance(leaf, Node | Tensor))
             hasher.update(f"reshape {describe(source)}\n".encode())
         else:
-            hasher.update(f"{_function_name(call.function)} {call.arguments(describe)} {call.autocast}\n".encode())
+            hasher.update(f"{_qualified_name(call.function)} {call.arguments(describe)} {call.autocast}\n".encode())
         for node in call.outputs:
             hasher.update(f"{node.shape} {node.dtype}\n".encode())
             numbers[node] = len(numbers)
@@ -60,17 +60,18 @@ def _digest(recording: Recording) -> str:
     return hasher.hexdigest()
 
 
-def _function_name(function: Any) -> str:
+def _qualified_name(function: TorchFunction) -> str:
     name = resolve_name(function)
     if name is not None:
         return name
-    if (getattr(function, "__module__", None) or "").partition(".")[0] != "torch":
+    module = getattr(function, "__module__", None) or ""
+    if module.partition(".")[0] != "torch":
         raise Untraceable(f"it calls {function}, which is not torch's")
-    return f"{function.__module__}.{function.__name__}"
+    return f"{module}.{function.__name__}"
 
 
-def _constant_text(constant: Any) -> str:
-    if isinstance(constant, _PLAIN):
+def _constant_text(constant: object) -> str:
+    if isinstance(constant, _LITERALS):
         return repr(constant)
     if isinstance(constant, torch.device):
         return "a device"

@@ -1,14 +1,20 @@
 """Progress that can be taken back, when an image is started again."""
 
 from collections.abc import Callable
-from typing import Any
 
-Progress = Callable[[float], Any]  # told how many more coalitions are done; a negative number takes some back
+Progress = Callable[[float], object]  # told how many more coalitions are done; a negative number takes some back
+
+
+def no_progress(done: float) -> None:
+    pass
 
 
 class Tally:
-    def __init__(self, progress: Progress = lambda done: None) -> None:
-        self._progress, self._done = progress, 0.0
+    """Passes progress on, and remembers how much."""
+
+    def __init__(self, progress: Progress = no_progress) -> None:
+        self._progress = progress
+        self._done = 0.0
 
     def __call__(self, more: float) -> None:
         self._progress(more)

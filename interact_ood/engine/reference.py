@@ -1,52 +1,79 @@
 """The unmodified model in float64, as the yardstick for rounding error."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.fx.node import map_aggregate
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from ..support.errors import is_out_of_memory
 from ..support.guard import Model, logits_of
 from .dense import ordinary_batch
+from .recording.calls import Args, Kwargs, TorchFunction, function_name, map_leaves
 
 _IN_PLACE_OPERATORS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
-
-def _widen(value: Any) -> Any:
-    return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
+_PerAxis = int | Sequence[int]
 
 
-def _grouped(
+def _widen(argument: object) -> object:
+    if isinstance(argument, Tensor) and argument.is_floating_point():
+        return argument.double()
+    return argument
+
+
+def _keeps_its_tensor(name: str) -> bool:
+    """Return whether a call writes to its first argument or reads an attribute, so that a copy will not do."""
+    in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+    return in_place or name == "__get__"
+
+
+def _windows(images: Tensor, taps: Sequence[int], stride: _PerAxis, padding: _PerAxis, dilation: _PerAxis) -> Tensor:
+    """Return the (batch, H, W, channels, taps down, taps along) inputs of each output of a convolution."""
+    strides = np.resize(stride, 2).tolist()
+    gaps = np.resize(dilation, 2).tolist()
+    above, beside = np.resize(padding, 2).tolist()
+    windows = F.pad(images, (beside, beside, above, above)).permute(0, 2, 3, 1).contiguous()
+    for axis in (0, 1):
+        span = gaps[axis] * (taps[axis] - 1) + 1
+        windows = windows.unfold(1 + axis, span, strides[axis])
+    return windows[..., :: gaps[0], :: gaps[1]]
+
+
+def _grouped_conv2d(
     input: Tensor,
     weight: Tensor,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    bias: Tensor | None = None,
+    stride: _PerAxis = 1,
+    padding: _PerAxis | str = 0,
+    dilation: _PerAxis = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    """`conv2d`, if it has groups. In float64, torch's own takes one group at a time, which is many times slower."""
+    """Return the result of `conv2d` if it has groups, and None for any call that torch should make.
+
+    In float64, torch's own takes one group at a time, which is many times slower.
+    """
     if not (input.is_cpu and input.ndim == 4 and groups > 1) or isinstance(padding, str):
         return None
-    (down, along), (above, beside), gaps = (np.resize(one, 2).tolist() for one in (stride, padding, dilation))
-    spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
-    padded = F.pad(input, (beside, beside, above, above)).permute(0, 2, 3, 1).contiguous()
-    windows = padded.unfold(1, spans[0], down).unfold(2, spans[1], along)[..., :: gaps[0], :: gaps[1]]
-    out, taps = windows.new_zeros(*windows.shape[:3], len(weight)), weight[:, 0].permute(1, 2, 0).contiguous()
+    windows = _windows(input, weight.shape[2:], stride, padding, dilation)
+    out = windows.new_zeros(*windows.shape[:3], len(weight))
+    depthwise = groups == len(weight) == input.shape[1]
+    weight_by_tap = weight[:, 0].permute(1, 2, 0).contiguous()
+    weight_by_group = weight.unflatten(0, (groups, -1))
     for image, result in zip(windows, out, strict=True):  # one at a time stays in cache
-        if groups == len(weight) == input.shape[1]:
+        if depthwise:
             for row, column in np.ndindex(weight.shape[2:]):
-                result.addcmul_(image[..., row, column], taps[row, column])
+                result.addcmul_(image[..., row, column], weight_by_tap[row, column])
         else:
-            by_group = image.unflatten(2, (groups, -1)), weight.unflatten(0, (groups, -1))
-            result.copy_(torch.einsum("yxgirc,goirc->yxgo", *by_group).flatten(2))
-    out = (out if bias is None else out.add_(bias)).permute(0, 3, 1, 2)
+            image_by_group = image.unflatten(2, (groups, -1))
+            result.copy_(torch.einsum("yxgirc,goirc->yxgo", image_by_group, weight_by_group).flatten(2))
+    if bias is not None:
+        out.add_(bias)
+    out = out.permute(0, 3, 1, 2)
     return ordinary_batch(out) if input.is_contiguous() else out
 
 
@@ -54,20 +81,19 @@ class Float64(TorchFunctionMode):
     """Widens the arguments of every torch call. Unlike `model.double()`, this also serves functions."""
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+        self, func: TorchFunction, types: Sequence[type], args: Args = (), kwargs: Kwargs | None = None
     ) -> Any:
-        name = getattr(func, "__name__", "")
-        # What is written to, or only asked for an attribute, has to stay the tensor it is.
-        kept = int(name in (*_IN_PLACE_OPERATORS, "__get__") or (name.endswith("_") and not name.endswith("__")))
-        widened: Any = map_aggregate((tuple(args[kept:]), kwargs or {}), _widen)
-        quick = func is torch.conv2d and not torch.is_grad_enabled()
-        if quick and (found := _grouped(*widened[0], **widened[1])) is not None:
-            return found
-        return func(*args[:kept], *widened[0], **widened[1])
+        n_kept = 1 if _keeps_its_tensor(function_name(func)) else 0
+        wide_args, wide_kwargs = map_leaves((tuple(args[n_kept:]), kwargs or {}), _widen)
+        if func is torch.conv2d and not torch.is_grad_enabled():
+            result = _grouped_conv2d(*wide_args, **wide_kwargs)
+            if result is not None:
+                return result
+        return func(*args[:n_kept], *wide_args, **wide_kwargs)
 
 
 def float64_logits(model: Model, images: Tensor) -> Tensor | None:
-    """None if the model cannot run in float64."""
+    """Return the model's logits in float64, or None if it cannot run in that."""
     wide = ordinary_batch(images.double())
     try:
         # The calls of a scripted module bypass Python.

@@ -8,22 +8,27 @@ from .dense import ordinary_batch
 from .solver import Engine
 
 _SUMS = 4  # random weighted sums of each image's outputs
+_GRID = 4  # patches along each side of a made-up image
 
 
 def made_up_images(count: int, channels: int, height: int, width: int) -> Tensor:
-    """In float64, of about unit size: patches of colour with fine noise, the same on every machine."""
+    """Return patches of colour with fine noise: in float64, of about unit size, and the same on every machine."""
     random = np.random.RandomState(0)  # its stream is fixed for good
-    patches = random.normal(size=(count, channels, 4, 4))[:, :, np.arange(height) * 4 // height]
-    patches = patches[..., np.arange(width) * 4 // width]
-    return ordinary_batch(torch.from_numpy(patches + 0.5 * random.normal(size=patches.shape)))
+    colours = random.normal(size=(count, channels, _GRID, _GRID))
+    rows = np.arange(height) * _GRID // height
+    columns = np.arange(width) * _GRID // width
+    patches = colours[:, :, rows][..., columns]
+    noise = 0.5 * random.normal(size=patches.shape)
+    return ordinary_batch(torch.from_numpy(patches + noise))
 
 
 def weighted_sums(values: np.ndarray) -> np.ndarray:
-    return values.ravel() @ np.random.RandomState(0).normal(size=(values.size, _SUMS))
+    weights = np.random.RandomState(0).normal(size=(values.size, _SUMS))
+    return values.ravel() @ weights
 
 
 def response(engine: Engine) -> list[float] | None:
-    """None if the outputs are not finite."""
+    """Return weighted sums of the model's outputs for two made-up images, or None if they are not finite."""
     images = made_up_images(2, *engine.sample.shape[1:]).numpy()
     sums = np.concatenate([weighted_sums(engine.logits_of_one(image)) for image in images])
     return sums.tolist() if np.isfinite(sums).all() else None

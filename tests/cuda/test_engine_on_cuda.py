@@ -7,10 +7,11 @@ import torch
 from helpers import assert_same_logits, settled
 
 from interact_ood import Game, Grid, InputError, explain, load_model
-from interact_ood.engine import cost, executors, race
 from interact_ood.engine.dense import dense_batches
-from interact_ood.engine.executor import Executor
-from interact_ood.engine.workspace import Workspace
+from interact_ood.engine.running import executors, race
+from interact_ood.engine.running.executor import Executor
+from interact_ood.engine.tables import cost
+from interact_ood.engine.tables.workspace import Workspace
 
 
 @pytest.fixture
@@ -20,9 +21,15 @@ def image():
 
 @pytest.fixture
 def plans(monkeypatch):
-    """Those that are run."""
-    made, init = [], Executor.__init__
-    monkeypatch.setattr(Executor, "__init__", lambda *given: made.append(given[2]) or init(*given))
+    """The plans that are run."""
+    made = []
+    init = Executor.__init__
+
+    def watched(executor, program, plan, *arguments):
+        made.append(plan)
+        init(executor, program, plan, *arguments)
+
+    monkeypatch.setattr(Executor, "__init__", watched)
     return made
 
 
@@ -61,14 +68,20 @@ def test_an_image_costs_two_waits_and_few_uploads_however_many_chunks_there_are(
         pretended.counts.clear()
         assert game.explain(noise_floor=True).engine == engine
         assert pretended.counts == {"waits": 2, "uploads": 4 if engine == "fast" else 6}
-    assert [len(set(plan.free)) > 1 for plan in plans] == [False, True] * (engine == "fast")
+    is_chunked = [len(set(plan.free)) > 1 for plan in plans]
+    assert is_chunked == ([False, True] if engine == "fast" else [])
 
 
 def test_the_budget_follows_the_free_memory(pretended, model, image, monkeypatch):
-    table, sizes, totals = Workspace.table, {}, []
-    monkeypatch.setattr(
-        Workspace, "table", lambda *a: sizes.update({a[1]: max(sizes.get(a[1], 0), a[2] * a[3])}) or table(*a)
-    )
+    table = Workspace.table
+    sizes = {}
+    totals = []
+
+    def watched(workspace, name, rows, channels):
+        sizes[name] = max(sizes.get(name, 0), rows * channels)
+        return table(workspace, name, rows, channels)
+
+    monkeypatch.setattr(Workspace, "table", watched)
     for pretended.free_bytes in (16 << 30, 6 << 20):
         sizes.clear()
         explain(model.cuda(), image, players=10, engine="fast")
@@ -87,7 +100,10 @@ class Clock:
     """Each engine's batches, and planning, take as long as the test says."""
 
     def __init__(self, monkeypatch, fast, dense, planning):
-        self.now, self.readings, batches, make_plan = 0.0, count(), Executor.batches, executors.make_plan
+        self.now = 0.0
+        self.readings = count()
+        batches = Executor.batches
+        make_plan = executors.make_plan
 
         def taking(seconds, function):
             def timed(*arguments):
@@ -120,14 +136,14 @@ class Clock:
 def test_auto_takes_the_engine_that_was_timed_as_quicker(
     fast, dense, planning, engines, pretended, model, image, monkeypatch
 ):
-    clock, games = (
-        Clock(monkeypatch, fast, dense, planning),
-        [Game(model.cuda(), image, players=Grid(count=8, seed=s)) for s in (0, 0, 1)],
-    )
-    engine, found, readings = games[0]._engine, [], []
+    clock = Clock(monkeypatch, fast, dense, planning)
+    games = [Game(model.cuda(), image, players=Grid(count=8, seed=s)) for s in (0, 0, 1)]
+    engine = games[0]._engine
+    solutions = []
+    readings = []
     for game in games:
-        found.append(engine.solve(game._masking))
+        solutions.append(engine.solve(game._masking))
         readings.append(next(clock.readings))
-    assert " ".join(solution.engine for solution in found) == engines
+    assert " ".join(solution.engine for solution in solutions) == engines
     assert readings[2] == readings[1] + 1  # the times are kept
-    np.testing.assert_allclose(found[0].logits, found[1].logits, atol=1e-4)
+    np.testing.assert_allclose(solutions[0].logits, solutions[1].logits, atol=1e-4)

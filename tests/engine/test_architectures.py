@@ -42,9 +42,12 @@ def test_every_family_of_imagenet_architectures(name):
 def test_on_a_trained_network_the_fast_engine_is_about_as_precise_as_the_dense(real_data, real_resnet20):
     """Errors are averaged over images: orders 0 and 12 are one number each, which can be tiny by chance."""
     single, double = (interact_ood.load_model(checkpoint=real_resnet20, device="cpu") for _ in range(2))
-    images, errors, floors = interact_ood.load_dataset("cifar10", data_root=real_data), [], []
+    images = interact_ood.load_dataset("cifar10", data_root=real_data)
+    errors = []
+    floors = []
     for index in range(6):
-        image, players = torch.tensor(single.preprocessing.normalise(images[index])).float(), Grid(seed=index)
+        image = torch.tensor(single.preprocessing.normalise(images[index])).float()
+        players = Grid(seed=index)
         fast, dense = (explain(single, image, players=players, engine=engine) for engine in ("auto", "dense"))
         exact = explain(double.double(), image, players=players)
         assert fast.engine == "fast"

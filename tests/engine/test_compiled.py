@@ -17,11 +17,11 @@ from torch.nn import functional as F
 
 from interact_ood import Grid, InputError, explain
 from interact_ood.engine import jit
-from interact_ood.engine.compiled import fused
-from interact_ood.engine.layer import Layer
+from interact_ood.engine.kernels.compiled import fused
+from interact_ood.engine.kernels.layer import Layer
 from interact_ood.engine.reference import Float64
 from interact_ood.engine.solver import Engine
-from interact_ood.engine.workspace import Workspace
+from interact_ood.engine.tables.workspace import Workspace
 
 
 class Block(nn.Module):
@@ -41,7 +41,8 @@ class Block(nn.Module):
 def random_case(seed):
     rng = random.Random(seed)
     torch.manual_seed(seed)
-    size, (narrow, wide) = (rng.randint(9, 17), rng.randint(9, 17)), rng.sample([16, 24, 32, 48, 70, 112], 2)
+    size = (rng.randint(9, 17), rng.randint(9, 17))
+    narrow, wide = rng.sample([16, 24, 32, 48, 70, 112], 2)
     shapes = (narrow, narrow, 1), (narrow, wide, rng.choice([1, 2])), (wide, wide, 1)
     blocks = [Block(*shape, rng.random() < 0.5) for shape in shapes]
     network = nn.Sequential(nn.Conv2d(3, narrow, 3, padding=1), *blocks, nn.ReLU(), nn.Flatten(), nn.LazyLinear(5))
@@ -51,14 +52,21 @@ def random_case(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_residual_networks_equal_the_model(seed, monkeypatch):
     network, image, players = random_case(seed)
-    kernels, make_schedule, schedules = Layer.kernels, fused.make_schedule, []
+    kernels = Layer.kernels
+    make_schedule = fused.make_schedule
+    schedules = []
     tile = [4, 4, 2, 0][seed % 4]
 
     def of_one_tile(*arguments):
-        return [found for found in kernels(*arguments) if getattr(found, "tile", 0) == tile] or kernels(*arguments)
+        candidates = kernels(*arguments)
+        return [kernel for kernel in candidates if getattr(kernel, "tile", 0) == tile] or candidates
+
+    def watched_schedule(*arguments):
+        schedules.append(make_schedule(*arguments))
+        return schedules[-1]
 
     monkeypatch.setattr(Layer, "kernels", of_one_tile)
-    monkeypatch.setattr(fused, "make_schedule", lambda *args: schedules.append(make_schedule(*args)) or schedules[-1])
+    monkeypatch.setattr(fused, "make_schedule", watched_schedule)
     fast, dense = (explain(network, image, players=players, engine=engine) for engine in ("auto", "dense"))
     assert (fast.engine, fast.fallback) == ("fast", "")
     assert_same_logits(fast.logits, dense.logits)
@@ -86,8 +94,8 @@ def test_threads_change_no_bit_of_the_tables(request):
 def test_activations_are_as_accurate_as_float32_allows(layer):
     large = torch.logspace(-20, 20, 500)
     x = torch.cat([torch.linspace(-12, 12, 20_000), large, -large]).view(1, -1, 1, 1)
-    found = Engine(layer, x[0], "fast", raw=True).of_images(x, 1, 1).double()
-    error = (found - layer(x.double()).flatten()).abs() / x.flatten().abs().clamp(min=1)
+    outputs = Engine(layer, x[0], "fast", raw=True).of_images(x, 1, 1).double()
+    error = (outputs - layer(x.double()).flatten()).abs() / x.flatten().abs().clamp(min=1)
     assert error.max() < 3e-7
 
 
@@ -101,8 +109,8 @@ def test_the_grouped_convolution_of_the_check_is_torchs(seed):
     )
     arguments = x, weight, bias if seed % 2 else None, stride, padding, dilation, 5
     with torch.no_grad(), Float64():
-        found = F.conv2d(*arguments)
-    torch.testing.assert_close(found, F.conv2d(*arguments), rtol=0, atol=1e-13)
+        result = F.conv2d(*arguments)
+    torch.testing.assert_close(result, F.conv2d(*arguments), rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("processor", [{}, {"NUMBA_CPU_NAME": "generic"}])
@@ -132,8 +140,8 @@ def test_the_cache_follows_every_source_file_and_the_processor(monkeypatch):
     engine = shutil.copytree(Path(jit.__file__).parent, Path("engine"), ignore=shutil.ignore_patterns("__pycache__"))
     keys = [jit.cache_key(engine)]
     assert keys[0] in fused.run_tasks.__wrapped__._cache._impl.filename_base
-    for file in ("compiled/values.py", "winograd.py"):
+    for file in ("kernels/compiled/values.py", "kernels/winograd.py", "tables/rows.py"):
         (engine / file).write_text((engine / file).read_text() + "\n")
         keys.append(jit.cache_key(engine))
     monkeypatch.setattr(jit, "get_host_cpu_features", lambda: "+another")
-    assert len({*keys, jit.cache_key(engine)}) == 4
+    assert len({*keys, jit.cache_key(engine)}) == 5

@@ -12,9 +12,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from interact_ood import Game, Grid, explain
-from interact_ood.engine import cost, executors, workspace
-from interact_ood.engine.layer import Layer
+from interact_ood.engine.kernels.layer import Layer
+from interact_ood.engine.running import executors
 from interact_ood.engine.solver import Engine
+from interact_ood.engine.tables import cost, workspace
 
 WIDTH = 4
 
@@ -22,7 +23,8 @@ WIDTH = 4
 class Lambda(nn.Module):
     def __init__(self, function, *layers):
         super().__init__()
-        self.function, self.layers = function, nn.ModuleList(layers)
+        self.function = function
+        self.layers = nn.ModuleList(layers)
 
     def forward(self, x):
         return self.function(x, *self.layers)
@@ -85,7 +87,8 @@ def activation(rng):
 
 
 def inverted_residual(rng):
-    wide, taps = rng.choice([8, 20, 70]), rng.choice([3, 5])
+    wide = rng.choice([8, 20, 70])
+    taps = rng.choice([3, 5])
     expand = nn.Conv2d(WIDTH, wide, 1), nn.BatchNorm2d(wide), nn.ReLU6(True)
     depthwise = nn.Conv2d(wide, wide, taps, padding=taps // 2, groups=wide), nn.BatchNorm2d(wide), nn.SiLU(True)
     squeeze = nn.Sequential(
@@ -121,8 +124,10 @@ def channels_last(rng):
         moved = mlp(norm(depthwise(x).permute(0, 2, 3, 1))) * norm.weight
         return x + norm.bias.view(-1, 1, 1) * torch.permute(moved, [0, 3, 1, 2]).contiguous()
 
-    norm, mlp = nn.LayerNorm(WIDTH), nn.Sequential(nn.Linear(WIDTH, 50), nn.GELU(), nn.Linear(50, WIDTH))
-    nn.init.normal_(norm.weight, 1, 0.2), nn.init.normal_(norm.bias, 1, 0.2)
+    norm = nn.LayerNorm(WIDTH)
+    mlp = nn.Sequential(nn.Linear(WIDTH, 50), nn.GELU(), nn.Linear(50, WIDTH))
+    nn.init.normal_(norm.weight, 1, 0.2)
+    nn.init.normal_(norm.bias, 1, 0.2)
     return Lambda(block, nn.Conv2d(WIDTH, WIDTH, 7, padding=3, groups=WIDTH), norm, mlp)
 
 
@@ -192,7 +197,8 @@ def random_network(rng, size, blocks, first):
             shape = nn.Sequential(*layers, candidate)(torch.zeros(2, 3, *size)).shape
         except RuntimeError:  # the map has become too small for this layer
             continue
-        layers += [candidate] if min(shape[2:]) >= 2 else []
+        if min(shape[2:]) >= 2:
+            layers.append(candidate)
     return settled(nn.Sequential(*layers, nn.Flatten(), nn.LazyLinear(3)), size)
 
 
@@ -204,12 +210,15 @@ def random_players(rng, size):
 
 def random_case(seed, monkeypatch):
     """A network, an image and players; and any kernels, chunks and hand-over, which must all give the same numbers."""
-    rng, all_rules = random.Random(seed), seed % 2 == 0
+    rng = random.Random(seed)
+    all_rules = seed % 2 == 0
     torch.manual_seed(seed)
     size = rng.randint(13, 23), rng.randint(13, 23)
     with torch.no_grad():
         network = random_network(rng, size, WITH_RULES + ([] if all_rules else WITHOUT_RULES), seed // 2)
-    kernels, make_plan, make_batch_plan = Layer.kernels, executors.make_plan, executors.make_batch_plan
+    kernels = Layer.kernels
+    make_plan = executors.make_plan
+    make_batch_plan = executors.make_batch_plan
 
     def scrambled(make, n_players, program, *arguments):
         if all_rules:  # nothing is left to the model but its flattening and its last layer
@@ -217,7 +226,8 @@ def random_case(seed, monkeypatch):
         n_steps = len(program.steps) if all_rules else rng.choice([steps for steps in program.cuts if steps])
         with patch.dict(program.cuts, {n_steps: program.cuts[n_steps]}, clear=True):
             plan = make(program, *arguments)
-        order, levels = rng.sample(range(n_players), n_players), rng.choices(range(n_players + 1), k=n_steps + 1)
+        order = rng.sample(range(n_players), n_players)
+        levels = rng.choices(range(n_players + 1), k=n_steps + 1)
         free = [sum(1 << player for player in order[level:]) for level in sorted(levels)]
         return replace(plan, free=free)
 
@@ -245,14 +255,16 @@ def test_the_fast_engine_equals_the_model(seed, compiled, monkeypatch):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_so_it_does_on_a_list_of_coalitions_and_on_any_images(seed, monkeypatch):
     network, image, _ = random_case(seed, monkeypatch)
-    random_numbers, size = np.random.default_rng(seed), image.shape[1:]
+    random_numbers = np.random.default_rng(seed)
+    size = image.shape[1:]
     scattered = random_numbers.permutation(size.numel()).reshape(size) % 150 - 1
     players = [Grid(4, 7).player_map(*size), Grid(12, "all").player_map(*size), scattered][seed % 3]
     keep = random_numbers.choice([0.5, 0.9, 0.98])
     result = Game(network, image, players=players, baseline=0.3, engine="fast").sample(64, keep)
     shown = torch.from_numpy(result.coalitions[:, None, players] | (players < 0))
+    images = torch.where(shown, image, 0.3)
     with torch.no_grad():
-        expected = network(images := torch.where(shown, image, 0.3)).numpy()
+        expected = network(images).numpy()
     assert (result.engine, result.fallback) == ("fast", "")
     assert_same_logits(result.logits, expected)
     assert_same_logits(Engine(network, image, "fast", raw=True).of_images(images[:23], 32, 1000).numpy(), expected[:23])

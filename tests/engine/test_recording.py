@@ -12,8 +12,8 @@ from torch import nn
 from torchvision.models import googlenet
 
 from interact_ood import Game, Grid, InputError, explain, load_model
-from interact_ood.engine import executors
-from interact_ood.engine.layer import Layer
+from interact_ood.engine.kernels.layer import Layer
+from interact_ood.engine.running import executors
 
 PLAYERS = Grid(4, 4).player_map(32, 32)
 
@@ -23,7 +23,9 @@ class Around(nn.Module):
 
     def __init__(self, between):
         super().__init__()
-        self.first, self.second, self.between = nn.Conv2d(3, 4, 3), nn.Conv2d(4, 5, 3), between
+        self.first = nn.Conv2d(3, 4, 3)
+        self.second = nn.Conv2d(4, 5, 3)
+        self.between = between
         self.register_buffer("kept", torch.zeros(4))
 
     def forward(self, x):
@@ -37,8 +39,14 @@ def image():
 
 @pytest.fixture
 def programs(monkeypatch):
-    made, make_plan = [], executors.make_plan
-    monkeypatch.setattr(executors, "make_plan", lambda *given: made.append(given[0]) or make_plan(*given))
+    made = []
+    make_plan = executors.make_plan
+
+    def watched(program, *arguments):
+        made.append(program)
+        return make_plan(program, *arguments)
+
+    monkeypatch.setattr(executors, "make_plan", watched)
     return made
 
 
@@ -56,7 +64,7 @@ def checks_its_shape(net, x):
         lambda net, x: torch.cat([x, x]).flip(1).split(len(x))[1],
         lambda net, x: x[:, np.array([2, 0, 1, 3])],
         lambda net, x: torch.cat([x[:, 1].unsqueeze(1) * 2, torch.unsqueeze(x[:, -1], 1), x[:, :2]], 1),
-        lambda net, x: x * (one := x[:, 1]).unsqueeze(1) + one[:, None],
+        lambda net, x: x * (channel := x[:, 1]).unsqueeze(1) + channel[:, None],
         lambda net, x: x + torch.from_numpy(np.arange(30, dtype="f")),
     ],
 )
@@ -78,7 +86,7 @@ def with_gradients(net, x):
     [
         (lambda net, x: x * 2 if x.min() >= 0 else x, "looks at values .* `__bool__`"),
         (lambda net, x: torch.from_numpy(np.sqrt(x.numpy())), "looks at values .* `numpy`"),
-        (lambda net, x: torch.stack([one * 2 for one in x]), "other calls for two images"),
+        (lambda net, x: torch.stack([image * 2 for image in x]), "other calls for two images"),
         (lambda net, x: x + 0 * net.kept.copy_(x[0, :, 0, 0]).sum(), "outlives the pass"),
         (lambda net, x: x * (scale := torch.ones(1)) + x * scale.add_(1), "in place after using it"),
         (with_gradients, "takes gradients"),
@@ -113,10 +121,8 @@ def test_transformers_networks_run_on_tables_to_their_logits(config, programs):
 
 
 def test_googlenet_runs_on_tables_with_its_own_input_transform(programs):
-    model, image = (
-        settled(googlenet(init_weights=False, transform_input=True, aux_logits=False), 48),
-        torch.randn(3, 48, 48),
-    )
+    model = settled(googlenet(init_weights=False, transform_input=True, aux_logits=False), 48)
+    image = torch.randn(3, 48, 48)
     result = explain(model, image, players=2, engine="fast")
     assert_same_logits(result.logits, explain(model, image, players=2, engine="dense").logits)
     assert not programs[0].rest[len(programs[0].steps)].floats

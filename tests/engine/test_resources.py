@@ -8,8 +8,8 @@ import torch
 from helpers import assert_same_logits, small_run
 
 from interact_ood import Grid, InputError, explain
-from interact_ood.engine import cost, workspace
-from interact_ood.engine.workspace import Workspace
+from interact_ood.engine.tables import cost, workspace
+from interact_ood.engine.tables.workspace import Workspace
 
 PLAYERS = Grid(count=9)
 
@@ -25,7 +25,8 @@ def as_on_a_gpu(monkeypatch):
 
 
 def watch_tables(monkeypatch, refuse_above=np.inf):
-    table, sizes = Workspace.table, {}
+    table = Workspace.table
+    sizes = {}
 
     def watched(self, name, rows, channels):
         if 4 * rows * channels > refuse_above:

@@ -20,8 +20,12 @@ PLAYERS = Grid(4, 4).player_map(12, 12)
 class Net(nn.Module):
     def __init__(self, finish=lambda logits: logits):
         super().__init__()
-        self.conv, self.norm, self.drop = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout()
-        self.second, self.head, self.finish = nn.Conv2d(4, 4, 3), nn.Linear(4, 3), finish
+        self.conv = nn.Conv2d(3, 4, 3)
+        self.norm = nn.BatchNorm2d(4)
+        self.drop = nn.Dropout()
+        self.second = nn.Conv2d(4, 4, 3)
+        self.head = nn.Linear(4, 3)
+        self.finish = finish
 
     def forward(self, x, extra=False):
         batch = x.size(0)
@@ -179,14 +183,16 @@ def test_the_model_comes_back_untouched(fail_after, as_function, image):
 
 
 def test_a_model_that_writes_into_its_input_leaves_the_image_unchanged(image):
-    model, before = nn.Sequential(nn.ReLU(inplace=True), Net()), image.clone()
+    model = nn.Sequential(nn.ReLU(inplace=True), Net())
+    before = image.clone()
     assert explain(model, image, players=PLAYERS).engine == "fast"
     assert model.training
     assert torch.equal(image, before)
 
 
 def test_reduced_precision_is_off_inside_and_restored_after(image, request):
-    model, seen = settled(Net(), 12), set()
+    model = settled(Net(), 12)
+    seen = set()
     expected = explain(model, image, players=PLAYERS).logits
     request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
     torch.backends.cuda.matmul.fp32_precision = "tf32"

@@ -6,20 +6,23 @@ import torch
 from helpers import assert_same_logits, sampled_run
 
 from interact_ood import Game, Grid, InputError, evaluate, load_model, why
-from interact_ood.engine.chunks import Bands, Samples, players_to_differ
-from interact_ood.engine.compiled import fused
-from interact_ood.engine.sample_executor import SampleExecutor
+from interact_ood.engine.kernels.compiled import fused
+from interact_ood.engine.running.sample_executor import SampleExecutor
+from interact_ood.engine.tables.samples import Bands, Samples, players_to_differ
 
 
 @pytest.mark.parametrize("grid", [3, 9, 40])
 def test_samples_share_a_row_just_where_they_agree_on_all_players_in_reach(grid):
-    rng, players = np.random.default_rng(grid), np.arange(grid**2).reshape(grid, grid).repeat(2, 0).repeat(2, 1)
-    present, bands = rng.random((50, grid**2)) < 0.9, Bands(players, many=grid**2)
+    rng = np.random.default_rng(grid)
+    players = np.arange(grid**2).reshape(grid, grid).repeat(2, 0).repeat(2, 1)
+    present = rng.random((50, grid**2)) < 0.9
+    bands = Bands(players, many=grid**2)
     for _ in range(20):
         window = tuple(slice(start, start + rng.integers(1, 5)) for start in rng.integers(0, 2 * grid, 2))
         (rows,) = Samples(present, bands).lookup(np.bitwise_or.reduce(bands.masks[window], axis=None).reshape(1, 1))
         seen = present[:, np.unique(players[window])]
-        agree, share = (seen[:, None] == seen).all(axis=2), rows[:, None] == rows
+        agree = (seen[:, None] == seen).all(axis=2)
+        share = rows[:, None] == rows
         assert (share <= agree).all()
         assert (share == agree).all() or grid > 31  # there, a band is wider than a patch
 
@@ -31,10 +34,18 @@ def test_the_players_that_it_takes_to_differ():
 
 
 def test_masks_that_differ_in_one_patch_share_work(model, monkeypatch):
-    run_tasks, units, rng = fused.run_tasks, [], np.random.default_rng(0)
+    run_tasks = fused.run_tasks
+    units = []
+    rng = np.random.default_rng(0)
+
+    def watched(schedule, transforms, tasks, *arguments):
+        units.append(len(tasks.units))
+        run_tasks(schedule, transforms, tasks, *arguments)
+
     monkeypatch.setattr(fused, "SMALL_UNIT", 1)
-    monkeypatch.setattr(fused, "run_tasks", lambda *given: units.append(len(given[2].units)) or run_tasks(*given))
-    apart, totals = rng.random((64, 256)) < 0.5, []
+    monkeypatch.setattr(fused, "run_tasks", watched)
+    apart = rng.random((64, 256)) < 0.5
+    totals = []
     pairs = apart[:32].repeat(2, axis=0)
     pairs[np.arange(1, 64, 2), rng.integers(0, 256, 32)] ^= True
     for rows in (apart, pairs):
@@ -46,12 +57,13 @@ def test_masks_that_differ_in_one_patch_share_work(model, monkeypatch):
 
 def test_a_sampled_run_records_its_engine(model, images):
     fast, dense = (sampled_run(model, images, f"{name}.h5", limit=2, engine=name) for name in ("fast", "dense"))
-    assert [(one.engine, one.fallback) for one in fast] == [("fast", "")] * 2
+    assert [(result.engine, result.fallback) for result in fast] == [("fast", "")] * 2
     assert_same_logits(fast[1].logits, dense[1].logits)
 
 
 def test_a_mean_over_views_is_sampled_too():
-    model, image = load_model("zoo:csi", device="cpu"), torch.randn(3, 32, 32)
+    model = load_model("zoo:csi", device="cpu")
+    image = torch.randn(3, 32, 32)
     games = (Game(model, image, players=Grid(5, "all"), engine=name).sample(64) for name in ("fast", "dense"))
     assert_same_logits(*(game.logits for game in games))
 
@@ -63,9 +75,15 @@ def sets():
 
 @pytest.fixture
 def on_tables(monkeypatch):
-    """The images of each batch."""
-    sizes, of_images = [], SampleExecutor.of_images
-    monkeypatch.setattr(SampleExecutor, "of_images", lambda *given: sizes.append(len(given[1])) or of_images(*given))
+    """The size of each batch of images that runs on the fast engine."""
+    sizes = []
+    of_images = SampleExecutor.of_images
+
+    def watched(executor, images):
+        sizes.append(len(images))
+        return of_images(executor, images)
+
+    monkeypatch.setattr(SampleExecutor, "of_images", watched)
     return sizes
 
 

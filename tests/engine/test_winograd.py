@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from interact_ood.engine.windows import Window
-from interact_ood.engine.winograd import algorithm
+from interact_ood.engine.kernels.windows import Window
+from interact_ood.engine.kernels.winograd import algorithm
 
 
 @pytest.mark.parametrize("tile", [1, 2, 4])
@@ -17,11 +17,10 @@ def test_every_algorithm_is_the_convolution(tile):
         conv = nn.Conv1d(1, 1, taps, stride, padding, dilation, bias=False).double()
         signal = torch.randn(1, length, dtype=torch.float64)
         expected = conv(signal)[0].detach().numpy()
-        found = algorithm(Window(length, len(expected), taps, stride, dilation, padding), tile)
-        filters = (found.filters @ conv.weight.detach().numpy().ravel())[found.kinds]
-        np.testing.assert_allclose(
-            found.outputs @ (found.inputs @ signal[0].numpy()[found.picks] * filters), expected, atol=1e-12
-        )
+        tiled = algorithm(Window(length, len(expected), taps, stride, dilation, padding), tile)
+        filters = (tiled.filters @ conv.weight.detach().numpy().ravel())[tiled.kinds]
+        factors = tiled.inputs @ signal[0].numpy()[tiled.picks]
+        np.testing.assert_allclose(tiled.outputs @ (factors * filters), expected, atol=1e-12)
 
 
 def test_four_outputs_of_three_taps_take_six_products():
