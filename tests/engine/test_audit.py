@@ -1,6 +1,9 @@
 """What the recorded calls do not show sends a model to the dense engine, without help from the spot check."""
 
 import ctypes
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -210,6 +213,8 @@ def filled_in_parts(x):
         lambda x: x[torch.arange(len(x)), x.mean((2, 3)).argmax(1)][:, None] + x,
         lambda x: x.gather(1, x.argsort(dim=1, stable=True).long()),
         lambda x: torch.zeros_like(x).scatter_(1, x.topk(2, 1).indices, 1) * x,
+        lambda x: x + F.embedding(x.argmin(1), torch.eye(4)).permute(0, 3, 1, 2),
+        lambda x: F.normalize(x + 1),
         lambda x: x.repeat_interleave(2, 2),
         lambda x: x * float(torch.ones(3).sum()),
     ],
@@ -246,3 +251,168 @@ def test_a_rare_branch_on_a_count_is_taken_in_games_and_in_sets():
     images[5, 0, 0, 1:] = 0
     scores = evaluate(wrapped, images, {"other": images[:8] / 2}, score="max-logit", progress=False).arrays
     np.testing.assert_allclose(scores["max-logit on ID"], model(images).amax(1).detach(), atol=1e-5)
+
+
+def unless_it_fails(attempt):
+    def between(x):
+        try:
+            attempt(x)
+        except (RuntimeError, IndexError):
+            return x / 4
+        return x
+
+    return between
+
+
+def matrices(x):
+    return torch.eye(2) * (x.amax((1, 2, 3)) < NEVER).view(-1, 1, 1)
+
+
+FALLIBLE = {
+    "cholesky": lambda x: torch.linalg.cholesky(matrices(x)),
+    "inverse": lambda x: matrices(x).inverse(),
+    "solve": lambda x: torch.linalg.solve(matrices(x), matrices(x)),
+    "eigenvalues": lambda x: torch.linalg.eigh(matrices(x)),
+    "index": lambda x: torch.ones(1)[counts(x)],
+    "index_select": lambda x: x.index_select(1, counts(x)),
+    "take": lambda x: x.take(counts(x)),
+    "embedding": lambda x: F.embedding(counts(x), torch.ones(1, 2)),
+    "class": lambda x: F.cross_entropy(x.mean((2, 3)), counts(x)),
+    "position in a longer axis": lambda x: torch.ones(3)[(x > NEVER).sum((2, 3)).argmax(1)],
+    "changed position": lambda x: x.index_select(1, x.mean((2, 3)).argmax(1).add_(counts(x))),
+    "division": lambda x: counts(x) // (1 - counts(x)),
+    "probability": lambda x: F.binary_cross_entropy(x / NEVER, torch.zeros_like(x)),
+    "draw": lambda x: torch.multinomial(NEVER - x.flatten(1), 1),
+}
+
+
+@pytest.mark.parametrize("name", FALLIBLE)
+def test_a_call_that_fails_for_some_values_runs_densely(name):
+    assert_dense(unless_it_fails(FALLIBLE[name]), "fails for some values")
+
+
+def test_an_error_that_only_a_single_image_raises_runs_densely():
+    def between(x):
+        with suppress(IndexError):
+            x[1].sum()
+        return x
+
+    assert_dense(between, "after an error")
+
+
+def rare_rows(images):
+    """Whether, of the first row of patches, just the first is shown."""
+    return (images[:, 0, 0, ::3] == torch.tensor([2, 0, 0, 0])).all(1)
+
+
+def assert_rare_branch_is_taken(bonus):
+    """`bonus` adds 5 to the logits of the `rare_rows`. No coalition of the spot check is one of them."""
+    network = Around(lambda x: x)
+    image = torch.randn(3, 12, 12)
+    image[0, 0] = 2
+    rows = np.ones((200, 16), bool)
+    rows[77, 1:4] = False
+    options = {"players": Grid(4, "all"), "reward": "logit", "target": 0}
+    rewards = Game(lambda images: bonus(images, network(images)), image, **options)(rows)
+    np.testing.assert_allclose(rewards, Game(network, image, **options)(rows) + 5 * ~rows[:, 1], atol=1e-5)
+
+
+def test_a_rare_error_takes_the_other_path():
+    def bonus(images, logits):
+        try:
+            torch.linalg.cholesky(1 - rare_rows(images).float().view(-1, 1, 1))
+        except RuntimeError:
+            return logits + 5 * rare_rows(images)[:, None]
+        return logits
+
+    assert_rare_branch_is_taken(bonus)
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(1) as running:
+        running.submit(int).result()  # its thread is there before any pass
+        yield running
+
+
+def in_a_new_thread(function, *arguments):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function(*arguments)))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def through_a_view_from_another_thread(elsewhere, x):
+    buffer = torch.zeros(x.shape)
+    view = elsewhere(buffer.detach)
+    buffer.copy_(x)
+    return x / 4 if elsewhere(lambda: bool(view.max() > NEVER)) else x
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda elsewhere, x: elsewhere(lambda: x.clamp_(max=NEVER)),
+        lambda elsewhere, x: x / 4 if elsewhere(lambda: bool(x.max() > NEVER)) else x,
+        lambda elsewhere, x: x / 4 if elsewhere(np.max, elsewhere(x[:, 1:].numpy)) > NEVER else x,
+        lambda elsewhere, x: x * elsewhere(gate, x),
+        through_a_view_from_another_thread,
+    ],
+)
+def test_work_on_another_thread_runs_densely(between, pooled, pool):
+    def in_the_pool(function, *arguments):
+        return pool.submit(function, *arguments).result()
+
+    assert_dense(lambda x: between(in_the_pool if pooled else in_a_new_thread, x), "another thread")
+
+
+def test_a_rare_branch_and_a_rare_write_on_another_thread_count(pool):
+    def branch(images, logits):
+        if pool.submit(lambda: bool(rare_rows(images).any())).result():
+            return logits + 5 * rare_rows(images)[:, None]
+        return logits
+
+    def write(images, logits):
+        in_a_new_thread(lambda: logits.data.add_(5 * rare_rows(images)[:, None]))
+        return logits
+
+    assert_rare_branch_is_taken(branch)
+    assert_rare_branch_is_taken(write)
+
+
+def test_other_threads_may_use_the_weights_and_kept_activations_stay_plain_tensors():
+    kept = []
+
+    def between(x):
+        in_a_new_thread(model.first.weight.sum)
+        kept.append(x)
+        return x
+
+    model = Around(between)
+    assert explain(model, torch.randn(3, 12, 12), players=PLAYERS, engine="fast").engine == "fast"
+    assert {type(x) for x in kept} == {torch.Tensor}
+
+
+def swapped_activation(x):
+    torch.utils.swap_tensors(x, x.clamp(max=0.3))
+    return x
+
+
+def test_a_model_that_swaps_an_activation_runs_densely():
+    assert_dense(swapped_activation, "fails while its calls are recorded")
+
+
+def test_a_model_that_swaps_its_weights_for_a_while_runs_densely_and_keeps_them():
+    gain = torch.tensor(2.0)
+    spare = torch.tensor(3.0)
+
+    def between(x):
+        torch.utils.swap_tensors(gain, spare)
+        x = x * gain.float()
+        torch.utils.swap_tensors(gain, spare)
+        return x
+
+    assert_dense(between, "no torch call explains")
+    assert (gain.item(), spare.item()) == (2, 3)
