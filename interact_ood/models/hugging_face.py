@@ -123,6 +123,8 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
         steps = _preprocessing(config, processor, name)
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
+        if config.model_type == "timm_wrapper" and getattr(config, "model_args", None):
+            config.model_args.pop("num_classes", None)  # timm saves it, and transformers would pass it twice
         classifies = any("ForImageClassification" in kind for kind in config.architectures or ())
         classifies = classifies or (config.model_type == "timm_wrapper" and config.num_labels > 0)
         kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 import transformers
 from PIL import Image
@@ -212,3 +213,53 @@ def test_a_multi_label_head_is_read_by_its_sigmoids():
     assert by_msp == by_logit and None not in by_msp
     comparison = interact_ood.compare({"a": runs[0], "b": runs[0]})
     assert "common scale" not in str(comparison) and "multi-label" in str(comparison)
+
+
+def test_a_model_that_is_given_as_a_module_uses_its_own_processor():
+    processor = transformers.LevitImageProcessor(size={"shortest_edge": 32}, crop_size=SQUARE, image_mean=[0.2] * 3)
+    saved_as(vit(), processor)
+    network = transformers.AutoModelForImageClassification.from_pretrained("saved")
+    floats = transformers.AutoImageProcessor.from_pretrained("saved")(PICTURES, return_tensors="pt")["pixel_values"]
+    model = load_model(network)
+    scores = evaluate(model, PICTURES, score="max-logit", progress=False)["scores"]["max-logit"]
+    np.testing.assert_allclose(scores, network(floats).logits.detach().amax(1), atol=1e-4)
+    assert model.assumptions == {}
+    assert load_model(network, mean=[0.4] * 3, std=[0.3] * 3).preprocessing.mean == (0.4, 0.4, 0.4)
+
+
+def test_the_statistics_of_a_module_without_a_processor_are_an_assumption():
+    vit().save_pretrained("alone")
+    for network in (vit(), transformers.AutoModelForImageClassification.from_pretrained("alone")):
+        assert "statistics" in load_model(network).assumptions
+
+
+def test_a_multi_label_model_that_is_given_as_a_module_is_read_by_its_sigmoids():
+    network = vit(num_labels=4, problem_type="multi_label_classification").eval()
+    floats = torch.randn(6, 3, 32, 32)
+    probabilities = network(floats).logits.detach().sigmoid()
+    for model in (network, load_model(network, input_size=32)):
+        scores = evaluate(model, floats, score="msp", progress=False)["scores"]["msp"]
+        np.testing.assert_allclose(scores, probabilities.amax(1).logit(), atol=1e-3)
+        result = explain(model, floats[0], players=2, reward="probability", target=2)
+        assert result.values[-1] == pytest.approx(probabilities[0, 2].item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [0, 5])
+def test_a_folder_of_timm_classifies_if_it_has_a_head(n_classes):
+    network = timm.create_model("resnet10t", num_classes=n_classes).eval()
+    timm.models._hub.save_for_hf(network, "from_timm", safe_serialization=True)
+    model = load_model("hf:from_timm", device="cpu")
+    images = torch.randn(2, 3, 64, 64)
+    assert model.is_backbone == (n_classes == 0)
+    torch.testing.assert_close(model(images) if n_classes else model.features(images), network(images))
+
+
+def test_a_repository_of_timm_gives_timms_logits(hub):
+    model = load_model("hf:timm/resnet18.a1_in1k", device="cpu")
+    network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    picture = Image.fromarray(interact_ood.load_images()[0])
+    expected = network(transform(picture)[None]).detach()
+    scores = evaluate(model, [picture], score="max-logit", progress=False)["scores"]
+    assert scores["max-logit"] == pytest.approx([expected.max().item()], abs=1e-3)
+    assert model.classes[0].startswith("tench")
