@@ -1,4 +1,4 @@
-"""Refusing inputs that were normalised wrongly. Such a slip alone can give an AUROC of 0 or 1."""
+"""Refuse inputs that were normalised wrongly. Such a slip alone can give an AUROC of 0 or 1."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,16 +16,19 @@ from ..support.errors import InputError, advised, spell
 
 _ON_PURPOSE = "Floats that you have changed on purpose are taken as one tensor, or after a Normalize of torchvision."
 _MID_GREY = np.full((64, 64, 3), 115, np.uint8)  # as bright as photos are on average
-_TRIED = 16  # images whose spread is measured
+_N_MEASURED = 16  # images of a set whose spread is measured
 
 
-def _scale_of_model(steps: Preprocessing) -> Scale:
-    order = slice(None, None, -1 if steps.bgr else 1)
-    return known_scale((steps.mean[order], steps.std[order]))
+def _scale_of(steps: Preprocessing) -> Scale:
+    """Return the scale of the floats that a preprocessing makes, in the order of their channels."""
+    if steps.bgr:
+        return known_scale((steps.mean[::-1], steps.std[::-1]))
+    return known_scale((steps.mean, steps.std))
 
 
 def require_the_models_scale(model: Classifier, sets: Sequence[ImageSet]) -> None:
-    expected = _scale_of_model(model.preprocessing)
+    """Refuse floats that were not normalised by the model's statistics."""
+    expected = _scale_of(model.preprocessing)
     for images in sets:
         for scale in float_scales(images):
             if len(scale.low) == len(expected.low) and contradicts(scale, expected):
@@ -37,7 +40,7 @@ def require_the_models_scale(model: Classifier, sets: Sequence[ImageSet]) -> Non
 
 
 def require_one_scale(sets: Sequence[ImageSet]) -> None:
-    """Every part of every set must agree with the first part of the first."""
+    """Refuse sets of floats unless every part of each agrees with the first part of the first."""
     first = sets[0]
     reference = float_scales(first)[0]
     for images in sets:
@@ -50,32 +53,72 @@ def require_one_scale(sets: Sequence[ImageSet]) -> None:
                 )
 
 
+def require_plausible_statistics(model: Classifier, images: ImageSet, in_distribution: bool) -> None:
+    """Refuse statistics that the model's first BatchNorm contradicts on a set.
+
+    The check is stricter for a set that is known to be like the model's training images.
+    """
+    is_checked = model.checks_statistics
+    if is_checked is None:
+        # Statistics that came with the weights say nothing of floats that the user has normalised.
+        is_checked = in_distribution and images.shape is not None
+    if not is_checked or not has_memory_of_inputs(model.network):
+        return
+    steps = _applied_steps(model, images)
+    if steps is None:
+        return
+    inputs = _some_inputs(model, images)
+    if inputs:
+        require_plausible_inputs(model, np.stack(inputs), steps, in_distribution)
+
+
+def require_plausible_inputs(
+    model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool = False
+) -> None:
+    """Refuse statistics that the model's first BatchNorm contradicts. `steps` have those of the (N, C, H, W) inputs."""
+    if not has_memory_of_inputs(model.network):
+        return
+    slip = _describe_slip(model, inputs, steps, in_distribution)
+    if not slip:
+        return
+    unchecked = spell("assume", {"check_statistics": False})
+    raise InputError(
+        f"The input statistics are not those that {model.name} was trained with. It is given {_scale_of(steps)}, "
+        f"which {slip}. Normalise as in its training, by loading it with that {spell('mean')} and {spell('std')} or "
+        f"in your own transform. If you are sure of these, load it with {unchecked}.",
+        setting="mean",
+    )
+
+
 def _some_inputs(model: Classifier, images: ImageSet) -> list[np.ndarray]:
+    evenly_spaced = np.linspace(0, len(images) - 1, _N_MEASURED).astype(int)
     inputs = []
-    for index in np.unique(np.linspace(0, len(images) - 1, _TRIED).astype(int)).tolist():
-        with suppress(InputError):  # it is named when it is used
-            inputs.append(model._input(images[index]))
+    for index in np.unique(evenly_spaced).tolist():
+        with suppress(InputError):  # an unreadable image is named when it is used
+            inputs.append(model.to_input(images[index]))
     return inputs
 
 
 def _applied_steps(model: Classifier, images: ImageSet) -> Preprocessing | None:
-    """A preprocessing that scales pictures as those of the set were scaled, if that can be told."""
-    steps = model.preprocessing
+    """Return a preprocessing that scales pictures as those of the set were scaled, if that can be told."""
     if images.shape is None:
-        return steps
+        return model.preprocessing
     scale = float_scales(images)[0]
     if len(scale.low) not in (1, 3):
         return None
     if scale.statistics is not None:
-        return replace(steps, mean=scale.statistics[0], std=scale.statistics[1], bgr=False, processor=None)
-    if scale.step is None:
+        mean, std = scale.statistics
+    elif scale.step is not None:
+        deviations = 1 / (255 * scale.step)
+        mean = tuple(-scale.low * deviations)
+        std = tuple(deviations)
+    else:
         return None
-    std = 1 / (255 * scale.step)
-    return replace(steps, mean=tuple(-scale.low * std), std=tuple(std), bgr=False, processor=None)
+    return replace(model.preprocessing, mean=mean, std=std, bgr=False, processor=None)
 
 
-def _slip(model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool) -> str:
-    """What the first BatchNorm finds wrong with the inputs, if anything.
+def _describe_slip(model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool) -> str:
+    """Say what the first BatchNorm finds wrong with the inputs, if anything.
 
     Foggy images vary little under the right statistics too, and X-rays differ from photos. So an ordinary picture must
     be far off in the same way.
@@ -84,38 +127,13 @@ def _slip(model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distri
     if spread is None:
         return ""
 
-    def of_picture(pixels: np.ndarray) -> InputSpread:
-        return input_spread(model, steps.normalise(steps.fit(pixels))[None]) or spread
+    def spread_of(picture: np.ndarray) -> InputSpread:
+        batch = steps.normalise(steps.fit(picture))[None]
+        return input_spread(model, batch) or spread
 
     direction = spread.direction(in_distribution)
-    if direction and of_picture(load_images()[0]).direction(in_distribution) == direction:
+    if direction != 0 and spread_of(load_images()[0]).direction(in_distribution) == direction:
         return f"vary {spread.ratio:.2f} times as much as its first BatchNorm layer remembers"
-    if in_distribution and spread.is_off_centre and of_picture(_MID_GREY).is_off_centre:
+    if in_distribution and spread.is_off_centre and spread_of(_MID_GREY).is_off_centre:
         return f"lie {spread.offset:.1f} standard deviations from the mean that its first BatchNorm layer remembers"
     return ""
-
-
-def require_plausible_inputs(
-    model: Classifier, inputs: np.ndarray, steps: Preprocessing, in_distribution: bool = False
-) -> None:
-    """Refuse statistics that the model's first BatchNorm contradicts. `steps` have those of the (N, C, H, W) inputs."""
-    if not has_memory_of_inputs(model.network) or not (slip := _slip(model, inputs, steps, in_distribution)):
-        return
-    unchecked = spell("assume", {"check_statistics": False})
-    raise InputError(
-        f"The input statistics are not those that {model.name} was trained with. It is given {_scale_of_model(steps)}, "
-        f"which {slip}. Normalise as in its training, by loading it with that {spell('mean')} and {spell('std')} or "
-        f"in your own transform. If you are sure of these, load it with {unchecked}.",
-        setting="mean",
-    )
-
-
-def require_plausible_statistics(model: Classifier, images: ImageSet, in_distribution: bool) -> None:
-    """The check is stricter for a set that is known to be like the model's training images."""
-    # Statistics that came with the weights say nothing of floats that the user has normalised.
-    of_own_floats = in_distribution and images.shape is not None and model.checks_statistics is None
-    if not (model.checks_statistics or of_own_floats) or not has_memory_of_inputs(model.network):
-        return
-    steps = _applied_steps(model, images)
-    if steps is not None and (inputs := _some_inputs(model, images)):
-        require_plausible_inputs(model, np.stack(inputs), steps, in_distribution)

@@ -1,4 +1,9 @@
-"""Architectures, checkpoints and pretrained weights. Importing this package does not import torch."""
+"""Architectures, checkpoints and pretrained weights. Importing this package does not import torch.
+
+A model is a `Classifier` (classifier.py): a network, and one frozen `ModelRecord` (record.py) of what is known about
+it. `load_model` (loading.py) makes one in two steps. First it is built from a name, a module or other people's weights
+(building.py), or restored from a checkpoint of `train` (restoring.py). Then the user's options give it a new record.
+"""
 
 # name: (blocks in each stage, channels of the first)
 CIFAR_RESNETS = {
@@ -6,7 +11,7 @@ CIFAR_RESNETS = {
     "resnet34": ((3, 4, 6, 3), 64),
     **{f"resnet{6 * blocks + 2}": ((blocks,) * 3, 16) for blocks in (1, 2, 3, 4, 5, 6, 7, 9, 18)},
 }
-# With bottleneck blocks. Only a checkpoint selects these: the names alone are torchvision's.
+# name: bottleneck blocks in each stage. Only a checkpoint selects these: the names alone are torchvision's.
 BOTTLENECK_RESNETS = {"resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3), "resnet152": (3, 8, 36, 3)}
 # name: (blocks in each stage, widening)
 WIDE_RESNETS = {"wrn40-2": (6, 2)}

@@ -1,4 +1,7 @@
-"""What outputs say of a model. It needs no torch, so that a stored run can say the same."""
+"""What outputs say of a model. It needs no torch, so that a stored run can say the same.
+
+`about` and `settings` are the JSON that a run or an evaluation records.
+"""
 
 from typing import Any
 
@@ -8,17 +11,26 @@ from ..support.errors import spell
 
 def describe_model(about: dict[str, Any], settings: dict[str, Any]) -> str:
     steps = settings["preprocessing"]
-    height, width = steps.get("shape", [steps["size"]] * 2)[-2:]
-    logits = settings["logit_function"]
-    function = "" if logits == "logits" else f", {logits} logits"
-    return f"{about['model']} ({about['variant']}{function}), weights {about['weights']}, {width}x{height} input"
+    if "shape" in steps:
+        height, width = steps["shape"][-2:]
+    else:
+        height = width = steps["size"]
+    variant = about["variant"]
+    if settings["logit_function"] != "logits":
+        variant += f", {settings['logit_function']} logits"
+    return f"{about['model']} ({variant}), weights {about['weights']}, {width}x{height} input"
+
+
+def _spell_statistic(name: str, steps: dict[str, Any]) -> str:
+    return spell(name, [float(f"{value:.4g}") for value in steps[name]])
 
 
 def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    """Return a line for each assumption, which ends with the way to change it."""
     steps = settings["preprocessing"]
-    mean, std = (spell(key, [float(f"{value:.4g}") for value in steps[key]]) for key in ("mean", "std"))
+    # topic: (what the line calls it, what changes it)
     wording = {
-        "statistics": ("input statistics", f"{mean} {std}"),
+        "statistics": ("input statistics", f"{_spell_statistic('mean', steps)} {_spell_statistic('std', steps)}"),
         "grey": ("mid-grey", "load_model(model, mean=..., std=...)"),
         "classes": ("classes", spell("classes")),
         "size": ("input size", spell("input_size")),
@@ -33,10 +45,14 @@ def assumption_lines(about: dict[str, Any], settings: dict[str, Any]) -> list[st
         "order": ("classes", spell("classes")),
         "numbers": ("labels", spell("classes")),
     }
-    return ["{0}: {2}; change with {1}".format(*wording[topic], text) for topic, text in about["assumptions"].items()]
+    lines = []
+    for topic, assumed in about["assumptions"].items():
+        subject, option = wording[topic]
+        lines.append(f"{subject}: {assumed}; change with {option}")
+    return lines
 
 
 def assumption_cautions(about: dict[str, Any], settings: dict[str, Any]) -> list[str]:
-    return (
-        [Caution(f"Assumed {line}.") for line in assumption_lines(about, settings)] if about.get("assumptions") else []
-    )
+    if not about.get("assumptions"):
+        return []
+    return [Caution(f"Assumed {line}.") for line in assumption_lines(about, settings)]

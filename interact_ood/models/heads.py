@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,14 @@ from ..support.errors import InputError
 from ..support.guard import Evaluation, Watcher, first_logits
 
 
-def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
+class HeadLayer(NamedTuple):
+    """The name of the layer that is most like a head, and whether the logits are its outputs."""
+
+    name: str
+    gives_logits: bool
+
+
+def _weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
     layers: dict[str, nn.Module] = {
         name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
     }
@@ -20,30 +28,46 @@ def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
     return layers
 
 
-def find_head(network: nn.Module, shape: tuple[int, ...]) -> tuple[str, bool]:
-    """The name of the layer that gives the logits, and whether there is one.
+def last_layer(network: nn.Module) -> tuple[str, nn.Module]:
+    """Return the linear or convolutional layer that was defined last, after its name."""
+    return _weighted_layers(network).popitem()
 
-    It is the last to run that has an output for each logit. If there is none, it is the last to run of any size, which
-    counts if the logits are some of its outputs. The order in which layers were defined tells nothing.
+
+def _n_outputs(layer: nn.Module) -> int:
+    return len(layer.state_dict().get("weight", ()))
+
+
+def find_head(network: nn.Module, shape: tuple[int, ...]) -> HeadLayer:
+    """Find the last layer to run that has an output for each logit.
+
+    If there is none, it is the last to run of any size, which counts if the logits are some of its outputs. The order
+    in which layers were defined tells nothing.
     """
-    layers = weighted_layers(network)
-    called: list[str] = []
+    layers = _weighted_layers(network)
     like = next(network.parameters())
     image = torch.linspace(-1, 1, prod(shape)).reshape(1, *shape).to(like)
+    called: list[str] = []
+
+    def note_call(name: str, *_: object) -> None:
+        called.append(name)
+
     with Evaluation(network, like.device):
         with ExitStack() as hooks:
             for name, layer in layers.items():
-                watcher = Watcher(partial(lambda name, *_: called.append(name), name))
-                hooks.enter_context(layer.register_forward_pre_hook(watcher))
+                hooks.enter_context(layer.register_forward_pre_hook(Watcher(partial(note_call, name))))
             logits = first_logits(network, image.clone())
-        fitting = [name for name in called if len(layers[name].state_dict().get("weight", ())) == logits.shape[1]]
-        if fitting or not called:
-            return (fitting or list(layers))[-1], bool(fitting)
+        if not called:
+            return HeadLayer(list(layers)[-1], gives_logits=False)
+        for name in reversed(called):
+            if _n_outputs(layers[name]) == logits.shape[1]:
+                return HeadLayer(name, gives_logits=True)
         last = layers[called[-1]]
-        return called[-1], bool(torch.isin(logits, last(input_of(last, network, image))).all())
+        outputs = last(input_of_layer(last, network, image))
+        return HeadLayer(called[-1], gives_logits=bool(torch.isin(logits, outputs).all()))
 
 
-def input_of(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:
+def input_of_layer(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:
+    """Run the network, and return what the layer read in its last call."""
     seen: list[Tensor] = []
     with layer.register_forward_pre_hook(Watcher(lambda _, inputs: seen.append(inputs[0]))):
         network(images)

@@ -1,9 +1,12 @@
 """Models of the transformers library, from the hub or a folder. No code of theirs is run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -12,20 +15,19 @@ from ..support.errors import InputError, brief
 from ..support.text import some_of
 from .classifier import Classifier
 from .imagenet import imagenet_classes
+from .names import HUGGING_FACE_PREFIX, is_model_folder
 from .networks import Encoder
-from .preprocessing import Preprocessing
+from .preprocessing import IMAGENET_SIZE, Preprocessing
 from .processors import processor_preprocessing
 from .state_dicts import State, load_strictly
 
-PREFIX = "hf:"
-_USUAL_SIZE = 224
-
-
-def is_hugging_face(name: str) -> bool:
-    return name.startswith(PREFIX) or (Path(name).expanduser() / "config.json").is_file()
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, PreTrainedModel
 
 
 class _Logits(nn.Module):
+    """The logits of a classifier of transformers, as a tensor."""
+
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
@@ -35,26 +37,25 @@ class _Logits(nn.Module):
 
 
 class _Features(nn.Module):
-    """The pooled output. Without trained weights for that, the class token, or else the mean over the image."""
+    """A backbone's pooled output. Without trained weights for that, its class token, or else its mean output."""
 
-    def __init__(self, model: Any, pooled: bool) -> None:
+    def __init__(self, model: "PreTrainedModel", pooled: bool) -> None:
         super().__init__()
         self.model = model
         self.pooled = pooled
-        self._has_class_token = any(
-            word in name for name, _ in model.named_parameters() for word in ("cls_token", "class_embedding")
-        )
+        names = [name for name, _ in model.named_parameters()]
+        self._has_class_token = any("cls_token" in name or "class_embedding" in name for name in names)
 
-    def _without_masking(self, images: Tensor) -> dict[str, Tensor]:
-        """A masked autoencoder sorts its patches by random noise, also when it hides none."""
+    def _arguments_against_shuffling(self, images: Tensor) -> dict[str, Tensor]:
+        """Return fixed noise for a masked autoencoder, which sorts its patches by noise even if it hides none."""
         if self.model.config.model_type != "vit_mae":
             return {}
-        count = self.model.embeddings.patch_embeddings.num_patches
-        return {"noise": torch.arange(count, device=images.device).expand(len(images), count)}
+        n_patches = self.model.embeddings.patch_embeddings.num_patches
+        return {"noise": torch.arange(n_patches, device=images.device).expand(len(images), n_patches)}
 
     def forward(self, images: Tensor) -> Tensor:
-        read = getattr(self.model, "get_image_features", self.model)
-        output = read(pixel_values=images, **self._without_masking(images))
+        encode = getattr(self.model, "get_image_features", self.model)
+        output = encode(pixel_values=images, **self._arguments_against_shuffling(images))
         if isinstance(output, Tensor):
             return output
         if self.pooled and output.get("pooler_output") is not None:
@@ -63,36 +64,14 @@ class _Features(nn.Module):
         if states.ndim == 4:  # maps, whose two axes of equal length are the image's
             channels_last = states.shape[1] == states.shape[2] != states.shape[3]
             return states.mean(dim=(1, 2) if channels_last else (2, 3))
-        return states[:, 0] if self._has_class_token else states.mean(dim=1)
-
-
-def _preprocessing(config: Any, processor: Any, name: str) -> Preprocessing:
-    vision = getattr(config, "vision_config", None) or config
-    channels = getattr(vision, "num_channels", 3)
-    if channels not in (1, 3):
-        raise InputError(
-            f"{name} takes {channels} channels, which no picture has. Give it as a module, with floats as the images.",
-            setting="model",
-        )
-    size = getattr(vision, "image_size", None) or _USUAL_SIZE
-    height, width = (size, size) if isinstance(size, int) else size
-    return processor_preprocessing(processor, channels, (height, width), name)
-
-
-def _require_steady(network: nn.Module, shape: tuple[int, ...], name: str) -> None:
-    """Some models that were made for pretraining hide or shuffle parts of their input, also in evaluation mode."""
-    image = torch.linspace(-1, 1, shape[0] * shape[1] * shape[2]).sin().reshape(1, *shape)
-    read = network.features if isinstance(network, Encoder) else network
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        if not torch.allclose(read(image), read(image), rtol=1e-4, atol=1e-5, equal_nan=True):
-            raise InputError(
-                f"{name} gives other outputs each time for the same image. Turn that off in its config.json.",
-                setting="model",
-            )
+        if self._has_class_token:
+            return states[:, 0]
+        return states.mean(dim=1)
 
 
 @contextmanager
-def _quiet_transformers(name: str) -> Iterator[Any]:
+def _quiet_transformers(name: str) -> Iterator[ModuleType]:
+    """Yield the library with its warnings off, and turn what it raises into an error about the model `name`."""
     try:
         import transformers
     except ImportError as error:
@@ -114,54 +93,112 @@ def _quiet_transformers(name: str) -> Iterator[Any]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def hugging_face_classifier(name: str, state: State | None, source: str, untrained: bool) -> Classifier:
-    given = name.removeprefix(PREFIX)
-    name, place = PREFIX + given, str(Path(given).expanduser().resolve()) if is_hugging_face(given) else given
+def _load_config(place: str, name: str) -> "PretrainedConfig":
     with _quiet_transformers(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+    if config.model_type == "vit_mae":
+        config.mask_ratio = 0.0
+    if config.model_type == "timm_wrapper" and getattr(config, "model_args", None):
+        config.model_args.pop("num_classes", None)  # timm saves it, and transformers would pass it twice
+    return config
+
+
+def _load_preprocessing(place: str, config: "PretrainedConfig", name: str) -> Preprocessing:
+    with _quiet_transformers(name) as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
-        steps = _preprocessing(config, processor, name)
-        if config.model_type == "vit_mae":
-            config.mask_ratio = 0.0
-        if config.model_type == "timm_wrapper" and getattr(config, "model_args", None):
-            config.model_args.pop("num_classes", None)  # timm saves it, and transformers would pass it twice
-        classifies = any("ForImageClassification" in kind for kind in config.architectures or ())
-        classifies = classifies or (config.model_type == "timm_wrapper" and config.num_labels > 0)
-        kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
-        if untrained or state is not None:
-            model, missing = kind.from_config(config, trust_remote_code=False), []
-        else:
-            model, found = kind.from_pretrained(place, config=config, trust_remote_code=False, output_loading_info=True)
-            missing = sorted(found["missing_keys"])
+        vision = getattr(config, "vision_config", None) or config
+        channels = getattr(vision, "num_channels", 3)
+        if channels not in (1, 3):
+            raise InputError(
+                f"{name} takes {channels} channels, which no picture has. "
+                "Give it as a module, with floats as the images.",
+                setting="model",
+            )
+        size = getattr(vision, "image_size", None) or IMAGENET_SIZE
+        height, width = (size, size) if isinstance(size, int) else size
+        return processor_preprocessing(processor, channels, (height, width), name)
+
+
+def _classifies(config: "PretrainedConfig") -> bool:
+    if config.model_type == "timm_wrapper" and config.num_labels > 0:
+        return True
+    return any("ForImageClassification" in architecture for architecture in config.architectures or ())
+
+
+def _load_network(
+    place: str, config: "PretrainedConfig", name: str, pretrained: bool
+) -> tuple["PreTrainedModel", bool]:
+    """Return the network, and whether it has all its weights. Only those of its pooler may be missing."""
+    with _quiet_transformers(name) as transformers:
+        auto_class = transformers.AutoModelForImageClassification if _classifies(config) else transformers.AutoModel
+        if not pretrained:
+            return auto_class.from_config(config, trust_remote_code=False), True
+        model, loading_info = auto_class.from_pretrained(
+            place, config=config, trust_remote_code=False, output_loading_info=True
+        )
+    missing = sorted(loading_info["missing_keys"])
+    needed = [key for key in missing if not key.startswith("pooler.")]
+    if needed:
+        raise InputError(f"{name} has no weights for {some_of(needed)}, which would be random.", setting="model")
+    return model, not missing
+
+
+def _require_repeatable(network: nn.Module, shape: tuple[int, ...], name: str) -> None:
+    """Refuse a random model. Some that were made for pretraining hide or shuffle their input in any mode."""
+    image = torch.linspace(-1, 1, prod(shape)).sin().reshape(1, *shape)
+    run = network.features if isinstance(network, Encoder) else network
+    with _quiet_transformers(name), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        if not torch.allclose(run(image), run(image), rtol=1e-4, atol=1e-5, equal_nan=True):
+            raise InputError(
+                f"{name} gives other outputs each time for the same image. Turn that off in its config.json.",
+                setting="model",
+            )
+
+
+def hugging_face_classifier(name: str, state: State | None, source: str, untrained: bool) -> Classifier:
+    """Build hf:NAME or a folder with the tensors in `state`, or else with its own weights unless it is `untrained`."""
+    bare_name = name.removeprefix(HUGGING_FACE_PREFIX)
+    name = HUGGING_FACE_PREFIX + bare_name
+    place = str(Path(bare_name).expanduser().resolve()) if is_model_folder(bare_name) else bare_name
+    config = _load_config(place, name)
+    preprocessing = _load_preprocessing(place, config, name)
+    model, is_complete = _load_network(place, config, name, pretrained=state is None and not untrained)
     if state is not None:
         load_strictly(model, state, source, name)
-    if lacking := [key for key in missing if not key.startswith("pooler.")]:
-        raise InputError(f"{name} has no weights for {some_of(lacking)}, which would be random.", setting="model")
 
-    classes = [config.id2label[index] for index in range(config.num_labels)] if classifies else []
-    on_imagenet = len(classes) == 1000 and classes[0].startswith(imagenet_classes()[0]) and not untrained
-    network = _Logits(model.float()) if classifies else Encoder(_Features(model.float(), pooled=not missing))
-    with _quiet_transformers(name):
-        _require_steady(network.eval(), steps.shape, name)
+    network: nn.Module
+    if _classifies(config):
+        network = _Logits(model.float())
+        classes = [config.id2label[index] for index in range(config.num_labels)]
+    else:
+        network = Encoder(_Features(model.float(), pooled=is_complete))
+        classes = []
+    _require_repeatable(network.eval(), preprocessing.shape, name)
+
+    outputs = f"{len(classes)} classes" if classes else "no classifier"
+    has_class_names = bool(classes) and classes[0] != "LABEL_0"
     return Classifier(
         network,
         name=name,
-        variant=f"transformers' {type(model).__name__}, " + (f"{len(classes)} classes" if classes else "no classifier"),
-        weights=source or given,
-        preprocessing=steps,
-        classes=classes if classes and classes[0] != "LABEL_0" else None,
-        imagenet_weights=on_imagenet,
+        variant=f"transformers' {type(model).__name__}, {outputs}",
+        weights=source or bare_name,
+        preprocessing=preprocessing,
+        classes=classes if has_class_names else None,
+        imagenet_weights=len(classes) == 1000 and classes[0].startswith(imagenet_classes()[0]) and not untrained,
     )
 
 
-def take_own_processor(classifier: Classifier) -> None:
-    """A model of transformers that is given as a module still knows where it came from, and its processor is there."""
+def with_own_processor(classifier: Classifier) -> Classifier:
+    """Give a user's module of transformers the processor from where it was loaded, in place of assumed statistics."""
     network = classifier.network
-    place = getattr(network, "name_or_path", "") if type(network).__module__.startswith("transformers.") else ""
-    if not place:
-        return
-    with suppress(InputError), _quiet_transformers(place) as transformers:  # else its statistics stay an assumption
-        processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
-        classifier.preprocessing = _preprocessing(network.config, processor, classifier.name)
-        del classifier.assumptions["statistics"]
-        classifier.assumptions.pop("size", None)
+    is_guessed = classifier.is_users and "statistics" in classifier.assumptions
+    is_of_transformers = type(network).__module__.startswith("transformers.")
+    place = getattr(network, "name_or_path", "")
+    if not (is_guessed and is_of_transformers and place):
+        return classifier
+    try:
+        preprocessing = _load_preprocessing(place, network.config, classifier.name)
+    except InputError:  # its statistics stay an assumption
+        return classifier
+    record = replace(classifier.record, preprocessing=preprocessing)
+    return classifier.with_record(record.not_assuming("statistics", "size"))

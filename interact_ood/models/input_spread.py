@@ -1,22 +1,25 @@
-"""A network's first BatchNorm layer remembers how widely its input varied in training. That shows a gross slip in the
-input statistics, such as (0.5, 0.5) or none at all. It cannot tell conventions apart that differ by a fifth.
+"""How inputs compare with those that a network's first BatchNorm layer remembers from training.
+
+That shows a gross slip in the input statistics, such as (0.5, 0.5) or none at all. It cannot tell conventions apart
+that differ by a fifth.
 """
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..support.guard import Evaluation, Watcher, unwrap
+from .networks import like_parameters
 
 # On ten trained networks with any usual statistics, the ratio was 0.77 to 1.34, and the offset at most 0.26.
 # The ratio was at most 0.54 with (0.5, 0.5), and the offset at least 0.70 with a mean of 0.
-_PLAUSIBLE_RATIOS = 0.65, 1.8
-_PLAUSIBLE_OFFSET = 0.6
-_LARGEST_FOR_ANY_IMAGES = 15  # photos vary several times as much as a model's own images may, such as X-rays
+_SMALLEST_RATIO = 0.65
+_LARGEST_RATIO = 1.8
+_LARGEST_RATIO_FOR_ANY_IMAGES = 15  # photos vary several times as much as a model's own images may, such as X-rays
+_LARGEST_OFFSET = 0.6
 _SETTLED = 1e-3  # the weight that the initial values may still have in the running statistics
 
 
@@ -33,14 +36,17 @@ class InputSpread:
     offset: float
 
     def direction(self, in_distribution: bool) -> int:
-        """-1 if the inputs vary far less than in training, 1 if far more, and otherwise 0."""
-        smallest, largest = _PLAUSIBLE_RATIOS
-        largest = largest if in_distribution else _LARGEST_FOR_ANY_IMAGES
-        return int(self.ratio > largest) - int(self.ratio < smallest)
+        """Return -1 if the inputs vary far less than in training, 1 if far more, and otherwise 0."""
+        largest = _LARGEST_RATIO if in_distribution else _LARGEST_RATIO_FOR_ANY_IMAGES
+        if self.ratio > largest:
+            return 1
+        if self.ratio < _SMALLEST_RATIO:
+            return -1
+        return 0
 
     @property
     def is_off_centre(self) -> bool:
-        return self.offset > _PLAUSIBLE_OFFSET
+        return self.offset > _LARGEST_OFFSET
 
 
 class _Reached(Exception):
@@ -48,37 +54,46 @@ class _Reached(Exception):
 
 
 def _remembers(layer: nn.BatchNorm2d) -> bool:
+    """Return whether training has replaced the initial values of the layer's running statistics."""
     if layer.running_var is None or layer.num_batches_tracked is None or bool((layer.running_var == 1).all()):
         return False
-    steps = int(layer.num_batches_tracked)  # 0 in the files of old versions of torch
-    return steps == 0 or (1 - (layer.momentum or 0.1)) ** steps < _SETTLED
+    steps = int(layer.num_batches_tracked)
+    if steps == 0:  # as in the files of old versions of torch
+        return True
+    return (1 - (layer.momentum or 0.1)) ** steps < _SETTLED
 
 
 def has_memory_of_inputs(network: nn.Module) -> bool:
     return any(isinstance(layer, nn.BatchNorm2d) and _remembers(layer) for layer in network.modules())
 
 
-def _spread_at(layer: Any, maps: torch.Tensor) -> InputSpread:
+def _spread_at(layer: nn.BatchNorm2d, maps: Tensor) -> InputSpread:
+    assert layer.running_mean is not None and layer.running_var is not None
     variance, mean = torch.var_mean(maps, dim=(0, 2, 3))
-    remembered = layer.running_var.sum()
+    remembered_variance = layer.running_var.sum()
     squared_offset = (mean - layer.running_mean).square().sum()
-    return InputSpread(float((variance.sum() / remembered).sqrt()), float((squared_offset / remembered).sqrt()))
+    return InputSpread(
+        ratio=float((variance.sum() / remembered_variance).sqrt()),
+        offset=float((squared_offset / remembered_variance).sqrt()),
+    )
 
 
 def input_spread(network: nn.Module, images: np.ndarray) -> InputSpread | None:
-    """None unless the first BatchNorm comes at most one layer of weights after the (N, C, H, W) `images`."""
-    model: Any = unwrap(network)
-    like = next(model.parameters(), torch.empty(0))
-    spreads: list[InputSpread] = []
-    weighted: list[nn.Module] = []
+    """Measure (N, C, H, W) inputs. Return None unless the first BatchNorm follows at most one layer of weights."""
+    model = unwrap(network)
+    assert isinstance(model, nn.Module)
+    like = like_parameters(model)
+    spread = None
+    n_weighted_layers = 0
 
-    def look(layer: nn.Module, inputs: tuple[Any, ...]) -> None:
+    def look(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        nonlocal spread, n_weighted_layers
         if isinstance(layer, nn.BatchNorm2d):
             if _remembers(layer):
-                spreads.append(_spread_at(layer, inputs[0]))
+                spread = _spread_at(layer, inputs[0])
             raise _Reached
-        weighted.append(layer)
-        if len(weighted) > 1:
+        n_weighted_layers += 1
+        if n_weighted_layers > 1:
             raise _Reached
 
     with Evaluation(model, like.device), ExitStack() as hooks:
@@ -88,4 +103,4 @@ def input_spread(network: nn.Module, images: np.ndarray) -> InputSpread | None:
         # A model that cannot take the images is reported by whatever needs its outputs.
         with suppress(_Reached, RuntimeError):
             model(torch.tensor(images).to(like))
-    return spreads[0] if spreads else None
+    return spread

@@ -1,179 +1,145 @@
-"""From a name, and perhaps other people's weights, to a classifier on a device."""
+"""`load_model`: build or restore a classifier, apply the user's options, and move it to a device."""
 
-import os
-import re
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from ..support.class_names import CIFAR_CLASSES
-from ..support.errors import InputError, advised, brief, spell, unknown
-from ..support.text_files import read_lines
-from . import BOTTLENECK_RESNETS, CIFAR_MODELS, DEFAULT_MODEL, zoo
-from .checkpoints import Weights
+from ..support.errors import advised, require_known
+from ..support.guard import seeded, without_wrappers
+from . import zoo
+from .building import build_classifier
+from .checkpoints import read_weights
 from .classifier import Classifier
-from .external import build_from_factory, own_classifier, timm_classifier
-from .hugging_face import hugging_face_classifier, is_hugging_face
-from .imagenet import guess_resnet, imagenet_classes, imagenet_classifier, preprocessing_beside, torchvision_names
-from .layouts import cifar_classifier, describe_small_network, has_cifar_stem
-from .networks import Network, build_trunk
-from .pickles import stem_holder, unlike
-from .preprocessing import CIFAR10, SMALL_IMAGE, Preprocessing
-from .state_dicts import network_alone, take_statistics
-from .switches import assume_stem
+from .devices import find_device
+from .hugging_face import with_own_processor
+from .names import is_users
+from .options import with_classes, with_input_size, with_statistics
+from .preprocessing import IMAGENET_SIZE, SMALL_IMAGE
+from .restoring import restore_classifier
+from .switches import apply_switches, changes_network, checked_switches
+from .trained import checkpoint_file, read_description
 
 
-def is_foreign(name: str) -> bool:
-    """Whether another library builds it."""
-    return name.startswith("timm:") or (is_hugging_face(name) and _plain(name) not in _known_names())
-
-
-def is_users(model: str | nn.Module | None) -> bool:
-    """Whether the user's code builds it, with whatever weights it likes."""
-    return isinstance(model, nn.Module) or (
-        model is not None and ":" in model and not model.startswith(zoo.PREFIX) and not is_foreign(model)
-    )
-
-
-def find_device(device: str | torch.device | None) -> torch.device:
-    """By default CUDA, if there is one."""
-    try:
-        found = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if found.type != "cuda" or found.index is not None:
-            return torch.empty(0, device=found).device
-        return torch.device("cuda", torch.cuda.current_device())
-    except (AssertionError, RuntimeError) as error:
-        raise advised(f"Cannot use the device {device!r} ({brief(error)}).", "Try {device}.", device="cpu") from error
-
-
-def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-
-
-def named_classifier(
-    name: str | None,
-    weights: Weights | None,
-    source: str,
-    untrained: bool,
-    size: int,
-    kinds: Iterable[type[Network]] = (),
+def load_model(
+    model: str | nn.Module | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    *,
+    logits: str | None = None,
+    input_size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    classes: str | PathLike[str] | Sequence[str] | None = None,
+    device: str | torch.device | None = None,
+    untrained: bool = False,
+    seed: int = 0,
+    data_size: int | None = None,
+    assume: Mapping[str, Any] | None = None,
 ) -> Classifier:
-    if name is not None and is_users(name):
-        network, factory = build_from_factory(name)
-        return own_classifier(network, name, factory, weights, source, size)
-    if weights is None:
-        return _built_in(name, None, "", source, untrained, size, kinds)
+    """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
 
-    if name is not None and is_foreign(name) and not name.startswith("timm:"):
-        return hugging_face_classifier(name, weights.state, source, untrained)
-    state = dict(weights.state)
-    statistics, is_timm = take_statistics(state), name is not None and name.startswith("timm:")
-    state, prefix = network_alone(state)
-    classifier = _built_in(name, replace(weights, state=state), prefix, source, untrained, size, kinds)
-    if not is_timm:
-        assume_stem(classifier, weights.module and stem_holder(weights.module))
-    if weights.module is not None and (other := unlike(weights.module, classifier.network)):
-        problem = f"The module in {source} has {other}, unlike the {classifier.name} that its tensors suggest."
-        raise advised(problem, "Name a function that builds it with {model}.")
-    if statistics is not None:
-        classifier.preprocessing = replace(classifier.preprocessing, mean=statistics[0], std=statistics[1])
-        classifier.assumptions["statistics"] = "those of the normalising layer in the file"
-    elif "resizing" in classifier.assumptions and (beside := preprocessing_beside(weights.path)):
-        classifier.preprocessing = beside
-        classifier.assumptions["statistics"] = "those of the config.json beside the file"
-        classifier.assumptions.pop("size", None)
-    return classifier
+    Args:
+        model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "hf:NAME" or such a model's folder,
+            "module:function", or a module. By default what the checkpoint holds, or else ImageNet ResNet-18.
+        checkpoint: A PyTorch or safetensors file, or a folder of `train`. Without one, pretrained ImageNet
+            weights are downloaded and cached: timm's a1_in1k for resnet18 and resnet50, and otherwise torchvision's.
+        logits: Which logit function to use, if the model has several. T2FNorm has "classifying", W h / (tau |h|) + b,
+            and "scoring", W h / tau + b, or as in OpenOOD W h + b if it was fine-tuned from another method's weights.
+            CSI has "classifying" and "ensemble", its joint head averaged over four rotations of the masked image.
+            Your own module lists names in `logit_functions`, and takes one as the second argument of `forward`.
+        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
+            one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
+        classes: Names in logit order: a list, text with commas, a file with one per line, "cifar10", "cifar100" or
+            "imagenet". For a set whose labels count from 1, give their range, as in "1-102".
+        device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
+            is refused, as it has no float64.
+        untrained: Initialise at random, as a control.
+        seed: Of any random initialisation.
+        data_size: The side of the images to come. It decides only where model and checkpoint do not.
+        assume: What else a checkpoint cannot tell: "weights", "stem_pool", "stem_stride", "transform_input",
+            "fine_tuned", "check_statistics", "resize", "crop_mode" and "interpolation".
+    """
+    model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
+    if untrained and checkpoint is not None:
+        raise advised("{untrained} and a {checkpoint} or zoo model contradict each other: give one.")
+    if untrained and is_users(model):
+        raise advised("{untrained} is for named architectures. Your own model has the weights that it comes with.")
+    switches = checked_switches(assume)
+    if checkpoint is None and "weights" in switches:
+        raise advised("Choosing weights needs a {checkpoint}.")
+
+    size = input_size or _likely_size(data_size)
+    with seeded(seed):
+        if checkpoint is None:
+            source = f"untrained (seed {seed})" if untrained else ""
+            classifier = build_classifier(model, None, source, untrained, size)
+        else:
+            classifier = _from_checkpoint(model, checkpoint_file(Path(checkpoint)), switches.get("weights"), size)
+
+    # A module that the caller gave keeps its mode, its device and its layers.
+    shares_callers_module = classifier is model or classifier.network is model
+    if not shares_callers_module:
+        classifier.eval()
+    elif changes_network(switches):
+        classifier = copy.deepcopy(classifier)
+
+    if switches or any(option is not None for option in (input_size, mean, std, logits)):
+        classifier = classifier.with_record(replace(classifier.record, measured=None))
+    classifier = _with_input_options(classifier, input_size, mean, std, switches)
+    classifier = _with_output_options(classifier, classes, logits)
+    if device is None and shares_callers_module:
+        return classifier
+    return classifier.to(find_device(device))
 
 
-def _built_in(
-    name: str | None,
-    weights: Weights | None,
-    prefix: str,
-    source: str,
-    untrained: bool,
-    size: int,
-    kinds: Iterable[type[Network]],
+def _likely_size(data_size: int | None) -> int:
+    return data_size if data_size and data_size <= SMALL_IMAGE else IMAGENET_SIZE
+
+
+def _from_checkpoint(model: str | nn.Module | None, path: Path, wanted_weights: str | None, size: int) -> Classifier:
+    weights = read_weights(path, wanted_weights)
+    description = read_description(path)
+    if description is None:
+        classifier = build_classifier(model, weights, path.name, untrained=False, size=size)
+        return classifier.with_record(replace(classifier.record, recorded_accuracy=weights.accuracy))
+    is_shipped = path.parent == zoo.FOLDER
+    source = zoo.PREFIX + path.stem if is_shipped else f"{path.resolve().parent.name}/{path.name}"
+    return restore_classifier(description, weights.whole, source, model)
+
+
+def _with_input_options(
+    classifier: Classifier,
+    input_size: int | None,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+    switches: Mapping[str, Any],
 ) -> Classifier:
-    state = None if weights is None else weights.state
-    if name is not None and name.startswith("timm:"):
-        return timm_classifier(name.removeprefix("timm:"), state, source, untrained)
-    if name is not None and is_foreign(name):
-        return hugging_face_classifier(name, state, source, untrained)
-    name = None if name is None else canonical_name(name)
-    if weights is not None and name in (None, *CIFAR_MODELS, *BOTTLENECK_RESNETS) and has_cifar_stem(weights.state):
-        return cifar_classifier(weights, prefix, source, name, kinds)
-    name = name or (DEFAULT_MODEL if state is None else guess_resnet(state))
-    if name is None:
-        raise advised(
-            f"Cannot tell which network {source} holds.", "Name it with {model}: by name, or as module:function."
-        )
-    has_imagenet_variant = name in torchvision_names()
-    if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
-        network = Network(*build_trunk(name), 10)
-        variant, preprocessing = describe_small_network(name, network), Preprocessing(32, 32, *CIFAR10)
-        return Classifier(network, name=name, variant=variant, weights=source, preprocessing=preprocessing)
-    if has_imagenet_variant:
-        return imagenet_classifier(name, weights, source, untrained)
-    if state is not None:
-        raise advised(f"{source} does not hold a {name}: it has no 3x3 'conv1'.", "Name its network with {model}.")
-    raise advised(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
+    if mean is None:
+        classifier = with_own_processor(classifier)
+    record = classifier.record
+    if input_size is not None:
+        record = with_input_size(record, input_size)
+    record = with_statistics(record, mean, std)
+    classifier = apply_switches(classifier.with_record(record), switches)
+    if "resizing" not in classifier.assumptions:
+        return classifier
+    return classifier.with_record(classifier.record.assuming(resizing=classifier.preprocessing.resizing()))
 
 
-def _plain(name: str) -> str:
-    return re.sub("[-_]", "", name.lower())
-
-
-def _known_names() -> dict[str, str]:
-    return {_plain(option): option for option in (*CIFAR_MODELS, *torchvision_names())}
-
-
-def canonical_name(name: str) -> str:
-    known = _known_names()
-    try:
-        return known[_plain(name)]
-    except KeyError:
-        hint = f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME, hf:NAME or "
-        hint += "module:function."
-        raise unknown("model", name, known.values(), hint) from None
-
-
-def set_preprocessing(
-    classifier: Classifier, size: int | None, mean: Sequence[float] | None, std: Sequence[float] | None
-) -> None:
-    steps = classifier.preprocessing
-    as_it_is = steps.processor is not None and steps.processor.has_one_shape and steps.shape[1:] == (size, size)
-    if size is not None and not as_it_is:
-        # Networks for small images see them whole. The margin for cropping is a habit of ImageNet's.
-        resize = size if size <= SMALL_IMAGE else round(size * steps.resize / steps.size)
-        steps = replace(steps, size=size, resize=resize, processor=None)
-        classifier.assumptions.pop("size", None)
-    if (mean is None) != (std is None):
-        raise advised("Give {mean} and {std} together.")
-    if mean is not None and std is not None:
-        steps = replace(steps, mean=tuple(map(float, mean)), std=tuple(map(float, std)))
-        classifier.assumptions.pop("statistics", None)
-    classifier.preprocessing = steps
-
-
-def class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(classes, str | PathLike) and isinstance(classes, Iterable):
-        return tuple(classes)
-    if classes == "imagenet":
-        return imagenet_classes()
-    if str(classes) in CIFAR_CLASSES:
-        return CIFAR_CLASSES[str(classes)]
-    if span := re.fullmatch(r"([0-9]{1,6})-([0-9]{1,6})", str(classes)):
-        return tuple(map(str, range(int(span[1]), int(span[2]) + 1)))
-    if "," in str(classes) and not os.path.isfile(classes):  # noqa: PTH113, since Path refuses long names
-        return tuple(name.strip() for name in str(classes).split(","))
-    if not Path(str(classes)).is_file():
-        raise InputError(
-            f"{spell('classes')} takes cifar10, cifar100, imagenet, names with commas, numbers as in 1-10, or a file "
-            f"of names; {classes} is none.",
-            setting="classes",
-        )
-    return tuple(line for _, line in read_lines(Path(str(classes))))
+def _with_output_options(
+    classifier: Classifier, classes: str | PathLike[str] | Sequence[str] | None, logits: str | None
+) -> Classifier:
+    record = classifier.record
+    if classifier.is_backbone:
+        record = replace(record, score="knn")
+    if classes is not None:
+        record = with_classes(record, classes)
+    if logits is not None:
+        require_known("logits", logits, classifier.logit_functions, "logit function")
+        record = replace(record, chosen_logits=logits)
+    return classifier.with_record(record)

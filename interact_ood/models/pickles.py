@@ -4,14 +4,15 @@ import pickle
 import warnings
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
+
+_PLAIN_DATA_PACKAGES = {"numpy", "_codecs", "argparse", "pathlib"}
 
 
 class Inert:
@@ -22,112 +23,141 @@ class Inert:
     state: Any = None
     dump_patches = False  # which torch asks of the classes in its earlier format
 
-    def __init__(self, *arguments: Any, **_: Any) -> None:
+    def __init__(self, *arguments: object, **_: object) -> None:
         self.arguments = arguments
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         self.state = state
 
-    def __call__(self, *arguments: Any) -> "Inert":
+    def __call__(self, *arguments: object) -> "Inert":
         """It may stand for a function that the file has looked up."""
         return Inert(*arguments)
 
-    def __setitem__(self, *_: Any) -> None:
-        """It may stand for a dict or a list."""
+    def __setitem__(self, *_: object) -> None:
+        """It may stand for a dict."""
 
-    append = __setitem__
+    def append(self, *_: object) -> None:
+        """It may stand for a list."""
 
     def attribute(self, name: str) -> Any:
         return self.state.get(name) if isinstance(self.state, dict) else None
 
     def child(self, name: str) -> "Inert":
-        return (self.attribute("_modules") or {}).get(name) or Inert()
+        children = self.attribute("_modules") or {}
+        return children.get(name) or Inert()
 
 
-def _tensor(*arguments: Any) -> Tensor:
+def _rebuild_tensor(*arguments: Any) -> Tensor:
     return torch._utils._rebuild_tensor(*arguments[:4])  # storage, offset, shape and strides
 
 
-class _Unpickler(pickle.Unpickler):
-    named: set[str]  # the packages that got stand-ins
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("collections", "OrderedDict"):
-            return OrderedDict
-        if module == "torch._utils" and name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
-            # A new function, on which the file can set nothing that lasts.
-            return lambda *arguments: _tensor(*arguments)
-        self.named.add(module.partition(".")[0])
-        return type("Inert", (Inert,), {"label": f"{module}.{name}"})
+def _require_no_torchscript(path: Path) -> None:
+    """Refuse all but a plain zip archive: torch would hand TorchScript to its interpreter, and unpack a tar file."""
+    with zipfile.ZipFile(path) as archive:
+        if any(name.endswith("constants.pkl") for name in archive.namelist()):
+            raise pickle.UnpicklingError("TorchScript")
 
 
-def load_inertly(path: Path) -> tuple[Any, bool]:
-    """The content, and whether it is plain data in the earliest format, which torch 2.16's safe loader refuses."""
+def load_inertly(path: Path) -> tuple[object, bool]:
+    """Return the content, and whether it is plain data in the earliest format, which torch 2.16 refuses as unsafe."""
     with path.open("rb") as file:
-        is_pickle = file.read(1) == b"\x80"
-    # Torch would hand a TorchScript archive to its interpreter, and unpack a tar file.
-    if not is_pickle:
-        with zipfile.ZipFile(path) as archive:
-            if any(name.endswith("constants.pkl") for name in archive.namelist()):
-                raise pickle.UnpicklingError("TorchScript")
-    named: set[str] = set()
+        is_bare_pickle = file.read(1) == b"\x80"
+    if not is_bare_pickle:
+        _require_no_torchscript(path)
+    replaced_packages: set[str] = set()
 
-    own = type("Unpickler", (_Unpickler,), {"named": named})
-    reader = SimpleNamespace(__name__="inert", Unpickler=own, load=lambda file, **options: own(file, **options).load())
-    with warnings.catch_warnings(action="ignore"):  # that the classes' source has changed
-        content = torch.load(path, "cpu", pickle_module=reader, weights_only=False, encoding="latin1")
-    return content, is_pickle and named <= {"numpy", "_codecs", "argparse", "pathlib"}
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> object:
+            if (module, name) == ("collections", "OrderedDict"):
+                return OrderedDict
+            if module == "torch._utils" and name in ("_rebuild_tensor", "_rebuild_tensor_v2"):
+                # A new function, on which the file can set nothing that lasts.
+                return lambda *arguments: _rebuild_tensor(*arguments)
+            replaced_packages.add(module.partition(".")[0])
+            return type("Inert", (Inert,), {"label": f"{module}.{name}"})
+
+    def load(file: IO[bytes], **options: Any) -> object:
+        return Unpickler(file, **options).load()
+
+    pickle_module = SimpleNamespace(__name__="inert", Unpickler=Unpickler, load=load)
+    with warnings.catch_warnings(action="ignore"):  # torch warns that the classes' source has changed
+        content = torch.load(path, "cpu", pickle_module=pickle_module, weights_only=False, encoding="latin1")
+    return content, is_bare_pickle and replaced_packages <= _PLAIN_DATA_PACKAGES
 
 
-def _as_tensor(value: Any) -> Tensor | None:
-    """Parameters have been pickled in several ways, and the earliest tensors as objects with a state."""
+def _as_tensor(value: object) -> Tensor | None:
+    """Return the tensor in a parameter, which has been pickled in several ways, or in an early tensor's state."""
+    if isinstance(value, Tensor):
+        return value
     if not isinstance(value, Inert):
-        return value if isinstance(value, Tensor) else None
-    parts = value.state if isinstance(value.state, tuple) else ()
-    if value.label.endswith("Tensor") and len(parts) == 4:
-        return _tensor(*parts)
-    return next((found for part in (*parts[:1], *value.arguments[:1]) if (found := _as_tensor(part)) is not None), None)
+        return None
+    state = value.state if isinstance(value.state, tuple) else ()
+    if value.label.endswith("Tensor") and len(state) == 4:
+        return _rebuild_tensor(*state)
+    for part in (*state[:1], *value.arguments[:1]):
+        tensor = _as_tensor(part)
+        if tensor is not None:
+            return tensor
+    return None
 
 
-def is_module(value: Any) -> bool:
+def is_module(value: object) -> TypeGuard[Inert]:
     return isinstance(value, Inert) and isinstance(value.attribute("_modules"), dict)
 
 
+def _transient_buffers(module: Inert) -> Collection[str]:
+    names = module.attribute("_non_persistent_buffers_set")
+    if isinstance(names, set):
+        return names
+    if isinstance(names, Inert) and names.arguments:  # early protocols pickle a set as a call of its class
+        return names.arguments[0]
+    return ()
+
+
 def module_state(module: Inert) -> dict[str, Tensor]:
-    """What its `state_dict()` would give."""
-    transient = module.attribute("_non_persistent_buffers_set")
-    left_out = transient if isinstance(transient, set) else next(iter(getattr(transient, "arguments", ())), ())
-    own = {**(module.attribute("_parameters") or {}), **(module.attribute("_buffers") or {})}
-    state = {
-        key: tensor for key, value in own.items() if key not in left_out and (tensor := _as_tensor(value)) is not None
-    }
+    """Return what the pickled module's `state_dict()` would give."""
+    parameters = module.attribute("_parameters") or {}
+    buffers = module.attribute("_buffers") or {}
+    transient = _transient_buffers(module)
+    state = {}
+    for key, value in {**parameters, **buffers}.items():
+        tensor = None if key in transient else _as_tensor(value)
+        if tensor is not None:
+            state[key] = tensor
     for name, child in module.attribute("_modules").items():
-        state |= {f"{name}.{key}": tensor for key, tensor in module_state(child).items()} if is_module(child) else {}
+        if is_module(child):
+            state |= {f"{name}.{key}": tensor for key, tensor in module_state(child).items()}
     return state
 
 
 def _layers(module: Inert) -> Iterator[Inert]:
     yield module
-    for child in filter(is_module, module.attribute("_modules").values()):
-        yield from _layers(child)
+    for child in module.attribute("_modules").values():
+        if is_module(child):
+            yield from _layers(child)
 
 
 def stem_holder(module: Inert) -> Inert:
-    """The outermost module with a `conv1`, whatever encloses it."""
+    """Return the outermost module with a `conv1`, whatever encloses it."""
     return next((layer for layer in _layers(module) if layer.child("conv1").attribute("stride")), module)
 
 
-def unlike(pickled: Inert, network: nn.Module) -> str:
-    """Where a pickled module shows that it computes something else than the network that was built from its tensors."""
+def difference_from(pickled: Inert, network: nn.Module) -> str:
+    """Say where a pickled module computes something else than the network that was built from its tensors, if so."""
     layers = list(_layers(pickled))
-    built = {type(layer).__name__ for layer in network.modules()} | {"ReLU", "Softmax", "LogSoftmax"}
-    for home, _, kind in (layer.label.rpartition(".") for layer in layers):
-        if "activation" in home and kind not in built:
-            return f"the activation {kind}"
-    theirs = [layer.attribute for layer in layers if layer.label.endswith(".Conv2d")]
-    ours = [partial(getattr, layer) for layer in network.modules() if type(layer) is nn.Conv2d]
-    for fact in ("stride", "dilation", "padding"):
-        sides = [Counter(str((get("out_channels"), get(fact))) for get in side) for side in (theirs, ours)]
-        if len(theirs) == len(ours) and sides[0] != sides[1]:
-            return f"convolutions of another {fact}"
+    known_classes = {type(layer).__name__ for layer in network.modules()} | {"ReLU", "Softmax", "LogSoftmax"}
+    for layer in layers:
+        module_name, _, class_name = layer.label.rpartition(".")
+        if "activation" in module_name and class_name not in known_classes:
+            return f"the activation {class_name}"
+
+    theirs = [layer for layer in layers if layer.label.endswith(".Conv2d")]
+    ours = [layer for layer in network.modules() if type(layer) is nn.Conv2d]
+    if len(theirs) != len(ours):
+        return ""
+    for setting in ("stride", "dilation", "padding"):
+        their_settings = Counter(str((layer.attribute("out_channels"), layer.attribute(setting))) for layer in theirs)
+        our_settings = Counter(str((layer.out_channels, getattr(layer, setting))) for layer in ours)
+        if their_settings != our_settings:
+            return f"convolutions of another {setting}"
     return ""

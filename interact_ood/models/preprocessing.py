@@ -1,6 +1,9 @@
 """From an image's pixels to a model's input."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +23,8 @@ HALF: Statistics = (0.5,) * 3, (0.5,) * 3
 GREY = (0.299, 0.587, 0.114)  # the weights of red, green and blue
 MAX_INPUT_SIZE = 2048
 SMALL_IMAGE = 64  # up to this side an image is CIFAR-like rather than ImageNet-like
+IMAGENET_SIZE = 224
+_MAX_RESIZED_PIXELS = 2**28
 
 
 class PictureProcessor(Protocol):
@@ -63,55 +68,73 @@ class Preprocessing:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(C, H, W) of the model's input."""
+        """The (C, H, W) of the model's input."""
         height, width = self.processor.shape[1:] if self.processor else (self.size, self.size)
         return len(self.mean), height, width
 
-    def _fit(self, image: Image.Image, resampling: Image.Resampling, fill: Any) -> np.ndarray:
-        # The rounding follows the transforms of torchvision and timm, with which the weights were evaluated.
-        width, height = (int(self.resize * side / min(image.size)) for side in image.size)
+    def _resized_size(self, image: Image.Image) -> tuple[int, int]:
+        """Return (W, H) before cropping. It is rounded as by torchvision and timm, with which weights are evaluated."""
         if self.crop_mode == "squash":
-            width = height = self.resize
-        elif self.crop_mode == "border":
-            width, height = (max(1, round(side / (max(image.size) / self.resize))) for side in image.size)
-        if width * height > 1 << 28:
+            return self.resize, self.resize
+        if self.crop_mode == "border":
+            shrinking = max(image.size) / self.resize
+            return max(1, round(image.width / shrinking)), max(1, round(image.height / shrinking))
+        shorter_side = min(image.size)
+        return int(self.resize * image.width / shorter_side), int(self.resize * image.height / shorter_side)
+
+    def _offset(self, resized_side: int) -> int:
+        """Return where a resized image starts in the input. That is negative if it is cropped."""
+        excess = resized_side - self.size
+        if excess <= 0:
+            return -excess // 2
+        if self.crop_mode == "floor":
+            return -(excess // 2)
+        return -round(excess / 2)
+
+    def _resize_and_crop(
+        self, image: Image.Image, resampling: Image.Resampling, fill: int | tuple[int, ...]
+    ) -> np.ndarray:
+        width, height = self._resized_size(image)
+        if width * height > _MAX_RESIZED_PIXELS:
             raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
-        rounded = int if self.crop_mode == "floor" else round
-        left, top = (
-            -rounded(spare / 2) if spare > 0 else -spare // 2 for spare in (width - self.size, height - self.size)
-        )
         canvas = Image.new(image.mode, (self.size, self.size), fill)
-        canvas.paste(image.resize((width, height), resampling), (left, top))
+        canvas.paste(image.resize((width, height), resampling), (self._offset(width), self._offset(height)))
         return np.array(canvas)
 
+    def _mean_colour(self) -> tuple[int, ...]:
+        return tuple(round(255 * value) for value in np.broadcast_to(self.mean, 3).tolist())
+
     def fit(self, pixels: np.ndarray) -> np.ndarray:
-        """(H, W, 3) bytes at the model's size."""
+        """Return a picture's (H, W, 3) bytes at the model's size."""
         if self.processor:
             return self.processor.fit(pixels)
-        fill = tuple(round(255 * value) for value in (self.mean * 3)[:3]) if self.crop_mode == "border" else 0
-        return self._fit(Image.fromarray(pixels), Image.Resampling[self.interpolation.upper()], fill)
+        resampling = Image.Resampling[self.interpolation.upper()]
+        fill = self._mean_colour() if self.crop_mode == "border" else 0
+        return self._resize_and_crop(Image.fromarray(pixels), resampling, fill)
 
     def fit_labels(self, labels: np.ndarray) -> np.ndarray:
-        """A label map, resized and cropped like its image."""
+        """Return a label map, resized and cropped like its image."""
         if self.processor:
             return self.processor.fit_labels(labels)
-        return self._fit(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST, -1)
+        return self._resize_and_crop(Image.fromarray(labels.astype(np.int32)), Image.Resampling.NEAREST, -1)
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
-        """(..., H, W, 3) values from 0 to 255 as the model's (..., C, H, W) input, in float64."""
+        """Turn (..., H, W, 3) values from 0 to 255 into the model's (..., C, H, W) input, in float64."""
         scaled = pixels / 255
         if len(self.mean) == 1:
             scaled = scaled @ np.array(GREY)[:, None]
         channels = (scaled - self.mean) / self.std
+        if self.bgr:
+            channels = channels[..., ::-1]
         # A copy, since one channel counts as contiguous with any stride, and torch would take it for channels-last.
-        return np.moveaxis(channels[..., ::-1] if self.bgr else channels, -1, -3).copy()
+        return np.moveaxis(channels, -1, -3).copy()
 
     def colour(self, rgb: tuple[int, int, int]) -> np.ndarray:
-        """(C, 1, 1): a plain colour as the model's input."""
+        """Return a plain colour as the model's input, of shape (C, 1, 1)."""
         return self.normalise(np.array([[rgb]]))
 
     def restore(self, image: np.ndarray) -> np.ndarray:
-        """The (H, W, 3) bytes of a model input."""
+        """Return the (H, W, 3) bytes of a model input."""
         if len(image) != len(self.mean):
             return picture_of(image)
         colours = image[::-1] if self.bgr else image
@@ -119,7 +142,7 @@ class Preprocessing:
         return np.broadcast_to(pixels.round().clip(0, 255), (*image.shape[1:], 3)).astype(np.uint8)
 
     def settings(self) -> dict[str, Any]:
-        """What files record of it. Settings that are as usual are left out."""
+        """Return what files record of it. Settings that are as usual are left out."""
         settings: dict[str, Any] = {
             "size": self.size,
             "resize": self.resize,
@@ -136,13 +159,47 @@ class Preprocessing:
             settings["shape"] = list(self.shape)
         return settings
 
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Preprocessing":
+        """Read what `settings` returned. A processor cannot be read back, and is left out."""
+        fields = {key: value for key, value in settings.items() if key not in ("processor", "shape")}
+        fields["mean"] = tuple(fields["mean"])
+        fields["std"] = tuple(fields["std"])
+        return cls(**fields)
+
     def resizing(self) -> str:
+        """Describe the resizing and cropping in words."""
         side = {"squash": "both sides", "border": "the longer side"}.get(self.crop_mode, "the shorter side")
         return f"{side} to {self.resize} px ({self.interpolation}), then the central {self.size}"
 
 
 def picture_of(image: np.ndarray) -> np.ndarray:
-    """An input of unknown normalisation, stretched to bytes for drawing."""
+    """Stretch an input of unknown normalisation to (H, W, 3) bytes, for drawing."""
     colours = image if len(image) == 3 else np.repeat(image.mean(axis=0, keepdims=True), 3, axis=0)
     stretched = (colours - colours.min()) / (np.ptp(colours) or 1)
     return (stretched.transpose(1, 2, 0) * 255).round().astype(np.uint8)
+
+
+def timm_preprocessing(config: Mapping[str, Any]) -> Preprocessing:
+    """Return the preprocessing that a `pretrained_cfg` of timm describes."""
+    size = config["input_size"][-1]
+    return Preprocessing(
+        size=size,
+        resize=int(size / config["crop_pct"]),
+        mean=tuple(config["mean"]),
+        std=tuple(config["std"]),
+        interpolation=config["interpolation"],
+        crop_mode=config.get("crop_mode") or "center",
+    )
+
+
+def read_timm_preprocessing(config_file: Path) -> Preprocessing:
+    return timm_preprocessing(json.loads(config_file.read_bytes())["pretrained_cfg"])
+
+
+def preprocessing_beside(weights_file: Path) -> Preprocessing | None:
+    """Return the preprocessing in the config.json that timm saves beside its weights, if there is one."""
+    try:
+        return read_timm_preprocessing(weights_file.with_name("config.json"))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

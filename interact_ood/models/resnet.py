@@ -13,6 +13,10 @@ def conv3x3(in_channels: int, out_channels: int, stride: int = 1) -> nn.Conv2d:
     return conv
 
 
+def _projection_shortcut(in_channels: int, out_channels: int, stride: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(in_channels, out_channels, 1, stride, bias=False), nn.BatchNorm2d(out_channels))
+
+
 class PaddedShortcut(nn.Module):
     """The paper's option A, without weights: every second position, between two runs of zero channels."""
 
@@ -28,51 +32,61 @@ class Block(nn.Module):
     def __init__(self, in_channels: int, channels: int, projection: bool) -> None:
         super().__init__()
         stride = 1 if in_channels == channels else 2
-        self.conv1, self.bn1 = conv3x3(in_channels, channels, stride), nn.BatchNorm2d(channels)
-        self.conv2, self.bn2 = conv3x3(channels, channels), nn.BatchNorm2d(channels)
-        self.shortcut: nn.Module = nn.Identity()
-        if stride == 2 and projection:
-            conv = nn.Conv2d(in_channels, channels, 1, stride, bias=False)
-            self.shortcut = nn.Sequential(conv, nn.BatchNorm2d(channels))
-        elif stride == 2:
+        self.conv1 = conv3x3(in_channels, channels, stride)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.conv2 = conv3x3(channels, channels)
+        self.bn2 = nn.BatchNorm2d(channels)
+        self.shortcut: nn.Module
+        if stride == 1:
+            self.shortcut = nn.Identity()
+        elif projection:
+            self.shortcut = _projection_shortcut(in_channels, channels, stride)
+        else:
             self.shortcut = PaddedShortcut(channels - in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        residual = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x)))))
+        hidden = F.relu(self.bn1(self.conv1(x)))
+        residual = self.bn2(self.conv2(hidden))
         return F.relu(residual + self.shortcut(x))
 
 
 class Bottleneck(nn.Module):
     def __init__(self, in_channels: int, width: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = nn.Conv2d(in_channels, width, 1, bias=False), nn.BatchNorm2d(width)
-        self.conv2, self.bn2 = conv3x3(width, width, stride), nn.BatchNorm2d(width)
-        self.conv3, self.bn3 = nn.Conv2d(width, 4 * width, 1, bias=False), nn.BatchNorm2d(4 * width)
+        self.conv1 = nn.Conv2d(in_channels, width, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.conv2 = conv3x3(width, width, stride)
+        self.bn2 = nn.BatchNorm2d(width)
+        self.conv3 = nn.Conv2d(width, 4 * width, 1, bias=False)
+        self.bn3 = nn.BatchNorm2d(4 * width)
         self.shortcut: nn.Module = nn.Identity()
         if in_channels != 4 * width:
-            self.shortcut = nn.Sequential(
-                nn.Conv2d(in_channels, 4 * width, 1, stride, bias=False), nn.BatchNorm2d(4 * width)
-            )
+            self.shortcut = _projection_shortcut(in_channels, 4 * width, stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        narrow = F.relu(self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x))))))
-        return F.relu(self.bn3(self.conv3(narrow)) + self.shortcut(x))
+        hidden = F.relu(self.bn1(self.conv1(x)))
+        hidden = F.relu(self.bn2(self.conv2(hidden)))
+        residual = self.bn3(self.conv3(hidden))
+        return F.relu(residual + self.shortcut(x))
 
 
 def resnet_trunk(blocks: Sequence[int], width: int, projection: bool, bottleneck: bool = False) -> nn.Sequential:
-    """Images to pooled features. Each stage after the first halves the map and doubles the channels."""
+    """Return the layers from images to pooled features. Each later stage halves the map and doubles the channels."""
     layers: OrderedDict[str, nn.Module] = OrderedDict(
         conv1=conv3x3(3, width), bn1=nn.BatchNorm2d(width), relu=nn.ReLU()
     )
-    for stage, count in enumerate(blocks):
-        channels = width << stage
-        stage_blocks: list[nn.Module]
-        if bottleneck:
-            stage_blocks = [Bottleneck(2 * channels, channels, 2) if stage else Bottleneck(width, width, 1)]
-            stage_blocks += [Bottleneck(4 * channels, channels, 1) for _ in range(count - 1)]
-        else:
-            inputs = [max(width, channels // 2)] + [channels] * (count - 1)
-            stage_blocks = [Block(size, channels, projection) for size in inputs]
-        layers[f"layer{stage + 1}"] = nn.Sequential(*stage_blocks)
+    in_channels = width
+    for stage, n_blocks in enumerate(blocks):
+        channels = width * 2**stage
+        stage_blocks = nn.Sequential()
+        for index in range(n_blocks):
+            if bottleneck:
+                stride = 2 if stage > 0 and index == 0 else 1
+                stage_blocks.append(Bottleneck(in_channels, channels, stride))
+                in_channels = 4 * channels
+            else:
+                stage_blocks.append(Block(in_channels, channels, projection))
+                in_channels = channels
+        layers[f"layer{stage + 1}"] = stage_blocks
     layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten())
     return nn.Sequential(layers)

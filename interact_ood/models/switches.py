@@ -23,8 +23,9 @@ from ..support.validation import validated
 from .classifier import Classifier
 from .networks import Encoder, Network
 from .pickles import Inert
+from .record import ModelRecord
 
-_TYPES: dict[str, Any] = {
+_TYPES: dict[str, object] = {
     "weights": str,
     "stem_pool": bool,
     "stem_stride": PositiveInt,
@@ -35,72 +36,131 @@ _TYPES: dict[str, Any] = {
     "crop_mode": Literal["center", "squash", "border"],
     "interpolation": Literal["bilinear", "bicubic", "nearest", "lanczos"],
 }
+_OF_LAYERS = ("stem_pool", "stem_stride", "transform_input")
+_OF_RESIZING = ("resize", "crop_mode", "interpolation")
 
 
 def checked_switches(assume: Mapping[str, Any] | None) -> dict[str, Any]:
-    if not isinstance(assume, Mapping | None):
+    """Return the user's `assume`, with each value in the type of its switch."""
+    if assume is None:
+        return {}
+    if not isinstance(assume, Mapping):
         raise advised("Give {assume} as names with values.")
-    for name in assume or ():
+    for name in assume:
         require_known("assume", name, _TYPES, "assumption")
-    return {name: validated(_TYPES[name], value, name) for name, value in (assume or {}).items()}
+    return {name: validated(_TYPES[name], value, name) for name, value in assume.items()}
 
 
-def _resnet(classifier: Classifier) -> Any:
-    """The module that holds the stem, if the network is a built-in ResNet or one of torchvision's or timm's."""
+def changes_network(switches: Mapping[str, Any]) -> bool:
+    """Return whether `apply_switches` may alter the network itself, and not only its record."""
+    return any(name in switches for name in (*_OF_LAYERS, "fine_tuned"))
+
+
+class _Stem:
+    """The first convolution and the max-pool of a built-in ResNet, or of one of torchvision's or timm's."""
+
+    def __init__(self, resnet: nn.Module, convolution: nn.Conv2d) -> None:
+        self._resnet = resnet
+        self.convolution = convolution
+
+    @property
+    def stride(self) -> int:
+        return self.convolution.stride[0]
+
+    @property
+    def pools(self) -> bool:
+        layer = self._resnet.maxpool if hasattr(self._resnet, "maxpool") else self._resnet.relu
+        return not isinstance(layer, nn.Identity | nn.ReLU)
+
+    def set_stride(self, stride: int) -> None:
+        self.convolution.stride = (stride, stride)
+
+    def set_pooling(self, pools: bool) -> None:
+        pool = nn.MaxPool2d(3, 2, 1)
+        if hasattr(self._resnet, "maxpool"):
+            self._resnet.maxpool = pool if pools else nn.Identity()
+        else:  # a built-in ResNet has no layer for it
+            self._resnet.relu = nn.Sequential(nn.ReLU(), pool) if pools else nn.ReLU()
+
+
+def _find_stem(classifier: Classifier) -> _Stem | None:
     body = classifier.network.trunk if isinstance(classifier.network, Encoder) else classifier.network
-    ours = isinstance(body, nn.Sequential) and hasattr(body, "relu")
-    plain = isinstance(getattr(body, "conv1", None), nn.Conv2d) and (ours or hasattr(body, "maxpool"))
-    return body if plain and not classifier.is_users else None
+    convolution = getattr(body, "conv1", None)
+    if classifier.is_users or not isinstance(convolution, nn.Conv2d):
+        return None
+    is_built_in = isinstance(body, nn.Sequential) and hasattr(body, "relu")
+    return _Stem(body, convolution) if is_built_in or hasattr(body, "maxpool") else None
 
 
-def _stem(resnet: Any) -> dict[str, Any]:
-    pool = resnet.maxpool if hasattr(resnet, "maxpool") else resnet.relu
-    return {"stem_pool": not isinstance(pool, nn.Identity | nn.ReLU), "stem_stride": resnet.conv1.stride[0]}
+def assume_stem(classifier: Classifier, pickled: Inert | None) -> Classifier:
+    """Say which stem a ResNet from a file has. People change the stem for small images, and its keys stay the same.
 
-
-def assume_stem(classifier: Classifier, pickled: Inert | None) -> None:
-    """For a ResNet from a file. People change the stem for small images, and its keys stay the same."""
-    if (resnet := _resnet(classifier)) is None or resnet.conv1.out_channels != 64 or classifier.imagenet_weights:
-        return
+    If the file held a whole module, `pickled` is the part with the stem, and the network is changed to match it.
+    """
+    stem = _find_stem(classifier)
+    if stem is None or stem.convolution.out_channels != 64 or classifier.imagenet_weights:
+        return classifier
     if pickled is not None and (stride := pickled.child("conv1").attribute("stride")):
-        rebuild(
-            classifier, {"stem_pool": pickled.child("maxpool").label.endswith("MaxPool2d"), "stem_stride": stride[0]}
-        )
-    pool, stride = _stem(resnet).values()
-    classifier.assumptions["pool" if pool else "no_pool"] = f"stride {stride} and {'a' if pool else 'no'} max-pool"
+        pools = pickled.child("maxpool").label.endswith("MaxPool2d")
+        classifier = switch_layers(classifier, {"stem_pool": pools, "stem_stride": stride[0]})
+    if stem.pools:
+        return classifier.with_record(classifier.record.assuming(pool=f"stride {stem.stride} and a max-pool"))
+    return classifier.with_record(classifier.record.assuming(no_pool=f"stride {stem.stride} and no max-pool"))
 
 
-def rebuild(classifier: Classifier, switches: Mapping[str, Any]) -> None:
-    """Apply those switches that change what the network computes. `classifier.switches` keeps the changes."""
-    network, resnet = classifier.network, _resnet(classifier)
-    usual = _stem(resnet) if resnet is not None else {}
-    usual |= {"transform_input": network.transform_input} if hasattr(network, "transform_input") else {}
-    for name in [name for name in ("stem_pool", "stem_stride", "transform_input") if name in switches]:
-        if name not in usual:
-            raise InputError(f"{classifier.name} has no {name} to assume.", setting="assume")
-        if (value := switches[name]) == usual[name]:
-            continue
-        if name == "stem_stride":
-            resnet.conv1.stride = (value, value)
-        elif name == "transform_input":
-            network.transform_input = value
-        elif hasattr(resnet, "maxpool"):
-            resnet.maxpool = nn.MaxPool2d(3, 2, 1) if value else nn.Identity()
-        else:
-            resnet.relu = nn.Sequential(nn.ReLU(), nn.MaxPool2d(3, 2, 1)) if value else nn.ReLU()
-        classifier.switches[name] = value
+def _switch_layer(classifier: Classifier, name: str, value: Any) -> bool:
+    """Set one switch in the network itself, and return whether that changed it."""
+    network = classifier.network
+    stem = _find_stem(classifier)
+    if name == "stem_pool" and stem is not None:
+        changes = value != stem.pools
+        if changes:
+            stem.set_pooling(value)
+    elif name == "stem_stride" and stem is not None:
+        changes = value != stem.stride
+        if changes:
+            stem.set_stride(value)
+    elif name == "transform_input" and hasattr(network, "transform_input"):
+        changes = value != network.transform_input
+        network.transform_input = value
+    else:
+        raise InputError(f"{classifier.name} has no {name} to assume.", setting="assume")
+    return changes
 
 
-def apply_switches(classifier: Classifier, switches: Mapping[str, Any]) -> None:
-    rebuild(classifier, switches)
+def switch_layers(classifier: Classifier, switches: Mapping[str, Any]) -> Classifier:
+    """Apply the switches of layers to the network itself. The record of the result keeps those that changed it."""
+    changes = {}
+    for name in _OF_LAYERS:
+        if name in switches and _switch_layer(classifier, name, switches[name]):
+            changes[name] = switches[name]
+    return classifier.with_record(replace(classifier.record, switches=classifier.switches | changes))
+
+
+def _switch_fine_tuning(classifier: Classifier, fine_tuned: bool) -> Classifier:
+    network = classifier.network
+    if not (isinstance(network, Network) and network.scoring_function):
+        raise InputError(f"No logit of {classifier.name} depends on fine_tuned.", setting="assume")
+    network.fine_tuned = fine_tuned
+    return classifier.with_record(replace(classifier.record, switches=classifier.switches | {"fine_tuned": fine_tuned}))
+
+
+def _switch_resizing(record: ModelRecord, switches: Mapping[str, Any]) -> ModelRecord:
+    resizing = {name: switches[name] for name in _OF_RESIZING if name in switches}
+    if not resizing:
+        return record
+    preprocessing = replace(record.preprocessing, processor=None, **resizing)
+    return replace(record, preprocessing=preprocessing).not_assuming("resizing")
+
+
+def apply_switches(classifier: Classifier, switches: Mapping[str, Any]) -> Classifier:
+    """Apply all switches, and drop the assumptions that they settle. The network itself may be changed."""
+    classifier = switch_layers(classifier, switches)
     if "fine_tuned" in switches:
-        if not (isinstance(classifier.network, Network) and classifier.network.scoring_function):
-            raise InputError(f"No logit of {classifier.name} depends on fine_tuned.", setting="assume")
-        classifier.network.fine_tuned = switches["fine_tuned"]
-        classifier.switches["fine_tuned"] = switches["fine_tuned"]
-    resizing = {name: switches[name] for name in ("resize", "crop_mode", "interpolation") if name in switches}
-    if resizing:
-        classifier.preprocessing = replace(classifier.preprocessing, processor=None, **resizing)
-    classifier.checks_statistics = switches.get("check_statistics", classifier.checks_statistics)
-    settled = {*switches, *(["resizing"] * bool(resizing)), *(("pool", "no_pool") * ("stem_pool" in switches))}
-    classifier.assumptions = {topic: text for topic, text in classifier.assumptions.items() if topic not in settled}
+        classifier = _switch_fine_tuning(classifier, switches["fine_tuned"])
+    record = _switch_resizing(classifier.record, switches)
+    if "check_statistics" in switches:
+        record = replace(record, checks_statistics=switches["check_statistics"])
+    if "stem_pool" in switches:
+        record = record.not_assuming("pool", "no_pool")
+    return classifier.with_record(record.not_assuming(*switches))

@@ -22,10 +22,12 @@ def _file_of(name: str) -> Path:
 
 
 def from_zoo(model: Named, checkpoint: str | PathLike[str] | None) -> tuple[Named | None, str | PathLike[str] | None]:
-    """The same two arguments, with a shipped model's name in either turned into its checkpoint."""
+    """Return the same two arguments, with a shipped model's name in either turned into its checkpoint."""
     if isinstance(model, str) and model.startswith(PREFIX):
         file = _file_of(model)
         if checkpoint is not None:
             raise advised(f"{model} has its own weights:", "leave out {checkpoint}.")
         return None, file
-    return model, _file_of(str(checkpoint)) if str(checkpoint).startswith(PREFIX) else checkpoint
+    if str(checkpoint).startswith(PREFIX):
+        return model, _file_of(str(checkpoint))
+    return model, checkpoint

@@ -1,6 +1,6 @@
 """One training loop, and one file for each method. Importing this package does not import torch."""
 
-# name: module in `methods`, and class
+# name: "module:class" in `methods`. Each also has a line in `traits.TRAITS`.
 METHODS = {
     "ce": "ce:CrossEntropy",
     "logitnorm": "logitnorm:LogitNorm",

@@ -13,7 +13,13 @@ from .recipe import Recipe
 
 @dataclass(frozen=True)
 class Stage:
-    """Epochs of one loss. `trained` are the modules that learn; the rest stay frozen in evaluation mode."""
+    """Some epochs with one loss.
+
+    Attributes:
+        loss: A function of the method's own kind of network and a batch.
+        trained: The modules that learn. The rest stay frozen in evaluation mode.
+        finish_epoch: What to do after each epoch, before the checkpoint is written.
+    """
 
     name: str
     recipe: Recipe
@@ -33,6 +39,7 @@ class Method:
         name: For outputs; by default the class's name in lower case.
         needs_outliers: Whether batches have `outliers`.
         needs_features: Whether the loss uses `network.features` or `network.head` alone.
+        needs_trained_start: Whether it is meant for fine-tuning, so that training from scratch gets a warning.
         uses_labels: Whether labels may shape the trunk. If not, they do not choose the images either.
         score: Its own OOD score: "msp", "energy", "max-logit" or "knn".
         state: A module for what else it learns or remembers. That is trained, and saved for resuming.
@@ -45,14 +52,15 @@ class Method:
     uses_labels: ClassVar[bool] = True
     score: ClassVar[str] = "msp"
     tuned_with_recipe: ClassVar[tuple[str, ...]] = ()  # constants whose official values suit no other optimiser
+
     # These are for the package's own methods. Commands that import no torch read the first four, `uses_labels` and
-    # `needs_outliers` from the source, so write those as literals.
+    # `needs_outliers` from the table in traits.py.
     look: ClassVar[tuple[str, str] | None] = None  # its colour and marker in every figure
     epoch_cost: ClassVar[float] = 1  # in epochs of ce, for a study's plan
     role: ClassVar[str] = "detector"  # which claims it enters; or "ablation", or "representation" if it is probed
     penalises: ClassVar[str] = ""  # of an ablation: "high" or "low" orders
     network_class: ClassVar[type[Network]] = Network  # its heads and logit functions
-    network_kind: ClassVar[str] = "plain"  # what checkpoints call that class; by default the method's name
+    network_kind: ClassVar[str] = "plain"  # that class's key in NETWORK_KINDS; by default the method's name
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__.lower()
@@ -62,11 +70,12 @@ class Method:
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
-        """Where the published recipe departs from the defaults of the constants and of the optimiser."""
+        """Return where the published recipe departs from the defaults of the constants and of the optimiser."""
         return {}
 
     @property
     def constants(self) -> dict[str, Any]:
+        """The values of the constants that the class declares, by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     @property
@@ -74,11 +83,12 @@ class Method:
         return vars(self).setdefault("_state", nn.Module())
 
     def setup(self, network: Any) -> None:
-        """Called once before training, to check constants or to add modules and buffers to `state`."""
+        """Check constants, or add modules and buffers to `state`. It is called once before training."""
 
     def loss(self, network: Any, batch: Batch) -> Tensor:
-        """The mean loss of a batch. `network(images)` is `network.head(network.features(images))`."""
+        """Return the mean loss of a batch. `network(images)` is `network.head(network.features(images))`."""
         raise NotImplementedError
 
-    def stages(self, network: Network, recipe: Recipe) -> list[Stage]:
+    def stages(self, network: Any, recipe: Recipe) -> list[Stage]:
+        """Return the parts of the training, in order. By default there is one, in which everything learns."""
         return [Stage("training", recipe, self.loss, [network, self.state])]

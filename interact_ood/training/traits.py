@@ -1,45 +1,55 @@
-"""What the built-in methods declare about themselves, for commands that must not import torch."""
+"""What the built-in methods declare about themselves, for commands that must not import torch.
 
-import ast
+The table repeats attributes of the methods' classes, which `Method` explains. A test holds it against them.
+"""
+
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from ..reports.style import series_styles
-from . import METHODS
 
 
-@cache
-def _classes() -> dict[str, ast.ClassDef]:
-    files = [Path(__file__).with_name("method.py"), *Path(__file__).with_name("methods").glob("*.py")]
-    statements = (statement for file in files for statement in ast.parse(file.read_bytes()).body)
-    return {found.name: found for found in statements if isinstance(found, ast.ClassDef)}
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    look: tuple[str, str] | None = None
+    epoch_cost: float = 1
+    role: str = "detector"
+    penalises: str = ""
+    uses_labels: bool = True
+    needs_outliers: bool = False
 
 
-def _assignments(name: str) -> dict[str, ast.expr]:
-    """Those of a class, and of its bases other than `Method`."""
-    owner, found = _classes()[name], dict[str, ast.expr]()
-    for base in map(ast.unparse, reversed(owner.bases)):
-        found |= _assignments(base) if base in _classes().keys() - {"Method"} else {}
-    for statement in owner.body:
-        match statement:
-            case ast.Assign([ast.Name(key)], value) | ast.AnnAssign(ast.Name(key), _, ast.expr() as value):
-                found[key] = value
-    return found
+TRAITS = {
+    "ce": Traits(look=("#000000", "o")),
+    "logitnorm": Traits(look=("#0072B2", "s")),
+    "t2fnorm": Traits(look=("#009E73", "^")),
+    "csi": Traits(look=("#D55E00", "D"), epoch_cost=9),
+    "oe": Traits(look=("#E69F00", "v"), epoch_cost=3, needs_outliers=True),
+    "dal": Traits(look=("#CC79A7", "P"), epoch_cost=3, needs_outliers=True),
+    "low-order": Traits(look=("#56B4E9", "<"), epoch_cost=3, role="ablation", penalises="high"),
+    "high-order": Traits(look=("#999999", ">"), epoch_cost=2, role="ablation", penalises="low"),
+    "order": Traits(epoch_cost=3, role="ablation"),
+    "spectral-labeled": Traits(look=("#332288", "X"), epoch_cost=5, role="representation"),
+    "spectral-unlabeled": Traits(look=("#882255", "*"), epoch_cost=2.5, role="representation", uses_labels=False),
+}
+
+
+def traits_of(method: str) -> Traits:
+    """Return the traits of a built-in method. Any other name gets the defaults of `Method`."""
+    return TRAITS.get(method, Traits())
 
 
 def trait(method: str, attribute: str) -> Any:
-    """A literal attribute of a method's class, read from its source. Any other name gets that of `Method`."""
-    declared = _assignments("Method") | _assignments(METHODS.get(method, ":Method").partition(":")[2])
-    return ast.literal_eval(declared[attribute])
-
-
-def migrated_constants(recorded: dict[str, Any]) -> dict[str, Any]:
-    """An order loss that does not record which statistics its masked passes had, had the running ones."""
-    return {"running_statistics": True} | recorded if "cancel_first_order" in recorded else recorded
+    """Return one field of a method's traits."""
+    return getattr(traits_of(method), attribute)
 
 
 def method_styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A method looks the same in every figure."""
-    return series_styles(names, {name: look for name in names if (look := trait(name, "look"))})
+    """Return Matplotlib's options for each series, such that a method looks the same in every figure."""
+    looks = {}
+    for name in names:
+        look = traits_of(name).look
+        if look is not None:
+            looks[name] = look
+    return series_styles(names, looks)

@@ -13,7 +13,7 @@ from torch import nn
 
 import interact_ood
 from interact_ood import InputError, load_model
-from interact_ood.models.imagenet import timm_preprocessing
+from interact_ood.models.preprocessing import timm_preprocessing
 
 
 def load(content, name=None, **options):

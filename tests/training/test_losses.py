@@ -137,9 +137,8 @@ def test_csi_views_are_rotations_labelled_as_such(monkeypatch):
         ("order", {"m1": 0.25, "m2": 0.5, "cancel_first_order": True}, (64, 128)),
     ],
 )
-@pytest.mark.parametrize("running", [False, True])
-def test_order_losses(name, constants, cells, running):
-    (method, network, twin), batch = make(name, running_statistics=running, **constants), make_batch()
+def test_order_losses(name, constants, cells):
+    (method, network, twin), batch = make(name, **constants), make_batch()
     images = batch.augmented()
     plain, ranks = cross_entropy(twin(images), batch.labels), batch.rand(4, 256).argsort(dim=1).view(4, 1, 16, 16)
     convolution, norm, *rest = twin.eval().trunk
@@ -149,7 +148,7 @@ def test_order_losses(name, constants, cells, running):
         x = (convolution(x) - centre) / (variance + norm.eps).sqrt()
         return twin.head(nn.Sequential(*rest)(x * norm.weight[:, None, None] + norm.bias[:, None, None]))
 
-    fewer, more = ((twin if running else as_the_whole_images)(images * (ranks < count)) for count in cells)
+    fewer, more = (as_the_whole_images(images * (ranks < count)) for count in cells)
     if name == "order":
         expected = plain + 0.1 * cross_entropy(more - 2 * fewer, batch.labels)
     else:
@@ -161,13 +160,16 @@ def test_order_losses(name, constants, cells, running):
 
 
 @pytest.mark.parametrize("name", ["low-order", "high-order"])
-@pytest.mark.parametrize("running", [False, True])
-def test_an_order_loss_does_not_pull_at_a_scale_that_batch_norm_undoes(name, running):
-    method, network, _ = make(name, weight=10, running_statistics=running)
-    method.loss(network, make_batch()).backward()
-    weight = network.trunk[0].weight
-    along = torch.cosine_similarity(weight.grad.flatten(1), weight.flatten(1)).abs().max()
-    assert (along < 1e-3) != running
+def test_an_order_loss_does_not_pull_at_a_scale_that_batch_norm_undoes(name):
+    def pull_along_the_weights(network, loss):
+        weight = network.trunk[0].weight
+        (gradient,) = torch.autograd.grad(loss, weight)
+        return torch.cosine_similarity(gradient.flatten(1), weight.flatten(1)).abs().max()
+
+    method, network, twin = make(name, weight=10)
+    assert pull_along_the_weights(network, method.loss(network, make_batch())) < 1e-3
+    # Running statistics have no gradient, so through them the same loss does pull.
+    assert pull_along_the_weights(twin, method.loss(twin.eval(), make_batch())) > 1e-3
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -1,20 +1,29 @@
+from dataclasses import asdict
 from typing import Literal
 
 import pytest
 from pydantic import PositiveFloat
 
 from interact_ood import InputError, Method
+from interact_ood.models.method_networks import NETWORK_KINDS
 from interact_ood.training import METHODS
-from interact_ood.training.settings import configure, find_method, network_kinds
-from interact_ood.training.traits import trait
+from interact_ood.training.settings import configure, find_method
+from interact_ood.training.traits import TRAITS, trait, traits_of
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_what_is_read_from_the_source_is_what_the_class_has(name):
+def test_the_tables_say_what_the_class_has(name):
     method = find_method(name)
-    for attribute in ("look", "epoch_cost", "role", "penalises", "uses_labels", "needs_outliers"):
-        assert trait(name, attribute) == getattr(method, attribute)
-    assert (method.name, network_kinds()[method.network_kind]) == (name, method.network_class)
+    assert method.name == name
+    for attribute, value in asdict(TRAITS[name]).items():
+        assert value == trait(name, attribute) == getattr(method, attribute)
+    assert NETWORK_KINDS[method.network_kind] is method.network_class
+
+
+def test_a_users_method_has_the_defaults_of_the_base_class():
+    assert TRAITS.keys() == METHODS.keys()
+    for attribute, value in asdict(traits_of("mine:Method")).items():
+        assert value == getattr(Method, attribute)
 
 
 def test_no_two_methods_look_alike():

@@ -38,13 +38,20 @@ class DAL(OutlierExposure):
         self.state.register_buffer("gamma", torch.tensor(self.gamma))
 
     def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:
-        gamma, fixed = self.state.get_buffer("gamma"), features.detach()
+        """Return the outliers' features, pushed uphill on their loss. This also takes one step of gamma."""
+        gamma = self.state.get_buffer("gamma")
+        fixed_features = features.detach()
         push = 1e-4 * batch.rand(*features.shape)
         for _ in range(self.iterations):
             push.requires_grad_()
             radius = push.abs().mean()
-            (ascent,) = torch.autograd.grad(uniform_loss(network.head(fixed + push)) - gamma * radius, push)
+            objective = uniform_loss(network.head(fixed_features + push)) - gamma * radius
+            (ascent,) = torch.autograd.grad(objective, push)
             # The floor is ours: the published code divides by zero on a zero gradient.
-            push = push.detach() + self.strength * ascent / ascent.norm(dim=1, keepdim=True).clamp_min(1e-20)
-        gamma.sub_(self.beta * (self.rho - mean_over_processes(radius))).clamp_(0, self.gamma_max)
-        return features if batch.epoch < self.plain_epochs else features + push
+            lengths = ascent.norm(dim=1, keepdim=True).clamp_min(1e-20)
+            push = push.detach() + self.strength * ascent / lengths
+        gamma.sub_(self.beta * (self.rho - mean_over_processes(radius)))
+        gamma.clamp_(0, self.gamma_max)
+        if batch.epoch < self.plain_epochs:
+            return features
+        return features + push

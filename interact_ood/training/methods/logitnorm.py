@@ -15,8 +15,9 @@ from ..method import Method
 
 
 def logit_norm_loss(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
-    """CE(z / (tau (|z| + 1e-7)), y)."""
-    return F.cross_entropy(logits / (tau * (logits.norm(dim=1, keepdim=True) + 1e-7)), labels)
+    """Return CE(z / (tau (|z| + 1e-7)), y)."""
+    lengths = logits.norm(dim=1, keepdim=True) + 1e-7
+    return F.cross_entropy(logits / (tau * lengths), labels)
 
 
 class LogitNorm(Method):
@@ -27,8 +28,13 @@ class LogitNorm(Method):
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
-        schedule = {"epochs": 200, "nesterov": False, "schedule": "step", "milestones": (0.4, 0.7)}
-        return schedule | {"tau": 0.0085 if n_classes >= 100 else 0.01}
+        return {
+            "epochs": 200,
+            "nesterov": False,
+            "schedule": "step",
+            "milestones": (0.4, 0.7),
+            "tau": 0.0085 if n_classes >= 100 else 0.01,
+        }
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
         return logit_norm_loss(network(batch.augmented()), batch.labels, self.tau)

@@ -16,7 +16,7 @@ from ..method import Method
 
 
 def uniform_loss(logits: Tensor) -> Tensor:
-    """The mean cross-entropy to the uniform label: logsumexp(z) - mean(z), at least log C."""
+    """Return the mean cross-entropy to the uniform label: logsumexp(z) - mean(z), at least log C."""
     return (logits.logsumexp(dim=1) - logits.mean(dim=1)).mean()
 
 
@@ -34,12 +34,13 @@ class OutlierExposure(Method):
         return {"epochs": 10, "lr": 0.001} if fine_tuning else {}
 
     def perturbed(self, network: Network, features: Tensor, batch: Batch) -> Tensor:
-        """The outliers' features as the loss is to see them."""
+        """Return the outliers' features as the loss is to see them."""
         return features
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
         # One pass, so that both share BatchNorm's statistics.
-        features = network.features(torch.cat([batch.augmented(), batch.augmented(batch.outliers)]))
-        inside, outside = features.split([len(batch.images), len(batch.outliers)])
-        exposure = uniform_loss(network.head(self.perturbed(network, outside, batch)))
-        return F.cross_entropy(network.head(inside), batch.labels) + self.weight * exposure
+        images = torch.cat([batch.augmented(), batch.augmented(batch.outliers)])
+        id_features, outlier_features = network.features(images).split([len(batch.images), len(batch.outliers)])
+        outlier_loss = uniform_loss(network.head(self.perturbed(network, outlier_features, batch)))
+        id_loss = F.cross_entropy(network.head(id_features), batch.labels)
+        return id_loss + self.weight * outlier_loss

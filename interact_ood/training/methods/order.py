@@ -5,13 +5,11 @@ CE - `weight` times the entropy of that change, and "encourage" is CE + `weight`
 Deng et al.'s factor m2 / m1. Each image gets one nested pair of coalitions.
 
 BatchNorm normalises the masked images by the statistics of the batch's whole images, and the gradient flows through
-those. With `running_statistics` it uses its running ones instead. They have no gradient, so the loss keeps shrinking
-weights whose scale BatchNorm undoes, and accuracy suffers. A checkpoint that does not record this constant was trained
-so, and needs it set to carry on.
+those. Its running statistics have no gradient: with them, the loss would keep shrinking weights whose scale BatchNorm
+undoes, and accuracy would suffer.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from math import isqrt
 from typing import Any, Literal
 
@@ -23,7 +21,7 @@ from ...interactions.score_change import player_fraction
 from ...models.networks import Network
 from ...support.errors import InputError
 from ..batch import Batch
-from ..batch_statistics import BatchStatistics, evaluating
+from ..batch_statistics import BatchStatistics
 from ..method import Method
 from ..recipe import CHENG
 
@@ -31,15 +29,21 @@ Goal = Literal["penalise", "encourage"]
 
 
 def partly_shown(images: Tensor, draws: Tensor, fractions: Sequence[float]) -> list[Tensor]:
-    """For each fraction, the images with that much of a square grid, in the order of (images, cells) random `draws`.
+    """Return for each fraction the images with that much of a square grid shown, and the mean colour elsewhere.
 
-    The other cells show the mean colour.
+    The random `draws`, of shape (images, cells), decide the order in which cells are shown.
     """
-    n_cells, side = draws.shape[1], isqrt(draws.shape[1])
-    ranks = F.interpolate(draws.argsort(dim=1).view(-1, 1, side, side).float(), images.shape[2:])
-    counts = (player_fraction(fraction, n_cells) for fraction in fractions)
-    # Blank images are all alike, so one of them serves.
-    return [images.where(ranks < count, 0)[: None if count else 1] for count in counts]
+    n_cells = draws.shape[1]
+    side = isqrt(n_cells)
+    cell_ranks = draws.argsort(dim=1).view(-1, 1, side, side).float()
+    pixel_ranks = F.interpolate(cell_ranks, images.shape[2:])
+    batches = []
+    for fraction in fractions:
+        n_shown = player_fraction(fraction, n_cells)
+        masked = images.where(pixel_ranks < n_shown, 0)
+        # Blank images are all alike, so one of them serves.
+        batches.append(masked if n_shown else masked[:1])
+    return batches
 
 
 class OrderLoss(Method):
@@ -53,7 +57,6 @@ class OrderLoss(Method):
     weight: float = 0.1
     grid: PositiveInt = 16
     cancel_first_order: bool = False  # Deng's factor m2 / m1 on the smaller coalition; Cheng has none
-    running_statistics: bool = False  # for the masked passes; it costs accuracy, and serves to carry on older trainings
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
@@ -64,21 +67,26 @@ class OrderLoss(Method):
             raise InputError(f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}].")
 
     def masked(self, images: Tensor, batch: Batch) -> list[Tensor]:
+        """Return the images with the fractions m1 and m2 shown."""
         return partly_shown(images, batch.rand(len(images), self.grid**2), (self.m1, self.m2))
 
     def loss(self, network: Network, batch: Batch) -> Tensor:
-        images, statistics = batch.augmented(), BatchStatistics(network)
-        with nullcontext() if self.running_statistics else statistics.watched():
-            plain = F.cross_entropy(network(images), batch.labels)
+        images = batch.augmented()
+        statistics = BatchStatistics(network)
+        with statistics.watched():
+            class_loss = F.cross_entropy(network(images), batch.labels)
         # Masked images are normalised as the whole ones were. By their own statistics they would meet another
         # function than that whose interactions are later measured.
-        with evaluating(network) if self.running_statistics else statistics.reused():
-            fewer, more = map(network, self.masked(images, batch))
-        change = more - fewer * (self.m2 / self.m1 if self.cancel_first_order and self.m1 else 1)
+        with statistics.reused():
+            logits_at_m1, logits_at_m2 = map(network, self.masked(images, batch))
+        factor = self.m2 / self.m1 if self.cancel_first_order and self.m1 > 0 else 1
+        change = logits_at_m2 - logits_at_m1 * factor
+
         if self.goal == "encourage":
-            return plain + self.weight * F.cross_entropy(change.expand(len(images), -1), batch.labels)
+            return class_loss + self.weight * F.cross_entropy(change.expand(len(images), -1), batch.labels)
         log_probabilities = change.log_softmax(dim=1)
-        return plain + self.weight * (log_probabilities.exp() * log_probabilities).sum(dim=1).mean()
+        negative_entropy = (log_probabilities.exp() * log_probabilities).sum(dim=1).mean()
+        return class_loss + self.weight * negative_entropy
 
 
 class LowOrder(OrderLoss):

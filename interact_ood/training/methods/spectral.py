@@ -8,6 +8,7 @@ gets a tenth of `epochs` by default, and at least 2.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -15,44 +16,42 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...models.networks import Network
+from ...models.method_networks import SpectralNet
 from .. import augment
 from ..batch import Batch
 from ..method import Method, Stage
 from ..recipe import Recipe
 
-
-class SpectralNet(Network):
-    """With the projector on whose outputs the loss is taken."""
-
-    def __init__(self, trunk: nn.Module, n_features: int, n_classes: int) -> None:
-        super().__init__(trunk, n_features, n_classes)
-        hidden = nn.Linear(n_features, 2048), nn.BatchNorm1d(2048), nn.ReLU()
-        self.projector = nn.Sequential(*hidden, nn.Linear(2048, 1000), nn.BatchNorm1d(1000))
+_EPSILON = 1e-5  # added to the variances by which features are standardised
 
 
 def _between_images(first: Tensor, second: Tensor) -> Tensor:
-    """Squared products of the views of different images."""
+    """Return the squared products of the views of different images, with zeros on the diagonal."""
     return (first @ second.T).square() * (1 - torch.eye(len(first), device=first.device))
 
 
 def unlabeled_loss(first: Tensor, second: Tensor, phi_u: float) -> Tensor:
-    """Eq. 5: -2 phi_u L2 + phi_u^2 L5, from two views of each image."""
-    count = len(first)
-    together, apart = (first * second).sum() / count, _between_images(first, second).sum() / max(1, count * (count - 1))
-    return -2 * phi_u * together + phi_u**2 * apart
+    """Return Eq. 5, -2 phi_u L2 + phi_u^2 L5, from two views of each image."""
+    n_images = len(first)
+    n_pairs = max(1, n_images * (n_images - 1))
+    l2 = (first * second).sum() / n_images
+    l5 = _between_images(first, second).sum() / n_pairs
+    return -2 * phi_u * l2 + phi_u**2 * l5
 
 
 def labeled_loss(views: list[Tensor], labels: Tensor, phi_u: float, phi_l: float, doubled: bool) -> Tensor:
-    """Eq. 4, from two labelled and two unlabelled views of each image. `doubled` counts L4 twice."""
-    first, second, plain_first, plain_second = views
-    same = labels[:, None] == labels
-    weights = 1 / same.sum(dim=1).to(first.dtype)  # turn sums over images into sums over class means
-    l1 = weights @ (first @ second.T * same) @ weights
+    """Return Eq. 4, from two labelled and two unlabelled views of each image. `doubled` counts L4 twice."""
+    first, second, unlabeled_first, unlabeled_second = views
+    same_class = labels[:, None] == labels
+    weights = 1 / same_class.sum(dim=1).to(first.dtype)  # turn sums over images into sums over class means
+    l1 = weights @ (first @ second.T * same_class) @ weights
     l3 = weights @ _between_images(first, second) @ weights
-    both_ways = weights @ ((first @ plain_second.T).square() + (second @ plain_first.T).square()).mean(dim=1)
-    l4 = both_ways if doubled else both_ways / 2
-    return -2 * phi_l * l1 + phi_l**2 * l3 + 2 * phi_l * phi_u * l4 + unlabeled_loss(plain_first, plain_second, phi_u)
+    mixed_products = (first @ unlabeled_second.T).square() + (second @ unlabeled_first.T).square()
+    l4 = weights @ mixed_products.mean(dim=1)
+    if not doubled:
+        l4 = l4 / 2
+    labeled_terms = -2 * phi_l * l1 + phi_l**2 * l3 + 2 * phi_l * phi_u * l4
+    return labeled_terms + unlabeled_loss(unlabeled_first, unlabeled_second, phi_u)
 
 
 class SpectralUnlabeled(Method):
@@ -80,53 +79,59 @@ class SpectralUnlabeled(Method):
 
     def setup(self, network: SpectralNet) -> None:
         # The loss leaves the features' scale open, so the classifier is fitted on standardised ones.
-        standardise = nn.BatchNorm1d(network.n_features, affine=False)
+        standardise = nn.BatchNorm1d(network.n_features, eps=_EPSILON, affine=False)
         self.state.classifier = nn.Sequential(standardise, nn.Linear(network.n_features, network.n_classes))
 
     def views(self, network: SpectralNet, batch: Batch, count: int) -> list[Tensor]:
-        """The outputs on that many augmentations of every process's images, from one forward pass."""
+        """Return the outputs on that many augmentations of every process's images, from one forward pass."""
         images = augment.resized_crop(batch.images.repeat(count, 1, 1, 1), batch.rand, self.smallest_crop)
-        images = augment.colour_jitter(augment.flip(images, batch.rand), batch.rand)
+        images = augment.flip(images, batch.rand)
+        images = augment.colour_jitter(images, batch.rand)
         outputs = network.projector(network.features(batch.normalise(images)))
         if self.clip:
             outputs = outputs / outputs.norm(dim=1, keepdim=True).clamp_min(1)
-        return list(batch.gather(outputs.unflatten(0, (count, -1)).transpose(0, 1)).unbind(1))
+        by_image = outputs.unflatten(0, (count, -1)).transpose(0, 1)
+        return list(batch.gather(by_image).unbind(1))
 
     def loss(self, network: SpectralNet, batch: Batch) -> Tensor:
         first, second = self.views(network, batch, 2)
         return unlabeled_loss(first, second, self.phi_u)
 
-    def stages(self, network: Any, recipe: Recipe) -> list[Stage]:
-        classifier: Any = self.state.classifier
+    def encoder_loss(self, network: SpectralNet, batch: Batch) -> Tensor:
+        """Return `loss`, with the labels hidden from a method that must not use them."""
+        if not self.uses_labels:
+            batch = replace(batch, labels=torch.zeros_like(batch.labels))
+        return self.loss(network, batch)
 
-        def encoder_loss(network: SpectralNet, batch: Batch) -> Tensor:
-            return self.loss(
-                network, batch if self.uses_labels else replace(batch, labels=torch.zeros_like(batch.labels))
-            )
+    def head_loss(self, network: SpectralNet, batch: Batch) -> Tensor:
+        classifier = self.state.get_submodule("classifier")
+        features = network.features(batch.normalise(batch.images))
+        if len(features) == 1:  # it has no spread of its own to be standardised by
+            classifier.eval()
+        return F.cross_entropy(classifier(features), batch.labels)
 
-        def head_loss(network: SpectralNet, batch: Batch) -> Tensor:
-            features = network.features(batch.normalise(batch.images))
-            if len(features) == 1:  # it has no spread of its own to be standardised by
-                classifier.eval()
-            return F.cross_entropy(classifier(features), batch.labels)
+    @torch.no_grad()
+    def _fold_classifier_into(self, head: nn.Module) -> None:
+        """Make the network's linear head compute what the classifier does after its standardising."""
+        standardise, linear = self.state.get_submodule("classifier").children()
+        gain = (standardise.get_buffer("running_var") + _EPSILON).rsqrt()
+        weight = linear.get_parameter("weight") * gain
+        bias = linear.get_parameter("bias") - weight @ standardise.get_buffer("running_mean")
+        head.load_state_dict({"weight": weight, "bias": bias})
 
-        @torch.no_grad()
-        def fold_into_head() -> None:
-            norm, linear = classifier.children()
-            network.head.weight.copy_(linear.weight * (norm.running_var + norm.eps).rsqrt())
-            network.head.bias.copy_(linear.bias - network.head.weight @ norm.running_mean)
-
-        epochs = self.head_epochs or max(2, round(recipe.epochs / 10))
-        head = Recipe(
-            epochs=epochs,
+    def stages(self, network: SpectralNet, recipe: Recipe) -> list[Stage]:
+        head_recipe = Recipe(
+            epochs=self.head_epochs or max(2, round(recipe.epochs / 10)),
             batch_size=self.head_batch_size,
             lr=self.head_lr,
             weight_decay=0,
             freeze_batch_norm=recipe.freeze_batch_norm,
         )
+        classifier = self.state.get_submodule("classifier")
+        fold_into_head = partial(self._fold_classifier_into, network.head)
         return [
-            Stage("encoder", recipe, encoder_loss, [network.trunk, network.projector]),
-            Stage("classifier", head, head_loss, [classifier], fold_into_head),
+            Stage("encoder", recipe, self.encoder_loss, [network.trunk, network.projector]),
+            Stage("classifier", head_recipe, self.head_loss, [classifier], fold_into_head),
         ]
 
 
@@ -142,10 +147,12 @@ class SpectralLabeled(SpectralUnlabeled):
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
-        # Three terms are sums over classes, so more classes need a smaller phi_l.
-        weights = {"phi_u": 3.0, "phi_l": 0.0225} if n_classes >= 100 else {}
-        return SpectralUnlabeled.official(n_classes, fine_tuning) | weights
+        constants = SpectralUnlabeled.official(n_classes, fine_tuning)
+        if n_classes >= 100:  # three terms are sums over classes, so more classes need a smaller phi_l
+            constants |= {"phi_u": 3.0, "phi_l": 0.0225}
+        return constants
 
     def loss(self, network: SpectralNet, batch: Batch) -> Tensor:
-        views, labels = self.views(network, batch, 4), batch.gather(batch.labels)
+        views = self.views(network, batch, 4)
+        labels = batch.gather(batch.labels)
         return labeled_loss(views, labels, self.phi_u, self.phi_l, self.double_fourth_term)
