@@ -40,7 +40,8 @@ def small_stem(name, pool, stride=1):
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_the_stem_is_an_assumption_with_a_switch(name, cli, images):
-    plain, pooled = small_stem(name, False), small_stem(name, True, 2)
+    plain = small_stem(name, False)
+    pooled = small_stem(name, True, 2)
     assert_same_network(load(plain.state_dict()), plain)
     switched = load(pooled.state_dict(), assume={"stem_pool": True, "stem_stride": 2})
     assert_same_network(switched, pooled)
@@ -67,9 +68,9 @@ def test_a_switch_that_cannot_apply_is_refused(assume, message, checkpoint):
 
 
 def test_a_small_input_size_shows_the_whole_image(images):
-    model = load_model("resnet18", untrained=True, input_size=32), load_model("alexnet", untrained=True, input_size=32)
-    for one in model:
-        np.testing.assert_array_equal(one.preprocessing.fit(images[0]), images[0])
+    models = load_model("resnet18", untrained=True, input_size=32), load_model("alexnet", untrained=True, input_size=32)
+    for model in models:
+        np.testing.assert_array_equal(model.preprocessing.fit(images[0]), images[0])
 
 
 @pytest.mark.parametrize(
@@ -157,19 +158,20 @@ def test_an_accuracy_near_chance_is_the_only_one_to_get_a_warning(shift, real_da
     images = interact_ood.load_dataset("cifar10", data_root=real_data)
     np.savez("some.npz", images=images.array[:100], labels=(images.labels[:100] + shift) % 10)
     interact_ood.evaluate(load_model("zoo:ce"), interact_ood.load_dataset("some.npz"), progress=False)
-    assert any("may be misread" in str(one.message) for one in recwarn) == bool(shift)
+    assert any("may be misread" in str(warning.message) for warning in recwarn) == bool(shift)
 
 
 @pytest.mark.parametrize(("start", "factor"), [(None, 10), ("zoo:ce", 1)])
 def test_t2fnorm_scores_without_its_factor_if_it_was_fine_tuned(start, factor, images):
     options = {"epochs": 1, "lr": 1e-3, "new_head": bool(start), "progress": False}
     interact_ood.train("t2fnorm", start or "resnet8", images, "out", **options)
-    model, x = load_model(checkpoint="out", device="cpu"), images.array
+    model = load_model(checkpoint="out", device="cpu")
+    x = images.array
     np.save("far.npy", 255 - x)
     with torch.no_grad():
         logits = model.head(factor * model.features(torch.tensor(model.preprocessing.normalise(x)).float()))
-    found = interact_ood.evaluate(model, images, interact_ood.load_dataset("far.npy"), score="energy", progress=False)
-    np.testing.assert_allclose(found.arrays["energy on set"], logits.logsumexp(1), rtol=1e-4, atol=1e-4)
+    report = interact_ood.evaluate(model, images, interact_ood.load_dataset("far.npy"), score="energy", progress=False)
+    np.testing.assert_allclose(report.arrays["energy on set"], logits.logsumexp(1), rtol=1e-4, atol=1e-4)
     result = interact_ood.explain(model, x[0], players=interact_ood.Grid(count=2), reward="energy")
     assert result.values[-1] == pytest.approx(logits[0].logsumexp(0).item(), rel=1e-4, abs=1e-4)
 
@@ -215,10 +217,11 @@ def test_a_torchvision_network_without_its_classifier_is_refused():
 
 
 def test_the_earliest_format_loads_where_torchs_safe_loader_refuses_it(monkeypatch):
-    network, read = small_stem("resnet18", False), torch.load
+    network = small_stem("resnet18", False)
+    read = torch.load
     torch.save({"state_dict": network.state_dict(), "acc": 0.9}, "old.pt", _use_new_zipfile_serialization=False)
     monkeypatch.setattr(
-        torch, "load", lambda *given, **options: 1 / 0 if options["weights_only"] else read(*given, **options)
+        torch, "load", lambda *arguments, **options: 1 / 0 if options["weights_only"] else read(*arguments, **options)
     )
     assert_same_network(load_model(checkpoint="old.pt", device="cpu"), network)
 
@@ -235,7 +238,8 @@ class OwnHead(nn.Module):
 
 
 def test_features_are_read_only_where_a_layer_gives_the_logits():
-    images, prototypes = torch.randn(9, 3, 2, 2), torch.randn(6, 3)
+    images = torch.randn(9, 3, 2, 2)
+    prototypes = torch.randn(6, 3)
     length = interact_ood.Score(lambda features: features.norm(dim=1), "features", name="length")
     some_classes = OwnHead(lambda outputs: outputs[:, [0, 2, 5]])
     scores = interact_ood.evaluate(some_classes, images, score=length)["scores"]["length"]

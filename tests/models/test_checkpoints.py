@@ -117,7 +117,8 @@ def test_the_variant_is_read_from_the_weights(name, n_classes, keys, pack, red_s
 
 def test_t2fnorm_has_two_logit_functions(x, tables_always_pay):
     state = weights("resnet18")
-    features, content = resnet_features(state, x), prefixed("backbone.", state) | {"tau": torch.tensor(0.1)}
+    features = resnet_features(state, x)
+    content = prefixed("backbone.", state) | {"tau": torch.tensor(0.1)}
     unit = features / features.norm(dim=1, keepdim=True)
     torch.testing.assert_close(load(content)(x), apply(state, "fc", unit / 0.1))
     scoring = load(content, logits="scoring")

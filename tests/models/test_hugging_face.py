@@ -12,7 +12,7 @@ import interact_ood
 from interact_ood import InputError, evaluate, explain, load_model
 
 BLOCKS = np.random.default_rng(0).integers(0, 256, (24, 6, 7, 3), dtype=np.uint8)
-PICTURES = [Image.fromarray(one).resize((70, 50), Image.Resampling.BICUBIC) for one in BLOCKS]
+PICTURES = [Image.fromarray(block).resize((70, 50), Image.Resampling.BICUBIC) for block in BLOCKS]
 TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
 
 
@@ -40,14 +40,15 @@ def test_a_folder_gives_its_own_logits_with_its_own_processor_and_labels(kind):
     for name in (kind, f"hf:{kind}"):
         model = load_model(name)
         assert list(model.classes) == ["cat", "<b>$dog", "owl"]
-        found = explain(model, PICTURES[0], players=2).logits[-1]
-        np.testing.assert_allclose(found, expected, atol=1e-4 * float(expected.abs().max()))
+        logits = explain(model, PICTURES[0], players=2).logits[-1]
+        np.testing.assert_allclose(logits, expected, atol=1e-4 * float(expected.abs().max()))
     assert evaluate(model, PICTURES[:4], PICTURES[4:8], score="react", training_images=PICTURES[8:])["metrics"].rows
 
 
 def test_a_backbone_works_with_the_scores_of_features_and_refuses_the_others():
     theirs, processor = saved("dino")
-    model, options = load_model("dino"), {"training_images": PICTURES[8:], "k": 2}
+    model = load_model("dino")
+    options = {"training_images": PICTURES[8:], "k": 2}
     batch = processor(PICTURES, return_tensors="pt")["pixel_values"]
     unit = torch.nn.functional.normalize(theirs(batch).pooler_output.detach())
     expected = -(torch.cdist(unit[:8], unit[8:]).sort().values[:, 1] ** 2).numpy()
@@ -85,16 +86,17 @@ def test_missing_weights_are_not_made_up():
 
 @pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50", "facebook/dinov2-small"])
 def test_published_models_work_by_name(name, hub):
-    model, picture = load_model(f"hf:{name}"), interact_ood.load_images()[0]
+    model = load_model(f"hf:{name}")
+    picture = interact_ood.load_images()[0]
     batch = transformers.AutoImageProcessor.from_pretrained(name)(Image.fromarray(picture), return_tensors="pt")
     kind = transformers.AutoModel if model.is_backbone else transformers.AutoModelForImageClassification
     with torch.no_grad():
         output = kind.from_pretrained(name)(**batch)
     rows = output.pooler_output if model.is_backbone else output.logits
     largest = interact_ood.Score(lambda rows: rows.amax(dim=1), "features" if model.is_backbone else "logits")
-    found = evaluate(model, [Image.fromarray(picture)], score=largest)["scores"].rows[0]
-    assert found[largest.name] == pytest.approx(float(rows.max()), rel=1e-4)
-    assert model.is_backbone or found["predicted"] == rows.argmax()
+    row = evaluate(model, [Image.fromarray(picture)], score=largest)["scores"].rows[0]
+    assert row[largest.name] == pytest.approx(float(rows.max()), rel=1e-4)
+    assert model.is_backbone or row["predicted"] == rows.argmax()
 
 
 def saved_as(model, processor=None, **options):
@@ -180,7 +182,8 @@ def test_a_backbone_without_a_class_token_gives_the_mean_of_its_patches():
 
 def test_a_masked_autoencoder_sees_the_whole_image():
     network = transformers.ViTMAEModel(transformers.ViTMAEConfig(intermediate_size=8, initializer_range=0.3, **TINY))
-    model, images = saved_as(network), torch.randn(2, 3, 32, 32)
+    model = saved_as(network)
+    images = torch.randn(2, 3, 32, 32)
     network.config.mask_ratio = 0.0
     torch.testing.assert_close(model.features(images), network(images).last_hidden_state[:, 0])
     assert torch.equal(model.features(images), model.features(images))

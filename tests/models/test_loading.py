@@ -51,14 +51,16 @@ def test_a_failed_download_never_gives_random_weights(name, monkeypatch):
 
 
 def test_torchvisions_weights_are_loaded_safely_and_named_in_full(monkeypatch):
-    original, asked = torchvision.models.squeezenet1_1().eval(), {}
+    original = torchvision.models.squeezenet1_1().eval()
+    asked = {}
 
     def download(url, **options):
         asked.update(options)
         return original.state_dict()
 
     monkeypatch.setattr(torchvision.models._api, "load_state_dict_from_url", download)
-    model, x = load_model("squeezenet1_1", device="cpu"), torch.randn(1, 3, 64, 64)
+    model = load_model("squeezenet1_1", device="cpu")
+    x = torch.randn(1, 3, 64, 64)
     assert asked["weights_only"]
     assert model.weights == "torchvision SqueezeNet1_1_Weights.IMAGENET1K_V1"
     assert torch.equal(model(x), original(x))
@@ -68,11 +70,9 @@ def test_torchvisions_weights_are_loaded_safely_and_named_in_full(monkeypatch):
 
 
 def test_the_default_model_equals_timms_own_pipeline(hub):
-    model, theirs, photo = (
-        load_model(device="cpu"),
-        timm.create_model("resnet18.a1_in1k", True).eval(),
-        load_images()[0],
-    )
+    model = load_model(device="cpu")
+    theirs = timm.create_model("resnet18.a1_in1k", True).eval()
+    photo = load_images()[0]
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
     ours = torch.tensor(model.preprocessing.normalise(model.preprocessing.fit(photo))).float()
     expected = theirs(transform(Image.fromarray(photo))[None])
@@ -82,7 +82,8 @@ def test_the_default_model_equals_timms_own_pipeline(hub):
 
 @pytest.mark.parametrize("name", [None, "resnet18", "timm:resnet18"])
 def test_an_imagenet_stem_and_the_class_count_are_read_from_the_weights(name):
-    original, x = torchvision.models.resnet18(num_classes=7).eval(), torch.randn(2, 3, 64, 64)
+    original = torchvision.models.resnet18(num_classes=7).eval()
+    x = torch.randn(2, 3, 64, 64)
     torch.save(original.state_dict(), "weights.pt")
     model = load_model(name, "weights.pt", device="cpu")
     assert (model.preprocessing.size, model.classes) == (224, None)

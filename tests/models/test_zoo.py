@@ -26,7 +26,8 @@ def test_the_zoo_is_small_and_has_ten_methods():
 
 @pytest.mark.parametrize("name", zoo.zoo_names())
 def test_each_model_carries_the_figures_of_its_result_file(name):
-    model, method = load_model(name, device="cpu"), name.removeprefix("zoo:")
+    model = load_model(name, device="cpu")
+    method = name.removeprefix("zoo:")
     study, entry = ("penalties", file_name(f"{method} 0.1")) if method.endswith("order") else ("cpu", method)
     recorded = json.loads((RESULTS / study / f"cifar10_resnet8_{entry}_seed0.json").read_text())["sections"]
     assert (model.weights, model.trained_as["method"]) == (name, method)
@@ -43,19 +44,20 @@ def test_each_model_carries_the_figures_of_its_result_file(name):
 @pytest.mark.parametrize("name", zoo.zoo_names())
 def test_each_model_has_its_accuracy_on_real_images(name, real_data):
     images = interact_ood.load_dataset("cifar10", data_root=real_data)
-    found = interact_ood.evaluate(load_model(name, device="cpu"), images, limit=1000, progress=False).facts
-    assert found["accuracy"] == pytest.approx(measured(name)["accuracy"], abs=0.04)
+    facts = interact_ood.evaluate(load_model(name, device="cpu"), images, limit=1000, progress=False).facts
+    assert facts["accuracy"] == pytest.approx(measured(name)["accuracy"], abs=0.04)
 
 
 def test_t2fnorms_recorded_figures_are_of_its_head_without_the_factor(real_data):
-    model, scores = load_model("zoo:t2fnorm", device="cpu"), []
+    model = load_model("zoo:t2fnorm", device="cpu")
+    scores = []
     for name in ("cifar10", "mnist.npz"):
         pixels = interact_ood.load_dataset(name, data_root=real_data).array[:2000]
         with torch.no_grad():
             features = model.features(torch.tensor(model.preprocessing.normalise(pixels)).float())
             scores.append(model.head(features).double().softmax(1).amax(1))
-    found = roc_auc_score([1] * 2000 + [0] * 2000, torch.cat(scores))
-    assert found == pytest.approx(measured("zoo:t2fnorm")["mnist"]["auroc"], abs=0.01)
+    auroc = roc_auc_score([1] * 2000 + [0] * 2000, torch.cat(scores))
+    assert auroc == pytest.approx(measured("zoo:t2fnorm")["mnist"]["auroc"], abs=0.01)
 
 
 def test_a_shipped_model_can_be_fine_tuned(images):
@@ -68,7 +70,8 @@ def test_the_spectral_commands_take_shipped_models_as_checkpoints(cli):
     labels = np.arange(70) % 10
     np.savez("id.npz", x_train=pixels[0], y_train=labels, x_test=pixels[1], y_test=labels)
     np.save("far.npy", pixels[2])
-    pair, sets = ("zoo:spectral-unlabeled", "zoo:spectral-labeled"), ("--dataset", "id.npz", "--far", "far.npy")
+    pair = ("zoo:spectral-unlabeled", "zoo:spectral-labeled")
+    sets = ("--dataset", "id.npz", "--far", "far.npy")
     assert "labels change" in cli("spectral", "probe", "--checkpoint", *pair, *sets).stdout
     assert pair[1] in cli("spectral", "connectivity", "--unlabeled", pair[0], "--labeled", pair[1], *sets, "-v").stdout
 

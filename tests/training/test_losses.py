@@ -48,9 +48,9 @@ def length(vector):
     return (vector**2).sum().sqrt()
 
 
-def assert_same(found, network, expected, twin):
-    torch.testing.assert_close(found, expected.float(), rtol=1e-4, atol=1e-5)
-    found.backward()
+def assert_same(loss, network, expected, twin):
+    torch.testing.assert_close(loss, expected.float(), rtol=1e-4, atol=1e-5)
+    loss.backward()
     expected.backward()
     assert any(parameter.grad is not None and parameter.grad.any() for parameter in twin.parameters())
     for ours, theirs in zip(network.parameters(), twin.parameters(), strict=True):
@@ -66,13 +66,15 @@ def assert_same(found, network, expected, twin):
     ],
 )
 def test_cross_entropies(name, logits_of):
-    (method, network, twin), batch = make(name), make_batch()
+    method, network, twin = make(name)
+    batch = make_batch()
     logits = torch.stack([logits_of(twin.head, h) for h in twin.trunk(batch.augmented())])
     assert_same(method.loss(network, make_batch()), network, cross_entropy(logits, batch.labels), twin)
 
 
 def test_outlier_exposure():
-    (method, network, twin), batch = make("oe"), make_batch()
+    method, network, twin = make("oe")
+    batch = make_batch()
     logits = twin(torch.cat([batch.augmented(), batch.augmented(batch.outliers)]))
     expected = cross_entropy(logits[:4], batch.labels) + 0.5 * to_uniform(logits[4:])
     assert_same(method.loss(network, make_batch()), network, expected, twin)
@@ -82,12 +84,15 @@ def test_outlier_exposure():
     "constants", [{}, {"rho": 0.01, "beta": 0.5, "gamma": 0.3, "strength": 0.1}, {"plain_epochs": 1}]
 )
 def test_dal(constants):
-    (method, network, twin), batch = make("dal", **constants), make_batch()
+    method, network, twin = make("dal", **constants)
+    batch = make_batch()
     features = twin.trunk(torch.cat([batch.augmented(), batch.augmented(batch.outliers)]))
-    outside, delta = features[4:].detach(), 1e-4 * batch.rand(8, 6)
+    outside = features[4:].detach()
+    delta = 1e-4 * batch.rand(8, 6)
     for _ in range(10):
         # The gradient in closed form: W^T (softmax - uniform) / rows - gamma sign(delta) / elements.
-        radius, probabilities = delta.abs().mean(), twin.head(outside + delta).softmax(dim=1)
+        radius = delta.abs().mean()
+        probabilities = twin.head(outside + delta).softmax(dim=1)
         ascent = ((probabilities - 1 / CLASSES) @ twin.head.weight / 8 - method.gamma * delta.sign() / 48).detach()
         delta = delta + method.strength * torch.stack([row / length(row) for row in ascent])
     pushed = features[4:] + (0 if method.plain_epochs else delta)
@@ -102,7 +107,8 @@ def test_csi_contrasts_joint_labels():
     method, network, twin = make("csi")
     images, labels, turns = method.views(make_batch(), 2)
     units = [u / (length(u) + 1e-8) for u in twin.projector(twin.trunk(images)).double()]
-    joint, terms = (labels + CLASSES * turns).tolist(), []
+    joint = (labels + CLASSES * turns).tolist()
+    terms = []
     for i, anchor in enumerate(units):
         scores = {a: (anchor @ other / 0.07).exp() for a, other in enumerate(units) if a != i}
         terms.append(mean(-(scores[p] / sum(scores.values())).log() for p in scores if joint[p] == joint[i]))
@@ -138,9 +144,11 @@ def test_csi_views_are_rotations_labelled_as_such(monkeypatch):
     ],
 )
 def test_order_losses(name, constants, cells):
-    (method, network, twin), batch = make(name, **constants), make_batch()
+    method, network, twin = make(name, **constants)
+    batch = make_batch()
     images = batch.augmented()
-    plain, ranks = cross_entropy(twin(images), batch.labels), batch.rand(4, 256).argsort(dim=1).view(4, 1, 16, 16)
+    plain = cross_entropy(twin(images), batch.labels)
+    ranks = batch.rand(4, 256).argsort(dim=1).view(4, 1, 16, 16)
     convolution, norm, *rest = twin.eval().trunk
     variance, centre = torch.var_mean(convolution(images), (0, 2, 3), correction=0, keepdim=True)
 
@@ -195,8 +203,10 @@ def test_without_a_positive_pair_the_contrastive_loss_is_zero(count):
 
 
 def test_lars_scales_each_tensor_and_leaves_zero_ones_alone():
-    weight, bias = nn.Parameter(torch.tensor([3.0, 4.0])), nn.Parameter(torch.zeros(1))
-    weight.grad, bias.grad = torch.tensor([0.0, 2.0]), torch.ones(1)
+    weight = nn.Parameter(torch.tensor([3.0, 4.0]))
+    bias = nn.Parameter(torch.zeros(1))
+    weight.grad = torch.tensor([0.0, 2.0])
+    bias.grad = torch.ones(1)
     apply_lars([weight, bias], 0.01, 0.1)
     torch.testing.assert_close(weight.grad, torch.tensor([0.3, 2.4]) * 0.01 * 5 / (2 + 0.5))
     assert bias.grad == 1

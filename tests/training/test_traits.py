@@ -40,8 +40,8 @@ def test_constants_take_the_types_that_their_annotations_name():
         bounded: "PositiveFloat" = 1.0
         anything: list | None = None
 
-    given = {"count": "1e3", "flag": "Yes", "steps": "0.1, 2", "choice": "2", "anything": {3}, "epochs": 2.0}
-    method, recipe = configure(Own, "official", given, 10, False)
+    overrides = {"count": "1e3", "flag": "Yes", "steps": "0.1, 2", "choice": "2", "anything": {3}, "epochs": 2.0}
+    method, recipe = configure(Own, "official", overrides, 10, False)
     assert repr([*method.constants.values(), recipe.epochs]) == "[1000, True, (0.1, 2.0), 2, 1.0, {3}, 2]"
 
     for name, message in (("choice", "Choose from: 1, 2."), ("bounded", "must be above 0, not -3.")):
