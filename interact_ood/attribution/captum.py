@@ -13,7 +13,7 @@ from ..engine.dense import ordinary_batch
 from ..engine.solver import Engine
 from ..games.masking import make_masking
 from ..games.players import MAX_PLAYERS, LabelMap
-from ..games.rewards import REWARDS, check_outputs, reward_for_head, reward_values
+from ..games.rewards import REWARDS, LogitKind, check_outputs, reward_for_head, reward_values
 from ..models.preprocessing import picture_of
 from ..support.activations import is_multi_label
 from ..support.errors import InputError, require_known
@@ -150,6 +150,7 @@ class HarsanyiAttribution(PerturbationAttribution):
                 reward = reward_for_head(self.reward, solver.n_classes, multi_label)
                 check_outputs(solution.logits, reward)
                 about = {"reward": reward, "target": column, "predicted": predicted, **vars(solution)}
+                about["logit_kind"] = LogitKind(multi_label)
                 rewards = reward_values(solution.logits, reward, column)
                 self.explanations.append(Explanation(rewards, players=players, image=picture, **about))
 

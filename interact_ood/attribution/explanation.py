@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import interactions
-from ..games.rewards import REWARDS, check_outputs, reward_values
+from ..games.rewards import ORDINARY_LOGITS, REWARDS, LogitKind, check_outputs, reward_for_head, reward_values
 from ..interactions import indices
-from ..support.errors import InputError, advised, spell
+from ..support.errors import InputError, NotLogitsError, advised, spell
 from ..support.progress import progress_bar
 from .profile import Profiled
 from .shapiq import interaction_values
@@ -36,6 +36,7 @@ class Explanation(Profiled):
         fallback: Why the dense engine stood in for the fast one, if it did.
         check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor. For
             such a score, its values.
+        logit_kind: What `with_reward` must know of the logits.
     """
 
     values: np.ndarray
@@ -49,6 +50,7 @@ class Explanation(Profiled):
     fallback: str
     check_coalitions: np.ndarray
     check_logits: np.ndarray
+    logit_kind: LogitKind = ORDINARY_LOGITS
 
     @property
     def n_players(self) -> int:
@@ -122,7 +124,10 @@ class Explanation(Profiled):
         return interaction_values(self.dividends)
 
     def with_reward(self, reward: str, target: int | None = None) -> "Explanation":
-        """The same game under another reward or class, without running the model."""
+        """Return the same game under another reward or class, without running the model.
+
+        The result is that of a new game with that reward. A reward that reads other outputs of the model is refused.
+        """
         return rescored(self, reward, target)
 
     def __repr__(self) -> str:
@@ -140,6 +145,25 @@ def for_class(result: Any) -> str:
 def rescored(result: Any, reward: str, target: int | None) -> Any:
     """An exact or a sampled result, under another reward or class."""
     target = result.target if target is None else target
+    if reward != result.reward and result.reward in REWARDS:
+        reward = _name_in_new_game(result, reward)
+    return under_reward(result, reward, target)
+
+
+def _name_in_new_game(result: Any, reward: str) -> str:
+    """Return the reward that a new game would compute when asked for `reward`, if the result's logits can give it."""
+    if reward in result.logit_kind.unavailable:
+        raise NotLogitsError(
+            f"This model's {reward} is read from other outputs than its {result.reward}, and the game kept only those. "
+            f"Compute it again with {spell('reward', reward)}.",
+            setting="reward",
+        )
+    n_outputs = 2 if result.logits is None else result.logits.shape[1]
+    return reward_for_head(reward, n_outputs, result.logit_kind.multi_label)
+
+
+def under_reward(result: Any, reward: str, target: int) -> Any:
+    """Apply the formula of this name to logits that are known to be the ones that it reads."""
     if (reward, target) == (result.reward, result.target):
         return result
     if result.reward not in REWARDS:

@@ -67,12 +67,14 @@ class Job:
 
     def about(self, n_players: int) -> dict[str, Any]:
         classes = class_names_of(self.model.classes, self.reading.n_classes)
+        unavailable = self.reading.logit_kind.unavailable
         return {
             **self.model.about(),
             "assumptions": assumptions_of(self.model, self.images),
             "classes": classes and list(classes),
             "scoring_logits": self.model.scoring_function,
             **({"multi_label": True} if self.reading.multi_label else {}),
+            **({"unavailable_rewards": list(unavailable)} if unavailable else {}),
             **self.responses,
             "n_classes": self.reading.n_classes and class_count(self.reading.n_classes),
             "n_players": n_players,

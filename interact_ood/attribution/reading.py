@@ -15,11 +15,19 @@ from ..detection.score import BoundScore
 from ..engine.response import made_up_images
 from ..engine.solver import Engine, Played, Solution
 from ..games.masking import Masking
-from ..games.rewards import OOD_SCORES, REWARDS, check_outputs, predicted_class, reward_for_head, reward_values
+from ..games.rewards import (
+    OOD_SCORES,
+    REWARDS,
+    LogitKind,
+    check_outputs,
+    predicted_class,
+    reward_for_head,
+    reward_values,
+)
 from ..models.classifier import Classifier, Features
-from ..support.activations import is_multi_label, require_no_hidden_sigmoid
+from ..support.activations import LastActivation, is_multi_label, require_no_hidden_sigmoid
 from ..support.errors import NotFiniteError
-from ..support.guard import Evaluation, Model, without_wrappers
+from ..support.guard import Evaluation, Model, first_logits, without_wrappers
 from .explanation import Explanation
 from .sampled import SampledExplanation
 
@@ -95,6 +103,30 @@ class Reading:
         self.multi_label = self.score is None and is_multi_label(inner, self.engine.forward, self.n_classes)
         if self.score is None:
             self.name = reward_for_head(self.name, self.n_classes, self.multi_label)
+        self.logit_kind = LogitKind(self.multi_label, self._unavailable(inner, reward))
+
+    def _unavailable(self, model: Any, reward: Reward) -> tuple[str, ...]:
+        """Return the rewards that read other outputs of the model than this one does."""
+        if self.score is not None:
+            return ()
+        others = set()
+        if isinstance(model, Classifier):
+            others |= {name for name in REWARDS if logits_read(model, name) != logits_read(model, reward)}
+        if self.engine.forward is not self.engine.model:  # a final activation is left out
+            others.add("logit")
+        elif reward == "logit" and self._ends_in_activation():
+            others |= REWARDS.keys() - {"logit"}
+        return tuple(sorted(others))
+
+    def _ends_in_activation(self) -> bool:
+        """Tell whether the model ends in an activation other than a log-softmax, which changes no probability."""
+        engine = self.engine
+        outputs = engine.logits_of_one(engine.sample[0].cpu().numpy())
+        if outputs.max() > 1 or outputs.min() < 0 < outputs.max():  # no activation gives these, which saves a pass
+            return False
+        with Evaluation(engine.model, engine.device), LastActivation() as seen:
+            last = first_logits(engine.model, engine.sample.clone())
+        return seen.gave(last) and seen.name != "log-softmax"
 
     def _require_logits(self) -> None:
         engine = self.engine
@@ -147,6 +179,7 @@ class Reading:
         self, solution: Solution, players: np.ndarray, picture: np.ndarray, target: int, predicted: int
     ) -> Explanation:
         about: dict[str, Any] = {"reward": self.name, "target": target, "predicted": predicted, **vars(solution)}
+        about["logit_kind"] = self.logit_kind
         result = Explanation(self.values(solution.logits, target), players=players, image=picture, **about)
         if self.score is None:
             return result
@@ -163,5 +196,5 @@ class Reading:
         predicted: int,
     ) -> SampledExplanation:
         values, logits = self.values(played.logits, target), played.logits if self.score is None else None
-        about = self.name, target, predicted, played.engine, played.fallback
+        about = self.name, target, predicted, played.engine, played.fallback, self.logit_kind
         return SampledExplanation(coalitions, values, logits, float(keep), players, picture, *about)

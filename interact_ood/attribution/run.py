@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..games.rewards import predicted_class
+from ..games.rewards import OOD_SCORES, LogitKind, predicted_class
 from ..games.sampling import OTHER_PASSES
 from ..reports.intervals import Estimate
 from ..reports.panels import Panel
@@ -38,8 +38,8 @@ class Record:
 
 
 _OWN = [field.name for field in fields(Record) if field.name != "explanation"]
-_EXPLAINED = [field.name for field in fields(Explanation) if field.name != "reward"]
-_SAMPLED = [field.name for field in fields(SampledExplanation) if field.name not in ("reward", "keep")]
+_EXPLAINED = [field.name for field in fields(Explanation) if field.name not in ("reward", "logit_kind")]
+_SAMPLED = [field.name for field in fields(SampledExplanation) if field.name not in ("reward", "keep", "logit_kind")]
 DEGREES = ("mean_degree", "logit_degree")
 
 
@@ -64,8 +64,16 @@ def to_columns(record: Record) -> Columns:
     }
 
 
+def _logit_kind(header: Header) -> LogitKind:
+    unavailable = set(header.about.get("unavailable_rewards", ()))
+    if header.about.get("scoring_logits", "") not in ("", header.settings["logit_function"]):
+        unavailable.update(OOD_SCORES)
+    return LogitKind(header.multi_label, tuple(sorted(unavailable)))
+
+
 def _sampled(values: dict[str, Any], header: Header, budget: int | None) -> SampledExplanation:
     given = {name: values[name] for name in _SAMPLED}
+    given["logit_kind"] = _logit_kind(header)
     given["coalitions"] = given["coalitions"][:, : given["players"].max() + 1]
     padded = SampledExplanation(reward=header.view["reward"], keep=header.settings["sampling"]["keep"], **given)
     return padded._first(min(values["passes"], budget - OTHER_PASSES) if budget else values["passes"])
@@ -82,7 +90,11 @@ def to_records(columns: Columns, header: Header, budget: int | None = None) -> I
         explanation = (
             _sampled(values, header, budget)
             if header.sampled
-            else Explanation(reward=header.view["reward"], **{name: values[name] for name in _EXPLAINED})
+            else Explanation(
+                reward=header.view["reward"],
+                logit_kind=_logit_kind(header),
+                **{name: values[name] for name in _EXPLAINED},
+            )
         )
         yield Record(explanation=explanation, **{name: values[name] for name in _OWN})
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..games.rewards import ORDINARY_LOGITS, LogitKind
 from ..games.sampling import OTHER_PASSES
 from ..interactions.degree import sampled_mean_degree
 from ..interactions.layout import distances
@@ -72,7 +73,7 @@ class SampledExplanation(Plottable):
         values: (passes,) float64: their rewards.
         logits: (passes, classes), or None as for an `Explanation`.
         keep: The chance that a player is present, at which effects, pairs and degrees are taken.
-        players, image, reward, target, predicted: As for an `Explanation`.
+        players, image, reward, target, predicted, logit_kind: As for an `Explanation`.
     """
 
     coalitions: np.ndarray
@@ -86,6 +87,7 @@ class SampledExplanation(Plottable):
     predicted: int
     engine: str = "dense"
     fallback: str = ""
+    logit_kind: LogitKind = ORDINARY_LOGITS
 
     @property
     def n_players(self) -> int:

@@ -23,7 +23,7 @@ from ..support.guard import Evaluation
 from ..support.progress import progress_bar
 from ..support.responses import same_response
 from ..support.text import some_of
-from .explanation import Explanation
+from .explanation import Explanation, under_reward
 from .job import Job
 from .run import Run, to_columns, to_records
 from .sampled import SampledExplanation
@@ -162,7 +162,7 @@ def bring_up_to_date(
         for record in (record for block in blocks for record in to_records(block, run.header)):
             record = replace(record, **dict(zip(fields, today[record.key], strict=True)))
             target = rule.target(record.label, record.explanation.predicted, record.name)
-            yield to_columns(replace(record, explanation=record.explanation.with_reward(job.reading.name, target)))
+            yield to_columns(replace(record, explanation=under_reward(record.explanation, job.reading.name, target)))
 
     if gone:
         names, aside = some_of([stored[key][0] for key in gone]), writer.set_aside(set(gone))

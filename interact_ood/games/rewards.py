@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,6 +37,22 @@ _FOR_MULTI_LABEL = {"log-odds": "logit", "probability": "sigmoid", "msp": "max-l
 
 _TELLING = 16  # outputs, of which some would be negative if they were logits
 _BLOCK = 1 << 20  # logits converted to float64 at a time
+
+
+@dataclass(frozen=True)
+class LogitKind:
+    """What must be known of a game's logits to derive another reward from them.
+
+    Attributes:
+        multi_label: Whether each class has a sigmoid of its own.
+        unavailable: The rewards that a game would read from other outputs of the same model.
+    """
+
+    multi_label: bool = False
+    unavailable: tuple[str, ...] = ()
+
+
+ORDINARY_LOGITS = LogitKind()
 
 
 def ignores_class(reward: str) -> bool:

@@ -163,8 +163,8 @@ def test_a_lone_logits_energy_favours_neither_class(reward, formula, images):
     expected = formula(model(inputs).detach().double().numpy()[:, 0])
     np.testing.assert_allclose(small_run(model, images, reward=reward).column("values")[:, -1], expected, atol=1e-5)
     assert explain(model, inputs[0], players=2, reward=reward).values[-1] == pytest.approx(expected[0], abs=1e-5)
-    with pytest.raises(InputError, match=f"centred-{reward}"):
-        explain(model, inputs[0], players=2).with_reward(reward)
+    derived = explain(model, inputs[0], players=2).with_reward(reward)
+    assert derived.values[-1] == pytest.approx(expected[0], abs=1e-5)
 
 
 def test_a_stored_energy_of_a_lone_logit_opens_but_is_not_compared_with_todays():
