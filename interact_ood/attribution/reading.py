@@ -26,12 +26,14 @@ from ..games.rewards import (
 )
 from ..models.classifier import Classifier, Features
 from ..support.activations import LastActivation, is_multi_label, require_no_hidden_sigmoid
-from ..support.errors import NotFiniteError
+from ..support.errors import InputError, NotFiniteError
 from ..support.guard import Evaluation, Model, first_logits, without_wrappers
 from .explanation import Explanation
 from .sampled import SampledExplanation
 
 Reward = str | BoundScore
+
+_SCORE_ROUNDING = 1e-5  # of its size: by so much a GPU may change a score from call to call
 
 
 def loaded_reward(reward: Any) -> Any:
@@ -100,6 +102,8 @@ class Reading:
             self.engine = built(source, self.plain.sample[0], raw=not reads_logits)
         if reads_logits and reward != "logit":
             self._require_logits()
+        if self.score is not None:
+            self._require_repeatable(self.score)
         self.multi_label = self.score is None and is_multi_label(inner, self.engine.forward, self.n_classes)
         if self.score is None:
             self.name = reward_for_head(self.name, self.n_classes, self.multi_label)
@@ -127,6 +131,23 @@ class Reading:
         with Evaluation(engine.model, engine.device), LastActivation() as seen:
             last = first_logits(engine.model, engine.sample.clone())
         return seen.gave(last) and seen.name != "log-softmax"
+
+    def _require_repeatable(self, score: BoundScore) -> None:
+        """Refuse a random score, for which the engine would blame the model."""
+        engine = self.engine
+        if score.of == "images":
+            images = made_up_images(2, *engine.sample.shape[1:]).to(engine.sample)
+            with Evaluation(score, engine.device):
+                first, second = (score(images.clone()) for _ in range(2))
+        else:
+            rows = engine.logits_of_one(engine.sample[0].cpu().numpy())[None]
+            first, second = (self._scores(rows) for _ in range(2))
+        if not np.allclose(first, second, rtol=_SCORE_ROUNDING, atol=0, equal_nan=True):
+            raise InputError(
+                f"The score {score.name} is random: it gives other numbers for the same image, as Monte Carlo dropout "
+                "does, so its interactions would be noise. Explain a score that repeats itself, such as energy.",
+                setting="reward",
+            )
 
     def _require_logits(self) -> None:
         engine = self.engine

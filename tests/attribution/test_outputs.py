@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import fake_run, needs_torchscript, settled, small_run
 from PIL import Image
+from pytorch_ood.detector import MCD
 from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.nn import functional as F
@@ -223,3 +224,15 @@ def test_runs_of_probabilities_are_compared_without_the_controls_that_need_logit
     plain = [small_run(load_model(network(), input_size=32), images, f"plain {at}.h5") for at in range(2)]
     tables = [str([table.rows for table in interact_ood.compare(*pair).tables.values()]) for pair in (runs, plain)]
     assert ["centred" in text for text in tables] == [False, True]
+
+
+@pytest.mark.parametrize("kind", ["MCD", "noisy"])
+def test_a_random_score_is_named_as_the_cause(kind):
+    model = network()
+    inputs = torch.randn(2, 3, 32, 32)
+    noisy = interact_ood.Score(lambda logits: logits[:, 0] + torch.rand(len(logits)), "logits", name="noisy")
+    score = MCD(model) if kind == "MCD" else noisy
+    with pytest.raises(InputError, match=f"{kind} is random"):
+        explain(model, inputs[0], players=2, reward=score)
+    with pytest.raises(InputError, match=f"{kind} is random"):
+        small_run(model, inputs, reward=score)
