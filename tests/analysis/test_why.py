@@ -176,13 +176,16 @@ def test_the_page_in_a_browser(hostile):
 @pytest.mark.filterwarnings("ignore")
 def test_a_miss_rate_has_one_interval_which_allows_for_the_threshold(net):
     # These lie close to the threshold, so the miss rate hangs on which ID images set it.
-    close = torch.stack([with_patches({0: value}) for value in np.linspace(0.85, 0.95, 200)])
+    close = torch.stack([with_patches({0: value + 0.5, 1: -0.5}) for value in np.linspace(0.85, 0.95, 200)])
     options = {"score": darkness, "cases": 1, "players": Grid(2, "all"), "budget": 64, "progress": False}
     report = why(net, INSIDE, {"close": close}, **options)
     rate = report["decisions"]["accepted"][1]
     assert rate == report["metrics"]["fpr95"][0] and rate.value == 0.5 and rate.high - rate.low > 0.5
     assert f"[{rate.low:.1%}, {rate.high:.1%}] of close" in report.findings[0]
-    assert why(net, INSIDE, {"close": close}, positive="ood", **options)["decisions"]["accepted"][1] == rate
+    other = why(net, INSIDE, {"close": close}, positive="ood", **options)
+    assert other["decisions"]["accepted"][1] == rate
+    # Flagging 95% of the close images takes a threshold near -0.855, and eight ID images lie below that.
+    assert other["metrics"]["fpr95"][0].value == pytest.approx(0.08)
 
 
 def test_a_budget_that_cannot_fit_is_refused_before_any_image_is_scored(net):
