@@ -1,7 +1,9 @@
+"""The commands that make runs: attribute and merge."""
+
 import os
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +32,7 @@ from .options import (
 from .output import Command, drawn_if_possible, echo_json, echo_report
 
 if TYPE_CHECKING:
+    from interact_ood.attribution.regions import Players
     from interact_ood.attribution.run import Run
 
 
@@ -63,81 +66,121 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     """
     from interact_ood.store.format import has_run_suffix
 
-    several = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
-    several |= out is not None and out.is_dir()
-    if out is not None and not several and not has_run_suffix(out):
+    has_several_models = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
+    as_folder = has_several_models or (out is not None and out.is_dir())
+    if out is not None and not as_folder and not has_run_suffix(out):
         raise click.UsageError(f"--out names the run, an HDF5 file, so it must end in .h5: {out}.")
-    players, launched = players_from(options), take_share(options)
+    players = players_from(options)
+    is_launched = take_share(options)
     with redirect_stdout(sys.stderr):  # downloads and users' models print
-        images = images_from(options)
-        models: Any = (epochs_from if options["kept_epochs"] else models_from)(options, images)
-        loaded = [next(iter(models.values()))] if isinstance(models, Mapping) else models
-        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "compact", "shard")
-        (game["reward"],), training = scores_from(options, [options["reward"]], loaded, list(REWARDS))
-        game |= pick(options, "budget", "keep", "seed", "train_limit", "k") | {"training_images": training}
-        game |= selection_from(options) | {"players": players, "progress": os.environ.get("LOCAL_RANK", "0") == "0"}
-
-        def compute() -> dict[str, "Run"]:
-            found = interact_ood.attribute(models if several else models[0], images, out, **game)
-            return found if several else {"": found}
-
+        compute = _computation(options, players, out, as_folder)
         runs = compute()
-        if launched:
-            with gathered_at_first([run.computed for run in runs.values()]) as computed:
-                if computed is None:
+        if is_launched:
+            with gathered_at_first([run.computed for run in runs.values()]) as counts_by_process:
+                if counts_by_process is None:
                     return
-                runs = compute()  # now with the others' images
-                for run, *counts in zip(runs.values(), *computed, strict=True):
+                runs = compute()  # this time with the other processes' images
+                for run, *counts in zip(runs.values(), *counts_by_process, strict=True):
                     run.computed = sum(counts)
     if any(run.pending for run in runs.values()):
-        _echo_pending(list(runs.values()), several, as_json)
-    elif several:
+        _echo_pending(list(runs.values()), as_folder, as_json)
+    elif as_folder:
         _echo_runs(runs, out, as_json, verbose)
     else:
         _echo_run(runs[""], as_json, verbose)
 
 
-def _work(runs: list["Run"]) -> str:
-    extended, computed = sum(run._extended for run in runs), sum(run.computed for run in runs)
-    more = f"{extended:,} given more passes, " * bool(extended)
-    return f"{computed - extended:,} computed, {more}{sum(map(len, runs)) - computed:,} cached"
+def _computation(
+    options: dict[str, Any], players: "Players", out: Path | None, as_folder: bool
+) -> Callable[[], dict[str, "Run"]]:
+    """Load the images, models and score, and return a function that computes the runs. A lone run's name is ""."""
+    images = images_from(options)
+    models: Any = epochs_from(options, images) if options["kept_epochs"] else models_from(options, images)
+    # The models of a mapping are loaded as they are read, so only its first is looked at.
+    ready_models = [next(iter(models.values()))] if isinstance(models, Mapping) else models
+    (reward,), training = scores_from(options, [options["reward"]], ready_models, list(REWARDS))
+    arguments = {
+        **pick(options, "baseline", "background", "target", "engine", "memory", "compact", "shard"),
+        **pick(options, "budget", "keep", "seed", "train_limit", "k"),
+        **selection_from(options),
+        "players": players,
+        "reward": reward,
+        "training_images": training,
+        "progress": os.environ.get("LOCAL_RANK", "0") == "0",
+    }
+
+    def compute() -> dict[str, "Run"]:
+        if as_folder:
+            return interact_ood.attribute(models, images, out, **arguments)
+        return {"": interact_ood.attribute(models[0], images, out, **arguments)}
+
+    return compute
 
 
-def _echo_pending(runs: list["Run"], several: bool, as_json: bool) -> None:
-    facts = [{"run": str(run.path), "computed": run.computed, "pending": run.pending} for run in runs]
+def _work_text(runs: list["Run"]) -> str:
+    computed = sum(run.computed for run in runs)
+    extended = sum(run.extended for run in runs)
+    cached = sum(len(run) for run in runs) - computed
+    parts = [f"{computed - extended:,} computed"]
+    if extended:
+        parts.append(f"{extended:,} given more passes")
+    parts.append(f"{cached:,} cached")
+    return ", ".join(parts)
+
+
+def _figure_lines(figure: str | None) -> list[str]:
+    return [f"Figure   {figure}"] if figure else []
+
+
+def _echo_pending(runs: list["Run"], as_folder: bool, as_json: bool) -> None:
     if as_json:
-        return echo_json({"runs": facts} if several else facts[0])
-    left, place = sum(run.pending for run in runs), runs[0].path.parent if several else runs[0].path
+        facts = [{"run": str(run.path), "computed": run.computed, "pending": run.pending} for run in runs]
+        echo_json({"runs": facts} if as_folder else facts[0])
+        return
+    pending = sum(run.pending for run in runs)
+    place = runs[0].path.parent if as_folder else runs[0].path
     advice = "The last shard merges the run. If shards wrote to different disks, use merge."
-    click.echo(f"This shard is done. {left:,} more images of {place} are left to others. {advice}")
+    click.echo(f"This shard is done. {pending:,} more images of {place} are left to others. {advice}")
 
 
 def _echo_run(run: "Run", as_json: bool, verbose: bool) -> None:
     from interact_ood.attribution.run_report import run_report
     from interact_ood.attribution.summary import summarise
 
-    figure, summary = drawn_if_possible(run, run.path.with_suffix("")), summarise(run)
+    figure = drawn_if_possible(run, run.path.with_suffix(""))
+    summary = summarise(run)
     report = run_report(run, summary)
     if as_json:
-        return echo_json(summary | {"answer": report.findings, "figure": figure})
-    echo_report(report, verbose, f"Run      {run.path} ({_work([run])})", *[f"Figure   {figure}"] * bool(figure))
+        echo_json({**summary, "answer": report.findings, "figure": figure})
+        return
+    echo_report(report, verbose, f"Run      {run.path} ({_work_text([run])})", *_figure_lines(figure))
 
 
 def _echo_runs(runs: dict[str, "Run"], out: Path | None, as_json: bool, verbose: bool) -> None:
     from interact_ood.attribution.run_report import runs_report
     from interact_ood.attribution.summary import summarise
 
-    first, *others = (run.path for run in runs.values())
-    stem = out / "overview" if out else first.with_name(f"{first.stem}-and-others")
-    figure, report = drawn_if_possible(runs, stem), runs_report(runs)
+    paths = [run.path for run in runs.values()]
+    figure_stem = out / "overview" if out else paths[0].with_name(f"{paths[0].stem}-and-others")
+    figure = drawn_if_possible(runs, figure_stem)
+    report = runs_report(runs)
     if as_json:
-        summaries = [{"name": name} | summarise(run) for name, run in runs.items()]
-        return echo_json({"answer": report.findings, "runs": summaries, "figure": figure})
-    alone = out is not None and len(list(out.glob("*.h5"))) == len(runs)
-    compared = [first, *([out] if alone else others)] if others else [first.parent]
-    command = shlex.join(["interact-ood", "compare", *map(str, compared)])
-    lines = [f"Runs     in {first.parent} ({_work(list(runs.values()))})", *[f"Figure   {figure}"] * bool(figure)]
-    echo_report(report, verbose, *lines, f"Next     {command}")
+        summaries = [{"name": name, **summarise(run)} for name, run in runs.items()]
+        echo_json({"answer": report.findings, "runs": summaries, "figure": figure})
+        return
+    runs_line = f"Runs     in {paths[0].parent} ({_work_text(list(runs.values()))})"
+    echo_report(report, verbose, runs_line, *_figure_lines(figure), f"Next     {_compare_command(paths, out)}")
+
+
+def _compare_command(paths: list[Path], out: Path | None) -> str:
+    """Return the command that compares these runs. A folder that holds no other run stands for them."""
+    if len(paths) == 1:
+        sources = [paths[0].parent]
+    elif out is not None and len(list(out.glob("*.h5"))) == len(paths):
+        sources = [paths[0], out]
+    else:
+        sources = paths
+    return shlex.join(["interact-ood", "compare", *map(str, sources)])
 
 
 @click.command(cls=Command)
@@ -152,10 +195,14 @@ def merge(sources: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
     """
     merged = interact_ood.merge(sources, out)
     if merged.is_dir():
-        count, what = len(list(merged.glob("*.json"))), "results"
+        contents = "results"
+        count = len(list(merged.glob("*.json")))
+        next_step = " Run study --report-only on it."
     else:
-        count, what = len(interact_ood.open_run(merged)), "images"
+        contents = "images"
+        count = len(interact_ood.open_run(merged))
+        next_step = ""
     if as_json:
-        echo_json({"merged": str(merged), what: count})
+        echo_json({"merged": str(merged), contents: count})
     else:
-        click.echo(printable(f"{merged} holds {count:,} {what}.") + " Run study --report-only on it." * merged.is_dir())
+        click.echo(printable(f"{merged} holds {count:,} {contents}.{next_step}"))

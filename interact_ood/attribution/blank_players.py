@@ -17,16 +17,17 @@ _NO_EFFECT = 1e-5  # of the largest reward; anything smaller is rounding
 
 
 def _plain_players(picture: np.ndarray, players: np.ndarray, colour: list[int] | None) -> list[int]:
-    """The players that are all of one colour: of this one, if it is given."""
+    """Return the players that are all of one colour. If a `colour` is given, it must be that one."""
     inside = players >= 0
     pixels = picture[inside]
     ids, firsts, places = np.unique(players[inside], return_index=True, return_inverse=True)
-    differs = (pixels != (pixels[firsts][places] if colour is None else colour)).any(axis=-1)
+    expected = pixels[firsts][places] if colour is None else colour
+    differs = (pixels != expected).any(axis=-1)
     return ids[np.bincount(places, weights=differs) == 0].tolist()
 
 
 def _changes_by(player: int, result: Explanation | SampledExplanation) -> np.ndarray:
-    """The changes in reward between the played coalitions that differ only in this player."""
+    """Return the changes in reward between the played coalitions that differ only in this player."""
     if isinstance(result, Explanation):
         return np.diff(result.values.reshape(-1, 2, 1 << player), axis=1)
     switched = result.coalitions[1:] != result.coalitions[:-1]
@@ -34,7 +35,7 @@ def _changes_by(player: int, result: Explanation | SampledExplanation) -> np.nda
 
 
 def _count_blank(result: Explanation | SampledExplanation, colour: list[int] | None) -> int:
-    """The rewards must confirm what the picture suggests, since a picture of floats may be clipped."""
+    """Count the players that look blank and change no reward. A picture of floats may be clipped, and so mislead."""
     rounding = _NO_EFFECT * np.abs(result.values).max()
     count = 0
     for player in _plain_players(result.image, result.players, colour):
@@ -47,21 +48,20 @@ def _count_blank(result: Explanation | SampledExplanation, colour: list[int] | N
 
 
 def blank_counts(run: Run) -> np.ndarray:
-    """For each image, how many of its players look like the baseline. A blur does so only where an image is plain."""
+    """Count each image's players that look like the baseline. For one that is no colour, plain players are tried."""
     baseline = run.header.settings["baseline"]
-    colour = None if isinstance(baseline, str) else baseline
-    suspects = [
-        key
-        for block in run.blocks(["key", "image", "players"])
-        for key, picture, players in zip(block["key"], block["image"], block["players"], strict=True)
-        if _plain_players(picture, players, colour)
-    ]
+    colour = baseline if isinstance(baseline, list) else None
+    suspects = []
+    for block in run.blocks(["key", "image", "players"]):
+        for key, picture, players in zip(block["key"], block["image"], block["players"], strict=True):
+            if _plain_players(picture, players, colour):
+                suspects.append(key)
     counts = {key: _count_blank(result, colour) for key, result in zip(suspects, run.select(suspects), strict=True)}
     return np.array([counts.get(key, 0) for key in run.keys])
 
 
 def notes_on_counts(counts: np.ndarray, n_players: int | None, dataset: str = "") -> list[str]:
-    """The note on images with these numbers of blank players, if any has one. `n_players` is None if sampled.
+    """Return the note on images with these numbers of blank players, if any has one. `n_players` is None if sampled.
 
     Where at least half of the images have one, the note is part of the answer.
     """
@@ -84,7 +84,7 @@ def notes_on_counts(counts: np.ndarray, n_players: int | None, dataset: str = ""
 
 
 def blank_notes(source: Run | Explanation | SampledExplanation) -> list[str]:
-    """The note that names this cause, or nothing if no player is blank."""
+    """Return the note that names blank players as a cause, or nothing if no player is blank."""
     if not isinstance(source, Run):  # an explanation does not record its baseline
         n_players = source.n_players if isinstance(source, Explanation) else None
         return notes_on_counts(np.array([_count_blank(source, None)]), n_players)

@@ -1,6 +1,11 @@
-"""Exact Shapley values behind Captum's interface."""
+"""Exact Shapley values behind Captum's interface.
 
-from collections.abc import Callable
+`Any` stands for Captum's arguments, each of which is a tensor, a number, a tuple of those, or a user's object.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,61 +15,113 @@ from captum.log import log_usage
 from torch import Tensor, nn
 
 from ..engine.dense import ordinary_batch
-from ..engine.solver import Engine
-from ..games.masking import make_masking
 from ..games.players import MAX_PLAYERS, LabelMap
-from ..games.rewards import REWARDS, LogitKind, check_outputs, reward_for_head, reward_values
-from ..models.preprocessing import picture_of
-from ..support.activations import is_multi_label
+from ..games.rewards import REWARDS
 from ..support.errors import InputError, require_known
 from ..support.guard import Evaluation, unwrap
 from .explanation import Explanation
-from .game import solving_bar, to_array
+from .game import game_of, solving_bar
+from .game_image import GameImage
 from .limits import check_memory_of_all, require_size
+from .patches import Patches
+from .reward import Reward
+from .rows import to_array
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def _is_per_example(argument: Any) -> bool:
+def _is_per_example(argument: object) -> bool:
     return isinstance(argument, Tensor) and argument.ndim > 0
 
 
-class _Example(nn.Module):
+class _OneExample(nn.Module):
     """The user's function, with one example's extra arguments, as a model from one tensor to flat outputs.
 
     With `shapes`, that tensor holds all inputs flattened side by side.
     """
 
-    def __init__(self, function: Callable[..., Any], extras: tuple[Any, ...], shapes: list[torch.Size] | None) -> None:
+    def __init__(self, function: Callable[..., Any], extras: Sequence[Any], shapes: list[torch.Size] | None) -> None:
         super().__init__()
-        self.function, self.extras, self.shapes = function, extras, shapes
+        self.function = function
+        self.extras = extras
+        self.shapes = shapes
 
-    def outputs(self, batch: Tensor) -> Tensor:
-        count, inputs = batch.size(0), [batch]
-        if self.shapes is not None:
-            parts = batch.flatten(1).split([shape.numel() for shape in self.shapes], dim=1)
-            inputs = [
-                ordinary_batch(part.reshape(count, *shape)) for part, shape in zip(parts, self.shapes, strict=True)
-            ]
+    def _inputs(self, batch: Tensor) -> list[Tensor]:
+        if self.shapes is None:
+            return [batch]
+        parts = batch.flatten(1).split([shape.numel() for shape in self.shapes], dim=1)
+        return [
+            ordinary_batch(part.reshape(batch.size(0), *shape)) for part, shape in zip(parts, self.shapes, strict=True)
+        ]
+
+    def _outputs(self, batch: Tensor) -> Tensor:
         # A torch function, unlike a method of the constant, accepts a traced batch size.
-        extras = [_repeat(extra, count) if _is_per_example(extra) else extra for extra in self.extras]
-        return self.function(*inputs, *extras)
+        extras = [
+            torch.repeat_interleave(extra, batch.size(0), dim=0) if _is_per_example(extra) else extra
+            for extra in self.extras
+        ]
+        return self.function(*self._inputs(batch), *extras)
 
     def forward(self, batch: Tensor) -> Tensor:
-        return self.outputs(batch).reshape(batch.size(0), -1)
+        return self._outputs(batch).reshape(batch.size(0), -1)
 
-    def output_shape(self, batch: Tensor) -> torch.Size:
-        """Of one example's output."""
-        found = self.outputs(batch)
-        if not isinstance(found, Tensor) or found.shape[:1] != batch.shape[:1]:
+    def output_shape(self, sample: Tensor) -> torch.Size:
+        """Return the shape of one example's output."""
+        with Evaluation(self, sample.device):
+            outputs = self._outputs(ordinary_batch(sample[None]))
+        if not isinstance(outputs, Tensor) or outputs.shape[:1] != (1,):
             raise InputError("The forward function must return a tensor with a row for each example, not a total.")
-        return found.shape[1:]
+        return outputs.shape[1:]
 
 
-def _repeat(row: Tensor, count: Any) -> Tensor:
-    return torch.repeat_interleave(row, count, dim=0)
+@dataclass(frozen=True)
+class _Examples:
+    """Captum's inputs, with each example laid out as one (C, H, W) image.
+
+    Attributes:
+        shapes: The shape of each input, if they were flattened side by side.
+    """
+
+    tensors: tuple[Tensor, ...]
+    images: np.ndarray
+    baselines: np.ndarray
+    features: list[LabelMap]
+    extras: tuple[Any, ...]
+    shapes: list[torch.Size] | None
+
+    def sample(self, index: int) -> Tensor:
+        return torch.tensor(self.images[index]).to(self.tensors[0])
+
+    def adapter(self, index: int) -> Callable[[Callable[..., Any]], _OneExample]:
+        """Return what makes a model of this example's image from a forward function."""
+        extras = [extra[index % len(extra)][None] if _is_per_example(extra) else extra for extra in self.extras]
+        return partial(_OneExample, extras=extras, shapes=self.shapes)
+
+
+def _examples(inputs: Any, baselines: Any, feature_mask: Any, extras: Any) -> _Examples:
+    tensors = _as_tuple(inputs)
+    if not all(tensor.is_floating_point() for tensor in tensors):
+        raise InputError("The inputs must be floating-point tensors. Pass others in additional_forward_args.")
+    absent = _like_inputs((0,) * len(tensors) if baselines is None else baselines, tensors, "baselines")
+    masks = _like_inputs(_scalars(tensors) if feature_mask is None else feature_mask, tensors, "feature_mask")
+    # One image whose features span its channels suits the fast engine; anything else is laid out flat.
+    is_image = len(tensors) == 1 and tensors[0].ndim == 4 and bool((masks[0] == masks[0][:, :1]).all())
+
+    def laid_out(parts: Sequence[Tensor | np.ndarray]) -> np.ndarray:
+        if is_image:
+            return to_array(parts[0])
+        return np.hstack([to_array(part).reshape(len(part), -1) for part in parts])[:, None, None]
+
+    return _Examples(
+        tensors=tensors,
+        images=laid_out(tensors),
+        baselines=laid_out(absent),
+        features=[LabelMap(ids - ids.min()) for ids in laid_out(masks)[:, 0]],
+        extras=() if extras is None else _as_tuple(extras),
+        shapes=None if is_image else [tensor.shape[1:] for tensor in tensors],
+    )
 
 
 class HarsanyiAttribution(PerturbationAttribution):
@@ -75,7 +132,8 @@ class HarsanyiAttribution(PerturbationAttribution):
 
     Args:
         forward_func: A module or function that returns a tensor with a row for each example.
-        reward: "logit" explains the target output as it is. The other rewards of `explain` work too.
+        reward: "logit" explains the target output as it is. The other functions of logits that `explain` takes
+            mean what they mean there.
         engine: As for `explain`.
 
     Attributes:
@@ -86,7 +144,8 @@ class HarsanyiAttribution(PerturbationAttribution):
     def __init__(self, forward_func: Callable[..., Any], *, reward: str = "logit", engine: str = "auto") -> None:
         super().__init__(forward_func)
         require_known("reward", reward, REWARDS)
-        self.reward, self.engine = reward, engine
+        self.reward = reward
+        self.engine = engine
         self.explanations: list[Explanation] = []
 
     @log_usage()  # Captum's wrappers, such as NoiseTunnel, call the method through this decorator
@@ -100,77 +159,74 @@ class HarsanyiAttribution(PerturbationAttribution):
         perturbations_per_eval: int = 1,
         show_progress: bool = False,
     ) -> Any:
-        """Attributions shaped like `inputs`: every element of a feature holds that feature's Shapley value.
+        """Return attributions shaped like `inputs`: every element of a feature holds that feature's Shapley value.
 
-        The arguments are those of Captum's `ShapleyValues.attribute`.
+        The arguments are those of Captum's `ShapleyValues.attribute`, so `baselines` are in the input space.
         """
         if perturbations_per_eval < 1:
             raise InputError(f"perturbations_per_eval must be at least 1, not {perturbations_per_eval}.")
-        tensors = _as_tuple(inputs)
-        count = len(tensors[0])
-        absent = _like_inputs((0,) * len(tensors) if baselines is None else baselines, tensors, "baselines")
-        features = _like_inputs(_scalars(tensors) if feature_mask is None else feature_mask, tensors, "feature_mask")
-        # One image whose features span its channels suits the fast engine; anything else is laid out flat.
-        as_image = len(tensors) == 1 and tensors[0].ndim == 4 and bool((features[0] == features[0][:, :1]).all())
-        shapes = None if as_image else [tensor.shape[1:] for tensor in tensors]
-
-        def laid_out(parts: Any) -> np.ndarray:
-            arrays = [to_array(part) for part in parts]
-            return arrays[0] if as_image else np.hstack([part.reshape(count, -1) for part in arrays])[:, None, None]
-
-        images, blanks, ids = laid_out(tensors), laid_out(absent), laid_out(features)[:, 0]
-        maps = [LabelMap(mask - mask.min()).player_map(*mask.shape) for mask in ids]
-        n_players = [int(players.max()) + 1 for players in maps]
-        require_size(max(n_players), None)
-        extras = () if additional_forward_args is None else _as_tuple(additional_forward_args)
-        function, solver, self.explanations = unwrap(self.forward_func), None, []
-        with solving_bar(sum(2**size for size in n_players), show_progress) as bar:
-            for index, (image, blank, players) in enumerate(zip(images, blanks, maps, strict=True)):
-                if solver is None or any(map(_is_per_example, extras)):
-                    own = tuple(
-                        extra[index % len(extra)][None] if _is_per_example(extra) else extra for extra in extras
-                    )
-                    example, sample = _Example(function, own, shapes), torch.tensor(image).to(tensors[0])
-                    with Evaluation(example, sample.device), Evaluation(function, sample.device):
-                        output_shape = example.output_shape(ordinary_batch(sample[None]))
-                    solver = Engine(
-                        example,
-                        sample,
-                        self.engine,
-                        max_batch=perturbations_per_eval * count,
-                        raw=self.reward == "logit",
-                    )
-                game, column = make_masking(image, blank, players, "keep"), _column(target, index, count, output_shape)
-                column += solver.n_classes == 1  # a lone logit is that of class 1
-                if index == 0:
-                    check_memory_of_all(n_players, solver.n_classes)
-                solution = solver.solve(game, bar.update)
-                picture, predicted = picture_of(image), solver.predict(image, game, solution.logits[-1])
-                multi_label = is_multi_label(function, solver.forward, solver.n_classes)
-                reward = reward_for_head(self.reward, solver.n_classes, multi_label)
-                check_outputs(solution.logits, reward)
-                about = {"reward": reward, "target": column, "predicted": predicted, **vars(solution)}
-                about["logit_kind"] = LogitKind(multi_label)
-                rewards = reward_values(solution.logits, reward, column)
-                self.explanations.append(Explanation(rewards, players=players, image=picture, **about))
+        examples = _examples(inputs, baselines, feature_mask, additional_forward_args)
+        require_size(max(features.n_players for features in examples.features), None)
+        function = unwrap(self.forward_func)
+        count = len(examples.images)
+        self.explanations = []
+        with Evaluation(function, examples.tensors[0].device):
+            output_shape = examples.adapter(0)(function).output_shape(examples.sample(0))
+            targets = [_flat_target(target, index, count, output_shape) for index in range(count)]
+            rewards = self._rewards(function, examples, max_batch=perturbations_per_eval * count)
+            self.explanations = _solve(examples, rewards, targets, show_progress)
 
         # Without a target, every output is explained, and the outputs' axes follow the batch's.
-        outputs = output_shape if target is None and output_shape.numel() > 1 else torch.Size()
-        values = []
-        for result in self.explanations:
-            for column in range(outputs.numel()) if outputs else [result.target]:
-                shapley_values = result.with_reward(result.reward, column).shapley_values()
-                values.append(np.broadcast_to(shapley_values[result.players], images.shape[1:]))
-        parts = torch.tensor(np.array(values)).flatten(1).split([tensor[0].numel() for tensor in tensors], dim=1)
-        results = tuple(
-            part.reshape(count, *outputs, *tensor.shape[1:]).to(tensor)
-            for part, tensor in zip(parts, tensors, strict=True)
-        )
-        return results if isinstance(inputs, tuple) else results[0]
+        explained_shape = output_shape if target is None and output_shape.numel() > 1 else torch.Size()
+        attributions = _attributions(self.explanations, examples, explained_shape)
+        return attributions if isinstance(inputs, tuple) else attributions[0]
+
+    def _rewards(self, function: Callable[..., Any], examples: _Examples, max_batch: int) -> Iterator[Reward]:
+        """Yield each example's reward. They share one, unless each has extra arguments of its own."""
+        are_alike = not any(_is_per_example(extra) for extra in examples.extras)
+        for index in range(len(examples.images)):
+            if index == 0 or not are_alike:
+                sample = examples.sample(index)
+                adapt = examples.adapter(index)
+                reward = Reward(function, self.reward, sample, self.engine, max_batch=max_batch, adapt=adapt)
+            yield reward
+
+
+def _solve(examples: _Examples, rewards: Iterator[Reward], targets: list[int], progress: bool) -> list[Explanation]:
+    player_counts = [features.n_players for features in examples.features]
+    explanations = []
+    with solving_bar(sum(2**count for count in player_counts), progress) as bar:
+        for index, reward in enumerate(rewards):
+            if index == 0:
+                check_memory_of_all(player_counts, reward.n_classes)
+            image = GameImage(examples.images[index], preprocessing=None)
+            patches = Patches(examples.features[index], examples.baselines[index])
+            target = 1 if reward.n_classes == 1 else targets[index]  # a lone logit is that of class 1
+            game = game_of(reward, patches.masking(image), image, target)
+            explanations.append(game.explain(progress=bar.update))
+    return explanations
+
+
+def _attributions(
+    explanations: list[Explanation], examples: _Examples, explained_shape: torch.Size
+) -> tuple[Tensor, ...]:
+    """Return the Shapley values for each input, shaped (examples, *explained_shape, *the input's shape)."""
+    maps = []
+    for result in explanations:
+        targets = range(explained_shape.numel()) if explained_shape else [result.target]
+        for target in targets:
+            shapley_values = result.with_reward(result.reward, target).shapley_values()
+            maps.append(np.broadcast_to(shapley_values[result.players], examples.images.shape[1:]))
+    sizes = [tensor[0].numel() for tensor in examples.tensors]
+    parts = torch.tensor(np.array(maps)).flatten(1).split(sizes, dim=1)
+    return tuple(
+        part.reshape(len(explanations), *explained_shape, *tensor.shape[1:]).to(tensor)
+        for part, tensor in zip(parts, examples.tensors, strict=True)
+    )
 
 
 def _scalars(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """Captum's default mask, in which every scalar is a feature."""
+    """Return Captum's default mask, in which every scalar is a feature."""
     sizes = [tensor[0].numel() for tensor in tensors]
     if sum(sizes) > MAX_PLAYERS:
         raise InputError(
@@ -180,20 +236,16 @@ def _scalars(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return tuple(part.view(tensor.shape[1:]) for part, tensor in zip(ids, tensors, strict=True))
 
 
-def _like_inputs(given: Any, tensors: tuple[Tensor, ...], name: str) -> list[np.ndarray]:
-    if not all(tensor.is_floating_point() for tensor in tensors):
-        raise InputError("The inputs must be floating-point tensors. Pass others in additional_forward_args.")
+def _like_inputs(argument: Any, tensors: tuple[Tensor, ...], name: str) -> list[np.ndarray]:
+    shapes = [tuple(tensor.shape) for tensor in tensors]
     try:
-        return [
-            np.broadcast_to(to_array(part), tensor.shape)
-            for part, tensor in zip(_as_tuple(given), tensors, strict=True)
-        ]
+        return [np.broadcast_to(to_array(part), shape) for part, shape in zip(_as_tuple(argument), shapes, strict=True)]
     except ValueError:
-        raise InputError(f"{name} must broadcast to the inputs' shapes {[tuple(t.shape) for t in tensors]}.") from None
+        raise InputError(f"{name} must broadcast to the inputs' shapes {shapes}.") from None
 
 
-def _column(target: Any, example: int, count: int, output_shape: torch.Size) -> int:
-    """Captum's target of one example, as an index into the flattened output."""
+def _flat_target(target: Any, example: int, count: int, output_shape: torch.Size) -> int:
+    """Return Captum's target of one example as an index into the flattened output."""
     if isinstance(target, Tensor):
         target = target.item() if target.numel() == 1 else target.tolist()
     if isinstance(target, list):
@@ -202,9 +254,9 @@ def _column(target: Any, example: int, count: int, output_shape: torch.Size) -> 
         target = target[example]
     if target is None:
         return 0
+    flat_indices = np.arange(output_shape.numel()).reshape(output_shape)
     try:
-        return int(np.arange(output_shape.numel()).reshape(output_shape)[_as_tuple(target)].item())
+        return int(flat_indices[_as_tuple(target)].item())
     except (IndexError, ValueError):
-        raise InputError(
-            f"The target {target} does not pick one value from outputs of shape {tuple(output_shape)}."
-        ) from None
+        problem = f"The target {target} does not pick one value from outputs of shape {tuple(output_shape)}."
+        raise InputError(problem) from None

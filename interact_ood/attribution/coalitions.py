@@ -1,43 +1,15 @@
-"""Players and coalitions, drawn on the image."""
+"""The strongest coalitions of an exact game, drawn on the image."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import patheffects
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
-from scipy.ndimage import distance_transform_edt
 
 from ..reports.style import NEGATIVE, POSITIVE
 from .explanation import Explanation
+from .outlines import number_player, outline
 from .sampled import NeedsDividendsError, SampledExplanation
-
-
-def outline(ax: Axes, regions: np.ndarray, colour: str, width: float) -> None:
-    """Lines along the pixel edges at which the region changes."""
-    padded = np.pad(regions, 1, constant_values=-1)
-    rows, columns = np.nonzero(padded[1:, 1:-1] != padded[:-1, 1:-1])
-    edges = [[(x - 0.5, y - 0.5), (x + 0.5, y - 0.5)] for y, x in zip(rows, columns, strict=True)]
-    rows, columns = np.nonzero(padded[1:-1, 1:] != padded[1:-1, :-1])
-    edges += [[(x - 0.5, y - 0.5), (x - 0.5, y + 0.5)] for y, x in zip(rows, columns, strict=True)]
-    ax.add_collection(LineCollection(edges, colors=colour, linewidths=width, capstyle="projecting"))
-
-
-def middle_of(players: np.ndarray, player: int) -> tuple[float, float]:
-    """The (x, y) deepest inside the region; its centroid may lie outside it."""
-    depth = distance_transform_edt(np.pad(players == player, 1))[1:-1, 1:-1]
-    deepest = np.argwhere(depth == depth.max())
-    y, x = deepest[np.abs(deepest - deepest[len(deepest) // 2]).max(axis=1) <= 1].mean(axis=0)
-    return x, y
-
-
-def number_player(ax: Axes, players: np.ndarray, player: int, size: float = 7) -> None:
-    halo = [patheffects.withStroke(linewidth=size / 4, foreground="black")]
-    x, y = middle_of(players, player)
-    ax.text(
-        x, y, str(player), color="white", fontsize=size, ha="center", va="center_baseline", path_effects=halo, zorder=5
-    )
 
 
 def _draw_players(ax: Axes, explanation: Explanation) -> None:
@@ -53,11 +25,14 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
     faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
     ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
     outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
-    noise = "\n(noise)" if abs(dividend) < 3 * explanation.noise_floor()[len(players)] else ""
-    ax.set_title(f"I = {dividend:+.3g}{noise}", fontsize="small", pad=3)
+    title = f"I = {dividend:+.3g}"
+    if abs(dividend) < 3 * explanation.noise_floor()[len(players)]:
+        title += "\n(noise)"
+    ax.set_title(title, fontsize="small", pad=3)
 
 
 def sign_key(positive: str, negative: str) -> dict[str, Patch]:
+    """Return the entries of a legend for the two colours of outlines, with these labels."""
     return {positive: Patch(color=POSITIVE), negative: Patch(color=NEGATIVE)}
 
 

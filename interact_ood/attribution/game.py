@@ -1,51 +1,40 @@
 """The game of a model on one image, to play or to solve."""
 
-import copy
-import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from PIL import Image
-from torch import Tensor, nn
-from torch.nn.modules.module import register_module_forward_pre_hook
 
-from ..datasets.files import as_rgb, read_image
-from ..datasets.from_python import Images, as_image_set
-from ..detection.binding import Binder, ScoreLike, is_detector, unbound
-from ..detection.normalisation import require_plausible_inputs
-from ..detection.pairing import bare_classifier, paired
-from ..detection.score import BoundScore
+from ..datasets.from_python import Images
+from ..detection.binding import ScoreLike
 from ..engine.jit import announcing_compilation
-from ..games.masking import MID_GREY, blur, make_masking
-from ..games.players import Grid, LabelMap, grid_of, is_count
-from ..games.rewards import (
-    check_class,
-    reward_words,
-    warn_of_lone_output,
-)
-from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling
-from ..games.superpixels import Superpixels
-from ..models.classifier import Classifier, require_a_classifying_head
-from ..models.preprocessing import Preprocessing, picture_of
-from ..support.errors import InputError, advised
-from ..support.guard import Model, Watcher, without_wrappers
+from ..engine.progress import Progress
+from ..games.players import BACKGROUND
+from ..games.rewards import reward_words
+from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling, is_always_sampled
+from ..support.guard import Model
 from ..support.progress import Bar, progress_bar
+from .arguments import RewardOptions, game_parts
+from .baselines import BaselineLike, as_baseline
 from .explanation import Explanation
+from .game_image import GameImage
 from .limits import check_memory, require_size
-from .reading import Reading, is_of_logits, loaded_reward
+from .patches import Patches
+from .perturbation import Perturbation
+from .regions import PlayersLike, as_players, known_player_count
+from .reward import Reward
 from .rows import as_rows
 from .sampled import SampledExplanation
 from .shapiq import shapiq_game
 
-_BLOCK = 4096  # coalitions whose logits are held at a time
+Target = int | Callable[[int], int] | None  # a class, a function of the predicted class, or None for that class
+
+_BLOCK = 4096  # coalitions whose outputs are held at a time
 
 
 class Game:
@@ -55,10 +44,9 @@ class Game:
     rewards. The arguments are those of `explain`. After changing the model, make a new game.
 
     Attributes:
-        n_players: How many there are.
+        n_players: The number of players.
         players: (H, W): each pixel's player, -1 on the background.
-        reward, target: The reward's name, and the class that it is taken for.
-        predicted: The class predicted on the whole image.
+        reward: The name of the reward.
     """
 
     def __init__(
@@ -66,9 +54,9 @@ class Game:
         model: Model,
         image: Any,
         *,
-        players: Grid | LabelMap | Superpixels | int | ArrayLike | None = None,
-        target: int | None = None,
-        baseline: float | ArrayLike | Literal["blur"] | None = None,
+        players: PlayersLike = None,
+        target: int | str | None = None,
+        baseline: BaselineLike = None,
         background: Literal["keep", "mask"] = "keep",
         reward: ScoreLike = "log-odds",
         training_images: Images | None = None,
@@ -77,84 +65,144 @@ class Game:
         engine: Literal["auto", "fast", "dense"] = "auto",
         memory: float | None = None,
     ) -> None:
-        reward = loaded_reward(reward)
-        if isinstance(target, str) and not target.isdigit():
-            raise InputError(f"The target is the number of a class, not {target!r}.", setting="target")
-        players = _as_players(players)
-        inner = without_wrappers(model.__self__ if inspect.ismethod(model) else model)
-        preprocessing = inner.preprocessing if isinstance(inner, Classifier) else None
-        image = _as_input(image, preprocessing, players)
-        pixels = to_array(image)
-        if not np.isfinite(pixels).all():
-            raise InputError("The image holds NaN or infinite values.", setting="image")
-        if isinstance(inner, Classifier) and inner.checks_statistics:
-            require_plausible_inputs(inner, pixels[None], inner.preprocessing)
-        chosen: Any = reward
-        if not is_of_logits(reward):
-            model, chosen = _with_score(model, pixels.shape, reward, training_images, train_limit, k)
-        elif reward != "logit":
-            require_a_classifying_head(inner)
-        with _loaded_models_given(pixels, model) as found:
-            self._reading = Reading(model, image, chosen, engine, memory)
-        self._engine = self._reading.engine
-        preprocessing = preprocessing or next(iter(found), None)
-        self._picture = preprocessing.restore(pixels) if preprocessing else picture_of(pixels)
-        players = players.of(self._picture) if isinstance(players, Superpixels) else players
-        self.players, self.n_players = players.player_map(*pixels.shape[1:]), players.n_players
-        if baseline is None:
-            baseline = preprocessing.colour(MID_GREY) if preprocessing else 0.0
-        self._masking = make_masking(pixels, _baseline_image(baseline, pixels), self.players, background)
-        self.reward, self.predicted = self._reading.name, self._reading.predict(pixels)
-        self.target = self.predicted if target is None else int(target)
-        if self._reading.score is None:
-            warn_of_lone_output(self._engine.n_classes, self.reward)
-            check_class(self.target, self._engine.n_classes)
+        regions = as_players(players)
+        patches = Patches(regions, as_baseline(baseline), background, sampled=is_always_sampled(regions))
+        options = RewardOptions(reward, training_images, train_limit, k, engine, memory)
+        self._begin(*game_parts(model, image, patches, target, options))
+
+    def _begin(self, reward: Reward, perturbation: Perturbation, image: GameImage, target: Target) -> None:
+        self._reward = reward
+        self._perturbation = perturbation
+        self._image = image
+        self._target = target
+        self.reward = reward.name
+        self.n_players = perturbation.n_players
+        if perturbation.player_map is None:
+            self.players = np.full(image.input_shape[1:], BACKGROUND, np.int8)
+        else:
+            self.players = perturbation.player_map
+
+    @cached_property
+    def predicted(self) -> int:
+        """The class that the model predicts on the whole image."""
+        return self._reward.predict(self._image.input)
+
+    @cached_property
+    def target(self) -> int:
+        """The class that the reward is taken for."""
+        if self._target is None:
+            return self.predicted
+        return self._target(self.predicted) if callable(self._target) else self._target
+
+    def _predict_from(self, full_outputs: np.ndarray) -> None:
+        """Save the pass for the prediction, if the full coalition was the whole image."""
+        if "predicted" not in vars(self) and np.array_equal(self._perturbation.full_input(), self._image.input):
+            self.predicted = self._reward.predict(self._image.input, full_outputs)
 
     def __call__(self, coalitions: ArrayLike) -> np.ndarray:
-        """The reward of each row."""
+        """Return the reward of each row."""
         rows = as_rows(coalitions, self.n_players)
         values = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
-            logits = self._engine.play(self._masking, rows[start : start + _BLOCK]).logits
-            values[start : start + _BLOCK] = self._reading.values(logits, self.target)
+            block = slice(start, start + _BLOCK)
+            played = self._perturbation.play(self._reward, rows[block])
+            values[block] = self._reward.of_outputs(played.logits, self.target)
         return values
 
-    def explain(self, *, noise_floor: bool = False, progress: bool = False) -> Explanation:
-        """Play every coalition, on the fast engine where it applies. For up to 20 players."""
-        check_memory(self.n_players, self._engine.n_classes)
-        with solving_bar(2**self.n_players, progress) as bar:
-            solution = self._engine.solve(self._masking, bar.update, noise_floor)
-        return self._reading.exact(solution, self.players, self._picture, self.target, self.predicted)
+    def explain(self, *, noise_floor: bool = False, progress: bool | Progress = False) -> Explanation:
+        """Play every coalition of up to 20 players, on the fast engine where it applies.
+
+        `progress` shows a bar, or is a function that is told how many more coalitions are done.
+        """
+        reward = self._reward
+        check_memory(self.n_players, reward.engine.n_classes)
+        with _reporting(progress, 2**self.n_players) as report:
+            solution = self._perturbation.solve(reward, report, noise_floor)
+        self._predict_from(solution.logits[-1])
+        values = reward.of_outputs(solution.logits, self.target)
+        is_score = reward.score is not None
+        checks = reward.unchecked_scores(solution.check_logits)[:, None] if is_score else solution.check_logits
+        return Explanation(
+            values=values,
+            logits=None if is_score else solution.logits,
+            players=self.players,
+            image=self._image.picture,
+            reward=reward.name,
+            target=self.target,
+            predicted=self.predicted,
+            engine=solution.engine,
+            fallback=solution.fallback,
+            check_coalitions=solution.check_coalitions,
+            check_logits=checks,
+            logit_kind=reward.logit_kind,
+        )
 
     def sample(
-        self, budget: int = DEFAULT_BUDGET, keep: float = DEFAULT_KEEP, seed: int = 0, *, progress: bool = False
+        self,
+        budget: int = DEFAULT_BUDGET,
+        keep: float = DEFAULT_KEEP,
+        seed: int = 0,
+        *,
+        progress: bool | Progress = False,
     ) -> SampledExplanation:
         """Play a sample of coalitions, for any number of players. The arguments are those of `explain`."""
-        sampling = Sampling(budget, keep, seed)
-        check_memory(self.n_players, self._engine.n_classes, sampling)
-        rows = sampling.coalitions(self.n_players)
-        with solving_bar(len(rows), progress) as bar:
-            played = self._engine.play(self._masking, rows, bar.update)
-        return self._reading.sampled(rows, played, keep, self.players, self._picture, self.target, self.predicted)
+        reward = self._reward
+        coalitions = self._sampled_coalitions(Sampling(budget, keep, seed))
+        with _reporting(progress, len(coalitions)) as report:
+            played = self._perturbation.play(reward, coalitions, report)
+        self._predict_from(played.logits[1])
+        return SampledExplanation(
+            coalitions=coalitions,
+            values=reward.of_outputs(played.logits, self.target),
+            logits=played.logits if reward.score is None else None,
+            keep=float(keep),
+            players=self.players,
+            image=self._image.picture,
+            reward=reward.name,
+            target=self.target,
+            predicted=self.predicted,
+            engine=played.engine,
+            fallback=played.fallback,
+            logit_kind=reward.logit_kind,
+        )
+
+    def _sampled_coalitions(self, sampling: Sampling) -> np.ndarray:
+        check_memory(self.n_players, self._reward.engine.n_classes, sampling)
+        return sampling.coalitions(self.n_players, self._image.key)
+
+    def _extend(self, earlier: SampledExplanation, sampling: Sampling, progress: Progress) -> SampledExplanation:
+        """Add the passes of a larger budget to an earlier sample of this game."""
+        coalitions = self._sampled_coalitions(sampling)
+        outputs = self._perturbation.play(self._reward, coalitions[len(earlier.values) :], progress).logits
+        values = np.concatenate([earlier.values, self._reward.of_outputs(outputs, earlier.target)])
+        logits = None if earlier.logits is None else np.concatenate([earlier.logits, outputs])
+        return replace(earlier, coalitions=coalitions, values=values, logits=logits)
 
     def to_shapiq(self) -> Any:
-        """A `shapiq.Game` with the same rewards, for its estimators."""
+        """Return a `shapiq.Game` with the same rewards, for its estimators."""
         return shapiq_game(self, self.n_players)
 
     def __repr__(self) -> str:
         return f"<Game of {self.n_players} players for the {reward_words(self.reward, self.target)}>"
 
 
+def game_of(reward: Reward, perturbation: Perturbation, image: GameImage, target: Target = None) -> Game:
+    """Return the game of parts that are ready. The games of many images can share one reward, and so its engine."""
+    game = Game.__new__(Game)
+    game._begin(reward, perturbation, image, target)
+    return game
+
+
 def explain(
     model: Model,
     image: Any,
     *,
-    players: Grid | LabelMap | Superpixels | int | ArrayLike | None = None,
+    players: PlayersLike = None,
     budget: int | None = None,
     keep: float | None = None,
     seed: int = 0,
-    target: int | None = None,
-    baseline: float | ArrayLike | Literal["blur"] | None = None,
+    target: int | str | None = None,
+    baseline: BaselineLike = None,
     background: Literal["keep", "mask"] = "keep",
     reward: ScoreLike = "log-odds",
     training_images: Images | None = None,
@@ -171,6 +219,7 @@ def explain(
     (-1)^(|S| - |T|) v(T) (Harsanyi 1963). Above 0, S together raises the reward by more than its parts do.
 
     The game is sampled if the players are "all" or `Superpixels`, or if `budget` or `keep` is given.
+    It is the game that `attribute` plays on this image with the same arguments.
 
     Args:
         model: A module or function from a batch to logits. It runs in evaluation mode and comes back unchanged.
@@ -181,15 +230,17 @@ def explain(
         image: (C, H, W), as the model takes it. A model from `load_model` also takes a picture: a file, a PIL image
             or (H, W, 3) bytes.
         players: How many patches to draw from the central 6x6 of an 8x8 grid, by default 12; or "all", a `Grid`, a
-            `LabelMap`, `Superpixels`, or an integer (H, W) map with -1 for the background. A draw depends on its
-            seed alone, because a normalised tensor does not tell which picture it is.
+            `LabelMap`, `Superpixels`, or an integer (H, W) map with -1 for the background. A map has the size of
+            the model's input, or of the picture. A draw depends on its seed and on the image as it is given, so a
+            picture and its normalised tensor get different patches, unless the draw is `shared`.
         budget: How many forward passes a sampled game may take in all; by default 1,024. The mean degree needs 128.
         keep: The chance that a player is present in a sample; by default 0.9, which stays near the real image.
-        seed: Fixes the sampled coalitions.
-        target: The class; by default the one predicted on the whole image.
-        baseline: What absent players show, in the model's input space: a number, one per channel, an image,
-            or "blur" (Gaussian, with sigma an eighth of the side). By default mid-grey for a model from `load_model`,
-            and otherwise 0.
+        seed: Fixes the sampled coalitions, together with the image.
+        target: A class, by its index or its name; by default the one predicted on the whole image.
+        baseline: What absent players show; by default mid-grey. A colour is three RGB bytes, "#rrggbb" or a name such
+            as "black". "blur" is a Gaussian blur, with sigma an eighth of the side. One number, or an array of shape
+            (C, H, W) or (C, 1, 1), is in the model's input space. For a model that is not from `load_model`, mid-grey
+            is taken to be 0, unless it is a module and the image's floats run from 0 to 1 or to 255.
         background: Whether pixels of no player are kept or masked.
         reward: With logits z and class y: "log-odds", z_y - logsumexp of the others; "logit", z_y; "centred-logit",
             z_y - mean(z); "probability", softmax(z)_y; "energy", "max-logit" or "msp". Or any other score that
@@ -205,94 +256,20 @@ def explain(
             `attribute` then measures one image in 2^(10 - n), starting with the first.
         progress: Show a progress bar.
     """
-    options: dict[str, Any] = {"target": target, "reward": reward, "engine": engine, "memory": memory}
-    options |= {"training_images": training_images, "train_limit": train_limit, "k": k}
-    players = _as_players(players)
-    sampling = chosen_sampling(players, budget, keep, seed)
-    require_size(players.n_players, sampling)
-    game = Game(model, image, players=players, baseline=baseline, background=background, **options)
-    if sampling is not None:
-        return game.sample(sampling.budget, sampling.keep, seed, progress=progress)
-    return game.explain(noise_floor=noise_floor, progress=progress)
-
-
-def _as_players(players: Any) -> Grid | LabelMap | Superpixels:
-    if isinstance(players, Grid | LabelMap | Superpixels):
-        return players
-    if is_count(players):
-        return grid_of(players)
-    return LabelMap(players.cpu() if isinstance(players, Tensor) else players)
-
-
-def _with_score(
-    model: Any,
-    shape: tuple[int, ...],
-    score: Any,
-    training_images: Images | None,
-    train_limit: int | None,
-    k: int | None,
-) -> tuple[Any, BoundScore]:
-    """The model as the score needs it, and the score."""
-    inner = without_wrappers(model)
-    if not isinstance(inner, nn.Module):
-        bound = None if isinstance(score, str) else unbound(score.predict if is_detector(score) else score)
-        if bound is None or bound.of == "features":
-            raise advised("That score needs the model's layers:", "give the {model} as a torch module, not a function.")
-        return model, replace(bound, higher="ood", name=type(score).__name__) if is_detector(score) else bound
-    training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
-    if training is not None:
-        ready = copy.copy(paired(inner, training))
-    else:
-        ready = copy.copy(inner) if isinstance(inner, Classifier) else bare_classifier(inner, shape)
-    ready._shape = shape
-    bound = Binder(ready, training, train_limit, k, progress=True).one(score)
-    return ready, bound
-
-
-def _as_input(image: Any, preprocessing: Preprocessing | None, players: object) -> Tensor:
-    if isinstance(image, str | PathLike):
-        image = read_image(Path(image))
-    image = as_rgb(image, "The image") if isinstance(image, Image.Image) else image
-    try:
-        tensor = image if isinstance(image, Tensor) else torch.tensor(np.ascontiguousarray(image))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"The image must be a tensor or a picture, not a {type(image).__name__}.", setting="image"
-        ) from None
-    tensor = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
-    shape, is_picture = tuple(tensor.shape), tensor.dtype == torch.uint8 and tensor.shape[2:] == (3,)
-    if is_picture and preprocessing:
-        return torch.from_numpy(preprocessing.normalise(preprocessing.fit(tensor.cpu().numpy())))
-    if is_picture:
-        problem = "The image is a picture, and this model's preprocessing is not known:"
-        raise advised(problem, "give the {image} as the (C, H, W) floats that it takes, or use load_model.")
-    if tensor.ndim != 3 or not tensor.is_floating_point():
-        raise InputError(
-            f"The image must be a (C, H, W) tensor of floats, not {tensor.dtype} {shape}.", setting="image"
-        )
-    mapped = isinstance(players, LabelMap) and players.labels.shape == shape[1:]
-    if shape[2] in (1, 3, 4) and min(shape[:2]) > 4 and not mapped:
-        raise advised(f"An image of shape {shape} seems to be (H, W, C):", "give the {image} as (C, H, W), normalised.")
-    return tensor
-
-
-@contextmanager
-def _loaded_models_given(pixels: np.ndarray, outermost: object) -> Iterator[list[Preprocessing]]:
-    """The preprocessing of each model from `load_model` that a wrapper passes this very image on to."""
-    found: list[Preprocessing] = []
-
-    def look(module: Any, inputs: tuple[Any, ...]) -> None:
-        is_inner = isinstance(module, Classifier) and module is not outermost
-        given = to_array(inputs[0]) if is_inner and inputs else np.empty(0)
-        if given.shape == (1, *pixels.shape) and np.allclose(given[0], pixels, rtol=1e-5, atol=1e-6):
-            found.append(module.preprocessing)
-
-    with register_module_forward_pre_hook(Watcher(look)):
-        yield found
+    regions = as_players(players)
+    sampling = chosen_sampling(regions, budget, keep, seed)
+    require_size(known_player_count(regions), sampling)
+    patches = Patches(regions, as_baseline(baseline), background, sampled=sampling is not None)
+    options = RewardOptions(reward, training_images, train_limit, k, engine, memory)
+    game = game_of(*game_parts(model, image, patches, target, options))
+    if sampling is None:
+        return game.explain(noise_floor=noise_floor, progress=progress)
+    return game.sample(sampling.budget, sampling.keep, sampling.seed, progress=progress)
 
 
 @contextmanager
 def solving_bar(coalitions: int, shown: bool) -> Iterator[Bar]:
+    """Show a bar over so many coalitions, and above it when kernels are being compiled."""
     with (
         progress_bar("", coalitions, shown, main=True) as bar,
         announcing_compilation(lambda text: shown and bar.write(text, sys.stderr)),
@@ -300,17 +277,10 @@ def solving_bar(coalitions: int, shown: bool) -> Iterator[Bar]:
         yield bar
 
 
-def to_array(values: Any) -> np.ndarray:
-    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else np.asarray(values, dtype=float)
-
-
-def _baseline_image(baseline: Any, image: np.ndarray) -> np.ndarray:
-    if isinstance(baseline, str) and baseline == "blur":
-        return blur(image)
-    try:
-        values = to_array(baseline)
-        values = values[:, None, None] if values.ndim == 1 else values
-        return np.broadcast_to(np.asarray_chkfinite(values), (1, *image.shape))[0]
-    except (TypeError, ValueError):
-        forms = f"'blur', a finite number, one for each channel, or an image of shape {image.shape}"
-        raise InputError(f"The baseline must be {forms}.", setting="baseline") from None
+@contextmanager
+def _reporting(progress: bool | Progress, coalitions: int) -> Iterator[Progress]:
+    if callable(progress):
+        yield progress
+        return
+    with solving_bar(coalitions, progress) as bar:
+        yield bar.update

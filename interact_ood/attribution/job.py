@@ -1,10 +1,11 @@
-"""The work behind a run: what identifies it, and how one of its images is solved."""
+"""The work behind a run: what identifies it, and the game of each of its images."""
 
 import hashlib
 import json
 import re
 import time
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +16,9 @@ import torch
 
 from ..datasets.class_rule import ClassRule, class_names_of
 from ..datasets.from_python import RandomImagesError
-from ..datasets.image_set import ImageSet, UnreadableSetError, image_key
+from ..datasets.image_set import ImageSet, UnreadableSetError
 from ..detection.accuracy import assumptions_of
-from ..engine.response import response
-from ..engine.solver import ALWAYS_CHECKED, Engine
-from ..games.masking import Colour, Masking, blur, make_masking
+from ..engine.solver import ALWAYS_CHECKED
 from ..games.rewards import class_count
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
@@ -29,178 +28,185 @@ from ..store.reader import StoredRun
 from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar
 from ..support.version import versions
-from .explanation import Explanation
-from .limits import check_disk, check_memory, image_bytes
-from .reading import Reading, Reward, logits_read
-from .regions import LabelMapFolder, Players, player_map
-from .run import Record
+from .game import Game, game_of
+from .game_image import GameImage
+from .limits import check_disk, check_memory, image_bytes, require_size
+from .patches import Patches
+from .records import Record, Result
+from .regions import LabelMapFolder
+from .reward import Reward, RewardFunction, logits_read
 from .sampled import SampledExplanation
 
 
 @dataclass
 class Job:
+    """One model on one set. `sampling` is None if the games are exact."""
+
     model: Classifier
     images: ImageSet
-    players: Players
-    baseline: Colour | str
-    background: str
-    engine_name: str
-    memory: float | None
+    patches: Patches
+    function: RewardFunction
+    sampling: Sampling | None
     compact: bool
-    reward: Reward
-    sampling: Sampling | None = None
+    engine: str
+    memory: float | None
+
+    @cached_property
+    def reward(self) -> Reward:
+        return Reward(self.model, self.function, torch.zeros(self.model.input_shape), self.engine, self.memory)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return {
+        """What identifies the work. Runs with equal settings hold equal numbers."""
+        settings = {
             "model": self.model.name,
             "weights": self.model.fingerprint(),
-            "logit_function": logits_read(self.model, self.reward),
+            "logit_function": logits_read(self.model, self.function),
             "preprocessing": self.model.preprocessing.settings(),
-            "players": self.players.settings(),
-            "baseline": self.baseline if isinstance(self.baseline, str) else list(self.baseline),
-            "background": self.background,
+            **self.patches.settings(self.model.input_shape),
             "compact": self.compact,
-            **({"sampling": self.sampling.settings()} if self.sampling else {}),
-            **({} if isinstance(self.reward, str) else {"score": self.reward.record()}),
         }
+        if self.sampling is not None:
+            settings["sampling"] = self.sampling.settings()
+        if not isinstance(self.function, str):
+            settings["score"] = self.function.record()
+        return settings
 
     def about(self, n_players: int) -> dict[str, Any]:
-        classes = class_names_of(self.model.classes, self.reading.n_classes)
-        unavailable = self.reading.logit_kind.unavailable
-        return {
+        """Return what the run records for people, and to recognise the model by."""
+        n_outputs = self.reward.n_classes
+        classes = class_names_of(self.model.classes, n_outputs)
+        about = {
             **self.model.about(),
             "assumptions": assumptions_of(self.model, self.images),
             "classes": classes and list(classes),
             "scoring_logits": self.model.scoring_function,
-            **({"multi_label": True} if self.reading.multi_label else {}),
-            **({"unavailable_rewards": list(unavailable)} if unavailable else {}),
-            **self.responses,
-            "n_classes": self.reading.n_classes and class_count(self.reading.n_classes),
+        }
+        logit_kind = self.reward.logit_kind
+        if logit_kind.multi_label:
+            about["multi_label"] = True
+        if logit_kind.unavailable:
+            about["unavailable_rewards"] = list(logit_kind.unavailable)
+        return {
+            **about,
+            **self.reward.responses,
+            "n_classes": class_count(n_outputs) if n_outputs else 0,
             "n_players": n_players,
-            "players": str(self.players),
+            "players": str(self.patches.players),
             "dataset": self.images.name,
             "source": self.images.source,
         }
 
     def default_name(self) -> str:
+        """Return a file name that tells the model and the images, and ends in a digest of the work."""
+        words = [self.model.name.rpartition("/")[2], self.images.name]
+        if not isinstance(self.function, str):
+            words.append(self.function.name)
+        stem = re.sub(r"[^\w]+", "-", " ".join(words))[:80]
         work = json.dumps([self.settings, self.images.source or list(self.images.names)], sort_keys=True)
-        model, score = (
-            self.model.name.rpartition("/")[2],
-            "" if isinstance(self.reward, str) else f" {self.reward.name}",
-        )
-        stem = re.sub(r"[^\w]+", "-", f"{model} {self.images.name}{score}")[:80]
         return f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5"
 
-    @cached_property
-    def reading(self) -> Reading:
-        return Reading(self.model, torch.zeros(self.model.input_shape), self.reward, self.engine_name, self.memory)
-
-    @property
-    def engine(self) -> Engine:
-        return self.reading.engine
-
-    @cached_property
-    def responses(self) -> dict[str, Any]:
-        reading = self.reading
-        if reading.score is None:
-            return {"response": response(reading.engine)}
-        return {"response": response(reading.plain), "score_response": reading.score_response}
-
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
-        if n_images > 0:
-            n_logits = self.engine.n_classes
-            check_memory(n_players, n_logits, self.sampling)
-            each = image_bytes(n_players, 0 if self.compact else n_logits, self.model.preprocessing.size, self.sampling)
-            check_disk(path, n_images, each, not self.compact)
+        """Refuse so many more images if they do not fit in memory or on the disk."""
+        if n_images <= 0:
+            return
+        n_outputs = self.reward.engine.n_classes
+        check_memory(n_players, n_outputs, self.sampling)
+        n_stored = 0 if self.compact else n_outputs
+        bytes_each = image_bytes(n_players, n_stored, self.model.preprocessing.size, self.sampling)
+        check_disk(path, n_images, bytes_each, has_logits=not self.compact)
 
-    def _player_map(self, index: int, key: str, pixels: np.ndarray) -> np.ndarray:
-        return player_map(self.players, self.images.names[index], key, pixels, self.model, self.sampling)
+    def image(self, index: int) -> GameImage:
+        return GameImage(self.images[index], self.model.preprocessing, self.images.names[index])
 
     def identify(self, chosen: list[int], existing: StoredRun | None, progress: bool) -> tuple[dict[str, int], int]:
-        """The index of each distinct readable image by its key, and their number of players: if sampled, the most."""
-        keys: dict[str, int] = {}
-        n_players = None if existing is None else existing.header.about["n_players"]
-        stored = set(existing.keys if existing else ())
+        """Return the index of each distinct readable image by its key, and the largest number of players."""
+        indices: dict[str, int] = {}
+        n_players = 0 if existing is None else existing.header.about["n_players"]
+        stored_keys = set(existing.keys if existing else ())
+        for index, image in self._readable_images(chosen, progress):
+            first_index = indices.setdefault(image.key, index)
+            if first_index != index:
+                twin = self.images.names[first_index]
+                warnings.warn(f"{image.name} has the pixels of {twin}, and counts once.", stacklevel=3)
+            if isinstance(self.patches.players, Superpixels):  # which are too slow to make twice
+                n_players = self.patches.players.n_players
+                continue
+            with concerning(f"Image {image.name}"):
+                player_map = self.patches.player_map(image)
+                n_players = self._joint_player_count(int(player_map.max()) + 1, n_players)
+                if existing is not None and image.key in stored_keys:
+                    self._require_unedited(player_map, existing.select([image.key]))
+        if not indices:
+            raise InputError(f"None of the chosen images of {self.images.name} can be read.")
+        return indices, n_players
+
+    def _readable_images(self, chosen: list[int], progress: bool) -> Iterator[tuple[int, GameImage]]:
         for index in progress_bar("Reading images", chosen, progress):
-            name = self.images.names[index]
             try:
-                pixels = self.images[index]
+                image = self.image(index)
             except InputError as error:
                 if not self.images.source or isinstance(error, UnreadableSetError):
                     raise
-                warnings.warn(f"{error} It is left out.", stacklevel=3)
-                continue
-            key = image_key(pixels)
-            if keys.setdefault(key, index) != index:
-                warnings.warn(
-                    f"{name} has the pixels of {self.images.names[keys[key]]}, and counts once.", stacklevel=3
-                )
-            if isinstance(self.players, Superpixels):
-                n_players = self.players.n_players
-                continue
-            with concerning(f"Image {name}"):
-                players = self._player_map(index, key, pixels)
-                count = int(players.max()) + 1
-                n_players = max(n_players or 0, count) if self.sampling else n_players or count
-                if count != n_players and not self.sampling:
-                    advice = "draw equally many with {players}, or sample their games with a {budget}."
-                    raise advised(f"It has {count} players and others have {n_players}:", advice)
-                # Settings cannot tell whether one image's own label map has been edited.
-                editable = isinstance(self.players, LabelMapFolder) and key in stored
-                if editable and existing and (existing.select([key]).column("players")[0] != players).any():
-                    raise occupied(f"Its label map has changed since {existing.path} was made.")
-        if not keys or n_players is None:
-            raise InputError(f"None of the chosen images of {self.images.name} can be read.")
-        return keys, n_players
+                warnings.warn(f"{error} It is left out.", stacklevel=4)
+            else:
+                yield index, image
 
-    def masking(self, image: np.ndarray, players: np.ndarray) -> Masking:
-        """`image` is the model's input."""
-        baseline = blur(image) if isinstance(self.baseline, str) else self.model.preprocessing.colour(self.baseline)
-        return make_masking(image, baseline, players, self.background)
+    def _joint_player_count(self, count: int, of_others: int) -> int:
+        """Return the run's number of players once an image with `count` joins it. It is 0 before the first."""
+        require_size(count, self.sampling)
+        if self.sampling is None and of_others not in (0, count):
+            advice = "draw equally many with {players}, or sample their games with a {budget}."
+            raise advised(f"It has {count} players and others have {of_others}:", advice)
+        return max(count, of_others)
+
+    def _require_unedited(self, player_map: np.ndarray, stored: StoredRun) -> None:
+        """Refuse an image whose own label map has been edited, which the settings cannot tell."""
+        if isinstance(self.patches.players, LabelMapFolder) and (stored.column("players")[0] != player_map).any():
+            raise occupied(f"Its label map has changed since {stored.path} was made.")
 
     def file_of(self, index: int) -> str | None:
-        """Of a loose image, whose name alone does not tell it from another."""
-        return str(self.images.files[index].resolve()) if self.images.files and not self.images.source else None
+        """Return the path of a loose image, whose name alone does not tell it from another."""
+        if self.images.files and not self.images.source:
+            return str(self.images.files[index].resolve())
+        return None
 
     def solve(
         self, index: int, key: str, place: int, rule: ClassRule, bar: Bar, earlier: Record | None = None
     ) -> Record:
-        """`place` is the image's among those chosen, and `earlier` what a smaller budget gave."""
-        started = time.perf_counter() - (earlier.seconds if earlier else 0)
-        pixels, name = self.images[index], self.images.names[index]
-        if image_key(pixels) != key:
+        """Play the game of one image. `place` is its place among those chosen, and `earlier` a smaller budget's."""
+        started = time.perf_counter()
+        image = self.image(index)
+        if image.key != key:
             raise RandomImagesError(self.images.name)
-        picture, image, reading = self.model._picture(pixels), self.model._input(pixels), self.reading
-        game = self.masking(image, earlier.explanation.players if earlier else self._player_map(index, key, pixels))
-        set_label, set_class = int(self.images.labels[index]), self.images.label_name(index)
+        set_label = int(self.images.labels[index])
+        set_class = self.images.label_name(index)
         label = rule.label(set_label, set_class)
 
-        result: Explanation | SampledExplanation
-        if self.sampling is None:
-            # With few players, measuring every image's noise floor would cost more than the images.
-            solution = self.engine.solve(game, bar.update, place % 2 ** max(0, ALWAYS_CHECKED - game.n_players) == 0)
-            predicted = reading.predict(image, game, solution.logits[-1])
-            result = reading.exact(solution, game.players, picture, rule.target(label, predicted, name), predicted)
-        elif earlier is None:
-            rows = self.sampling.coalitions(game.n_players, key)
-            played = self.engine.play(game, rows, bar.update)
-            predicted = reading.predict(image, game, played.logits[1])
-            target = rule.target(label, predicted, name)
-            result = reading.sampled(rows, played, self.sampling.keep, game.players, picture, target, predicted)
-        else:
-            result = self._extended(earlier.explanation, game, self.sampling.coalitions(game.n_players, key), bar)
-        result = replace(result, logits=None) if self.compact else result
-        provenance = json.dumps(self._provenance | ({"file": file} if (file := self.file_of(index)) else {}))
-        return Record(key, name, set_label, set_class, label, time.perf_counter() - started, provenance, result)
+        begun = earlier.explanation if earlier else None
+        masking = self.patches.masking(image, begun.players if begun else None)
+        game = game_of(self.reward, masking, image, lambda predicted: rule.target(label, predicted, image.name))
+        result = self._play(game, place, begun, bar)
+        if self.compact:
+            result = replace(result, logits=None)
+        seconds = time.perf_counter() - started + (earlier.seconds if earlier else 0)
+        return Record(key, image.name, set_label, set_class, label, seconds, self._provenance(index), result)
 
-    def _extended(self, old: SampledExplanation, game: Masking, rows: np.ndarray, bar: Bar) -> SampledExplanation:
-        more = self.engine.play(game, rows[len(old.values) :], bar.update).logits
-        values = np.concatenate([old.values, self.reading.values(more, old.target)])
-        logits = None if old.logits is None else np.concatenate([old.logits, more])
-        return replace(old, coalitions=rows, values=values, logits=logits)
+    def _play(self, game: Game, place: int, begun: Result | None, bar: Bar) -> Result:
+        sampling = self.sampling
+        if sampling is None:
+            # With few players, measuring every image's noise floor would cost more than the images.
+            images_per_floor = 2 ** max(0, ALWAYS_CHECKED - game.n_players)
+            return game.explain(noise_floor=place % images_per_floor == 0, progress=bar.update)
+        if isinstance(begun, SampledExplanation):
+            return game._extend(begun, sampling, bar.update)
+        return game.sample(sampling.budget, sampling.keep, sampling.seed, progress=bar.update)
+
+    def _provenance(self, index: int) -> str:
+        file = self.file_of(index)
+        return json.dumps({**self._environment, "file": file} if file else self._environment)
 
     @cached_property
-    def _provenance(self) -> dict[str, Any]:
-        found = versions("torch", "torchvision", "numpy", "pillow")
-        return found | {"device": device_name(self.engine.device)}
+    def _environment(self) -> dict[str, str]:
+        libraries = versions("torch", "torchvision", "numpy", "pillow")
+        return {**libraries, "device": device_name(self.reward.engine.device)}

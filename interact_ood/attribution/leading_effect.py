@@ -7,13 +7,14 @@ from .sampled import SampledExplanation
 
 
 def _sizes(effect: Estimate) -> tuple[float, float]:
-    """The smallest and the largest size that its interval allows."""
+    """Return the smallest and the largest size that an effect's interval allows."""
     ends = [abs(end) for end in (effect.low, effect.high) if end is not None]
-    return min(ends) if effect.sign else 0, max(ends, default=float("inf"))
+    smallest = min(ends) if effect.sign else 0
+    return smallest, max(ends, default=float("inf"))
 
 
 def leading_effect_text(result: SampledExplanation) -> str:
-    """A sentence that names a player as the strongest only if no other's interval reaches its own."""
+    """Return a sentence that names a player as the strongest only if no other's interval reaches its own."""
     (player, effect), *others = result.strongest_effects(result.n_players)
     change = f"showing it changes the {result.reward} by {cell_text(effect, '+.3g')}"
     at_least = _sizes(effect)[0]

@@ -36,15 +36,21 @@ def passes_of(n_players: int, sampling: Sampling | None) -> int:
 
 
 def check_memory(n_players: int, n_classes: int, sampling: Sampling | None = None) -> None:
+    """Refuse a game that is too large, or whose logits the memory cannot hold."""
     require_size(n_players, sampling)
-    # The logits, two copies of them while a run is consolidated, and a few float64 vectors. A degree takes more copies.
-    each = 48 * (n_classes + n_players) if sampling else 3 * 4 * n_classes + 64
-    passes, available = passes_of(n_players, sampling), available_memory()
-    if passes * each > available:
+    if sampling is None:
+        # The logits, two copies of them while a run is consolidated, and a few float64 vectors.
+        bytes_each = 3 * 4 * n_classes + 64
+        advice = "Each player fewer halves that."
+    else:
+        bytes_each = 48 * (n_classes + n_players)  # a degree takes more copies
+        advice = f"Use a smaller {spell('budget')}."
+    passes = passes_of(n_players, sampling)
+    available = available_memory()
+    if passes * bytes_each > available:
         raise InputError(
             f"The {passes:,} coalitions of {n_players} players, with {n_classes:,} logits each, need "
-            f"{size_text(passes * each)} of memory, and {size_text(available)} is free. "
-            + (f"Use a smaller {spell('budget')}." if sampling else "Each player fewer halves that.")
+            f"{size_text(passes * bytes_each)} of memory, and {size_text(available)} is free. {advice}"
         )
 
 
@@ -61,17 +67,22 @@ def check_memory_of_all(n_players: list[int], n_classes: int) -> None:
 
 
 def image_bytes(n_players: int, n_logits: int, size: int, sampling: Sampling | None = None) -> int:
-    each = 4 * n_logits + 8 + n_players * bool(sampling)
-    return passes_of(n_players, sampling) * each + 4 * size**2 + (16 << 10)
+    """Return about how much of the disk one image of a run takes."""
+    bytes_per_pass = 4 * n_logits + 8
+    if sampling is not None:
+        bytes_per_pass += n_players  # its coalition
+    return passes_of(n_players, sampling) * bytes_per_pass + 4 * size**2 + (16 << 10)
 
 
-def check_disk(path: Path, n_images: int, each: int, has_logits: bool) -> None:
+def check_disk(path: Path, n_images: int, bytes_each: int, has_logits: bool) -> None:
     # While a run is consolidated, it stands beside its parts and its old self.
-    needed = 2 * n_images * each + (path.stat().st_size if path.exists() else 0)
+    old_size = path.stat().st_size if path.exists() else 0
+    needed = 2 * n_images * bytes_each + old_size
     free = shutil.disk_usage(path.parent).free
     if n_images > 0 and needed > free:
+        remedies = "a smaller {limit}, fewer {players}, or another disk for {out}."
         raise advised(
-            f"{n_images:,} images at {size_text(each)} each need {size_text(needed)} of disk while the run is "
+            f"{n_images:,} images at {size_text(bytes_each)} each need {size_text(needed)} of disk while the run is "
             f"written, and {path.parent.resolve()} has {size_text(free)} free.",
-            "Use " + "{compact}, " * has_logits + "a smaller {limit}, fewer {players}, or another disk for {out}.",
+            "Use {compact}, " + remedies if has_logits else "Use " + remedies,
         )

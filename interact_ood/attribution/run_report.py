@@ -1,7 +1,7 @@
 """What `attribute` says of its runs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,37 +14,59 @@ from ..support.errors import spell
 from ..support.text import counted
 from .blank_players import blank_notes
 from .degrees import typical_degree
+from .faithfulness import fit_advice
 from .leading_effect import leading_effect_text
 from .run import Run
-from .sampled_summary import fit_advice, sampling_text
 from .summary import (
     CONSTANT,
+    Json,
     assumption_notes,
     baseline_text,
     model_text,
     near_noise_floor,
     reward_text,
     run_accuracy,
+    sampling_text,
     training_folder,
     training_of,
 )
 
 _LISTED_IMAGES = 10
-_INTERACTION = "An interaction is the effect on the score that appears only when a whole set of {} is shown."
+_LONGEST_BAR = 30  # characters
 
 
-def _players(run: Run) -> str:
+class _Findings(NamedTuple):
+    sentences: list[str]  # the main one first
+    tables: dict[str, Table]
+
+
+def run_report(run: Run, summary: Json) -> Report:
+    """Return the report of one run. `summary` is that of `summarise`."""
+    findings = _sampled_findings(run, summary) if run.sampled else _exact_findings(run, summary)
+    main, *others = findings.sentences
+    classification = _classification(run, summary)
+    answer = [main, *classification, *others] if len(run) > 1 else [*classification, main, *others]
+    tables = findings.tables | {"images": _image_table(run, summary["images"])}
+    return Report("attribute", answer, tables, [Caution(_model_note(run)), *_notes(run)], {})
+
+
+def _players_noun(run: Run) -> str:
     return "patches" if "grid" in run.header.settings["players"] else "regions"
 
 
-def _ends(run: Run) -> tuple[list[int], list[int]]:
+def _low_and_high_orders(run: Run) -> tuple[list[int], list[int]]:
     n_players = run.header.about["n_players"]
     return low_orders(n_players) or [1], high_orders(n_players)
 
 
-def _sets(run: Run, orders: list[int]) -> str:
-    sizes = {1: "{0}", 2: "{0} or {1}"}.get(len(orders), "{0} to {1}").format(orders[0], orders[-1])
-    return f"single {_players(run)}" if orders == [1] else f"sets of {sizes} {_players(run)}"
+def _sets_text(run: Run, orders: list[int]) -> str:
+    noun = _players_noun(run)
+    if orders == [1]:
+        return f"single {noun}"
+    if len(orders) == 1:
+        return f"sets of {orders[0]} {noun}"
+    joint = "or" if len(orders) == 2 else "to"
+    return f"sets of {orders[0]} {joint} {orders[-1]} {noun}"
 
 
 def _model_note(run: Run) -> str:
@@ -52,156 +74,210 @@ def _model_note(run: Run) -> str:
 
 
 def _notes(run: Run) -> list[str]:
-    about, settings = run.header.about, run.header.settings
-    background = "kept" if settings["background"] == "keep" else "masked"
+    players = run.header.about["players"]
+    if run.sampled:
+        players += f"; {sampling_text(run)}"
+    background = "kept" if run.header.settings["background"] == "keep" else "masked"
     notes: list[str] = [
-        Caution(f"Players: {about['players']}" + (f"; {sampling_text(run)}." if run.sampled else ".")),
+        Caution(f"Players: {players}."),
         Caution(f"Reward: {reward_text(run)}. Masking: baseline {baseline_text(run)}, background {background}."),
         *assumption_notes(run),
         *blank_notes(run),
     ]
-    unmatched = run.column("label").max() < 0 <= run.column("set_label").max()
-    if run.header.view["class"] == "predicted" and unmatched and not run.header.scored:
+    has_unmatched_labels = run.column("label").max() < 0 <= run.column("set_label").max()
+    if run.header.view["class"] == "predicted" and has_unmatched_labels and not run.header.scored:
         advice = f"if they are, use {spell('target', 'label')}"
         notes.append(Caution(f"The set's labels are not known to be the model's; {advice}."))
     if near_noise_floor(run):
         notes.append(Caution("The high orders are within ten times their noise floor: much of them is rounding."))
-    engines, reasons = (list(dict.fromkeys(filter(None, run.column(name)))) for name in ("engine", "fallback"))
-    return [*notes, f"Engine: {'; '.join([' and '.join(engines), *reasons])}."]
+    engines = " and ".join(_distinct_texts(run, "engine"))
+    notes.append(f"Engine: {'; '.join([engines, *_distinct_texts(run, 'fallback')])}.")
+    return notes
 
 
-def _classification(run: Run, summary: dict[str, Any]) -> list[str]:
-    first, count = summary["images"][0], len(run)
-    if count == 1:
-        label = "" if first["label"] is None else f", and its label is {run.class_name(first['label'])}"
-        return [f'The model calls {first["name"]} "{first["predicted_name"]}"{label}.'] * (first["predicted"] >= 0)
-    wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']:,} misclassified"
-    return [f"That is over {count:,} images of {summary['dataset']}{wrong}."]
+def _distinct_texts(run: Run, column: str) -> list[str]:
+    return [text for text in dict.fromkeys(run.column(column)) if text]
 
 
-def _images(run: Run, images: list[dict[str, Any]]) -> Table:
+def _classification(run: Run, summary: Json) -> list[str]:
+    if len(run) > 1:
+        wrong = "" if summary["misclassified"] is None else f", {summary['misclassified']:,} misclassified"
+        return [f"That is over {len(run):,} images of {summary['dataset']}{wrong}."]
+    (image,) = summary["images"]
+    if image["predicted"] < 0:
+        return []
+    label = "" if image["label"] is None else f", and its label is {run.class_name(image['label'])}"
+    return [f'The model calls {image["name"]} "{image["predicted_name"]}"{label}.']
+
+
+def _image_table(run: Run, images: list[Json]) -> Table:
     rows = [
-        {"image": image["name"], "predicted": image["predicted_name"]}
-        | {"label": None if image["label"] is None else run.class_name(image["label"])}
+        {
+            "image": image["name"],
+            "predicted": image["predicted_name"],
+            "label": None if image["label"] is None else run.class_name(image["label"]),
+        }
         for image in images[:_LISTED_IMAGES]
     ]
-    title = "Images" + f" (the first {len(rows)} of {len(images):,})" * (len(images) > len(rows))
+    title = f"Images (the first {len(rows)} of {len(images):,})" if len(images) > len(rows) else "Images"
     return known_columns(title, show("image", "predicted", "label"), rows)
 
 
-def _exact(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Table]]:
-    shares, floor, first = np.array(summary["order_share"]), summary["noise_floor"], summary["images"][0]["name"]
-    rows = [
-        {"order": order, "strength": summary["order_strength"][order], "summed": summary["summed_strength"][order]}
-        | {"floor": floor[order] if floor else "unknown", "share": share if order and shares.any() else None}
-        | {"bar": "#" * round(30 * share / (shares.max() or 1))}
-        for order, share in enumerate(shares.tolist())
-    ]
-    strength = show(order="d", strength=("mean |I|", "#.4g"))
-    strongest = [
-        {"dividend": one["dividend"], "order": len(one["players"]), "players": " ".join(map(str, one["players"]))}
-        for one in summary["strongest"]
-    ]
-    tables = {
-        "profile": Table(
-            f"The profile: strength by order, which is the number of {_players(run)} in a set",
-            strength | show(share=".1%", bar=("", "")),
-            rows[1:],
-        ),
-        "sums": Table(
-            "Sums and rounding", strength | show(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e")), rows
-        ),
-        "strongest": Table(
-            f"Strongest coalitions of {first}", show(dividend="+#.4g", order="d", players=""), strongest
-        ),
-    }
+def _exact_findings(run: Run, summary: Json) -> _Findings:
+    noun = _players_noun(run)
+    shares = np.array(summary["order_share"])
+    tables = _order_tables(summary, noun) | {"strongest": _coalition_table(summary)}
     if not shares.any():
-        return [CONSTANT], tables
-    low, high = _ends(run)
-    text = f"{_sets(run, low).capitalize()} have {shares[low].sum():.0%} of the model's interaction strength"
-    text += f", and {_sets(run, high)} have {shares[high].sum():.0%}." if high != low else "."
-    return [f"{text} {_INTERACTION.format(_players(run))}"], tables
+        return _Findings([CONSTANT], tables)
+    low, high = _low_and_high_orders(run)
+    text = f"{_sets_text(run, low).capitalize()} have {shares[low].sum():.0%} of the model's interaction strength"
+    if high != low:
+        text += f", and {_sets_text(run, high)} have {shares[high].sum():.0%}"
+    definition = f"An interaction is the effect on the score that appears only when a whole set of {noun} is shown."
+    return _Findings([f"{text}. {definition}"], tables)
 
 
-def _estimate(found: dict[str, Any]) -> Estimate:
-    return Estimate(*(found[key] for key in ("value", "low", "high")))
-
-
-def _sampled(run: Run, summary: dict[str, Any]) -> tuple[list[str], dict[str, Table]]:
-    if not summary["mean_degree"]["value"]:
-        return ["The reward is the same for all sampled coalitions: there are no effects and no interactions."], {}
-    degree, of_logits, faithfulness = (
-        summary[key] and cell_text(_estimate(summary[key]), ".2f")
-        for key in ("mean_degree", "logit_degree", "faithfulness_interval")
-    )
-    first, players = summary["images"][0]["name"], _players(run)
-    answer = [
-        f"On average, {degree} {players} act together on the model's {summary['reward']}. This mean degree is 1 if "
-        f"{players} only add up" + f"; for all centred logits it is {of_logits}" * bool(of_logits) + ".",
-        f"The heat map of {first} is a {summary['fit']} fit: its faithfulness (R^2 on unseen masks) is {faithfulness}. "
-        f"{fit_advice(summary['faithfulness'], summary['keep'])}".strip(),
-    ]
-    if len(run) == 1:
-        answer.insert(0, leading_effect_text(run[0]))
-    if not summary["clear_pairs"]:
-        answer[-1] += f" No pair of {players} stands out from chance."
+def _order_tables(summary: Json, noun: str) -> dict[str, Table]:
+    shares = summary["order_share"]
+    floors = summary["noise_floor"]
     rows = [
-        {"kind": kind, "players": " ".join(map(str, entry["players"])), "change": _estimate(entry)}
-        for kind, key in (("effect", "strongest_effects"), ("pair", "clear_pairs"))
-        for entry in summary[key]
+        {
+            "order": order,
+            "strength": summary["order_strength"][order],
+            "summed": summary["summed_strength"][order],
+            "floor": floors[order] if floors else "unknown",
+            "share": share if order and any(shares) else None,
+            "bar": "#" * round(_LONGEST_BAR * share / (max(shares) or 1)),
+        }
+        for order, share in enumerate(shares)
     ]
-    columns = show(kind=("", ""), players=(players, ""), change=(f"change in {summary['reward']}", "+.3g"))
-    listed = "effects and clear pairs" if summary["clear_pairs"] else "effects"
-    return answer, {"strongest": Table(f"Strongest {listed} of {first}, with 95% intervals", columns, rows)}
+    in_both = show(order="d", strength=("mean |I|", "#.4g"))
+    in_profile = in_both | show(share=".1%", bar=("", ""))
+    in_sums = in_both | show(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e"))
+    title = f"The profile: strength by order, which is the number of {noun} in a set"
+    return {"profile": Table(title, in_profile, rows[1:]), "sums": Table("Sums and rounding", in_sums, rows)}
 
 
-def run_report(run: Run, summary: dict[str, Any]) -> Report:
-    """`summary` is that of `summarise`."""
-    (first, *rest), tables = (_sampled if run.sampled else _exact)(run, summary)
-    classified = _classification(run, summary)
-    answer = [first, *classified, *rest] if len(run) > 1 else [*classified, first, *rest]
-    tables["images"] = _images(run, summary["images"])
-    notes = [Caution(_model_note(run)), *_notes(run)]
-    return Report("attribute", answer, tables, notes, {})
+def _players_text(entry: Json) -> str:
+    return " ".join(map(str, entry["players"]))
+
+
+def _coalition_table(summary: Json) -> Table:
+    rows = [
+        {"dividend": entry["dividend"], "order": len(entry["players"]), "players": _players_text(entry)}
+        for entry in summary["strongest"]
+    ]
+    title = f"Strongest coalitions of {summary['images'][0]['name']}"
+    return Table(title, show(dividend="+#.4g", order="d", players=""), rows)
+
+
+def _estimate(entry: Json) -> Estimate:
+    return Estimate(entry["value"], entry["low"], entry["high"])
+
+
+def _estimate_text(entry: Json) -> str:
+    return cell_text(_estimate(entry), ".2f")
+
+
+def _sampled_findings(run: Run, summary: Json) -> _Findings:
+    if not summary["mean_degree"]["value"]:
+        constant = "The reward is the same for all sampled coalitions: there are no effects and no interactions."
+        return _Findings([constant], {})
+    noun = _players_noun(run)
+    sentences = [_degree_text(summary, noun), _fit_text(summary, noun)]
+    if len(run) == 1:
+        sentences.insert(0, leading_effect_text(run[0]))
+    return _Findings(sentences, {"strongest": _effect_table(summary, noun)})
+
+
+def _degree_text(summary: Json, noun: str) -> str:
+    text = (
+        f"On average, {_estimate_text(summary['mean_degree'])} {noun} act together on the model's {summary['reward']}. "
+        f"This mean degree is 1 if {noun} only add up"
+    )
+    if summary["logit_degree"]:
+        text += f"; for all centred logits it is {_estimate_text(summary['logit_degree'])}"
+    return f"{text}."
+
+
+def _fit_text(summary: Json, noun: str) -> str:
+    sentences = [
+        f"The heat map of {summary['images'][0]['name']} is a {summary['fit']} fit: its faithfulness (R^2 on unseen "
+        f"masks) is {_estimate_text(summary['faithfulness_interval'])}.",
+        fit_advice(summary["faithfulness"], summary["keep"]),
+    ]
+    if not summary["clear_pairs"]:
+        sentences.append(f"No pair of {noun} stands out from chance.")
+    return " ".join(filter(None, sentences))
+
+
+def _effect_table(summary: Json, noun: str) -> Table:
+    rows = []
+    for kind, entries in (("effect", summary["strongest_effects"]), ("pair", summary["clear_pairs"])):
+        rows += [{"kind": kind, "players": _players_text(entry), "change": _estimate(entry)} for entry in entries]
+    contents = "effects and clear pairs" if summary["clear_pairs"] else "effects"
+    title = f"Strongest {contents} of {summary['images'][0]['name']}, with 95% intervals"
+    return Table(
+        title, show(kind=("", ""), players=(noun, ""), change=(f"change in {summary['reward']}", "+.3g")), rows
+    )
 
 
 def runs_report(runs: Mapping[str, Run]) -> Report:
-    """Of several models on the same images, a row for each."""
-    first, rows = next(iter(runs.values())), list[dict[str, Any]]()
-    for name, run in runs.items():
-        rows.append({"model": name, "epoch": run.header.about.get("epoch"), "accuracy": run_accuracy(run)})
-        if run.sampled:
-            rows[-1] |= {key: typical_degree(run.mean_degrees(key == "of_logits")) for key in ("height", "of_logits")}
-        else:
-            rows[-1] |= zip(("low", "height"), (float(run.order_share()[one].sum()) for one in _ends(run)), strict=True)
-    columns = show("model", **{"epoch": "d"} if any(map(_unfinished, runs.values())) else {}, accuracy=".1%")
-    if first.sampled:
-        columns |= show(height=("mean degree", ".2f"), of_logits=("of all centred logits", ".2f"))
-        what = f"The mean number of {_players(first)} that act together on the score"
-    else:
-        low, high = _ends(first)
-        columns |= show(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
-        what = f"The share of interaction strength in {_sets(first, high)}"
+    """Return the report of several models on the same images, with a row for each."""
+    first = next(iter(runs.values()))
+    rows = [_model_row(name, run) for name, run in runs.items()]
     title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
-    table = known_columns(title + ", with 95% intervals" * first.sampled, columns, rows)
+    headings = show("model")
+    if any("unfinished_at" in training_of(run) for run in runs.values()):
+        headings |= show(epoch="d")
+    headings |= show(accuracy=".1%")
+    if first.sampled:
+        number_format = ".2f"
+        title += ", with 95% intervals"
+        headings |= show(height=("mean degree", ".2f"), of_logits=("of all centred logits", ".2f"))
+        subject = f"The mean number of {_players_noun(first)} that act together on the score"
+    else:
+        number_format = ".1%"
+        low, high = _low_and_high_orders(first)
+        headings |= show(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
+        subject = f"The share of interaction strength in {_sets_text(first, high)}"
+    of_one_training = len({training_folder(run) for run in runs.values()}) == 1
+    answer = f"{subject} {_span_text(rows, number_format, of_one_training)}."
     notes = merged_notes({name: [_model_note(run), *_notes(run)] for name, run in runs.items()})
-    return Report("attribute", [f"{what} {_span(rows, columns['height'][1], runs)}."], {"models": table}, notes, {})
+    return Report("attribute", [answer], {"models": known_columns(title, headings, rows)}, notes, {})
 
 
-def _span(rows: list[dict[str, Any]], spec: str, runs: Mapping[str, Run]) -> str:
-    """Over one training's epochs from first to last, and otherwise from least to most."""
-    heights = [(getattr(row["height"], "value", row["height"]), row) for row in rows]
-    trainings = {training_folder(run) for run in runs.values()}
-    if len(trainings) == 1 and len({row["epoch"] for row in rows}) > 1:
-        ends = sorted(heights, key=lambda one: one[1]["epoch"])
-        return "goes from {} to {}".format(
-            *(f"{one:{spec}} at epoch {row['epoch']}" for one, row in (ends[0], ends[-1]))
-        )
-    ends = sorted(heights, key=lambda one: one[0])
-    if f"{ends[0][0]:{spec}}" == f"{ends[-1][0]:{spec}}":
-        return f"is {ends[0][0]:{spec}}"
-    return "ranges from {} to {}".format(*(f"{one:{spec}} for {row['model']}" for one, row in (ends[0], ends[-1])))
+def _model_row(name: str, run: Run) -> Json:
+    """Return a model's row. Its "height" says how high its orders are: the mean degree, or the high share."""
+    row = {"model": name, "epoch": run.header.about.get("epoch"), "accuracy": run_accuracy(run)}
+    if run.sampled:
+        row["height"] = typical_degree(run.mean_degrees())
+        row["of_logits"] = typical_degree(run.mean_degrees(logits=True))
+    else:
+        low, high = _low_and_high_orders(run)
+        shares = run.order_share()
+        row["low"] = float(shares[low].sum())
+        row["height"] = float(shares[high].sum())
+    return row
 
 
-def _unfinished(run: Run) -> bool:
-    return "unfinished_at" in training_of(run)
+def _height(row: Json) -> float:
+    return row["height"].value if isinstance(row["height"], Estimate) else row["height"]
+
+
+def _span_text(rows: list[Json], number_format: str, of_one_training: bool) -> str:
+    """Say how the height runs: over one training's epochs from first to last, and otherwise from least to most."""
+
+    def height_text(row: Json) -> str:
+        return format(_height(row), number_format)
+
+    if of_one_training and len({row["epoch"] for row in rows}) > 1:
+        first, *_, last = sorted(rows, key=lambda row: row["epoch"])
+        start = f"{height_text(first)} at epoch {first['epoch']}"
+        return f"goes from {start} to {height_text(last)} at epoch {last['epoch']}"
+    ranked = sorted(rows, key=_height)
+    least = ranked[0]
+    most = ranked[-1]
+    if height_text(least) == height_text(most):
+        return f"is {height_text(least)}"
+    return f"ranges from {height_text(least)} for {least['model']} to {height_text(most)} for {most['model']}"

@@ -1,6 +1,6 @@
 """The sampled game of one image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +17,16 @@ from ..reports.layout import FigureText
 from ..reports.panels import Panel, Plottable
 from ..reports.table import cell_text
 from ..support.errors import InputError, spell
-from .explanation import Explanation, for_class, rescored
+from .explanation import Explanation
+from .faithfulness import fit_quality
 from .limits import require_room_to_fit
+from .pairs import Pair, largest_pairs
+from .rescoring import rescored, reward_of_class
 from .rows import as_rows
 
 if TYPE_CHECKING:
     from ..interactions.surrogate import Surrogate
 
-POOR_FIT, GOOD_FIT = 0.5, 0.8
 INTERVALS_FOOTNOTE = "Lines: 95% intervals, which for pairs hold for all pairs at once."
 
 
@@ -95,7 +97,7 @@ class SampledExplanation(Plottable):
 
     @property
     def budget(self) -> int:
-        """The forward passes that it took, at most."""
+        """The most forward passes that the game can have taken."""
         return len(self.values) + OTHER_PASSES
 
     @cached_property
@@ -107,49 +109,55 @@ class SampledExplanation(Plottable):
         from ..interactions.surrogate import fit_surrogate
 
         require_room_to_fit(self.n_players, self.budget)
-        return fit_surrogate(self._sample, self.values, distances(self.players), LEVEL)
+        return fit_surrogate(self._sample, self.values, self._distances(), LEVEL)
+
+    def _distances(self) -> np.ndarray:
+        """Return how far apart the players lie. Those that are not regions of the image are all neighbours."""
+        if self.players.max() < 0:
+            return 1 - np.eye(self.n_players)
+        return distances(self.players)
 
     @property
     def effects(self) -> np.ndarray:
-        """(n,): the mean change in reward when a player appears, each other being present with chance `keep`."""
+        """The (n,) mean changes in reward when a player appears, each other being present with chance `keep`."""
         return self._fit.differences.diagonal().copy()
 
     @property
     def effect_intervals(self) -> np.ndarray:
-        """(n, 2): their lower and upper ends."""
+        """The (n, 2) lower and upper ends of the intervals of `effects`."""
         return self._fit.intervals.diagonal().T.copy()
 
     @property
     def pairs(self) -> np.ndarray:
-        """(n, n), symmetric, with a zero diagonal: how much more two players add together than one by one."""
+        """How much more two players add together than one by one, as a symmetric (n, n) array with a zero diagonal."""
         return np.where(np.eye(self.n_players), 0, self._fit.differences)
 
     @property
     def pair_intervals(self) -> np.ndarray:
-        """(n, n, 2): their lower and upper ends, for a pair that you name in advance. To search, use `clear_pairs`."""
+        """The (n, n, 2) ends of the intervals of `pairs`, for a pair named in advance. See `clear_pairs`."""
         return np.where(np.eye(self.n_players)[..., None], 0, self._fit.intervals)
 
     def _estimate(self, place: tuple[int, int], intervals: np.ndarray) -> Estimate:
         return Estimate(float(self._fit.differences[place]), *intervals[place].tolist())
 
     def strongest_effects(self, count: int = 5) -> list[tuple[int, Estimate]]:
-        """The players with the largest |effect|."""
+        """Return the players with the largest |effect|."""
         ranked = np.argsort(-np.abs(self.effects), kind="stable")[:count].tolist()
         return [(player, self._estimate((player, player), self._fit.intervals)) for player in ranked]
 
-    def strongest_pairs(self, count: int = 5) -> list[tuple[tuple[int, int], Estimate]]:
-        """The pairs that are largest in size, with intervals that allow for their being picked from all pairs."""
+    def strongest_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:
+        """Return the pairs that are largest in size, with intervals that allow for their being picked from all pairs."""
         return [(pair, self._estimate(pair, self._fit.joint_intervals)) for pair in largest_pairs(self.pairs, count)]
 
-    def clear_pairs(self, count: int = 5) -> list[tuple[tuple[int, int], Estimate]]:
-        """The largest of the pairs whose interval from `strongest_pairs` excludes zero. There may be none."""
+    def clear_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:
+        """Return the largest of the pairs whose interval from `strongest_pairs` excludes zero. There may be none."""
         intervals = self._fit.joint_intervals
         sizes = np.where(intervals.prod(axis=-1) > 0, self.pairs, 0)
         estimates = [(pair, self._estimate(pair, intervals)) for pair in largest_pairs(sizes, count)]
         return [(pair, estimate) for pair, estimate in estimates if estimate.sign]
 
     def predict(self, coalitions: ArrayLike) -> np.ndarray:
-        """The fit's reward for each row of (m, n) booleans. Trust it only where about `keep` of them are True."""
+        """Return the fit's reward for each row of (m, n) booleans. Trust it only where about `keep` are True."""
         return self._fit(as_rows(coalitions, self.n_players))
 
     @property
@@ -159,7 +167,7 @@ class SampledExplanation(Plottable):
 
     @property
     def faithfulness_interval(self) -> Estimate:
-        """The same, with its interval."""
+        """The `faithfulness`, with its interval."""
         return Estimate(*self._fit.faithfulness)
 
     @cached_property
@@ -169,7 +177,7 @@ class SampledExplanation(Plottable):
 
     @cached_property
     def logit_degree(self) -> Estimate | None:
-        """The same for all centred logits together, which is free of class and scale. None without logits."""
+        """The mean degree of all centred logits together, which is free of class and scale. None without logits."""
         if self.logits is None:
             return None
         logits = self.logits.astype(np.float64)
@@ -177,49 +185,38 @@ class SampledExplanation(Plottable):
         return Estimate(*sampled_mean_degree(self._sample, centred, LEVEL))
 
     def with_reward(self, reward: str, target: int | None = None) -> "SampledExplanation":
-        """The same game under another reward or class, without running the model."""
+        """Return the same game under another reward or class, without running the model.
+
+        The result is that of a new game with that reward. A reward that reads other outputs of the model is refused.
+        """
         return rescored(self, reward, target)
 
-    def _first(self, passes: int) -> "SampledExplanation":
-        logits = None if self.logits is None else self.logits[:passes]
-        return replace(self, coalitions=self.coalitions[:passes], values=self.values[:passes], logits=logits)
-
     def _panels(self) -> list[Panel]:
-        from .heat_map import draw_sampled_map, draw_strongest
+        from .heat_map import draw_sampled_map, draw_strongest  # which imports matplotlib
 
         return [partial(draw_sampled_map, top=5), partial(draw_strongest, top=5)]
 
     def _figure_text(self) -> FigureText:
         return FigureText(footnote=INTERVALS_FOOTNOTE, provenance=repr(self))
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # a type checker would take any attribute for granted
 
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and hasattr(Explanation, name):
                 raise NeedsDividendsError(name, "Game.to_shapiq() opens estimators of Shapley indices.")
             raise AttributeError(f"A SampledExplanation has no attribute {name!r}.")
 
-    def __getitem__(self, _: Any) -> float:
+    def __getitem__(self, _: object) -> float:
         raise NeedsDividendsError("Indexing by coalition", "This result has effects and pairs.")
 
     __iter__ = None
 
     def __repr__(self) -> str:
         return (
-            f"<SampledExplanation of the {self.reward}{for_class(self)}: {self.n_players} players, "
+            f"<SampledExplanation of the {reward_of_class(self)}: {self.n_players} players, "
             f"{self.budget:,} passes at keep {self.keep:g}; mean degree {cell_text(self.mean_degree, '.2f')}; "
             f"{fit_text(self)}>"
         )
-
-
-def largest_pairs(pairs: np.ndarray, count: int) -> list[tuple[int, int]]:
-    first, second = np.triu_indices(len(pairs), 1)
-    ranked = np.argsort(-np.abs(pairs[first, second]), kind="stable")[:count]
-    return list(zip(first[ranked].tolist(), second[ranked].tolist(), strict=True))
-
-
-def fit_quality(faithfulness: float) -> str:
-    return "poor" if faithfulness < POOR_FIT else "fair" if faithfulness < GOOD_FIT else "good"
 
 
 def fit_text(result: SampledExplanation) -> str:

@@ -1,6 +1,6 @@
 """What a run holds, as plain data and in words."""
 
-from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,37 @@ from ..games.masking import MID_GREY
 from ..games.rewards import ignores_class
 from ..interactions import high_orders
 from ..models.description import assumption_cautions, describe_model
+from .degrees import typical_degree
+from .explanation import Explanation
+from .faithfulness import fit_quality
+from .records import DEGREES, Result
 from .run import Run
-from .sampled_summary import sampled_summary
 
 CONSTANT = "The reward does not depend on the players: there are no interactions."
 
+Json = dict[str, Any]
 
-def summarise(run: Run, top: int = 5) -> dict[str, Any]:
-    """The run in JSON's types. Strengths are averaged over its images."""
-    about, settings = run.header.about, run.header.settings
-    names, labels, predicted, targets = (run.column(name).tolist() for name in ("name", "label", "predicted", "target"))
-    labelled = [(label, guess) for label, guess in zip(labels, predicted, strict=True) if label >= 0]
+
+def summarise(run: Run, top: int = 5) -> Json:
+    """Return the run in JSON's types: its work, each image, the means over the images, and the first one's details."""
+    return {**_work(run), "images": _images(run), **_means(run), **_details(run[0], top)}
+
+
+def _work(run: Run) -> Json:
+    about = run.header.about
+    settings = run.header.settings
+    labels = run.column("label")
+    is_wrong = (labels != run.column("predicted"))[labels >= 0]
     return {
         "run": str(run.path),
-        "model": {key: about[key] for key in ("variant", "weights", "assumptions")}
-        | {"name": about["model"], "input_size": settings["preprocessing"]["size"], "epoch": about.get("epoch")},
+        "model": {
+            "variant": about["variant"],
+            "weights": about["weights"],
+            "assumptions": about["assumptions"],
+            "name": about["model"],
+            "input_size": settings["preprocessing"]["size"],
+            "epoch": about.get("epoch"),
+        },
         "settings": settings,
         "dataset": about["dataset"],
         "n_images": len(run),
@@ -32,30 +48,61 @@ def summarise(run: Run, top: int = 5) -> dict[str, Any]:
         "players": about["players"],
         "reward": run.reward,
         "class_rule": run.header.view["class"],
-        "misclassified": sum(label != guess for label, guess in labelled) if labelled else None,
+        "misclassified": int(is_wrong.sum()) if len(is_wrong) else None,
         "computed": run.computed,
-        "engine": " and ".join(Counter(run.column("engine"))),
+        "engine": " and ".join(dict.fromkeys(run.column("engine"))),
         "fallback": sorted(set(run.column("fallback")) - {""}),
-        "images": [
-            {
-                "name": name,
-                "label": label if label >= 0 else None,
-                "predicted": guess,
-                "predicted_name": run.class_name(guess),
-                "target": target,
-            }
-            for name, label, guess, target in zip(names, labels, predicted, targets, strict=True)
-        ],
-    } | (sampled_summary(run, top) if run.sampled else _exact_summary(run, top))
+    }
 
 
-def _exact_summary(run: Run, top: int) -> dict[str, Any]:
+def _images(run: Run) -> list[Json]:
+    fields = [run.column(name).tolist() for name in ("name", "label", "predicted", "target")]
+    return [
+        {
+            "name": name,
+            "label": label if label >= 0 else None,
+            "predicted": predicted,
+            "predicted_name": run.class_name(predicted),
+            "target": target,
+        }
+        for name, label, predicted, target in zip(*fields, strict=True)
+    ]
+
+
+def _means(run: Run) -> Json:
+    """Return the strengths averaged over the images, or the geometric means of their degrees."""
+    if not run.sampled:
+        floor = run.noise_floor()
+        return {
+            "order_strength": run.order_strength().tolist(),
+            "summed_strength": run.summed_strength().tolist(),
+            "order_share": run.order_share().tolist(),
+            "noise_floor": None if np.isnan(floor).any() else floor.tolist(),
+        }
+    means: Json = {"budget": int(run.budgets().min()), "keep": run.header.settings["sampling"]["keep"]}
+    by_image: Json = {}
+    for name in DEGREES:
+        degrees = run.mean_degrees(logits=name == "logit_degree")
+        mean = typical_degree(degrees)
+        means[name] = None if mean is None else asdict(mean)
+        by_image[f"{name}s"] = None if mean is None else degrees.tolist()
+    return means | by_image
+
+
+def _details(result: Result, top: int) -> Json:
+    """Return the strongest coalitions of one image, or its fit."""
+    if isinstance(result, Explanation):
+        strongest = [{"players": list(players), "dividend": dividend} for players, dividend in result.strongest(top)]
+        return {"strongest": strongest}
     return {
-        "order_strength": run.order_strength().tolist(),
-        "summed_strength": run.summed_strength().tolist(),
-        "order_share": run.order_share().tolist(),
-        "noise_floor": None if np.isnan(floor := run.noise_floor()).any() else floor.tolist(),
-        "strongest": [{"players": list(players), "dividend": value} for players, value in run[0].strongest(top)],
+        "faithfulness": result.faithfulness,
+        "faithfulness_interval": asdict(result.faithfulness_interval),
+        "fit": fit_quality(result.faithfulness),
+        "effects": result.effects.tolist(),
+        "effect_intervals": result.effect_intervals.tolist(),
+        "strongest_effects": [{"players": [player], **asdict(size)} for player, size in result.strongest_effects(top)],
+        "strongest_pairs": [{"players": list(pair), **asdict(size)} for pair, size in result.strongest_pairs(top)],
+        "clear_pairs": [{"players": list(pair), **asdict(size)} for pair, size in result.clear_pairs(top)],
     }
 
 
@@ -64,28 +111,50 @@ def model_text(run: Run) -> str:
 
 
 def reward_text(run: Run) -> str:
-    rule = run.header.view["class"]
     if ignores_class(run.reward):
-        record = run.header.settings.get("score", {})
-        fitted = record.get("fitted_on") and f"fitted on {record['fitted_on']}"
-        parts = [record.get("method"), fitted, "negated" if record.get("higher") == "ood" else ""]
-        if is_outdated(record):
-            parts.append("from an earlier version, in which rounding could decide it: compute the run again")
-        details = "; ".join(filter(None, parts))
-        return f"{run.reward} score" + f" ({details})" * bool(details)
-    which = {"label": "the labelled class", "predicted": "the predicted class"}.get(rule) or run.class_name(rule)
-    return f"{run.reward} of {which}"
+        details = _score_details(run.header.settings.get("score", {}))
+        return f"{run.reward} score ({details})" if details else f"{run.reward} score"
+    rule = run.header.view["class"]
+    if rule == "label":
+        return f"{run.reward} of the labelled class"
+    if rule == "predicted":
+        return f"{run.reward} of the predicted class"
+    return f"{run.reward} of {run.class_name(rule)}"
+
+
+def _score_details(record: dict[str, str]) -> str:
+    details = []
+    if record.get("method"):
+        details.append(record["method"])
+    if record.get("fitted_on"):
+        details.append(f"fitted on {record['fitted_on']}")
+    if record.get("higher") == "ood":
+        details.append("negated")
+    if is_outdated(record):
+        details.append("from an earlier version, in which rounding could decide it: compute the run again")
+    return "; ".join(details)
 
 
 def baseline_text(run: Run) -> str:
     baseline = run.header.settings["baseline"]
-    if baseline == "blur":
+    if isinstance(baseline, str):
         return baseline
-    return f"{'mid-grey ' if tuple(baseline) == MID_GREY else ''}RGB {','.join(map(str, baseline))}"
+    if isinstance(baseline, dict):
+        values = f"{baseline['input']:g}" if "input" in baseline else "an array"
+        return f"{values} in the input space"
+    colour = f"RGB {','.join(map(str, baseline))}"
+    return f"mid-grey {colour}" if tuple(baseline) == MID_GREY else colour
 
 
-def training_of(run: Run) -> dict[str, Any]:
-    """Empty unless its model is a checkpoint of `train`."""
+def sampling_text(run: Run) -> str:
+    budgets = run.budgets()
+    sampling = run.header.settings["sampling"]
+    passes = f"{budgets.min():,} to {budgets.max():,}" if np.ptp(budgets) else f"{budgets.min():,}"
+    return f"{passes} passes an image, each player present with chance {sampling['keep']:g}, seed {sampling['seed']}"
+
+
+def training_of(run: Run) -> Json:
+    """Return how the run's model was trained. It is empty unless that is a checkpoint of `train`."""
     return run.header.about.get("training") or {}
 
 
@@ -98,11 +167,15 @@ def assumption_notes(run: Run) -> list[str]:
 
 
 def near_noise_floor(run: Run) -> bool:
-    """Whether much of the high orders is rounding."""
+    """Tell whether much of the high orders is rounding."""
+    if run.sampled:
+        return False
     high = high_orders(run.header.about["n_players"])
-    return not run.sampled and bool(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum())
+    return bool(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum())
 
 
 def run_accuracy(run: Run) -> float | None:
     labels = run.column("label")
-    return float((labels == run.column("predicted"))[labels >= 0].mean()) if labels.max() >= 0 else None
+    if labels.max() < 0:
+        return None
+    return float((labels == run.column("predicted"))[labels >= 0].mean())

@@ -1,6 +1,6 @@
 """What the model sees in place of an absent player."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,23 +30,27 @@ class Masking:
         return int(self.players.max()) + 1
 
     def rearranged(self, view: Callable[[np.ndarray], np.ndarray]) -> "Masking":
-        return Masking(*(np.ascontiguousarray(view(part)) for part in (self.present, self.absent, self.players)))
+        """Return the masking with its pixels moved by `view`, such as a rotation."""
+        parts = [np.ascontiguousarray(view(part)) for part in (self.present, self.absent, self.players)]
+        return Masking(*parts)
 
     @property
     def player_bits(self) -> np.ndarray:
-        """The bit of each pixel's player; 0 on the background. Only for the few players of an exact game."""
+        """The bit of each pixel's player, and 0 on the background. It suits only the few players of an exact game."""
         return (1 << (self.players.astype(np.int64) + 1)) >> 1
 
 
 def make_masking(image: np.ndarray, baseline: np.ndarray, players: np.ndarray, background: str) -> Masking:
     require_known("background", background, BACKGROUNDS)
-    shown = image if background == "keep" else baseline
-    outside = players == BACKGROUND
-    return Masking(np.where(outside, shown, image), np.where(outside, shown, baseline), players)
+    in_background = players == BACKGROUND
+    backdrop = image if background == "keep" else baseline
+    present = np.where(in_background, backdrop, image)
+    absent = np.where(in_background, backdrop, baseline)
+    return Masking(present, absent, players)
 
 
 def blur(image: np.ndarray) -> np.ndarray:
-    """A Gaussian blur of a (C, H, W) image whose sigma is an eighth of the shorter side: one default patch.
+    """Return a Gaussian blur of a (C, H, W) image whose sigma is an eighth of the shorter side: one default patch.
 
     It commutes with per-channel normalisation, so it is the same picture in pixel and in input space.
     """
@@ -56,22 +60,33 @@ def blur(image: np.ndarray) -> np.ndarray:
     return gaussian_filter(image.astype(np.float64), (0, sigma, sigma))
 
 
-def parse_baseline(baseline: str | Colour) -> str | Colour:
-    """Either "blur" or the RGB bytes of a colour given as three numbers, "R,G,B", "#rrggbb" or a CSS name."""
+def as_colour(colour: str | Sequence[float]) -> Colour | None:
+    """Return the RGB bytes of three numbers, "R,G,B", "#rrggbb" or a CSS name, and None for anything else."""
     from PIL import ImageColor
 
+    try:
+        if not isinstance(colour, str):
+            channels = [float(value) for value in colour]
+        elif "," in colour:
+            channels = [float(value) for value in colour.split(",")]
+        else:
+            channels = [float(value) for value in ImageColor.getrgb(colour)]
+    except (TypeError, ValueError):
+        return None
+    if len(channels) != 3 or not all(value.is_integer() and 0 <= value <= 255 for value in channels):
+        return None
+    red, green, blue = map(int, channels)
+    return red, green, blue
+
+
+def parse_baseline(baseline: str | Colour) -> str | Colour:
+    """Return "blur", or the RGB bytes of a colour in any form that `as_colour` reads."""
     if isinstance(baseline, str) and baseline == "blur":
         return baseline
-    try:
-        if isinstance(baseline, str) and "," not in baseline:
-            channels = [float(value) for value in ImageColor.getrgb(baseline)]
-        else:
-            parts = baseline.split(",") if isinstance(baseline, str) else baseline
-            channels = [float(value) for value in parts]
-        if all(value.is_integer() and 0 <= value <= 255 for value in channels):
-            red, green, blue = map(int, channels)
-            return red, green, blue
-    except (TypeError, ValueError):
-        pass
-    problem = f"The baseline {baseline!r} is not 'blur' or a colour."
-    raise advised(problem, "Give {baseline} as R,G,B in whole numbers from 0 to 255, #rrggbb, or a name such as black.")
+    colour = as_colour(baseline)
+    if colour is None:
+        raise advised(
+            f"The baseline {baseline!r} is not 'blur' or a colour.",
+            "Give {baseline} as R,G,B in whole numbers from 0 to 255, #rrggbb, or a name such as black.",
+        )
+    return colour

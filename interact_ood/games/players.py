@@ -6,7 +6,6 @@ A player map is an integer (H, W) array: 0..n-1 on the players and -1 on the bac
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -25,22 +24,29 @@ def _require_a_player(count: int) -> None:
 
 
 def require_exact_size(count: int) -> None:
-    """For work that takes every coalition."""
-    if count > MAX_PLAYERS:
-        passes = f"2^{count}" + (f" = {2**count:,}" if count <= 40 else "")
-        problem = f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12."
-        advice = "take fewer {players}, or sample their game with a {budget}."
-        whole = f"To explain the whole image, use {spell('players', 'all')}."
-        raise advised(problem, whole, f"The limit is {MAX_PLAYERS} for an exact game:", advice)
+    """Refuse too many players for work that takes every coalition."""
+    if count <= MAX_PLAYERS:
+        return
+    passes = f"2^{count} = {2**count:,}" if count <= 40 else f"2^{count}"
+    raise advised(
+        f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12.",
+        f"To explain the whole image, use {spell('players', 'all')}.",
+        f"The limit is {MAX_PLAYERS} for an exact game:",
+        "take fewer {players}, or sample their game with a {budget}.",
+    )
 
 
 def _draw(candidates: Iterable[int], count: int, seed: int, image_key: str) -> list[int]:
     # Ranking by a hash gives the same draw on every platform and NumPy version, and nests draws of any size.
-    ranked = sorted(candidates, key=lambda c: hashlib.sha256(f"{seed}/{image_key}/{c}".encode()).digest())
+    def rank(candidate: int) -> bytes:
+        return hashlib.sha256(f"{seed}/{image_key}/{candidate}".encode()).digest()
+
+    ranked = sorted(candidates, key=rank)
     return sorted(ranked[:count])
 
 
-def _number(regions: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+def _numbered(regions: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+    """Return the player map in which the chosen regions are players 0, 1, and so on."""
     players = np.full(regions.shape, BACKGROUND, dtype=np.min_scalar_type(-len(chosen) - 1))
     for player, region in enumerate(chosen):
         players[regions == region] = player
@@ -94,7 +100,9 @@ class Grid:
 
     @property
     def _margin(self) -> int:
-        return self.size // 8 * (self.count != "all") if self.margin is None else self.margin
+        if self.margin is not None:
+            return self.margin
+        return 0 if self.count == "all" else self.size // 8
 
     @property
     def _side(self) -> int:
@@ -109,7 +117,7 @@ class Grid:
         return min(DEFAULT_PLAYERS, self._side**2) if self.count is None else self.count
 
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
-        """The players of the image with this key. Without a key, the shared draw."""
+        """Return the players of the image with this key, or without a key the shared draw."""
         if self.size > min(height, width):
             raise InputError(f"A grid of size {self.size} is finer than the {width}x{height} image.", setting="size")
         if self.patches is not None:
@@ -118,8 +126,9 @@ class Grid:
             inner = range(self._margin, self.size - self._margin)
             cells = (row * self.size + column for row in inner for column in inner)
             chosen = _draw(cells, self.n_players, self.seed, "" if self.shared else image_key)
-        rows, columns = (np.arange(length) * self.size // length for length in (height, width))
-        return _number(rows[:, None] * self.size + columns, chosen)
+        cell_rows = np.arange(height) * self.size // height
+        cell_columns = np.arange(width) * self.size // width
+        return _numbered(cell_rows[:, None] * self.size + cell_columns, chosen)
 
     def settings(self) -> dict[str, Any]:
         if self.patches is not None:
@@ -138,7 +147,8 @@ class Grid:
 
 
 def _draw_text(seed: int, shared: bool) -> str:
-    return f"seed {seed}, {'shared by all images' if shared else 'drawn per image'}"
+    scope = "shared by all images" if shared else "drawn per image"
+    return f"seed {seed}, {scope}"
 
 
 class LabelMap:
@@ -174,17 +184,19 @@ class LabelMap:
         if isinstance(count, str) and count != "all":
             raise InputError(f"A label map's count is a number of regions or 'all', not {count!r}.", setting="count")
         self.n_players = len(self._ids) if count is None or count == "all" else count
-        self.count, self.seed, self.shared = count, seed, shared
+        self.count = count
+        self.seed = seed
+        self.shared = shared
         _require_a_player(self.n_players)
         if self.n_players > len(self._ids):
             raise InputError(f"Cannot draw {count} players from a label map with {len(self._ids)} regions.")
 
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
-        """The players of the image with this key. Without a key, the shared draw."""
+        """Return the players of the image with this key, or without a key the shared draw."""
         if self.labels.shape != (height, width):
             raise InputError(f"The label map has shape {self.labels.shape}, the image {(height, width)}.")
         chosen = _draw(self._ids, self.n_players, self.seed, "" if self.shared else image_key)
-        return _number(self.labels, chosen)
+        return _numbered(self.labels, chosen)
 
     def settings(self) -> dict[str, Any]:
         digest = hashlib.sha256(str(self.labels.shape).encode() + self.labels.astype("<i8").tobytes())
@@ -195,12 +207,3 @@ class LabelMap:
         if self.n_players == len(self._ids):
             return f"the {self.n_players} regions of a label map"
         return f"{self.n_players} regions of a label map, {_draw_text(self.seed, self.shared)}"
-
-
-def is_count(players: object) -> bool:
-    return players is None or isinstance(players, Integral) or (isinstance(players, str) and players == "all")
-
-
-def grid_of(count: Any) -> Grid:
-    """The usual grid, for what `is_count`."""
-    return Grid(count=int(count) if isinstance(count, Integral) else count)

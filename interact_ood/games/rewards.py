@@ -56,12 +56,12 @@ ORDINARY_LOGITS = LogitKind()
 
 
 def ignores_class(reward: str) -> bool:
-    """A name that is no reward's is that of a score."""
+    """Tell whether a reward is the same for every class. A name that is not among `REWARDS` is a score's."""
     return reward in OOD_SCORES or reward not in REWARDS
 
 
 def reward_for_head(reward: str, n_outputs: int, multi_label: bool) -> str:
-    """The reward that means for this head what `reward` means for a softmax over several logits."""
+    """Return the reward that means for this head what `reward` means for a softmax over several logits."""
     if n_outputs == 1:
         return _FOR_ONE_LOGIT.get(reward, reward)
     return _FOR_MULTI_LABEL.get(reward, reward) if multi_label else reward
@@ -72,12 +72,14 @@ def reward_words(reward: str, target: int) -> str:
 
 
 def class_count(n_outputs: int) -> int:
-    """A lone logit is that of class 1, against a class 0 whose logit is 0, as binary cross-entropy has it."""
+    """Return the number of classes. As in binary cross-entropy, a lone logit is class 1's, against 0 for class 0."""
     return max(2, n_outputs)
 
 
 def predicted_class(logits: np.ndarray) -> np.ndarray:
-    return logits.argmax(axis=-1) if logits.shape[-1] > 1 else (logits[..., 0] > 0).astype(int)
+    if logits.shape[-1] == 1:
+        return (logits[..., 0] > 0).astype(int)
+    return logits.argmax(axis=-1)
 
 
 def warn_of_lone_output(n_outputs: int, reward: str) -> None:
@@ -96,12 +98,14 @@ def check_class(target: int, n_outputs: int) -> None:
 
 
 def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
-    """The float64 reward of each row of logits. The reward "logit" of a lone output is that output."""
+    """Return the float64 reward of each row of logits. The reward "logit" of a lone output is that output."""
     require_known("reward", reward, REWARDS)
     n_rows, n_classes = logits.shape
     check_class(target, n_classes)
-    target = 1 if n_classes == 1 and reward == "logit" else target
-    reward = "probability" if n_classes == 1 and reward == "sigmoid" else reward
+    if n_classes == 1 and reward == "logit":
+        target = 1
+    if n_classes == 1 and reward == "sigmoid":
+        reward = "probability"
     values = np.empty(n_rows)
     step = max(1, _BLOCK // n_classes)
     for start in range(0, n_rows, step):
@@ -112,32 +116,41 @@ def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
     return values
 
 
+def _add_up_to_a_whole(outputs: np.ndarray) -> bool:
+    """Tell whether the rows are shares of 1, or percentages."""
+    sums = outputs.sum(axis=1)
+    return outputs.min() >= 0 and any(np.allclose(sums, whole, rtol=1e-3) for whole in (1, 100))
+
+
 def check_outputs(outputs: np.ndarray, reward: str, signed: bool = False) -> None:
-    """For outputs that are read as logits, by their values: a final activation can hide, as in a scripted model.
+    """Refuse outputs whose values show that they are no logits. A final activation can hide, as in a scripted model.
 
     One image's logits can all be positive by chance. `signed` says that the model gives negative ones elsewhere.
     """
-    some = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
-    if some.shape[1] == 1 and reward in _FOR_ONE_LOGIT:
+    rows = outputs[:: 1 + len(outputs) // 256].astype(np.float64)
+    is_lone = rows.shape[1] == 1
+    if is_lone and reward in _FOR_ONE_LOGIT:
         raise NotLogitsError(
             f"With one logit, the {reward} ranks the images by class 1 alone. "
             f"Use {spell('reward', _FOR_ONE_LOGIT[reward])}."
         )
-    if reward == "logit" or (some.shape[1] == 1 and not 0 <= some.min() <= some.max() <= 1):
+    if reward == "logit":
         return
-    sums = some.sum(axis=1)
-    if some.shape[1] > 1 and some.min() >= 0 and any(np.allclose(sums, whole, rtol=1e-3) for whole in (1, 100)):
+    if is_lone and not 0 <= rows.min() <= rows.max() <= 1:
+        return
+    if not is_lone and _add_up_to_a_whole(rows):
         raise NotLogitsError(
             "The model's outputs are positive and add up to a whole, so they are probabilities, and the logits behind "
             f"them cannot be read. Take its softmax out, or explain an output with {spell('reward', 'logit')}."
         )
-    if not signed and some.min() >= 0 and np.ptp(some, axis=0).any() and some.size >= _TELLING:
+    is_telling = rows.size >= _TELLING and np.ptp(rows, axis=0).any()
+    if is_telling and not signed and rows.min() >= 0:
         warnings.warn(
             "None of the model's outputs is negative, as after a ReLU or a softplus, and they are read as logits. "
             "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",
             stacklevel=2,
         )
-    elif reward in ("energy", "max-logit") and np.abs(_log_sum_exp(some)).max() < 1e-4:
+    elif reward in ("energy", "max-logit") and np.abs(_log_sum_exp(rows)).max() < 1e-4:
         raise NotLogitsError(
             f"The model's outputs are log-probabilities, which have no {reward}: take its log-softmax out."
         )

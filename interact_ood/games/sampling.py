@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from ..interactions.sampling import coalitions
 from ..support.errors import InputError, advised, spell
 from .superpixels import Superpixels
 
-DEFAULT_BUDGET, DEFAULT_KEEP = 1024, 0.9
-SMALLEST_BUDGET, MOST_PLAYERS = 64, 1024
+DEFAULT_BUDGET = 1024
+DEFAULT_KEEP = 0.9
+SMALLEST_BUDGET = 64
+MOST_PLAYERS = 1024
 OTHER_PASSES = 2  # of a budget: for the prediction, and to see that the model repeats itself
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """Which coalitions a sampled game plays."""
+
     budget: int
     keep: float
     seed: int
@@ -33,22 +37,33 @@ class Sampling:
 
     @property
     def passes(self) -> int:
-        """Those that are coalitions."""
+        """The number of passes of the budget that are coalitions."""
         return int(self.budget) - OTHER_PASSES
 
     def coalitions(self, n_players: int, image_key: str = "") -> np.ndarray:
         return coalitions(f"{self.seed}/{image_key}", self.passes, n_players, self.keep)
 
     def settings(self) -> dict[str, Any]:
-        """Without the budget, which only says how far down one list of coalitions to go."""
+        """Return what a run records. It leaves out the budget, which only says how far down one list to go."""
         return {"keep": float(self.keep), "seed": int(self.seed)}
 
 
-def chosen_sampling(players: Any, budget: int | None, keep: float | None, seed: int) -> Sampling | None:
-    """None for an exact game."""
-    if budget is None and keep is None and not isinstance(players, Superpixels) and players.count != "all":
+class _Counted(Protocol):
+    @property
+    def count(self) -> int | str | None: ...
+
+
+def is_always_sampled(players: _Counted) -> bool:
+    return isinstance(players, Superpixels) or players.count == "all"
+
+
+def chosen_sampling(players: _Counted, budget: int | None, keep: float | None, seed: int) -> Sampling | None:
+    """Return how a game with these settings is sampled, or None if it is exact."""
+    if budget is None and keep is None and not is_always_sampled(players):
         return None
-    return Sampling(DEFAULT_BUDGET if budget is None else budget, DEFAULT_KEEP if keep is None else keep, seed)
+    budget = DEFAULT_BUDGET if budget is None else budget
+    keep = DEFAULT_KEEP if keep is None else keep
+    return Sampling(budget, keep, seed)
 
 
 def require_sampled_size(count: int) -> None:

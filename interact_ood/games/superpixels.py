@@ -30,15 +30,16 @@ class Superpixels:
 
     @property
     def n_players(self) -> int:
-        """As asked for."""
+        """The number of superpixels that is asked for."""
         return int(self.count)
 
     def of(self, picture: np.ndarray) -> LabelMap:
-        """Those of (H, W, 3) bytes."""
+        """Return the superpixels of a picture, given as (H, W, 3) bytes."""
         from skimage.segmentation import slic
 
         # Without smoothing, a fine texture gives scattered segments, which SLIC then merges into a few.
-        return LabelMap(slic(picture, self.count, self.compactness, sigma=min(picture.shape[:2]) / 128))
+        sigma = min(picture.shape[:2]) / 128
+        return LabelMap(slic(picture, self.count, self.compactness, sigma=sigma))
 
     def settings(self) -> dict[str, Any]:
         return {"superpixels": self.n_players, "compactness": float(self.compactness)}

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy import special
 from torch import nn
 
 from interact_ood import Grid, InputError, Score, why
@@ -105,7 +106,7 @@ def test_the_typical_baseline_has_the_median_score(net):
     [
         ({"score": ["energy", "msp"]}, "one detector at a time"),
         ({"cases": 0}, "at least 1"),
-        ({"players": 6}, "Grid"),
+        ({"players": "some"}, "Grid"),
         ({"baseline": "plaid"}, "plaid"),
         ({"image": "absent.png"}, "absent.png"),
     ],
@@ -193,3 +194,25 @@ def test_a_budget_that_cannot_fit_is_refused_before_any_image_is_scored(net):
     with pytest.raises(InputError, match="budget"):
         why(net, INSIDE, score=lambda batch: scored.append(batch) or darkness(batch), budget=10**12, progress=False)
     assert not scored
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_msp_is_the_top_probability_throughout_and_own_is_its_log_odds(net):
+    options = SMALL | {"cases": 1, "baseline": "grey"}
+    report = why(net, INSIDE, {"far": OUTSIDE}, score="msp", **options)
+    expected = net(torch.cat([INSIDE, OUTSIDE])).softmax(1).amax(1).detach().numpy()
+    np.testing.assert_allclose(report["scores"]["msp"], expected, atol=1e-6)
+    assert report.facts["threshold"] == pytest.approx(np.sort(expected[:100])[5], abs=1e-6)
+    for case in report.cases:
+        assert case.score == pytest.approx(case.result.values[1], abs=1e-6)
+
+    own = why(net, INSIDE, {"far": OUTSIDE}, score="own", **options)
+    assert own["cases"]["index"] == report["cases"]["index"]
+    assert own["metrics"]["auroc"] == report["metrics"]["auroc"]
+    np.testing.assert_allclose(special.expit(own["cases"]["score"]), report["cases"]["score"])
+
+
+def test_a_probability_that_rounds_to_one_is_refused(net):
+    net[-1].bias.data = torch.tensor([60.0, -60.0])
+    with pytest.raises(InputError, match="cannot tell images or masks apart"):
+        why(net, INSIDE, score="msp", **SMALL)

@@ -68,7 +68,11 @@ def test_a_loaded_model_gets_the_mid_grey_baseline(model):
     [
         ({"target": 2}, "no class 2"),
         ({"engine": "quick"}, "auto, fast, dense"),
-        ({"baseline": [1, 2]}, "one for each channel"),
+        ({"baseline": [1, 2]}, "broadcasts to"),
+        ({"baseline": (0.5, 0.5, 0.5)}, r"shape \(3, 1, 1\)"),
+        ({"baseline": "black"}, "preprocessing is not known"),
+        ({"target": "cat"}, "Unknown class"),
+        ({"target": "label"}, "needs a label"),
         ({"baseline": np.nan}, "finite"),
         ({"background": "masked"}, "'mask'"),
         ({"image": IMAGE.byte()}, "tensor of floats"),

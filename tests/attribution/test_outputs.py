@@ -16,7 +16,7 @@ from torch.nn import functional as F
 import interact_ood
 from interact_ood import Grid, InputError, explain, load_dataset, load_model
 
-PLAYERS = Grid(count=5)
+PLAYERS = Grid(count=5, shared=True)
 
 
 def network(outputs=4):
@@ -84,13 +84,13 @@ def test_one_logit_predicts_by_its_sign(images):
 
 
 @pytest.mark.parametrize("reward", ["logit", "log-odds"])
-def test_no_logit_score_is_made_of_a_users_own_score(reward, images, far):
+def test_a_lone_output_is_its_own_score_only_under_the_reward_logit(reward, images, far):
     model = load_model(network(1), input_size=32)
     inside, outside = (small_run(model, one, f"{one.name}.h5", reward=reward) for one in (images, far))
     found = interact_ood.compare_ood(inside, far=outside)["orders"]["score_auroc"][-1]
     scores = np.concatenate([run.column("logits")[:, -1, 0] for run in (inside, outside)])
-    expected = pytest.approx(roc_auc_score([1] * 12 + [0] * 12, scores)) if reward == "logit" else None
-    assert (found and found.value) == expected
+    ranking = scores if reward == "logit" else np.abs(scores)  # the energy of a lone logit grows with its size
+    assert found.value == pytest.approx(roc_auc_score([1] * 12 + [0] * 12, ranking))
 
 
 @pytest.mark.parametrize("wrap", [nn.DataParallel, nn.Sequential, lambda model: lambda x: model(x)])

@@ -44,11 +44,12 @@ def test_the_budget_counts_every_pass(model, options):
     assert found.mean_degree.value >= 1 and found.faithfulness < 1 and 127 <= sum(passes) <= found.budget == 128
 
 
-def test_the_samples_are_the_games_rewards_and_depend_on_the_seed_alone(model):
+def test_the_samples_are_the_games_rewards_and_depend_on_the_seed_and_the_image(model):
     image, options = torch.randn(3, 32, 32), {"players": Grid(4, "all"), "reward": "energy"}
     first, other = (explain(model, image, budget=64, seed=seed, **options) for seed in (0, 1))
     np.testing.assert_allclose(first.values, Game(model, image, **options)(first.coalitions), atol=1e-5)
-    np.testing.assert_array_equal(first.coalitions, explain(model, -image, budget=64, **options).coalitions)
+    np.testing.assert_array_equal(first.coalitions, explain(model, image.clone(), budget=64, **options).coalitions)
+    assert (first.coalitions != explain(model, -image, budget=64, **options).coalitions).any()
     assert (first.coalitions != other.coalitions).any()
     assert first.with_reward("msp").values.max() <= 1
 

@@ -1,36 +1,37 @@
 """One image under a detector: its score, its sampled game, and what flips the decision."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from ...attribution.limits import check_memory
-from ...attribution.reading import Reading
-from ...attribution.regions import Players, player_map
+from ...attribution.game import game_of
+from ...attribution.game_image import GameImage
+from ...attribution.patches import Patches
+from ...attribution.perturbation import Perturbation
+from ...attribution.reward import Reward
 from ...attribution.sampled import SampledExplanation
-from ...datasets.image_set import ImageSet, image_key
-from ...detection.score import BoundScore
-from ...games.masking import Colour, Masking, blur, make_masking
+from ...engine.progress import Progress
 from ...games.sampling import Sampling
 from ...interactions.additive import additive_share
 from ...interactions.flipping import fewest_to_flip
+from ...interactions.sampling import Sample
 from ...models.classifier import Classifier
 from ...reports.intervals import LEVEL, Estimate
-from ...support.progress import Bar
+from .choice import Choice
 
-FALSE_ALARM, MISS, GIVEN = "false alarm", "miss", "your image"
-_CLEAR_WIDTH = 0.5
+_CLEAR_WIDTH = 0.5  # of the interval of a share that is quoted alone
 
 
 @dataclass(frozen=True)
 class Case:
-    """Attributes:
-    index: The image's, in its set.
-    flip: The players whose masking flips the decision, or None if none were found.
-    flipped_score, flipped_image: With those masked.
-    single_share: The part of the score's variance that single players account for.
+    """An image whose decision is explained.
+
+    Attributes:
+        index: The image's index in its set.
+        flip: The players whose masking flips the decision, or None if none were found.
+        flipped_score, flipped_image: The score and the picture with those players masked.
+        single_share: The part of the score's variance that single players account for.
     """
 
     kind: str
@@ -48,79 +49,86 @@ class Case:
 
     @property
     def baseline_score(self) -> float:
+        """The score with all patches masked."""
         return float(self.result.values[0])
 
     def baseline_agrees(self, threshold: float) -> bool:
-        """Whether the image gets the same decision with all its patches masked."""
+        """Tell whether the image gets the same decision with all its patches masked."""
         return (self.baseline_score < threshold) == self.flagged
 
     @property
     def clear_share(self) -> float | None:
-        """`single_share`, if its interval is narrow enough for it to be quoted alone."""
-        if (share := self.single_share) is None or share.low is None or share.high is None:
+        """The `single_share`, if its interval is narrow enough for it to be quoted alone."""
+        share = self.single_share
+        if share is None or share.low is None or share.high is None:
             return None
         return share.value if share.high - share.low <= _CLEAR_WIDTH else None
 
 
+class _Flip(NamedTuple):
+    players: list[int]
+    score: float
+    picture: np.ndarray
+
+
+@dataclass(frozen=True)
 class Examiner:
-    """Plays the games of one detector. `baseline` is a colour, "blur", or a model input."""
+    """Explains the decisions of one detector, which flags an image whose reward is below the threshold."""
 
-    def __init__(
-        self,
-        model: Classifier,
-        score: BoundScore,
-        threshold: float,
-        players: Players,
-        sampling: Sampling,
-        baseline: Colour | str | np.ndarray,
-        engine: str,
-    ) -> None:
-        self.model, self.threshold, self.players, self.sampling = model, threshold, players, sampling
-        self._baseline = model.preprocessing.colour(baseline) if isinstance(baseline, tuple) else baseline
-        self.reading = Reading(model, torch.zeros(model.input_shape), score, engine, None)
+    model: Classifier
+    reward: Reward
+    threshold: float
+    patches: Patches
+    sampling: Sampling
 
-    def masking(self, images: ImageSet, index: int) -> Masking:
-        image = self.model._input(pixels := images[index])
-        players = player_map(self.players, images.names[index], image_key(pixels), pixels, self.model, self.sampling)
-        return make_masking(image, blur(image) if isinstance(self._baseline, str) else self._baseline, players, "keep")
-
-    def scores(self, game: Masking, coalitions: np.ndarray) -> np.ndarray:
-        return self.reading.values(self.reading.engine.dense_logits(game, coalitions), 0)
-
-    def sampled(
-        self, images: ImageSet, index: int, game: Masking, progress: Any = lambda done: None
-    ) -> SampledExplanation:
-        check_memory(game.n_players, self.reading.engine.n_classes, self.sampling)
-        coalitions = self.sampling.coalitions(game.n_players, image_key(pixels := images[index]))
-        played = self.reading.engine.play(game, coalitions, progress)
-        predicted, picture = self.reading.predict(game.present, game, played.logits[1]), self.model._picture(pixels)
-        return self.reading.sampled(coalitions, played, self.sampling.keep, game.players, picture, predicted, predicted)
-
-    def case(self, kind: str, name: str, images: ImageSet, index: int, score: float, bar: Bar) -> Case:
-        """`score` is the image's as it was evaluated, which alone decides whether it is flagged."""
-        result, flagged = (
-            self.sampled(images, index, game := self.masking(images, index), bar.update),
-            score < self.threshold,
+    def case(self, choice: Choice, progress: Progress) -> Case:
+        image = GameImage(choice.images[choice.index], self.model.preprocessing, choice.images.names[choice.index])
+        masking = self.patches.masking(image)
+        game = game_of(self.reward, masking, image)
+        result = game.sample(self.sampling.budget, self.sampling.keep, self.sampling.seed, progress=progress)
+        flagged = choice.score < self.threshold
+        flip = self._flip(masking, result, flagged)
+        share = additive_share(Sample.of(result.coalitions, result.keep), result.values, LEVEL)
+        return Case(
+            kind=choice.kind,
+            set=choice.set_name,
+            index=choice.index,
+            name=image.name,
+            score=choice.score,
+            flagged=flagged,
+            predicted=self._class_name(result.predicted),
+            result=result,
+            flip=flip.players if flip else None,
+            flipped_score=flip.score if flip else None,
+            flipped_image=flip.picture if flip else None,
+            single_share=Estimate(*share) if share else None,
         )
-        towards, edge = (1, self.threshold) if flagged else (-1, np.nextafter(self.threshold, -np.inf))
-        flip = fewest_to_flip(
-            lambda rows: towards * (self.scores(game, rows) - edge),
-            result.coalitions,
-            towards * (result.values - edge),
-            towards * result.effects,
-            towards * result.pairs,
-        )
-        flipped_score = picture = None
-        if flip is not None:  # once more, as one image by itself
-            masked = np.where(np.isin(game.players, flip), game.absent, game.present)
-            flipped_score = float(self.reading.values(self.reading.engine.logits_of_one(masked)[None], 0)[0])
-            picture = self.model.preprocessing.restore(masked)
-            if (flipped_score < self.threshold) == flagged:
-                flip = flipped_score = picture = None
-        share, classes = additive_share(result._sample, result.values, LEVEL), self.model.classes or ()
-        predicted = result.predicted
-        label = (
-            "" if predicted < 0 else classes[predicted] if len(classes) > max(1, predicted) else f"class {predicted}"
-        )
-        found = flip, flipped_score, picture, share and Estimate(*share)
-        return Case(kind, name, index, images.names[index], score, flagged, label, result, *found)
+
+    def _flip(self, masking: Perturbation, result: SampledExplanation, flagged: bool) -> _Flip | None:
+        """Search for few players whose masking changes the decision."""
+        direction = 1 if flagged else -1
+        flipping_score = self.threshold if flagged else np.nextafter(self.threshold, -np.inf)
+
+        def margins(coalitions: np.ndarray) -> np.ndarray:
+            scores = self.reward.of_outputs(masking.dense_outputs(self.reward, coalitions), result.target)
+            return direction * (scores - flipping_score)
+
+        known_margins = direction * (result.values - flipping_score)
+        effects = direction * result.effects
+        players = fewest_to_flip(margins, result.coalitions, known_margins, effects, direction * result.pairs)
+        if players is None:
+            return None
+        # The flip must hold once more, for one image by itself.
+        shown = ~np.isin(np.arange(result.n_players), players)
+        masked = masking.inputs(shown[None])
+        score = float(self.reward(masked, result.target)[0])
+        if (score < self.threshold) == flagged:
+            return None
+        return _Flip(players, score, self.model.preprocessing.restore(masked[0]))
+
+    def _class_name(self, index: int) -> str:
+        if index < 0:
+            return ""
+        classes = self.model.classes or ()
+        # A model with one logit may name only the class that it stands for.
+        return classes[index] if len(classes) > max(1, index) else f"class {index}"

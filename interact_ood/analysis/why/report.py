@@ -1,126 +1,89 @@
-"""The report of `why`: its sentences, its tables, and its page."""
+"""The report of `why`, with its figure and its page."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...attribution.sampled import fit_quality
+from ...attribution.faithfulness import fit_quality
 from ...reports.figure_files import embedded
 from ...reports.layout import FigureText
 from ...reports.panels import Panel
 from ...reports.report import Report
-from ...reports.table import Table, cell_text, show
+from ...reports.table import Table, cell_text
 from . import figure
 from .cases import Case
-from .wording import decision, flip_text, letter, number_format, score_words
-
-_STRONGEST = 5
+from .examination import Examination
+from .wording import decision, letter, patches
 
 
 @dataclass(frozen=True, repr=False)
 class WhyReport(Report):
-    cases: list[Case] = field(default_factory=list, compare=False)
-    by_set: dict[str, np.ndarray] = field(default_factory=dict, compare=False)  # the scores, the ID set's first
-    masked_by: str = ""  # the baseline, in words
+    examination: Examination = field(kw_only=True, compare=False)
 
     @property
-    def score_name(self) -> str:
-        return score_words(self.facts["scores"][0])
-
-    @property
-    def spec(self) -> str:
-        return number_format(next(iter(self.by_set.values())))
+    def cases(self) -> list[Case]:
+        return self.examination.cases
 
     def _panels(self) -> list[Panel]:
-        return figure.panels(self)
+        return figure.panels(self.examination)
 
     def _axes(self, canvas: Figure, count: int) -> list[Axes]:
-        return figure.slide_axes(self, canvas)
+        return figure.slide_axes(self.examination, canvas)
 
     def _figure_text(self) -> FigureText:
-        return replace(
-            super()._figure_text(), title=f"Why {self.score_name.partition(' (the')[0]} flags or accepts these images"
-        )
+        short_name = self.examination.score_name.partition(" (the")[0]
+        return replace(super()._figure_text(), title=f"Why {short_name} flags or accepts these images")
 
     def _shown(self) -> list[Table]:
-        return [self[name] for name in ("cases", "strongest", "metrics") if self[name].rows and self.cases]
+        if not self.cases:
+            return []
+        return [self[name] for name in ("cases", "strongest", "metrics") if self[name].rows]
 
     def _page(self) -> str:
-        cases = [
-            {
-                "letter": letter(place),
-                "case": case,
-                "score": f"{case.score:{self.spec}}, {decision(case.flagged)}",
-                "sentences": self._sentences(case),
-                "figure": embedded(figure.case_figure(self, place), 110),
-                "thumbnail": embedded(_thumbnail(case.result.image), 64),
-                "strongest": self["strongest"].where(case=letter(place)),
-            }
-            for place, case in enumerate(self.cases)
-        ]
+        entries = [self._page_entry(place, case) for place, case in enumerate(self.cases)]
         pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-        return pages.get_template("page.html").render(report=self, cases=cases)
+        template = pages.get_template("page.html")
+        return template.render(report=self, score_name=self.examination.score_name, cases=entries)
 
-    def _sentences(self, case: Case) -> list[str]:
-        flip, share, faithfulness = flip_text(case, self.spec), case.single_share, case.result.faithfulness_interval
-        return [
-            f"{flip[0].upper()}{flip[1:]}. With all patches masked, the score is {case.baseline_score:{self.spec}}.",
-            f"Single patches make {cell_text(share, '.0%')} of the score's variation, and interactions the rest."
-            if share
-            else "The masks are too few, or change too little, to tell single patches from interactions.",
-            f"The heat map is a {fit_quality(faithfulness.value)} fit: "
-            f"R² {cell_text(faithfulness, '.2f')} on unseen masks.",
-        ]
+    def _page_entry(self, place: int, case: Case) -> dict[str, object]:
+        return {
+            "letter": letter(place),
+            "case": case,
+            "score": f"{self.examination.score_text(case.score)}, {decision(case.flagged)}",
+            "sentences": [_flip_text(self.examination, case), _share_text(case), _fit_text(case)],
+            "figure": embedded(figure.case_figure(self.examination, place), 110),
+            "thumbnail": embedded(_thumbnail(case.result.image), 64),
+            "strongest": self["strongest"].where(case=letter(place)),
+        }
+
+
+def _flip_text(examination: Examination, case: Case) -> str:
+    all_masked = f"With all patches masked, the score is {examination.score_text(case.baseline_score)}."
+    if case.flip is None:
+        return f"No flip was found. {all_masked}"
+    outcome = f"{decision(not case.flagged)} ({examination.score_text(case.flipped_score)})"
+    return f"Masking {patches(len(case.flip))} gets it {outcome}. {all_masked}"
+
+
+def _share_text(case: Case) -> str:
+    if case.single_share is None:
+        return "The masks are too few, or change too little, to tell single patches from interactions."
+    share = cell_text(case.single_share, ".0%")
+    return f"Single patches make {share} of the score's variation, and interactions the rest."
+
+
+def _fit_text(case: Case) -> str:
+    faithfulness = case.result.faithfulness_interval
+    quality = fit_quality(faithfulness.value)
+    return f"The heat map is a {quality} fit: R² {cell_text(faithfulness, '.2f')} on unseen masks."
 
 
 def _thumbnail(picture: np.ndarray) -> Figure:
-    ax = (canvas := Figure(figsize=(1, 1))).add_axes((0, 0, 1, 1))
+    canvas = Figure(figsize=(1, 1))
+    ax = canvas.add_axes((0, 0, 1, 1))
     ax.imshow(picture)
     ax.set_axis_off()
     return canvas
-
-
-def case_row(place: int, case: Case) -> dict[str, Any]:
-    return {
-        "case": letter(place),
-        **{key: getattr(case, key) for key in ("kind", "set", "index", "name", "score", "flagged", "predicted")},
-        "decision": decision(case.flagged),
-        "flip": case.flip,
-        "flip_size": case.flip and len(case.flip),
-        "flipped_score": case.flipped_score,
-        "baseline_score": case.baseline_score,
-        "single_share": case.single_share,
-        "mean_degree": case.result.mean_degree,
-        "faithfulness": case.result.faithfulness_interval,
-        "fit": fit_quality(case.result.faithfulness),
-    }
-
-
-def case_tables(cases: list[Case], spec: str) -> dict[str, Table]:
-    rows = [
-        case_row(place, case)
-        | {"flip": " ".join(map(str, case.flip or ())), "flips": str(len(case.flip)) if case.flip else "none found"}
-        | {"what": case.kind if case.kind != "your image" else decision(case.flagged)}
-        | {"fit_text": f"{case.result.faithfulness:.2f} {fit_quality(case.result.faithfulness)}"}
-        for place, case in enumerate(cases)
-    ]
-    columns = show(
-        case=("", ""), what=("", ""), set="", name=("image", ""), score=spec, baseline_score=("all masked", spec)
-    )
-    columns |= show(flips=("to flip", ""), single_share=("single patches", ".0%"), fit_text=("fit, R^2", ""))
-    strongest = [
-        {"case": letter(place), "of": of, "patches": " and ".join(map(str, np.ravel(players))), "effect": found}
-        for place, case in enumerate(cases)
-        for of, best in (("patch", case.result.strongest_effects), ("pair", case.result.clear_pairs))
-        for players, found in best(_STRONGEST)
-    ]
-    return {
-        "cases": Table("The cases, and how many patches must be masked to flip each decision", columns, rows),
-        "strongest": Table(
-            "Strongest effects", show("case", "of", "patches", effect=("effect on the score", "+.3g")), strongest
-        ),
-    }

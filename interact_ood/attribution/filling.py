@@ -1,0 +1,158 @@
+"""Compute what a stored run lacks of a job, and store it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from ..datasets.class_rule import ClassRule, choose_class_rule
+from ..detection.accuracy import warn_of_low_accuracy
+from ..store import Header, RunWriter, StoredRun
+from ..support.errors import InputError, NotFiniteError, concerning, occupied
+from ..support.progress import Bar
+from ..support.safe_files import numbered
+from ..support.text import counted
+from .game import solving_bar
+from .job import Job
+from .limits import passes_of
+from .records import to_columns
+from .regions import LabelMapFolder
+from .run import Run
+from .staleness import changed_outputs
+from .updating import bring_up_to_date
+
+_HOPELESS = 3  # if this many images have no finite logits before any has, the model is at fault
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one call asks of a job: the indices of the `chosen` images, their class, and its share of them."""
+
+    chosen: list[int]
+    target: str | int
+    shard_index: int
+    n_shards: int
+    progress: bool
+
+
+class _Task(NamedTuple):
+    set_index: int
+    key: str
+    place: int  # among the chosen images
+
+
+def filled_run(job: Job, request: Request, out: str | PathLike[str] | None) -> Run:
+    """Return the run, with this shard's images in it. In a folder, the first file that suits the job is taken."""
+    destination = Path("runs" if out is None else out)
+    is_folder = out is None or destination.is_dir()
+    candidates = numbered(destination / job.default_name()) if is_folder else [destination]
+    for path in candidates:
+        with RunWriter(path, job.settings, shared=request.n_shards > 1) as writer:
+            changed_image = "" if writer.existing is None else changed_outputs(job, Run(writer.path))
+            if not changed_image:
+                return _fill(job, request, writer)
+    other_cause = "whether its final activation is read" if job.reward.score is None else "the score has"
+    raise occupied(
+        f"{path} holds other work: for {changed_image}, the model no longer gives the outputs that are stored. Its "
+        f"code, its hooks or its attributes have changed, or {other_cause}."
+    )
+
+
+def _fill(job: Job, request: Request, writer: RunWriter) -> Run:
+    rule = _class_rule(job, request.target)
+    _check_room_early(job, request, writer)
+    indices, n_players = job.identify(request.chosen, writer.existing, request.progress)
+    header = _header(job, rule, n_players, writer.existing)
+    if writer.existing is not None:
+        bring_up_to_date(job, writer, header, rule, indices, request.progress)
+
+    wanted_passes = passes_of(n_players, job.sampling)
+    stored_passes = StoredRun(writer.path, header)._passes() if writer.existing else {}
+    tasks = [
+        _Task(index, key, place)
+        for place, (key, index) in enumerate(indices.items())
+        if place % request.n_shards == request.shard_index and stored_passes.get(key, 0) < wanted_passes
+    ]
+    job.check_room(writer.path, len(tasks), n_players)
+    missing_passes = sum(wanted_passes - stored_passes.get(task.key, 0) for task in tasks)
+    with solving_bar(missing_passes, request.progress and bool(tasks)) as bar:
+        _compute(job, writer, header, rule, tasks, bar)
+
+    run = _finished_images(writer, header, list(indices), wanted_passes)
+    run.budget = job.sampling.budget if job.sampling else None
+    run.computed = len(tasks)
+    run.extended = sum(task.key in stored_passes for task in tasks)
+    run.pending = len(indices) - len(run)
+    if not run.pending:
+        labels = run.column("label")
+        is_right = (labels == run.column("predicted"))[labels >= 0]
+        warn_of_low_accuracy(job.model, job.images, is_right, header.about["n_classes"])
+    return run
+
+
+def _class_rule(job: Job, target: str | int) -> ClassRule:
+    if not job.reward.n_classes:
+        return ClassRule("predicted", {}, False)
+    return choose_class_rule(target, job.images, job.model.classes, job.reward.n_classes, job.model.imagenet_weights)
+
+
+def _check_room_early(job: Job, request: Request, writer: RunWriter) -> None:
+    """Refuse a hopeless job before its images are read. It is checked again once they are known."""
+    players = job.patches.players
+    if not isinstance(players, LabelMapFolder):
+        n_missing = len(request.chosen) - len(writer.existing or ())
+        job.check_room(writer.path, -(-n_missing // request.n_shards), players.n_players)
+
+
+def _header(job: Job, rule: ClassRule, n_players: int, existing: StoredRun | None) -> Header:
+    about = job.about(n_players)
+    if existing is not None:
+        # Today's responses differ at most by rounding, which is no reason to write the file again.
+        for name, response in job.reward.responses.items():
+            about[name] = existing.header.about.get(name, response)
+    return Header(job.settings, {"reward": job.reward.name, "class": rule.rule}, about)
+
+
+def _compute(job: Job, writer: RunWriter, header: Header, rule: ClassRule, tasks: list[_Task], bar: Bar) -> None:
+    """Solve and store each image. One without finite logits is named after the others are done."""
+    failures: list[str] = []
+    any_stored = writer.existing is not None
+    begun = Run(writer.path, header) if job.sampling else None
+    begun_keys = set(begun.keys if begun else ())
+    for number, (index, key, place) in enumerate(tasks, 1):
+        bar.set_description(f"Image {number} of {len(tasks)}", refresh=False)
+        name = f"Image {job.images.names[index]}"
+        with concerning(name):
+            earlier = next(begun.select([key]).records()) if begun and key in begun_keys else None
+            try:
+                record = job.solve(index, key, place, rule, bar, earlier)
+            except NotFiniteError as error:
+                failures.append(f"{name}: {error}")
+                if len(failures) == _HOPELESS and not any_stored:
+                    break
+                continue
+        writer.add(header, to_columns(record), place)
+        any_stored = True
+    if failures:
+        raise _failure_error(failures, writer.path if any_stored else None)
+
+
+def _failure_error(failures: list[str], others_path: Path | None) -> InputError:
+    sentences = [failures[0]]
+    if len(failures) > 1:
+        sentences.append(f"So it does on {counted(len(failures) - 1, 'more image')}.")
+    if others_path is not None:
+        sentences.append(f"The other images are in {others_path}.")
+    return InputError(" ".join(sentences))
+
+
+def _finished_images(writer: RunWriter, header: Header, keys: list[str], wanted_passes: int) -> Run:
+    """Return the run of those images that are done. Once all are, its parts are merged."""
+    if writer.shared:
+        run = Run(writer.path, header)
+        stored_passes = run._passes()
+        finished = [key for key in keys if stored_passes.get(key, 0) >= wanted_passes]
+        if len(finished) < len(keys):
+            return run.select(finished)
+    writer.consolidate(header)
+    return Run(writer.path).select(keys)

@@ -1,0 +1,137 @@
+"""Give a stored run today's names, labels and reward."""
+
+import json
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from ..datasets.class_rule import ClassRule
+from ..datasets.image_set import ImageSet, image_key
+from ..store.format import Columns, Header, part_files
+from ..store.writer import RunWriter
+from ..support.errors import InputError, occupied
+from ..support.progress import progress_bar
+from ..support.text import some_of
+from .job import Job
+from .records import to_columns, to_records
+from .rescoring import under_reward
+from .run import Run
+
+
+class _Naming(NamedTuple):
+    """The fields of a `Record` that can change while its pixels stay."""
+
+    name: str
+    set_label: int
+    set_class: str
+    label: int
+
+
+def bring_up_to_date(
+    job: Job, writer: RunWriter, header: Header, rule: ClassRule, chosen: dict[str, int], progress: bool
+) -> None:
+    """Give the stored images today's names, labels and reward, and set those aside that have left the set."""
+    run = Run(writer.path)
+    _require_same_set(run, header, chosen)
+    indices, gone = _indices_today(job, run, chosen, progress)
+    stored = _stored_namings(run)
+    today = {key: _naming_today(naming, job.images, indices.get(key), rule) for key, naming in stored.items()}
+
+    same_view = run.header.view == header.view and not run.header.lone_logit_is_class_zero
+    if job.compact and not header.scored and same_view and rule.rule == "label":
+        # Without logits, another class is new work.
+        gone += [key for key in stored if stored[key].label != today[key].label and key not in gone]
+    if same_view and stored == today and not gone:
+        return
+    # Shards may be adding images with the old reward.
+    if writer.shared or (part_files(run.path) and not same_view):
+        raise InputError(
+            f"{run.path} holds another reward or class, or other labels or images than {job.images.name} has now. That "
+            "can be changed only by one process, and once the run is finished or merged."
+        )
+
+    if gone:
+        _set_aside(job, writer, {key: stored[key].name for key in gone})
+    if writer.existing is not None:
+        writer.consolidate(header, partial(_rewritten, run.header, today, rule, job.reward.name))
+    if run.header.view != header.view:
+        change = f"now holds the {_view_text(header)} in place of the {_view_text(run.header)}"
+        warnings.warn(f"{run.path} {change}, from the same logits.", stacklevel=5)
+
+
+def _require_same_set(run: Run, header: Header, chosen: dict[str, int]) -> None:
+    old = run.header.about["source"]
+    new = header.about["source"]
+    # A set that has only moved still holds the run's images.
+    if old != new and not chosen.keys() >= set(run.keys):
+        raise occupied(f"{run.path} holds images of {old or 'image files'}, not of {new or 'image files'}.")
+
+
+def _key_of(images: ImageSet, index: int) -> str | None:
+    try:
+        return image_key(images[index])
+    except InputError:
+        return None
+
+
+def _indices_today(job: Job, run: Run, chosen: dict[str, int], progress: bool) -> tuple[dict[str, int], list[str]]:
+    """Return the index in today's set of the stored images that it has, and the keys of those that have left it."""
+    images = job.images
+    index_of_name = {name: index for index, name in enumerate(images.names)}
+    indices = dict(chosen)
+    missing = []
+    for key, name, provenance in zip(run.keys, run.column("name"), run.column("provenance"), strict=True):
+        if key in indices:
+            continue
+        index = index_of_name.get(name)
+        if index is None:
+            if images.source and images.whole:
+                missing.append(key)
+        elif _key_of(images, index) == key:
+            indices[key] = index
+        elif json.loads(provenance).get("file") in (None, job.file_of(index)):
+            missing.append(key)
+    if missing:  # they may only have been renamed, or moved to another class
+        others = sorted(set(range(len(images))) - set(indices.values()), reverse=True)
+        index_of_key = {_key_of(images, index): index for index in progress_bar("Reading images", others, progress)}
+        indices |= {key: index_of_key[key] for key in missing if key in index_of_key}
+    return indices, [key for key in missing if key not in indices]
+
+
+def _stored_namings(run: Run) -> dict[str, _Naming]:
+    fields = [run.column(field).tolist() for field in _Naming._fields]
+    return {key: _Naming(*row) for key, *row in zip(run.keys, *fields, strict=True)}
+
+
+def _naming_today(stored: _Naming, images: ImageSet, index: int | None, rule: ClassRule) -> _Naming:
+    if index is None:
+        return stored._replace(label=rule.label(stored.set_label, stored.set_class))
+    set_label = int(images.labels[index])
+    set_class = images.label_name(index)
+    return _Naming(images.names[index], set_label, set_class, rule.label(set_label, set_class))
+
+
+def _set_aside(job: Job, writer: RunWriter, names: dict[str, str]) -> None:
+    """Move images out of the run, and say so. `names` has their names by key."""
+    aside = writer.set_aside(set(names))
+    change = f"no longer has {some_of(list(names.values()))} as stored"
+    if job.compact:
+        change += ", or has other labels for them"
+    warnings.warn(f"{job.images.name} {change}. The old results are in {aside}.", stacklevel=6)
+
+
+def _rewritten(
+    old_header: Header, namings: dict[str, _Naming], rule: ClassRule, reward: str, blocks: Iterable[Columns]
+) -> Iterator[Columns]:
+    for block in blocks:
+        for record in to_records(block, old_header):
+            naming = namings[record.key]
+            target = rule.target(naming.label, record.explanation.predicted, naming.name)
+            explanation = under_reward(record.explanation, reward, target)
+            yield to_columns(replace(record, explanation=explanation, **naming._asdict()))
+
+
+def _view_text(header: Header) -> str:
+    return f"{header.view['reward']} (class: {header.view['class']})"
