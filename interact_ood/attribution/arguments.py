@@ -3,7 +3,7 @@
 The image is taken as a set of one, and meets the model as the images of `attribute` do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from inspect import ismethod
@@ -29,7 +29,6 @@ from ..detection.score import BoundScore
 from ..games.players import LabelMap
 from ..games.rewards import check_class, warn_of_lone_output
 from ..models.classifier import Classifier
-from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError, advised
 from ..support.guard import Model, Watcher, without_wrappers
 from .game_image import GameImage
@@ -86,10 +85,10 @@ def game_parts(
     else:
         function = _function_without_layers(chosen_reward)
 
-    with _watching_loaded_models(game_image.input, classifier) as inner_preprocessings:
+    with _watching_loaded_models(model) as loaded_models:
         reward = Reward(model, function, sample, options.engine, options.memory)
-    if inner_preprocessings and not is_loaded:
-        game_image = replace(game_image, preprocessing=inner_preprocessings[0])
+    if loaded_models and not is_loaded:
+        game_image = _with_inner_preprocessing(game_image, model, reward)
     masking = patches.masking(game_image)
     if reward.score is None:
         warn_of_lone_output(reward.n_classes, reward.name)
@@ -161,19 +160,34 @@ def _function_without_layers(reward: Any) -> RewardFunction:
 
 
 @contextmanager
-def _watching_loaded_models(image: np.ndarray, outermost: Classifier | None) -> Iterator[list[Preprocessing]]:
-    """Collect the preprocessing of each model from `load_model` that a wrapper passes this very input on to."""
-    preprocessings: list[Preprocessing] = []
+def _watching_loaded_models(
+    wrapper: Model, accepts: Callable[[object], bool] = lambda batch: True
+) -> Iterator[list[Classifier]]:
+    """Collect each model from `load_model` that the wrapper calls on a batch that is accepted."""
+    called: list[Classifier] = []
 
-    def look(module: nn.Module, inputs: tuple[Any, ...]) -> None:
-        if not isinstance(module, Classifier) or module is outermost or not inputs:
-            return
-        batch = to_array(inputs[0])
-        if batch.shape == (1, *image.shape) and np.allclose(batch[0], image, rtol=1e-5, atol=1e-6):
-            preprocessings.append(module.preprocessing)
+    def look(module: nn.Module, inputs: tuple[object, ...]) -> None:
+        if isinstance(module, Classifier) and module is not wrapper and inputs and accepts(inputs[0]):
+            called.append(module)
 
     with register_module_forward_pre_hook(Watcher(look)):
-        yield preprocessings
+        yield called
+
+
+def _with_inner_preprocessing(image: GameImage, wrapper: Model, reward: Reward) -> GameImage:
+    """Give the image the preprocessing of a model from `load_model` to which the wrapper passes this very input.
+
+    That takes a pass of its own. In a pass that the engine records, looking at values would rule its fast path out.
+    """
+    batch = image.input[None]
+
+    def is_the_image(inner_batch: object) -> bool:
+        values = to_array(inner_batch)
+        return values.shape == batch.shape and np.allclose(values, batch, rtol=1e-5, atol=1e-6)
+
+    with _watching_loaded_models(wrapper, is_the_image) as loaded_models:
+        reward.outputs(batch)
+    return replace(image, preprocessing=loaded_models[0].preprocessing) if loaded_models else image
 
 
 def _target_class(

@@ -146,7 +146,7 @@ class SampledExplanation(Plottable):
         return [(player, self._estimate((player, player), self._fit.intervals)) for player in ranked]
 
     def strongest_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:
-        """Return the pairs that are largest in size, with intervals that allow for their being picked from all pairs."""
+        """The (n, n, 2) ends of the intervals of `pairs`. Each holds only for a pair that is named in advance."""
         return [(pair, self._estimate(pair, self._fit.joint_intervals)) for pair in largest_pairs(self.pairs, count)]
 
     def clear_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:

@@ -57,7 +57,7 @@ def test_work_that_takes_every_coalition_refuses_too_many_players(model, images)
 
 @pytest.mark.parametrize("options", [{}, {"background": "mask", "baseline": "blur", "target": 4, "reward": "logit"}])
 def test_explain_solves_the_same_game(options, model, tables_always_pay):
-    image, players = torch.randn(3, 32, 32), Grid(count=6, shared=True)
+    image, players = torch.randn(3, 32, 32), Grid(count=6)
     game, result = Game(model, image, players=players, **options), explain(model, image, players=players, **options)
     assert (result.engine, result.target, result.predicted) == ("fast", game.target, game.predicted)
     np.testing.assert_allclose(game(all_coalitions(6)), result.values, atol=1e-4)

@@ -94,10 +94,12 @@ def test_a_lone_output_is_its_own_score_only_under_the_reward_logit(reward, imag
 
 
 @pytest.mark.parametrize("wrap", [nn.DataParallel, nn.Sequential, lambda model: lambda x: model(x)])
-def test_a_wrapper_keeps_the_baseline(wrap, model):
+def test_a_wrapper_keeps_the_baseline_and_the_fast_engine(wrap, model, tables_always_pay):
     image = torch.randn(3, 32, 32)
-    first, second = (explain(one, image, players=PLAYERS).values for one in (model, wrap(model)))
-    np.testing.assert_allclose(first, second, atol=1e-5)
+    plain = explain(model, image, players=PLAYERS)
+    wrapped = explain(wrap(model), image, players=PLAYERS)
+    np.testing.assert_allclose(wrapped.values, plain.values, atol=1e-5)
+    assert plain.engine == wrapped.engine == "fast"
 
 
 def test_a_picture_gets_the_models_preprocessing_or_a_message(model, images):

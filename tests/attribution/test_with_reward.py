@@ -1,5 +1,7 @@
 """A result under another reward is what a new game gives, or is refused."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -30,9 +32,9 @@ def t2fnorm(**options):
 
 
 def declared_multi_label():
-    model = linear(4)
-    model.multi_label = True
-    return model
+    network = nn.Sequential(nn.Flatten(), nn.Linear(48, 4))
+    network.config = SimpleNamespace(problem_type="multi_label_classification")
+    return loaded(network)
 
 
 @pytest.mark.parametrize("stored", [False, True])
