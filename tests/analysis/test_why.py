@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy import special
 from torch import nn
 
 from interact_ood import Grid, InputError, Score, why
@@ -105,7 +106,7 @@ def test_the_typical_baseline_has_the_median_score(net):
     [
         ({"score": ["energy", "msp"]}, "one detector at a time"),
         ({"cases": 0}, "at least 1"),
-        ({"players": 6}, "Grid"),
+        ({"players": "some"}, "Grid"),
         ({"baseline": "plaid"}, "plaid"),
         ({"image": "absent.png"}, "absent.png"),
     ],
@@ -176,13 +177,16 @@ def test_the_page_in_a_browser(hostile):
 @pytest.mark.filterwarnings("ignore")
 def test_a_miss_rate_has_one_interval_which_allows_for_the_threshold(net):
     # These lie close to the threshold, so the miss rate hangs on which ID images set it.
-    close = torch.stack([with_patches({0: value}) for value in np.linspace(0.85, 0.95, 200)])
+    close = torch.stack([with_patches({0: value + 0.5, 1: -0.5}) for value in np.linspace(0.85, 0.95, 200)])
     options = {"score": darkness, "cases": 1, "players": Grid(2, "all"), "budget": 64, "progress": False}
     report = why(net, INSIDE, {"close": close}, **options)
     rate = report["decisions"]["accepted"][1]
     assert rate == report["metrics"]["fpr95"][0] and rate.value == 0.5 and rate.high - rate.low > 0.5
     assert f"[{rate.low:.1%}, {rate.high:.1%}] of close" in report.findings[0]
-    assert why(net, INSIDE, {"close": close}, positive="ood", **options)["decisions"]["accepted"][1] == rate
+    other = why(net, INSIDE, {"close": close}, positive="ood", **options)
+    assert other["decisions"]["accepted"][1] == rate
+    # Flagging 95% of the close images takes a threshold near -0.855, and eight ID images lie below that.
+    assert other["metrics"]["fpr95"][0].value == pytest.approx(0.08)
 
 
 def test_a_budget_that_cannot_fit_is_refused_before_any_image_is_scored(net):
@@ -190,3 +194,25 @@ def test_a_budget_that_cannot_fit_is_refused_before_any_image_is_scored(net):
     with pytest.raises(InputError, match="budget"):
         why(net, INSIDE, score=lambda batch: scored.append(batch) or darkness(batch), budget=10**12, progress=False)
     assert not scored
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_msp_is_the_top_probability_throughout_and_own_is_its_log_odds(net):
+    options = SMALL | {"cases": 1, "baseline": "grey"}
+    report = why(net, INSIDE, {"far": OUTSIDE}, score="msp", **options)
+    expected = net(torch.cat([INSIDE, OUTSIDE])).softmax(1).amax(1).detach().numpy()
+    np.testing.assert_allclose(report["scores"]["msp"], expected, atol=1e-6)
+    assert report.facts["threshold"] == pytest.approx(np.sort(expected[:100])[5], abs=1e-6)
+    for case in report.cases:
+        assert case.score == pytest.approx(case.result.values[1], abs=1e-6)
+
+    own = why(net, INSIDE, {"far": OUTSIDE}, score="own", **options)
+    assert own["cases"]["index"] == report["cases"]["index"]
+    assert own["metrics"]["auroc"] == report["metrics"]["auroc"]
+    np.testing.assert_allclose(special.expit(own["cases"]["score"]), report["cases"]["score"])
+
+
+def test_a_probability_that_rounds_to_one_is_refused(net):
+    net[-1].bias.data = torch.tensor([60.0, -60.0])
+    with pytest.raises(InputError, match="cannot tell images or masks apart"):
+        why(net, INSIDE, score="msp", **SMALL)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import fake_run, needs_torchscript, settled, small_run
 from PIL import Image
+from pytorch_ood.detector import MCD
 from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.nn import functional as F
@@ -15,7 +16,7 @@ from torch.nn import functional as F
 import interact_ood
 from interact_ood import Grid, InputError, explain, load_dataset, load_model
 
-PLAYERS = Grid(count=5)
+PLAYERS = Grid(count=5, shared=True)
 
 
 def network(outputs=4):
@@ -83,20 +84,22 @@ def test_one_logit_predicts_by_its_sign(images):
 
 
 @pytest.mark.parametrize("reward", ["logit", "log-odds"])
-def test_no_logit_score_is_made_of_a_users_own_score(reward, images, far):
+def test_a_lone_output_is_its_own_score_only_under_the_reward_logit(reward, images, far):
     model = load_model(network(1), input_size=32)
     inside, outside = (small_run(model, one, f"{one.name}.h5", reward=reward) for one in (images, far))
     found = interact_ood.compare_ood(inside, far=outside)["orders"]["score_auroc"][-1]
     scores = np.concatenate([run.column("logits")[:, -1, 0] for run in (inside, outside)])
-    expected = pytest.approx(roc_auc_score([1] * 12 + [0] * 12, scores)) if reward == "logit" else None
-    assert (found and found.value) == expected
+    ranking = scores if reward == "logit" else np.abs(scores)  # the energy of a lone logit grows with its size
+    assert found.value == pytest.approx(roc_auc_score([1] * 12 + [0] * 12, ranking))
 
 
 @pytest.mark.parametrize("wrap", [nn.DataParallel, nn.Sequential, lambda model: lambda x: model(x)])
-def test_a_wrapper_keeps_the_baseline(wrap, model):
+def test_a_wrapper_keeps_the_baseline_and_the_fast_engine(wrap, model, tables_always_pay):
     image = torch.randn(3, 32, 32)
-    first, second = (explain(one, image, players=PLAYERS).values for one in (model, wrap(model)))
-    np.testing.assert_allclose(first, second, atol=1e-5)
+    plain = explain(model, image, players=PLAYERS)
+    wrapped = explain(wrap(model), image, players=PLAYERS)
+    np.testing.assert_allclose(wrapped.values, plain.values, atol=1e-5)
+    assert plain.engine == wrapped.engine == "fast"
 
 
 def test_a_picture_gets_the_models_preprocessing_or_a_message(model, images):
@@ -163,8 +166,8 @@ def test_a_lone_logits_energy_favours_neither_class(reward, formula, images):
     expected = formula(model(inputs).detach().double().numpy()[:, 0])
     np.testing.assert_allclose(small_run(model, images, reward=reward).column("values")[:, -1], expected, atol=1e-5)
     assert explain(model, inputs[0], players=2, reward=reward).values[-1] == pytest.approx(expected[0], abs=1e-5)
-    with pytest.raises(InputError, match=f"centred-{reward}"):
-        explain(model, inputs[0], players=2).with_reward(reward)
+    derived = explain(model, inputs[0], players=2).with_reward(reward)
+    assert derived.values[-1] == pytest.approx(expected[0], abs=1e-5)
 
 
 def test_a_stored_energy_of_a_lone_logit_opens_but_is_not_compared_with_todays():
@@ -223,3 +226,15 @@ def test_runs_of_probabilities_are_compared_without_the_controls_that_need_logit
     plain = [small_run(load_model(network(), input_size=32), images, f"plain {at}.h5") for at in range(2)]
     tables = [str([table.rows for table in interact_ood.compare(*pair).tables.values()]) for pair in (runs, plain)]
     assert ["centred" in text for text in tables] == [False, True]
+
+
+@pytest.mark.parametrize("kind", ["MCD", "noisy"])
+def test_a_random_score_is_named_as_the_cause(kind):
+    model = network()
+    inputs = torch.randn(2, 3, 32, 32)
+    noisy = interact_ood.Score(lambda logits: logits[:, 0] + torch.rand(len(logits)), "logits", name="noisy")
+    score = MCD(model) if kind == "MCD" else noisy
+    with pytest.raises(InputError, match=f"{kind} is random"):
+        explain(model, inputs[0], players=2, reward=score)
+    with pytest.raises(InputError, match=f"{kind} is random"):
+        small_run(model, inputs, reward=score)
