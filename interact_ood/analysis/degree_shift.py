@@ -39,7 +39,10 @@ def compare_degrees(groups: dict[str, list[Run]], controls: bool, seed: int) -> 
     if constant := [name for name, found in degrees["mean_degree"].items() if not found.any(axis=1).all()]:
         findings = [f"The reward of {name} does not depend on the players: it has no degree." for name in constant]
         return Report("compare", findings, {}, [], {"baseline": base})
-    logs = {key: {name: log_degree(one, seed) for name, one in found.items()} for key, found in degrees.items()}
+    n_players = first.header.about["n_players"]
+    logs = {
+        key: {name: log_degree(one, seed, n_players) for name, one in found.items()} for key, found in degrees.items()
+    }
     level, seeds = corrected_level(len(methods)), {name: len(group) for name, group in groups.items()}
 
     def judged(name: str, reading: str) -> dict[str, Any]:

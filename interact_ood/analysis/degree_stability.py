@@ -14,11 +14,11 @@ from ..reports.style import COLOURS
 from ..reports.table import Table, cell_text, show
 from ..reports.wording import Caution
 from ..support.text import listed
-from .verdicts import log_degrees
+from .verdicts import bounds_of_change, log_degrees, within
 
 
 def degree_stability(
-    degrees: dict[str, np.ndarray], meanings: dict[str, str], phrases: dict[str, str], notes: list[str]
+    degrees: dict[str, np.ndarray], meanings: dict[str, str], phrases: dict[str, str], notes: list[str], n_players: int
 ) -> Report:
     """From the (images, draws) mean degrees of the reference, which comes first, and of each variation on it."""
     n_images, n_draws = (first := next(iter(degrees.values()))).shape
@@ -26,16 +26,19 @@ def degree_stability(
         return Report("stability", [CONSTANT], {}, notes, {})
     logs = {name: log_degrees(found) for name, found in degrees.items()}
     units = {name: found.mean(axis=1) if n_images > 1 else found[0] for name, found in logs.items()}
+    bounds = 0, np.log(n_players)
     reference, rows = next(iter(logs)), list[dict[str, Any]]()
     for name, found in units.items():
         row = {
             "variation": name,
             "meaning": meanings[name],
-            "degree": unlogged(mean_interval(found)).clipped(1, np.inf),
+            "degree": unlogged(within(mean_interval(found), bounds)),
         }
         row |= {"change": None, "correlation": None}
         if name != reference:
-            row["change"] = unlogged(mean_interval(found - units[reference]), 1)
+            row["change"] = unlogged(
+                within(mean_interval(found - units[reference]), bounds_of_change(bounds, bounds)), 1
+            )
             if n_images > 2 and np.ptp(found) and np.ptp(units[reference]):
                 row["correlation"] = float(np.corrcoef(found, units[reference])[0, 1])
         rows.append(row)

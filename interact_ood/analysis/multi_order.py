@@ -39,7 +39,7 @@ def multi_order(source: Source, image: int | str) -> Report:
     draws, count = _relative(resampled_means(strengths, 0)), len(strengths)
     rows = [
         {"order": m, "strength": float(strengths[:, m].mean()), "j_of_image": float(one)}
-        | {"j": bootstrap_interval(draws[0, m], draws[1:, m], count).clipped(0, np.inf)}
+        | {"j": bootstrap_interval(draws[0, m], draws[1:, m], count).clipped(0, len(own))}
         for m, one in enumerate(_relative(own))
     ]
     columns = show(order=("m", "d"), strength=("mean |I_m|", ".4g"), j=("J(m)", ".3f"))

@@ -106,7 +106,8 @@ def _similarity_answer(similarity: Table) -> list[str]:
     for row in sorted(similarity.rows, key=lambda row: row["set"] == CEILING):
         text = f"{cell_text(row['similarity'], '.2f')} on {row['set']}"
         if shapes:
-            text += f" ({row[shapes[-1]].value:.2f} with their size taken out)"
+            without_size = ", ".join(f"{row[key].value:.2f} {_HEADINGS[key]}" for key in shapes)
+            text += f" ({without_size})"
         parts.append(text)
     return [f"The model's interactions resemble those on ID images by {listed(parts)}, where 1 is the same."]
 

@@ -1,5 +1,6 @@
 """ID against OOD images for sampled runs, by their mean degrees."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from .ood_claims import LOGIT_SHAPE, MOST_SAMPLES, Similarities, judge
 from .ood_figure import set_styles
 from .similarity import INSIDE, similarities
 from .sources import images_text, images_used, on_common_budget
-from .verdicts import Statistic, higher_degree, log_degree
+from .verdicts import higher_degree, log_degree
 
 
 def _degrees(run: Run) -> dict[str, np.ndarray]:
@@ -32,16 +33,18 @@ def _degrees(run: Run) -> dict[str, np.ndarray]:
     return {key: np.maximum(1, one[np.argsort(run.keys)]) for key, one in found.items() if np.isfinite(one).all()}
 
 
-def _rows(model: str, by_set: dict[str, dict[str, np.ndarray]], reading: str, seed: int) -> list[dict[str, Any]]:
+def _rows(
+    model: str, by_set: dict[str, dict[str, np.ndarray]], reading: str, seed: int, n_players: int
+) -> list[dict[str, Any]]:
     inside, rows = by_set[INSIDE][reading], []
     for stream, (label, found) in enumerate(by_set.items()):
         # Each set has its own resamples, since its images pair with no other's.
-        logs = log_degree(found[reading][None], seed + stream)
+        logs = log_degree(found[reading][None], seed + stream, n_players)
         row = {"model": model, "set": label, "reading": reading, "of": READINGS[reading], "images": len(found[reading])}
         row |= {"degree": unlogged(logs.interval()).clipped(1, np.inf), "change": None, "auroc": None}
         if label != INSIDE:
-            fewest = Statistic(logs.draws, min(len(inside), logs.n_images))
-            row["change"] = higher_degree(log_degree(inside[None], seed), fewest)[0].estimate
+            fewest = replace(logs, n_images=min(len(inside), logs.n_images))
+            row["change"] = higher_degree(log_degree(inside[None], seed, n_players), fewest)[0].estimate
             row["auroc"] = auroc(inside, found[reading])
         rows.append(row)
     return rows
@@ -56,7 +59,13 @@ def compare_ood_degrees(inside: dict[str, Run], sets: dict[str, list[Run]], ceil
         for index, model in enumerate(inside)
     }
     readings = [key for key in READINGS if all(key in one for by_set in degrees.values() for one in by_set.values())]
-    rows = [row for model, by_set in degrees.items() for key in readings for row in _rows(model, by_set, key, seed)]
+    n_players = narrowed[0].header.about["n_players"]
+    rows = [
+        row
+        for model, by_set in degrees.items()
+        for key in readings
+        for row in _rows(model, by_set, key, seed, n_players)
+    ]
     columns = show("model", "of", "set", images="d", degree=".3f", change=("change from ID", "+.1%"))
     table = Table("Mean degree: how many patches act together", columns | show(auroc=("AUROC", ".2f")), rows)
 

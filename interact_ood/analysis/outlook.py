@@ -22,9 +22,9 @@ ByReading = Mapping[str, Mapping[str, np.ndarray]]  # then by method, the baseli
 def growth_needed(effect: Effect) -> float:
     """The factor on the data at which a true effect as large as the measured one is decided with chance POWER."""
     assert effect.basis
-    (counts, freedom, level), estimate = effect.basis, effect.estimate
+    (counts, freedom, level, cut), estimate = effect.basis, effect.estimate
     count, quantile = next(iter(counts.values())), (1 + level) / 2
-    error = np.ptp([estimate.low or 0, estimate.high or 0]) / 2 / stdtrit(freedom, quantile)
+    error = cut * np.ptp([estimate.low or 0, estimate.high or 0]) / 2 / stdtrit(freedom, quantile)
     factors = np.arange(count + 1, _FARTHEST * count + 1) / count
     freedoms = (freedom + 1) * factors - 1
     reach = (stdtrit(freedoms, quantile) + stdtrit(freedoms, POWER)) * error / np.sqrt(factors)

@@ -1,6 +1,6 @@
 """The tables and verdicts of `compare`, from arrays."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -179,7 +179,9 @@ def _standardised(baseline: np.ndarray, method: np.ndarray) -> float | None:
 
 def _degrees(measures: dict[str, Measures], seed: int, level: float) -> Table:
     degrees = {
-        name: Statistic.mean_of(found[DEGREE][..., 0].T, seed) for name, found in measures.items() if DEGREE in found
+        name: replace(Statistic.mean_of(found[DEGREE][..., 0].T, seed), bounds=(0, found[PLAIN].shape[-1] - 1))
+        for name, found in measures.items()
+        if DEGREE in found
     }
     base = next(iter(measures))
     changes = {name: degree.change(degrees[base], level) for name, degree in degrees.items() if name != base}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..interactions import jaccard
 from ..reports.intervals import resampled_means
-from .verdicts import Statistic
+from .verdicts import FRACTION, Statistic
 
 INSIDE, CEILING = "ID", "other ID"
 
@@ -46,7 +46,7 @@ def similarities(
     for name, rows in sets.items():
         starts = range(0, len(rows) - size + 1, size)[:most_samples]
         draws = np.mean([jaccard(reference, profile(rows[at : at + size])) for at in starts], axis=0)
-        found[name] = Statistic(draws, min(size, len(inside)))
+        found[name] = Statistic(draws, min(size, len(inside)), bounds=FRACTION)
     return found
 
 
@@ -54,7 +54,7 @@ def by_kind(found: Mapping[str, Statistic], kinds: Mapping[str, str]) -> dict[st
     """The mean over the near sets and over the far ones, where there are any."""
     groups = {kind: [one for name, one in found.items() if kinds.get(name) == kind] for kind in ("near", "far")}
     return {
-        kind: Statistic(np.mean([one.draws for one in group], axis=0), group[0].n_images)
+        kind: Statistic(np.mean([one.draws for one in group], axis=0), group[0].n_images, bounds=FRACTION)
         for kind, group in groups.items()
         if group
     }

@@ -112,7 +112,8 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
         "monotone": ("condition 2: part of added players that raise the reward (ideally 1)", 1),
         "range": ("condition 3: range of the mean reward over coalition sizes", np.inf),
     }
-    means = {name: mean_interval(found[name]).clipped(0, most) for name, (_, most) in meanings.items()}
+    least = {"salient": 1, "salient_order": 1}
+    means = {name: mean_interval(found[name]).clipped(least.get(name, 0), most) for name, (_, most) in meanings.items()}
 
     def quartiles(name: str, key: str, at: list[int]) -> list[dict[str, float]]:
         columns = np.quantile(found[name], [0.5, 0.25, 0.75], axis=0).T.tolist()

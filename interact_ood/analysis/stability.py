@@ -19,7 +19,7 @@ from ..attribution.summary import CONSTANT
 from ..datasets.from_python import Images, as_image_set
 from ..detection.pairing import paired
 from ..games.masking import MID_GREY, Colour, parse_baseline
-from ..games.players import Grid
+from ..games.players import Grid, grid_of, is_count
 from ..games.rewards import REWARDS
 from ..games.sampling import chosen_sampling
 from ..interactions import jaccard, order_share
@@ -76,7 +76,7 @@ def stability(
     limit: int | None = None,
     indices: Sequence[int] | None = None,
     image_seed: int = 0,
-    players: Grid | None = None,
+    players: Grid | int | Literal["all"] | None = None,
     budget: int | None = None,
     keep: float | None = None,
     baseline: Colour | str = MID_GREY,
@@ -100,6 +100,7 @@ def stability(
     Sampled games are compared by their mean degrees. There a draw is one of coalitions, and `keep` is varied too.
 
     Args:
+        players: A number, "all" or a `Grid`, as for `attribute`.
         draws: How many times players are drawn for each image.
         limit: How many images; 10 unless `indices` are given.
 
@@ -107,7 +108,7 @@ def stability(
     """
     require_known("reward", reward, REWARDS)
     model = paired(model, images := as_image_set(images, "images", kept=True))
-    grid = players or Grid()
+    grid = grid_of(players) if is_count(players) else players
     if not isinstance(grid, Grid) or grid.patches is not None:
         raise InputError(
             "stability draws its players from grids, so it takes no listed patches, label map or superpixels."
@@ -173,7 +174,7 @@ def stability(
         report = _report(stacked, meanings, phrases, run_notes(reference) + notes)
     else:
         notes = [*run_notes(reference), on_common_budget([reference])[1]]
-        report = degree_stability(stacked, meanings, phrases, notes)
+        report = degree_stability(stacked, meanings, phrases, notes, grid.n_players)
         report.facts.update(n_players=grid.n_players, budget=sampling.budget, keep=sampling.keep)
     report.facts.update(images_used([reference]))
     return report

@@ -19,7 +19,7 @@ def margin_over_other_image(own: np.ndarray, other_image: np.ndarray) -> Estimat
     `own` has a similarity for each image, and `other_image` one for each disjoint pair. The pairs are the units.
     """
     by_pair = own[: 2 * len(other_image)].reshape(-1, 2).mean(axis=1)
-    return mean_interval(by_pair - other_image)
+    return mean_interval(by_pair - other_image).clipped(-1, 1)
 
 
 def _named(rows: list[Row], measure: str) -> str:

@@ -27,13 +27,29 @@ REVERSED.wording = FAILS
 NOISE_FLOORS = 10  # anything smaller than that many is taken for rounding
 _EXTREME_RATIO = 1e-9  # stands for none at all, as in an additive game
 
+Bounds = tuple[float, float]  # the lowest and the highest value that a quantity can take
+UNBOUNDED, FRACTION = (-np.inf, np.inf), (0.0, 1.0)
+
+
+def bounds_of_change(old: Bounds, new: Bounds) -> Bounds:
+    return new[0] - old[1], new[1] - old[0]
+
+
+def within(estimate: Estimate, bounds: Bounds) -> Estimate:
+    """Cut an interval to what its quantity can be. It keeps its value, which sampling error can put outside."""
+    return estimate.clipped(min(bounds[0], estimate.value), max(bounds[1], estimate.value))
+
 
 class Basis(NamedTuple):
-    """What an interval rests on: how many seeds, images or both; its degrees of freedom; and its level."""
+    """What an interval rests on: how many seeds, images or both; its degrees of freedom; and its level.
+
+    `cut` is how many times wider the interval was before it was cut to its bounds.
+    """
 
     counts: dict[str, int]
     freedom: float
     level: float
+    cut: float = 1
 
 
 @dataclass(frozen=True)
@@ -41,18 +57,20 @@ class Statistic:
     """One number about a method. `draws` is (1 + resamples, seeds): on the images, then on each resample.
 
     If it `is_rounding`, its true value may be anything below, so a change gets no interval where this side is higher.
+    No interval reaches beyond what the `bounds` allow.
     """
 
     draws: np.ndarray
     n_images: int
     is_rounding: bool = False
+    bounds: Bounds = UNBOUNDED
 
     @property
     def value(self) -> float:
         return float(self.draws[0].mean())
 
     def __sub__(self, other: "Statistic") -> "Statistic":
-        return Statistic(self.draws - other.draws, self.n_images)
+        return Statistic(self.draws - other.draws, self.n_images, bounds=bounds_of_change(other.bounds, self.bounds))
 
     @staticmethod
     def mean_of(rows: np.ndarray, seed: int = 0) -> "Statistic":
@@ -64,26 +82,36 @@ class Statistic:
         """Over methods, on as many seeds as all have."""
         seeds = min(one.draws.shape[1] for one in several)
         draws = np.mean([one.draws[:, :seeds] for one in several], axis=0)
-        return Statistic(draws, several[0].n_images, max(several, key=lambda one: one.value).is_rounding)
+        return replace(several[0], draws=draws, is_rounding=max(several, key=lambda one: one.value).is_rounding)
 
     def basis(self, level: float = LEVEL, baseline: "Statistic | None" = None) -> Basis:
         """What `change` rests on, or without a baseline `interval_over_both`."""
-        return self._widest_change(baseline or self._zero(), level)[1]
+        baseline = baseline or self._zero()
+        return self._bounded(baseline, *self._widest_change(baseline, level))[1]
 
     def _zero(self) -> "Statistic":
-        return Statistic(np.zeros_like(self.draws), self.n_images)
+        return Statistic(np.zeros_like(self.draws), self.n_images, bounds=(0, 0))
+
+    def _bounded(self, baseline: "Statistic", change: Estimate, basis: Basis) -> tuple[Estimate, Basis]:
+        bounded = within(change, bounds_of_change(baseline.bounds, self.bounds))
+        if bounded == change:
+            return change, basis
+        return bounded, basis._replace(cut=half_width(change) / half_width(bounded))
 
     def interval(self, level: float = LEVEL) -> Estimate:
         """Over seeds if there are several, and otherwise over images. It describes, and decides no claim."""
         if self.draws.shape[1] > 1:
-            return mean_interval(self.draws[0], level)
-        return bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level)
+            return within(mean_interval(self.draws[0], level), self.bounds)
+        return within(bootstrap_interval(self.value, self.draws[1:, 0], self.n_images, level), self.bounds)
 
     def interval_over_both(self, level: float = LEVEL) -> Estimate:
         """The value with an interval like that of `change`, for a claim about the value itself."""
         return self.change(self._zero(), level)
 
     def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
+        return within(self._over_images(baseline, level), bounds_of_change(baseline.bounds, self.bounds))
+
+    def _over_images(self, baseline: "Statistic", level: float) -> Estimate:
         changes = self.draws.mean(axis=1) - baseline.draws.mean(axis=1)
         if self._differs_by_rounding(baseline):
             return Estimate(float(changes[0]))
@@ -94,7 +122,7 @@ class Statistic:
 
     def change(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
         """The interval allows for other images, and for other seeds too if either side has several."""
-        return self._widest_change(baseline, level)[0]
+        return self._bounded(baseline, *self._widest_change(baseline, level))[0]
 
     def _widest_change(self, baseline: "Statistic", level: float) -> tuple[Estimate, Basis]:
         """The interval over both, widened if need be to hold that over seeds and that over images.
@@ -102,14 +130,14 @@ class Statistic:
         Seeds share their images, so they can agree closely on an effect that other images would not show.
         """
         n_seeds = max(self.draws.shape[1], baseline.draws.shape[1])
-        over_images = self.change_over_images(baseline, level)
+        over_images = self._over_images(baseline, level)
         if n_seeds == 1 or over_images.low is None:
             return over_images, Basis({"images": self.n_images}, self.n_images - 1, level)
         counts = {"seeds": n_seeds, "images": self.n_images}
         over_seeds = difference_of_means(baseline.draws[0], self.draws[0], level)
         if self.draws.shape == baseline.draws.shape:
             candidates = [
-                self.change_over_both(baseline, level),
+                self._over_both(baseline, level),
                 (over_seeds, Basis(counts, n_seeds - 1, level)),
                 (over_images, Basis(counts, self.n_images - 1, level)),
             ]
@@ -121,6 +149,9 @@ class Statistic:
 
     def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
         """For other seeds and other images at once. Both sides have equally many seeds, which pair up in order."""
+        return self._bounded(baseline, *self._over_both(baseline, level))
+
+    def _over_both(self, baseline: "Statistic", level: float) -> tuple[Estimate, Basis]:
         changes = (self - baseline).draws
         if changes.shape[1] == 1 or self._differs_by_rounding(baseline):
             return self._widest_change(baseline, level)
@@ -157,7 +188,7 @@ class Shares:
         self._n_images, self._n_players = strengths.shape[1], strengths.shape[2] - 1
 
     def at(self, orders: list[int]) -> Statistic:
-        return Statistic(self._draws[..., orders].sum(axis=-1), self._n_images)
+        return Statistic(self._draws[..., orders].sum(axis=-1), self._n_images, bounds=FRACTION)
 
     @property
     def high(self) -> Statistic:
@@ -237,9 +268,11 @@ def shift(
     old: Shares | HighAndLow, new: Shares | HighAndLow, level: float = LEVEL, change: Any = Statistic.change
 ) -> list[Effect]:
     """The claim that strength moves to high orders."""
+    high_basis = new.high.basis(level, old.high)
+    low_basis = high_basis._replace(cut=new.low.basis(level, old.low).cut)
     return [
-        Effect("high share", change(new.high, old.high, level), 1, basis=(basis := new.high.basis(level, old.high))),
-        Effect("low share", change(new.low, old.low, level), -1, basis=basis),
+        Effect("high share", change(new.high, old.high, level), 1, basis=high_basis),
+        Effect("low share", change(new.low, old.low, level), -1, basis=low_basis),
     ]
 
 
@@ -267,9 +300,9 @@ def log_degrees(degrees: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(1, degrees))
 
 
-def log_degree(degrees: np.ndarray, seed: int = 0) -> Statistic:
-    """From (seeds, images) mean degrees."""
-    return Statistic.mean_of(log_degrees(degrees).T, seed)
+def log_degree(degrees: np.ndarray, seed: int = 0, n_players: float = np.inf) -> Statistic:
+    """From (seeds, images) mean degrees, which lie between 1 and the number of players."""
+    return replace(Statistic.mean_of(log_degrees(degrees).T, seed), bounds=(0, np.log(n_players)))
 
 
 def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL, change: Any = Statistic.change) -> list[Effect]:

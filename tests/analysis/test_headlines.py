@@ -105,7 +105,17 @@ def test_ood_does_not_take_a_difference_of_scale_for_one_of_shape(reward):
     row = report["similarity"].rows[-1]
     assert row["similarity"].value < 0.15 and row["logit_shape"].value > 0.9
     assert "Unclear for 0 by the shape" in answer(report)
-    assert "with their size taken out" in answer(compare_ood(inside, far=far))
+
+
+def test_ood_quotes_each_similarity_under_the_words_of_its_column():
+    inside, far = ood_runs("log-odds", (1, 0.02), (0.1, 0.3))
+    report = compare_ood(inside, far=far)
+    table = report["similarity"]
+    row = table.rows[-1]
+    assert abs(row["shape"].value - row["logit_shape"].value) > 0.02
+    for key in ("shape", "logit_shape"):
+        heading, _ = table.columns[key]
+        assert f"{row[key].value:.2f} {heading}" in answer(report)
 
 
 def test_ood_finds_a_difference_of_shape_and_says_if_one_set_disagrees():

@@ -43,3 +43,12 @@ def test_one_image_and_one_draw_give_figures_without_intervals(model):
 def test_fixed_players_cannot_be_redrawn(model, images):
     with pytest.raises(InputError, match="listed patches"):
         stability(model, images, players=Grid(patches=[(1, 1)]))
+
+
+@pytest.mark.parametrize(("players", "options"), [(3, {}), ("all", {"budget": 64})])
+def test_players_are_given_as_for_attribute(model, images, players, options):
+    options = options | {"limit": 1, "draws": 1, "progress": False}
+    by_count = stability(model, images, players=players, **options)
+    by_grid = stability(model, images, players=Grid(count=players), **options)
+    assert by_count.to_dict() == by_grid.to_dict()
+    assert by_count.facts["n_players"] == (64 if players == "all" else players)
