@@ -12,6 +12,7 @@ import click
 import interact_ood
 from interact_ood.analysis import DISTRIBUTIONS, INDICES
 from interact_ood.games.rewards import REWARDS
+from interact_ood.support.text import distinct_names
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
 from .options import IMAGE, PATH, choice, data_options, defaulted, game_options, model_options, score_option
@@ -20,7 +21,7 @@ from .output import report_command
 if TYPE_CHECKING:
     from interact_ood.reports.report import Report
 
-Answer = tuple["Report", Path]  # and the default name of its figure, without the suffix
+Answer = tuple["Report", Path]  # a report, and the default name of its figure without the suffix
 
 run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
 runs_option = partial(click.option, type=PATH, metavar="RUN.h5", multiple=True)
@@ -29,7 +30,9 @@ seed_option = defaulted("--seed", 0, "Of the bootstrap.", type=click.IntRange(mi
 
 
 def _beside(run: str | Path, topic: str) -> Path:
-    return Path(run, topic) if Path(run).is_dir() else Path(run).with_name(f"{Path(run).stem}-{topic}")
+    """Return the default name of a figure: in a folder of runs, or beside a single one."""
+    path = Path(run)
+    return path / topic if path.is_dir() else path.with_name(f"{path.stem}-{topic}")
 
 
 @report_command
@@ -46,8 +49,30 @@ def decompose(run: Path, m1: float, m2: float, image: int | str | None) -> Answe
     return interact_ood.decompose(run, m1, m2, image=image), _beside(run, "decompose")
 
 
-def _runs(pattern: str) -> list[str]:
-    return [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern)) or [pattern]  # noqa: PTH207
+def _is_named_group(argument: str) -> bool:
+    return "=" in argument and not Path(argument).exists()
+
+
+def _files(pattern: str) -> list[str]:
+    """Return the files that match a pattern. Without any it is returned itself, to be reported as missing."""
+    if Path(pattern).exists():
+        return [pattern]
+    return sorted(glob.glob(pattern)) or [pattern]  # noqa: PTH207
+
+
+def _groups(arguments: tuple[str, ...]) -> dict[str, list[str]]:
+    """Return the files of each method, from arguments that are either NAME=A.h5,B.h5 or one file."""
+    names = []
+    groups = []
+    for argument in arguments:
+        if _is_named_group(argument):
+            name, _, patterns = argument.partition("=")
+            names.append(name)
+            groups.append([file for pattern in patterns.split(",") for file in _files(pattern)])
+        else:
+            names.append(Path(argument).stem)
+            groups.append([argument])
+    return dict(zip(distinct_names(names), groups, strict=True))
 
 
 @report_command
@@ -68,18 +93,11 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
     Example:
         interact-ood compare ce.h5 oe.h5 --out shift.pdf --out shift.csv
     """
-    from interact_ood.support.text import distinct_names
-
-    if all("=" not in method or Path(method).exists() for method in methods):
+    if not any(map(_is_named_group, methods)):
         return interact_ood.compare(*methods, **options), _beside(methods[0], "compare")
-    names, groups = [], []
-    for method in methods:
-        name, named, files = ("", "", method) if Path(method).exists() else method.partition("=")
-        runs = [run for part in files.split(",") for run in _runs(part)] if named else [method]
-        names.append(name if named else Path(method).stem)
-        groups.append(runs)
-    report = interact_ood.compare(dict(zip(distinct_names(names), groups, strict=True)), **options)
-    return report, _beside(groups[0][0], "compare")
+    groups = _groups(methods)
+    baseline = next(iter(groups.values()))
+    return interact_ood.compare(groups, **options), _beside(baseline[0], "compare")
 
 
 @report_command
@@ -144,11 +162,10 @@ def stability(**options: Any) -> Answer:
         interact-ood stability --model zoo:ce --dataset cifar10 --limit 20 --draws 2
     """
     players: Any = players_from(options)
+    game = pick(options, "baseline", "background", "reward", "target", "budget", "keep")
+    work = pick(options, "draws", "engine", "memory", "cache")
     with redirect_stdout(sys.stderr):
         images = images_from(options)
-        game = pick(options, "baseline", "background", "reward", "target", "engine", "memory", "draws", "cache")
-        game |= pick(options, "budget", "keep")
-        report = interact_ood.stability(
-            model_from(options, images), images, players=players, **selection_from(options), **game
-        )
+        model = model_from(options, images)
+        report = interact_ood.stability(model, images, players=players, **selection_from(options), **game, **work)
     return report, options["cache"] / "stability"

@@ -1,3 +1,5 @@
+"""The command that draws stored runs."""
+
 from pathlib import Path
 
 import click
@@ -23,16 +25,25 @@ def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, 
     Example:
         interact-ood plot ce.h5 oe.h5 --image 2 --out profiles.pdf
     """
-    from interact_ood.analysis.epochs import by_training
-    from interact_ood.analysis.sources import as_runs, with_folders_opened
+    from interact_ood.analysis.overview.epochs import by_training
+    from interact_ood.analysis.sources.opening import as_runs, with_folders_opened
     from interact_ood.attribution.summary import summarise
     from interact_ood.reports.figure_files import default_figure
 
-    runs, first = as_runs(with_folders_opened(paths)), paths[0]
-    stem = first / "overview" if first.is_dir() else first.with_name(first.stem + "-and-others" * (len(paths) > 1))
-    interact_ood.plot(runs, figure := out or default_figure(stem), image=image, top=top)
+    runs = as_runs(with_folders_opened(paths))
+    figure = out or default_figure(_default_name(paths))
+    interact_ood.plot(runs, figure, image=image, top=top)
     if as_json:
         echo_json({"figure": str(figure), "runs": [summarise(run, top) for run in runs]})
-    else:
-        shown = counted(len(runs), "run") + " against the epoch" * bool(by_training(runs))
-        click.echo(f"Drew {shown}.\n" + printable(f"Figure   {figure}"))
+        return
+    manner = " against the epoch" if by_training(runs) else ""
+    click.echo(f"Drew {counted(len(runs), 'run')}{manner}.")
+    click.echo(printable(f"Figure   {figure}"))
+
+
+def _default_name(paths: tuple[Path, ...]) -> Path:
+    """Return where the figure goes by default, without its suffix."""
+    first = paths[0]
+    if first.is_dir():
+        return first / "overview"
+    return first.with_name(f"{first.stem}-and-others" if len(paths) > 1 else first.stem)

@@ -5,8 +5,9 @@ import pytest
 from helpers import fake_run, random_logits, sampled_run
 
 from interact_ood import Grid, compare, compare_ood, indices, load_model, sparsity, stability
-from interact_ood.analysis.outlook import growth_needed
-from interact_ood.analysis.verdicts import FRACTION, Effect, Statistic
+from interact_ood.analysis.statistics.outlook import growth_needed
+from interact_ood.analysis.statistics.statistic import FRACTION, Statistic
+from interact_ood.analysis.statistics.verdicts import Effect
 
 
 def reach(report, table, *keys):

@@ -5,8 +5,10 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from interact_ood.analysis.joint import joint_verdict
-from interact_ood.analysis.verdicts import Effect, Shares, Statistic, log_ratio, shift, verdict
+from interact_ood.analysis.shift.claims import shift
+from interact_ood.analysis.statistics.averages import Shares, log_ratio
+from interact_ood.analysis.statistics.statistic import Statistic
+from interact_ood.analysis.statistics.verdicts import Effect, joint_verdict, verdict
 from interact_ood.detection.metrics import auroc
 from interact_ood.reports import intervals
 

@@ -1,4 +1,3 @@
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -20,24 +19,22 @@ def test_a_rougher_model_has_more_high_order_share_under_every_real_control():
     (row,) = report["verdicts"].rows
     difference = rough.order_share() - smooth.order_share()
     assert (row["high_change"].value, row["low_change"].value) == pytest.approx((difference[5:].sum(), difference[1]))
-    assert [row["verdict"], *(control(report, c)["verdict"] for c in ("centred-logit", "scale-matched"))] == [
+    assert [row["verdict"], *(control(report, c)["verdict"] for c in ("centred logit", "common scale"))] == [
         "holds"
     ] * 3
     assert report["walsh"]["change"][1].sign == 1
     assert "not about the methods" in str(report)
 
 
-def test_people_read_fails_where_programs_get_reversed():
+def test_programs_get_the_words_that_people_read():
     report = compare(fake_run("rough.h5", random_logits(0, rough=1)), fake_run("smooth.h5", random_logits(0)))
-    for text in (
-        str(report),
-        report._repr_html_(),
-        report["verdicts"].latex(),
-        str(pickle.loads(pickle.dumps(report))),
-    ):
-        assert "fails" in text and "reversed" not in text
-    assert report["verdicts"]["verdict"] == ["reversed"]
-    assert all("reversed" in report.save(file)[0].read_text() for file in ("out.json", "out.csv"))
+    assert report["verdicts"]["verdict"] == ["fails"]
+    exports = [report.save(file)[0].read_text() for file in ("out.json", "out.csv", "out.tex")]
+    assert all("fails" in text for text in (str(report), report._repr_html_(), *exports))
+    assert report["controls"]["control"] == ["centred logit", "common scale", "additive fit", "summed shares"]
+    assert set(report["ratios"]["reading"]) == {"the reward", "centred logit", "common scale"}
+    for word in (*report["controls"]["control"], *report["ratios"]["reading"]):
+        assert word in report.details()
 
 
 @pytest.mark.parametrize("factor", [4, 3])
@@ -45,8 +42,8 @@ def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(facto
     logits = random_logits(0, 40, rough=0.003, classes=10).astype(np.float32)
     report = compare(fake_run("a.h5", logits), fake_run("b.h5", logits * factor))
     assert report["verdicts"]["verdict"] == ["holds"]
-    assert control(report, "additive-fit")["verdict"] == "holds"
-    for name in ("centred-logit", "scale-matched"):
+    assert control(report, "additive fit")["verdict"] == "holds"
+    for name in ("centred logit", "common scale"):
         row = control(report, name)
         assert row["verdict"] == "inconclusive"
         assert (row["high_change"].value, row["low_change"].value) == pytest.approx((0, 0), abs=1e-6)
@@ -56,7 +53,7 @@ def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(facto
 def test_a_control_that_contradicts_the_verdict_is_named():
     smooth, rough = (random_logits(0, 40, rough=level, classes=10) for level in (0.001, 0.002))
     report = compare(fake_run("a.h5", 4 * smooth), fake_run("b.h5", rough / 4))
-    assert (report["verdicts"]["verdict"], control(report, "centred-logit")["verdict"]) == (["reversed"], "holds")
+    assert (report["verdicts"]["verdict"], control(report, "centred logit")["verdict"]) == (["fails"], "holds")
     assert "it holds under the centred logit" in report.findings[0]
 
 
@@ -80,10 +77,10 @@ def test_controls_equal_their_literal_definitions():
     matched = new * (centred(old).std(axis=(1, 2)) / centred(new).std(axis=(1, 2)))[:, None, None]
     counts = special.comb(6, range(7))
     expected = {
-        "centred-logit": high(centred(new)[..., 1]) - high(centred(old)[..., 1]),
-        "scale-matched": high(log_odds(matched)) - high(log_odds(old)),
-        "additive-fit": high(log_odds(fitted(new))) - high(log_odds(fitted(old))),
-        "summed": high(log_odds(new), counts) - high(log_odds(old), counts),
+        "centred logit": high(centred(new)[..., 1]) - high(centred(old)[..., 1]),
+        "common scale": high(log_odds(matched)) - high(log_odds(old)),
+        "additive fit": high(log_odds(fitted(new))) - high(log_odds(fitted(old))),
+        "summed shares": high(log_odds(new), counts) - high(log_odds(old), counts),
     }
     assert {name: control(report, name)["high_change"].value for name in expected} == pytest.approx(expected, abs=1e-6)
 
@@ -124,12 +121,12 @@ def test_the_log_ratio_and_the_average_method_equal_an_analysis_of_variance():
         return [np.log(one.order_strength()[5:].sum() / one.order_strength()[1]) for one in run]
 
     report, (ce, oe, dal) = compare(groups), (np.array(list(map(log_ratio, runs))) for runs in groups.values())
-    alone = report["ratios"].where(reading="plain", method="oe")["change"][0]
+    alone = report["ratios"].where(reading="the reward", method="oe")["change"][0]
     assert (alone.value, alone.high - alone.value) == pytest.approx(banerjee(oe - ce, 0.975), rel=0.05)
-    (row,) = report["together"].where(reading="plain", measure="log ratio").rows
+    (row,) = report["together"].where(reading="the reward", measure="log ratio").rows
     effect = row["effect"]
     assert (effect.value, effect.high - effect.value) == pytest.approx(banerjee((oe + dal) / 2 - ce, 0.95), rel=0.05)
-    assert report["together"].where(reading="centred-logit", measure="log ratio")["every"] == ["reversed"]
+    assert report["together"].where(reading="centred logit", measure="log ratio")["every"] == ["fails"]
 
 
 def test_a_group_may_be_a_generator_of_paths():
@@ -173,5 +170,5 @@ def test_unlike_runs_are_refused_with_the_difference(change, message):
 
 def test_a_compact_run_keeps_the_controls_that_need_no_logits():
     report = compare(fake_run("a.h5", random_logits(0)), fake_run("b.h5", random_logits(1), compact=True))
-    assert (report["controls"]["control"], len(report["walsh"].rows)) == (["summed"], 2)
+    assert (report["controls"]["control"], len(report["walsh"].rows)) == (["summed shares"], 2)
     assert "without `compact`" in str(report)

@@ -8,7 +8,9 @@ from torch import nn
 
 import interact_ood
 from interact_ood import Game, Grid, InputError, compare, compare_ood, decompose, indices, sparsity
-from interact_ood.analysis.stability import _report as stability_report
+from interact_ood.analysis.measures import STRENGTH
+from interact_ood.analysis.stability.report import stability_report
+from interact_ood.analysis.stability.variations import Variation
 from interact_ood.attribution.blank_players import blank_counts
 from interact_ood.interactions import coalition_orders, subset_sums
 
@@ -76,8 +78,9 @@ def test_stability_opens_with_shapes_and_names_each_change_that_an_unrelated_ima
     reference = np.exp(rng.normal(0, 0.3, (40, 1, 1)) * orders)
     strengths = {"reference": reference, "players": reference, "grid": reference * np.exp(-3 * orders)}
     strengths |= {"baseline": reference / 100, "untrained": reference / 1000}
-    names = {name: name.upper() for name in strengths}
-    report = stability_report(strengths, names, {key: names[key] for key in ("players", "grid", "baseline")}, [])
+    variations = {name: Variation(name.upper(), name.upper()) for name in ("players", "grid", "baseline")}
+    variations |= {name: Variation(name.upper()) for name in ("reference", "untrained")}
+    report = stability_report(STRENGTH, strengths, variations, n_players=6)
     opening, shape, size = report.findings
     assert "2 of 3" in opening and "0.00" not in opening + shape
     alike, _, unlike = shape.partition("less alike")

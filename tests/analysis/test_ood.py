@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score
 
 from interact_ood import InputError, compare_ood
-from interact_ood.analysis.similarity import similarities
+from interact_ood.analysis.ood.similarity import similarities
 from interact_ood.reports import intervals
 
 
@@ -23,7 +23,7 @@ def test_planted_similarities_and_their_change_are_found():
     ceiling, near, far = (found.value for found in report["similarity"].where(model="ce-id")["similarity"])
     assert ceiling > 0.8 > near > 0.5 > far
     assert report["claims"]["verdict"] == ["holds"] * 3
-    assert compare_ood(base[0], near=base[2], far=base[1])["claims"]["verdict"] == ["reversed"]
+    assert compare_ood(base[0], near=base[2], far=base[1])["claims"]["verdict"] == ["fails"]
 
 
 def test_figures_equal_their_definitions_for_the_predicted_class():

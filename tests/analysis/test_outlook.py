@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from interact_ood.analysis.joint import joint_verdict
-from interact_ood.analysis.outlook import degrees_carried_by_few, growth_needed, outlook, strengths_carried_by_few
-from interact_ood.analysis.verdicts import Basis, Effect, Statistic, log_ratio
+from interact_ood.analysis.shift.few_images import degrees_carried_by_few, strengths_carried_by_few
+from interact_ood.analysis.statistics.averages import log_ratio
+from interact_ood.analysis.statistics.outlook import growth_needed, outlook
+from interact_ood.analysis.statistics.statistic import Basis, Statistic
+from interact_ood.analysis.statistics.verdicts import Effect, joint_verdict
 from interact_ood.reports.intervals import t_interval
 
 

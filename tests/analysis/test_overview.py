@@ -39,7 +39,7 @@ def test_users_names_stay_text_in_every_format(suffix, magic, model, images):
 
 @pytest.mark.filterwarnings("error")
 def test_a_constant_model_gets_a_statement():
-    result = interact_ood.explain(lambda x: torch.ones(len(x), 2), torch.zeros(3, 8, 8))
+    result = interact_ood.explain(lambda x: torch.full((len(x), 2), 3.0), torch.zeros(3, 8, 8))
     figure = interact_ood.plot(result, "figure.png")
     assert "No interactions" in figure.axes[0].texts[0].get_text()
 

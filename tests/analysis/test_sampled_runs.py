@@ -50,7 +50,7 @@ def assert_exports(report):
 def test_compare_finds_the_change_in_degree():
     bright = pictures("bright", 200, 256)
     report = compare({"two": run_of(2, bright), "four": run_of(4, bright, 300), "one": run_of(1, bright)})
-    assert report.facts["budget"] == 256 and report["verdicts"]["verdict"] == ["holds"] * 2 + ["reversed"] * 2
+    assert report.facts["budget"] == 256 and report["verdicts"]["verdict"] == ["holds"] * 2 + ["fails"] * 2
     assert [one.value for one in report["verdicts"]["change"]] == pytest.approx([1, 1, -0.5, -0.5], abs=0.25)
     assert [one.value for one in report["degrees"]["logit_degree"]] == pytest.approx([2, 4, 1], rel=0.1)
     assert_exports(report)
@@ -72,7 +72,7 @@ def test_ood_finds_the_set_whose_degree_differs():
     sets = pictures("id", 200, 256), pictures("near", 180, 256), pictures("far", 0, 50)
     inside, near, far = (run_of(2, images) for images in sets)
     report = compare_ood(inside, near=near, far=far)
-    rows = report["degrees"].where(reading="mean_degree")
+    rows = report["degrees"].where(reading="the reward")
     assert [one.value for one in rows["change"][1:]] == pytest.approx([0, 1], abs=0.25)
     assert rows["auroc"][2].value < 0.05 and report["claims"]["verdict"] == ["holds"]
     assert report["similarity"]["similarity"][2].value == pytest.approx(0.5, abs=0.07)

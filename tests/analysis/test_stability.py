@@ -3,7 +3,7 @@ import pytest
 from helpers import small_run
 
 from interact_ood import Grid, InputError, load_images, stability
-from interact_ood.analysis.stability import untrained_copy
+from interact_ood.analysis.stability.variations import untrained_copy
 
 
 def test_similarities_equal_those_of_runs_made_one_by_one(model, images):
@@ -52,3 +52,14 @@ def test_players_are_given_as_for_attribute(model, images, players, options):
     by_grid = stability(model, images, players=Grid(count=players), **options)
     assert by_count.to_dict() == by_grid.to_dict()
     assert by_count.facts["n_players"] == (64 if players == "all" else players)
+
+
+@pytest.mark.parametrize(
+    ("players", "changes"),
+    [(Grid(2, 4), ["grid", "baseline"]), (Grid(4, 4, margin=1), ["grid", "baseline", "background"])],
+)
+def test_the_same_game_again_is_no_change_that_a_profile_survives(model, images, players, changes):
+    report = stability(model, images, limit=2, draws=1, players=players, progress=False)
+    assert report["similarity"]["variation"] == [*changes, "untrained", "image"]
+    assert all(similarity.value < 1 for similarity in report["similarity"]["strength"])
+    report.save("figure.png", details=True)

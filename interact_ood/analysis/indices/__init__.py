@@ -1,0 +1,1 @@
+"""Interaction indices other than the profile of dividends."""

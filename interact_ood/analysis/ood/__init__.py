@@ -1,0 +1,1 @@
+"""In-distribution (ID) against out-of-distribution (OOD) images: the third claim of Cheng, Jiang and Li."""

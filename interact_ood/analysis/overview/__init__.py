@@ -1,0 +1,1 @@
+"""The figure of runs, which `plot` draws."""

@@ -1,0 +1,78 @@
+"""The claim that strength moves to high orders, in terms of each measure that can show it."""
+
+from dataclasses import dataclass
+
+from ...interactions import low_orders
+from ...reports.intervals import LEVEL
+from ..comparison import DOWN, UP, Claim, Comparison, compare_methods
+from ..measures import HIGH_SHARE, LOG_RATIO, LOW_SHARE, MEAN_DEGREE, REWARD, SCALE_FREE, Measurements
+from ..statistics.averages import HighAndLow, Shares
+from ..statistics.statistic import Statistic
+from ..statistics.verdicts import Effect, verdict
+
+BY_SHARES = Claim("shares", (HIGH_SHARE, LOW_SHARE), (UP, DOWN))
+BY_RATIO = Claim("log ratio", (LOG_RATIO,), (UP,))
+BY_DEGREE = Claim("mean degree", (MEAN_DEGREE,), (UP,))
+CLAIMS = (BY_SHARES, BY_RATIO, BY_DEGREE)  # the first that can be judged gives the answer
+
+
+def shift(old: Shares | HighAndLow, new: Shares | HighAndLow, level: float = LEVEL) -> list[Effect]:
+    """Return the effects of the claim between two methods' shares."""
+    return BY_SHARES.effects([old.high, old.low], [new.high, new.low], level)
+
+
+def higher_ratio(old: Statistic, new: Statistic, level: float = LEVEL) -> list[Effect]:
+    """Return the effect of the claim between two methods' `log_ratio`."""
+    return BY_RATIO.effects([old], [new], level)
+
+
+def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL) -> list[Effect]:
+    """Return the effect of the claim between two methods' `log_degree`, as a relative change."""
+    return BY_DEGREE.effects([old], [new], level)
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """Every comparison that some measurements allow: by claim, and then by reading. `seed` is that of the bootstrap."""
+
+    measurements: Measurements
+    comparisons: dict[Claim, dict[str, Comparison]]
+    seed: int
+    seeds: dict[str, int]  # how many each method has, the baseline first
+    n_images: int
+    n_players: int
+
+    @property
+    def main_claim(self) -> Claim:
+        return next(iter(self.comparisons))
+
+    @property
+    def by_reading(self) -> dict[str, Comparison]:
+        """The comparisons on the main claim."""
+        return self.comparisons[self.main_claim]
+
+    @property
+    def main(self) -> Comparison:
+        """The comparison that gives the answer: on the main claim, under the runs' reward."""
+        return self.by_reading[REWARD]
+
+    def scale_free_verdicts(self, method: str) -> dict[str, str]:
+        """Return a method's verdict under each reading that ignores the size of the logits."""
+        readings = [reading for reading in self.by_reading if reading in SCALE_FREE]
+        return {reading: verdict(self.by_reading[reading].effects[method]) for reading in readings}
+
+
+def judge_shifts(measurements: Measurements, seed: int = 0) -> Shifts:
+    """Compare the methods on every claim that their measures allow, under every reading."""
+    by_method = measurements.of(measurements.main)
+    baseline = next(iter(by_method.values()))
+    comparisons: dict[Claim, dict[str, Comparison]] = {}
+    for claim in CLAIMS:
+        if claim is BY_RATIO and not low_orders(baseline.n_players):
+            continue
+        measure = claim.measures[0]
+        for reading in measurements.readings(measure):
+            comparison = compare_methods(claim, measurements.of(measure, reading), seed)
+            comparisons.setdefault(claim, {})[reading] = comparison
+    seeds = {name: len(values.rows) for name, values in by_method.items()}
+    return Shifts(measurements, comparisons, seed, seeds, baseline.rows.shape[1], baseline.n_players)

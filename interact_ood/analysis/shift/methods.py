@@ -1,0 +1,78 @@
+"""Sort the arguments of `compare` into methods, each with a run for every seed."""
+
+from collections.abc import Mapping, Sequence
+
+from ...attribution.run import Run
+from ...support.errors import InputError
+from ..sources.groups import Groups, run_names, seed_groups
+from ..sources.opening import Runs, as_runs, is_one_run, with_folders_opened
+
+_Model = tuple[str, str]  # its weights and its logit function
+
+
+def method_groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> tuple[Groups, Groups | None]:
+    """Return the runs of each method, the baseline first.
+
+    If every model has an exact run and a sampled one, the exact ones are returned first and the sampled ones second.
+    """
+    if isinstance(baseline, Mapping):
+        if others:
+            raise InputError("Give all methods in the one dict, or none.")
+        arguments = list(baseline.values())
+    else:
+        arguments = with_folders_opened([baseline, *others])
+    lists = dict(enumerate(map(as_runs, arguments)))
+
+    twins = _sampled_twins([run for runs in lists.values() for run in runs])
+    if twins:
+        exact = {place: [run for run in runs if not run.sampled] for place, runs in lists.items()}
+        lists = {place: runs for place, runs in exact.items() if runs}
+
+    if isinstance(baseline, Mapping):
+        names = list(map(str, baseline))
+        groups = {names[place]: runs for place, runs in lists.items()}
+    else:
+        are_single = all(is_one_run(arguments[place]) for place in lists)
+        groups = _named(list(lists.values()), are_single)
+    _require_methods(groups)
+
+    if not twins:
+        return groups, None
+    return groups, {name: [twins[_model_of(run)] for run in runs] for name, runs in groups.items()}
+
+
+def _model_of(run: Run) -> _Model:
+    return run.header.settings["weights"], run.header.settings["logit_function"]
+
+
+def _sampled_twins(runs: list[Run]) -> dict[_Model, Run]:
+    """Return each model's sampled run if there are runs of both kinds, and otherwise nothing."""
+    sampled = [run for run in runs if run.sampled]
+    exact = [run for run in runs if not run.sampled]
+    if not sampled or not exact:
+        return {}
+    if len(exact) < 2 or sorted(map(_model_of, sampled)) != sorted(map(_model_of, exact)):
+        raise InputError(
+            f"{sampled[0].path} cannot be compared with {exact[0].path}: one is sampled, and the other exact. "
+            "Give runs of one kind, or one of each kind for every model."
+        )
+    return {_model_of(run): run for run in sampled}
+
+
+def _named(lists: list[list[Run]], are_single: bool) -> Groups:
+    """Name the methods. Runs that were given singly are grouped by training, unless all would form one group."""
+    if not all(lists):
+        return {}
+    if are_single:
+        by_training = seed_groups([runs[0] for runs in lists])
+        if len(by_training) > 1:
+            lists = by_training
+    return dict(zip(run_names([runs[0] for runs in lists]), lists, strict=True))
+
+
+def _require_methods(groups: Groups) -> None:
+    if len(groups) < 2 or not all(groups.values()):
+        raise InputError("compare needs a baseline and at least one other method, each with a run.")
+    for name, runs in groups.items():
+        if len({run.header.settings["weights"] for run in runs}) < len(runs):
+            raise InputError(f"Two runs of {name} have the same weights. A group takes one run for each training seed.")

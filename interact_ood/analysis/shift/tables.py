@@ -1,0 +1,274 @@
+"""The tables of `compare`."""
+
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+
+from ...interactions import high_orders, low_orders, order_share, order_span
+from ...reports.intervals import Estimate
+from ...reports.table import Table, known_columns, show
+from ..comparison import UP, Claim, Comparison, compare_methods
+from ..measures import (
+    ALL_LOGITS,
+    CENTRED_LOGIT,
+    COMMON_SCALE,
+    LOG_RATIO,
+    MEAN_DEGREE,
+    REWARD,
+    STRENGTH,
+    WALSH_DEGREE,
+    Measure,
+)
+from ..statistics.outlook import outlook
+from ..statistics.verdicts import Effect, evidence_text, verdict
+from .claims import BY_RATIO, BY_SHARES, Shifts
+
+Row = dict[str, Any]
+
+# In tables with a column for each reading, the key of that column.
+DEGREE_KEYS = {REWARD: "mean_degree", ALL_LOGITS: "logit_degree"}
+_SCALE_FREE_KEYS = {CENTRED_LOGIT: "centred-logit", COMMON_SCALE: "scale-matched"}
+
+_TOGETHER = "The methods as one claim"
+_TOGETHER_COLUMNS = show(evidence=("average effect", ""), verdict=("on average", ""), every=("of every method", ""))
+_SAME_SHARE = 1e-6  # changes in share that differ by less do so by rounding
+
+
+def share_tables(shifts: Shifts) -> dict[str, Table]:
+    """Return the tables of a comparison by the strength at each order."""
+    return {
+        "verdicts": _share_verdicts(shifts),
+        "controls": _controls(shifts),
+        "ratios": _ratios(shifts),
+        "together": _shares_together(shifts),
+        "walsh": mean_table(shifts, WALSH_DEGREE, "degree"),
+        "orders": _orders(shifts),
+        "summary": _share_summary(shifts),
+    }
+
+
+def degree_tables(shifts: Shifts) -> dict[str, Table]:
+    """Return the tables of a comparison by the mean degree."""
+    degrees = _degrees(shifts)
+    return {
+        "verdicts": _degree_verdicts(shifts),
+        "degrees": degrees,
+        "together": _degrees_together(shifts),
+        "summary": _degree_summary(shifts, degrees),
+    }
+
+
+def mean_table(shifts: Shifts, measure: Measure, key: str = "mean") -> Table:
+    """Return each method's average of a measure about which nothing is claimed, and its change from the baseline."""
+    rows = []
+    if REWARD in shifts.measurements.readings(measure):
+        comparison = compare_methods(
+            Claim(measure.name, (measure,), (UP,)), shifts.measurements.of(measure), shifts.seed
+        )
+        for name, (average,) in comparison.averages.items():
+            change = None if name == comparison.baseline else comparison.effects[name][0].estimate
+            rows.append({"method": name, key: measure.shown(Estimate(average.value)).value, "change": change})
+    value_spec = ".3f" if measure.is_geometric else measure.spec.removeprefix("+")
+    return Table(f"Mean {measure.name}", show("method", **{key: value_spec}, change=measure.spec), rows)
+
+
+def _judgement(effects: list[Effect], *keys: str) -> Row:
+    """Return the cells on a claim: each effect under its key, the verdict and the outlook."""
+    cells: Row = {key: effect.estimate for key, effect in zip(keys, effects, strict=True)}
+    return cells | {"verdict": verdict(effects), "outlook": outlook(effects)}
+
+
+def _as_one_claim(comparison: Comparison) -> Row:
+    effects = comparison.average_effects()
+    return {
+        "evidence": evidence_text(effects),
+        "effect": effects[0].estimate,
+        "outlook": outlook(effects),
+        "verdict": verdict(effects),
+        "every": comparison.verdict_on_every_method(),
+    }
+
+
+def _share_columns(n_players: int) -> dict[str, tuple[str, str]]:
+    return show(
+        high_change=(f"change at {order_span(high_orders(n_players))}", "+.1%"),
+        low_change=(f"change at {order_span(low_orders(n_players))}", "+.1%"),
+        verdict="",
+    )
+
+
+def _share_verdicts(shifts: Shifts) -> Table:
+    comparison = shifts.main
+    strengths = shifts.measurements.of(STRENGTH)
+    old_high, _ = comparison.averages[comparison.baseline]
+    rows = []
+    for name in comparison.methods:
+        high, low = comparison.averages[name]
+        high_over_images, low_over_images = comparison.effects_over_images(name)
+        rows.append(
+            {
+                "method": name,
+                **_judgement(comparison.effects[name], "high_change", "low_change"),
+                "seeds": shifts.seeds[name],
+                "high_share": high.value,
+                "low_share": low.value,
+                "high_ratio": high.value / old_high.value if old_high.value else None,
+                "high_d": _cohens_d(strengths[comparison.baseline].rows, strengths[name].rows),
+                "high_change_over_images": high_over_images.estimate,
+                "low_change_over_images": low_over_images.estimate,
+            }
+        )
+    shown = show("method", seeds="d") | _share_columns(shifts.n_players)
+    shown |= show(high_share=".1%", high_ratio=("ratio", ".2f"), high_d=("d", "+.2f"))
+    return Table(f"Share of strength against {comparison.baseline}", shown, rows)
+
+
+def _high_share_by_image(strengths: np.ndarray) -> np.ndarray:
+    high = high_orders(strengths.shape[-1] - 1)
+    return order_share(strengths)[..., high].sum(axis=-1).mean(axis=0)
+
+
+def _cohens_d(old: np.ndarray, new: np.ndarray) -> float | None:
+    """Return Cohen's d for pairs: the mean change in an image's own high share, over its standard deviation."""
+    changes = _high_share_by_image(new) - _high_share_by_image(old)
+    return float(changes.mean() / changes.std(ddof=1)) if np.ptp(changes) > _SAME_SHARE else None
+
+
+def _controls(shifts: Shifts) -> Table:
+    rows = []
+    for name in shifts.main.methods:
+        for reading, comparison in shifts.by_reading.items():
+            if reading != REWARD:
+                cells = _judgement(comparison.effects[name], "high_change", "low_change")
+                rows.append({"method": name, **cells, "control": reading, "meaning": reading})
+    return Table("Controls", show("method", "control") | _share_columns(shifts.n_players), rows)
+
+
+def _ratios(shifts: Shifts) -> Table:
+    rows = []
+    for reading, comparison in shifts.comparisons.get(BY_RATIO, {}).items():
+        for name, (ratio,) in comparison.averages.items():
+            if name == comparison.baseline:
+                cells = dict.fromkeys(("change", "verdict", "outlook"))
+            else:
+                cells = _judgement(comparison.effects[name], "change")
+            rows.append({"method": name, "reading": reading, "meaning": reading, "log_ratio": ratio.value, **cells})
+    shown = show("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec, verdict="")
+    return Table("Mean log ratio of high to low orders", shown, rows)
+
+
+def _shares_together(shifts: Shifts) -> Table:
+    rows = []
+    if len(shifts.main.methods) > 1:
+        for reading in shifts.comparisons.get(BY_RATIO, {}):
+            for claim in (BY_SHARES, BY_RATIO):
+                cells = _as_one_claim(shifts.comparisons[claim][reading])
+                rows.append({"reading": reading, "meaning": reading, "measure": claim.name, **cells})
+    return Table(_TOGETHER, show("reading", "measure") | _TOGETHER_COLUMNS, rows)
+
+
+def _orders(shifts: Shifts) -> Table:
+    strengths = shifts.measurements.of(STRENGTH)
+    baseline = shifts.main.baseline
+    old = strengths[baseline].shares(shifts.seed)
+    rows = []
+    for name, values in strengths.items():
+        new = values.shares(shifts.seed)
+        change_over = " and ".join(new.high.basis(baseline=old.high).counts)
+        for order in range(1, shifts.n_players + 1):
+            rows.append(
+                {
+                    "method": name,
+                    "order": order,
+                    "strength": float(values.rows[..., order].mean()),
+                    "share": new.at([order]).interval(),
+                    "share_over": "seeds" if shifts.seeds[name] > 1 else "images",
+                    "change_over": change_over,
+                    "change": None if name == baseline else new.at([order]).change(old.at([order])),
+                }
+            )
+    shown = show("method", order="d", strength=("mean |I|", ".4g"), share=".1%", share_over=("over", ""), change="+.1%")
+    return Table("By order (95% intervals, each for its own order)", shown, rows)
+
+
+def _in_points(change: Estimate) -> Estimate:
+    return Estimate(*(100 * end for end in astuple(change) if end is not None))
+
+
+def _share_summary(shifts: Shifts) -> Table:
+    comparison = shifts.main
+    sides = {"high_points": high_orders(shifts.n_players), "low_points": low_orders(shifts.n_players)}
+    rows = []
+    for name, (high, _) in comparison.averages.items():
+        row: Row = {"method": name, "high_share": high.value}
+        if name != comparison.baseline:
+            effects = comparison.effects[name]
+            row["verdict"] = verdict(effects)
+            for (key, orders), effect in zip(sides.items(), effects, strict=True):
+                if orders:
+                    row[key] = _in_points(effect.estimate)
+            for reading, outcome in shifts.scale_free_verdicts(name).items():
+                row[_SCALE_FREE_KEYS[reading]] = outcome
+        rows.append(row)
+    shown = show("method") | {key: (order_span(orders), "+.1f") for key, orders in sides.items()}
+    shown |= show(verdict=("shift", "")) | {key: (reading, "") for reading, key in _SCALE_FREE_KEYS.items()}
+    title = "Change in share of strength, in points. The shift holds if high orders gain and low orders lose"
+    return known_columns(title, shown, rows)
+
+
+def _degree_verdicts(shifts: Shifts) -> Table:
+    rows = []
+    for name in shifts.main.methods:
+        for reading, comparison in shifts.by_reading.items():
+            over_images = comparison.effects_over_images(name)
+            rows.append(
+                {
+                    "method": name,
+                    "reading": reading,
+                    "of": reading,
+                    "seeds": shifts.seeds[name],
+                    **_judgement(comparison.effects[name], "change"),
+                    "change_over_images": over_images[0].estimate,
+                    "over_images": verdict(over_images),
+                }
+            )
+    shown = show("method", "of", seeds="d", change=MEAN_DEGREE.spec, verdict="")
+    return Table(f"Relative change in the mean degree against {shifts.main.baseline}", shown, rows)
+
+
+def _degrees(shifts: Shifts) -> Table:
+    rows = []
+    for name in shifts.seeds:
+        row: Row = {"method": name}
+        for reading, comparison in shifts.by_reading.items():
+            (average,) = comparison.averages[name]
+            row[DEGREE_KEYS[reading]] = MEAN_DEGREE.shown(average.interval())
+        rows.append(row)
+    shown = show("method") | {DEGREE_KEYS[reading]: (f"of {reading}", ".3f") for reading in shifts.by_reading}
+    return Table("Mean degree", shown, rows)
+
+
+def _degrees_together(shifts: Shifts) -> Table:
+    rows = []
+    if len(shifts.main.methods) > 1:
+        for reading, comparison in shifts.by_reading.items():
+            rows.append({"reading": reading, "of": reading, **_as_one_claim(comparison)})
+    return Table(_TOGETHER, show("of") | _TOGETHER_COLUMNS, rows)
+
+
+def _degree_summary(shifts: Shifts, degrees: Table) -> Table:
+    prefixes = {REWARD: "", ALL_LOGITS: "logit_"}
+    rows = []
+    for name, degree in zip(degrees["method"], degrees["mean_degree"], strict=True):
+        row: Row = {"method": name, "mean_degree": degree.value}
+        if name != shifts.main.baseline:
+            for reading, comparison in shifts.by_reading.items():
+                effects = comparison.effects[name]
+                row[f"{prefixes[reading]}change"] = effects[0].estimate
+                row[f"{prefixes[reading]}verdict"] = verdict(effects)
+        rows.append(row)
+    shown = show("method", mean_degree=("degree", ".2f"), change=MEAN_DEGREE.spec, verdict=("shift", ""))
+    shown |= show(logit_change=(f"of {ALL_LOGITS}", MEAN_DEGREE.spec), logit_verdict=("shift", ""))
+    title = "Relative change in the mean degree, which is 1 if patches only add up. The shift holds if it rises"
+    return known_columns(title, shown, rows)

@@ -1,0 +1,1 @@
+"""What the analyses read: runs, their files, or single explanations."""

@@ -1,0 +1,113 @@
+"""Open what the user gives an analysis."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ...attribution.explanation import Explanation
+from ...attribution.run import Run, open_run
+from ...attribution.sampled import NeedsDividendsError, SampledExplanation
+from ...attribution.summary import training_of
+from ...store.format import has_run_suffix
+from ...support.errors import InputError
+from ...support.progress import Bar, progress_bar
+from .notes import explanation_notes, images_used, run_notes
+
+RunLike = Run | str | PathLike[str]
+Runs = RunLike | Sequence[RunLike]
+Source = RunLike | Explanation | SampledExplanation
+Which = int | str | None  # an image of a run, by its place or its name
+
+Kind = TypeVar("Kind")
+
+
+class Contents(NamedTuple, Generic[Kind]):
+    """The explanations in a source, and what they are: as notes, and as facts for a report."""
+
+    explanations: Iterator[Kind]
+    notes: list[str]
+    facts: dict[str, Any]
+
+
+def is_one_run(runs: object) -> bool:
+    return isinstance(runs, Run | str | PathLike)
+
+
+def is_folder(runs: object) -> bool:
+    return isinstance(runs, str | PathLike) and Path(runs).is_dir()
+
+
+def as_run(run: Any) -> Run:
+    """Return a run, opening it if a file is given. Anything else is refused."""
+    return run if isinstance(run, Run) else open_run(run)
+
+
+def as_runs(runs: RunLike | Iterable[RunLike]) -> list[Run]:
+    if isinstance(runs, Run | str | PathLike | Explanation | SampledExplanation):
+        return [as_run(runs)]
+    return [as_run(run) for run in runs]
+
+
+def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
+    """Replace each folder by its runs that are not named otherwise: by name, but cross-entropy models first."""
+    paths = [run.path if isinstance(run, Run) else Path(run) for run in arguments if is_one_run(run)]
+    named = {path.resolve() for path in paths}
+    opened = []
+    for argument in arguments:
+        if is_folder(argument):
+            runs = [open_run(file) for file in _run_files(argument) if file.resolve() not in named]
+            opened.extend(sorted(runs, key=_place_in_folder))
+        else:
+            opened.append(argument)
+    return opened
+
+
+def _run_files(folder: str | PathLike[str]) -> list[Path]:
+    files = [file for file in Path(folder).glob("[!.]*") if has_run_suffix(file)]
+    if not files:
+        raise InputError(f"The folder {folder} holds no run. Make some with attribute.")
+    return files
+
+
+def _place_in_folder(run: Run) -> tuple[bool, str]:
+    return training_of(run).get("method") != "ce", run.path.stem
+
+
+def is_sampled(source: Source) -> bool:
+    if isinstance(source, Explanation | SampledExplanation):
+        return isinstance(source, SampledExplanation)
+    return as_run(source).sampled
+
+
+def contents_of(source: Source, image: Which = None) -> Contents[Any]:
+    """Return the exact or sampled explanations in a source, or just that of one image."""
+    if isinstance(source, Explanation | SampledExplanation):
+        if image:
+            raise InputError(f"An explanation is of one image, so it has no image {image}.")
+        return Contents(iter([source]), explanation_notes(source), {"images_used": {}})
+    run = as_run(source)
+    if image is not None:
+        run = run.only(image)
+    return Contents(iter(progress_bar("Reading", run)), run_notes(run), images_used([run]))
+
+
+def explanations(source: Source, image: Which = None) -> Contents[Explanation]:
+    """Return the contents of a source for an analysis that needs all dividends."""
+    if is_sampled(source):
+        raise NeedsDividendsError("This analysis")
+    return contents_of(source, image)
+
+
+def noise_floor_of(source: Source) -> np.ndarray:
+    """Return the noise floor by order, or zeros if it is unknown. A run has it of some images, which stand for all."""
+    if isinstance(source, SampledExplanation):
+        raise NeedsDividendsError("A noise floor")
+    measured = source if isinstance(source, Explanation) else as_run(source)
+    return np.nan_to_num(measured.noise_floor())
+
+
+def reading_bar(runs: Sequence[Run]) -> Bar:
+    return progress_bar("Reading", sum(map(len, runs)))

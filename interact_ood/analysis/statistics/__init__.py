@@ -1,0 +1,1 @@
+"""Intervals over images and seeds, and the one rule for verdicts. Nothing here knows of runs."""
