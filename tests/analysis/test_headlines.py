@@ -8,7 +8,9 @@ from torch import nn
 
 import interact_ood
 from interact_ood import Game, Grid, InputError, compare, compare_ood, decompose, indices, sparsity
-from interact_ood.analysis.stability import _report as stability_report
+from interact_ood.analysis.measures import STRENGTH
+from interact_ood.analysis.stability.report import stability_report
+from interact_ood.analysis.stability.variations import Variation
 from interact_ood.attribution.blank_players import blank_counts
 from interact_ood.interactions import coalition_orders, subset_sums
 
@@ -76,8 +78,9 @@ def test_stability_opens_with_shapes_and_names_each_change_that_an_unrelated_ima
     reference = np.exp(rng.normal(0, 0.3, (40, 1, 1)) * orders)
     strengths = {"reference": reference, "players": reference, "grid": reference * np.exp(-3 * orders)}
     strengths |= {"baseline": reference / 100, "untrained": reference / 1000}
-    names = {name: name.upper() for name in strengths}
-    report = stability_report(strengths, names, {key: names[key] for key in ("players", "grid", "baseline")}, [])
+    variations = {name: Variation(name.upper(), name.upper()) for name in ("players", "grid", "baseline")}
+    variations |= {name: Variation(name.upper()) for name in ("reference", "untrained")}
+    report = stability_report(STRENGTH, strengths, variations, n_players=6)
     opening, shape, size = report.findings
     assert "2 of 3" in opening and "0.00" not in opening + shape
     alike, _, unlike = shape.partition("less alike")
@@ -105,7 +108,17 @@ def test_ood_does_not_take_a_difference_of_scale_for_one_of_shape(reward):
     row = report["similarity"].rows[-1]
     assert row["similarity"].value < 0.15 and row["logit_shape"].value > 0.9
     assert "Unclear for 0 by the shape" in answer(report)
-    assert "with their size taken out" in answer(compare_ood(inside, far=far))
+
+
+def test_ood_quotes_each_similarity_under_the_words_of_its_column():
+    inside, far = ood_runs("log-odds", (1, 0.02), (0.1, 0.3))
+    report = compare_ood(inside, far=far)
+    table = report["similarity"]
+    row = table.rows[-1]
+    assert abs(row["shape"].value - row["logit_shape"].value) > 0.02
+    for key in ("shape", "logit_shape"):
+        heading, _ = table.columns[key]
+        assert f"{row[key].value:.2f} {heading}" in answer(report)
 
 
 def test_ood_finds_a_difference_of_shape_and_says_if_one_set_disagrees():

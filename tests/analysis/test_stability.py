@@ -3,7 +3,7 @@ import pytest
 from helpers import small_run
 
 from interact_ood import Grid, InputError, load_images, stability
-from interact_ood.analysis.stability import untrained_copy
+from interact_ood.analysis.stability.variations import untrained_copy
 
 
 def test_similarities_equal_those_of_runs_made_one_by_one(model, images):
@@ -43,3 +43,23 @@ def test_one_image_and_one_draw_give_figures_without_intervals(model):
 def test_fixed_players_cannot_be_redrawn(model, images):
     with pytest.raises(InputError, match="listed patches"):
         stability(model, images, players=Grid(patches=[(1, 1)]))
+
+
+@pytest.mark.parametrize(("players", "options"), [(3, {}), ("all", {"budget": 64})])
+def test_players_are_given_as_for_attribute(model, images, players, options):
+    options = options | {"limit": 1, "draws": 1, "progress": False}
+    by_count = stability(model, images, players=players, **options)
+    by_grid = stability(model, images, players=Grid(count=players), **options)
+    assert by_count.to_dict() == by_grid.to_dict()
+    assert by_count.facts["n_players"] == (64 if players == "all" else players)
+
+
+@pytest.mark.parametrize(
+    ("players", "changes"),
+    [(Grid(2, 4), ["grid", "baseline"]), (Grid(4, 4, margin=1), ["grid", "baseline", "background"])],
+)
+def test_the_same_game_again_is_no_change_that_a_profile_survives(model, images, players, changes):
+    report = stability(model, images, limit=2, draws=1, players=players, progress=False)
+    assert report["similarity"]["variation"] == [*changes, "untrained", "image"]
+    assert all(similarity.value < 1 for similarity in report["similarity"]["strength"])
+    report.save("figure.png", details=True)
