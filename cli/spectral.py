@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from interact_ood.spectral import FEATURES
 from .inputs import dataset_from, ood_sets_from, pick
 from .options import PATH, architecture_options, choice, defaulted, device_option, ood_options, positive_option
 from .output import figure_stem, report_command
+
+if TYPE_CHECKING:
+    from interact_ood.reports.report import Report
 
 intercept_option = click.option("--intercept", is_flag=True, help="Give the linear fit a bias term.")
 normalise_option = click.option(
@@ -30,7 +33,7 @@ features_option = choice(
 @click.option("--one-class", is_flag=True, help="Tie the OOD points to one class.")
 @click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
 @defaulted("--seed", 0, "Of the noise in the graph.")
-def toy(**options: Any) -> tuple[Any, Path]:
+def toy(**options: Any) -> tuple["Report", Path]:
     """Recompute the paper's illustrative example, beside its published values.
 
     Example:
@@ -54,27 +57,31 @@ def toy(**options: Any) -> tuple[Any, Path]:
 @defaulted("--phi-l", 0.5, "The weight of what labels add.")
 @intercept_option
 @normalise_option
-def theory(p: str, **options: Any) -> tuple[Any, Path]:
+def theory(p: str, **options: Any) -> tuple["Report", Path]:
     """Apply the closed-form theory to your graph. Matrices are .npy files, or SciPy's sparse .npz.
 
     Example:
         interact-ood spectral theory --adjacency a.npy --q q.npy --ood links.npy --p 0.1 --k 2
     """
+    graph = _read_graph(p, options)
+    report = interact_ood.spectral_theory(graph, **pick(options, "k", "phi_u", "phi_l", "intercept", "normalise_ood"))
+    return report, figure_stem(report)
+
+
+def _read_graph(p: str, options: dict[str, Any]) -> "interact_ood.SpectralGraph":
     from interact_ood.datasets.arrays import read_matrix
 
-    given = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
-    if given not in ({"adjacency", "q"}, {"augmentations", "labels"}):
+    names = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
+    if names not in ({"adjacency", "q"}, {"augmentations", "labels"}):
         raise click.UsageError("Give either --adjacency and --q, or --augmentations and --labels.")
-    matrices = {name: read_matrix(options[name]) for name in (*given, "ood")}
+    matrices = {name: read_matrix(options[name]) for name in (*names, "ood")}
     try:
         matrices["p"] = float(p)
     except ValueError:
         matrices["p"] = read_matrix(Path(p))
-    build: Any = interact_ood.SpectralGraph if "q" in given else interact_ood.SpectralGraph.from_augmentations
-    report = interact_ood.spectral_theory(
-        build(**matrices), **pick(options, "k", "phi_u", "phi_l", "intercept", "normalise_ood")
-    )
-    return report, figure_stem(report)
+    if "adjacency" in names:
+        return interact_ood.SpectralGraph(**matrices)
+    return interact_ood.SpectralGraph.from_augmentations(**matrices)
 
 
 @report_command
@@ -86,7 +93,7 @@ def theory(p: str, **options: Any) -> tuple[Any, Path]:
 @positive_option
 @defaulted("--k", 25, "Which neighbour kNN uses.")
 @defaulted("--seed", 0, "Of the split and the probes.")
-def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
+def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple["Report", Path]:
     """Tell ID from OOD features by linear probes and kNN (Table 1).
 
     Example:
@@ -94,15 +101,16 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
             --dataset cifar10 --ood cifar100
     """
     with redirect_stdout(sys.stderr):
-        images, sets = dataset_from(options, options["dataset"], "test"), ood_sets_from(options)
+        images = dataset_from(options, options["dataset"], "test")
+        sets = ood_sets_from(options)
         training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
         outliers = None if options["outliers"] is None else dataset_from(options, options["outliers"], "train")
         architecture = pick(options, "model", "input_size", "mean", "std", "assume", "device")
         models = [
             interact_ood.load_model(checkpoint=path, data_size=images.side(), **architecture) for path in checkpoints
         ]
-        chosen = pick(options, "features", "k", "positive", "limit", "seed")
-        report = interact_ood.spectral_probe(models, training, images, outliers=outliers, **sets, **chosen)
+        settings = pick(options, "features", "k", "positive", "limit", "seed")
+        report = interact_ood.spectral_probe(models, training, images, outliers=outliers, **sets, **settings)
     return report, figure_stem(report)
 
 
@@ -113,7 +121,7 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple[Any, Path]:
 @features_option
 @intercept_option
 @device_option
-def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, Path]:
+def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple["Report", Path]:
     """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6).
 
     Example:
@@ -122,8 +130,8 @@ def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple[Any, P
     """
     with redirect_stdout(sys.stderr):
         training = dataset_from(options, options["train_dataset"] or options["dataset"], "train")
-        chosen = pick(options, "features", "intercept", "limit", "device")
-        report = interact_ood.spectral_connectivity(unlabeled, labeled, training, **ood_sets_from(options), **chosen)
+        settings = pick(options, "features", "intercept", "limit", "device")
+        report = interact_ood.spectral_connectivity(unlabeled, labeled, training, **ood_sets_from(options), **settings)
     return report, figure_stem(report)
 
 

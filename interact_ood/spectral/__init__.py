@@ -1,3 +1,3 @@
-"""What follows Du, Sun and Li (2024), apart from their training methods. Equation numbers are the paper's."""
+"""The theory and the probes of Du, Sun and Li (2024). Equation numbers are the paper's."""
 
 FEATURES = ("backbone", "projector")

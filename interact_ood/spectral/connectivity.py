@@ -1,5 +1,6 @@
 """Connectivity and the gain G on real features."""
 
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..datasets.from_python import Images, as_image_set
+from ..datasets.image_set import ImageSet
 from ..detection.evaluate import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
@@ -24,37 +26,13 @@ from ..support.text import listed, literal
 from ..training.epochs import kept_checkpoints
 from ..training.loading import load_model
 from .features import features_of
-from .probing import error_bound
-from .theory_report import by_arm
+from .separability import error_bound
+from .theory import ARMS
+from .theory_report import columns_by_arm
 
 Checkpoint = Classifier | str | PathLike[str]
 
-
-def connectivity_norm(first: np.ndarray, second: np.ndarray) -> float:
-    """The Frobenius norm of first second^T, from two small Gram matrices and never that product."""
-    grams = [rows.T @ rows for rows in (first.astype(np.float64), second.astype(np.float64))]
-    return float(np.sqrt((grams[0] * grams[1]).sum()))
-
-
-def _by_epoch(source: Checkpoint) -> dict[int | None, Checkpoint]:
-    """A training folder's checkpoints by their encoder's epochs; anything else stands alone."""
-    if isinstance(source, Classifier) or not Path(source).is_dir():
-        return {None: source}
-    found: dict[int | None, Checkpoint] = {  # later stages leave the encoder as it is
-        sum(row["stage"] == about["stages"][0] for row in about["log"]): file
-        for file, about in kept_checkpoints(Path(source))
-    }
-    return found or {None: source}
-
-
-def _pairs(unlabeled: Checkpoint, labeled: Checkpoint) -> dict[int | None, tuple[Checkpoint, Checkpoint]]:
-    """The epochs that both have kept, and the two final models."""
-    first, second = _by_epoch(unlabeled), _by_epoch(labeled)
-    pairs: dict[int | None, tuple[Checkpoint, Checkpoint]] = {
-        epoch: (first[epoch], second[epoch]) for epoch in first if epoch is not None and epoch in second
-    }
-    ends = list(first)[-1], list(second)[-1]
-    return pairs if ends[0] == ends[1] and ends[0] is not None else pairs | {None: (unlabeled, labeled)}
+_CURVES = {"gain": "gain G", "ood_cosine": "RMS cosine, OOD to ID", "id_cosine": "RMS cosine, ID to ID"}
 
 
 def spectral_connectivity(
@@ -86,45 +64,26 @@ def spectral_connectivity(
     """
     training_images = as_image_set(training_images, "the training set")
     sets, kinds = ood_sets(training_images, ood, near, far, required=True)
-    rows, pairs = [], _pairs(unlabeled, labeled)
-    for epoch, sources in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):
-        found: dict[str, dict[str, Any]] = {name: {"epoch": epoch, "set": name, "kind": kinds[name]} for name in sets}
-        about = {}
-        for arm, source in zip(("unlabeled", "labeled"), sources, strict=True):
-            model = source if isinstance(source, Classifier) else load_model(checkpoint=source, device=device)
-            uses_labels = (model.trained_as or {}).get("uses_labels")
-            if uses_labels not in (None, arm == "labeled"):
-                raise InputError(
-                    f"{model.weights} was trained with{'' if uses_labels else 'out'} labels, "
-                    f"so it is not the {arm} model."
-                )
-            about[arm] = model_facts(model)[1]
-            inside = unit_rows(features_of(model, training_images, features, limit, progress))
-            id_norm = connectivity_norm(inside, inside)
-            for name, row in found.items():
-                outside = unit_rows(features_of(model, sets[name], features, limit, progress))
-                if len(inside) + len(outside) < 2 * inside.shape[1]:
-                    raise InputError(
-                        f"With {inside.shape[1]} features, a linear fit separates almost any "
-                        f"{len(inside) + len(outside)} images, so G would mean nothing. "
-                        "Use at least twice as many images as features."
-                    )
-                if arm == "unlabeled":
-                    ood_norm = connectivity_norm(outside, inside)
-                    row.update(id_images=len(inside), ood_images=len(outside), id_norm=id_norm, ood_norm=ood_norm)
-                    row.update(
-                        id_cosine=id_norm / len(inside), ood_cosine=ood_norm / (len(inside) * len(outside)) ** 0.5
-                    )
-                row[f"bound_{arm}"] = error_bound(inside, outside, intercept)
-        rows += [row | {"gain": row["bound_unlabeled"] - row["bound_labeled"]} for row in found.values()]
+    measurer = _Measurer(training_images, sets, features, intercept, limit, progress)
+    pairs = _pairs_by_epoch(unlabeled, labeled)
+    rows = []
+    model_notes = {}  # of the final models
+    for epoch, pair in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):
+        epoch_rows: dict[str, dict[str, Any]] = {
+            name: {"epoch": epoch, "set": name, "kind": kinds[name]} for name in sets
+        }
+        for arm, source in zip(ARMS, pair, strict=True):
+            model = _load_arm(source, arm, device)
+            model_notes[arm] = model_facts(model)[1]
+            for name, measures in measurer.measure(model, arm).items():
+                epoch_rows[name] |= measures
+        rows += [row | {"gain": row["bound_unlabeled"] - row["bound_labeled"]} for row in epoch_rows.values()]
 
-    columns = show(epoch="d", set=("OOD set", ""), ood_images=("images", "d"))
-    for side, heading in (("id", "ID-ID"), ("ood", "OOD-ID")):
-        columns |= {f"{side}_norm": (heading, ".0f"), f"{side}_cosine": ("its RMS cosine", ".3f")}
-    columns |= by_arm("bound") | show(gain=("G", "+.3f"))
-    findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in rows[-len(sets) :]]
+    final_rows = rows[-len(sets) :]
+    findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in final_rows]
+    gains = listed([f"{row['gain']:+.3f} on {row['set']}" for row in final_rows])
     notes = [
-        *merged_notes(about),
+        *merged_notes(model_notes),
         f"The paper does not define connectivity on real data. Ours is the cosine similarity of the unlabeled model's "
         f"{features} features, over {rows[0]['id_images']:,} images of {training_images.name}. Norms are Frobenius "
         "norms of those matrices and grow with the sets; the RMS cosine does not.",
@@ -133,24 +92,132 @@ def spectral_connectivity(
             f"interval, and depends on the ratio of OOD to ID images: use {spell('limit')} to compare sets at one size."
         ),
     ]
-    tables = {"connectivity": Table("Connectivity and gain", columns, rows)}
-    facts = {"features": features, "intercept": intercept}
-    curves = {"gain": "gain G", "ood_cosine": "RMS cosine, OOD to ID", "id_cosine": "RMS cosine, ID to ID"}
-    panels = [partial(_over_epochs, key=key, label=label) for key, label in curves.items()]
-    gains = listed([f"{row['gain']:+.3f} on {row['set']}" for row in rows[-len(sets) :]])
-    answer = f"Labels lower the bound on a linear OOD detector's error by G = {gains}. Above 0 they help."
-    return Report("spectral-connectivity", findings, tables, notes, facts, panels=panels, answer=[answer])
+    return Report(
+        "spectral-connectivity",
+        findings,
+        {"connectivity": _table(rows)},
+        notes,
+        {"features": features, "intercept": intercept},
+        panels=[partial(_over_epochs, key=key, label=label) for key, label in _CURVES.items()],
+        answer=[f"Labels lower the bound on a linear OOD detector's error by G = {gains}. Above 0 they help."],
+    )
+
+
+def connectivity_norm(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the Frobenius norm of first second^T, from two small Gram matrices and without that product."""
+    first = first.astype(np.float64)
+    second = second.astype(np.float64)
+    return float(np.sqrt(((first.T @ first) * (second.T @ second)).sum()))
+
+
+def _by_epoch(source: Checkpoint) -> dict[int, Path]:
+    """Return a training folder's checkpoints by the epochs of their encoder. Anything else has none."""
+    if isinstance(source, Classifier) or not Path(source).is_dir():
+        return {}
+    files = {}
+    for file, description in kept_checkpoints(Path(source)):
+        encoder_stage = description["stages"][0]  # later stages leave the encoder as it is
+        files[sum(row["stage"] == encoder_stage for row in description["log"])] = file
+    return files
+
+
+def _pairs_by_epoch(unlabeled: Checkpoint, labeled: Checkpoint) -> dict[int | None, tuple[Checkpoint, Checkpoint]]:
+    """Pair the epochs that both have kept. The final models follow under None, unless they are such a pair."""
+    unlabeled_files = _by_epoch(unlabeled)
+    labeled_files = _by_epoch(labeled)
+    pairs: dict[int | None, tuple[Checkpoint, Checkpoint]] = {
+        epoch: (file, labeled_files[epoch]) for epoch, file in unlabeled_files.items() if epoch in labeled_files
+    }
+    end_together = bool(pairs) and max(unlabeled_files) == max(labeled_files)
+    if not end_together:
+        pairs[None] = (unlabeled, labeled)
+    return pairs
+
+
+def _load_arm(source: Checkpoint, arm: str, device: str | None) -> Classifier:
+    """Load one arm's model, and refuse one that is known to be of the other arm."""
+    model = source if isinstance(source, Classifier) else load_model(checkpoint=source, device=device)
+    uses_labels = (model.trained_as or {}).get("uses_labels")
+    if uses_labels is not None and uses_labels != (arm == "labeled"):
+        trained = "with" if uses_labels else "without"
+        raise InputError(f"{model.weights} was trained {trained} labels, so it is not the {arm} model.")
+    return model
+
+
+@dataclass(frozen=True)
+class _Measurer:
+    training_images: ImageSet
+    sets: dict[str, ImageSet]
+    layer: str
+    intercept: bool
+    limit: int | None
+    progress: bool
+
+    def measure(self, model: Classifier, arm: str) -> dict[str, dict[str, float]]:
+        """Return the model's bound on each OOD set, and for the unlabeled one also the connectivity."""
+        inside = self._unit_features(model, self.training_images)
+        id_norm = connectivity_norm(inside, inside)
+        measures: dict[str, dict[str, float]] = {}
+        for name, ood_set in self.sets.items():
+            outside = self._unit_features(model, ood_set)
+            _require_enough_images(len(inside) + len(outside), n_features=inside.shape[1])
+            measures[name] = _connectivity(inside, outside, id_norm) if arm == "unlabeled" else {}
+            measures[name][f"bound_{arm}"] = error_bound(inside, outside, self.intercept)
+        return measures
+
+    def _unit_features(self, model: Classifier, images: ImageSet) -> np.ndarray:
+        return unit_rows(features_of(model, images, self.layer, self.limit, self.progress))
+
+
+def _require_enough_images(n_images: int, n_features: int) -> None:
+    if n_images < 2 * n_features:
+        raise InputError(
+            f"With {n_features} features, a linear fit separates almost any {n_images} images, so G would mean "
+            "nothing. Use at least twice as many images as features."
+        )
+
+
+def _connectivity(inside: np.ndarray, outside: np.ndarray, id_norm: float) -> dict[str, float]:
+    ood_norm = connectivity_norm(outside, inside)
+    return {
+        "id_images": len(inside),
+        "ood_images": len(outside),
+        "id_norm": id_norm,
+        "ood_norm": ood_norm,
+        "id_cosine": id_norm / len(inside),
+        "ood_cosine": ood_norm / (len(inside) * len(outside)) ** 0.5,
+    }
+
+
+def _table(rows: list[dict[str, Any]]) -> Table:
+    shown = show(
+        epoch="d",
+        set=("OOD set", ""),
+        ood_images=("images", "d"),
+        id_norm=("ID-ID", ".0f"),
+        id_cosine=("its RMS cosine", ".3f"),
+        ood_norm=("OOD-ID", ".0f"),
+        ood_cosine=("its RMS cosine", ".3f"),
+    )
+    shown |= columns_by_arm("bound") | show(gain=("G", "+.3f"))
+    return Table("Connectivity and gain", shown, rows)
 
 
 def _over_epochs(report: Report, ax: Axes, key: str, label: str) -> None:
-    table, handles = report["connectivity"], {}
+    """Draw one column of the table against the epoch, with a line for each OOD set."""
+    table = report["connectivity"]
     names = list(dict.fromkeys(table["set"]))
-    for index, name in enumerate(names[:1] if key == "id_cosine" else names):
-        rows, colour = table.where(set=name), "0.3" if key == "id_cosine" else COLOURS[index % len(COLOURS)]
-        (handles[name],) = ax.plot(range(len(rows.rows)), rows[key], "o-", color=colour)
-        ax.set_xticks(range(len(rows.rows)), [literal(str(epoch or "last")) for epoch in rows["epoch"]])
+    epochs = table.where(set=names[0])["epoch"]
+    positions = range(len(epochs))
+    lines = {}
+    if key == "id_cosine":  # the same for every set
+        ax.plot(positions, table.where(set=names[0])[key], "o-", color="0.3")
+    else:
+        for index, name in enumerate(names):
+            (lines[name],) = ax.plot(positions, table.where(set=name)[key], "o-", color=COLOURS[index % len(COLOURS)])
+    ax.set_xticks(positions, [literal(str(epoch or "last")) for epoch in epochs])
     ax.yaxis.set_major_locator(MaxNLocator(6))
     if key == "gain":
         ax.axhline(0, color="0.2", linewidth=0.8)
     ax.set(xlabel="epoch", ylabel=label, title="What labels gain" if key == "gain" else "Connectivity")
-    legend(ax, {} if key == "id_cosine" else handles)
+    legend(ax, lines)

@@ -10,9 +10,12 @@ from . import FEATURES
 
 
 def features_of(model: Classifier, images: ImageSet, layer: str, limit: int | None, progress: bool) -> np.ndarray:
+    """Return a row for each image, from the model's "backbone" or its "projector"."""
     require_known("features", layer, FEATURES, "kind of features")
-    projector = getattr(model.network, "projector", None) if layer == "projector" else lambda features: features
+    chosen = sorted(images.select(limit))
+    if layer == "backbone":
+        return outputs(model, images, model.features, chosen, progress)[0]
+    projector = getattr(model.network, "projector", None)
     if projector is None:
         raise advised(f"{model.weights} has no projector.", "Use {features}.", features="backbone")
-    chosen = sorted(images.select(limit))
     return outputs(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]

@@ -9,12 +9,14 @@ from scipy import sparse
 
 from ..support.errors import InputError
 
-Matrix = Any  # a NumPy or a SciPy sparse array
+Matrix = Any  # a NumPy array or a sparse one of SciPy, which has no type stubs
 
 
-def _weights(given: Any, name: str) -> Matrix:
+def _weights(values: Matrix, name: str) -> Matrix:
+    """Return a matrix in float64, sparse if it was, and refuse one that cannot hold the weights of edges."""
+    convert = sparse.csr_array if sparse.issparse(values) else np.asarray
     try:
-        matrix = sparse.csr_array(given, dtype=np.float64) if sparse.issparse(given) else np.asarray(given, np.float64)
+        matrix = convert(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"The {name} is not an array of numbers.") from None
     if matrix.ndim != 2 or 0 in matrix.shape:
@@ -29,20 +31,33 @@ def _weights(given: Any, name: str) -> Matrix:
     return matrix
 
 
+def _require_symmetric(adjacency: Matrix) -> None:
+    skew = abs(adjacency - adjacency.T)
+    if skew.max() > 1e-6 * adjacency.max():
+        row, column = np.unravel_index(skew.argmax(), skew.shape)
+        raise InputError(f"The adjacency matrix is asymmetric: entries ({row}, {column}) and ({column}, {row}) differ.")
+
+
+def _require_connected(matrix: Matrix, kind: str) -> None:
+    isolated = np.flatnonzero(matrix.sum(axis=1) == 0)
+    if len(isolated):
+        raise InputError(f"{kind} node {isolated[0]} is isolated, so it has no embedding. Remove or connect it.")
+
+
 def _dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 @dataclass(frozen=True)
 class Linked:
-    """base + left right^T. The second term is what labels add; it is dense, so it is never multiplied out."""
+    """The matrix base + left right^T. The second term, which labels add, is dense and so is not multiplied out."""
 
     base: Matrix
     left: np.ndarray
     right: np.ndarray
 
-    def __matmul__(self, columns: np.ndarray) -> np.ndarray:
-        return self.base @ columns + self.left @ (self.right.T @ columns)
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        return self.base @ vectors + self.left @ (self.right.T @ vectors)
 
     def degrees(self) -> np.ndarray:
         return self @ np.ones(len(self.right))
@@ -62,41 +77,45 @@ class SpectralGraph:
     """
 
     def __init__(self, adjacency: Matrix, ood: Matrix, q: Matrix, p: Matrix) -> None:
-        self.adjacency, self.ood = _weights(adjacency, "adjacency matrix"), _weights(ood, "OOD block")
+        self.adjacency = _weights(adjacency, "adjacency matrix")
+        self.ood = _weights(ood, "OOD block")
         self.q = _dense(_weights(q, "matrix q"))
-        (n_outside, n_inside), n_classes = self.ood.shape, self.q.shape[1]
-        self.p = _dense(_weights(np.full((n_outside, n_classes), p) if np.ndim(p) == 0 else p, "matrix p"))
-        shapes = self.adjacency.shape, self.q.shape, self.p.shape
-        if shapes != ((n_inside, n_inside), (n_inside, n_classes), (n_outside, n_classes)):
+        if np.ndim(p) == 0:
+            p = np.full((self.ood.shape[0], self.q.shape[1]), p)
+        self.p = _dense(_weights(p, "matrix p"))
+        self._require_matching_shapes()
+        _require_symmetric(self.adjacency)
+        _require_connected(self.adjacency, "ID")
+        _require_connected(self.ood, "OOD")
+
+    def _require_matching_shapes(self) -> None:
+        n_ood, n_id = self.ood.shape
+        n_classes = self.q.shape[1]
+        shapes = [self.adjacency.shape, self.q.shape, self.p.shape]
+        if shapes != [(n_id, n_id), (n_id, n_classes), (n_ood, n_classes)]:
             raise InputError(
                 f"With an OOD block of shape (M, N) = {self.ood.shape}, the adjacency matrix, q and p must be (N, N), "
                 f"(N, classes) and (M, classes), but are {', '.join(map(str, shapes))}."
             )
-        skew = abs(self.adjacency - self.adjacency.T)
-        if skew.max() > 1e-6 * self.adjacency.max():
-            row, column = np.unravel_index(skew.argmax(), skew.shape)
-            raise InputError(
-                f"The adjacency matrix is asymmetric: entries ({row}, {column}) and ({column}, {row}) differ."
-            )
-        for kind, matrix in (("ID", self.adjacency), ("OOD", self.ood)):
-            if len(isolated := np.flatnonzero(matrix.sum(axis=1) == 0)):
-                raise InputError(
-                    f"{kind} node {isolated[0]} is isolated, so it has no embedding. Remove or connect it."
-                )
 
     @classmethod
     def from_augmentations(cls, augmentations: Matrix, labels: ArrayLike, ood: Matrix, p: Matrix) -> "SpectralGraph":
-        """From T[image, view], the chance of each view of each image, and the images' labels (Eq. 1)."""
-        chances, labels = _weights(augmentations, "augmentation matrix"), np.ravel(labels)
+        """Build the graph from T[image, view], the chance of each view of each image, and their labels (Eq. 1)."""
+        chances = _weights(augmentations, "augmentation matrix")
+        labels = np.ravel(labels)
         if len(labels) != chances.shape[0]:
             raise InputError(
                 f"There are {len(labels)} labels for the {chances.shape[0]} rows of the augmentation matrix."
             )
-        members = labels[:, None] == np.unique(labels)
-        return cls(chances.T @ chances / len(labels), ood, chances.T @ (members / members.sum(axis=0)), p)
+        adjacency = chances.T @ chances / len(labels)
+        is_member = labels[:, None] == np.unique(labels)
+        q = chances.T @ (is_member / is_member.sum(axis=0))
+        return cls(adjacency, ood, q, p)
 
     def adjacencies(self, phi_u: float = 1, phi_l: float = 0) -> tuple[Linked, Linked]:
-        """The ID and OOD blocks with labels at weight `phi_l`; `.toarray()` gives either as a matrix."""
+        """Return the ID and OOD blocks with labels at weight `phi_l`; `.toarray()` gives either as a matrix."""
         if not (0 < phi_u < np.inf and 0 <= phi_l < np.inf):
             raise InputError(f"phi_u must be above 0 and phi_l at least 0, not {phi_u:g} and {phi_l:g}.")
-        return Linked(phi_u * self.adjacency, phi_l * self.q, self.q), Linked(phi_u * self.ood, phi_l * self.p, self.q)
+        id_block = Linked(phi_u * self.adjacency, phi_l * self.q, self.q)
+        ood_block = Linked(phi_u * self.ood, phi_l * self.p, self.q)
+        return id_block, ood_block

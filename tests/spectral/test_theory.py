@@ -5,7 +5,7 @@ from scipy import sparse
 from interact_ood import InputError, SpectralGraph, spectral_theory, spectral_toy
 from interact_ood.spectral import embedding
 from interact_ood.spectral.connectivity import connectivity_norm
-from interact_ood.spectral.probing import error_bound, least_error
+from interact_ood.spectral.separability import error_bound, least_error
 
 
 def random_graph(seed, n=30, m=12):
