@@ -1,3 +1,5 @@
+"""The command that runs a study."""
+
 import os
 import sys
 from contextlib import redirect_stdout
@@ -34,17 +36,22 @@ def study(file: Path, out: Path | None, as_json: bool, verbose: bool, **options:
     Example:
         interact-ood study mine.toml --dry-run
     """
-    launched = take_share(options)
+    under_torchrun = take_share(options)
+    progress = os.environ.get("LOCAL_RANK", "0") == "0"
     with redirect_stdout(sys.stderr):
-        report = interact_ood.study(file, out, progress=os.environ.get("LOCAL_RANK", "0") == "0", **options)
-        if launched and not options["dry_run"]:
+        report = interact_ood.study(file, out, progress=progress, **options)
+        if under_torchrun and not options["dry_run"]:
+            # The first process waits for the others, and reports on the work of all.
             with gathered_at_first(None) as everyone:
                 if everyone is None:
                     return
                 report = interact_ood.study(file, out, report_only=True)
     if as_json:
         echo_json(report.to_dict())
+    elif options["dry_run"]:
+        echo_report(report, verbose)
     else:
-        echo_report(report, verbose, *([] if options["dry_run"] else [f"Report   {report.facts['report']}"]))
-    if failures := report.facts.get("failures"):
+        echo_report(report, verbose, f"Report   {report.facts['report']}")
+    failures = report.facts.get("failures")
+    if failures:
         raise click.ClickException(f"{len(failures)} of the models failed. The same command tries them again.")

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import redirect_stdout
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -49,23 +50,27 @@ def train(method: str, model: str | None, out: Path, as_json: bool, verbose: boo
     Example:
         interact-ood train --method ce --model resnet8 --dataset cifar10 --epochs 4 --keep-every 1 --out ce
     """
-    from inspect import signature
-
-    constants = {
-        name: value for name, value in pick(options, "epochs", "lr", "batch_size").items() if value is not None
-    }
-    constants |= dict(options["constants"])
-    names = [name for name in signature(interact_ood.train).parameters if name not in ("constants", "outliers")]
-    if clashes := sorted(constants.keys() & {*names, "outliers"}):
-        raise click.UsageError(f"{clashes[0]} is not a constant for --set. See the options in train --help.")
+    arguments = signature(interact_ood.train).parameters.keys() - {"constants"}
+    constants = _constants(options, arguments)
     with redirect_stdout(sys.stderr):
         images = dataset_from(options, options["dataset"], "train")
-        outliers = None if options["outliers"] is None else dataset_from(options, options["outliers"], "train")
-        chosen = pick(options, *(name for name in names if name in options))
-        report = interact_ood.train(method, model, images, out, outliers=outliers, **chosen, **constants)
+        passed_on = pick(options, *(name for name in options if name in arguments))
+        if options["outliers"] is not None:
+            passed_on["outliers"] = dataset_from(options, options["outliers"], "train")
+        report = interact_ood.train(method, model, images, out, **passed_on, **constants)
     if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks
         return
     if as_json:
         echo_json(report.to_dict())
     else:
         echo_report(report, verbose, f"Wrote    {out / 'log.csv'}, {out / 'log.png'}")
+
+
+def _constants(options: dict[str, Any], arguments: set[str]) -> dict[str, Any]:
+    """Return the constants from their own options and from --set. None may be named like an argument of `train`."""
+    constants = {name: options[name] for name in ("epochs", "lr", "batch_size") if options[name] is not None}
+    constants.update(options["constants"])
+    clashes = sorted(constants.keys() & arguments)
+    if clashes:
+        raise click.UsageError(f"{clashes[0]} is not a constant for --set. See the options in train --help.")
+    return constants

@@ -1,1 +1,1 @@
-"""From a study file to a report on the papers' claims. Only `inputs`, `measure` and `estimate` need torch."""
+"""From a study file to a report on the papers' claims. Reading and reporting results need no torch."""

@@ -51,7 +51,7 @@ from ..reports.intervals import LEVEL, Estimate, corrected_level
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..training.traits import trait
 from . import readings
-from .definition import INSIDE, Study, degree_section, detectors
+from .definition import ID_PROFILE, Study, degree_section, detectors
 from .hypothesis import EXACT_READINGS, PLAIN
 from .readings import SAMPLED_READINGS, SHAPE, Seeds, claim_over, on_common_seeds
 
@@ -100,7 +100,7 @@ def _ratio_change(level: float, view: str, old: Seeds, *new: Seeds) -> list[Effe
     return higher_ratio(readings.ratio(old, view), after, level)
 
 
-def _degree_change(level: float, view: str, old: Seeds, *new: Seeds, section: str = INSIDE) -> list[Effect]:
+def _degree_change(level: float, view: str, old: Seeds, *new: Seeds, section: str = ID_PROFILE) -> list[Effect]:
     after = Statistic.average([readings.degree(side, view, section) for side in new])
     return higher_degree(readings.degree(old, view, section), after, level)
 
@@ -244,7 +244,7 @@ class Claims:
         margin = self.study.margin
         for part, verb, direction in (("high", "ruins", -1), ("low", "does not ruin", 1)):
             for label in self._with(penalises=part):
-                if any(result.had_running_statistics for result in self.methods[label]):
+                if any(result.confounded for result in self.methods[label]):
                     continue  # its losses are not the penalty's alone, as the notes say
                 claim = f"Penalising {part} orders {verb} detection (a loss of over {100 * margin:g} points)"
                 measure = self._auroc_change(direction, -margin, LEVEL)
@@ -273,7 +273,7 @@ class Claims:
         stable = self.study.stable
         measured, drawn = ("mean degree", "coalitions") if self.study.sampling else ("profile", "players")
         for variation, what in (
-            (("players", f"draws of {drawn}"), ("grid", "patch sizes")) if self.study.images["stability"] else ()
+            (("players", f"draws of {drawn}"), ("grid", "patch sizes")) if self.study.images.stability else ()
         ):
 
             def measure(view: str, seeds: Seeds, variation: str = variation) -> list[Effect]:

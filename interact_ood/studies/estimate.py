@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,23 +22,38 @@ from ..support.text import counted
 from ..training.inputs import starting_model
 from ..training.traits import trait
 from .definition import SCORE_CHANGE, Cell, Training, trainings
-from .inputs import Inputs
-from .results import Sections
+from .results import Result
+from .workspace import Workspace
 
 _ENGINE_GAIN = {"cpu": 4}  # a low figure from docs/benchmarks.md; on other devices it is unmeasured
+_FEWEST_PLAYERS_FOR_GAIN = 10
+_RECORDED = "recorded"
+_TIMING_NOTE = (
+    "Times are scaled from a few passes of each architecture. They may be off by a factor of two, "
+    "and leave out some seconds of set-up for each model."
+)
 
 
 @dataclass(frozen=True)
 class _Rates:
-    """Of one architecture on this device, for one image."""
+    """What one architecture costs on this device."""
 
-    step: float
-    forward: float
+    step_seconds: float  # for one image in training
+    forward_seconds: float  # for one image
     weight_bytes: int
-    size: int
+    input_size: int
 
 
-def _seconds(work: Callable[[], Any], device: torch.device) -> float:
+@dataclass(frozen=True)
+class _Cost:
+    """One piece of a model's work."""
+
+    work: str | None  # what the plan calls it, if the plan names it
+    seconds: float = 0
+    bytes: float = 0
+
+
+def _fastest_seconds(work: Callable[[], object], device: torch.device) -> float:
     timings = []
     for _ in range(3):  # the first warms up
         started = time.perf_counter()
@@ -48,91 +64,136 @@ def _seconds(work: Callable[[], Any], device: torch.device) -> float:
     return min(timings)
 
 
-class Estimator:
-    def __init__(self, inputs: Inputs, device: torch.device) -> None:
-        self.inputs, self.device = inputs, device
-        self._rates: dict[tuple[str, str], _Rates] = {}
-        self._counted: set[object] = set()
+def _at_most(count: int, limit: int | None) -> int:
+    return min(count, limit) if limit else count
 
-    def rates(self, cell: Cell) -> _Rates:
-        if (key := (cell.data.label, cell.model)) not in self._rates:
-            images = self.inputs.images(cell.data.dataset)
-            model = starting_model(cell.model, None, images, None, None, None, 0)
-            size, count = model.preprocessing.size, 128 if self.device.type == "cuda" else 16
-            network = with_heads(model, Network, 10).requires_grad_().to(self.device)
-            count = max(2, count * 32**2 // size**2)
-            batch = torch.zeros(count, len(model.preprocessing.mean), size, size, device=self.device)
-            with Evaluation(network, self.device):
-                forward = _seconds(lambda: network(batch), self.device) / count
-            with torch.enable_grad():
-                step = _seconds(lambda: logits_of(network.train()(batch), count).sum().backward(), self.device) / count
-            self._rates[key] = _Rates(step, forward, 4 * sum(tensor.numel() for tensor in network.parameters()), size)
-        return self._rates[key]
 
-    def _training(self, cell: Cell, training: Training) -> tuple[float, float]:
-        folder, images = self.inputs.folder(cell, training), self.inputs.images(cell.data.dataset, "train")
-        if folder in self._counted:
-            return 0, 0
-        self._counted.add(folder)
-        about, rates = read_description(folder / FILE_NAME), self.rates(cell)
-        recipe = self.inputs.recipe(cell, training)
-        left = 1 - len(about["log"]) / about["epochs"] if about else 1
-        seen = recipe.epochs * min(len(images), training.limit or len(images)) * trait(training.method, "epoch_cost")
-        return left * seen * rates.step, 0 if about else 2 * rates.weight_bytes
+class _Estimator:
+    def __init__(self, workspace: Workspace, device: torch.device) -> None:
+        self._workspace = workspace
+        self._study = workspace.study
+        self._inputs = workspace.inputs
+        self._device = device
+        self._measured_rates: dict[tuple[str, str], _Rates] = {}
+        self._counted_folders: set[Path] = set()  # cells may share a start
 
-    def row(self, cell: Cell, kept: Sections) -> dict[str, Any]:
-        study, images = self.inputs.study, self.inputs.images
-        stale = {name: settings for name, settings in study.sections(cell).items() if name not in kept}
-        row = cell.key | {"work": "recorded", "seconds": 0.0, "bytes": 0.0}
-        if not stale:
-            return row
-        trained = kept and cell.arm.training and self.inputs.trained_model(cell, kept["model"]["weights"], "cpu")
-        costs = [self._training(cell, training) for training in trainings(None if trained else cell.arm.training)]
-        work = ["train"] * any(seconds for seconds, _ in costs)
-        rates, n_players = self.rates(cell), study.players.n_players
-        tested = sum(
-            min(len(images(name)), study.evaluation_limit or 10**9) for name in (cell.data.dataset, *cell.data.kinds)
-        )
-        for name, settings in stale.items():
-            if "ood" in settings:
-                work.append("evaluate")
-                costs.append((tested * rates.forward * (3 if name == "probes" else 1), 0))
-            elif name == SCORE_CHANGE:
-                costs.append((2 * len(settings["ranges"]) * settings["images"] * rates.forward, 0))
-            elif name != "model":
-                work.append("attribute")
-                games = min(settings["images"], len(images(settings["set"]))) * (2 if name == "stability" else 1)
-                sampling = Sampling(**settings["sampling"]) if "sampling" in settings else None
-                gain = _ENGINE_GAIN.get(self.device.type, 1) if n_players >= 10 and not sampling else 1
-                each = passes_of(n_players, sampling) * rates.forward / gain
-                n_classes = self.inputs.n_classes(cell)
-                costs.append((games * each, games * image_bytes(n_players, n_classes, rates.size, sampling)))
-        seconds, size = map(sum, zip(*costs, strict=True))
-        return row | {"work": ", ".join(dict.fromkeys(work)) or "evaluate", "seconds": seconds, "bytes": size}
+    def row(self, kept: Result) -> dict[str, Any]:
+        """Return the plan's row for a model, of whose result these sections are kept."""
+        cell = kept.cell
+        lacking = {name: settings for name, settings in self._study.sections(cell).items() if name not in kept.sections}
+        if not lacking:
+            return _row(cell, _RECORDED, seconds=0.0, size=0.0)
+        costs = [self._training_cost(cell, training) for training in self._trainings_to_run(kept)]
+        costs += [self._section_cost(cell, name, settings) for name, settings in lacking.items() if name != "model"]
+        work = ", ".join(dict.fromkeys(cost.work for cost in costs if cost.work))
+        seconds = sum(cost.seconds for cost in costs)
+        size = sum(cost.bytes for cost in costs)
+        return _row(cell, work or "evaluate", seconds, size)
+
+    def _trainings_to_run(self, kept: Result) -> list[Training]:
+        cell = kept.cell
+        if kept.sections and cell.arm.training:
+            weights = kept.sections["model"]["weights"]
+            if self._workspace.trained_model(cell, weights, "cpu") is not None:
+                return []
+        return trainings(cell.arm.training)
+
+    def _rates(self, cell: Cell) -> _Rates:
+        key = (cell.data.label, cell.model)
+        if key not in self._measured_rates:
+            self._measured_rates[key] = self._measure_rates(cell)
+        return self._measured_rates[key]
+
+    def _measure_rates(self, cell: Cell) -> _Rates:
+        device = self._device
+        model = starting_model(cell.model, self._inputs.images(cell.data.dataset))
+        network = with_heads(model, Network, 10).requires_grad_().to(device)
+        size = model.preprocessing.size
+        count_at_32_px = 128 if device.type == "cuda" else 16
+        count = max(2, count_at_32_px * 32**2 // size**2)
+        batch = torch.zeros(count, len(model.preprocessing.mean), size, size, device=device)
+
+        def training_step() -> None:
+            logits_of(network.train()(batch), count).sum().backward()
+
+        with Evaluation(network, device):
+            forward_seconds = _fastest_seconds(lambda: network(batch), device)
+        with torch.enable_grad():
+            step_seconds = _fastest_seconds(training_step, device)
+        weight_bytes = 4 * sum(parameter.numel() for parameter in network.parameters())
+        return _Rates(step_seconds / count, forward_seconds / count, weight_bytes, size)
+
+    def _training_cost(self, cell: Cell, training: Training) -> _Cost:
+        folder = self._workspace.folder(cell, training)
+        if folder in self._counted_folders:
+            return _Cost(None)
+        self._counted_folders.add(folder)
+
+        rates = self._rates(cell)
+        _, recipe = self._inputs.method_and_recipe(cell, training)
+        n_images = _at_most(len(self._inputs.images(cell.data.dataset, "train")), training.limit)
+        seconds = recipe.epochs * n_images * trait(training.method, "epoch_cost") * rates.step_seconds
+        begun = read_description(folder / FILE_NAME)
+        if begun is None:
+            return _Cost("train", seconds, 2 * rates.weight_bytes)
+        share_left = 1 - len(begun["log"]) / begun["epochs"]
+        return _Cost("train" if share_left else None, share_left * seconds)
+
+    def _section_cost(self, cell: Cell, name: str, settings: dict[str, Any]) -> _Cost:
+        forward_seconds = self._rates(cell).forward_seconds
+        if name == SCORE_CHANGE:
+            return _Cost(None, 2 * len(settings["ranges"]) * settings["images"] * forward_seconds)
+        if "ood" in settings:
+            sets = [self._inputs.images(set_name) for set_name in (cell.data.dataset, *cell.data.kinds)]
+            n_images = sum(_at_most(len(images), self._study.evaluation_limit) for images in sets)
+            passes = 3 if name == "probes" else 1
+            return _Cost("evaluate", passes * n_images * forward_seconds)
+        return self._games_cost(cell, settings, games_per_image=2 if name == "stability" else 1)
+
+    def _games_cost(self, cell: Cell, settings: dict[str, Any], games_per_image: int) -> _Cost:
+        rates = self._rates(cell)
+        n_players = self._study.players.n_players
+        n_games = games_per_image * _at_most(len(self._inputs.images(settings["set"])), settings["images"])
+        sampling = Sampling(**settings["sampling"]) if "sampling" in settings else None
+        game_seconds = passes_of(n_players, sampling) * rates.forward_seconds
+        if n_players >= _FEWEST_PLAYERS_FOR_GAIN and not sampling:
+            game_seconds /= _ENGINE_GAIN.get(self._device.type, 1)
+        game_bytes = image_bytes(n_players, self._inputs.n_classes(cell), rates.input_size, sampling)
+        return _Cost("attribute", n_games * game_seconds, n_games * game_bytes)
+
+
+def _row(cell: Cell, work: str, seconds: float, size: float) -> dict[str, Any]:
+    return cell.key | {
+        "work": work,
+        "seconds": seconds,
+        "bytes": size,
+        "time": _duration(seconds),
+        "disk": size_text(size),
+    }
 
 
 def _duration(seconds: float) -> str:
     if seconds >= 5400:
         return f"{seconds / 3600:,.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+    if seconds >= 90:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s"
 
 
-def plan_report(inputs: Inputs, kept: list[tuple[Cell, Sections]], device: torch.device) -> Report:
-    """`kept` has each cell's sections that need not be measured again."""
-    estimator = Estimator(inputs, device)
-    rows = [estimator.row(cell, sections) for cell, sections in kept]
-    rows = [row | {"time": _duration(row["seconds"]), "disk": size_text(row["bytes"])} for row in rows]
-    left = [row for row in rows if row["work"] != "recorded"]
-    seconds, size = (sum(row[key] for row in rows) for key in ("seconds", "bytes"))
-    finding = f"{inputs.study.title}: {counted(len(rows), 'model')}, of which {len(rows) - len(left)} recorded."
-    if left:
-        finding += f" The rest takes about {_duration(seconds)} on {device}, and {size_text(size)} in {inputs.out}."
-    columns = show("dataset", "model", "method", seed="d", work="", time="", disk="")
-    note = (
-        "Times are scaled from a few passes of each architecture. They may be off by a factor of two, "
-        "and leave out some seconds of set-up for each model."
-    )
-    facts = {"seconds": seconds, "bytes": size, "models": len(rows), "recorded": len(rows) - len(left)}
-    return Report(
-        "study-plan", [finding], {"plan": Table("Still to do", columns, left)}, [Caution(note)] * bool(left), facts
-    )
+def plan_report(workspace: Workspace, kept: list[Result], device: torch.device) -> Report:
+    """Return the plan. `kept` has each model's result, with just the sections that need not be measured again."""
+    estimator = _Estimator(workspace, device)
+    rows = [estimator.row(result) for result in kept]
+    rows_to_do = [row for row in rows if row["work"] != _RECORDED]
+    n_recorded = len(rows) - len(rows_to_do)
+    seconds = sum(row["seconds"] for row in rows)
+    size = sum(row["bytes"] for row in rows)
+
+    finding = f"{workspace.study.title}: {counted(len(rows), 'model')}, of which {n_recorded} recorded."
+    notes: list[str] = []
+    if rows_to_do:
+        finding += f" The rest takes about {_duration(seconds)} on {device}, and {size_text(size)} in {workspace.out}."
+        notes.append(Caution(_TIMING_NOTE))
+    table = Table("Still to do", show("dataset", "model", "method", seed="d", work="", time="", disk=""), rows_to_do)
+    facts = {"seconds": seconds, "bytes": size, "models": len(rows), "recorded": n_recorded}
+    return Report("study-plan", [finding], {"plan": table}, notes, facts)

@@ -29,11 +29,21 @@ from ..support.safe_files import sole_writer
 from ..support.version import versions
 from ..training.loading import load_model
 from ..training.train import train
-from .definition import INSIDE, SCORE_CHANGE, Cell, WholeGame, degree_section, digest, score_section, trainings
-from .inputs import Inputs
+from .definition import (
+    ID_PROFILE,
+    SCORE_CHANGE,
+    Cell,
+    Sections,
+    WholeGame,
+    degree_section,
+    digest,
+    score_section,
+    trainings,
+)
 from .readings import READINGS, RESAMPLES, SAMPLED_READINGS, runs_folder
-from .results import SCORES, Sections, rounded
+from .results import DETECTION_SCORES, rounded
 from .score_change import measure_changes
+from .workspace import Workspace
 
 _NEIGHBOUR = 25  # of Du et al.'s kNN
 
@@ -52,23 +62,32 @@ def _run_facts(run: Run) -> dict[str, Any]:
 
 class Measurer:
     def __init__(
-        self, inputs: Inputs, cell: Cell, device: torch.device, memory: float | None, progress: bool, kept: Sections
+        self,
+        workspace: Workspace,
+        cell: Cell,
+        device: torch.device,
+        memory: float | None,
+        progress: bool,
+        kept: Sections,
     ) -> None:
-        self.inputs, self.study, self.cell = inputs, inputs.study, cell
+        self.workspace = workspace
+        self.inputs = workspace.inputs
+        self.study = workspace.study
+        self.cell = cell
         self.device, self.memory, self.progress = device, memory, progress
         self.kept = kept
         self.start_weights: str | None = None
         if cell.arm.training is None:
-            self.model = inputs.given_model(cell, device)
+            self.model = self.inputs.given_model(cell, device)
         else:
-            recorded = inputs.trained_model(cell, kept["model"]["weights"], device) if kept else None
+            recorded = workspace.trained_model(cell, kept["model"]["weights"], device) if kept else None
             self.model = recorded or self._trained()
 
     def _trained(self) -> Classifier:
         cell, folder = self.cell, None
         own = cell.model if is_users(cell.model) else None
         for training in trainings(cell.arm.training):
-            start, folder = folder, self.inputs.folder(cell, training)
+            start, folder = folder, self.workspace.folder(cell, training)
             # Another worker may be training the same start.
             with sole_writer(folder.with_name(f"{folder.name}-{FILE_NAME}"), wait=True):
                 train(
@@ -94,14 +113,16 @@ class Measurer:
         `so_far` is given what there is, after each new one.
         """
         kept = self.kept if self.kept and self.kept["model"]["weights"] == self.model.fingerprint() else {}
-        data, checks, sections = self.inputs.data(self.cell), self.inputs.checks(self.cell), {}
+        data = self.workspace.digests.data(self.cell)
+        checks = self.workspace.digests.checks(self.cell)
+        sections: Sections = {}
         measures = {"model": self._description, "detection": self._detection, "probes": self._probes}
         measures |= {"stability": self._stability, SCORE_CHANGE: self._score_change}
         measures |= {degree_section(name): partial(self._degrees, game) for name, game in self.study.degrees.items()}
         if lacking := [name for name in self.study.scores if score_section(name) not in kept]:
             measures |= {name: found.copy for name, found in self._other_scores(lacking).items()}
         for name, settings in self.study.sections(self.cell).items():
-            measure = measures.get(name) or partial(self._profile, settings, name == INSIDE)
+            measure = measures.get(name) or partial(self._profile, settings, name == ID_PROFILE)
             basis = {"settings": settings, "data": data[name], "checks": checks[name]}
             sections[name] = kept.get(name) or basis | measure()
             if name not in kept:
@@ -161,9 +182,11 @@ class Measurer:
 
     def _detection(self) -> dict[str, Any]:
         # kNN gets as many training images as are evaluated of any set.
-        scoring, metrics = self._scoring(SCORES, self.study.evaluation_limit)
+        scoring, metrics = self._scoring(DETECTION_SCORES, self.study.evaluation_limit)
         return (
-            scoring.accuracy_facts() | {"logits": self.model.scoring_function} | dict(zip(SCORES, metrics, strict=True))
+            scoring.accuracy_facts()
+            | {"logits": self.model.scoring_function}
+            | dict(zip(DETECTION_SCORES, metrics, strict=True))
         )
 
     def _other_scores(self, names: list[str]) -> Sections:
@@ -186,9 +209,10 @@ class Measurer:
         return {detector: self._metrics({name: scores[detector, name] for name in sets}) for detector, _ in scores}
 
     def _run(self, name: str, limit: int, players: Grid, target: str, whole: WholeGame | None = None) -> Run:
-        folder: Path = runs_folder(self.inputs.out, self.cell)
+        folder: Path = runs_folder(self.workspace.out, self.cell)
         folder.mkdir(parents=True, exist_ok=True)
-        options: dict[str, Any] = {"memory": self.memory, "progress": self.progress, **self.study.game}
+        options: dict[str, Any] = {"memory": self.memory, "progress": self.progress}
+        options |= {"baseline": self.study.baseline, "background": self.study.background}
         options |= {"limit": limit, "image_seed": self.study.players.seed}
         options |= {"baseline": whole.baseline} if whole else {}
         if sampling := whole.sampling if whole else self.study.sampling:
@@ -229,12 +253,12 @@ class Measurer:
         settings = self.study.sections(self.cell)[SCORE_CHANGE]
         found = measure_changes(self.model, self.inputs.images(settings["set"]), settings)
         if "pairs_of" in settings:
-            run = self._run(settings["set"], self.study.images["id"], self.study.players, "auto")
+            run = self._run(settings["set"], self.study.images.id, self.study.players, "auto")
             found["pairs"] = rounded([np.abs(multi_order_interactions(one.values)).mean(axis=0) for one in run])
         return found
 
     def _stability(self) -> dict[str, Any]:
-        grid, count = self.study.players, self.study.images["stability"]
+        grid, count = self.study.players, self.study.images.stability
         variations = {"players": replace(grid, seed=grid.seed + 1), "grid": other_grid(grid)}
         return {
             name: self._rows(self._run(self.cell.data.dataset, count, players, "auto"))

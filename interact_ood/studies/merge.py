@@ -9,8 +9,8 @@ from ..store.format import has_run_suffix
 from ..store.merging import merge_runs
 from ..store.reader import run_exists
 from ..support.errors import InputError, spell
-from ..support.safe_files import AnyPath, behind_link
-from .results import merge_results
+from ..support.safe_files import AnyPath, behind_link, write_text
+from .results import FAILURES, stored_sections
 
 
 def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> Path:
@@ -20,17 +20,60 @@ def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> P
         sources: Runs of the same work, whole or as the parts that shards leave. Or the folders of a study's shards.
         out: By default the first source. What it holds already stays, and the other sources are left as they are.
     """
-    paths = [Path(path) for path in ([sources] if isinstance(sources, str | PathLike) else sources)]
-    paths = [path.with_suffix("") if path.suffix == ".parts" else path for path in paths]
-    for path in paths:
-        if not run_exists(path):
-            raise InputError(f"{path} does not exist. A shard that has no images to compute writes nothing.")
-    if not paths or len({path.is_dir() for path in paths}) > 1:
+    if isinstance(sources, str | PathLike):
+        sources = [sources]
+    paths = [_existing_source(Path(source)) for source in sources]
+    are_folders = [path.is_dir() for path in paths]
+    if not paths or any(are_folders) != all(are_folders):
         raise InputError("Give merge either runs, or the folders of a study.")
     target = paths[0] if out is None else Path(out)
-    if paths[0].is_dir():
-        return merge_results(paths, target)
+    if all(are_folders):
+        return _merge_studies(paths, target)
     if not has_run_suffix(target):
         raise InputError(f"{spell('out')} names the merged run, so it must end in .h5: {target}.", setting="out")
     merge_runs([open_run(path) for path in paths], target)
     return behind_link(target)
+
+
+def _existing_source(path: Path) -> Path:
+    """Return the path of a run or folder. A folder of parts stands for its run."""
+    if path.suffix == ".parts":
+        path = path.with_suffix("")
+    if not run_exists(path):
+        raise InputError(f"{path} does not exist. A shard that has no images to compute writes nothing.")
+    return path
+
+
+def _merge_studies(folders: Sequence[Path], out: Path) -> Path:
+    """Copy results and failures to `out`, and return its folder of results. Nothing is copied if any two disagree."""
+    target = _results_folder(out)
+    files = _agreeing_files([target, *map(_results_folder, folders)])
+    if not files and not any((folder / FAILURES).is_dir() for folder in folders):
+        raise InputError(f"There is no result of a study in {', '.join(map(str, folders))}.")
+    for file in files:
+        if file.parent != target:
+            _copy_into(target, file)
+    for folder in folders:
+        for file in (folder / FAILURES).glob("*.txt"):
+            _copy_into(out / FAILURES, file)
+    return target
+
+
+def _results_folder(folder: Path) -> Path:
+    """Return where the result files are, for a folder that is a study's `out` or that holds them itself."""
+    return folder if any(folder.glob("*_seed*.json")) else folder / "results"
+
+
+def _agreeing_files(folders: Sequence[Path]) -> list[Path]:
+    """Return the first result file of each model, and refuse any later one that differs from it."""
+    first_files: dict[str, Path] = {}
+    for folder in folders:
+        for file in sorted(folder.glob("[!.]*_seed*.json")):
+            first = first_files.setdefault(file.name, file)
+            if stored_sections(first) != stored_sections(file):
+                raise InputError(f"{file} and {first} are different results of one model: move one away.")
+    return list(first_files.values())
+
+
+def _copy_into(folder: Path, file: Path) -> None:
+    write_text(folder / file.name, file.read_text(encoding="utf-8"))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -14,21 +15,23 @@ from ..interactions import high_orders, low_orders, order_span
 from ..reports.wording import Caution, merged_notes
 from ..support.text import counted, listed
 from . import readings
-from .definition import INSIDE, Cell, Study, degree_section, nulls
+from .definition import ID_PROFILE, Cell, Study, degree_section, nulls
 from .hypothesis import EXACT_READINGS, PLAIN
+from .migration import caveat_notes
 from .primary import primary_level
-from .results import SCORES, Result, grouped, outdated_scores
+from .results import Result, grouped
 
 
 def _explained(study: Study, results: list[Result]) -> dict[str, str]:
     """How many images of each role are behind the figures: a set may have fewer than the file asks for."""
-    counts: dict[str, set[int]] = {role: set() for role in study.images}
+    planned = asdict(study.images)
+    counts: dict[str, set[int]] = {role: set() for role in planned}
     for result in results:
-        counts["id"].add(len(result.rows(INSIDE, PLAIN)))
+        counts["id"].add(len(result.rows(ID_PROFILE, PLAIN)))
         sizes = [len(result.rows(f"profile of {name}", PLAIN)) for name in result.cell.data.explained]
         counts["ood"].update([min(sizes)] if sizes else [])
-        counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images["stability"] else 0)
-    return {role: " or ".join(map(str, sorted(found or [study.images[role]]))) for role, found in counts.items()}
+        counts["stability"].add(len(result.array("stability", "grid", PLAIN)) if study.images.stability else 0)
+    return {role: " or ".join(map(str, sorted(found or [planned[role]]))) for role, found in counts.items()}
 
 
 def _carried_by_few(study: Study, methods: dict[str, list[Result]]) -> list[str]:
@@ -120,7 +123,7 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
     others = (
         f" Similarities set them against {images['ood']} images of each explained OOD set ({explained}), under the "
         "predicted class."
-    ) * bool(explained) + f" Stability uses {images['stability']} images." * bool(study.images["stability"])
+    ) * bool(explained) + f" Stability uses {images['stability']} images." * bool(study.images.stability)
     notes = [
         f"Profiles are of {images['id']} ID images under their true class, with {study.players}. High is "
         f"{order_span(high)} and low is {order_span(low)}.{others}",
@@ -182,33 +185,11 @@ def study_notes(study: Study, results: list[Result]) -> list[str]:
             "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
             "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
         )
-    if withdrawn := [str(result.cell) for result in results if not all(map(result.has_score, SCORES))]:
-        notes.append(
-            Caution(
-                f"Detection figures are withdrawn for {'; '.join(withdrawn)}: they were not of the logits by which "
-                "T2FNorm detects. The study measures them again where it finds the weights. Accuracy and profiles "
-                "stand."
-            )
-        )
-    if outdated := dict.fromkeys(name for result in results for name in outdated_scores(result.sections)):
-        notes.append(
-            Caution(
-                f"Recorded figures of the {listed(list(outdated))} are withdrawn: an earlier version could compute "
-                "them wrongly. The study measures them again where it finds the weights."
-            )
-        )
-    if flawed := dict.fromkeys(result.cell.arm.label for result in results if result.had_running_statistics):
-        notes.append(
-            Caution(
-                f"In training {', '.join(flawed)}, masked images were normalised by running statistics. That costs "
-                "accuracy by itself, so no claim on the penalty is judged of these models. To train them again, move "
-                "their result files and their folders in models/ away."
-            )
-        )
+    notes += caveat_notes(caveat for result in results for caveat in result.caveats)
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
     notes += [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
     for result in results:
-        floor, top = result.sections[INSIDE].get("noise_floor"), result.rows(INSIDE, PLAIN)[:, -1].mean()
+        floor, top = result.sections[ID_PROFILE].get("noise_floor"), result.rows(ID_PROFILE, PLAIN)[:, -1].mean()
         if floor and top < 10 * floor[-1]:
             notes.append(Caution(f"The highest order of {result.cell} is within ten times its noise floor."))
     return notes + _split_starts(results) + _assumptions(results)

@@ -22,71 +22,104 @@ Arrays have four digits.
 
 A T2FNorm result that does not name its `logits` has the energy of the wrong ones, and if it was fine-tuned its own
 score too. Reports leave those figures out and say so. `study` measures them again if it finds the weights.
+No claim on its penalty is judged of an order loss whose constant `running_statistics` is true or missing.
 """
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..detection import is_outdated
 from ..support.errors import InputError, require_known_version
-from ..support.responses import same_response
 from ..support.safe_files import write_text
-from ..training.traits import migrated_constants, trait
-from .definition import INSIDE, Cell, Study
+from ..training.traits import trait
+from .definition import ID_PROFILE, Cell, Sections, Study
+from .migration import Caveat, migrate
 
-FORMAT, FORMAT_VERSION = "interact-ood study result", 1
+FORMAT = "interact-ood study result"
+FORMAT_VERSION = 1
 
-SCORES = "own", "energy"  # of the section "detection"
-
-Sections = dict[str, dict[str, Any]]  # each has the `settings` and the `data` that it was computed from
+FAILURES = "failures"  # the folder, within a study's own, with the error of each model that has failed
+DETECTION_SCORES = ("own", "energy")  # those in the section "detection"
 
 
 @dataclass(frozen=True)
 class Result:
+    """What is recorded of one model. Each section has the `settings` and the `data` that it was computed from."""
+
     cell: Cell
     sections: Sections
+    unchecked: frozenset[str] = frozenset()  # the sections that cannot be checked against code and files
+    caveats: tuple[Caveat, ...] = ()
+
+    def only(self, names: list[str]) -> "Result":
+        """Return the result with just these sections. Without that of the model, the others are of no use."""
+        if "model" not in names:
+            return Result(self.cell, {})
+        return Result(
+            self.cell,
+            {name: self.sections[name] for name in names},
+            self.unchecked.intersection(names),
+            tuple(caveat for caveat in self.caveats if caveat.section in names),
+        )
+
+    def matching(self, wanted: Sections) -> "Result":
+        """Return the result with just those sections that have the wanted settings."""
+        return self.only([name for name, section in self.sections.items() if section["settings"] == wanted.get(name)])
+
+    @property
+    def withdrawn(self) -> set[str]:
+        """The sections with figures that reports leave out, and that are to be measured again."""
+        return {caveat.section for caveat in self.caveats if caveat.withdraws}
+
+    @property
+    def score_sections(self) -> list[str]:
+        """The sections of the further scores whose figures stand."""
+        return [name for name, section in self.sections.items() if "metrics" in section and name not in self.withdrawn]
+
+    @property
+    def _trained_as(self) -> dict[str, Any]:
+        return self.sections["model"]["trained_as"] or {}
 
     @property
     def saw_outliers(self) -> bool:
-        recorded = (self.sections["model"]["trained_as"] or {}).get("outliers")
-        return bool(recorded or trait(self.cell.arm.method, "needs_outliers"))
+        return bool(self._trained_as.get("outliers") or trait(self.cell.arm.method, "needs_outliers"))
 
     @property
     def constants(self) -> dict[str, Any]:
-        """Of its training, if that is known."""
-        return migrated_constants((self.sections["model"]["trained_as"] or {}).get("constants", {}))
+        """The constants of the model's training, if that is known."""
+        return self._trained_as.get("constants", {})
 
     @property
-    def had_running_statistics(self) -> bool:
-        """Whether it was trained by an order loss that normalised its masked images by those."""
-        return "cancel_first_order" in self.constants and self.constants["running_statistics"]
+    def confounded(self) -> bool:
+        """Whether a flaw in the model's training hides what its method does."""
+        return any(caveat.section == "model" for caveat in self.caveats)
 
     @property
     def sampled(self) -> bool:
-        return "degrees" in self.sections[INSIDE]
+        return "degrees" in self.sections[ID_PROFILE]
 
     def rows(self, section: str, reading: str) -> np.ndarray:
-        """For each image its strengths at orders 1..n, or if it is sampled its mean degree alone."""
-        return self.array(section, "degrees" if "degrees" in self.sections[section] else "strengths", reading)
+        """Return each image's strengths at orders 1..n, or in a sampled game its mean degree alone."""
+        measure = "degrees" if "degrees" in self.sections[section] else "strengths"
+        return self.array(section, measure, reading)
 
     def has_score(self, score: str) -> bool:
         return score in self.sections["detection"]
 
     def array(self, section: str, *keys: str) -> np.ndarray:
-        found: Any = self.sections[section]
+        """Return the numbers that a path of keys leads to within a section."""
+        value: Any = self.sections[section]
         for key in keys:
-            found = found[key]
-        return np.array(found, dtype=float)
+            value = value[key]
+        return np.array(value, dtype=float)
 
 
-def rounded(values: Any) -> Any:
-    """Four digits are far finer than any interval, and keep the files small."""
+def rounded(values: ArrayLike) -> Any:
+    """Return numbers as JSON with four digits, which are far finer than any interval and keep the files small."""
     return np.vectorize(lambda value: float(f"{value:.4g}"), otypes=[float])(values).tolist()
 
 
@@ -94,107 +127,61 @@ def result_path(folder: Path, cell: Cell) -> Path:
     return folder / f"{cell.stem}.json"
 
 
-def read_sections(path: Path) -> Sections:
+def failure_path(out: Path, cell: Cell) -> Path:
+    return out / FAILURES / f"{cell.stem}.txt"
+
+
+def stored_sections(path: Path) -> Sections:
+    """Return a file's sections as they were written, or none if there is no file."""
     if not path.exists():
         return {}
+    damaged = InputError(f"{path} is damaged, or no result of a study. It was left as it is: move it away.")
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
-        ours, version, sections = stored["format"] == FORMAT, stored["format_version"], stored["sections"]
+        file_format = stored["format"]
+        version = stored["format_version"]
+        sections = stored["sections"]
     except (ValueError, KeyError, TypeError):
-        ours = False
-    if not ours:
-        raise InputError(f"{path} is damaged, or no result of a study. It was left as it is: move it away.")
+        raise damaged from None
+    if file_format != FORMAT:
+        raise damaged
     require_known_version(path, version, FORMAT_VERSION)
     return sections
 
 
-def write_sections(path: Path, cell: Cell, sections: Sections) -> None:
-    """A line for each section."""
-    compact = partial(json.dumps, separators=(",", ":"), allow_nan=False)
-    head = compact({"format": FORMAT, "format_version": FORMAT_VERSION, **cell.key}).removesuffix("}")
-    lines = ",\n".join(f"{compact(name)}:{compact(section)}" for name, section in sections.items())
-    write_text(path, head + ',"sections":{\n' + lines + "}}\n")
+def read_result(folder: Path, cell: Cell) -> Result:
+    """Return what is recorded of a model, brought up to date. It has no sections if there is no file."""
+    migration = migrate(cell, stored_sections(result_path(folder, cell)))
+    return Result(cell, migration.sections, migration.unchecked, migration.caveats)
 
 
-def _without_wrong_scores(sections: Sections) -> Sections:
-    """Results that do not name their scoring logits misread T2FNorm: its energy, and if fine-tuned its own score."""
-    model, detection = sections["model"], sections.get("detection")
-    is_t2fnorm = "t2fnorm" in model["variant"].lower()
-    if detection is None or "logits" in detection or not is_t2fnorm:
-        return sections
-    training = model["settings"].get("training")
-    from_scratch = training["start"] is None if training else model["trained_as"] is None
-    wrong = ["energy"] if from_scratch else SCORES
-    return sections | {"detection": {key: value for key, value in detection.items() if key not in wrong}}
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def outdated_scores(sections: Sections) -> list[str]:
-    """The sections of scores whose formula has been replaced, or that missed T2FNorm's scoring logits."""
-    records = {name: section["score"] for name, section in sections.items() if "metrics" in section}
-    if not records:
-        return []
-    is_t2fnorm = "t2fnorm" in sections["model"]["variant"].lower()
-    misread = ("react", "ash", "scale") if is_t2fnorm else ()
-    return [
-        name
-        for name, record in records.items()
-        if is_outdated(record) or (record["name"] in misread and not record["logits"])
-    ]
-
-
-def _passes(stored: Any, today: Any) -> bool:
-    if isinstance(today, dict):
-        return stored["inputs"] == today["inputs"] and same_response(stored["response"], today["response"])
-    return stored == today
-
-
-def current(
-    stored: Sections, wanted: Sections, data: dict[str, Any] | None = None, checks: dict[str, Any] | None = None
-) -> Sections:
-    """The stored sections that are still what the study asks for. What is not given or recorded is trusted."""
-    kept = {
-        name: section
-        for name, section in stored.items()
-        if name in wanted and section["settings"] == wanted[name] and (data is None or section["data"] == data[name])
-        if checks is None or "checks" not in section or _passes(section["checks"], checks[name])
-    }
-    return _without_wrong_scores(kept) if "model" in kept else {}
+def write_result(folder: Path, cell: Cell, sections: Sections) -> None:
+    """Write a model's result file, with a line for each section."""
+    head = _compact({"format": FORMAT, "format_version": FORMAT_VERSION, **cell.key}).removesuffix("}")
+    lines = ",\n".join(f"{_compact(name)}:{_compact(section)}" for name, section in sections.items())
+    write_text(result_path(folder, cell), head + ',"sections":{\n' + lines + "}}\n")
 
 
 def finished_results(study: Study, folder: Path) -> list[Result]:
+    """Return the results that have every section that the study asks for. Their data and code are trusted."""
     results = []
     for cell in study.cells:
         wanted = study.sections(cell)
-        if len(sections := current(read_sections(result_path(folder, cell)), wanted)) == len(wanted):
-            results.append(Result(cell, sections))
+        result = read_result(folder, cell).matching(wanted)
+        if len(result.sections) == len(wanted):
+            results.append(result)
     return results
 
 
 def grouped(study: Study, results: list[Result]) -> dict[tuple[str, str], dict[str, list[Result]]]:
-    """For each ID set and architecture that has any, the finished seeds of every method."""
+    """Return the finished seeds of every method, for each ID set and architecture that has any."""
     groups: dict[tuple[str, str], dict[str, list[Result]]] = {}
     for result in results:
-        methods = groups.setdefault((result.cell.data.label, result.cell.model), {arm.label: [] for arm in study.arms})
-        methods[result.cell.arm.label].append(result)
+        cell = result.cell
+        methods = groups.setdefault((cell.data.label, cell.model), {arm.label: [] for arm in study.arms})
+        methods[cell.arm.label].append(result)
     return groups
-
-
-def merge_results(folders: Sequence[Path], out: Path) -> Path:
-    """Each folder is the `out` of a study, or holds its result files itself. Nothing is copied if any two disagree."""
-
-    def results_in(folder: Path) -> Path:
-        return folder if any(folder.glob("*_seed*.json")) else folder / "results"
-
-    target, chosen = results_in(out), dict[str, Path]()
-    for folder in (target, *map(results_in, folders)):
-        for file in sorted(folder.glob("[!.]*_seed*.json")):
-            if read_sections(chosen.setdefault(file.name, file)) != read_sections(file):
-                raise InputError(f"{file} and {chosen[file.name]} are different results of one model: move one away.")
-    if not chosen and not any((folder / "failures").is_dir() for folder in folders):
-        raise InputError(f"There is no result of a study in {', '.join(map(str, folders))}.")
-    for name, file in chosen.items():
-        if file.parent != target:
-            write_text(target / name, file.read_text(encoding="utf-8"))
-    for file in (file for folder in folders for file in folder.glob("failures/*.txt")):
-        write_text(out / "failures" / file.name, file.read_text(encoding="utf-8"))
-    return target

@@ -1,7 +1,7 @@
 """A study file is TOML, in version 1. There is a model for each ID set, architecture, method and seed.
 
-Paths start from the file's folder; sets and checkpoints are also looked for in the data root. A backslash needs no
-doubling. Defaults are in parentheses.
+Paths start from the file's folder; sets and checkpoints are also looked for in the data root. Write a Windows path with
+forward slashes, or in single quotes: in double quotes a backslash starts an escape. Defaults are in parentheses.
 
 - At the top: `models`, the architectures; `seeds`, of training ([0]); `title` and `remarks`, for the report; `results`,
   the folder of result files (`results/` in the output folder).
@@ -37,11 +37,9 @@ doubling. Defaults are in parentheses.
 """
 
 import json
-import re
-import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -49,6 +47,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
@@ -56,44 +55,37 @@ from pydantic import (
 )
 
 from ..support.errors import InputError, require_known_version, unknown
-from ..support.text_files import read_text
 from ..support.validation import validated
+from .toml_file import read_toml
 
 FORMAT_VERSION = 1
-_STRINGS = re.compile(r"#.*|'[^'\n]*'|" + r'"(?:\\.|[^"\\\n])*"')  # comments too, whose quotes mean nothing
-_BACKSLASHES = re.compile(r'\\[\\"]|\\u[0-9a-fA-F]{4}|\\')
+
+_PROSE_KEYS = ("title", "remarks", "says")
+# The arguments of `study` itself, which no key of the file sets.
+_CALL_SETTINGS = ("out", "dry_run", "report_only", "shard", "data_root", "download", "device", "memory", "allow_code")
+_KEY_OF_SETTING = {"model": "models", "count": "players", "score": "scores"}
 
 
-def _keep_backslashes(string: re.Match[str]) -> str:
-    """In "data\\textures", nobody means a tab."""
-    if not string[0].startswith('"'):
-        return string[0]
-    return _BACKSLASHES.sub(lambda found: found[0] * (2 if found[0] == "\\" else 1), string[0])
+def _as_tuple(value: object) -> tuple[object, ...]:
+    """Let a single value stand without brackets."""
+    return tuple(value) if isinstance(value, list) else (value,)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"The study file {path} does not exist.")
-    try:
-        return tomllib.loads(_STRINGS.sub(_keep_backslashes, read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-
-
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _distinct(values: tuple[object, ...]) -> tuple[object, ...]:
     if len(set(values)) < len(values):
         raise ValueError("lists something twice.")
     return values
 
 
+def _with_forward_slashes(path: str) -> str:
+    return path.replace("\\", "/")
+
+
 Item = TypeVar("Item")
-Several = Annotated[  # one value needs no brackets
-    tuple[Item, ...],
-    BeforeValidator(lambda given: tuple(given) if isinstance(given, list) else (given,)),
-    AfterValidator(_distinct),
-]
+Several = Annotated[tuple[Item, ...], BeforeValidator(_as_tuple), AfterValidator(_distinct)]
 Seeds = Annotated[Several[NonNegativeInt], Field(min_length=1)]
-Location = Annotated[str, AfterValidator(lambda text: text.replace("\\", "/"))]
+Location = Annotated[str, AfterValidator(_with_forward_slashes)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Table(BaseModel):
@@ -101,15 +93,22 @@ class _Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        """A table that takes constants refuses only what looks like a slip. The method checks the others later."""
-        for key in given if isinstance(given, dict) else ():
-            is_slip = cls.model_config.get("extra") != "allow" or get_close_matches(key, cls.model_fields, 1, 0.8)
-            if key not in cls.model_fields and is_slip:
-                raise unknown(key, key, cls.model_fields, hint="Check its spelling." * (cls is MethodTable), kind="key")
-            if key not in cls.model_fields and not isinstance(given[key], str | int | float | list):
-                raise InputError(f"{key} takes a number, text or a list, not {given[key]!r}.", setting=key)
-        return given
+    def _known_keys(cls, table: object) -> object:
+        if isinstance(table, dict):
+            for key, value in table.items():
+                if key not in cls.model_fields:
+                    cls._require_constant(key, value)
+        return table
+
+    @classmethod
+    def _require_constant(cls, key: str, value: object) -> None:
+        """Refuse an undeclared key, unless it can be a method's constant. The method checks those later."""
+        if cls.model_config.get("extra") != "allow":
+            raise unknown(key, key, cls.model_fields, kind="key")
+        if get_close_matches(key, cls.model_fields, n=1, cutoff=0.8):
+            raise unknown(key, key, cls.model_fields, hint="Check its spelling.", kind="key")
+        if not isinstance(value, str | int | float | list):
+            raise InputError(f"{key} takes a number, text or a list, not {value!r}.", setting=key)
 
 
 class DataTable(_Table):
@@ -125,7 +124,7 @@ class DataTable(_Table):
 
 
 class MethodTable(_Table, extra="allow"):
-    """Also that of a start, and of the defaults in [training]."""
+    """An entry of [methods] or [starts], or the defaults in [training]. Its undeclared keys are constants."""
 
     method: str | None = None
     preset: str = "official"
@@ -156,11 +155,12 @@ class AttributeTable(_Table):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _all_players(cls, given: Any, check: Any) -> Any:
-        """Apart from the check of a number, whose message then stays a plain one."""
-        if isinstance(given, dict) and given.get("players") == "all":
-            return check({key: given[key] for key in given if key != "players"}).model_copy(update={"players": "all"})
-        return check(given)
+    def _all_players(cls, table: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """Accept `players = "all"` outside the field's type, so that a bad number gets a plain message."""
+        if isinstance(table, dict) and table.get("players") == "all":
+            other_keys = {key: value for key, value in table.items() if key != "players"}
+            return validate(other_keys).model_copy(update={"players": "all"})
+        return validate(table)
 
 
 class DegreesTable(_Table):
@@ -171,9 +171,6 @@ class DegreesTable(_Table):
     budget: int = 256
     keep: float = 0.5
     baseline: str | None = None
-
-
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class ScoreChangeTable(_Table):
@@ -226,17 +223,24 @@ class StudyFile(_Table):
 
 
 def read_study_file(path: Path) -> StudyFile:
-    content = _read_toml(path)
-    if isinstance(version := content.get("format_version"), int):  # first, since a later one may have other keys
+    if not path.is_file():
+        raise InputError(f"The study file {path} does not exist.")
+    content = read_toml(path, _PROSE_KEYS)
+    # The version is checked first, since a later one may have other keys.
+    version = content.get("format_version")
+    if isinstance(version, int):
         require_known_version(path, version, FORMAT_VERSION)
     return validated(StudyFile, content)
 
 
 def as_key(name: str, value: Any) -> str | None:
-    """How a study file spells a setting. Those of the call itself are not the file's."""
-    if name in ("out", "dry_run", "report_only", "shard", "data_root", "download", "device", "memory", "allow_code"):
+    """Return a setting as a study file spells it, or None if it is an argument of the call."""
+    if name in _CALL_SETTINGS:
         return None
-    key = {"model": "models", "count": "players", "score": "scores"}.get(name, name)
+    key = _KEY_OF_SETTING.get(name, name)
+    if value is None:
+        return key
     if isinstance(value, dict):
-        return f"{key} = {{{', '.join(f'{name} = {json.dumps(one)}' for name, one in value.items())}}}"
-    return key if value is None else f"{key} = {json.dumps(value)}"
+        entries = ", ".join(f"{inner_key} = {json.dumps(inner)}" for inner_key, inner in value.items())
+        return f"{key} = {{{entries}}}"
+    return f"{key} = {json.dumps(value)}"

@@ -18,7 +18,7 @@ from ..support.text import counted
 from . import readings
 from .answer import study_answer
 from .claims import Claims, Row, tally
-from .definition import INSIDE, Study, degree_section
+from .definition import ID_PROFILE, Study, degree_section
 from .figures import study_panels
 from .hypothesis import CENTRED, EXACT_READINGS, PLAIN
 from .notes import study_notes
@@ -26,7 +26,7 @@ from .penalties import penalty_rows
 from .primary import hypothesis_rows
 from .published import published_detection, published_probes
 from .readings import SAMPLED_READINGS, SUMMED, Seeds, on_common_seeds, over
-from .results import SCORES, Result, grouped, outdated_scores
+from .results import DETECTION_SCORES, Result, grouped
 
 _OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
 _GROUP = show(dataset=("ID set", ""), model="")
@@ -133,8 +133,9 @@ def _by_set(seeds: Seeds, section: str, score: str) -> Row:
     return {f"auroc on {name}": value for name, value in readings.auroc_by_set(seeds, section, score).items()}
 
 
-def _other_scores(result: Result) -> list[str]:
-    return [name for name, section in result.sections.items() if "metrics" in section]
+def _other_scores(seeds: Seeds) -> list[str]:
+    """Return the sections of the further scores that all seeds have."""
+    return [name for name in seeds[0].score_sections if all(name in result.score_sections for result in seeds)]
 
 
 def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
@@ -151,12 +152,11 @@ def _detection_rows(seeds: Seeds) -> Iterator[tuple[str, Row]]:
     basis += f"; accuracy: {over(seeds)}" * (len(own) < len(seeds))
     yield "detection", {"score": score, "accuracy": accuracy, **aurocs, **found, "over": basis}
 
-    for name in SCORES:
+    for name in DETECTION_SCORES:
         if having := readings.scored(seeds, name):
             yield "by_set", {"score": name} | _by_set(having, "detection", name)
 
-    outdated = {name for seed in seeds for name in outdated_scores(seed.sections)}
-    for name in (name for name in _other_scores(seeds[0]) if name not in outdated):
+    for name in _other_scores(seeds):
         yield "by_set", {"score": seeds[0].sections[name]["score"]["name"]} | _by_set(seeds, name, "metrics")
         row = {
             key: _auroc(seeds, name, "metrics", kind) for key, kind in (("near",) * 2, ("far",) * 2, ("auroc", "all"))
@@ -219,13 +219,13 @@ def _profile_rows(study: Study, seeds: Seeds, base: Seeds) -> Iterator[tuple[str
     if seeds[0].cell.data.explained:
         similar = {kind: one.interval().clipped() for kind, one in readings.similarity(seeds, PLAIN).items()}
         yield "similarity", {"near": None, "far": None} | similar
-    if study.images["stability"]:
+    if study.images.stability:
         found = {}
         for variation in ("players", "grid"):
             reference, other = readings.stability_pair(seeds, PLAIN, variation)
             found[variation] = readings.profile_stability(seeds, PLAIN, variation)
             found[f"image_{variation}"] = Statistic.mean_of(jaccard(reference, other))
-        everything = np.stack([result.rows(INSIDE, PLAIN) for result in seeds], axis=1)
+        everything = np.stack([result.rows(ID_PROFILE, PLAIN) for result in seeds], axis=1)
         found["other_image"] = Statistic.mean_of(jaccard(everything[:-1:2], everything[1::2]))
         yield "stability", {key: statistic.interval().clipped() for key, statistic in found.items()}
 
@@ -239,7 +239,7 @@ def _model_rows(result: Result) -> Iterator[tuple[str, Row]]:
         for name in (SAMPLED_READINGS if result.sampled else (PLAIN, CENTRED))
     }
     yield "models", row | {"training_kernels": None} | model["provenance"]
-    for score in filter(result.has_score, SCORES):
+    for score in filter(result.has_score, DETECTION_SCORES):
         for name, metrics in detection[score]["sets"].items():
             cell = result.cell
             yield "sets", {"seed": cell.seed, "score": score, "set": name, "kind": cell.data.kinds[name], **metrics}

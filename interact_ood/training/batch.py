@@ -29,26 +29,27 @@ class Batch:
     layout: torch.memory_format = torch.contiguous_format
 
     def rand(self, count: int, *shape: int) -> Tensor:
-        """Uniform numbers for each of `count` images: `images`, `outliers`, or copies of `images` one after another.
+        """Return uniform numbers for each of `count` images: `images`, `outliers`, or copies of `images` in a row.
 
         They depend on the seed and the step, and not on the number of processes.
         """
-        own = len(self.labels)
-        copies, own = (count // own, own) if count % own == 0 and count != len(self.outliers) else (1, count)
-        size = (copies, distributed.world_size(), own, *shape)
-        return torch.rand(size, generator=self.generator, device=self.labels.device)[:, distributed.rank()].flatten(
-            0, 1
-        )
+        are_copies = count % len(self.labels) == 0 and count != len(self.outliers)
+        per_copy = len(self.labels) if are_copies else count
+        n_copies = count // per_copy if are_copies else 1
+        # Each process draws the numbers of all, and keeps its own.
+        size = (n_copies, distributed.world_size(), per_copy, *shape)
+        draws = torch.rand(size, generator=self.generator, device=self.labels.device)
+        return draws[:, distributed.rank()].flatten(0, 1)
 
     def normalise(self, images: Tensor) -> Tensor:
-        """Images in [0, 1] as the network takes them."""
+        """Return images in [0, 1] as the network takes them."""
         return (images - self.mean).div_(self.std).contiguous(memory_format=self.layout)
 
     def augmented(self, images: Tensor | None = None) -> Tensor:
-        """The batch's images, or others, randomly cropped and flipped, and normalised."""
+        """Return the batch's images, or others, randomly cropped and flipped, and normalised."""
         return self.normalise(augment.crop_and_flip(self.images if images is None else images, self.rand))
 
     @staticmethod
     def gather(rows: Tensor) -> Tensor:
-        """The rows of all processes, with gradients, for a loss that must see the whole batch."""
+        """Return the rows of all processes, with gradients, for a loss that must see the whole batch."""
         return distributed.gather(rows)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import cycle
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +14,7 @@ from . import distributed
 
 @contextmanager
 def evaluating(network: nn.Module) -> Iterator[None]:
+    """Put a network in evaluation mode, and afterwards give each module its own mode back."""
     modes = {module: module.training for module in network.modules()}
     network.eval()
     try:
@@ -22,6 +22,27 @@ def evaluating(network: nn.Module) -> Iterator[None]:
     finally:
         for module, training in modes.items():
             module.training = training
+
+
+def _moments(layer: _BatchNorm, x: Tensor) -> Tensor:
+    """Return the mean and the mean square of each channel of a layer's input, in at least float32."""
+    x = x.to(torch.promote_types(x.dtype, torch.float32))
+    axes = [0, *range(2, x.ndim)]
+    moments = torch.stack([x.mean(axes), (x * x).mean(axes)])
+    if isinstance(layer, nn.SyncBatchNorm):
+        return distributed.gather(moments[None]).mean(dim=0)
+    return moments
+
+
+def _rescaled(layer: _BatchNorm, x: Tensor, moments: Tensor) -> Tensor:
+    """Rescale a layer's input, so that its running statistics normalise it as these moments would."""
+    assert layer.running_mean is not None and layer.running_var is not None
+    mean, mean_square = moments
+    variance = (mean_square - mean**2).clamp(min=0)
+    gain = ((layer.running_var + layer.eps) / (variance + layer.eps)).sqrt()
+    shift = layer.running_mean - mean * gain
+    per_channel = [-1] + [1] * (x.ndim - 2)
+    return torch.addcmul(shift.view(per_channel), x, gain.view(per_channel)).to(x.dtype)
 
 
 class BatchStatistics:
@@ -32,36 +53,35 @@ class BatchStatistics:
     """
 
     def __init__(self, network: nn.Module) -> None:
-        layers = (layer for layer in network.modules() if isinstance(layer, _BatchNorm))
-        self._network, self._layers = network, [one for one in layers if one.training and one.track_running_stats]
-        self._seen = defaultdict[nn.Module, list[Tensor]](list)  # for each call of a layer
+        self._network = network
+        self._layers = [
+            layer
+            for layer in network.modules()
+            if isinstance(layer, _BatchNorm) and layer.training and layer.track_running_stats
+        ]
+        self._moments: dict[_BatchNorm, list[Tensor]] = defaultdict(list)  # one entry for each call of a layer
 
-    def _before_each(self, hook: Callable[[Any, tuple[Tensor]], Tensor | None]) -> ExitStack:
+    def _before_each_layer(self, hook: Callable[[_BatchNorm, tuple[Tensor]], Tensor | None]) -> ExitStack:
         stack = ExitStack()
         for layer in self._layers:
             stack.enter_context(layer.register_forward_pre_hook(hook))
         return stack
 
     def watched(self) -> ExitStack:
-        def note(layer: nn.Module, given: tuple[Tensor]) -> None:
-            x, axes = given[0].to(torch.promote_types(given[0].dtype, torch.float32)), [0, *range(2, given[0].ndim)]
-            moments = torch.stack([x.mean(axes), (x * x).mean(axes)])
-            shared = isinstance(layer, nn.SyncBatchNorm)
-            self._seen[layer].append(distributed.gather(moments[None]).mean(dim=0) if shared else moments)
+        """Record the statistics of the pass inside this block."""
 
-        return self._before_each(note)
+        def record(layer: _BatchNorm, inputs: tuple[Tensor]) -> None:
+            self._moments[layer].append(_moments(layer, inputs[0]))
+
+        return self._before_each_layer(record)
 
     @contextmanager
     def reused(self) -> Iterator[None]:
-        """In evaluation mode, so the running statistics stay as they are."""
-        turns = {layer: cycle(seen) for layer, seen in self._seen.items()}
+        """Normalise the passes inside this block by the recorded statistics. The running ones stay as they are."""
+        turns = {layer: cycle(moments) for layer, moments in self._moments.items()}
 
-        def rescaled(layer: Any, given: tuple[Tensor]) -> Tensor:
-            """So that the running statistics normalise it as the watched ones would."""
-            (x,), (mean, square) = given, next(turns[layer])
-            gain = ((layer.running_var + layer.eps) / ((square - mean**2).clamp(min=0) + layer.eps)).sqrt()
-            shape = -1, *[1] * (x.ndim - 2)
-            return torch.addcmul((layer.running_mean - mean * gain).view(shape), x, gain.view(shape)).to(x.dtype)
+        def rescale(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
+            return _rescaled(layer, inputs[0], next(turns[layer]))
 
-        with evaluating(self._network), self._before_each(rescaled):
+        with evaluating(self._network), self._before_each_layer(rescale):
             yield

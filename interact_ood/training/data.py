@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
@@ -16,24 +17,35 @@ from .batch import Batch
 
 
 def step_seed(*numbers: int) -> int:
+    """Return a seed that depends on these numbers alone."""
     return int.from_bytes(hashlib.sha256(str(numbers).encode()).digest()[:7])
 
 
+def _chunks(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Yield an array in parts, so that a memory-mapped one is never in memory whole."""
+    for start in range(0, len(array), size):
+        yield array[start : start + size]
+
+
 def digest(*arrays: np.ndarray) -> str:
+    """Return a digest of the arrays' bytes."""
     total = hashlib.sha256()
     for array in arrays:
-        for start in range(0, len(array), 4096):
-            total.update(np.ascontiguousarray(array[start : start + 4096]).data)
+        for chunk in _chunks(array, 4096):
+            total.update(np.ascontiguousarray(chunk).data)
     return total.hexdigest()[:16]
 
 
 def pixel_statistics(pixels: np.ndarray, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The mean and standard deviation of (N, H, W, 3) bytes, as fractions of white."""
+    """Return the mean and standard deviation of (N, H, W, 3) bytes, as fractions of white."""
     counts = np.zeros((3, 256))
-    for start in range(0, len(pixels), 256):
-        counts += [np.bincount(pixels[start : start + 256, ..., c].ravel(), minlength=256) for c in range(3)]
-    counts = counts if channels == 3 else counts.sum(axis=0, keepdims=True)
-    shares, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256) / 255
+    for chunk in _chunks(pixels, 256):
+        for channel in range(3):
+            counts[channel] += np.bincount(chunk[..., channel].ravel(), minlength=256)
+    if channels != 3:
+        counts = counts.sum(axis=0, keepdims=True)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    levels = np.arange(256) / 255
     mean = shares @ levels
     std = np.sqrt(np.maximum(shares @ levels**2 - mean**2, 1e-4))
     return tuple(mean.round(4).tolist()), tuple(std.round(4).tolist())
@@ -43,27 +55,35 @@ class Pixels:
     """(N, H, W, 3) bytes, or (N, H, W, C) fractions of white. On the CPU a memory-mapped array stays mapped."""
 
     def __init__(self, array: np.ndarray, device: torch.device, channels: int) -> None:
-        self._device, self._channels = device, channels
+        self._device = device
+        self._channels = channels
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # it is only read
-            self._bytes = torch.from_numpy(array)
-        if device.type == "cuda" and array.nbytes < torch.cuda.mem_get_info(device)[0] / 3:
-            self._bytes = self._bytes.to(device)
+            self._stored = torch.from_numpy(array)
+        if device.type == "cuda":
+            free_bytes, _ = torch.cuda.mem_get_info(device)
+            if array.nbytes < free_bytes / 3:
+                self._stored = self._stored.to(device)
 
     def __len__(self) -> int:
-        return len(self._bytes)
+        return len(self._stored)
 
     def __getitem__(self, indices: Tensor) -> Tensor:
-        """(B, C, H, W) in [0, 1]."""
-        picked = self._bytes.index_select(0, indices.to(self._bytes.device)).to(self._device)
-        if picked.is_floating_point():
-            return picked.permute(0, 3, 1, 2).contiguous()
-        images = picked.permute(0, 3, 1, 2).contiguous().float().div_(255)
-        return images if self._channels == 3 else (images * images.new_tensor(GREY)[:, None, None]).sum(1, True)
+        """Return these images as (B, C, H, W) in [0, 1]."""
+        picked = self._stored.index_select(0, indices.to(self._stored.device)).to(self._device)
+        images = picked.permute(0, 3, 1, 2).contiguous()
+        if images.is_floating_point():
+            return images
+        images = images.float().div_(255)
+        if self._channels == 3:
+            return images
+        return (images * images.new_tensor(GREY)[:, None, None]).sum(dim=1, keepdim=True)
 
 
 @dataclass
 class TrainingData:
+    """The images, labels and outliers of one training, and the order in which it sees them."""
+
     pixels: Pixels
     labels: Tensor
     outliers: Pixels | None
@@ -72,10 +92,11 @@ class TrainingData:
     layout: torch.memory_format = torch.contiguous_format
 
     def __post_init__(self) -> None:
-        statistics = torch.tensor([self.preprocessing.mean, self.preprocessing.std], device=self.labels.device)
-        self._mean, self._std = statistics[..., None, None]
+        self._mean = torch.tensor(self.preprocessing.mean, device=self.labels.device)[:, None, None]
+        self._std = torch.tensor(self.preprocessing.std, device=self.labels.device)[:, None, None]
 
     def batch_size(self, wanted: int) -> int:
+        """Return the wanted size, or for a smaller set the most images that the processes can share evenly."""
         processes = distributed.world_size()
         if wanted % processes:
             raise InputError(f"A batch of {wanted} cannot be split among {processes} processes: change its size.")
@@ -84,27 +105,30 @@ class TrainingData:
         return min(wanted, len(self.pixels) // processes * processes)
 
     def steps(self, batch_size: int) -> int:
-        """In an epoch. The images left over from a shuffle sit that epoch out."""
+        """Return the number of steps in an epoch. The images left over from a shuffle sit that epoch out."""
         return len(self.pixels) // self.batch_size(batch_size)
 
     def _shuffled(self, count: int, steps: int, size: int, generator: torch.Generator) -> Tensor:
-        """(steps, this process's part of `size`) indices, going through all `count` before any repeats."""
-        rounds = [torch.randperm(count, generator=generator) for _ in range(-(-steps * size // count))]
+        """Return this process's part of `size` indices for each step. All `count` come up before any repeats."""
+        rounds = [torch.randperm(count, generator=generator) for _ in range(ceil(steps * size / count))]
         indices = torch.cat(rounds)[: steps * size].view(steps, distributed.world_size(), -1)
         return indices[:, distributed.rank()].to(self.labels.device)
 
     def epoch(self, stage: int, epoch: int, batch_size: int, outliers_per_image: int) -> Iterator[Batch]:
-        size, steps = self.batch_size(batch_size), self.steps(batch_size)
+        """Yield this process's batches in one epoch of a stage."""
+        size = self.batch_size(batch_size)
+        steps = self.steps(batch_size)
         shuffler = torch.Generator().manual_seed(step_seed(self.seed, stage, epoch))
-        inside = self._shuffled(len(self.pixels), steps, size, shuffler)
+        image_order = self._shuffled(len(self.pixels), steps, size, shuffler)
         if self.outliers is not None:
-            outside = self._shuffled(len(self.outliers), steps, size * outliers_per_image, shuffler)
+            outlier_order = self._shuffled(len(self.outliers), steps, size * outliers_per_image, shuffler)
         generator = torch.Generator(self.labels.device).manual_seed(step_seed(self.seed, stage, epoch, 0))
-        for step, indices in enumerate(inside):
+        for step, indices in enumerate(image_order):
             images = self.pixels[indices]
-            outliers = images[:0] if self.outliers is None else self.outliers[outside[step]]
+            outliers = images[:0] if self.outliers is None else self.outliers[outlier_order[step]]
             yield Batch(images, self.labels[indices], outliers, epoch, self._mean, self._std, generator, self.layout)
 
     def normalised(self, pixels: Pixels, batch_size: int = 256) -> Iterator[Tensor]:
+        """Yield images in their order and without augmentation, as the network takes them."""
         for indices in torch.arange(len(pixels)).split(batch_size):
             yield (pixels[indices] - self._mean) / self._std

@@ -1,18 +1,21 @@
-"""Training in the processes that torchrun starts. Alone, all of this does nothing."""
+"""Training in the processes that torchrun starts. In a single process, none of this has any effect."""
 
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
+from torch.autograd.function import FunctionCtx
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..support.shards import fresh_store
+
+Value = TypeVar("Value")
 
 _ALONE = ContextVar("alone", default=False)
 
@@ -41,16 +44,19 @@ def world_size() -> int:
 
 @contextmanager
 def process_group(device: torch.device) -> Iterator[torch.device]:
-    """Join the other processes, if there are any. Yields this one's device."""
-    if _ALONE.get() or int(os.environ.get("WORLD_SIZE", 1)) == 1 or world_size() > 1:
+    """Join the other processes, if there are any, and yield this one's device."""
+    n_processes = int(os.environ.get("WORLD_SIZE", 1))
+    has_joined = world_size() > 1
+    if _ALONE.get() or n_processes == 1 or has_joined:
         yield device
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
     # A second training would otherwise find the first one's addresses in the store.
-    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=fresh_store(), **place)  # type: ignore[arg-type]
+    store = fresh_store()
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=int(os.environ["RANK"]), world_size=n_processes)
     try:
         yield device
         dist.barrier()  # a process that left early would break the connections of those still writing
@@ -59,7 +65,10 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
 
 
 def synchronise_batch_norm(root: nn.Module) -> None:
-    """In place. Torch's converter would also replace subclasses, and with them whatever else they compute."""
+    """Make the BatchNorm layers share their statistics among the processes, in place.
+
+    Torch's converter would also replace subclasses, and with them whatever else they compute.
+    """
     for name, layer in list(root.named_modules(remove_duplicate=False)):
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d):
             root.set_submodule(name, nn.SyncBatchNorm.convert_sync_batchnorm(layer))
@@ -73,8 +82,8 @@ def synchronise_batch_norm(root: nn.Module) -> None:
             )
 
 
-def from_first(value: Any) -> Any:
-    """The first process's value, in every process. Other hosts need not see its files."""
+def from_first(value: Value) -> Value:
+    """Return the first process's value in every process, so that other hosts need not see its files."""
     box = [value]
     if world_size() > 1:
         dist.broadcast_object_list(box)
@@ -90,17 +99,18 @@ def mean_over_processes(value: Tensor) -> Tensor:
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> Tensor:
+    def forward(ctx: FunctionCtx, rows: Tensor) -> Tensor:
         parts = [torch.empty_like(rows) for _ in range(world_size())]
         dist.all_gather(parts, rows)
         return torch.cat(parts)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+    def backward(ctx: FunctionCtx, *gradients: Tensor) -> Tensor:
         # Every process's loss depends on our rows. The sum is right because their gradients are then averaged.
-        return (mean_over_processes(gradients[0].contiguous()) * world_size()).chunk(world_size())[rank()]
+        total = mean_over_processes(gradients[0].contiguous()) * world_size()
+        return total.chunk(world_size())[rank()]
 
 
 def gather(rows: Tensor) -> Tensor:
-    """The rows of all processes, with gradients."""
+    """Return the rows of all processes, with gradients."""
     return _Gather.apply(rows.contiguous()) if world_size() > 1 else rows

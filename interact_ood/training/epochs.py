@@ -12,17 +12,19 @@ from .loading import load_model
 
 
 def kept_checkpoints(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """With their descriptions, the last one last. It may be a second copy of the one before it."""
+    """Yield each checkpoint with its description, in order. The last may be a copy of the one before it."""
     for file in (*sorted(folder.glob("epoch-*.safetensors")), checkpoint_file(folder)):
-        if about := read_description(file):
-            yield file, about
+        description = read_description(file)
+        if description:
+            yield file, description
 
 
-class _Loaded(Mapping[str, Classifier]):
-    """Loads a model each time that it is asked for, since a hundred epochs may not fit in memory."""
+class _LazyModels(Mapping[str, Classifier]):
+    """Models that are loaded each time that they are asked for, since a hundred epochs may not fit in memory."""
 
     def __init__(self, files: dict[str, Path], options: dict[str, Any]) -> None:
-        self._files, self._options = files, options
+        self._files = files
+        self._options = options
 
     def __getitem__(self, name: str) -> Classifier:
         return load_model(checkpoint=self._files[name], **self._options)
@@ -35,7 +37,7 @@ class _Loaded(Mapping[str, Classifier]):
 
 
 def load_epochs(*folders: str | PathLike[str], **options: Any) -> Mapping[str, Classifier]:
-    """The models that `train` kept with `keep_every`, and its last, by names such as "ce-epoch-0002".
+    """Return the models that `train` kept with `keep_every`, and its last, by names such as "ce-epoch-0002".
 
     Give the result to `attribute` or `evaluate`. `plot` draws the runs of such models against the epoch. Epochs before
     a method's last stage are left out, since they have no trained classifier.
@@ -44,16 +46,31 @@ def load_epochs(*folders: str | PathLike[str], **options: Any) -> Mapping[str, C
         folders: Folders of `train`.
         options: Those of `load_model`.
     """
-    files, places = dict[str, Path](), [Path(folder).resolve() for folder in folders]
-    for folder, place in zip(map(Path, folders), places, strict=True):
-        kept = {
-            len(about["log"]): file
-            for file, about in (kept_checkpoints(folder) if folder.is_dir() else ())
-            if about["log"][-1]["stage"] == about["stages"][-1]
-        }
-        if len(kept) < 2:
-            advice = f"Name a folder of train that was given {spell('keep_every')}."
-            raise InputError(f"{folder} has kept no earlier epochs of a classifier. {advice}", setting="checkpoint")
-        shares_name = any(other != place and other.name == place.name for other in places)
-        files |= {f"{folder if shares_name else place.name}-epoch-{epoch:04d}": file for epoch, file in kept.items()}
-    return _Loaded(files, options)
+    paths = [Path(folder) for folder in folders]
+    files = {}
+    for folder in paths:
+        name = _distinct_name(folder, paths)
+        for epoch, file in _classifier_epochs(folder).items():
+            files[f"{name}-epoch-{epoch:04d}"] = file
+    return _LazyModels(files, options)
+
+
+def _distinct_name(folder: Path, folders: list[Path]) -> str:
+    """Return the folder's name, or its path as given if another folder has that name too."""
+    resolved = folder.resolve()
+    namesakes = {other.resolve() for other in folders if other.resolve().name == resolved.name}
+    return str(folder) if len(namesakes) > 1 else resolved.name
+
+
+def _classifier_epochs(folder: Path) -> dict[int, Path]:
+    """Return the checkpoints of the last stage by their epoch, and refuse a folder with fewer than two."""
+    files = {}
+    if folder.is_dir():
+        for file, description in kept_checkpoints(folder):
+            log = description["log"]
+            if log[-1]["stage"] == description["stages"][-1]:
+                files[len(log)] = file
+    if len(files) < 2:
+        advice = f"Name a folder of train that was given {spell('keep_every')}."
+        raise InputError(f"{folder} has kept no earlier epochs of a classifier. {advice}", setting="checkpoint")
+    return files

@@ -1,40 +1,76 @@
-"""What a training starts from: its images, its classes, its weights, and earlier work in its folder."""
+"""What a training starts from: its images, its classes and its weights."""
 
 import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.torch import load_file
 from torch import nn
 
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet
+from ..datasets.members import shared_images
+from ..detection.inference import fitted_pixels
 from ..detection.normalisation import require_the_models_scale
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
 from ..models.loading import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..models.state_dicts import State
-from ..models.trained import FILE_NAME, read_description
-from ..support.errors import InputError, advised, occupied, spell
-from ..support.safe_files import differences, sole_writer
-from . import distributed
+from ..support.errors import InputError, advised, spell
 from .loading import load_model
-from .loop import Row
-from .traits import migrated_constants
+from .method import Method
 
 
-def split_off_validation(
-    images: ImageSet, limit: int | None, validation: float, by_class: bool
-) -> tuple[list[int], list[int]]:
-    """The indices to train on and to hold out. Neither depends on the training seed, so seeds see the same data."""
+@dataclass(frozen=True)
+class Split:
+    """The indices of the images to train on, and of those to hold out."""
+
+    training: list[int]
+    held_out: list[int]
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The images of a training that could be read, at the network's size."""
+
+    pixels: np.ndarray
+    labels: np.ndarray
+    held_out_pixels: np.ndarray
+    held_out_labels: np.ndarray
+    outliers: np.ndarray | None
+
+
+def require_suitable_outliers(kind: type[Method], images: ImageSet, outliers: ImageSet | None) -> None:
+    setting = spell("outliers")
+    if outliers is None:
+        if kind.needs_outliers:
+            raise InputError(f"{kind.name} needs outliers: give a folder or array with {setting}.", setting="outliers")
+    elif not kind.needs_outliers:
+        raise InputError(f"{kind.name} uses no outliers: leave out {setting}.", setting="outliers")
+    elif shared_images(outliers, images):
+        raise InputError(f"{outliers.name} has images of the training set, so it cannot be the outliers too.")
+
+
+def split_off_validation(images: ImageSet, limit: int | None, validation: float, by_class: bool) -> Split:
+    """Choose the images to train on and to hold out. No seed enters that, so all seeds see the same data."""
+    _require_training_set(images)
+    if not by_class:
+        images = replace(images, labels=np.zeros_like(images.labels))
+    chosen = images.select(len(images) if limit is None else limit)
+    n_held_out = round(validation * len(chosen)) if 0 <= validation < 1 else len(chosen)
+    if n_held_out == len(chosen) or (validation and not n_held_out):
+        raise InputError(
+            f"{spell('validation')} {validation:g} of {len(chosen)} images leaves none on one side. It is a fraction.",
+            setting="validation",
+        )
+    return Split(training=sorted(chosen[n_held_out:]), held_out=sorted(chosen[:n_held_out]))
+
+
+def _require_training_set(images: ImageSet) -> None:
     if images.labels.min() == NO_LABEL:
         example = images.names[int(images.labels.argmin())]
         raise InputError(
@@ -43,129 +79,123 @@ def split_off_validation(
         )
     if images.name.rpartition(" ")[2] in ("test", "val"):
         raise InputError(f"{images.name} is a test set. Train on the training split.")
-    order = (images if by_class else replace(images, labels=np.zeros_like(images.labels))).select(
-        len(images) if limit is None else limit
-    )
-    held = round(validation * len(order)) if 0 <= validation < 1 else len(order)
-    if held == len(order) or (validation and not held):
-        raise InputError(
-            f"{spell('validation')} {validation:g} of {len(order)} images leaves none on one side. It is a fraction.",
-            setting="validation",
-        )
-    return sorted(order[held:]), sorted(order[:held])
+
+
+def read_arrays(
+    images: ImageSet,
+    labels: np.ndarray,
+    split: Split,
+    outliers: ImageSet | None,
+    preprocessing: Preprocessing,
+    progress: bool,
+) -> Arrays:
+    pixels, training = fitted_pixels(images, split.training, preprocessing, progress)
+    held_out_pixels, held_out = fitted_pixels(images, split.held_out, preprocessing, progress)
+    outlier_pixels = None
+    if outliers is not None:
+        outlier_pixels, _ = fitted_pixels(outliers, range(len(outliers)), preprocessing, progress)
+    if not len(pixels) or (outlier_pixels is not None and not len(outlier_pixels)):
+        raise InputError("None of the training images, or none of the outliers, can be read.")
+    return Arrays(pixels, labels[training], held_out_pixels, labels[held_out], outlier_pixels)
 
 
 def starting_model(
     model: str | nn.Module | None,
-    checkpoint: str | PathLike[str] | None,
     images: ImageSet,
-    input_size: int | None,
-    mean: Sequence[float] | None,
-    std: Sequence[float] | None,
-    seed: int,
+    *,
+    checkpoint: str | PathLike[str] | None = None,
+    input_size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
     assume: Mapping[str, Any] | None = None,
+    seed: int = 0,
 ) -> Classifier:
+    """Return the model that a training on these images starts from, on the CPU. A module is copied."""
     if isinstance(model, Classifier):
         if any(option is not None for option in (checkpoint, input_size, mean, std, assume)):
             raise InputError("A loaded model brings its weights and preprocessing: give those options to load_model.")
         return copy.deepcopy(model).cpu()
-    side, scratch = images.side(), checkpoint is None and not is_users(model)
-    options: dict[str, Any] = {"input_size": input_size, "mean": mean, "std": std, "seed": seed, "data_size": side}
-    start = load_model(copy.deepcopy(model), checkpoint, untrained=scratch, device="cpu", assume=assume, **options)
-    if scratch:
-        small = side is not None and side <= SMALL_IMAGE and not isinstance(start.network, Encoder)
-        size = input_size or (side if small and side else start.preprocessing.size)
+
+    side = images.side()
+    from_scratch = checkpoint is None and not is_users(model)
+    start = load_model(
+        copy.deepcopy(model),
+        checkpoint,
+        untrained=from_scratch,
+        device="cpu",
+        assume=assume,
+        input_size=input_size,
+        mean=mean,
+        std=std,
+        seed=seed,
+        data_size=side,
+    )
+    if from_scratch:
+        size = input_size or _size_from_scratch(start, side)
         start.preprocessing = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
     elif checkpoint is not None:
-        # The classes are the set's.
-        assumed = {topic: text for topic, text in start.assumptions.items() if topic != "classes"}
-        for line in assumption_lines({"assumptions": assumed}, {"preprocessing": start.preprocessing.settings()}):
-            warnings.warn(f"Assuming {line}.", stacklevel=3)
+        _warn_of_assumptions(start)
     return start
 
 
-def for_floats(images: ImageSet, steps: Preprocessing, statistics_given: bool) -> Preprocessing:
-    """Augmentation needs to know black and white, and the checkpoint how to treat pictures."""
+def _size_from_scratch(start: Classifier, side: int | None) -> int:
+    """Return the side of small images, which are trained on as they are, or else the architecture's own size."""
+    if side and side <= SMALL_IMAGE and not isinstance(start.network, Encoder):
+        return side
+    return start.preprocessing.size
+
+
+def _warn_of_assumptions(start: Classifier) -> None:
+    # What was assumed of the classes does not matter, since they become the set's.
+    assumed = {topic: text for topic, text in start.assumptions.items() if topic != "classes"}
+    for line in assumption_lines({"assumptions": assumed}, {"preprocessing": start.preprocessing.settings()}):
+        warnings.warn(f"Assuming {line}.", stacklevel=4)  # the caller of `train`
+
+
+def preprocessing_for_floats(images: ImageSet, preprocessing: Preprocessing, statistics_given: bool) -> Preprocessing:
+    """Return the preprocessing that made a set of floats.
+
+    Augmentation needs it to know black and white, and the checkpoint needs it to treat pictures alike.
+    """
     assert images.shape is not None
     channels, height, width = images.shape
     if channels not in (1, 3) or height != width:
         raise InputError(
             f"Training takes square images of one or three channels, and {images.name} has {images.shape}."
         )
-    steps = replace(steps, size=height, resize=height, processor=None)
+    preprocessing = replace(preprocessing, size=height, resize=height, processor=None)
     if statistics_given:
-        return steps
+        return preprocessing
     if images.statistics is None:
         raise advised(
             f"Cannot tell which floats of {images.name} are black and white, which training needs.",
             "Give the {mean} and {std} by which they were normalised.",
         )
-    return replace(steps, mean=images.statistics[0], std=images.statistics[1])
+    mean, std = images.statistics
+    return replace(preprocessing, mean=mean, std=std)
 
 
 def require_trainable_inputs(start: Classifier, sets: Sequence[ImageSet]) -> None:
-    """`start` has the preprocessing that training will use."""
-    steps = start.preprocessing
-    if steps.bgr or steps.shape[1] != steps.shape[2]:
+    """Refuse inputs that training cannot make. `start` has the preprocessing that training will use."""
+    _, height, width = start.preprocessing.shape
+    if start.preprocessing.bgr or height != width:
         raise InputError(f"Training takes square inputs with red first, unlike those of {start.name}.", setting="model")
     require_the_models_scale(start, sets)
 
 
 def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) -> tuple[list[str], np.ndarray]:
-    """The class names, and each image's label among them."""
+    """Return the class names, and each image's label among them."""
     names = list(images.classes or map(str, range(images.labels.max() + 1)))
-    if len(set(images.labels.tolist())) < 2:
+    if len(np.unique(images.labels)) < 2:
         raise InputError(f"{images.name} has only one class. Training needs at least two.")
-    if not keeps_head or (isinstance(start.network, Encoder) and not hasattr(start.network, "head")):
+    is_backbone = isinstance(start.network, Encoder) and not hasattr(start.network, "head")
+    if not keeps_head or is_backbone:
         return names, images.labels
+
     advice = f"To keep only its trunk, add {spell('new_head', True)}."
     if start.n_classes != len(names):
         problem = f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}."
         raise InputError(f"{problem} {advice}", setting="new_head")
-    known = None if "classes" in start.assumptions else start.classes
-    labels = model_labels(images, known, start.n_classes, start.imagenet_weights, advice)
-    return list(known or names), labels
-
-
-def earlier_work(
-    folder: Path, settings: dict[str, Any], rehearsal: str | None, stack: ExitStack
-) -> tuple[State, list[Row]] | None:
-    """The tensors and log of this very training, if the folder has them. Only the first process looks."""
-    found: Any = None
-    if distributed.rank() == 0:
-        try:
-            if folder.is_file():
-                raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
-            stack.enter_context(sole_writer(folder / FILE_NAME))
-            found = _read_folder(folder, settings, rehearsal)
-        except (InputError, OSError) as error:
-            found = error
-    found = distributed.from_first(found)
-    if isinstance(found, Exception):
-        raise found
-    return found
-
-
-def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) -> tuple[State, list[Row]] | None:
-    path = folder / FILE_NAME
-    if not path.exists():
-        for entry in folder.glob("*"):
-            if not entry.name.startswith((".", "epoch-0001.")):
-                raise occupied(f"{folder} holds other files, such as {entry.name}, and training needs an empty folder.")
-        return None
-    description = read_description(path)
-    if description is None:
-        raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
-    recorded = description["settings"]
-    migrated = recorded | {"constants": migrated_constants(recorded["constants"])}
-    if changed := "; ".join(differences(migrated, settings)):
-        hint = " To resume a module, build it from the same seed." * (recorded["start"] != settings["start"])
-        if migrated != recorded and "running statistics" in changed:
-            hint += " To carry on with its older loss, which costs accuracy, set running_statistics to true."
-        raise InputError(
-            f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"
-        )
-    if description.get("rehearsal") not in (None, rehearsal):
-        raise occupied(f"{folder} holds another training: your model or method no longer computes the same loss.")
-    # Copies, since Windows does not replace a file that is still mapped.
-    return {key: tensor.clone() for key, tensor in load_file(path).items()}, description["log"]
+    models_names = None if "classes" in start.assumptions else start.classes
+    labels = model_labels(images, models_names, start.n_classes, start.imagenet_weights, advice)
+    return list(models_names or names), labels

@@ -11,7 +11,7 @@ Moment = Annotated[float, Field(ge=0, lt=1)]  # a fraction of all steps
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """SGD. The defaults are OpenOOD's. Moments follow `epochs`."""
+    """The constants of SGD, with OpenOOD's defaults. A moment is a fraction of the run, so it follows `epochs`."""
 
     epochs: PositiveInt = 100
     batch_size: PositiveInt = 128  # over all processes
@@ -29,15 +29,17 @@ class Recipe:
     freeze_batch_norm: bool = False
 
     def rate(self, progress: float) -> float:
-        """The learning rate when that fraction of the steps is done."""
+        """Return the learning rate when that fraction of the steps is done."""
         if progress < self.warmup:
             return self.lr * (self.warmup_from + (1 - self.warmup_from) * progress / self.warmup)
         if self.schedule == "cosine":
             angle = pi * (progress - self.warmup) / (1 - self.warmup)
             final = min(self.final_lr, self.lr)
             return final + (self.lr - final) * (1 + cos(angle)) / 2
-        passed = sum(progress >= milestone for milestone in self.milestones) if self.schedule == "step" else 0
-        return self.lr * self.decay**passed
+        if self.schedule == "step":
+            n_passed = sum(progress >= milestone for milestone in self.milestones)
+            return self.lr * self.decay**n_passed
+        return self.lr
 
 
 # The supplement of Cheng, Jiang and Li fixes SGD, epochs, lr, momentum and decay. The rest is our reading.

@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,30 +14,34 @@ from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import with_all_labels
-from ..datasets.members import shared_images
-from ..detection.inference import fitted_pixels
 from ..models.classifier import Classifier
 from ..models.loading import find_device, is_users
+from ..models.networks import Network
+from ..models.preprocessing import Preprocessing
 from ..models.splitting import with_heads
 from ..models.zoo import from_zoo
 from ..reports.report import Report
-from ..support.errors import InputError, spell
+from ..support.errors import InputError
 from ..support.guard import require_float64, seeded
 from ..support.version import versions
 from . import distributed
 from .data import Pixels, TrainingData, digest, pixel_statistics
 from .inputs import (
+    Arrays,
     classes_and_labels,
-    earlier_work,
-    for_floats,
+    preprocessing_for_floats,
+    read_arrays,
+    require_suitable_outliers,
     require_trainable_inputs,
     split_off_validation,
     starting_model,
 )
 from .loop import Trainer
+from .loss_digest import loss_digest, runs_own_code
 from .method import Method
+from .recipe import Recipe
 from .record import TrainingRecord
-from .rehearsal import rehearsal, runs_own_code
+from .resuming import claim_folder
 from .settings import configure, find_method, network_kinds
 
 
@@ -102,109 +106,168 @@ def train(
     """
     images = with_all_labels(as_image_set(images, "the training set", kept=True))
     outliers = None if outliers is None else as_image_set(outliers, "the outliers", kept=True)
-    kind, folder, (model, checkpoint) = find_method(method), Path(out), from_zoo(model, checkpoint)
-    if kind.needs_outliers != (outliers is not None):
-        advice = "needs outliers: give a folder or array with" if kind.needs_outliers else "uses no outliers: leave out"
-        raise InputError(f"{kind.name} {advice} {spell('outliers')}.", setting="outliers")
-    if outliers is not None and shared_images(outliers, images):
-        raise InputError(f"{outliers.name} has images of the training set, so it cannot be the outliers too.")
-    training_indices, held_out = split_off_validation(images, limit, validation, kind.uses_labels)
+    kind = find_method(method)
+    folder = Path(out)
+    model, checkpoint = from_zoo(model, checkpoint)
+    require_suitable_outliers(kind, images, outliers)
+    split = split_off_validation(images, limit, validation, kind.uses_labels)
+
     fine_tuning = checkpoint is not None or isinstance(model, Classifier)
-    own_weights = fine_tuning or is_users(model)
-    if kind.needs_trained_start and not own_weights:
+    has_weights = fine_tuning or is_users(model)
+    if kind.needs_trained_start and not has_weights:
         warnings.warn(
             f"{kind.name} is meant to start from a trained model; from scratch it may never learn.", stacklevel=2
         )
-    start = starting_model(model, checkpoint, images, input_size, mean, std, seed, assume)
-    if images.shape is not None and not fine_tuning:
-        start.preprocessing = for_floats(images, start.preprocessing, mean is not None)
+    start = starting_model(
+        model, images, checkpoint=checkpoint, input_size=input_size, mean=mean, std=std, assume=assume, seed=seed
+    )
+    are_floats = images.shape is not None
+    if are_floats and not fine_tuning:
+        start.preprocessing = preprocessing_for_floats(images, start.preprocessing, statistics_given=mean is not None)
     require_trainable_inputs(start, [images] if outliers is None else [images, outliers])
-    same_heads = type(start.network) is network_kinds()[kind.network_kind]
-    converted = fine_tuning and (not same_heads or getattr(start.network, "fine_tuned", False))
-    classes, labels = classes_and_labels(images, start, own_weights and not new_head)
-    chosen, recipe = configure(kind, preset, constants, len(classes), fine_tuning)
+    classes, labels = classes_and_labels(images, start, keeps_head=has_weights and not new_head)
+    configured, recipe = configure(kind, preset, constants, len(classes), fine_tuning)
+    job = _Job(
+        method=configured,
+        recipe=recipe,
+        preset=preset,
+        seed=seed,
+        start=start,
+        has_weights=has_weights,
+        fine_tuning=fine_tuning,
+        new_head=new_head,
+        classes=classes,
+        dataset_name=images.name,
+        outliers_name=None if outliers is None else outliers.name,
+    )
 
     with ExitStack() as stack:
-        place = stack.enter_context(distributed.process_group(find_device(device)))
-        require_float64(place)
-        first, progress = distributed.rank() == 0, progress and distributed.rank() == 0
-        (pixels, used), (held_pixels, held) = (
-            fitted_pixels(images, part, start.preprocessing, progress) for part in (training_indices, held_out)
-        )
-        extra = (
-            None
-            if outliers is None
-            else fitted_pixels(outliers, range(len(outliers)), start.preprocessing, progress)[0]
-        )
-        if not len(pixels) or (extra is not None and not len(extra)):
-            raise InputError("None of the training images, or none of the outliers, can be read.")
-        preprocessing, channels = start.preprocessing, len(start.preprocessing.mean)
-        if mean is None and not fine_tuning and images.shape is None:
-            own_mean, own_std = pixel_statistics(pixels, channels)
-            preprocessing = replace(preprocessing, mean=own_mean, std=own_std)
+        own_device = stack.enter_context(distributed.process_group(find_device(device)))
+        require_float64(own_device)
+        is_first = distributed.rank() == 0
+        progress = progress and is_first
+        arrays = read_arrays(images, labels, split, outliers, start.preprocessing, progress)
+        preprocessing = start.preprocessing
+        channels = len(preprocessing.mean)
+        if mean is None and not fine_tuning and not are_floats:
+            data_mean, data_std = pixel_statistics(arrays.pixels, channels)
+            preprocessing = replace(preprocessing, mean=data_mean, std=data_std)
 
-        settings = {
-            "method": kind.name,
-            "model": start.name,
-            "start": start.fingerprint() if own_weights else "scratch",
-            "new_head": new_head,
-            "constants": asdict(recipe) | chosen.constants,
-            "preprocessing": preprocessing.settings(),
-            "images": f"{len(used)}, digest {digest(pixels, labels[used])}",
-            "outliers": None if extra is None else f"{len(extra)}, digest {digest(extra)}",
-            "seed": seed,
-        }
-        settings = json.loads(json.dumps(settings, default=repr))
-        code = rehearsal(start, chosen, recipe, len(classes)) if first and runs_own_code(start, kind) else None
-        with seeded(seed + 1):  # the trunk drew from `seed`
-            network = with_heads(start, network_kinds()[kind.network_kind], len(classes), new_head)
-            if kind.needs_features and isinstance(network.head, nn.Identity):
-                raise InputError(
-                    f"{kind.name} needs a network whose last step is a linear layer, and {start.name}'s is not."
-                )
-            network.fine_tuned = converted
-            chosen.setup(network)
-        data = TrainingData(
-            Pixels(pixels, place, channels),
-            torch.from_numpy(labels[used]).to(place),
-            None if extra is None else Pixels(extra, place, channels),
-            preprocessing,
-            seed,
-        )
-        trainer = Trainer(network, chosen, recipe, data, _half_precision(place) if mixed_precision else None)
-        if (earlier := earlier_work(folder, settings, code, stack)) is not None:
-            trainer.resume(*earlier)
+        # Both describe the start, so they are taken before the network is built from it.
+        settings = job.settings(arrays, preprocessing)
+        code_digest = job.code_digest() if is_first else None
 
-        description = {
-            "settings": settings,
-            "architecture": {"network": kind.network_kind, "fine_tuned": converted, **start.blueprint},
-            "rehearsal": code,
-            "classes": classes,
-            "score": kind.score,
-            "uses_labels": kind.uses_labels,
-            "dataset": images.name,
-            "outliers": outliers and outliers.name,
-            "preset": preset,
-            "started_from": start.weights if fine_tuning else "the module's own weights" if own_weights else "scratch",
-            "epochs": trainer.epochs,
-            "stages": [stage.name for stage in trainer.stages],
-            "validation_images": len(held),
-            "provenance": {
-                **versions("torch"),
-                "device": place.type,
-                "processes": distributed.world_size(),
-                "half_precision": trainer.half and str(trainer.half),
-            },
-        }
-        record = TrainingRecord(
-            folder, description, trainer, Pixels(held_pixels, place, channels), labels[held], keep_every
-        )
+        network = job.build_network()
+        data = _on_device(arrays, preprocessing, seed, own_device)
+        trainer = Trainer(network, configured, recipe, data, _half_precision(own_device) if mixed_precision else None)
+        earlier = claim_folder(folder, settings, code_digest, stack)
+        if earlier is not None:
+            trainer.resume(earlier.tensors, earlier.log)
+
+        description = job.description(settings, code_digest, trainer, len(arrays.held_out_labels))
+        held_out = Pixels(arrays.held_out_pixels, own_device, channels)
+        record = TrainingRecord(folder, description, trainer, held_out, arrays.held_out_labels, keep_every)
         try:
-            trainer.run(record.add_epoch if first else lambda row: None, compiled=compile, progress=progress)
+            trainer.run(record.add_epoch if is_first else lambda row: None, compiled=compile, progress=progress)
         finally:
-            if first:
+            if is_first:
                 record.write_log()
     return record.report()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Job:
+    """What one call of `train` asks for, apart from its pixels."""
+
+    method: Method
+    recipe: Recipe
+    preset: str
+    seed: int
+    start: Classifier
+    has_weights: bool  # whether the start's weights are the user's, and not drawn from the seed
+    fine_tuning: bool  # whether they are also trained
+    new_head: bool
+    classes: list[str]
+    dataset_name: str
+    outliers_name: str | None
+
+    def settings(self, arrays: Arrays, preprocessing: Preprocessing) -> dict[str, Any]:
+        """Return, as JSON, all that must be the same for a checkpoint to be resumed."""
+        outliers = arrays.outliers
+        settings = {
+            "method": self.method.name,
+            "model": self.start.name,
+            "start": self.start.fingerprint() if self.has_weights else "scratch",
+            "new_head": self.new_head,
+            "constants": asdict(self.recipe) | self.method.constants,
+            "preprocessing": preprocessing.settings(),
+            "images": f"{len(arrays.labels)}, digest {digest(arrays.pixels, arrays.labels)}",
+            "outliers": None if outliers is None else f"{len(outliers)}, digest {digest(outliers)}",
+            "seed": self.seed,
+        }
+        return json.loads(json.dumps(settings, default=repr))
+
+    def code_digest(self) -> str | None:
+        """Return the digest of the loss, if the user's code enters it."""
+        if not runs_own_code(self.start, type(self.method)):
+            return None
+        return loss_digest(self.start, self.method, self.recipe, len(self.classes))
+
+    def build_network(self) -> Network:
+        """Give the start the method's heads, and set the method up on the result."""
+        method = self.method
+        network_class = network_kinds()[method.network_kind]
+        has_other_heads = type(self.start.network) is not network_class
+        was_converted = getattr(self.start.network, "fine_tuned", False)
+        with seeded(self.seed + 1):  # the trunk drew from `seed`
+            network = with_heads(self.start, network_class, len(self.classes), self.new_head)
+            if method.needs_features and isinstance(network.head, nn.Identity):
+                raise InputError(
+                    f"{method.name} needs a network whose last step is a linear layer, and {self.start.name}'s is not."
+                )
+            network.fine_tuned = self.fine_tuning and (has_other_heads or was_converted)
+            method.setup(network)
+        return network
+
+    def description(
+        self, settings: dict[str, Any], code_digest: str | None, trainer: Trainer, n_held_out: int
+    ) -> dict[str, Any]:
+        """Return what each checkpoint says of itself, apart from its log."""
+        architecture = {"network": self.method.network_kind, "fine_tuned": trainer.network.fine_tuned}
+        return {
+            "settings": settings,
+            "architecture": architecture | self.start.blueprint,
+            "rehearsal": code_digest,
+            "classes": self.classes,
+            "score": self.method.score,
+            "uses_labels": self.method.uses_labels,
+            "dataset": self.dataset_name,
+            "outliers": self.outliers_name,
+            "preset": self.preset,
+            "started_from": self._started_from(),
+            "epochs": trainer.epochs,
+            "stages": [stage.name for stage in trainer.stages],
+            "validation_images": n_held_out,
+            "provenance": {
+                **versions("torch"),
+                "device": trainer.device.type,
+                "processes": distributed.world_size(),
+                "half_precision": None if trainer.half is None else str(trainer.half),
+            },
+        }
+
+    def _started_from(self) -> str:
+        if self.fine_tuning:
+            return self.start.weights
+        return "the module's own weights" if self.has_weights else "scratch"
+
+
+def _on_device(arrays: Arrays, preprocessing: Preprocessing, seed: int, device: torch.device) -> TrainingData:
+    channels = len(preprocessing.mean)
+    pixels = Pixels(arrays.pixels, device, channels)
+    labels = torch.from_numpy(arrays.labels).to(device)
+    outliers = None if arrays.outliers is None else Pixels(arrays.outliers, device, channels)
+    return TrainingData(pixels, labels, outliers, preprocessing, seed)
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:

@@ -1,5 +1,6 @@
 """Verdicts on made-up results with planted effects, and their statistics against SciPy's."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy import stats
 from study_helpers import FILE, made_up
 
 from interact_ood.studies.claims import Claims, rank_correlation
-from interact_ood.studies.definition import read_study
+from interact_ood.studies.migration import migrate
+from interact_ood.studies.parsing import read_study
 
 
 def claims(seeds=3, **planted):
@@ -94,7 +96,8 @@ def test_a_share_that_follows_detection_predicts_it():
 
 def test_a_penalty_whose_training_cost_accuracy_by_itself_gets_no_verdict():
     methods, _ = claims(low_order={"auroc": 0.7})
-    for result in methods["low-order"]:
-        result.sections["model"]["trained_as"]["constants"] = {"cancel_first_order": False, "running_statistics": True}
+    model = {"trained_as": {"constants": {"cancel_first_order": False, "running_statistics": True}}}
+    caveats = migrate(methods["low-order"][0].cell, {"model": model}).caveats
+    methods["low-order"] = [replace(seed, caveats=caveats) for seed in methods["low-order"]]
     rows = Claims(read_study(Path("study.toml")), methods)
     assert {row["method"] for row in rows if row["claim"].startswith("Penalising")} == {"high-order"}

@@ -17,7 +17,7 @@ import interact_ood
 from interact_ood import InputError
 from interact_ood.models.trained import read_description
 from interact_ood.studies import measure
-from interact_ood.studies.definition import read_study
+from interact_ood.studies.parsing import read_study
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
@@ -39,13 +39,30 @@ def test_the_shipped_study_files_have_all_ten_methods(names):
     assert len({arm.method for name in names for arm in read_study(EXPERIMENTS / f"{name}.toml").arms}) == 10
 
 
-def test_a_result_of_the_older_order_loss_is_flagged(sets, no_pages):
-    text = SMALL + "[methods.low-order]"
-    assert "running statistics" not in " ".join(study(text).notes)
-    stored = json.loads((file := Path("out/results/own_resnet8_low-order_seed0.json")).read_text())
-    del stored["sections"]["model"]["trained_as"]["constants"]["running_statistics"]
-    file.write_text(json.dumps(stored))
-    assert "In training low-order, masked images were normalised by running statistics" in " ".join(study(text).notes)
+def test_an_order_loss_that_had_running_statistics_gets_no_verdict(sets, no_pages):
+    text = SMALL.replace("[methods.t2fnorm]", "[methods.low-order]")
+
+    def is_judged():
+        report = study(text)
+        judged = any(claim.startswith("Penalising") for claim in report["claims"]["claim"])
+        assert judged != any("running statistics" in note for note in report.notes)
+        return judged
+
+    def record_as_earlier(**constant):
+        file = Path("out/results/own_resnet8_low-order_seed0.json")
+        stored = json.loads(file.read_text())
+        constants = stored["sections"]["model"]["trained_as"]["constants"]
+        del constants["running_statistics"]
+        constants |= constant
+        file.write_text(json.dumps(stored))
+
+    assert is_judged()
+    record_as_earlier(running_statistics=True)
+    assert not is_judged()
+    record_as_earlier()
+    assert not is_judged()
+    text = text.replace("ood_images = 2", "ood_images = 3")  # so that the file is written again
+    assert not is_judged()
 
 
 def test_methods_that_were_to_share_a_start_and_did_not_are_flagged(sets, no_pages, monkeypatch):
@@ -159,7 +176,7 @@ def test_given_checkpoints_and_users_names_stay_text(sets):
         "ce", "resnet8", interact_ood.load_dataset("id.npz", "train"), "my models/0", epochs=1, progress=False
     )
     name = "=1+1 <b>$x_1$"
-    text = f'title = "<script>"\n{SMALL}[methods."{name}"]\ncheckpoint = "my models\\{{seed}}"\n'
+    text = f'title = "<script>"\n{SMALL}[methods."{name}"]\ncheckpoint = \'my models\\{{seed}}\'\n'
     Path("study.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n\r\n").encode())
     report, tags = interact_ood.study("study.toml", "out", progress=False), set()
     parser = HTMLParser()
@@ -221,6 +238,33 @@ def test_mistakes_are_named_before_any_work(old, new, message, sets):
     with pytest.raises(InputError, match=message):
         study(SMALL.replace(old, new))
     assert not Path("out").exists() and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [
+        ('"id.npz"', r'"C:\temp\new"', r"'C:\temp\new'"),  # valid TOML, with a tab and a line break
+        ('"far.npy"', r'"sets\far.npy"', r"'sets\far.npy'"),
+        ("data.own", r'data."sets\birds"', r"'sets\birds'"),
+        ("models =", r'title = "$\beta$"' + "\nmodels =", r"'$\beta$'"),
+        ('"id.npz"', r'"C:\Users\me"', "single quotes"),
+        ('"id.npz"', r'"sets\id.npz"', "single quotes"),
+        ('"id.npz"', '"sets\\"', "single quotes"),
+    ],
+)
+def test_a_single_backslash_in_double_quotes_is_refused_with_what_to_write(old, new, advice):
+    with pytest.raises(InputError, match="backslash") as refusal:
+        study(SMALL.replace(old, new))
+    assert advice in str(refusal.value)
+
+
+@pytest.mark.parametrize("path", [r"'C:\temp\new'", r'"C:\\temp\\new"', '"C:/temp/new"'])
+def test_a_windows_path_is_read_in_every_spelling_that_toml_has(path):
+    remarks = 'remarks = """\n\tTwo\n\tlines."""  # of C:\\temp\n'
+    Path("study.toml").write_text(remarks + SMALL.replace('"id.npz"', path))
+    definition = read_study(Path("study.toml"))
+    assert definition.data[0].dataset == "C:/temp/new"
+    assert definition.remarks == "Two lines."
 
 
 def test_a_damaged_result_is_named_and_never_overwritten(sets):

@@ -1,0 +1,75 @@
+"""Decide which recorded sections a study need not measure again."""
+
+from pathlib import Path
+
+from ..models.loading import is_users
+from ..support.errors import advised
+from .definition import Cell, score_section, trainings
+from .digests import same_checks
+from .migration import unchecked_code_error, warn_of_unchecked_files
+from .results import Result, read_result
+from .workspace import Workspace
+
+
+def reusable_results(workspace: Workspace, cells: list[Cell], folder: Path) -> list[Result]:
+    """Return each cell's result in `folder`, with just the sections that can be kept."""
+    results = [_reusable(workspace, read_result(folder, cell)) for cell in cells]
+    unchecked = [result.cell for result in results if "model" in result.unchecked]
+    trained_on_files = [cell for cell in unchecked if workspace.digests.checks(cell)["model"]]
+    if trained_on_files:
+        warn_of_unchecked_files(trained_on_files)
+    return results
+
+
+def _reusable(workspace: Workspace, recorded: Result) -> Result:
+    cell = recorded.cell
+    result = _unchanged(workspace, recorded)
+    if "model" in result.unchecked:
+        if cell.arm.training is None:
+            return Result(cell, {})  # a given checkpoint may have been read differently, and needs no training
+        if _is_trained_by_users_code(cell):
+            raise unchecked_code_error(cell)
+    return _without_doubtful_scores(workspace, result)
+
+
+def _unchanged(workspace: Workspace, recorded: Result) -> Result:
+    """Return the result with the sections whose settings, data and checks are as they were."""
+    cell = recorded.cell
+    data = workspace.digests.data(cell)
+    checks = workspace.digests.checks(cell)
+    result = recorded.matching(workspace.study.sections(cell))
+    names = []
+    for name, section in result.sections.items():
+        if section["data"] != data[name]:
+            continue
+        if name in result.unchecked or same_checks(section["checks"], checks[name]):
+            names.append(name)
+    return result.only(names)
+
+
+def _is_trained_by_users_code(cell: Cell) -> bool:
+    return is_users(cell.model) or any(is_users(training.method) for training in trainings(cell.arm.training))
+
+
+def _without_doubtful_scores(workspace: Workspace, result: Result) -> Result:
+    """Drop withdrawn scores, and the user's own, if measuring them again takes no training.
+
+    A score of the user's may hang on any code or file, so no digest can vouch for it.
+    """
+    cell = result.cell
+    own_scores = result.sections.keys() & {score_section(name) for name in workspace.study.own_scores}
+    doubtful = own_scores | result.withdrawn
+    if not doubtful:
+        return result
+    training = cell.arm.training
+    if training is None or workspace.trained_model(cell, result.sections["model"]["weights"], "cpu") is not None:
+        return result.only([name for name in result.sections if name not in doubtful])
+    if own_scores:
+        raise advised(
+            f"The weights of {cell} are not here, so there is no telling whether your scores still give their "
+            f"recorded figures. Put back its folder {workspace.folder(cell, training)}, or move its result file away "
+            "to train it again.",
+            "To see the recorded figures, use {report_only}.",
+            report_only=True,
+        )
+    return result
