@@ -12,29 +12,36 @@ import click
 import interact_ood
 from interact_ood.training import METHODS, PRESETS
 
-from . import options as shared
 from .inputs import dataset_from, pick
-from .options import PATH, Parsed, choice, defaulted, json_option, verbose_option
+from .options import (
+    PATH,
+    Parsed,
+    architecture_options,
+    assignment,
+    choice,
+    defaulted,
+    json_option,
+    location_options,
+    verbose_option,
+)
 from .output import Command, echo_json, echo_report
 
 
 @click.command(cls=Command)
 @click.option("--method", required=True, metavar="NAME", help=f"{', '.join(METHODS)}, or module:Class.")
-@shared.architecture_options
+@architecture_options
 @click.option("--checkpoint", type=PATH, help="Weights to start from.  [default: from scratch]")
 @click.option("--new-head", is_flag=True, help="Give those weights a fresh head, as other classes need.")
 @click.option("--dataset", required=True, metavar="NAME|PATH", help="Its training split is used.")
 @click.option("--outliers", metavar="NAME|PATH", help="A folder or array, for the methods that need outliers.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images, balanced over classes.")
 @click.option("--validation", type=float, default=0, metavar="FRACTION", help="Hold out this part of the images.")
-@shared.location_options
+@location_options
 @choice("--preset", PRESETS, "The method's published recipe, or a common protocol.")
 @click.option("--epochs", type=int, help="[default: the preset's]")
 @click.option("--lr", type=float, help="[default: the preset's]")
 @click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
-@click.option(
-    "--set", "constants", type=Parsed("NAME=VALUE", shared.assignment), multiple=True, help="Any other constant."
-)
+@click.option("--set", "constants", type=Parsed("NAME=VALUE", assignment), multiple=True, help="Any other constant.")
 @defaulted("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
 @click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
