@@ -25,6 +25,7 @@ from .games.players import Grid as Grid
 from .games.players import LabelMap as LabelMap
 from .games.superpixels import Superpixels as Superpixels
 from .models.classifier import Classifier as Classifier
+from .models.loading import load_model as load_model
 from .reports.intervals import Estimate as Estimate
 from .reports.report import Report as Report
 from .reports.table import Table as Table
@@ -38,7 +39,6 @@ from .studies.run import study as study
 from .support.errors import InputError as InputError
 from .training.batch import Batch as Batch
 from .training.epochs import load_epochs as load_epochs
-from .training.loading import load_model as load_model
 from .training.method import Method as Method
 from .training.train import train as train
 

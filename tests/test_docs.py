@@ -157,9 +157,9 @@ def test_an_analysis_and_a_method_are_added_as_the_page_says(images):
     for name, code in blocks:
         file = Path(name.replace("cli/", "interact_ood_cli/"))
         text = file.read_text() if file.exists() else ""
-        file.write_text(
-            text.replace("METHODS = {\n", f"METHODS = {{\n{code}") if "METHODS = {" in text else text + code
-        )
+        table = re.search(r"^(METHODS|TRAITS) = \{\n", text, re.MULTILINE)
+        place = table.end() if table else len(text)
+        file.write_text(text[:place] + code + text[place:])
 
     def command(line):
         arguments = [sys.executable, "-m", "interact_ood_cli", *line.split()]

@@ -17,7 +17,7 @@ from torch import nn
 from ..attribution.attribute import attribute
 from ..attribution.summary import CONSTANT
 from ..datasets.from_python import Images, as_image_set
-from ..detection.pairing import paired
+from ..detection.adaptation import adapt_to_sets
 from ..games.masking import MID_GREY, Colour, parse_baseline
 from ..games.players import Grid
 from ..games.rewards import REWARDS
@@ -56,8 +56,7 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
             else:  # such as position embeddings: noise of the same size
                 for parameter in module.parameters(recurse=False):
                     nn.init.normal_(parameter, std=float(parameter.square().mean().sqrt()))
-    fresh.weights = f"untrained (seed {seed})"
-    return fresh.to(device)
+    return fresh.with_record(replace(fresh.record, weights=f"untrained (seed {seed})")).to(device)
 
 
 def other_grid(grid: Grid) -> Grid:
@@ -106,7 +105,7 @@ def stability(
     The other arguments are those of `attribute`, and describe the reference.
     """
     require_known("reward", reward, REWARDS)
-    model = paired(model, images := as_image_set(images, "images", kept=True))
+    model = adapt_to_sets(model, images := as_image_set(images, "images", kept=True))
     grid = players or Grid()
     if not isinstance(grid, Grid) or grid.patches is not None:
         raise InputError(

@@ -10,9 +10,9 @@ from torch import nn
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..datasets.from_python import Images, as_image_set
 from ..detection.accuracy import warn_of_low_accuracy
+from ..detection.adaptation import adapt_to_sets
 from ..detection.binding import Binder, ScoreLike
 from ..detection.inference import warn_of_enlarging
-from ..detection.pairing import paired
 from ..games.masking import BACKGROUNDS, MID_GREY, Colour, parse_baseline
 from ..games.players import grid_of, is_count
 from ..games.rewards import warn_of_lone_output
@@ -123,7 +123,7 @@ def attribute(
         return _stored(job, out, chosen, target, (own, n_shards), progress)
 
     if not is_several(model):
-        return run_of(paired(model, images, training), out, False)
+        return run_of(adapt_to_sets(model, images, training), out, False)
     runs, count = {}, len(cast(Sized, model))
     with progress_bar("Models", count, progress, main=True) as bar:
         for name, one, file in each_model(model, out, images, training):

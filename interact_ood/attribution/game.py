@@ -1,6 +1,5 @@
 """The game of a model on one image, to play or to solve."""
 
-import copy
 import inspect
 import sys
 from collections.abc import Iterator
@@ -19,9 +18,9 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ..datasets.files import as_rgb, read_image
 from ..datasets.from_python import Images, as_image_set
+from ..detection.adaptation import adapt_to_sets
 from ..detection.binding import Binder, ScoreLike, is_detector, unbound
 from ..detection.normalisation import require_plausible_inputs
-from ..detection.pairing import bare_classifier, paired
 from ..detection.score import BoundScore
 from ..engine.jit import announcing_compilation
 from ..games.masking import MID_GREY, blur, make_masking
@@ -34,6 +33,7 @@ from ..games.rewards import (
 from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier, require_a_classifying_head
+from ..models.own import bare_classifier
 from ..models.preprocessing import Preprocessing, picture_of
 from ..support.errors import InputError, advised
 from ..support.guard import Model, Watcher, without_wrappers
@@ -241,10 +241,10 @@ def _with_score(
         return model, replace(bound, higher="ood", name=type(score).__name__) if is_detector(score) else bound
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     if training is not None:
-        ready = copy.copy(paired(inner, training))
+        ready = adapt_to_sets(inner, training)
     else:
-        ready = copy.copy(inner) if isinstance(inner, Classifier) else bare_classifier(inner, shape)
-    ready._shape = shape
+        ready = inner if isinstance(inner, Classifier) else bare_classifier(inner, shape)
+    ready = ready.for_floats(shape)
     bound = Binder(ready, training, train_limit, k, progress=True).one(score)
     return ready, bound
 

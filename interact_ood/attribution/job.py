@@ -24,7 +24,7 @@ from ..games.rewards import class_count
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
-from ..models.loading import device_name
+from ..models.devices import device_name
 from ..store.reader import StoredRun
 from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar
@@ -169,7 +169,7 @@ class Job:
         pixels, name = self.images[index], self.images.names[index]
         if image_key(pixels) != key:
             raise RandomImagesError(self.images.name)
-        picture, image, reading = self.model._picture(pixels), self.model._input(pixels), self.reading
+        picture, image, reading = self.model.to_picture(pixels), self.model.to_input(pixels), self.reading
         game = self.masking(image, earlier.explanation.players if earlier else self._player_map(index, key, pixels))
         set_label, set_class = int(self.images.labels[index]), self.images.label_name(index)
         label = rule.label(set_label, set_class)

@@ -62,7 +62,7 @@ def player_map(
     _, height, width = model.input_shape
     shape = () if pixels.dtype.kind == "f" else pixels.shape
     if isinstance(players, Superpixels):
-        players = players.of(model._picture(pixels))
+        players = players.of(model.to_picture(pixels))
         shape = ()
     if isinstance(players, LabelMapFolder):
         players = players.load(name)

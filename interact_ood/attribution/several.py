@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..datasets.image_set import ImageSet
-from ..detection.pairing import named_models, paired
+from ..detection.adaptation import adapt_to_sets
+from ..detection.model_names import named_models
 from ..models.classifier import Classifier
 from ..store.format import has_run_suffix
 from ..support.errors import InputError, advised, spell
@@ -34,4 +35,4 @@ def each_model(
     if not named:
         raise advised("Give at least one {model}.")
     for name, file in zip(named, _file_names(list(map(str, named))), strict=True):
-        yield str(name), paired(named[name], *sets), None if out is None else Path(out, file)
+        yield str(name), adapt_to_sets(named[name], *sets), None if out is None else Path(out, file)

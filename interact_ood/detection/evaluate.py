@@ -21,7 +21,7 @@ from .answer import detection_answer, detection_table
 from .binding import Binder, ScoreLike, listed
 from .curves import curve_tables, score_panels
 from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
-from .pairing import named_models
+from .model_names import named_models
 from .score import BoundScore
 from .scoring import Scoring, score_sets
 from .sets import Sets, ood_sets

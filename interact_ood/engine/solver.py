@@ -107,7 +107,7 @@ class Engine:
     @cached_property
     def _fast(self) -> Fast:
         """A mean over views of the image is several games on one simpler network. Any other model is its only view."""
-        ensemble, blank = getattr(self.model, "_ensemble", None), np.empty(self.sample.shape[2:])
+        ensemble, blank = getattr(self.model, "ensemble", None), np.empty(self.sample.shape[2:])
         if not isinstance(ensemble, Ensemble) or any(view(blank).shape != blank.shape for view, _ in ensemble.views):
             ensemble = Ensemble(self.forward, [(np.asarray, slice(None))])
         recording, workspace = (

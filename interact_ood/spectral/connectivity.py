@@ -14,6 +14,7 @@ from ..detection.evaluate import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
+from ..models.loading import load_model
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, show
@@ -22,7 +23,6 @@ from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
 from ..support.text import listed, literal
 from ..training.epochs import kept_checkpoints
-from ..training.loading import load_model
 from .features import features_of
 from .probing import error_bound
 from .theory_report import by_arm

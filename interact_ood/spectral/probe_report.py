@@ -14,7 +14,7 @@ from ..datasets.members import shared_images
 from ..detection import FPR95_CONVENTIONS
 from ..detection.evaluate import model_facts
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
-from ..detection.pairing import named_models
+from ..detection.model_names import named_models
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
 from ..reports.intervals import mean_interval

@@ -22,14 +22,14 @@ from ..engine.response import response
 from ..engine.solver import Engine
 from ..models import zoo
 from ..models.classifier import Classifier
-from ..models.loading import is_users
+from ..models.loading import load_model
+from ..models.names import is_users
 from ..models.trained import FILE_NAME
 from ..support.activations import is_multi_label
 from ..support.errors import InputError, advised, concerning, require_known
 from ..support.progress import progress_bar
 from ..training.data import digest as array_digest
 from ..training.inputs import split_off_validation, starting_model
-from ..training.loading import load_model
 from ..training.method import Method
 from ..training.recipe import Recipe
 from ..training.rehearsal import rehearsal

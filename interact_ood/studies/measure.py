@@ -21,13 +21,14 @@ from ..games.players import Grid
 from ..interactions.indices import multi_order_interactions
 from ..interactions.walsh import mean_degree
 from ..models.classifier import Classifier
-from ..models.loading import device_name, is_users
+from ..models.devices import device_name
+from ..models.loading import load_model
+from ..models.names import is_users
 from ..models.trained import FILE_NAME
 from ..spectral.features import features_of
 from ..spectral.probes import Features, probe_scores
 from ..support.safe_files import sole_writer
 from ..support.version import versions
-from ..training.loading import load_model
 from ..training.train import train
 from .definition import INSIDE, SCORE_CHANGE, Cell, WholeGame, degree_section, digest, score_section, trainings
 from .inputs import Inputs

@@ -34,10 +34,11 @@ from typing import Any
 import numpy as np
 
 from ..detection import is_outdated
+from ..models.migration import migrated_constants
 from ..support.errors import InputError, require_known_version
 from ..support.responses import same_response
 from ..support.safe_files import write_text
-from ..training.traits import migrated_constants, trait
+from ..training.traits import trait
 from .definition import INSIDE, Cell, Study
 
 FORMAT, FORMAT_VERSION = "interact-ood study result", 1

@@ -65,7 +65,7 @@ def study(
         raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
     results = definition.results or folder / "results"
     if not report_only:
-        from ..models.loading import find_device
+        from ..models.devices import find_device
         from .estimate import plan_report
         from .inputs import Inputs
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..models.classifier import Classifier
+from ..models.loading import load_model
 from ..models.trained import checkpoint_file, read_description
 from ..support.errors import InputError, spell
-from .loading import load_model
 
 
 def kept_checkpoints(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -18,7 +18,9 @@ from ..datasets.image_set import NO_LABEL, ImageSet
 from ..detection.normalisation import require_the_models_scale
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
-from ..models.loading import is_users
+from ..models.loading import load_model
+from ..models.migration import settings_to_resume
+from ..models.names import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..models.state_dicts import State
@@ -26,9 +28,7 @@ from ..models.trained import FILE_NAME, read_description
 from ..support.errors import InputError, advised, occupied, spell
 from ..support.safe_files import differences, sole_writer
 from . import distributed
-from .loading import load_model
 from .loop import Row
-from .traits import migrated_constants
 
 
 def split_off_validation(
@@ -75,7 +75,8 @@ def starting_model(
     if scratch:
         small = side is not None and side <= SMALL_IMAGE and not isinstance(start.network, Encoder)
         size = input_size or (side if small and side else start.preprocessing.size)
-        start.preprocessing = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
+        steps = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
+        start = start.with_record(replace(start.record, preprocessing=steps))
     elif checkpoint is not None:
         # The classes are the set's.
         assumed = {topic: text for topic, text in start.assumptions.items() if topic != "classes"}
@@ -156,12 +157,9 @@ def _read_folder(folder: Path, settings: dict[str, Any], rehearsal: str | None) 
     description = read_description(path)
     if description is None:
         raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
-    recorded = description["settings"]
-    migrated = recorded | {"constants": migrated_constants(recorded["constants"])}
-    if changed := "; ".join(differences(migrated, settings)):
+    recorded = settings_to_resume(description, folder)
+    if changed := "; ".join(differences(recorded, settings)):
         hint = " To resume a module, build it from the same seed." * (recorded["start"] != settings["start"])
-        if migrated != recorded and "running statistics" in changed:
-            hint += " To carry on with its older loss, which costs accuracy, set running_statistics to true."
         raise InputError(
             f"{folder} holds another training ({changed}). Choose another {spell('out')}.{hint}", setting="out"
         )

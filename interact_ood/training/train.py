@@ -17,7 +17,8 @@ from ..datasets.image_set import with_all_labels
 from ..datasets.members import shared_images
 from ..detection.inference import fitted_pixels
 from ..models.classifier import Classifier
-from ..models.loading import find_device, is_users
+from ..models.devices import find_device
+from ..models.names import is_users
 from ..models.splitting import with_heads
 from ..models.zoo import from_zoo
 from ..reports.report import Report
@@ -117,7 +118,8 @@ def train(
         )
     start = starting_model(model, checkpoint, images, input_size, mean, std, seed, assume)
     if images.shape is not None and not fine_tuning:
-        start.preprocessing = for_floats(images, start.preprocessing, mean is not None)
+        steps = for_floats(images, start.preprocessing, mean is not None)
+        start = start.with_record(replace(start.record, preprocessing=steps))
     require_trainable_inputs(start, [images] if outliers is None else [images, outliers])
     same_heads = type(start.network) is network_kinds()[kind.network_kind]
     converted = fine_tuning and (not same_heads or getattr(start.network, "fine_tuned", False))

@@ -86,7 +86,8 @@ def test_other_work_never_reuses_or_overwrites_a_run(change, named, model, image
     if named == "weights":
         model.head.bias.data[0] += 1e-6
     if named == "preprocessing mean":
-        model.preprocessing = replace(model.preprocessing, mean=(0.5, 0.5, 0.5))
+        steps = replace(model.preprocessing, mean=(0.5, 0.5, 0.5))
+        model = model.with_record(replace(model.record, preprocessing=steps))
     with pytest.raises(InputError, match=named):
         small_run(model, images, path, limit=1, **change)
     assert small_run(model, images, None, limit=1, **change).computed == 1

@@ -1,6 +1,7 @@
 """Every named score against its formula in float64, on features that float32 gets wrong."""
 
 import decimal
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from torch import nn
 import interact_ood
 from interact_ood import InputError, evaluate, explain
 from interact_ood.detection import SCORES
-from interact_ood.training.methods.t2fnorm import T2FNormNet
+from interact_ood.models.method_networks import T2FNormNet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never negative", "ignore:The model ends in a sigmoid")
 
@@ -177,7 +178,7 @@ def test_mahalanobis_takes_images_without_labels_as_one_class():
 def test_a_multi_label_model_has_a_sigmoid_for_each_class(name, declared):
     model = network("relu")
     loaded = interact_ood.load_model(model, input_size=4, mean=[0.5] * 3, std=[0.25] * 3)
-    loaded.multi_label = True
+    loaded = loaded.with_record(replace(loaded.record, multi_label=True))
     found = scores_of(loaded if declared else nn.Sequential(model, nn.Sigmoid()), name)
     whole = explain(loaded, INSIDE[0], players=np.eye(4, dtype=int), reward="probability", target=1).values[-1]
     assert whole == pytest.approx(model(INSIDE)[0, 1].sigmoid().item(), abs=1e-6)

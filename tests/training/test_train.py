@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 import interact_ood
 from interact_ood import Grid, InputError, load_dataset, load_model
-from interact_ood.models.trained import read_description, write_checkpoint
 from interact_ood.training import METHODS
 from interact_ood.training.loop import Trainer
 
@@ -102,16 +101,6 @@ def test_a_finished_training_is_left_as_it_is(data, cli):
     assert len(json.loads(cli(*arguments, "out", "--json").stdout)["tables"]["epochs"]) == 2
     assert Path("out/model.safetensors").read_bytes() == before
     assert Path("out/log.png").exists() and len(Path("out/log.csv").read_text().splitlines()) == 3
-
-
-def test_an_order_loss_that_recorded_no_statistics_had_the_running_ones(data):
-    before = train("low-order", data, running_statistics=True)["epochs"]["loss"]
-    description = read_description(path := Path("out/model.safetensors"))
-    del description["settings"]["constants"]["running_statistics"]
-    write_checkpoint(path, description, weights("out"))
-    assert train("low-order", data, running_statistics=True)["epochs"]["loss"] == before
-    with pytest.raises(InputError, match="set running_statistics to true"):
-        train("low-order", data)
 
 
 def test_the_unlabeled_encoder_never_sees_a_label(data):

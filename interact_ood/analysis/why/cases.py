@@ -80,7 +80,7 @@ class Examiner:
         self.reading = Reading(model, torch.zeros(model.input_shape), score, engine, None)
 
     def masking(self, images: ImageSet, index: int) -> Masking:
-        image = self.model._input(pixels := images[index])
+        image = self.model.to_input(pixels := images[index])
         players = player_map(self.players, images.names[index], image_key(pixels), pixels, self.model, self.sampling)
         return make_masking(image, blur(image) if isinstance(self._baseline, str) else self._baseline, players, "keep")
 
@@ -93,7 +93,7 @@ class Examiner:
         check_memory(game.n_players, self.reading.engine.n_classes, self.sampling)
         coalitions = self.sampling.coalitions(game.n_players, image_key(pixels := images[index]))
         played = self.reading.engine.play(game, coalitions, progress)
-        predicted, picture = self.reading.predict(game.present, game, played.logits[1]), self.model._picture(pixels)
+        predicted, picture = self.reading.predict(game.present, game, played.logits[1]), self.model.to_picture(pixels)
         return self.reading.sampled(coalitions, played, self.sampling.keep, game.players, picture, predicted, predicted)
 
     def case(self, kind: str, name: str, images: ImageSet, index: int, score: float, bar: Bar) -> Case:

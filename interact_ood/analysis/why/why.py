@@ -14,9 +14,9 @@ from ...datasets.image_set import ImageSet
 from ...datasets.items import is_array, is_stack
 from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS
+from ...detection.adaptation import adapt_to_sets
 from ...detection.binding import Binder, ScoreLike, listed
 from ...detection.evaluate import evaluation
-from ...detection.pairing import paired
 from ...detection.scoring import ScoredSet, Scorer, Scoring, score_sets
 from ...detection.sets import Sets, ood_sets
 from ...games.masking import MID_GREY, Colour, parse_baseline
@@ -128,7 +128,7 @@ def why(
     images, given = as_image_set(images, "ID", kept=True), _given_images(image)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far, kept=True)
-    model = paired(model, images, *sets.values(), training, given)
+    model = adapt_to_sets(model, images, *sets.values(), training, given)
     # A folder of label maps has no number of players yet, so each case is checked again.
     check_memory(getattr(players, "n_players", 1), 1 if model.is_backbone else model.n_classes, sampling)
     if isinstance(players, Grid):
@@ -142,7 +142,7 @@ def why(
     chosen = _worst(scoring, threshold, cases)
     if given is not None:
         chosen = _choices(GIVEN, "given", Scorer(binder, [bound])(given, None, False))
-    shown = model._input(images[typical]) if baseline == TYPICAL else baseline
+    shown = model.to_input(images[typical]) if baseline == TYPICAL else baseline
     examiner, found = Examiner(model, bound, threshold, players, sampling, shown, engine), list[Case]()
     with solving_bar(len(chosen) * sampling.passes, progress and bool(chosen)) as bar:
         for choice in chosen:
