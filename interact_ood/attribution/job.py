@@ -23,7 +23,7 @@ from ..games.rewards import class_count
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
-from ..models.loading import device_name
+from ..models.devices import device_name
 from ..store.reader import StoredRun
 from ..support.errors import InputError, advised, concerning, occupied
 from ..support.progress import Bar, progress_bar

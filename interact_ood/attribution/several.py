@@ -8,7 +8,8 @@ from pathlib import Path
 from torch import nn
 
 from ..datasets.image_set import ImageSet
-from ..detection.pairing import named_models, paired
+from ..detection.adaptation import adapt_to_sets
+from ..detection.model_names import named_models
 from ..models.classifier import Classifier
 from ..store.format import has_run_suffix
 from ..support.errors import InputError, advised, spell

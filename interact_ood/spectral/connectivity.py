@@ -16,6 +16,7 @@ from ..detection.evaluate import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
+from ..models.loading import load_model
 from ..reports.report import Report
 from ..reports.style import COLOURS, legend
 from ..reports.table import Table, show
@@ -24,7 +25,6 @@ from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
 from ..support.text import listed, literal
 from ..training.epochs import kept_checkpoints
-from ..training.loading import load_model
 from .features import features_of
 from .separability import error_bound
 from .theory import ARMS

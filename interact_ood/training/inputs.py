@@ -17,7 +17,9 @@ from ..detection.inference import fitted_pixels
 from ..detection.normalisation import require_the_models_scale
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
-from ..models.loading import is_users
+from ..models.loading import load_model
+from ..models.migration import settings_to_resume
+from ..models.names import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..support.errors import InputError, advised, spell

@@ -21,6 +21,7 @@ from ...datasets.image_set import ImageSet
 from ...datasets.items import is_array, is_stack
 from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS
+from ...detection.adaptation import adapt_to_sets
 from ...detection.binding import Binder, ScoreLike, listed
 from ...detection.evaluate import evaluation
 from ...detection.pairing import paired
