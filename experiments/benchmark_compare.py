@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import interact_ood
-from interact_ood.attribution.run import to_columns
+from interact_ood.attribution.records import to_columns
 from interact_ood.games.rewards import reward_values
 from interact_ood.store.format import write_file
 

@@ -56,7 +56,7 @@ def fake_run(
     path, logits, *, first=0, reward="log-odds", weights=None, source="set", labels=None, target=0, **settings
 ):
     """A stored run with the given (images, 2**n, classes) logits, as if a model had produced them."""
-    from interact_ood.attribution.run import Record, to_columns
+    from interact_ood.attribution.records import Record, to_columns
     from interact_ood.games.rewards import reward_values
     from interact_ood.store import Header
     from interact_ood.store.format import write_file

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, replace
 
+from ..attribution.faithfulness import fit_advice
 from ..attribution.heat_map import draw_image, draw_sampled_map, draw_strongest
 from ..attribution.leading_effect import leading_effect_text
 from ..attribution.sampled import INTERVALS_FOOTNOTE, fit_text
-from ..attribution.sampled_summary import fit_advice
 from ..reports.panels import Panel
 from ..reports.report import Report
 from ..reports.table import Table, show

@@ -11,8 +11,7 @@ from ..attribution.blank_players import blank_notes
 from ..attribution.explanation import Explanation
 from ..attribution.run import Run, open_run
 from ..attribution.sampled import NeedsDividendsError, SampledExplanation
-from ..attribution.sampled_summary import sampling_text
-from ..attribution.summary import assumption_notes, baseline_text, model_text, reward_text, training_of
+from ..attribution.summary import assumption_notes, baseline_text, model_text, reward_text, sampling_text, training_of
 from ..games.rewards import reward_words
 from ..reports.wording import Caution
 from ..store.format import has_run_suffix
@@ -113,7 +112,7 @@ def game_of(run: Run) -> dict[str, Any]:
 
 def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], str]:
     """Sampled runs, read to the smallest budget among them, since a degree's small bias depends on it. And a note."""
-    budgets, narrowed = np.concatenate([run._budgets() for run in runs]), [run.select(run.keys) for run in runs]
+    budgets, narrowed = np.concatenate([run.budgets() for run in runs]), [run.select(run.keys) for run in runs]
     for run in narrowed:
         run.budget = int(budgets.min())
     first = f" Images have up to {budgets.max():,} passes, of which only those are read." * bool(np.ptp(budgets))

@@ -134,7 +134,10 @@ class SampledExplanation(Plottable):
 
     @property
     def pair_intervals(self) -> np.ndarray:
-        """The (n, n, 2) ends of the intervals of `pairs`, for a pair named in advance. See `clear_pairs`."""
+        """The (n, n, 2) lower and upper ends of the intervals of `pairs`.
+
+        Each holds for a pair that you name in advance. To search, use `clear_pairs`.
+        """
         return np.where(np.eye(self.n_players)[..., None], 0, self._fit.intervals)
 
     def _estimate(self, place: tuple[int, int], intervals: np.ndarray) -> Estimate:
@@ -146,7 +149,7 @@ class SampledExplanation(Plottable):
         return [(player, self._estimate((player, player), self._fit.intervals)) for player in ranked]
 
     def strongest_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:
-        """The (n, n, 2) ends of the intervals of `pairs`. Each holds only for a pair that is named in advance."""
+        """Return the largest pairs, with intervals that allow for their being picked from all pairs."""
         return [(pair, self._estimate(pair, self._fit.joint_intervals)) for pair in largest_pairs(self.pairs, count)]
 
     def clear_pairs(self, count: int = 5) -> list[tuple[Pair, Estimate]]:

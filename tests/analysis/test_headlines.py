@@ -61,10 +61,11 @@ def test_pairs_get_a_peak_only_if_it_is_clear():
 def test_a_player_matters_most_only_if_no_other_could(second, expected):
     weights = torch.zeros(16)
     weights[3], weights[9] = 5, second
+    frequencies = torch.arange(16.0) ** 2 * (weights == 0)  # the roughness adds nothing to those two effects
 
     def reward(images):
         patches = images.flatten(1)
-        return (patches @ weights + 0.3 * torch.sin(patches @ torch.arange(16.0) ** 2))[:, None]
+        return (patches @ weights + 0.3 * torch.sin(patches @ frequencies))[:, None]
 
     sample = Game(reward, torch.ones(1, 4, 4), players=Grid(4, "all"), reward="logit").sample(200)
     assert expected in answer(indices(sample, "effects"))

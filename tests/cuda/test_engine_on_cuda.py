@@ -124,9 +124,9 @@ def test_auto_takes_the_engine_that_was_timed_as_quicker(
         Clock(monkeypatch, fast, dense, planning),
         [Game(model.cuda(), image, players=Grid(count=8, seed=s)) for s in (0, 0, 1)],
     )
-    engine, found, readings = games[0]._engine, [], []
+    engine, found, readings = games[0]._reward.engine, [], []
     for game in games:
-        found.append(engine.solve(game._masking))
+        found.append(engine.solve(game._perturbation.masking))
         readings.append(next(clock.readings))
     assert " ".join(solution.engine for solution in found) == engines
     assert readings[2] == readings[1] + 1  # the times are kept

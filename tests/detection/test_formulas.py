@@ -213,9 +213,9 @@ def test_t2fnorm_is_scored_and_explained_on_its_features_over_tau(name):
     assert_close(scores_of(model, name), expected)
     options = {"score": name, "image": INSIDE[0], "players": interact_ood.Grid(2, "all"), "budget": 64}
     report = interact_ood.why(model, INSIDE, training_images=TRAINING, progress=False, **options)
+    expected = special.expit(expected) if name == "msp" else expected
     assert report["cases"]["score"][0] == pytest.approx(expected[0], abs=1e-4)
 
-    expected = special.expit(expected) if name == "msp" else expected
     options = {"reward": name, "training_images": TRAINING, "players": interact_ood.Grid(2, "all")}
     for explained in (model, nn.DataParallel(model)):
         assert explain(explained, INSIDE[0], budget=64, **options).values[1] == pytest.approx(expected[0], abs=1e-4)
