@@ -15,7 +15,7 @@ from statistics import mean
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import interact_ood
-from interact_ood.analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
+from interact_ood.analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint

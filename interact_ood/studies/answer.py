@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..analysis.verdicts import FAILS, HOLDS, INCONCLUSIVE
+from ..analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from ..reports.table import Table, known_columns, show
 from ..support.text import counted, listed
 from .claims import AVERAGE, NEGLIGIBLE, PENDING

@@ -31,22 +31,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm, rankdata
 
-from ..analysis.joint import joint_verdict
-from ..analysis.outlook import outlook
-from ..analysis.verdicts import (
-    FAILS,
-    HOLDS,
-    INCONCLUSIVE,
-    Effect,
-    HighAndLow,
-    Statistic,
-    higher_degree,
-    higher_ratio,
-    less_similar,
-    near_is_closer,
-    shift,
-    verdict,
-)
+from ..analysis.ood.claims import less_similar, near_is_closer
+from ..analysis.shift.claims import higher_degree, higher_ratio, shift
+from ..analysis.statistics.averages import HighAndLow
+from ..analysis.statistics.outlook import outlook
+from ..analysis.statistics.statistic import Statistic
+from ..analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE, Effect, joint_verdict, verdict
 from ..reports.intervals import LEVEL, Estimate, corrected_level
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..training.traits import trait

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..analysis.controls import control_strengths
-from ..analysis.stability import other_grid
+from ..analysis.stability.variations import other_grid
 from ..attribution.attribute import attribute
 from ..attribution.blank_players import blank_counts
 from ..attribution.run import Run

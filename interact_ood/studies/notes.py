@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ..analysis.degree_shift import DEGREE_NOTE
-from ..analysis.outlook import POWER, degrees_carried_by_few, strengths_carried_by_few
-from ..analysis.shift import RATIO_NOTE
+from ..analysis.measures import DEGREE_NOTE, RATIO_NOTE
+from ..analysis.shift.few_images import degrees_carried_by_few, strengths_carried_by_few
+from ..analysis.statistics.outlook import POWER
 from ..attribution.blank_players import notes_on_counts
 from ..interactions import high_orders, low_orders, order_span
 from ..reports.wording import Caution, merged_notes

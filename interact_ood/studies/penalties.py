@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.verdicts import Statistic
+from ..analysis.statistics.statistic import Statistic
 from ..attribution.degrees import unlogged
 from ..reports.intervals import resampled_means
 from . import readings

@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..analysis.joint import joint_verdict
-from ..analysis.outlook import outlook
-from ..analysis.verdicts import FAILS, INCONCLUSIVE, Effect, Statistic
+from ..analysis.statistics.outlook import outlook
+from ..analysis.statistics.statistic import Statistic
+from ..analysis.statistics.verdicts import FAILS, INCONCLUSIVE, Effect, joint_verdict
 from ..attribution.degrees import unlogged
 from ..reports.intervals import corrected_level
 from ..support.text import counted

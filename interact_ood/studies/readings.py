@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..analysis.similarity import as_shares, by_kind, similarities
-from ..analysis.verdicts import Shares, Statistic, high_orders_are_rounding, log_degree, log_degrees, log_ratio
+from ..analysis.ood.similarity import as_shares, by_kind, similarities
+from ..analysis.statistics.averages import Shares, high_orders_are_rounding, log_degree, log_degrees, log_ratio
+from ..analysis.statistics.statistic import Statistic
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.verdicts import Statistic, higher_degree, shift
+from ..analysis.shift.claims import higher_degree, shift
+from ..analysis.statistics.statistic import Statistic
 from ..attribution.degrees import unlogged
 from ..interactions import jaccard
 from ..reports.intervals import Estimate, mean_interval

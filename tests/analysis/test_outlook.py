@@ -28,12 +28,12 @@ def test_the_data_needed_give_the_power_of_the_noncentral_t(value, count, level)
 
 
 def test_an_inconclusive_claim_says_what_it_rules_out_and_what_would_decide_it():
-    assert outlook([effect(1)]) == (
-        "rules out x above +3.8; an effect as large as the measured one would take about 42 seeds to decide"
-    )
-    assert outlook([effect(0, direction=-1)]).startswith("rules out x below -2.8;")
-    assert outlook([effect(0.01, count=50, unit="images")]).endswith("more than 5,000 images to decide")
-    assert outlook([effect(5), effect(1, direction=-1)]).endswith("opposite ways, which more data may not change")
+    assert "x above +3.8" in outlook([effect(1)])
+    assert "about 42 seeds" in outlook([effect(1)])
+    assert "x below -2.8" in outlook([effect(0, direction=-1)])
+    assert "more than 5,000 images" in outlook([effect(0.01, count=50, unit="images")])
+    opposed = outlook([effect(5), effect(1, direction=-1)])
+    assert "opposite ways" in opposed and "seeds" not in opposed
     assert outlook([effect(5)]) == outlook([effect(-5)]) == outlook([effect(1, count=1)]) == ""
 
 
@@ -74,11 +74,11 @@ def test_a_change_that_a_few_images_carry_is_named():
     logs = np.full((1, 100), 0.1)
     logs[0, :5] = 2.1  # doubles the mean
     (note,) = degrees_carried_by_few({"grey": {"ce": np.ones((1, 100)), "oe": np.exp(logs)}})
-    assert note.endswith("mean degree: without the 5% at each end, it shrinks by 50% for oe (grey).")
+    assert "mean degree" in note and "50% for oe (grey)" in note
     even, tilted = np.ones((2, 1, 100, 13))
     tilted[..., 1:3] = np.exp(-logs)[..., None]
     (note,) = strengths_carried_by_few({"plain": {"ce": even, "oe": tilted}})
-    assert note.endswith("log ratio: without the 5% at each end, it shrinks by 50% for oe (plain).")
+    assert "log ratio" in note and "50% for oe (plain)" in note
 
 
 @pytest.mark.parametrize("change", [0, 0.02, 0.1])

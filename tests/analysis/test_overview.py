@@ -70,8 +70,9 @@ def test_ood_draws_each_sets_own_profile():
         fake_run(f"{name}.h5", random_logits(0, rough=rough), weights="w", source=name)
         for name, rough in (("id", 0.1), ("near", 0.3), ("far", 1))
     )
-    lines = interact_ood.plot(interact_ood.compare_ood(inside, near=near, far=far)).axes[3].lines
-    for line, run in zip(lines, (inside, near, far), strict=True):
+    figure = interact_ood.plot(interact_ood.compare_ood(inside, near=near, far=far))
+    (profiles,) = (ax for ax in figure.axes if ax.get_ylabel() == "mean |I|")
+    for line, run in zip(profiles.lines, (inside, near, far), strict=True):
         strengths = [one.with_reward("log-odds", one.predicted).order_strength()[1:] for one in run]
         np.testing.assert_allclose(line.get_ydata(), np.mean(strengths, axis=0))
 

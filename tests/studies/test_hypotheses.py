@@ -163,7 +163,7 @@ def test_a_study_gives_the_figures_of_the_single_commands(sets, cli):
     assert Path("out/report/figures/own_resnet8_whole-image.pdf").exists()
     assert row["effect"].value == pytest.approx(compared["whole_image_verdicts"]["change"][0].value, abs=1e-3)
     ratio = report["ratios"].where(method="t2fnorm", reading="log-odds")["change"][0]
-    assert ratio.value == pytest.approx(compared["ratios"].where(reading="plain")["change"][1].value, abs=1e-3)
+    assert ratio.value == pytest.approx(compared["ratios"].where(reading="the reward")["change"][1].value, abs=1e-3)
     pairs = interact_ood.indices(runs["ce"][0], index="multi-order")["values"]["j"]
     assert [one.value for one in report["pairs"].where(method="ce")["j"]] == pytest.approx(
         [one.value for one in pairs], abs=1e-3

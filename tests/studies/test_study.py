@@ -89,7 +89,7 @@ def test_the_effects_are_those_of_compare_and_ood_under_the_studys_options(sets,
         folder = Path(f"out/runs/own_resnet8_{method}_seed0")
         runs[method] = [folder / stored[f"profile of {name}"]["run"] for name in ("ID", "near.npy", "far.npy")]
     inside, near, far = zip(*runs.values(), strict=True)
-    matched = interact_ood.compare(*inside, logit_scale=3)["controls"].where(control="scale-matched")["high_change"][0]
+    matched = interact_ood.compare(*inside, logit_scale=3)["controls"].where(control="common scale")["high_change"][0]
     common = report["shares"].where(method="t2fnorm", reading="common scale")["high_change"][0]
     assert astuple(common) == pytest.approx(astuple(matched), abs=2e-4)
     similar = interact_ood.compare_ood(inside, near=near, far=far, ceiling=False)["similarity"]["similarity"]
