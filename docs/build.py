@@ -20,9 +20,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 import interact_ood
-from interact_ood.engine.plan import masks_of
-from interact_ood.engine.program import Program
-from interact_ood.engine.recording import record
+from interact_ood.engine.planning.plan import masks_of
+from interact_ood.engine.planning.program import Program
+from interact_ood.engine.recording.recorder import record
 from interact_ood.games.masking import Masking
 from interact_ood.reports.figure_files import save
 from interact_ood.training import METHODS

@@ -10,7 +10,8 @@ from helpers import settled
 from interact_ood_cli import main
 
 import interact_ood
-from interact_ood.engine import cost, fast
+from interact_ood.engine import fast
+from interact_ood.engine.tables import cost
 from interact_ood.models.networks import Network, build_trunk
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores

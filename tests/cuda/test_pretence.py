@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from interact_ood import InputError, explain
-from interact_ood.engine.workspace import Workspace
+from interact_ood.engine.tables.workspace import Workspace
 
 
 @pytest.mark.parametrize(
