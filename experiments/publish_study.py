@@ -22,12 +22,13 @@ from interact_ood.models.trained import FILE_NAME, read_description, write_check
 from interact_ood.reports.figure_files import save
 from interact_ood.reports.table import cell_text
 from interact_ood.studies.claims import EVERY, NEGLIGIBLE
-from interact_ood.studies.definition import detectors, nulls, read_study
+from interact_ood.studies.definition import detectors, nulls
 from interact_ood.studies.figures import changes_by_method, side_by_side
 from interact_ood.studies.hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
-from interact_ood.studies.inputs import Inputs
+from interact_ood.studies.parsing import read_study
 from interact_ood.studies.results import finished_results
 from interact_ood.studies.tables import study_report
+from interact_ood.studies.workspace import Workspace
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -205,7 +206,7 @@ def main():
         if name not in SHIPPED:
             parser.error(f"choose a study from {', '.join(SHIPPED)}")
         for result in shipped_results(name):
-            ship(result, Inputs(STUDIES[name], Path(out), arguments.data_root, False))
+            ship(result, Workspace(STUDIES[name], Path(out), arguments.data_root, False))
     for name in SHIPPED:
         for result in shipped_results(name):
             renew_figures(result)

@@ -15,7 +15,7 @@ from ..support.errors import InputError
 from ..support.safe_files import write_text
 from ..support.text import printable
 from ..support.text_files import read_text
-from .definition import INSIDE, Study, file_name
+from .definition import ID_PROFILE, Study, file_name
 from .figures import effects_figure, example_figure, study_figures
 from .readings import runs_folder
 from .results import Result
@@ -29,7 +29,7 @@ def _examples(results: list[Result], out: Path) -> dict[str, Any]:
     for result in results:
         if len(found) < _EXAMPLE_METHODS and result.cell.arm.label not in found:
             with suppress(InputError):
-                path = runs_folder(out, result.cell) / Path(result.sections[INSIDE]["run"]).name
+                path = runs_folder(out, result.cell) / Path(result.sections[ID_PROFILE]["run"]).name
                 found[result.cell.arm.label] = open_run(path)[0]
     return found
 

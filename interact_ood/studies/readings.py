@@ -10,7 +10,7 @@ from ..analysis.verdicts import Shares, Statistic, high_orders_are_rounding, log
 from ..interactions import jaccard, order_share, summed_strength
 from ..reports.intervals import resampled_means
 from ..support.errors import InputError
-from .definition import INSIDE, Cell
+from .definition import ID_PROFILE, Cell
 from .hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from .results import Result
 
@@ -44,11 +44,11 @@ def _from_order_zero(strengths: np.ndarray) -> np.ndarray:
 
 def strengths(seeds: Seeds, reading: str) -> np.ndarray:
     """(seeds, ID images, n + 1)."""
-    return _from_order_zero(np.array([result.array(INSIDE, "strengths", reading) for result in seeds]))
+    return _from_order_zero(np.array([result.array(ID_PROFILE, "strengths", reading) for result in seeds]))
 
 
 def _high_is_rounding(seeds: Seeds, reading: str) -> bool:
-    floors = [floor for result in seeds if (floor := result.sections[INSIDE].get("noise_floor"))]
+    floors = [floor for result in seeds if (floor := result.sections[ID_PROFILE].get("noise_floor"))]
     if not floors or reading == ADDITIVE:  # a fit smooths the rounding away
         return False
     floor = _from_order_zero(np.mean(floors, axis=0))
@@ -66,12 +66,12 @@ def ratio(seeds: Seeds, reading: str) -> Statistic:
     return log_ratio(strengths(seeds, reading), 0, _high_is_rounding(seeds, reading))
 
 
-def degrees(seeds: Seeds, reading: str, section: str = INSIDE) -> np.ndarray:
+def degrees(seeds: Seeds, reading: str, section: str = ID_PROFILE) -> np.ndarray:
     """(seeds, ID images)."""
     return np.array([result.rows(section, reading)[:, 0] for result in seeds])
 
 
-def degree(seeds: Seeds, reading: str, section: str = INSIDE) -> Statistic:
+def degree(seeds: Seeds, reading: str, section: str = ID_PROFILE) -> Statistic:
     """Its logarithm."""
     return log_degree(degrees(seeds, reading, section))
 
@@ -105,7 +105,7 @@ def height_key(reading: str, sampled: bool) -> str:
 
 
 def walsh_degree(seeds: Seeds) -> Statistic:
-    return Statistic.mean_of(np.array([result.array(INSIDE, "walsh_degree") for result in seeds]).T)
+    return Statistic.mean_of(np.array([result.array(ID_PROFILE, "walsh_degree") for result in seeds]).T)
 
 
 def scored(seeds: Seeds, score: str = "own") -> Seeds:
@@ -132,9 +132,9 @@ def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
     of_shares = reading == SHAPE
     reading = PLAIN if of_shares else reading
     for result in seeds:
-        inside.append(result.rows(INSIDE, reading))
-        if wrong := result.sections[INSIDE]["misclassified"]:
-            inside[-1][wrong] = result.array(INSIDE, "if_predicted", reading)
+        inside.append(result.rows(ID_PROFILE, reading))
+        if wrong := result.sections[ID_PROFILE]["misclassified"]:
+            inside[-1][wrong] = result.array(ID_PROFILE, "if_predicted", reading)
     sets = {
         name: np.stack([result.rows(f"profile of {name}", reading) for result in seeds], 1) for name in data.explained
     }
@@ -149,7 +149,7 @@ def similarity(seeds: Seeds, reading: str) -> dict[str, Statistic]:
 def stability_pair(seeds: Seeds, reading: str, variation: str) -> tuple[np.ndarray, np.ndarray]:
     """(images, seeds, orders) strengths: the reference's, and the variation's on the same images."""
     other = np.stack([result.array("stability", variation, reading) for result in seeds], axis=1)
-    return np.stack([result.rows(INSIDE, reading)[: len(other)] for result in seeds], axis=1), other
+    return np.stack([result.rows(ID_PROFILE, reading)[: len(other)] for result in seeds], axis=1), other
 
 
 def profile_stability(seeds: Seeds, reading: str, variation: str) -> Statistic:

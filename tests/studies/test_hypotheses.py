@@ -13,7 +13,7 @@ from study_helpers import FILE, SMALL, made_up, study, watch
 import interact_ood
 from interact_ood import InputError
 from interact_ood.studies import measure
-from interact_ood.studies.definition import read_study
+from interact_ood.studies.parsing import read_study
 from interact_ood.studies.primary import hypothesis_rows
 from interact_ood.studies.score_change import measure_changes
 
