@@ -15,8 +15,9 @@ from interact_ood.games.rewards import REWARDS
 from interact_ood.support.text import distinct_names
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
-from .options import IMAGE, PATH, choice, data_options, defaulted, game_options, model_options, score_option
-from .output import report_command
+from .options import choice_option, data_options, game_options, model_options, option_with_default, score_option
+from .report_commands import report_command
+from .value_types import IMAGE, PATH
 
 if TYPE_CHECKING:
     from interact_ood.reports.report import Report
@@ -26,7 +27,7 @@ Answer = tuple["Report", Path]  # a report, and the default name of its figure w
 run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
 runs_option = partial(click.option, type=PATH, metavar="RUN.h5", multiple=True)
 image_option = click.option("--image", type=IMAGE, help="Only this image of the run.  [default: the mean over all]")
-seed_option = defaulted("--seed", 0, "Of the bootstrap.", type=click.IntRange(min=0))
+seed_option = option_with_default("--seed", 0, "Of the bootstrap.", type=click.IntRange(min=0))
 
 
 def _beside(run: str | Path, topic: str) -> Path:
@@ -104,7 +105,7 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 @runs_option("--id", "inside", required=True, help="The ID run of each model, the baseline first.")
 @runs_option("--near", help="A near-OOD run, for each model and set.")
 @runs_option("--far", help="A far-OOD run, for each model and set.")
-@choice("--distribution", DISTRIBUTIONS, "What the similarity compares.")
+@choice_option("--distribution", DISTRIBUTIONS, "What the similarity compares.")
 @score_option("--score", "energy", "To approximate by degree. One of features or images must be the runs' reward:")
 @click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
 @seed_option
@@ -119,7 +120,7 @@ def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
 
 @report_command
 @run_argument
-@defaulted("--threshold", 0.05, "Salient, as a fraction of the largest.")
+@option_with_default("--threshold", 0.05, "Salient, as a fraction of the largest.")
 @image_option
 def sparsity(run: Path, **options: Any) -> Answer:
     """Measure how few dividends explain the rewards.
@@ -132,11 +133,11 @@ def sparsity(run: Path, **options: Any) -> Answer:
 
 @report_command
 @run_argument
-@choice("--index", INDICES, "Which index.")
-@defaulted("--image", 0, "Which image of the run.", type=IMAGE)
-@defaulted("--order", 2, "Of the Shapley-Taylor index.")
-@defaulted("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
-@defaulted("--top", 12, "How many to show.", type=click.IntRange(min=1))
+@choice_option("--index", INDICES, "Which index.")
+@option_with_default("--image", 0, "Which image of the run.", type=IMAGE)
+@option_with_default("--order", 2, "Of the Shapley-Taylor index.")
+@option_with_default("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
+@option_with_default("--top", 12, "How many to show.", type=click.IntRange(min=1))
 def indices(run: Path, index: str, **options: Any) -> Answer:
     """List an image's Shapley values, sampled effects or other indices.
 
@@ -150,9 +151,9 @@ def indices(run: Path, index: str, **options: Any) -> Answer:
 @model_options
 @data_options
 @game_options
-@choice("--reward", REWARDS, "The value of a coalition.")
-@defaulted("--draws", 3, "Of players, for each image.", type=click.IntRange(min=1))
-@defaulted("--cache", "runs/stability", "The folder for its runs.", type=PATH)
+@choice_option("--reward", REWARDS, "The value of a coalition.")
+@option_with_default("--draws", 3, "Of players, for each image.", type=click.IntRange(min=1))
+@option_with_default("--cache", "runs/stability", "The folder for its runs.", type=PATH)
 def stability(**options: Any) -> Answer:
     """Measure how much profiles depend on players, grid and masking.
 

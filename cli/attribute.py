@@ -16,9 +16,10 @@ from interact_ood.games.rewards import REWARDS
 from interact_ood.support.shards import gathered_at_first
 from interact_ood.support.text import printable
 
+from .command import Command
+from .figures import draw_default_figure
 from .inputs import epochs_from, images_from, models_from, pick, players_from, scores_from, selection_from, take_share
 from .options import (
-    PATH,
     data_options,
     fitting_options,
     game_options,
@@ -29,7 +30,8 @@ from .options import (
     train_dataset_option,
     verbose_option,
 )
-from .output import Command, drawn_if_possible, echo_json, echo_report
+from .output import echo_json, echo_report
+from .value_types import PATH
 
 if TYPE_CHECKING:
     from interact_ood.attribution.regions import Players
@@ -64,7 +66,7 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
     """
-    from interact_ood.store.format import has_run_suffix
+    from interact_ood.store.paths import has_run_suffix
 
     has_several_models = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
     as_folder = has_several_models or (out is not None and out.is_dir())
@@ -147,7 +149,7 @@ def _echo_run(run: "Run", as_json: bool, verbose: bool) -> None:
     from interact_ood.attribution.run_report import run_report
     from interact_ood.attribution.summary import summarise
 
-    figure = drawn_if_possible(run, run.path.with_suffix(""))
+    figure = draw_default_figure(run, run.path.with_suffix(""))
     summary = summarise(run)
     report = run_report(run, summary)
     if as_json:
@@ -162,7 +164,7 @@ def _echo_runs(runs: dict[str, "Run"], out: Path | None, as_json: bool, verbose:
 
     paths = [run.path for run in runs.values()]
     figure_stem = out / "overview" if out else paths[0].with_name(f"{paths[0].stem}-and-others")
-    figure = drawn_if_possible(runs, figure_stem)
+    figure = draw_default_figure(runs, figure_stem)
     report = runs_report(runs)
     if as_json:
         summaries = [{"name": name, **summarise(run)} for name, run in runs.items()]

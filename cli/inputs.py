@@ -142,9 +142,9 @@ def scores_from(
     options: Options, names: Sequence[str], models: Sequence["Classifier"], also: Sequence[str] = ()
 ) -> tuple[list[Any], "ImageSet | None"]:
     """Return the scores, and the training images if one of the scores may be fitted."""
-    from interact_ood.detection.binding import loaded, may_need_training
+    from interact_ood.detection.resolving import may_need_training, resolve_score
 
-    scores = [loaded(name, also=also) for name in dict.fromkeys(names)]
+    scores = [resolve_score(name, also=also) for name in dict.fromkeys(names)]
     to_fit = [score for score, model in product(scores, models) if may_need_training(score, model)]
     training_set = options["train_dataset"] or options["dataset"]
     if not to_fit or not training_set:

@@ -7,14 +7,16 @@ import click
 import interact_ood
 from interact_ood.support.text import counted, printable
 
-from .options import IMAGE, PATH, defaulted, json_option
-from .output import Command, echo_json
+from .command import Command
+from .options import json_option, option_with_default
+from .output import echo_json
+from .value_types import IMAGE, PATH
 
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="RUN.h5|FOLDER...", type=PATH, nargs=-1, required=True)
-@defaulted("--image", 0, "Which image of each run to draw on.", type=IMAGE)
-@defaulted("--top", 5, "How many coalitions, effects or pairs.", type=click.IntRange(1, 8))
+@option_with_default("--image", 0, "Which image of each run to draw on.", type=IMAGE)
+@option_with_default("--top", 5, "How many coalitions, effects or pairs.", type=click.IntRange(1, 8))
 @click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
 @json_option
 def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, as_json: bool) -> None:

@@ -10,9 +10,18 @@ import click
 import interact_ood
 from interact_ood.spectral import FEATURES
 
+from .figures import figure_stem
 from .inputs import dataset_from, ood_sets_from, pick
-from .options import PATH, architecture_options, choice, defaulted, device_option, ood_options, positive_option
-from .output import figure_stem, report_command
+from .options import (
+    architecture_options,
+    choice_option,
+    device_option,
+    ood_options,
+    option_with_default,
+    positive_option,
+)
+from .report_commands import report_command
+from .value_types import PATH
 
 if TYPE_CHECKING:
     from interact_ood.reports.report import Report
@@ -21,18 +30,18 @@ intercept_option = click.option("--intercept", is_flag=True, help="Give the line
 normalise_option = click.option(
     "--normalise-ood", is_flag=True, help="Divide the OOD block by degrees, like the ID block."
 )
-features_option = choice(
+features_option = choice_option(
     "--features", FEATURES, "The paper takes the backbone's for CIFAR-10, the projector's for -100."
 )
 
 
 @report_command
-@defaulted("--k", 2, "The dimension of the embedding.")
+@option_with_default("--k", 2, "The dimension of the embedding.")
 @intercept_option
 @normalise_option
 @click.option("--one-class", is_flag=True, help="Tie the OOD points to one class.")
 @click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
-@defaulted("--seed", 0, "Of the noise in the graph.")
+@option_with_default("--seed", 0, "Of the noise in the graph.")
 def toy(**options: Any) -> tuple["Report", Path]:
     """Recompute the paper's illustrative example, beside its published values.
 
@@ -53,8 +62,8 @@ def toy(**options: Any) -> tuple["Report", Path]:
 @click.option("--ood", type=PATH, required=True, help="(M, N) weights between OOD and ID points.")
 @click.option("--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as q, for the OOD points.")
 @click.option("--k", type=int, required=True, help="The dimension of the embedding.")
-@defaulted("--phi-u", 1, "With labels, the weight of the graph without.", type=float)
-@defaulted("--phi-l", 0.5, "The weight of what labels add.")
+@option_with_default("--phi-u", 1, "With labels, the weight of the graph without.", type=float)
+@option_with_default("--phi-l", 0.5, "The weight of what labels add.")
 @intercept_option
 @normalise_option
 def theory(p: str, **options: Any) -> tuple["Report", Path]:
@@ -69,7 +78,7 @@ def theory(p: str, **options: Any) -> tuple["Report", Path]:
 
 
 def _read_graph(p: str, options: dict[str, Any]) -> "interact_ood.SpectralGraph":
-    from interact_ood.datasets.arrays import read_matrix
+    from interact_ood.datasets.numpy_files import read_matrix
 
     names = {name for name in ("adjacency", "q", "augmentations", "labels") if options[name] is not None}
     if names not in ({"adjacency", "q"}, {"augmentations", "labels"}):
@@ -91,8 +100,8 @@ def _read_graph(p: str, options: dict[str, Any]) -> "interact_ood.SpectralGraph"
 @click.option("--outliers", metavar="NAME|PATH", help="Auxiliary outliers, for the second probe.")
 @features_option
 @positive_option
-@defaulted("--k", 25, "Which neighbour kNN uses.")
-@defaulted("--seed", 0, "Of the split and the probes.")
+@option_with_default("--k", 25, "Which neighbour kNN uses.")
+@option_with_default("--seed", 0, "Of the split and the probes.")
 def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple["Report", Path]:
     """Tell ID from OOD features by linear probes and kNN (Table 1).
 

@@ -11,9 +11,11 @@ import click
 import interact_ood
 from interact_ood.support.shards import gathered_at_first
 
+from .command import Command
 from .inputs import take_share
-from .options import PATH, data_root_options, device_option, json_option, memory_option, shard_option, verbose_option
-from .output import Command, echo_json, echo_report
+from .options import data_root_options, device_option, json_option, memory_option, shard_option, verbose_option
+from .output import echo_json, echo_report
+from .value_types import PATH
 
 
 @click.command(cls=Command)

@@ -12,19 +12,18 @@ import click
 import interact_ood
 from interact_ood.training import METHODS, PRESETS
 
+from .command import Command
 from .inputs import dataset_from, pick
 from .options import (
-    PATH,
-    Parsed,
     architecture_options,
-    assignment,
-    choice,
-    defaulted,
+    choice_option,
     json_option,
     location_options,
+    option_with_default,
     verbose_option,
 )
-from .output import Command, echo_json, echo_report
+from .output import echo_json, echo_report
+from .value_types import PATH, Parsed, assignment
 
 
 @click.command(cls=Command)
@@ -37,12 +36,12 @@ from .output import Command, echo_json, echo_report
 @click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images, balanced over classes.")
 @click.option("--validation", type=float, default=0, metavar="FRACTION", help="Hold out this part of the images.")
 @location_options
-@choice("--preset", PRESETS, "The method's published recipe, or a common protocol.")
+@choice_option("--preset", PRESETS, "The method's published recipe, or a common protocol.")
 @click.option("--epochs", type=int, help="[default: the preset's]")
 @click.option("--lr", type=float, help="[default: the preset's]")
 @click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
 @click.option("--set", "constants", type=Parsed("NAME=VALUE", assignment), multiple=True, help="Any other constant.")
-@defaulted("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
+@option_with_default("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
 @click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
 @click.option(

@@ -24,7 +24,7 @@ from interact_ood.engine.planning.plan import masks_of
 from interact_ood.engine.planning.program import Program
 from interact_ood.engine.recording.recorder import record
 from interact_ood.games.masking import Masking
-from interact_ood.reports.figure_files import save
+from interact_ood.reports.figure_files import save_figure
 from interact_ood.training import METHODS
 from interact_ood.training.recipe import Recipe
 from interact_ood.training.settings import find_method
@@ -194,4 +194,4 @@ def engine_figure():
 if __name__ == "__main__":
     for name, text in PAGES.items():
         (DOCS / name).write_text(text(), encoding="utf-8")
-    save(engine_figure(), DOCS / "engine.png")
+    save_figure(engine_figure(), DOCS / "engine.png")

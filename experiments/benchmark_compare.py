@@ -20,7 +20,7 @@ import numpy as np
 import interact_ood
 from interact_ood.attribution.records import to_columns
 from interact_ood.games.rewards import reward_values
-from interact_ood.store.format import write_file
+from interact_ood.store.file_writing import write_run_file
 
 RUNS = 10
 IMAGES = 1000
@@ -40,7 +40,7 @@ def write_runs(folder):
 
     for run in range(RUNS):
         print(f"Writing run {run + 1} of {RUNS}", file=sys.stderr)
-        write_file(folder / f"run{run}.h5", template.header, IMAGES, map(row, range(IMAGES)))
+        write_run_file(folder / f"run{run}.h5", template.header, IMAGES, map(row, range(IMAGES)))
 
 
 def main():

@@ -35,7 +35,8 @@ from interact_ood import Game, Grid
 from interact_ood.engine import check, fast
 from interact_ood.engine.running import executors
 from interact_ood.engine.tables import workspace
-from interact_ood.support.guard import Evaluation, logits_of
+from interact_ood.support.evaluation_mode import Evaluation
+from interact_ood.support.model_outputs import logits_of
 
 
 class Row(NamedTuple):

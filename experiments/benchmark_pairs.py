@@ -15,7 +15,7 @@ import numpy as np
 
 from interact_ood import SampledExplanation
 from interact_ood.games.sampling import DEFAULT_KEEP, Sampling
-from interact_ood.interactions.layout import distances
+from interact_ood.interactions.layout import player_distances
 
 PLAYERS = np.arange(64).reshape(8, 8)
 BUDGETS = (128, 256, 512, 1024)
@@ -34,7 +34,7 @@ def play(seed, budget, noise, pair_size):
     effects = rng.normal(size=PLAYERS.size)
     if seed % 2:
         effects[rng.permutation(PLAYERS.size)[4:]] = 0
-    pair = rng.choice(np.argwhere(np.triu(distances(PLAYERS) >= 4)))
+    pair = rng.choice(np.argwhere(np.triu(player_distances(PLAYERS) >= 4)))
     distinct, places = np.unique(rows, axis=0, return_inverse=True)
     values = rows @ effects + pair_size * rows[:, pair].all(axis=1) + NOISES[noise](rng, len(distinct))[places.ravel()]
     effects[pair] += DEFAULT_KEEP * pair_size

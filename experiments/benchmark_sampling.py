@@ -24,7 +24,7 @@ from shapiq.approximator.sparse.proxyspex import ProxySPEX
 
 import interact_ood
 from interact_ood.games.sampling import Sampling
-from interact_ood.interactions.sampling import DRAW, roles
+from interact_ood.interactions.sampling import DRAW, pass_roles
 
 BUDGETS = (512, 1024, 4096)
 UNSEEN = 512
@@ -98,7 +98,7 @@ def measure(game, keep, with_peers, cache):
             sampler.sample(budget)
             theirs = sampler.coalitions_matrix, played(f"theirs{budget}", sampler.coalitions_matrix)
         else:
-            draws = np.flatnonzero(roles(len(masks)) == DRAW)[:budget]
+            draws = np.flatnonzero(pass_roles(len(masks)) == DRAW)[:budget]
             theirs = masks[draws], values[draws]
         assert len(theirs[0]) == budget
         score("ProxySPEX", budget, proxyspex(*theirs, unseen))

@@ -19,7 +19,7 @@ from interact_ood.analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
-from interact_ood.reports.figure_files import save
+from interact_ood.reports.figure_files import save_figure
 from interact_ood.reports.table import cell_text
 from interact_ood.studies.claims import EVERY, NEGLIGIBLE
 from interact_ood.studies.definition import detectors, nulls
@@ -212,7 +212,7 @@ def main():
             renew_figures(result)
     found = reports()
     (DOCS / "findings.md").write_text(findings_page(found), encoding="utf-8")
-    save(changes_figure(found), DOCS / "shift.png")
+    save_figure(changes_figure(found), DOCS / "shift.png")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def fake_run(
     from interact_ood.attribution.records import Record, to_columns
     from interact_ood.games.rewards import reward_values
     from interact_ood.store import Header
-    from interact_ood.store.format import write_file
+    from interact_ood.store.file_writing import write_run_file
 
     n_players, checks = logits.shape[1].bit_length() - 1, np.array([0])
     defaults = {"weights": weights or str(path), "logit_function": "logits", "preprocessing": {"size": 4}}
@@ -85,7 +85,7 @@ def fake_run(
         label = 0 if labels is None else labels[index]
         return to_columns(Record(f"{source} {first + index}", "image", label, "", label, 0.0, "{}", explanation))
 
-    write_file(Path(path), header, len(logits), (row(index, game) for index, game in enumerate(logits)))
+    write_run_file(Path(path), header, len(logits), (row(index, game) for index, game in enumerate(logits)))
     return interact_ood.open_run(path)
 
 

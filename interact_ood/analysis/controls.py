@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..attribution.run import Run
-from ..games.rewards import NotLogitsError, check_outputs, reward_values
+from ..games.rewards import check_outputs, reward_values
 from ..interactions import harsanyi_dividends, order_strength
 from ..interactions.dividends import player_count
 from ..interactions.walsh import additive_basis
+from ..support.errors import NotLogitsError
 
 _FLOATS_AT_ONCE = 1 << 20
 

@@ -21,11 +21,11 @@ from threadpoolctl import threadpool_limits
 from ..attribution.degrees import unlogged
 from ..attribution.explanation import Explanation
 from ..attribution.run import Run
-from ..games.rewards import NotLogitsError, check_outputs, reward_for_head, reward_values
+from ..games.rewards import check_outputs, reward_for_head, reward_values
 from ..interactions import harsanyi_dividends, order_strength, summed_strength
 from ..interactions.walsh import approximations_of_full, mean_degree
 from ..reports.intervals import Estimate
-from ..support.errors import advised
+from ..support.errors import NotLogitsError, input_error
 from .controls import control_strengths, holds_logits, logit_scales
 from .sources.groups import Groups, all_runs, regrouped
 from .sources.opening import Source, is_sampled, reading_bar
@@ -340,7 +340,7 @@ def _common_scales(groups: Groups, controls: bool, logit_scale: float | None) ->
     baseline = next(iter(groups.values()))
     if baseline[0].sampled:
         if logit_scale is not None:
-            raise advised("Sampled runs have no control at a common scale:", "leave out {logit_scale}.")
+            raise input_error("Sampled runs have no control at a common scale:", "leave out {logit_scale}.")
         return None
     if not controls or not all(map(holds_logits, all_runs(groups))):
         return None

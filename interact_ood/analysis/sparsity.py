@@ -10,10 +10,10 @@ from ..attribution.explanation import Explanation
 from ..attribution.summary import CONSTANT
 from ..interactions import coalition_orders, high_orders, mean_by_order, order_share, subset_sums
 from ..reports.intervals import Estimate, mean_interval
-from ..reports.marks import curve, order_axis
+from ..reports.marks import draw_curve, order_axis
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend
-from ..reports.table import Table, cell_text, show
+from ..reports.style import COLOURS, add_legend
+from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution
 from ..support.errors import InputError
 from .sources.opening import Source, Which, explanations, noise_floor_of
@@ -158,7 +158,7 @@ def _means_table(measured: Sequence[_Sparsity], n_players: int) -> Table:
         mean = mean_interval(np.array([image.numbers[name] for image in measured]))
         rows.append({"measure": name, "meaning": meaning, "mean": within(mean, bounds)})
     title = "Means over images, with the three conditions under which few interactions provably suffice"
-    return Table(title, show(meaning=("measure", ""), mean=".4g"), rows)
+    return Table(title, table_columns(meaning=("measure", ""), mean=".4g"), rows)
 
 
 def _quartile_rows(key: str, points: Sequence[int], curves: list[np.ndarray]) -> list[dict[str, float]]:
@@ -174,7 +174,7 @@ def _curve_tables(measured: Sequence[_Sparsity], n_players: int) -> dict[str, Ta
     errors = _quartile_rows("k", _top_counts(n_players), [image.top_errors for image in measured])
     strengths = _quartile_rows("rank", _ranks(n_players).tolist(), [image.sorted_strength for image in measured])
     rewards = _quartile_rows("size", range(n_players + 1), [image.reward_by_size for image in measured])
-    shown = show(k="d", median=("median error", ".3g"), lower_quartile=".3g", upper_quartile=".3g")
+    shown = table_columns(k="d", median=("median error", ".3g"), lower_quartile=".3g", upper_quartile=".3g")
     return {
         "top_k": Table("Rebuilding all rewards from the top k", shown, errors),
         "curve": Table("Sorted strengths", {}, strengths),
@@ -196,9 +196,9 @@ def _finding(means: Table, n_players: int, threshold: float) -> str:
 
 def _draw_quartiles(table: Table, key: str, ax: Axes, marker: str = "o") -> None:
     estimates = [Estimate(row["median"], row["lower_quartile"], row["upper_quartile"]) for row in table.rows]
-    line = curve(ax, table[key], estimates, color=COLOURS[0], marker=marker)
+    line = draw_curve(ax, table[key], estimates, color=COLOURS[0], marker=marker)
     if table["lower_quartile"] != table["upper_quartile"]:
-        legend(ax, {"median and quartiles of images": line})
+        add_legend(ax, {"median and quartiles of images": line})
 
 
 def _draw_sorted_strength(report: Report, ax: Axes) -> None:

@@ -22,15 +22,19 @@ from ..datasets.files import as_rgb, read_image
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import ImageSet
 from ..datasets.items import as_pixels
-from ..detection.binding import Binder, ScoreLike, is_detector, unbound
+from ..detection.adaptation import adapt_to_sets
+from ..detection.binding import Binder
 from ..detection.normalisation import require_plausible_inputs
-from ..detection.pairing import bare_classifier, paired
+from ..detection.resolving import ScoreLike, is_detector, users_score
 from ..detection.score import BoundScore
 from ..games.players import LabelMap
 from ..games.rewards import check_class, warn_of_lone_output
 from ..models.classifier import Classifier
-from ..support.errors import InputError, advised
-from ..support.guard import Model, Watcher, without_wrappers
+from ..models.own import bare_classifier
+from ..support.errors import InputError, input_error
+from ..support.evaluation_mode import Watcher
+from ..support.model_outputs import Model
+from ..support.wrappers import without_wrappers
 from .game_image import GameImage
 from .patches import Patches
 from .perturbation import Perturbation
@@ -115,13 +119,15 @@ def _checked_pixels(tensor: Tensor, takes_pictures: bool, players: Players) -> n
         return as_pixels(tensor).copy()
     if tensor.dtype == torch.uint8 and shape[2:] == (3,):
         problem = "The image is a picture, and this model's preprocessing is not known:"
-        raise advised(problem, "give the {image} as the (C, H, W) floats that it takes, or use load_model.")
+        raise input_error(problem, "give the {image} as the (C, H, W) floats that it takes, or use load_model.")
     if tensor.ndim != 3 or not tensor.is_floating_point():
         problem = f"The image must be a (C, H, W) tensor of floats, not {tensor.dtype} {shape}."
         raise InputError(problem, setting="image")
     fits_label_map = isinstance(players, LabelMap) and players.labels.shape == shape[1:]
     if shape[2] in _USUAL_CHANNELS and min(shape[:2]) > 4 and not fits_label_map:
-        raise advised(f"An image of shape {shape} seems to be (H, W, C):", "give the {image} as (C, H, W), normalised.")
+        raise input_error(
+            f"An image of shape {shape} seems to be (H, W, C):", "give the {image} as (C, H, W), normalised."
+        )
     pixels = tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy().copy()
     if not np.isfinite(pixels).all():
         raise InputError("The image holds NaN or infinite values.", setting="image")
@@ -141,7 +147,7 @@ def _as_classifier(owner: object, pixels: np.ndarray, training: ImageSet | None)
         # A set would take these for (H, W, C), and refuse them.
         classifier = owner if isinstance(owner, Classifier) else bare_classifier(owner, pixels.shape)
     else:
-        classifier = paired(owner, _set_of_one(pixels), training)
+        classifier = adapt_to_sets(owner, _set_of_one(pixels), training)
     if is_floats and isinstance(owner, Classifier) and owner.checks_statistics:
         require_plausible_inputs(classifier, to_array(pixels)[None], classifier.preprocessing)
     return classifier
@@ -152,10 +158,10 @@ def _function_without_layers(reward: Any) -> RewardFunction:
     if is_of_logits(reward):
         return reward
     if is_detector(reward):
-        return replace(unbound(reward.predict), higher="ood", name=type(reward).__name__)
-    score = None if isinstance(reward, str) else unbound(reward)
+        return replace(users_score(reward.predict), higher="ood", name=type(reward).__name__)
+    score = None if isinstance(reward, str) else users_score(reward)
     if score is None or score.of == "features":
-        raise advised("That score needs the model's layers:", "give the {model} as a torch module, not a function.")
+        raise input_error("That score needs the model's layers:", "give the {model} as a torch module, not a function.")
     return score
 
 

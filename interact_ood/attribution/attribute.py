@@ -5,9 +5,10 @@ from os import PathLike
 from typing import Any, Literal
 
 from ..datasets.from_python import Images, as_image_set
-from ..detection.binding import Binder, ScoreLike
+from ..detection.adaptation import adapt_to_sets
+from ..detection.binding import Binder
 from ..detection.inference import warn_of_enlarging
-from ..detection.pairing import paired
+from ..detection.resolving import ScoreLike
 from ..games.masking import MID_GREY
 from ..games.rewards import warn_of_lone_output
 from ..games.sampling import chosen_sampling
@@ -110,7 +111,7 @@ def attribute(
         return filled_run(job, request, path)
 
     if not isinstance(model, Mapping | list | tuple):
-        return run_of(paired(model, images, training), out, has_rivals=False)
+        return run_of(adapt_to_sets(model, images, training), out, has_rivals=False)
     runs = {}
     with progress_bar("Models", len(model), progress, main=True) as bar:
         for name, classifier, file in each_model(model, out, images, training):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..games.masking import MID_GREY, Colour, as_colour, blur, parse_baseline
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .game_image import GameImage
 from .rows import to_array
 
@@ -29,7 +29,7 @@ def as_baseline(baseline: BaselineLike) -> Baseline:
         return values[:, None, None] if values.ndim == 1 else values
     colour = as_colour(values.tolist())
     if colour is None:
-        raise advised(
+        raise input_error(
             f"The baseline {baseline!r} is not 'blur' or a colour.",
             "Give {baseline} as R,G,B in whole numbers from 0 to 255. For a value of each channel in the model's "
             "input space, give it the shape (3, 1, 1).",
@@ -64,7 +64,7 @@ def baseline_input(baseline: Baseline, image: GameImage) -> np.ndarray:
         return image.preprocessing.colour(baseline)
     if baseline == MID_GREY:
         return np.zeros((1, 1, 1))
-    raise advised(
+    raise input_error(
         f"This model's preprocessing is not known, so neither is its input for the colour {baseline}.",
         "Use load_model, or give the {baseline} in its input space: one number, or an array of shape (C, 1, 1).",
     )

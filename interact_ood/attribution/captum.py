@@ -18,7 +18,8 @@ from ..engine.dense import ordinary_batch
 from ..games.players import MAX_PLAYERS, LabelMap
 from ..games.rewards import REWARDS
 from ..support.errors import InputError, require_known
-from ..support.guard import Evaluation, unwrap
+from ..support.evaluation_mode import Evaluation
+from ..support.wrappers import unwrapped_float32
 from .explanation import Explanation
 from .game import game_of, solving_bar
 from .game_image import GameImage
@@ -167,7 +168,7 @@ class HarsanyiAttribution(PerturbationAttribution):
             raise InputError(f"perturbations_per_eval must be at least 1, not {perturbations_per_eval}.")
         examples = _examples(inputs, baselines, feature_mask, additional_forward_args)
         require_size(max(features.n_players for features in examples.features), None)
-        function = unwrap(self.forward_func)
+        function = unwrapped_float32(self.forward_func)
         count = len(examples.images)
         self.explanations = []
         with Evaluation(function, examples.tensors[0].device):

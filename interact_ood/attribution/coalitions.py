@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from ..reports.style import NEGATIVE, POSITIVE
+from ..reports.style import NEGATIVE_COLOUR, POSITIVE_COLOUR
 from .explanation import Explanation
 from .outlines import number_player, outline
 from .sampled import NeedsDividendsError, SampledExplanation
@@ -24,7 +24,7 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
     inside = np.isin(explanation.players, players)
     faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
     ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
-    outline(ax, np.where(inside, explanation.players, -1), POSITIVE if dividend > 0 else NEGATIVE, 1.2)
+    outline(ax, np.where(inside, explanation.players, -1), POSITIVE_COLOUR if dividend > 0 else NEGATIVE_COLOUR, 1.2)
     title = f"I = {dividend:+.3g}"
     if abs(dividend) < 3 * explanation.noise_floor()[len(players)]:
         title += "\n(noise)"
@@ -33,7 +33,7 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
 
 def sign_key(positive: str, negative: str) -> dict[str, Patch]:
     """Return the entries of a legend for the two colours of outlines, with these labels."""
-    return {positive: Patch(color=POSITIVE), negative: Patch(color=NEGATIVE)}
+    return {positive: Patch(color=POSITIVE_COLOUR), negative: Patch(color=NEGATIVE_COLOUR)}
 
 
 def plot_coalitions(explanation: Explanation, axes: Sequence[Axes] | None = None, *, top: int = 5) -> list[Axes]:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ..reports.intervals import Estimate, mean_interval
-from ..reports.style import COLOURS, legend
-from ..support.text import literal, shortened
+from ..reports.style import COLOURS, add_legend
+from ..support.text import figure_literal, shortened
 
 READINGS = {"mean_degree": "the reward", "logit_degree": "all centred logits"}  # what each degree is taken of
 
@@ -58,8 +58,8 @@ def draw_degrees(runs: Mapping[str, HasDegrees], ax: Axes) -> None:
             if mean is not None:
                 height = row + 0.4 * place - 0.2
                 handles[f"degree of {label}"] = _draw_row(ax, degrees, mean, height, COLOURS[place])
-    ax.set_yticks(range(len(runs)), [literal(shortened(name, 18)) for name in runs])
+    ax.set_yticks(range(len(runs)), [figure_literal(shortened(name, 18)) for name in runs])
     ax.set(ylim=(len(runs) - 0.5, -0.5), xlabel="mean degree of each image, and their geometric mean")
     ax.grid(axis="y", visible=False)
     ax.grid(axis="x", color="0.92")
-    legend(ax, handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    add_legend(ax, handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..detection.accuracy import warn_of_low_accuracy
 from ..store import Header, RunWriter, StoredRun
-from ..support.errors import InputError, NotFiniteError, concerning, occupied
+from ..support.errors import InputError, NotFiniteError, concerning, output_exists_error
+from ..support.paths import numbered_paths
 from ..support.progress import Bar
-from ..support.safe_files import numbered
 from ..support.text import counted
 from .game import solving_bar
 from .job import Job
@@ -45,14 +45,14 @@ def filled_run(job: Job, request: Request, out: str | PathLike[str] | None) -> R
     """Return the run, with this shard's images in it. In a folder, the first file that suits the job is taken."""
     destination = Path("runs" if out is None else out)
     is_folder = out is None or destination.is_dir()
-    candidates = numbered(destination / job.default_name()) if is_folder else [destination]
+    candidates = numbered_paths(destination / job.default_name()) if is_folder else [destination]
     for path in candidates:
         with RunWriter(path, job.settings, shared=request.n_shards > 1) as writer:
             changed_image = "" if writer.existing is None else changed_outputs(job, Run(writer.path))
             if not changed_image:
                 return _fill(job, request, writer)
     other_cause = "whether its final activation is read" if job.reward.score is None else "the score has"
-    raise occupied(
+    raise output_exists_error(
         f"{path} holds other work: for {changed_image}, the model no longer gives the outputs that are stored. Its "
         f"code, its hooks or its attributes have changed, or {other_cause}."
     )

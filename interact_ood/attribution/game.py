@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..datasets.from_python import Images
-from ..detection.binding import ScoreLike
+from ..detection.resolving import ScoreLike
 from ..engine.jit import announcing_compilation
 from ..engine.progress import Progress
 from ..games.players import BACKGROUND
 from ..games.rewards import reward_words
 from ..games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling, chosen_sampling, is_always_sampled
-from ..support.guard import Model
+from ..support.model_outputs import Model
 from ..support.progress import Bar, progress_bar
 from .arguments import RewardOptions, game_parts
 from .baselines import BaselineLike, as_baseline

@@ -15,8 +15,8 @@ from matplotlib.typing import ColorType
 
 from ..interactions.indices import shapley_pairs
 from ..reports.intervals import Estimate
-from ..reports.style import legend
-from ..support.text import literal
+from ..reports.style import add_legend
+from ..support.text import figure_literal
 from .explanation import Explanation
 from .faithfulness import fit_quality
 from .outlines import middle_of, number_player, outline
@@ -87,7 +87,7 @@ def draw_heat_map(
     links = [link for link in links if abs(link.size) > _NEGLIGIBLE * limit]
     _draw_links(ax, result.players, links)
     signs = {link.sign for link in links} if keyed else set()
-    legend(
+    add_legend(
         ax,
         link_key(signs),
         loc="upper center",
@@ -138,13 +138,15 @@ def _draw_links(ax: Axes, players: np.ndarray, links: Sequence[Link]) -> None:
 def draw_shapley_map(result: Explanation, ax: Axes, top: int) -> None:
     pairs = shapley_pairs(result.dividends)
     links = [Link(pair, pairs[pair], int(np.sign(pairs[pair]))) for pair in largest_pairs(pairs, top)]
-    draw_heat_map(ax, result, result.shapley_values(), links, literal(f"Shapley value, {result.reward}"))
+    draw_heat_map(ax, result, result.shapley_values(), links, figure_literal(f"Shapley value, {result.reward}"))
     for player in range(result.n_players):
         number_player(ax, result.players, player)
 
 
 def draw_sampled_map(result: Fitted, ax: Axes, top: int) -> None:
-    draw_heat_map(ax, result, result.effects, sampled_links(result, top), literal(f"effect on the {result.reward}"))
+    draw_heat_map(
+        ax, result, result.effects, sampled_links(result, top), figure_literal(f"effect on the {result.reward}")
+    )
     ax.set_title(f"{fit_quality(result.faithfulness)} fit, R² {result.faithfulness:.2f}", fontsize="medium")
 
 
@@ -175,6 +177,6 @@ def draw_strongest(result: Fitted, ax: Axes, top: int) -> None:
         ax.plot(estimate.value, place, "o", color=colour, markeredgecolor="black", markeredgewidth=0.6)
     ax.axvline(0, color="0.2", linewidth=0.8)
     ax.set_yticks(range(len(rows)), [label for label, _, _ in rows], fontsize="small")
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(f"change in {result.reward}"))
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=figure_literal(f"change in {result.reward}"))
     title = "Strongest effects and clear pairs" if pairs else "Strongest effects; no pair is clear"
     ax.set_title(title, fontsize="medium")

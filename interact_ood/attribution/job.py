@@ -25,9 +25,9 @@ from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
 from ..models.devices import device_name
 from ..store.reader import StoredRun
-from ..support.errors import InputError, advised, concerning, occupied
+from ..support.errors import InputError, concerning, input_error, output_exists_error
 from ..support.progress import Bar, progress_bar
-from ..support.version import versions
+from ..support.version import library_versions
 from .game import Game, game_of
 from .game_image import GameImage
 from .limits import check_disk, check_memory, image_bytes, require_size
@@ -157,13 +157,13 @@ class Job:
         require_size(count, self.sampling)
         if self.sampling is None and of_others not in (0, count):
             advice = "draw equally many with {players}, or sample their games with a {budget}."
-            raise advised(f"It has {count} players and others have {of_others}:", advice)
+            raise input_error(f"It has {count} players and others have {of_others}:", advice)
         return max(count, of_others)
 
     def _require_unedited(self, player_map: np.ndarray, stored: StoredRun) -> None:
         """Refuse an image whose own label map has been edited, which the settings cannot tell."""
         if isinstance(self.patches.players, LabelMapFolder) and (stored.column("players")[0] != player_map).any():
-            raise occupied(f"Its label map has changed since {stored.path} was made.")
+            raise output_exists_error(f"Its label map has changed since {stored.path} was made.")
 
     def file_of(self, index: int) -> str | None:
         """Return the path of a loose image, whose name alone does not tell it from another."""
@@ -208,5 +208,5 @@ class Job:
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        libraries = versions("torch", "torchvision", "numpy", "pillow")
+        libraries = library_versions("torch", "torchvision", "numpy", "pillow")
         return {**libraries, "device": device_name(self.reward.engine.device)}

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ..games.players import require_exact_size
 from ..games.sampling import Sampling, require_sampled_size
-from ..support.errors import InputError, advised, size_text, spell
+from ..support.errors import InputError, input_error, spell
 from ..support.memory import available_memory
+from ..support.text import size_text
 
 
 def require_size(n_players: int, sampling: Sampling | None) -> None:
@@ -24,7 +25,7 @@ def require_room_to_fit(n_players: int, budget: int) -> None:
     needed = fit_bytes(int(budget), n_players)
     available = available_memory()
     if needed > available:
-        raise advised(
+        raise input_error(
             f"Fitting effects and pairs to {budget:,} passes needs {size_text(needed)} of memory, and "
             f"{size_text(available)} is free.",
             "Use a smaller {budget}.",
@@ -81,7 +82,7 @@ def check_disk(path: Path, n_images: int, bytes_each: int, has_logits: bool) -> 
     free = shutil.disk_usage(path.parent).free
     if n_images > 0 and needed > free:
         remedies = "a smaller {limit}, fewer {players}, or another disk for {out}."
-        raise advised(
+        raise input_error(
             f"{n_images:,} images at {size_text(bytes_each)} each need {size_text(needed)} of disk while the run is "
             f"written, and {path.parent.resolve()} has {size_text(free)} free.",
             "Use {compact}, " + remedies if has_logits else "Use " + remedies,

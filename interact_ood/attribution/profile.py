@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import interactions
 from ..reports.panels import Panel, Plottable
-from ..support.text import literal, shortened
+from ..support.text import figure_literal, shortened
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -64,12 +64,12 @@ def _draw_alone(result: Profiled, ax: "Axes", shares: bool) -> None:
 def draw_orders(results: Sequence[Any], styles: Styles, ax: "Axes", shares: bool) -> None:
     """Draw the strengths, or their `shares`, of exact runs or explanations by order."""
     from ..reports.marks import order_axis
-    from ..reports.style import legend, tidy
+    from ..reports.style import add_legend, tidy_axes
 
     handles = _draw_shares(results, styles, ax) if shares else _draw_strengths(results, styles, ax)
     order_axis(ax, max(len(result.order_strength()) for result in results) - 1)
-    legend(ax, handles)
-    tidy(ax)
+    add_legend(ax, handles)
+    tidy_axes(ax)
 
 
 def _orders_of(heights: np.ndarray) -> np.ndarray:
@@ -134,7 +134,7 @@ def _draw_strengths(results: Sequence[Profiled], styles: Styles, ax: "Axes") -> 
     _note_if_constant(ax, heights)
     log_axis(ax, heights, percent=False)
     rewards = " / ".join(dict.fromkeys(result.reward for result in results))
-    ax.set_ylabel(literal(f"mean |I|, {shortened(rewards, 18)}"))
+    ax.set_ylabel(figure_literal(f"mean |I|, {shortened(rewards, 18)}"))
     return handles | _floor_key(floors, lowest_shown=ax.get_ylim()[0])
 
 

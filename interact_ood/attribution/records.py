@@ -9,7 +9,8 @@ import numpy as np
 from ..games.rewards import OOD_SCORES, LogitKind, predicted_class
 from ..games.sampling import OTHER_PASSES
 from ..reports.intervals import Estimate
-from ..store.format import Columns, Header
+from ..store.format import Columns
+from ..store.header import Header
 from .explanation import Explanation
 from .sampled import SampledExplanation
 

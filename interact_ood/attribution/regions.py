@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..datasets.numpy_files import read_label_map
 from ..games.players import BACKGROUND, Grid, LabelMap
 from ..games.superpixels import Superpixels
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .rows import to_array
 
 Count = int | Literal["all"] | None
@@ -69,7 +69,7 @@ def as_players(players: PlayersLike) -> Players:
         return LabelMap(to_array(players))
     if isinstance(players, list | tuple):
         return LabelMap(np.asarray(players))
-    raise advised("Give {players} as a number, a Grid, a LabelMap or Superpixels.")
+    raise input_error("Give {players} as a number, a Grid, a LabelMap or Superpixels.")
 
 
 def known_player_count(players: Players) -> int:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import numpy as np
 
 from ..games.rewards import REWARDS, LogitKind, check_outputs, reward_for_head, reward_values
-from ..support.errors import InputError, NotLogitsError, advised, spell
+from ..support.errors import InputError, NotLogitsError, input_error, spell
 
 
 class Rewarded(Protocol):
@@ -64,7 +64,7 @@ def under_reward(result: SameResult, reward: str, target: int) -> SameResult:
         if reward == result.reward:
             return replace(result, target=target)
         problem = f"This game kept the score {result.reward}, and not the logits that another reward needs."
-        raise advised(problem, "Compute it again with that {reward}.")
+        raise input_error(problem, "Compute it again with that {reward}.")
     if result.logits is None:
         raise InputError(
             f"This run is compact: it kept the {result.reward} of its classes, not the logits that another "

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..datasets.image_set import NO_LABEL
-from ..detection.binding import Binder, ScoreLike, loaded
+from ..detection.binding import Binder
+from ..detection.resolving import ScoreLike, resolve_score
 from ..detection.score import BoundScore
 from ..engine.dense import ordinary_batch
 from ..engine.reference import float64_logits
@@ -27,7 +28,9 @@ from ..games.rewards import (
 from ..models.classifier import Classifier, Features, require_a_classifying_head
 from ..support.activations import LastActivation, is_multi_label, require_no_hidden_sigmoid
 from ..support.errors import InputError, NotFiniteError
-from ..support.guard import Evaluation, Model, first_logits, logits_of, without_wrappers
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import Model, first_logits, logits_of
+from ..support.wrappers import without_wrappers
 
 RewardFunction = str | BoundScore  # the name of one of the `REWARDS`, or a score that is ready for the model
 
@@ -36,7 +39,7 @@ _SCORE_ROUNDING = 1e-5  # of its size: by so much a GPU may change a score from 
 
 def resolve_reward(reward: ScoreLike) -> ScoreLike:
     """Check a `reward` argument, and import what `file.py:name` names."""
-    return loaded(reward, "reward", list(REWARDS))
+    return resolve_score(reward, "reward", list(REWARDS))
 
 
 def is_of_logits(reward: ScoreLike) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from ..games.sampling import OTHER_PASSES
 from ..reports.panels import Panel
 from ..store.reader import StoredRun
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .profile import Profiled
 from .records import DEGREES, Record, Result, degree_row, to_records
 from .sampled import NeedsDividendsError
@@ -67,7 +67,7 @@ class Run(StoredRun, Profiled):
 
     def _require_sampled(self) -> None:
         if not self.sampled:
-            raise advised(f"{self.path} is exact, and this needs a sampled run:", "use {players}.", players="all")
+            raise input_error(f"{self.path} is exact, and this needs a sampled run:", "use {players}.", players="all")
 
     def _require_exact(self, what: str) -> None:
         if self.sampled:

@@ -8,7 +8,7 @@ import numpy as np
 from ..interactions import high_orders, low_orders, order_span
 from ..reports.intervals import Estimate
 from ..reports.report import Report
-from ..reports.table import Table, cell_text, known_columns, show
+from ..reports.table import Table, cell_text, table_columns, table_without_blanks
 from ..reports.wording import Caution, merged_notes
 from ..support.errors import spell
 from ..support.text import counted
@@ -120,7 +120,7 @@ def _image_table(run: Run, images: list[Json]) -> Table:
         for image in images[:_LISTED_IMAGES]
     ]
     title = f"Images (the first {len(rows)} of {len(images):,})" if len(images) > len(rows) else "Images"
-    return known_columns(title, show("image", "predicted", "label"), rows)
+    return table_without_blanks(title, table_columns("image", "predicted", "label"), rows)
 
 
 def _exact_findings(run: Run, summary: Json) -> _Findings:
@@ -151,9 +151,9 @@ def _order_tables(summary: Json, noun: str) -> dict[str, Table]:
         }
         for order, share in enumerate(shares)
     ]
-    in_both = show(order="d", strength=("mean |I|", "#.4g"))
-    in_profile = in_both | show(share=".1%", bar=("", ""))
-    in_sums = in_both | show(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e"))
+    in_both = table_columns(order="d", strength=("mean |I|", "#.4g"))
+    in_profile = in_both | table_columns(share=".1%", bar=("", ""))
+    in_sums = in_both | table_columns(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e"))
     title = f"The profile: strength by order, which is the number of {noun} in a set"
     return {"profile": Table(title, in_profile, rows[1:]), "sums": Table("Sums and rounding", in_sums, rows)}
 
@@ -168,7 +168,7 @@ def _coalition_table(summary: Json) -> Table:
         for entry in summary["strongest"]
     ]
     title = f"Strongest coalitions of {summary['images'][0]['name']}"
-    return Table(title, show(dividend="+#.4g", order="d", players=""), rows)
+    return Table(title, table_columns(dividend="+#.4g", order="d", players=""), rows)
 
 
 def _estimate(entry: Json) -> Estimate:
@@ -218,7 +218,7 @@ def _effect_table(summary: Json, noun: str) -> Table:
     contents = "effects and clear pairs" if summary["clear_pairs"] else "effects"
     title = f"Strongest {contents} of {summary['images'][0]['name']}, with 95% intervals"
     return Table(
-        title, show(kind=("", ""), players=(noun, ""), change=(f"change in {summary['reward']}", "+.3g")), rows
+        title, table_columns(kind=("", ""), players=(noun, ""), change=(f"change in {summary['reward']}", "+.3g")), rows
     )
 
 
@@ -227,24 +227,24 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
     first = next(iter(runs.values()))
     rows = [_model_row(name, run) for name, run in runs.items()]
     title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
-    headings = show("model")
+    headings = table_columns("model")
     if any("unfinished_at" in training_of(run) for run in runs.values()):
-        headings |= show(epoch="d")
-    headings |= show(accuracy=".1%")
+        headings |= table_columns(epoch="d")
+    headings |= table_columns(accuracy=".1%")
     if first.sampled:
         number_format = ".2f"
         title += ", with 95% intervals"
-        headings |= show(height=("mean degree", ".2f"), of_logits=("of all centred logits", ".2f"))
+        headings |= table_columns(height=("mean degree", ".2f"), of_logits=("of all centred logits", ".2f"))
         subject = f"The mean number of {_players_noun(first)} that act together on the score"
     else:
         number_format = ".1%"
         low, high = _low_and_high_orders(first)
-        headings |= show(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
+        headings |= table_columns(low=(f"share at {order_span(low)}", ".1%"), height=(f"at {order_span(high)}", ".1%"))
         subject = f"The share of interaction strength in {_sets_text(first, high)}"
     of_one_training = len({training_folder(run) for run in runs.values()}) == 1
     answer = f"{subject} {_span_text(rows, number_format, of_one_training)}."
     notes = merged_notes({name: [_model_note(run), *_notes(run)] for name, run in runs.items()})
-    return Report("attribute", [answer], {"models": known_columns(title, headings, rows)}, notes, {})
+    return Report("attribute", [answer], {"models": table_without_blanks(title, headings, rows)}, notes, {})
 
 
 def _model_row(name: str, run: Run) -> Json:

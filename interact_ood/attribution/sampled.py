@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..games.rewards import ORDINARY_LOGITS, LogitKind
 from ..games.sampling import OTHER_PASSES
 from ..interactions.degree import sampled_mean_degree
-from ..interactions.layout import distances
+from ..interactions.layout import player_distances
 from ..interactions.sampling import Sample
 from ..reports.intervals import LEVEL, Estimate
 from ..reports.layout import FigureText
@@ -115,7 +115,7 @@ class SampledExplanation(Plottable):
         """Return how far apart the players lie. Those that are not regions of the image are all neighbours."""
         if self.players.max() < 0:
             return 1 - np.eye(self.n_players)
-        return distances(self.players)
+        return player_distances(self.players)
 
     @property
     def effects(self) -> np.ndarray:

@@ -8,11 +8,10 @@ from pathlib import Path
 from torch import nn
 
 from ..datasets.image_set import ImageSet
-from ..detection.adaptation import adapt_to_sets
 from ..detection.model_names import named_models
 from ..models.classifier import Classifier
-from ..store.format import has_run_suffix
-from ..support.errors import InputError, advised, spell
+from ..store.paths import has_run_suffix
+from ..support.errors import InputError, input_error, spell
 
 Module = Classifier | nn.Module
 
@@ -43,7 +42,7 @@ def each_model(
         raise InputError(problem, setting="out")
     named = models if isinstance(models, Mapping) else named_models(models, *sets)
     if not named:
-        raise advised("Give at least one {model}.")
+        raise input_error("Give at least one {model}.")
     files = _file_names([str(name) for name in named])
     for name, file in zip(named, files, strict=True):
         path = None if out is None else Path(out, file)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from ..datasets.class_rule import ClassRule
 from ..datasets.image_set import ImageSet, image_key
-from ..store.format import Columns, Header, part_files
+from ..store.format import Columns
+from ..store.header import Header
+from ..store.paths import part_files
 from ..store.writer import RunWriter
-from ..support.errors import InputError, occupied
+from ..support.errors import InputError, output_exists_error
 from ..support.progress import progress_bar
 from ..support.text import some_of
 from .job import Job
@@ -66,7 +68,7 @@ def _require_same_set(run: Run, header: Header, chosen: dict[str, int]) -> None:
     new = header.about["source"]
     # A set that has only moved still holds the run's images.
     if old != new and not chosen.keys() >= set(run.keys):
-        raise occupied(f"{run.path} holds images of {old or 'image files'}, not of {new or 'image files'}.")
+        raise output_exists_error(f"{run.path} holds images of {old or 'image files'}, not of {new or 'image files'}.")
 
 
 def _key_of(images: ImageSet, index: int) -> str | None:

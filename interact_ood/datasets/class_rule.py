@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..games.rewards import check_class, class_count
-from ..support.errors import InputError, advised, spell, unknown
+from ..support.errors import InputError, input_error, spell, unknown_name_error
 from .image_set import NO_LABEL, ImageSet, caseless, listed_labels
 
 
@@ -41,7 +41,7 @@ def _numbers_are_names(images: ImageSet, classes: Sequence[str] | None) -> bool:
 
 
 def counting_from_one_error(images: ImageSet, evidence: str, n_classes: int) -> InputError:
-    return advised(
+    return input_error(
         f"The labels of {images.name} seem to count from 1, while the model's outputs count from 0: {evidence}.",
         "If label 1 is the model's first class, say so with {classes}.",
         classes=f"1-{n_classes}",
@@ -104,7 +104,7 @@ class ClassRule:
         if self.rule != "label":
             return predicted
         if label == NO_LABEL:
-            raise advised(f"{image} has no label among the model's classes:", "use {target}.", target="predicted")
+            raise input_error(f"{image} has no label among the model's classes:", "use {target}.", target="predicted")
         return label
 
 
@@ -132,7 +132,7 @@ def _names_in_set(images: ImageSet, classes: Sequence[str] | None, numbers: dict
     names = [str(label) for label in np.unique(listed_labels(images)) if label != NO_LABEL]
     for name in names:
         if name not in numbers:
-            raise advised(f"{images.name} has the label {name}.", "It is none of the {classes}.")
+            raise input_error(f"{images.name} has the label {name}.", "It is none of the {classes}.")
     return names
 
 
@@ -147,7 +147,7 @@ def _require_models_numbers(
     is_reordered = any(numbers.get(_plain(name), label) != label for label, name in enumerate(set_names))
     if set_names and (is_reordered or len(set_names) != n_classes):
         problem = f"The {len(set_names)} classes of {images.name} cannot be found among the model's {n_classes}."
-        raise advised(problem, "Give the model's names as {classes}, or use {target}.", target="predicted")
+        raise input_error(problem, "Give the model's names as {classes}, or use {target}.", target="predicted")
 
 
 def _one_class(target: str | int, classes: Sequence[str] | None, numbers: dict[str, int], n_classes: int) -> int:
@@ -155,7 +155,7 @@ def _one_class(target: str | int, classes: Sequence[str] | None, numbers: dict[s
     if isinstance(target, str) and not re.fullmatch(r"-?[0-9]+", target):
         if _plain(target) not in numbers:
             hint = "Give auto, label, predicted, a class index, or a name that one class of the model has."
-            raise unknown("target", target, list(classes or ()), hint, kind="class")
+            raise unknown_name_error("target", target, list(classes or ()), hint, kind="class")
         target = numbers[_plain(target)]
     check_class(int(target), n_classes)
     return int(target)
@@ -183,7 +183,7 @@ def choose_class_rule(
         return ClassRule(_one_class(target, classes, numbers, n_classes), by_name)
     if listed_labels(images).min() == NO_LABEL:
         problem = f"{images.name} lacks some labels,"
-        raise advised(problem, "and {target} needs a label for every image.", target="label")
+        raise input_error(problem, "and {target} needs a label for every image.", target="label")
     _require_no_doubt(images, classes)
     if not by_name:
         _require_models_numbers(images, set_names, numbers, n_classes)

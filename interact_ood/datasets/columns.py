@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..support.errors import InputError, advised, require_known, unknown
+from ..support.errors import InputError, input_error, require_known, unknown_name_error
 from .files import SUFFIXES
 
 Columns = Mapping[str, str]  # as `load_dataset` takes them
@@ -21,12 +21,12 @@ class MissingColumnError(InputError):
 
 def checked_columns(columns: Columns | None, labels: str | None) -> dict[str, str]:
     if not isinstance(columns, Mapping | None):
-        raise advised("Give {columns} as roles with headings.")
+        raise input_error("Give {columns} as roles with headings.")
     named = {role: str(heading) for role, heading in (columns or {}).items()}
     for role in named:
         require_known("columns", role, _ROLES, "role of a column")
     if labels is not None and named.setdefault("label", labels) != labels:
-        raise advised("{labels} and {columns} name different columns of labels: give one.")
+        raise input_error("{labels} and {columns} name different columns of labels: give one.")
     return named
 
 
@@ -42,7 +42,7 @@ def is_image_file(cell: str) -> bool:
 def named_column(path: Path, headings: Sequence[str], heading: str, setting: str = "columns") -> int:
     keys = list(map(heading_key, headings))
     if heading_key(heading) not in keys:
-        error = unknown(setting, heading, headings, kind=f"column of {path}")
+        error = unknown_name_error(setting, heading, headings, kind=f"column of {path}")
         raise MissingColumnError(str(error), setting=setting)
     return keys.index(heading_key(heading))
 
@@ -55,7 +55,7 @@ def image_column(path: Path, headings: Sequence[str], first_row: Sequence[str], 
     candidates = [index for index in with_files if index in headed] or with_files
     if len(candidates) > 1 and len({Path(first_row[index]).name for index in candidates}) > 1:
         listed = ", ".join(headings[index] for index in candidates)
-        raise advised(
+        raise input_error(
             f"The images of {path} could be those of any of: {listed}.",
             "Name their column, as with {columns}.",
             columns={"image": headings[candidates[0]]},
@@ -77,7 +77,7 @@ def label_column(path: Path, headings: Sequence[str], others: Sequence[int], nam
         return usual[0], len(usual) > 1
     if len(others) > 1:
         listed = ", ".join(headings[index] for index in others)
-        raise advised(f"The labels of {path} could be any of: {listed}.", "Name their column as {labels}.")
+        raise input_error(f"The labels of {path} could be any of: {listed}.", "Name their column as {labels}.")
     if others:
         return others[0], True
     return None, False

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..support.errors import InputError, advised, brief
-from ..support.safe_files import is_our_figure
+from ..support.errors import InputError, brief, input_error
+from ..support.own_figures import is_our_figure
 from .bit_depth import deep_colour_as_bytes, deep_grey_as_bytes, is_deep_colour
 from .image_set import NO_LABEL, ImageSet
 
@@ -107,5 +107,5 @@ def with_bits(images: ImageSet, bits: int | None) -> ImageSet:
     if bits is None or files is None:
         return images
     if not 8 <= bits <= 16:
-        raise advised("{bits} must be from 8 to 16.")
+        raise input_error("{bits} must be from 8 to 16.")
     return replace(images, read=lambda index: read_image(files[index], bits), bits=bits)

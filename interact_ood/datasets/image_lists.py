@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os.path import isfile
 from pathlib import Path
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from ..support.text_files import read_lines
 from .files import SUFFIXES, file_set
 from .image_set import NO_LABEL, ImageSet
@@ -20,7 +20,7 @@ def root_of(names: Sequence[str], listing: Path, roots: Sequence[Path]) -> Path:
         if not names or any(isfile(root / name) for name in names[:_TRIED]):  # noqa: PTH113
             return root
     problem = f"Cannot find {names[0]}, the first image in {listing}."
-    raise advised(problem, "Give the folder that the list's paths start from with {image_root}.")
+    raise input_error(problem, "Give the folder that the list's paths start from with {image_root}.")
 
 
 def _usual_roots(path: Path, data_root: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.errors import InputError, advised, spell
+from ..support.errors import InputError, input_error, spell
 from .scales import Scale
 
 NO_LABEL = -1
@@ -109,7 +109,7 @@ class ImageSet:
         """Return the `indices`, or the first `limit` of a seeded order that takes the classes in turn, or all."""
         if indices is not None:
             if limit is not None:
-                raise advised("Give {limit} or {indices}, not both.")
+                raise input_error("Give {limit} or {indices}, not both.")
             for index in indices:
                 if not 0 <= index < len(self):
                     raise InputError(f"There is no image {index} in {self.name}: they are 0 to {len(self) - 1}.")

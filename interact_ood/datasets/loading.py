@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import InputError, advised, require_known, spell, unknown
-from ..support.safe_files import AnyPath
+from ..support.errors import InputError, input_error, require_known, spell, unknown_name_error
+from ..support.paths import AnyPath
 from . import SPLITS
 from .cifar import LAYOUTS, read_cifar
 from .columns import MissingColumnError, checked_columns
@@ -89,7 +89,7 @@ def load_dataset(
     root = data_folder(data_root)
     name = dataset.lower().replace("-", "") if isinstance(dataset, str) else ""
     if labels is not None and (name in NAMED_SETS or Path(dataset).suffix.lower() not in (*_ARRAYS, *_TABLES)):
-        raise advised(f"{dataset} is no array or table:", "leave out {labels}.")
+        raise input_error(f"{dataset} is no array or table:", "leave out {labels}.")
     if name in NAMED_SETS:
         return _named(name, split, root, download)
 
@@ -133,7 +133,7 @@ def _existing_path(dataset: AnyPath, root: Path) -> Path:
             return place
     nearby = [entry.name for entry in root.iterdir()] if root.is_dir() else []
     hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
-    raise unknown("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
+    raise unknown_name_error("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
 
 
 def _folder(folder: Path, split: str, root: Path, patterns: Sequence[str]) -> ImageSet:

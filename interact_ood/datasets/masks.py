@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .files import open_image
 
 _WORDS = r"masks?|seg(mentation)?s?|gt(fine|coarse)?|ground[_ -]?truths?|labels?|annot(ation)?s?|trimaps?|manual|lesion"
@@ -52,7 +52,7 @@ def require_no_masks(folder: Path, names: Sequence[Path]) -> None:
     for mask, photo, pattern in suspects[::step]:
         # In a set of line drawings, every image has few values. There only a shared name shows a mask.
         if _looks_like_a_mask(folder / mask) and (mask.stem == photo.stem or not _looks_like_a_mask(folder / photo)):
-            raise advised(
+            raise input_error(
                 f"{folder / mask} looks like the mask of a photo such as {photo.as_posix()}, and would be scored too.",
                 "Choose the photos, as with {files}. The pattern * takes every file.",
                 files=pattern,

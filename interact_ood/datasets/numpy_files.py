@@ -12,7 +12,7 @@ from numpy.lib.npyio import NpzFile
 
 from ..support.errors import InputError, brief
 from ..support.memory import require_loadable
-from ..support.safe_files import AnyPath
+from ..support.paths import AnyPath
 from .arrays import READ_ERRORS, array_set, check_pixel_count
 from .files import open_image
 from .image_set import ImageSet

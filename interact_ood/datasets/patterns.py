@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .image_set import ImageSet, caseless
 
 
@@ -25,7 +25,7 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 
 def no_match_error(where: Path, patterns: Sequence[str], example: str) -> InputError:
     problem = f"No image of {where} matches {' or '.join(patterns)}. They are named like {example}."
-    return advised(problem, "To take all of this set, add a pattern as in {files}.", files=f"{where.name}/*")
+    return input_error(problem, "To take all of this set, add a pattern as in {files}.", files=f"{where.name}/*")
 
 
 def only_matching(images: ImageSet, patterns: Sequence[str], listing: Path) -> ImageSet:

@@ -62,7 +62,7 @@ def watching_normalisation() -> Iterator[set[Statistics]]:
     """Collect the statistics of each `Normalize` of torchvision that runs, however deep in the user's code."""
     from torch.nn.modules.module import register_module_forward_pre_hook
 
-    from ..support.guard import Watcher
+    from ..support.evaluation_mode import Watcher
 
     seen: set[Statistics] = set()
 

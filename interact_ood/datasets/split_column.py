@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..support.errors import InputError, spell, unknown
+from ..support.errors import InputError, spell, unknown_name_error
 from ..support.text import some_of
 from .columns import LABEL_HEADINGS, Columns, MissingColumnError, heading_key, named_column
 from .splits import chosen_split, split_of
@@ -50,7 +50,9 @@ def _splits_as_named(path: Path, heading: str, cells: Sequence[str], named: Colu
             continue
         for value in named[split].split(","):
             if _split_value(value) not in cells:
-                raise unknown("columns", value, sorted(set(cells)), kind=f"value of the column {heading!r} of {path}")
+                raise unknown_name_error(
+                    "columns", value, sorted(set(cells)), kind=f"value of the column {heading!r} of {path}"
+                )
             meanings[_split_value(value)] = split
     rest = next((split for split in ("test", "train") if split not in named), None)
     return [meanings.get(cell, rest) for cell in cells]

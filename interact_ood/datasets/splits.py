@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..support.errors import advised
+from ..support.errors import input_error
 from .files import walk
 
 _NAMES = {"test": "test(ing)?", "val": "val(id(ation)?)?|eval(uation)?|dev|holdout", "train": "train(ing)?"}
@@ -21,7 +21,7 @@ def chosen_split(split: str, present: set[str | None], where: Path) -> str:
     chosen = "val" if split == "test" and "test" not in present else split
     if chosen not in present:
         others = ", ".join(sorted(filter(None, present)))
-        raise advised(f"{where} has no {split} images, only {others}.", "Choose with {split}.")
+        raise input_error(f"{where} has no {split} images, only {others}.", "Choose with {split}.")
     return chosen
 
 

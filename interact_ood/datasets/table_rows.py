@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ..support.errors import InputError, advised, brief
+from ..support.errors import InputError, brief, input_error
 from ..support.text_files import read_text
 from .columns import IMAGE_HEADING, Columns, heading_key, is_image_file
 
@@ -70,7 +70,7 @@ def _headings_and_data(path: Path, rows: list[Row], named: Columns) -> tuple[lis
     for start, row in enumerate(rows):  # the images' names may lack their suffix, as in Kaggle's tables
         if any(IMAGE_HEADING.fullmatch(heading_key(cell)) for cell in row.cells):
             return row.cells, rows[start + 1 :]
-    raise advised(
+    raise input_error(
         f"{path} has no column of image files, nor one headed image or id.",
         "Give every row the same commas, semicolons, tabs or bars, or name the column, as with {columns}.",
         columns={"image": "HEADING"},

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .columns import LABEL_HEADINGS, NAME_HEADINGS, Columns, heading_key, image_column, is_image_file, label_column
 from .files import file_set, walk
 from .image_lists import root_of
@@ -87,7 +87,7 @@ def _files_by_stem(stems: list[str], root: Path, patterns: Sequence[str], table:
     for stem in stems:
         if len(files[stem]) > 1:
             problem = f"{stem[:80]!r} in {table} could be {' or '.join(files[stem][:2])}."
-            raise advised(problem, "Choose among the files with {files}.")
+            raise input_error(problem, "Choose among the files with {files}.")
     return [files[stem][0] if files[stem] else stem for stem in stems]
 
 

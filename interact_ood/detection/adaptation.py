@@ -10,7 +10,7 @@ from ..datasets.scales import Scale
 from ..models.classifier import Classifier, as_classifier
 from ..models.own import bare_classifier
 from ..support.errors import InputError
-from ..support.guard import without_wrappers
+from ..support.wrappers import without_wrappers
 from .normalisation import require_one_scale, require_plausible_statistics, require_the_models_scale
 
 _GUESSES_AT_STATISTICS = ("grey", "statistics")  # topics of a model's assumptions

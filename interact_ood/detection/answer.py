@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..reports.table import Table, known_columns, show
+from ..reports.table import Table, table_columns, table_without_blanks
 from ..support.text import counted, some_of
 from . import MEAN_ROWS
 from .metrics import auroc_gain
@@ -64,15 +64,15 @@ def detection_table(metrics: Table, accuracies: Mapping[str, float | None] | Non
         if not is_mean_of_one_set:
             rows.append(row | {"accuracy": accuracies[row["model"]] if accuracies else None})
 
-    columns = show(accuracy=".1%", score="")
+    columns = table_columns(accuracy=".1%", score="")
     if "model" in metrics.columns:
         columns = {"model": metrics.columns["model"]} | columns
     if len(rows) <= _MOST_ROWS:
         columns |= {key: metrics.columns[key] for key in ("set", "auroc", "fpr95")}
-        return known_columns("Detection, with 95% intervals. FPR95 is better if lower", columns, rows)
+        return table_without_blanks("Detection, with 95% intervals. FPR95 is better if lower", columns, rows)
 
     columns |= {f"on {row['set']}": (str(row["set"]), ".1%") for row in rows}
     wide_rows = []
     for table in _rows_by_detector(Table("", metrics.columns, rows)).values():
         wide_rows.append(table.rows[0] | {f"on {row['set']}": row["auroc"].value for row in table.rows})
-    return known_columns("AUROC", columns, wide_rows)
+    return table_without_blanks("AUROC", columns, wide_rows)

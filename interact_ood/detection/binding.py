@@ -14,8 +14,8 @@ from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier
-from ..support.errors import InputError, advised, require_known, spell
-from ..support.guard import Evaluation
+from ..support.errors import InputError, input_error, require_known, spell
+from ..support.evaluation_mode import Evaluation
 from ..support.text import distinct_names
 from . import named
 from .linear_head import in_float64, linear_head
@@ -106,7 +106,7 @@ class Binder:
         if self._training is None:
             name = "kNN" if score_name == "knn" else score_name
             problem = f"{name} needs the ID training images, apart from the test images:"
-            raise advised(problem, "give {training_images}.")
+            raise input_error(problem, "give {training_images}.")
         return self._training
 
     def _own(self) -> BoundScore:

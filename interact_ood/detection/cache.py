@@ -15,7 +15,8 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from ..support.errors import InputError
-from ..support.safe_files import BusyError, replacing, sole_writer
+from ..support.locks import BusyError, sole_writer
+from ..support.safe_files import replacing
 
 Arrays = dict[str, Any]
 

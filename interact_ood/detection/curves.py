@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from ..reports.marks import percent_axis
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend
+from ..reports.style import COLOURS, add_legend
 from ..reports.table import Table
-from ..support.text import literal, shortened
+from ..support.text import figure_literal, shortened
 from .metrics import Ranking
 
 _BINS = 60
@@ -70,12 +70,12 @@ def _histograms(report: Report, ax: Axes, score: str) -> None:
             handles[f"{name} (ID)"] = ax.stairs(shares, edges, color=colours[name], fill=True, alpha=0.3)
         else:
             handles[name] = ax.stairs(shares, edges, color=colours[name], linewidth=1.3)
-    label = literal(shortened(score))
+    label = figure_literal(shortened(score))
     if "msp" in score:
         label += ", as log-odds"
     percent_axis(ax.yaxis)
     ax.set(xlabel=label, ylabel="share of the set", title="Scores")
-    legend(ax, handles)
+    add_legend(ax, handles)
 
 
 def _roc(report: Report, ax: Axes, score: str) -> None:
@@ -92,7 +92,7 @@ def _roc(report: Report, ax: Axes, score: str) -> None:
         ax.axhline(0.95, color="0.3", linestyle=":")
     else:
         ax.axvline(0.05, color="0.3", linestyle=":")
-    ax.set_title(literal(f"ROC of {shortened(score, 20)}"))
+    ax.set_title(figure_literal(f"ROC of {shortened(score, 20)}"))
     ax.set(xlabel="OOD images accepted", ylabel="ID images accepted", xlim=(-0.01, 1), ylim=(0, 1.01))
     title = f"AUROC, FPR95 ({convention})"
-    legend(ax, handles, loc="lower right", title=title, title_fontsize=7, fontsize=7, handlelength=1)
+    add_legend(ax, handles, loc="lower right", title=title, title_fontsize=7, fontsize=7, handlelength=1)

@@ -12,7 +12,7 @@ from ..reports.report import Report
 from ..support.errors import concerning, require_known
 from . import FPR95_CONVENTIONS
 from .binding import Binder
-from .pairing import named_models
+from .model_names import named_models
 from .report import evaluation_report
 from .resolving import ScoreLike, resolve_scores
 from .scoring import score_sets

@@ -11,7 +11,7 @@ from pytorch_ood import api
 from torch import Tensor
 
 from ..support.errors import InputError
-from ..support.guard import logits_of
+from ..support.model_outputs import logits_of
 from .foreign_fit import Shortcut, fitted_copy
 from .model_outputs import ModelOutputs, OutputKind
 from .score import BoundScore, Score

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from ..support.errors import InputError, brief, is_out_of_memory
-from ..support.guard import seeded
-from ..support.own_modules import borrowed, modules_in
+from ..support.own_modules import borrowed_modules, modules_in
+from ..support.seeding import seeded
 from .inference import input_batches
 from .model_outputs import OutputKind
 from .named import several_groups
@@ -135,7 +135,7 @@ def _fit(
         fitted = _copy(detector, modules)
         if shortcut and stand_in:
             setattr(fitted, shortcut.attribute, stand_in)
-        with borrowed(modules, device), seeded(0), torch.enable_grad():
+        with borrowed_modules(modules, device), seeded(0), torch.enable_grad():
             fitted.to(device)
             fitted.fit(loader)
     except Exception as error:  # each detector fails in its own ways

@@ -11,10 +11,12 @@ from torch import Tensor
 from ..datasets.image_set import ImageSet, UnreadableSetError
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..support.errors import InputError, advised, brief, is_out_of_memory, size_text, spell
-from ..support.guard import Evaluation, Model
+from ..support.errors import InputError, brief, input_error, is_out_of_memory, spell
+from ..support.evaluation_mode import Evaluation
 from ..support.memory import available_memory
+from ..support.model_outputs import Model
 from ..support.progress import progress_bar
+from ..support.text import size_text
 from .rows import RowReader, as_rows, batch_size_for
 
 
@@ -22,7 +24,9 @@ def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> 
     needed = count * pixel_bytes * size**2
     if needed > available_memory():
         problem = f"{count:,} images of {images.name} at {size} px need {size_text(needed)} of memory, and"
-        raise advised(problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}.")
+        raise input_error(
+            problem, f"{size_text(available_memory())} is free.", "Use {limit} or a smaller {input_size}."
+        )
 
 
 def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing, progress: bool) -> np.ndarray:

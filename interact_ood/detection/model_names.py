@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..datasets.image_set import ImageSet
 from ..models.classifier import Classifier
 from ..models.trained import FILE_NAME
-from ..support.errors import advised
+from ..support.errors import input_error
 from ..support.text import distinct_names
 from .adaptation import adapt_to_sets
 
@@ -20,7 +20,7 @@ def named_models(models: object, *sets: ImageSet | None) -> dict[str, Classifier
         classifiers = [adapt_to_sets(model, *sets) for model in listed]
         by_name = dict(zip(_names_of(classifiers), classifiers, strict=True))
     if not by_name:
-        raise advised("Give at least one {model}.")
+        raise input_error("Give at least one {model}.")
     return by_name
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 from ..engine.identity import call_digest
 from ..engine.response import made_up_images
 from ..models.classifier import Classifier, Features
-from ..support.activations import LastActivation, is_multi_label, reading_logits
-from ..support.guard import Evaluation, Model, first_logits, logits_of
+from ..support.activations import LastActivation, is_multi_label, without_last_activation
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import Model, first_logits, logits_of
 from .rows import as_rows
 
 OutputKind = Literal["logits", "features"]
@@ -40,7 +41,7 @@ class ModelOutputs:
             function = partial(self.model, logits=logit_function)
             with Evaluation(self.model, self.like.device), LastActivation() as activation:
                 logits = first_logits(function, self.like.new_zeros(1, *self.model.input_shape))
-            self._logit_readers[logit_function] = reading_logits(function, activation, logits)
+            self._logit_readers[logit_function] = without_last_activation(function, activation, logits)
         return self._logit_readers[logit_function]
 
     def reader(self, kind: OutputKind) -> Model:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..models.classifier import Classifier
-from ..support.errors import InputError, advised, spell
-from ..support.guard import Model
+from ..support.errors import InputError, input_error, spell
+from ..support.model_outputs import Model
 from . import IN_FLOAT64, odin
 from .cache import checksum
 from .covariance import Gaussians, VirtualLogit, noise_floors
@@ -143,7 +143,7 @@ def several_groups(name: str, training: TrainingFeatures) -> np.ndarray:
     groups = training.groups(name)
     if not groups[training.chosen].any():
         problem = f"{name} is 0 for every image unless {training.images.name} has labels of two classes or more."
-        raise advised(problem, "Give such {training_images}, or use {score}.", score="mahalanobis")
+        raise input_error(problem, "Give such {training_images}, or use {score}.", score="mahalanobis")
     return groups
 
 

@@ -12,7 +12,7 @@ from ..datasets.scales import Scale, contradicts, known_scale
 from ..models.classifier import Classifier
 from ..models.input_spread import InputSpread, has_memory_of_inputs, input_spread
 from ..models.preprocessing import Preprocessing
-from ..support.errors import InputError, advised, spell
+from ..support.errors import InputError, input_error, spell
 
 _ON_PURPOSE = "Floats that you have changed on purpose are taken as one tensor, or after a Normalize of torchvision."
 _MID_GREY = np.full((64, 64, 3), 115, np.uint8)  # as bright as photos are on average
@@ -32,7 +32,7 @@ def require_the_models_scale(model: Classifier, sets: Sequence[ImageSet]) -> Non
     for images in sets:
         for scale in float_scales(images):
             if len(scale.low) == len(expected.low) and contradicts(scale, expected):
-                raise advised(
+                raise input_error(
                     f"{images.name} has {scale}, but {model.name} takes {expected}.",
                     "Give pictures, or normalise the floats as the model needs. "
                     "If its statistics are wrong, load it with the right {mean} and {std}. " + _ON_PURPOSE,

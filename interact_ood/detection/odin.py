@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..support.guard import Model, logits_of
+from ..support.model_outputs import Model, logits_of
 
 TEMPERATURE = 1000
 STEP = 0.0014  # in pixels from 0 to 1

@@ -9,7 +9,7 @@ from ..models.classifier import Classifier
 from ..models.description import assumption_cautions, describe_model
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.table import Table, cell_text, show
+from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution
 from ..support.errors import spell
 from .accuracy import accuracy_assumptions
@@ -86,7 +86,7 @@ def _metrics_table(scoring: Scoring, scores: list[BoundScore], kinds: dict[str, 
     for score in scores:
         for row in metric_rows(scoring.inside.scores[score.name], scoring.by_set(score), kinds, positive):
             rows.append({"score": score.name} | row)
-    shown = show(
+    shown = table_columns(
         "score",
         "set",
         auroc=("AUROC", ".1%"),

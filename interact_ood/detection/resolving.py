@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier
-from ..support.errors import InputError, spell, unknown
-from ..support.user_code import imported
+from ..support.errors import InputError, spell, unknown_name_error
+from ..support.user_code import import_named
 from . import FITTED_SCORES, SCORES
 from .named import gen_score
 from .score import BoundScore, Score, name_of
@@ -30,7 +30,7 @@ def is_detector(score: object) -> bool:
 
 
 def _imported_score(reference: str) -> ScoreLike:
-    with imported(reference, "a Score, a function of images or a pytorch-ood detector") as score:
+    with import_named(reference, "a Score, a function of images or a pytorch-ood detector") as score:
         if isinstance(score, type):
             raise TypeError("it is a class")
         if not callable(score):
@@ -51,7 +51,9 @@ def resolve_score(score: Any, setting: str = "score", also: Sequence[str] = ()) 
             return _imported_score(score)
         names = list(dict.fromkeys([*also, *SCORES]))
         if score not in names:
-            raise unknown(setting, score, names, f"Choose from: {', '.join(names)}; or name your own as file.py:name.")
+            raise unknown_name_error(
+                setting, score, names, f"Choose from: {', '.join(names)}; or name your own as file.py:name."
+            )
     elif isinstance(score, type) or not callable(score):
         kind = f"the class {score.__name__}" if isinstance(score, type) else f"a {type(score).__name__}"
         allowed = "a name, a Score, a function of images or a pytorch-ood detector"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..engine.solver import Engine
 from ..support.errors import InputError
-from ..support.guard import logits_of
+from ..support.model_outputs import logits_of
 
 NamedRows = dict[str, Tensor]
 

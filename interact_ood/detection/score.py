@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..support.errors import InputError, brief, is_out_of_memory, require_known
-from ..support.own_modules import borrowed, modules_in
+from ..support.own_modules import borrowed_modules, modules_in
 
 _HINT_FOR_IMAGES = " It is given images: for others, use Score(function, of='logits') or of='features'."
 _ROWS_AT_A_TIME = 1024
@@ -90,7 +90,7 @@ class BoundScore(Score):
     def __call__(self, batch: Tensor) -> np.ndarray:
         if not self._networks:
             return super().__call__(batch)
-        with borrowed(self._networks, batch.device):
+        with borrowed_modules(self._networks, batch.device):
             return super().__call__(batch)
 
     def record(self) -> dict[str, str]:

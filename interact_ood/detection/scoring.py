@@ -18,7 +18,7 @@ from ..models.networks import Encoder
 from ..reports.intervals import Estimate
 from ..support.activations import require_no_hidden_sigmoid
 from ..support.errors import InputError
-from ..support.guard import Evaluation, Watcher
+from ..support.evaluation_mode import Evaluation, Watcher
 from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
 from .inference import each_batch, warn_of_enlarging

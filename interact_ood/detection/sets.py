@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ..datasets.from_python import Images, as_image_set, is_one_set
 from ..datasets.image_set import ImageSet
 from ..datasets.members import same_images, shared_images
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from ..support.text import counted, distinct_names
 
 Sets = Images | Sequence[Images] | Mapping[str, Images]
@@ -88,7 +88,7 @@ def ood_sets(
             _require_apart(inside, entry.images)
             _add(entries, entry)
     if required and not entries:
-        raise advised("Give at least one OOD set, with {ood}, {near} or {far}.")
+        raise input_error("Give at least one OOD set, with {ood}, {near} or {far}.")
     _, *names = distinct_names([inside.name, *(entry.images.name for entry in entries)])
     sets = {}
     kinds = {}

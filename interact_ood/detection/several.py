@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..reports.intervals import Estimate
-from ..reports.marks import forest, percent_axis
+from ..reports.marks import draw_forest, percent_axis
 from ..reports.report import Report
 from ..reports.style import series_styles
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from ..reports.wording import merged_notes
 from . import MEAN_ROWS
 from .answer import detection_answer, detection_table
@@ -22,7 +22,7 @@ def _stacked(reports: dict[str, Report], name: str) -> Table:
     first = next(iter(reports.values()))[name]
     rows = [{"model": model} | row for model, report in reports.items() for row in report[name].rows]
     empty_row = dict.fromkeys(key for row in rows for key in row)
-    shown = show("model") | first.columns if first.columns else {}
+    shown = table_columns("model") | first.columns if first.columns else {}
     return Table(first.title, shown, [empty_row | row for row in rows])
 
 
@@ -72,6 +72,6 @@ def auroc_panel(report: Report, ax: Axes) -> None:
     names = [name for name in dict.fromkeys(table["set"]) if name not in MEAN_ROWS]
     rows = table.where(set=names[0]).rows
     labels = [", ".join(row[key] for key in ("model", "score") if key in row) for row in rows]
-    forest(ax, labels, {name: table.where(set=name)["auroc"] for name in names}, series_styles(names))
+    draw_forest(ax, labels, {name: table.where(set=name)["auroc"] for name in names}, series_styles(names))
     percent_axis(ax.xaxis)
     ax.set(xlabel="AUROC", title="Detection")

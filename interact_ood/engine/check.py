@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..support.errors import InputError, NotFiniteError
-from ..support.guard import Model
+from ..support.model_outputs import Model
 from .dense import MaskedImages, dense_batches
 from .reference import float64_logits
 

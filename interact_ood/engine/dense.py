@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..games.masking import Masking
-from ..support.guard import Model, logits_of
+from ..support.model_outputs import Model, logits_of
 from .progress import Progress
 
 Batch = tuple[Tensor | slice, Tensor]  # the places of some coalitions among those asked for, and their logits

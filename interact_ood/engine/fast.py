@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..games.masking import Masking
-from ..support.errors import advised, brief, is_out_of_memory
-from ..support.guard import Ensemble
+from ..support.errors import brief, input_error, is_out_of_memory
+from ..support.model_outputs import Ensemble
 from .check import CHECKS, PASSES_IN_FLOAT64, Check
 from .dense import Batch, MaskedImages, collect_logits, dense_batches
 from .planning.probe import Probe
@@ -165,5 +165,5 @@ class FastEngine:
 
     def _decline(self, reason: str) -> Attempt:
         if self.forced:
-            raise advised(f"The fast engine cannot be used: {reason}.", "Use {engine} instead.", engine="auto")
+            raise input_error(f"The fast engine cannot be used: {reason}.", "Use {engine} instead.", engine="auto")
         return Attempt(None, reason)

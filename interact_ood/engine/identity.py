@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.overrides import resolve_name
 
-from ..support.guard import Evaluation, Model
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import Model
 from .recording.audit import record_audited
 from .recording.calls import Node, TorchFunction, Untraceable
 from .recording.recorder import Recording

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from ..support.errors import is_out_of_memory
-from ..support.guard import Model, logits_of
+from ..support.model_outputs import Model, logits_of
 from .dense import ordinary_batch
 from .recording.calls import Args, Kwargs, TorchFunction, function_name, map_leaves
 

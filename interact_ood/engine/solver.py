@@ -14,9 +14,12 @@ from torch import Tensor, nn
 
 from ..games.masking import Masking
 from ..games.rewards import predicted_class
-from ..support.activations import LastActivation, reading_logits
+from ..support.activations import LastActivation, without_last_activation
 from ..support.errors import InputError, brief, is_out_of_memory, require_known, spell
-from ..support.guard import Ensemble, Evaluation, Model, first_logits, logits_of, require_float64, unwrap
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import Ensemble, Model, first_logits, logits_of
+from ..support.precision import require_float64
+from ..support.wrappers import unwrapped_float32
 from . import ENGINES
 from .check import Check, check_places, require_finite, require_repeated
 from .dense import MaskedImages, as_booleans, collect_logits, dense_batches, ordinary_batch
@@ -97,7 +100,7 @@ class Engine:
         require_known("engine", engine, ENGINES)
         if memory is not None and not 0 < memory < inf:
             raise InputError(f"{spell('memory')} is a number of GiB above 0, not {memory}.", setting="memory")
-        self.model = unwrap(model)
+        self.model = unwrapped_float32(model)
         self.max_batch = max_batch
         self._choice = engine
         self._known_repeatable = False
@@ -111,7 +114,7 @@ class Engine:
 
         with Evaluation(self.model, self.device):
             outputs, last_activation, recording = _first_pass(self.model, self.sample)
-            self.forward = self.model if raw else reading_logits(self.model, last_activation, outputs)
+            self.forward = self.model if raw else without_last_activation(self.model, last_activation, outputs)
             if self.forward is not self.model:
                 outputs = last_activation.input.reshape(1, -1)
             self._sample_logits = outputs.to("cpu", self.dtype, copy=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..support.errors import advised, require_known
+from ..support.errors import input_error, require_known
 from .players import BACKGROUND
 
 MID_GREY = (128, 128, 128)
@@ -85,7 +85,7 @@ def parse_baseline(baseline: str | Colour) -> str | Colour:
         return baseline
     colour = as_colour(baseline)
     if colour is None:
-        raise advised(
+        raise input_error(
             f"The baseline {baseline!r} is not 'blur' or a colour.",
             "Give {baseline} as R,G,B in whole numbers from 0 to 255, #rrggbb, or a name such as black.",
         )

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.errors import InputError, advised, spell
+from ..support.errors import InputError, input_error, spell
 
 BACKGROUND = -1
 DEFAULT_PLAYERS = 12
@@ -28,7 +28,7 @@ def require_exact_size(count: int) -> None:
     if count <= MAX_PLAYERS:
         return
     passes = f"2^{count} = {2**count:,}" if count <= 40 else f"2^{count}"
-    raise advised(
+    raise input_error(
         f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12.",
         f"To explain the whole image, use {spell('players', 'all')}.",
         f"The limit is {MAX_PLAYERS} for an exact game:",
@@ -87,7 +87,7 @@ class Grid:
             self._check_patches([(row, column) for row, column in self.patches])
         elif self.n_players > self._side**2:
             problem = f"Cannot draw {self.n_players} players from {self._side}x{self._side} cells:"
-            raise advised(problem, "use a smaller {count} or a finer grid.")
+            raise input_error(problem, "use a smaller {count} or a finer grid.")
 
     def _check_patches(self, patches: list[tuple[int, int]]) -> None:
         if self.count not in (None, "all", len(patches)):

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..interactions.sampling import coalitions
-from ..support.errors import InputError, advised, spell
+from ..interactions.sampling import scheduled_coalitions
+from ..support.errors import InputError, input_error, spell
 from .superpixels import Superpixels
 
 DEFAULT_BUDGET = 1024
@@ -41,7 +41,7 @@ class Sampling:
         return int(self.budget) - OTHER_PASSES
 
     def coalitions(self, n_players: int, image_key: str = "") -> np.ndarray:
-        return coalitions(f"{self.seed}/{image_key}", self.passes, n_players, self.keep)
+        return scheduled_coalitions(f"{self.seed}/{image_key}", self.passes, n_players, self.keep)
 
     def settings(self) -> dict[str, Any]:
         """Return what a run records. It leaves out the budget, which only says how far down one list to go."""
@@ -69,4 +69,4 @@ def chosen_sampling(players: _Counted, budget: int | None, keep: float | None, s
 def require_sampled_size(count: int) -> None:
     if count > MOST_PLAYERS:
         problem = f"A sampled game has at most {MOST_PLAYERS:,} players, not {count:,}:"
-        raise advised(problem, "use larger regions as {players}.")
+        raise input_error(problem, "use larger regions as {players}.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torch import nn
 
-from ..support.errors import advised
+from ..support.errors import input_error
 from . import BOTTLENECK_RESNETS, CIFAR_MODELS, DEFAULT_MODEL
 from .checkpoints import Weights
 from .classifier import Classifier
@@ -54,7 +54,7 @@ def _without_a_file(name: str, source: str, untrained: bool, size: int) -> Class
         return untrained_small_classifier(name, source)
     if has_imagenet_variant:
         return imagenet_classifier(name, None, source, untrained)
-    raise advised(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
+    raise input_error(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
 
 
 def untrained_small_classifier(
@@ -96,9 +96,9 @@ def _recognised(name: str | None, weights: Weights, source: str) -> Classifier:
     name = name or guess_resnet(weights.state)
     if name is None:
         problem = f"Cannot tell which network {source} holds."
-        raise advised(problem, "Name it with {model}: by name, or as module:function.")
+        raise input_error(problem, "Name it with {model}: by name, or as module:function.")
     if name not in torchvision_names():
-        raise advised(f"{source} does not hold a {name}: it has no 3x3 'conv1'.", "Name its network with {model}.")
+        raise input_error(f"{source} does not hold a {name}: it has no 3x3 'conv1'.", "Name its network with {model}.")
     return imagenet_classifier(name, weights, source, untrained=False)
 
 
@@ -108,7 +108,7 @@ def _require_the_pickled_network(classifier: Classifier, weights: Weights, sourc
     difference = difference_from(weights.module, classifier.network)
     if difference:
         problem = f"The module in {source} has {difference}, unlike the {classifier.name} that its tensors suggest."
-        raise advised(problem, "Name a function that builds it with {model}.")
+        raise input_error(problem, "Name a function that builds it with {model}.")
 
 
 def _with_preprocessing_of_file(record: ModelRecord, weights: Weights, statistics: Statistics | None) -> ModelRecord:

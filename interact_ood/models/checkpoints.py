@@ -23,7 +23,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ..support.errors import InputError, advised, brief, is_out_of_memory, require_known
+from ..support.errors import InputError, brief, input_error, is_out_of_memory, require_known
 from ..support.memory import require_loadable
 from ..support.text import some_of
 from .averages import EMA, weight_choices
@@ -170,7 +170,7 @@ def _main_name(path: Path, names: list[str], wanted: str | None) -> str:
     if len(candidates) == 1:
         return candidates[0]
     problem = f"{path} holds several sets of weights: {', '.join(names)}."
-    raise advised(problem, "Choose one, as with {assume}.", assume={"weights": candidates[0]})
+    raise input_error(problem, "Choose one, as with {assume}.", assume={"weights": candidates[0]})
 
 
 def _assumed_choice(chosen: str, choices: list[str]) -> dict[str, str]:

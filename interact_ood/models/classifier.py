@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from ..support.activations import declares_multi_label
 from ..support.errors import InputError
-from ..support.guard import Ensemble, Evaluation, first_logits, unwrap, without_wrappers
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import Ensemble, first_logits
+from ..support.wrappers import unwrapped_float32, without_wrappers
 from .fingerprint import fingerprint_of, read_own_sources
 from .heads import HeadLayer, find_head, input_of_layer
 from .networks import Encoder, Network, has_projection_shortcuts, like_parameters
@@ -199,7 +201,7 @@ class Classifier(nn.Module):
         """The number of its logits."""
         if isinstance(self.network, Network):
             return self.network.n_classes
-        model = unwrap(self)
+        model = unwrapped_float32(self)
         like = like_parameters(model)
         with Evaluation(model, like.device):
             return first_logits(model, like.new_zeros(1, *self.input_shape)).shape[1]

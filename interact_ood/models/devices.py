@@ -2,7 +2,7 @@
 
 import torch
 
-from ..support.errors import advised, brief
+from ..support.errors import brief, input_error
 
 
 def _default_device() -> str:
@@ -17,7 +17,9 @@ def find_device(device: str | torch.device | None) -> torch.device:
             return torch.device("cuda", torch.cuda.current_device())
         return torch.empty(0, device=wanted).device
     except (AssertionError, RuntimeError) as error:
-        raise advised(f"Cannot use the device {device!r} ({brief(error)}).", "Try {device}.", device="cpu") from error
+        raise input_error(
+            f"Cannot use the device {device!r} ({brief(error)}).", "Try {device}.", device="cpu"
+        ) from error
 
 
 def device_name(device: torch.device) -> str:

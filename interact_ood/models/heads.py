@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ..support.errors import InputError
-from ..support.guard import Evaluation, Watcher, first_logits
+from ..support.evaluation_mode import Evaluation, Watcher
+from ..support.model_outputs import first_logits
 
 
 class HeadLayer(NamedTuple):

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torchvision import models
 
-from ..support.errors import InputError, advised, brief
+from ..support.errors import InputError, brief, input_error
 from .checkpoints import Weights, read_weights
 from .classifier import Classifier
 from .heads import last_layer
@@ -62,7 +62,7 @@ def _published_preprocessing(classifier: Classifier, path: Path) -> Preprocessin
 
 
 def download_error(weights: str, error: Exception) -> InputError:
-    return advised(
+    return input_error(
         f"Cannot get the weights {weights} ({brief(error)}).",
         "Download them where there is a connection, and pass the file with {checkpoint}.",
     )

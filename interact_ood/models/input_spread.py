@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..support.guard import Evaluation, Watcher, unwrap
+from ..support.evaluation_mode import Evaluation, Watcher
+from ..support.wrappers import unwrapped_float32
 from .networks import like_parameters
 
 # On ten trained networks with any usual statistics, the ratio was 0.77 to 1.34, and the offset at most 0.26.
@@ -80,7 +81,7 @@ def _spread_at(layer: nn.BatchNorm2d, maps: Tensor) -> InputSpread:
 
 def input_spread(network: nn.Module, images: np.ndarray) -> InputSpread | None:
     """Measure (N, C, H, W) inputs. Return None unless the first BatchNorm follows at most one layer of weights."""
-    model = unwrap(network)
+    model = unwrapped_float32(network)
     assert isinstance(model, nn.Module)
     like = like_parameters(model)
     spread = None

@@ -24,7 +24,7 @@ from collections import Counter
 from torch import nn
 
 from ..support.class_names import CIFAR_CLASSES
-from ..support.errors import advised
+from ..support.errors import input_error
 from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, DENSENETS, WIDE_RESNETS, preprocessing
 from .checkpoints import Weights
 from .classifier import Classifier
@@ -138,9 +138,11 @@ def cifar_classifier(weights: Weights, source: str, wanted: str | None) -> Class
     state = _with_our_keys(weights.state)
     name = _architecture(state)
     if name is None:
-        raise advised(f"{source} is none of the built-in networks.", "Build it with {model}.", model="module:function")
+        raise input_error(
+            f"{source} is none of the built-in networks.", "Build it with {model}.", model="module:function"
+        )
     if wanted not in (None, name):
-        raise advised(f"{source} holds a {name}, not a {wanted}.", "Use {model}.", model=name)
+        raise input_error(f"{source} holds a {name}, not a {wanted}.", "Use {model}.", model=name)
 
     n_classes = len(state.get("head.weight", ()))
     layout, statistics = _layout(weights, name, n_classes)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..support.errors import advised, require_known
-from ..support.guard import seeded, without_wrappers
+from ..support.errors import input_error, require_known
+from ..support.seeding import seeded
+from ..support.wrappers import without_wrappers
 from . import zoo
 from .building import build_classifier
 from .checkpoints import read_weights
@@ -66,12 +67,12 @@ def load_model(
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
-        raise advised("{untrained} and a {checkpoint} or zoo model contradict each other: give one.")
+        raise input_error("{untrained} and a {checkpoint} or zoo model contradict each other: give one.")
     if untrained and is_users(model):
-        raise advised("{untrained} is for named architectures. Your own model has the weights that it comes with.")
+        raise input_error("{untrained} is for named architectures. Your own model has the weights that it comes with.")
     switches = checked_switches(assume)
     if checkpoint is None and "weights" in switches:
-        raise advised("Choosing weights needs a {checkpoint}.")
+        raise input_error("Choosing weights needs a {checkpoint}.")
 
     size = input_size or _likely_size(data_size)
     with seeded(seed):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..support.guard import Ensemble
+from ..support.model_outputs import Ensemble
 from .networks import Network
 
 

@@ -9,7 +9,7 @@ This module needs no torch, since study results hold the constants of their chec
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import advised
+from ..support.errors import input_error
 
 _RUNNING_STATISTICS = "running_statistics"
 _UNTRAINED_STARTS = ("scratch", "the module's own weights")
@@ -49,7 +49,7 @@ def settings_to_resume(description: dict[str, Any], folder: Path) -> dict[str, A
     """Return the settings that a training must have to carry on from a checkpoint. Refuse one that none can."""
     constants = dict(description["settings"]["constants"])
     if constants.pop(_RUNNING_STATISTICS, False):
-        raise advised(
+        raise input_error(
             f"{folder} holds a training whose masked images were normalised by running statistics. That costs "
             "accuracy, and train cannot carry it on. Its checkpoint still loads.",
             "Train into another {out}: afresh, or with this folder as the {checkpoint} to start from.",

@@ -6,7 +6,7 @@ from pathlib import Path
 import torchvision
 from torch import nn
 
-from ..support.errors import unknown
+from ..support.errors import unknown_name_error
 from . import CIFAR_MODELS, zoo
 
 TIMM_PREFIX = "timm:"
@@ -34,7 +34,7 @@ def canonical_name(name: str) -> str:
             f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME, hf:NAME or "
             "module:function."
         )
-        raise unknown("model", name, known.values(), hint)
+        raise unknown_name_error("model", name, known.values(), hint)
     return known[_simplified(name)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from ..support.guard import Ensemble
+from ..support.model_outputs import Ensemble
 from . import BOTTLENECK_RESNETS, CIFAR_RESNETS, DENSENETS, WIDE_RESNETS
 from .densenet import densenet_trunk
 from .resnet import resnet_trunk

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..support.class_names import CIFAR_CLASSES
-from ..support.errors import InputError, advised, spell
+from ..support.errors import InputError, input_error, spell
 from ..support.text_files import read_lines
 from .imagenet import imagenet_classes
 from .preprocessing import SMALL_IMAGE
@@ -32,7 +32,7 @@ def with_statistics(record: ModelRecord, mean: Sequence[float] | None, std: Sequ
         is_undecided_guess = "statistics" in record.assumptions and record.checks_statistics is None
         return replace(record, checks_statistics=True) if is_undecided_guess else record
     if mean is None or std is None:
-        raise advised("Give {mean} and {std} together.")
+        raise input_error("Give {mean} and {std} together.")
     steps = replace(record.preprocessing, mean=tuple(map(float, mean)), std=tuple(map(float, std)))
     return replace(record, preprocessing=steps, checks_statistics=True).not_assuming("statistics")
 

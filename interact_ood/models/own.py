@@ -6,7 +6,7 @@ from dataclasses import replace
 from torch import nn
 
 from ..support.errors import InputError
-from ..support.user_code import imported
+from ..support.user_code import import_named
 from .checkpoints import Weights
 from .classifier import Classifier
 from .preprocessing import IMAGENET, Preprocessing
@@ -19,7 +19,7 @@ _USUAL_STD = 0.25
 
 def build_from_factory(spec: str) -> tuple[nn.Module, Callable[[], nn.Module]]:
     """Return the network that "module:function" builds, and that function."""
-    with imported(spec, "a function without arguments that returns a torch.nn.Module") as factory:
+    with import_named(spec, "a function without arguments that returns a torch.nn.Module") as factory:
         network = factory()
     if not isinstance(network, nn.Module):
         raise InputError(f"{spec} returned a {type(network).__name__}, but must return a torch.nn.Module.")

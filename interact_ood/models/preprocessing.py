@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard deviation of pixels in [0, 1]
 
@@ -62,9 +62,9 @@ class Preprocessing:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
             raise InputError(f"The input size must be from 1 to {MAX_INPUT_SIZE} pixels, not {self.size}.")
         if len(self.mean) != len(self.std) or len(self.mean) not in (1, 3):
-            raise advised("{mean} and {std} each take three numbers, or one each for a grey model.")
+            raise input_error("{mean} and {std} each take three numbers, or one each for a grey model.")
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:
-            raise advised("{mean} and {std} must be finite, and {std} above 0.")
+            raise input_error("{mean} and {std} must be finite, and {std} above 0.")
 
     @property
     def shape(self) -> tuple[int, ...]:

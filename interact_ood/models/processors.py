@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from .preprocessing import Preprocessing
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Processor:
         levels = self._grey_levels(pixels)
         height, width, _ = levels.shape
         if (height, width) != self.shape[1:]:
-            raise advised(
+            raise input_error(
                 f"The processor of {self._model_name} makes a {pixels.shape[1]}x{pixels.shape[0]} image "
                 f"{width}x{height}, but all inputs need one size.",
                 "Give {input_size}, to crop the images to that.",

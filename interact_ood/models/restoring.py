@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from ..support.errors import advised
-from ..support.guard import seeded
+from ..support.errors import input_error
+from ..support.seeding import seeded
 from .building import build_classifier, untrained_small_classifier
 from .classifier import Classifier
 from .hugging_face import with_own_processor
@@ -65,7 +65,7 @@ def _starting_model(description: Description, source: str, model: str | nn.Modul
     if architecture["family"] == "user":
         return _users_model(name, source, model)
     if model is not None and not _is_name_of(model, name):
-        raise advised(f"{source} holds a {name}.", "Leave out {model}.")
+        raise input_error(f"{source} holds a {name}.", "Leave out {model}.")
     if architecture["family"] == "32 px":
         return untrained_small_classifier(name, source, len(description["classes"]), architecture["projection"])
     # canonical_name refuses "module:function", so the file cannot name code to run.
@@ -77,7 +77,7 @@ def _users_model(name: str, source: str, model: str | nn.Module | None) -> Class
     # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
     if model is None or (isinstance(model, str) and ":" not in model):
         problem = f"{source} is a model of your own ({name})."
-        raise advised(problem, "Name it again with {model}, as files run no code.")
+        raise input_error(problem, "Name it again with {model}, as files run no code.")
     with seeded(0):
         start = build_classifier(copy.deepcopy(model), None, "", untrained=False, size=IMAGENET_SIZE)
     return with_own_processor(start).cpu()
@@ -98,7 +98,7 @@ def _recorded_preprocessing(description: Description, start: Classifier, source:
         return preprocessing
     if start.preprocessing.processor is None:
         problem = f"{source} was trained with a Hugging Face processor."
-        raise advised(problem, "Give the Hugging Face model that has it as {model}.")
+        raise input_error(problem, "Give the Hugging Face model that has it as {model}.")
     return replace(preprocessing, processor=start.preprocessing.processor)
 
 

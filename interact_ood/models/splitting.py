@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ..support.errors import advised, brief
-from ..support.guard import logits_of
+from ..support.errors import brief, input_error
+from ..support.model_outputs import logits_of
 from .classifier import Classifier
 from .heads import last_layer
 from .networks import Encoder, Network
@@ -27,7 +27,7 @@ def _require_to_run(network: nn.Module, sample: Tensor) -> None:
         body(sample)
     except (RuntimeError, AssertionError) as error:
         problem = f"The model fails on images of shape {tuple(sample.shape[1:])} ({brief(error)})."
-        raise advised(problem, "See {input_size}.") from error
+        raise input_error(problem, "See {input_size}.") from error
 
 
 def _remove_auxiliary_heads(network: nn.Module) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from torch import Tensor, nn
 
-from ..support.errors import advised
+from ..support.errors import input_error
 from ..support.text import some_of
 from .preprocessing import Statistics
 
@@ -105,5 +105,7 @@ def load_strictly(network: nn.Module, state: State, source: str, name: str) -> N
     state = without_common_prefix(state, expected)
     misfits = _misfits(state, expected)
     if misfits:
-        raise advised(f"{source} does not fit {name} ({'; '.join(misfits)}).", "Name its architecture with {model}.")
+        raise input_error(
+            f"{source} does not fit {name} ({'; '.join(misfits)}).", "Name its architecture with {model}."
+        )
     network.load_state_dict({key: state.get(_plain_key(key), tensor) for key, tensor in current.items()})

@@ -18,7 +18,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 from torch import nn
 
-from ..support.errors import InputError, advised, require_known
+from ..support.errors import InputError, input_error, require_known
 from ..support.validation import validated
 from .classifier import Classifier
 from .networks import Encoder, Network
@@ -45,7 +45,7 @@ def checked_switches(assume: Mapping[str, Any] | None) -> dict[str, Any]:
     if assume is None:
         return {}
     if not isinstance(assume, Mapping):
-        raise advised("Give {assume} as names with values.")
+        raise input_error("Give {assume} as names with values.")
     for name in assume:
         require_known("assume", name, _TYPES, "assumption")
     return {name: validated(_TYPES[name], value, name) for name, value in assume.items()}

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from ..support.errors import advised, require_known
+from ..support.errors import input_error, require_known
 
 PREFIX = "zoo:"
 FOLDER = Path(__file__).with_name("shipped")
@@ -26,7 +26,7 @@ def from_zoo(model: Named, checkpoint: str | PathLike[str] | None) -> tuple[Name
     if isinstance(model, str) and model.startswith(PREFIX):
         file = _file_of(model)
         if checkpoint is not None:
-            raise advised(f"{model} has its own weights:", "leave out {checkpoint}.")
+            raise input_error(f"{model} has its own weights:", "leave out {checkpoint}.")
         return None, file
     if str(checkpoint).startswith(PREFIX):
         return model, _file_of(str(checkpoint))

@@ -1,6 +1,6 @@
 """Whether the assumptions, the lemma and the theorems of Du, Sun and Li hold on one graph."""
 
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from .theory import ARMS, Theory
 
 _MET = 1e-6  # a relative residual below which an equation holds
@@ -17,7 +17,7 @@ def checks_table(theory: Theory, k: int, phi_l: float) -> Table:
         _theorem_1(theory, phi_l),
         _theorem_2(theory),
     ]
-    return Table("Assumptions and inequalities", show("statement", "result", "evidence"), rows)
+    return Table("Assumptions and inequalities", table_columns("statement", "result", "evidence"), rows)
 
 
 def _row(statement: str, holds: bool, evidence: str) -> dict[str, str]:

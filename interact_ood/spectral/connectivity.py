@@ -12,18 +12,18 @@ from matplotlib.ticker import MaxNLocator
 
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import ImageSet
-from ..detection.evaluate import model_facts
+from ..detection.report import model_facts
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
 from ..models.loading import load_model
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend
-from ..reports.table import Table, show
+from ..reports.style import COLOURS, add_legend
+from ..reports.table import Table, table_columns
 from ..reports.wording import Caution, merged_notes
 from ..support.errors import InputError, spell
 from ..support.progress import progress_bar
-from ..support.text import listed, literal
+from ..support.text import figure_literal, listed
 from ..training.epochs import kept_checkpoints
 from .features import features_of
 from .separability import error_bound
@@ -190,7 +190,7 @@ def _connectivity(inside: np.ndarray, outside: np.ndarray, id_norm: float) -> di
 
 
 def _table(rows: list[dict[str, Any]]) -> Table:
-    shown = show(
+    shown = table_columns(
         epoch="d",
         set=("OOD set", ""),
         ood_images=("images", "d"),
@@ -199,7 +199,7 @@ def _table(rows: list[dict[str, Any]]) -> Table:
         ood_norm=("OOD-ID", ".0f"),
         ood_cosine=("its RMS cosine", ".3f"),
     )
-    shown |= columns_by_arm("bound") | show(gain=("G", "+.3f"))
+    shown |= columns_by_arm("bound") | table_columns(gain=("G", "+.3f"))
     return Table("Connectivity and gain", shown, rows)
 
 
@@ -215,9 +215,9 @@ def _over_epochs(report: Report, ax: Axes, key: str, label: str) -> None:
     else:
         for index, name in enumerate(names):
             (lines[name],) = ax.plot(positions, table.where(set=name)[key], "o-", color=COLOURS[index % len(COLOURS)])
-    ax.set_xticks(positions, [literal(str(epoch or "last")) for epoch in epochs])
+    ax.set_xticks(positions, [figure_literal(str(epoch or "last")) for epoch in epochs])
     ax.yaxis.set_major_locator(MaxNLocator(6))
     if key == "gain":
         ax.axhline(0, color="0.2", linewidth=0.8)
     ax.set(xlabel="epoch", ylabel=label, title="What labels gain" if key == "gain" else "Connectivity")
-    legend(ax, lines)
+    add_legend(ax, lines)

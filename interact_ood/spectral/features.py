@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..datasets.image_set import ImageSet
-from ..detection.inference import outputs
+from ..detection.inference import rows_of_set
 from ..models.classifier import Classifier
-from ..support.errors import advised, require_known
+from ..support.errors import input_error, require_known
 from . import FEATURES
 
 
@@ -14,8 +14,8 @@ def features_of(model: Classifier, images: ImageSet, layer: str, limit: int | No
     require_known("features", layer, FEATURES, "kind of features")
     chosen = sorted(images.select(limit))
     if layer == "backbone":
-        return outputs(model, images, model.features, chosen, progress)[0]
+        return rows_of_set(model, images, model.features, chosen, progress)[0]
     projector = getattr(model.network, "projector", None)
     if projector is None:
-        raise advised(f"{model.weights} has no projector.", "Use {features}.", features="backbone")
-    return outputs(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]
+        raise input_error(f"{model.weights} has no projector.", "Use {features}.", features="backbone")
+    return rows_of_set(model, images, lambda batch: projector(model.features(batch)), chosen, progress)[0]

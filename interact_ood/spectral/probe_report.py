@@ -12,16 +12,16 @@ from ..datasets.from_python import Images, as_image_set
 from ..datasets.members import shared_images
 from ..detection import FPR95_CONVENTIONS
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
-from ..detection.pairing import named_models
+from ..detection.model_names import named_models
 from ..detection.report import model_facts
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
 from ..reports.intervals import Estimate, mean_interval
-from ..reports.marks import forest, percent_axis
+from ..reports.marks import draw_forest, percent_axis
 from ..reports.report import Report
-from ..reports.table import Table, cell_text, show
+from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution, merged_notes
-from ..support.errors import InputError, advised, require_known, spell
+from ..support.errors import InputError, input_error, require_known, spell
 from ..support.text import listed
 from ..training.traits import method_styles
 from .features import features_of
@@ -81,7 +81,7 @@ def spectral_probe(
     outliers = None if outliers is None else as_image_set(outliers, "the outliers")
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
     if shared_images(training_images, images):
-        raise advised("The probes need ID training images apart from the test images:", "give {training_images}.")
+        raise input_error("The probes need ID training images apart from the test images:", "give {training_images}.")
     sets, kinds = ood_sets(images, ood, near, far, required=True)
     models = named_models(models, images, training_images, outliers, *sets.values())
     if outliers is not None and any(shared_images(outliers, ood_set) for ood_set in sets.values()):
@@ -114,11 +114,13 @@ def probe_report(
     """Fit and test every detector on each model's features. `kinds` says whether each OOD set is near or far."""
     rows, gains = _measure(models, kinds, k, positive, seed)
     fpr95_heading = f"FPR95, {positive.upper()}-positive"
-    main_columns = show(
+    main_columns = table_columns(
         "kind", set=("OOD set", ""), model="", labels="", fpr95=(fpr95_heading, ".1%"), auroc=("AUROC", ".1%")
     )
-    probe_columns = main_columns | show(error=("error rate", ".1%"), loss=".3f")
-    gain_columns = show("detector", set=("OOD set", ""), fpr95=(fpr95_heading, "+.1%"), auroc=("AUROC", "+.1%"))
+    probe_columns = main_columns | table_columns(error=("error rate", ".1%"), loss=".3f")
+    gain_columns = table_columns(
+        "detector", set=("OOD set", ""), fpr95=(fpr95_heading, "+.1%"), auroc=("AUROC", "+.1%")
+    )
 
     tables = {"all": Table("All detectors", {}, rows)}
     for name, detector in _DETECTORS.items():
@@ -209,6 +211,6 @@ def _method_notes(k: int, positive: str) -> list[str]:
 def _aurocs(report: Report, ax: Axes, detector: _Detector) -> None:
     table = report[detector.table]
     series = {model: table.where(model=model)["auroc"] for model in table["model"]}
-    forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
+    draw_forest(ax, list(dict.fromkeys(table["set"])), series, method_styles(list(series)))
     percent_axis(ax.xaxis)
     ax.set(xlabel="AUROC", title=detector.panel_title)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend
+from ..reports.style import COLOURS, add_legend
 from .theory import ARMS
 
 ARM_NAMES = {"unlabeled": "without labels", "labeled": "with labels"}
@@ -54,4 +54,4 @@ def _embedding(report: Report, ax: Axes, case: str, arm: str) -> None:
     title = f"{heading}\nerror {facts[f'error_{arm}']:.2f}, bound {facts[f'bound_{arm}']:.2f}"
     ax.set(xlabel="feature 1", ylabel="feature 2", title=title)
     if arm == "unlabeled":
-        legend(ax, handles, ncols=2, columnspacing=0.2, handletextpad=0)
+        add_legend(ax, handles, ncols=2, columnspacing=0.2, handletextpad=0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..reports.report import Report
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from .checks import checks_table
 from .graph import SpectralGraph
 from .theory import ARMS, Theory, solve
@@ -79,7 +79,7 @@ def _probe_table(theory: Theory) -> Table:
         {"arm": arm, "error": error.value, "exact": "yes" if error.exact else "at most", "bound": theory.bounds[arm]}
         for arm, error in theory.errors.items()
     ]
-    shown = show(arm=("", ""), error=("error (Eq. 9)", ".4f"), exact="", bound=("bound (Eq. 10)", ".4f"))
+    shown = table_columns(arm=("", ""), error=("error (Eq. 9)", ".4f"), exact="", bound=("bound (Eq. 10)", ".4f"))
     return Table("Linear probe", shown, rows)
 
 

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend
+from ..reports.style import COLOURS, add_legend
 from .theory import ARMS
 from .theory_figure import ARM_NAMES, embedding_panels
 
@@ -69,7 +69,7 @@ def _sweep(report: Report, ax: Axes) -> None:
         "paper's bound": line("paper_bound", "0.65", ":"),
         "our G": line("gain", COLOURS[3], "-"),
     }
-    legend(ax, lines)
+    add_legend(ax, lines)
     ax.set(
         xlabel="strength of the links from OOD to ID points (norm)",
         ylabel="gain G",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..reports.report import Report
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from ..reports.wording import Caution
 from .checks import checks_table
 from .theory import Theory
@@ -114,7 +114,7 @@ def _published_table(case_facts: dict[str, dict[str, Any]]) -> Table:
         ours = case_facts[case][key]
         reproduces = "yes" if _reproduces(ours, published) else "no"
         rows.append({"case": case, "quantity": quantity, "paper": published, "ours": ours, "reproduces": reproduces})
-    shown = show("case", "quantity", paper="g", ours=".3g", reproduces="")
+    shown = table_columns("case", "quantity", paper="g", ours=".3g", reproduces="")
     return Table("The paper's values beside ours", shown, rows)
 
 
@@ -133,8 +133,8 @@ def _readings_table(toy: Toy) -> Table:
     for name, near in readings.items():
         far = replace(near, scenario="far")
         rows.append({"reading": name, **theory_facts(near.theory()), "far_gain": far.theory().gain})
-    shown = show("reading", eigengap=".3g") | columns_by_arm("error") | columns_by_arm("bound")
-    shown |= show(gain=("G", "+.4f"), far_gain=("far G", "+.4f"))
+    shown = table_columns("reading", eigengap=".3g") | columns_by_arm("error") | columns_by_arm("bound")
+    shown |= table_columns(gain=("G", "+.4f"), far_gain=("far G", "+.4f"))
     return Table("Near OOD under each reading (paper: from 0.09 to 0, and for far OOD G = 0)", shown, rows)
 
 
@@ -151,7 +151,7 @@ def _sweep_table(toy: Toy) -> Table:
                 "bound_over_c": theory.gain_bound_over_c(PHI_L),
             }
         )
-    shown = show(
+    shown = table_columns(
         ood_norm=("norm of the OOD block", "d"),
         paper_gain=("paper's G", ".2f"),
         gain=("our G", "+.4f"),

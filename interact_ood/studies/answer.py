@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
-from ..reports.table import Table, known_columns, show
+from ..reports.table import Table, table_columns, table_without_blanks
 from ..support.text import counted, listed
 from .claims import AVERAGE, NEGLIGIBLE, PENDING
 
@@ -42,9 +42,9 @@ def _by_verdict(claims: Table) -> Table:
         row |= {name: ", ".join(map(_marked, own.where(verdict=name).rows)) or None for name in (HOLDS, FAILS)}
         rows.append(row | {name: own["verdict"].count(name) or None for name in (INCONCLUSIVE, PENDING)})
     columns = {key: form for key, form in claims.columns.items() if key in ("dataset", "model", "claim")}
-    columns |= show(holds=("holds for", ""), fails=("fails for", ""))
+    columns |= table_columns(holds=("holds for", ""), fails=("fails for", ""))
     columns |= {INCONCLUSIVE: ("unclear", "d"), PENDING: (PENDING, "d")}
-    return known_columns("The claims, by method", columns, rows)
+    return table_without_blanks("The claims, by method", columns, rows)
 
 
 def study_answer(title: str, measured: int, planned: int, tables: dict[str, Table]) -> tuple[str, Table | None]:

@@ -15,11 +15,11 @@ import torch
 from ..datasets.class_rule import model_labels
 from ..datasets.image_set import ImageSet, image_key
 from ..detection import FITTED_SCORES
-from ..detection.binding import is_detector
 from ..detection.normalisation import require_plausible_statistics
+from ..detection.resolving import is_detector
 from ..engine.response import response
 from ..engine.solver import Engine
-from ..models.loading import is_users
+from ..models.names import is_users
 from ..support.activations import is_multi_label
 from ..support.errors import InputError
 from ..support.progress import progress_bar

@@ -14,11 +14,11 @@ from ..models.networks import Network
 from ..models.splitting import with_heads
 from ..models.trained import FILE_NAME, read_description
 from ..reports.report import Report
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from ..reports.wording import Caution
-from ..support.errors import size_text
-from ..support.guard import Evaluation, logits_of
-from ..support.text import counted
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import logits_of
+from ..support.text import counted, size_text
 from ..training.inputs import starting_model
 from ..training.traits import trait
 from .definition import SCORE_CHANGE, Cell, Training, trainings
@@ -194,6 +194,8 @@ def plan_report(workspace: Workspace, kept: list[Result], device: torch.device) 
     if rows_to_do:
         finding += f" The rest takes about {_duration(seconds)} on {device}, and {size_text(size)} in {workspace.out}."
         notes.append(Caution(_TIMING_NOTE))
-    table = Table("Still to do", show("dataset", "model", "method", seed="d", work="", time="", disk=""), rows_to_do)
+    table = Table(
+        "Still to do", table_columns("dataset", "model", "method", seed="d", work="", time="", disk=""), rows_to_do
+    )
     facts = {"seconds": seconds, "bytes": size, "models": len(rows), "recorded": n_recorded}
     return Report("study-plan", [finding], {"plan": table}, notes, facts)

@@ -15,13 +15,13 @@ from ..attribution.heat_map import draw_sampled_map
 from ..attribution.sampled import SampledExplanation
 from ..interactions import high_orders, low_orders
 from ..reports.intervals import Estimate
-from ..reports.layout import WIDTH, FigureText, finish
-from ..reports.marks import curve, forest, log_axis, order_axis, percent_axis
+from ..reports.layout import FIGURE_WIDTH, FigureText, finish_figure
+from ..reports.marks import draw_curve, draw_forest, log_axis, order_axis, percent_axis
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import COLOURS, legend, padded_layout, tidy
+from ..reports.style import COLOURS, add_legend, padded_layout, tidy_axes
 from ..reports.table import Table
-from ..support.text import literal
+from ..support.text import figure_literal
 from ..training.traits import method_styles
 from .hypothesis import EXACT_READINGS, PLAIN
 from .readings import SAMPLED_READINGS, height_key
@@ -37,11 +37,11 @@ def profile_panel(report: Report, table: Table, reading: str, ax: Axes) -> None:
     for name, style in method_styles(methods).items():
         rows, banded = table.where(method=name, reading=reading), len(methods) <= _MOST_BANDS or name == methods[0]
         shares = rows["share"] if banded else [Estimate(share.value) for share in rows["share"]]
-        handles[name] = curve(ax, rows["order"], shares, **style)
+        handles[name] = draw_curve(ax, rows["order"], shares, **style)
     order_axis(ax, n_players, "order")
     log_axis(ax, [share.value for share in table["share"]], percent=True)
     ax.set(ylabel="share of strength", title=reading)
-    legend(ax, handles)
+    add_legend(ax, handles)
 
 
 def by_method(
@@ -55,7 +55,7 @@ def by_method(
     """A row for each method, and a mark for each estimate that there is."""
     found = {name: estimates for name, estimates in series.items() if any(estimates)}
     styles = {name: {"color": COLOURS[at], "marker": "os^DvP"[at]} for at, name in enumerate(series, first_colour)}
-    forest(ax, methods, found, styles)
+    draw_forest(ax, methods, found, styles)
     ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     if percent:
         percent_axis(ax.xaxis, 3)
@@ -71,7 +71,7 @@ def _changes(shares: Table, part: str, base: str, ax: Axes) -> None:
     others = Table("", {}, [row for row in shares.rows if row["method"] != base])
     changes = {reading: others.where(reading=reading)[f"{part}_change"] for reading in EXACT_READINGS}
     changes_by_method(others.where(reading=PLAIN)["method"], changes, ax, title=f"{part.capitalize()} orders")
-    ax.set_xlabel(literal(f"change in share from {base}"))
+    ax.set_xlabel(figure_literal(f"change in share from {base}"))
 
 
 def _degrees(table: Table, key: str, ax: Axes, **labels: Any) -> None:
@@ -86,10 +86,10 @@ def _pairs(table: Table, ax: Axes) -> None:
     handles = {}
     for name, style in method_styles(list(dict.fromkeys(table["method"]))).items():
         rows = table.where(method=name)
-        handles[name] = curve(ax, rows["context"], rows["j"], **style)
+        handles[name] = draw_curve(ax, rows["context"], rows["j"], **style)
     order_axis(ax, max(table["context"]), "other players present, m", 0)
     ax.set(ylabel="J(m)")
-    legend(ax, handles)
+    add_legend(ax, handles)
 
 
 def _scatter(models: Table, reading: str, sampled: bool, ax: Axes) -> None:
@@ -100,21 +100,21 @@ def _scatter(models: Table, reading: str, sampled: bool, ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis)[sampled:]:
         percent_axis(axis)
     ax.set(xlabel="mean degree" if sampled else "share at high orders", ylabel="AUROC", title=reading)
-    legend(ax, handles)
+    add_legend(ax, handles)
 
 
 def side_by_side(height: float, *panels: Callable[[Axes], Any], same_rows: bool = True) -> Figure:
     """Panels side by side, with one key. Those after the first leave the labels of the y axis to it."""
-    figure = Figure(figsize=(WIDTH if panels[1:] else 5, height), layout=padded_layout())
+    figure = Figure(figsize=(FIGURE_WIDTH if panels[1:] else 5, height), layout=padded_layout())
     axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for panel, ax in zip(panels, axes, strict=True):
-        tidy(ax)
+        tidy_axes(ax)
         panel(ax)
         ax.title.set_fontsize("medium")
     for ax in axes[1:] if same_rows else ():
         ax.set_ylabel("")
         ax.tick_params(labelleft=False)
-    return finish(figure, FigureText(), axes)
+    return finish_figure(figure, FigureText(), axes)
 
 
 def _profile_figures(report: Report, tables: dict[str, Table], height: float) -> dict[str, tuple[Figure, str]]:
@@ -175,7 +175,7 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
         figures = _profile_figures(report, tables, height)
     if any((whole := tables["whole_image"])["change"]):
         panels = [
-            partial(_degrees, whole.where(game=game), "change", title=literal(game), xlabel="relative change")
+            partial(_degrees, whole.where(game=game), "change", title=figure_literal(game), xlabel="relative change")
             for game in dict.fromkeys(whole["game"])
         ]
         caption = "The claim is a rise in the whole image's mean degree. Lines are 95% intervals, each for itself."
@@ -197,32 +197,32 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, tuple[F
 
 def effects_figure(examples: Mapping[str, SampledExplanation]) -> Figure:
     rows = ceil(len(examples) / 2)
-    figure = Figure(figsize=(WIDTH, 2.8 * rows), layout=padded_layout())
+    figure = Figure(figsize=(FIGURE_WIDTH, 2.8 * rows), layout=padded_layout())
     for (name, result), cell in zip(examples.items(), figure.subfigures(rows, 2, squeeze=False).ravel(), strict=False):
         draw_sampled_map(result, cell.add_subplot(), 5)
-        cell.suptitle(literal(name), fontweight="bold", fontsize="medium")
-    return finish(figure, FigureText(), figure.axes)
+        cell.suptitle(figure_literal(name), fontweight="bold", fontsize="medium")
+    return finish_figure(figure, FigureText(), figure.axes)
 
 
 def example_figure(examples: Mapping[str, Explanation]) -> Figure:
-    figure = Figure(figsize=(WIDTH, 1.6 * len(examples)), layout=padded_layout())
+    figure = Figure(figsize=(FIGURE_WIDTH, 1.6 * len(examples)), layout=padded_layout())
     for (name, explanation), row in zip(
         examples.items(), figure.subfigures(len(examples), squeeze=False)[:, 0], strict=True
     ):
         plot_coalitions(explanation, list(row.subplots(1, 5)))
-        row.suptitle(literal(name), x=0.01, ha="left", fontweight="bold", fontsize="medium")
-    legend(figure.axes[0], sign_key("raises the reward", "lowers it"))
-    return finish(figure, FigureText(), figure.axes)
+        row.suptitle(figure_literal(name), x=0.01, ha="left", fontweight="bold", fontsize="medium")
+    add_legend(figure.axes[0], sign_key("raises the reward", "lowers it"))
+    return finish_figure(figure, FigureText(), figure.axes)
 
 
 def _study_profiles(report: Report, ax: Axes, group: tuple[str, str], reading: str) -> None:
     profile_panel(report, report["profiles"].where(dataset=group[0], model=group[1]), reading, ax)
-    ax.set_title(literal(f"{group[1]} on {group[0]}") + f"\n{reading}")
+    ax.set_title(figure_literal(f"{group[1]} on {group[0]}") + f"\n{reading}")
 
 
 def _study_degrees(report: Report, ax: Axes, group: tuple[str, str]) -> None:
     _degrees(report["degrees"].where(dataset=group[0], model=group[1]), "degree", ax)
-    ax.set_title(literal(f"{group[1]} on {group[0]}"))
+    ax.set_title(figure_literal(f"{group[1]} on {group[0]}"))
 
 
 def study_panels(groups: list[tuple[str, str]], sampled: bool) -> list[Panel]:

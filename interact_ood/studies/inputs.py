@@ -9,11 +9,11 @@ import torch
 
 from ..datasets.image_set import ImageSet
 from ..datasets.loading import data_folder, load_dataset, load_other_set
-from ..detection.binding import loaded
+from ..detection.resolving import resolve_score
 from ..models import zoo
 from ..models.classifier import Classifier
+from ..models.loading import load_model
 from ..support.errors import InputError
-from ..training.loading import load_model
 from ..training.method import Method
 from ..training.recipe import Recipe
 from ..training.settings import configure, find_method
@@ -80,7 +80,7 @@ class StudyInputs:
         if name not in self._scores:
             file, _, attribute = name.rpartition(":")
             beside = self.study.path.parent / file
-            self._scores[name] = loaded(f"{beside}:{attribute}" if beside.is_file() else name)
+            self._scores[name] = resolve_score(f"{beside}:{attribute}" if beside.is_file() else name)
         return self._scores[name]
 
     def given_model(self, cell: Cell, device: str | torch.device) -> Classifier:

@@ -28,8 +28,8 @@ from ..models.names import is_users
 from ..models.trained import FILE_NAME
 from ..spectral.features import features_of
 from ..spectral.probes import Features, probe_scores
-from ..support.safe_files import sole_writer
-from ..support.version import versions
+from ..support.locks import sole_writer
+from ..support.version import library_versions
 from ..training.train import train
 from .definition import (
     ID_PROFILE,
@@ -140,7 +140,7 @@ class Measurer:
             "logit_function": self.model.logit_function,
             "score": self.model.score,
             "trained_as": self.model.trained_as,
-            "provenance": versions("torch") | {"device": device_name(self.device)},
+            "provenance": library_versions("torch") | {"device": device_name(self.device)},
         }
 
     def _metrics(self, pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 
 from ..attribution.run import open_run
-from ..store.format import has_run_suffix
 from ..store.merging import merge_runs
-from ..store.reader import run_exists
+from ..store.paths import has_run_suffix, run_exists
 from ..support.errors import InputError, spell
-from ..support.safe_files import AnyPath, behind_link, write_text
+from ..support.paths import AnyPath, behind_link
+from ..support.safe_files import write_text
 from .results import FAILURES, stored_sections
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..detection import is_outdated
+from ..models.migration import migrated_constants
 from ..reports.wording import Caution
-from ..support.errors import InputError, advised
+from ..support.errors import InputError, input_error
 from ..support.text import counted, listed
-from ..training.traits import migrated_constants
 from .definition import Cell, Sections
 
 _SCORES_OF_THE_HEAD = ("react", "ash", "scale")
@@ -118,7 +118,7 @@ def caveat_notes(caveats: Iterable[Caveat]) -> list[str]:
 
 def unchecked_code_error(cell: Cell) -> InputError:
     """Return the refusal of a result that cannot show whether the code that trained its model has changed."""
-    return advised(
+    return input_error(
         f"An earlier version recorded {cell} with no check of your code, which may have changed since. To "
         "train it again, move its result file and its folder in models/ away.",
         "To see the recorded figures, use {report_only}.",

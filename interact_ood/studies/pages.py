@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..attribution.run import open_run
-from ..reports.figure_files import embedded, save
+from ..reports.figure_files import embedded_png, save_figure
 from ..reports.report import Report
 from ..reports.table import Table
 from ..support.errors import InputError
@@ -52,7 +52,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
             figures["examples"] = example_figure(examples), "The strongest coalitions of the first ID image."
         for name, (figure, caption) in figures.items():
             figure.set_label(printable(f"{study.title}: {model} on {dataset}. {caption}"))  # for the file's metadata
-            save(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")
+            save_figure(figure, folder / "figures" / f"{file_name(dataset)}_{file_name(model)}_{name}.pdf")
         tables = {name: table.where(dataset=dataset, model=model) for name, table in report.tables.items()}
         group = {
             "name": f"{model} on {dataset}",
@@ -60,7 +60,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
             "claims": _by_claim(tables.pop("claims")),
             "controls": tables.pop("controls"),
         }
-        pictures = [(embedded(figure), caption) for figure, caption in figures.values()]
+        pictures = [(embedded_png(figure), caption) for figure, caption in figures.values()]
         shown = [table for table in tables.values() if table.columns and table.rows]
         groups.append(group | {"lacks_examples": not examples, "figures": pictures, "tables": shown})
     recipes = {

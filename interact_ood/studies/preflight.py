@@ -4,8 +4,8 @@ from itertools import combinations
 
 from ..datasets.members import shared_images
 from ..detection import FITTED_SCORES
-from ..models.loading import is_users
-from ..support.errors import InputError, advised, concerning, require_known
+from ..models.names import is_users
+from ..support.errors import InputError, concerning, input_error, require_known
 from ..training.inputs import split_off_validation, starting_model
 from ..training.settings import find_method, network_kinds
 from .definition import Cell, Study, trainings
@@ -32,7 +32,7 @@ def _require_no_code(study: Study) -> None:
     methods = [training.method for arm in study.arms for training in trainings(arm.training)]
     code = [name for name in (*study.models, *methods) if is_users(name)] + study.own_scores
     if code:
-        raise advised(
+        raise input_error(
             f"{study.path} names code to run ({code[0]}).", "If you trust it, add {allow_code}.", allow_code=True
         )
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..models.loading import is_users
-from ..support.errors import advised
+from ..models.names import is_users
+from ..support.errors import input_error
 from .definition import Cell, score_section, trainings
 from .digests import same_checks
 from .migration import unchecked_code_error, warn_of_unchecked_files
@@ -65,7 +65,7 @@ def _without_doubtful_scores(workspace: Workspace, result: Result) -> Result:
     if training is None or workspace.trained_model(cell, result.sections["model"]["weights"], "cpu") is not None:
         return result.only([name for name in result.sections if name not in doubtful])
     if own_scores:
-        raise advised(
+        raise input_error(
             f"The weights of {cell} are not here, so there is no telling whether your scores still give their "
             f"recorded figures. Put back its folder {workspace.folder(cell, training)}, or move its result file away "
             "to train it again.",

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..reports.report import Report
-from ..support.errors import InputError, advised, spell, spelled
-from ..support.safe_files import sole_writer
+from ..support.errors import InputError, input_error, spell, using_spelling
+from ..support.locks import sole_writer
 from ..support.shards import Shard, check_shard
 from .definition import Study
 from .pages import write_report
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import torch
 
 
-@spelled(as_key)
+@using_spelling(as_key)
 def study(
     file: str | PathLike[str],
     out: str | PathLike[str] | None = None,
@@ -49,7 +49,7 @@ def study(
         allow_code: Let the file name models and methods as "module:name", which runs that code.
     """
     if dry_run and report_only:
-        raise advised("{dry_run} and {report_only} contradict each other: give one.")
+        raise input_error("{dry_run} and {report_only} contradict each other: give one.")
     definition = read_study(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     if folder.is_file():
@@ -58,7 +58,7 @@ def study(
 
     if not report_only:
         # These import torch, which a report does not need.
-        from ..models.loading import find_device
+        from ..models.devices import find_device
         from .estimate import plan_report
         from .preflight import check_study
         from .reuse import reusable_results

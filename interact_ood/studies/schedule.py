@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 
 from ..reports.report import Report
-from ..support.errors import InputError, brief, occupied, size_text
+from ..support.errors import InputError, brief, output_exists_error
 from ..support.safe_files import write_text
-from ..support.text import printable
+from ..support.text import printable, size_text
 from ..training.distributed import alone
 from .definition import Cell, Sections, Study
 from .measure import Measurer
@@ -57,7 +57,7 @@ class Worker:
         out.mkdir(parents=True, exist_ok=True)
         free = shutil.disk_usage(out).free
         if needed > free:
-            raise occupied(f"The study needs {size_text(needed)}, and {out} has {size_text(free)} free.")
+            raise output_exists_error(f"The study needs {size_text(needed)}, and {out} has {size_text(free)} free.")
 
     def _say(self, text: str) -> None:
         if self.progress:

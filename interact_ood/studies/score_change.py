@@ -10,7 +10,8 @@ from ..datasets.image_set import ImageSet
 from ..detection.inference import input_batches
 from ..games.rewards import reward_values
 from ..models.classifier import Classifier
-from ..support.guard import Evaluation, logits_of
+from ..support.evaluation_mode import Evaluation
+from ..support.model_outputs import logits_of
 from ..training.methods.order import partly_shown
 from .definition import digest
 from .results import rounded

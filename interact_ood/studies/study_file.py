@@ -54,7 +54,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..support.errors import InputError, require_known_version, unknown
+from ..support.errors import InputError, require_known_version, unknown_name_error
 from ..support.validation import validated
 from .toml_file import read_toml
 
@@ -104,9 +104,9 @@ class _Table(BaseModel):
     def _require_constant(cls, key: str, value: object) -> None:
         """Refuse an undeclared key, unless it can be a method's constant. The method checks those later."""
         if cls.model_config.get("extra") != "allow":
-            raise unknown(key, key, cls.model_fields, kind="key")
+            raise unknown_name_error(key, key, cls.model_fields, kind="key")
         if get_close_matches(key, cls.model_fields, n=1, cutoff=0.8):
-            raise unknown(key, key, cls.model_fields, hint="Check its spelling.", kind="key")
+            raise unknown_name_error(key, key, cls.model_fields, hint="Check its spelling.", kind="key")
         if not isinstance(value, str | int | float | list):
             raise InputError(f"{key} takes a number, text or a list, not {value!r}.", setting=key)
 

@@ -13,7 +13,7 @@ from ..attribution.degrees import unlogged
 from ..interactions import jaccard
 from ..reports.intervals import Estimate, mean_interval
 from ..reports.report import Report
-from ..reports.table import Table, show
+from ..reports.table import Table, table_columns
 from ..spectral.probes import AUXILIARY, KNN, SEEN
 from ..support.text import counted
 from . import readings
@@ -29,79 +29,85 @@ from .published import published_detection, published_probes
 from .readings import SAMPLED_READINGS, SUMMED, Seeds, on_common_seeds, over
 from .results import DETECTION_SCORES, Result, grouped
 
-_OVER, _THEIRS, _DU = show(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
-_GROUP = show(dataset=("ID set", ""), model="")
+_OVER, _THEIRS, _DU = table_columns(over=("interval over", "")), ("theirs", ".1%"), ("Du et al.", ".1%")
+_GROUP = table_columns(dataset=("ID set", ""), model="")
 _TABLES = {
     "claims": (
         "Claims",
-        show("claim", "method", "verdict", evidence=("effect", ""), **_OVER, survives=("survives the controls", "")),
+        table_columns(
+            "claim", "method", "verdict", evidence=("effect", ""), **_OVER, survives=("survives the controls", "")
+        ),
     ),
     "hypotheses": (
         "Primary hypotheses",
-        show(says=("hypothesis", ""), verdict="", evidence=("effect", ""), level=".2%", null="", **_OVER, outlook=""),
+        table_columns(
+            says=("hypothesis", ""), verdict="", evidence=("effect", ""), level=".2%", null="", **_OVER, outlook=""
+        ),
     ),
     "controls": (
         "The claims under their controls",
-        show("claim", "method", "control", "verdict", evidence=("effect", "")),
+        table_columns("claim", "method", "control", "verdict", evidence=("effect", "")),
     ),
     "detection": (
         "Accuracy and detection, with each method's own score",
-        show("method", "score", accuracy=".1%", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
-        | show(auroc=("AUROC", ".1%"), fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
+        table_columns("method", "score", accuracy=".1%", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
+        | table_columns(auroc=("AUROC", ".1%"), fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
     ),
     "scores": (
         "Detection with other scores",
-        show("method", "score", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"), auroc=("AUROC", ".1%"))
-        | show(fpr95=("FPR95, ID-positive", ".1%"), fitted_on="", **_OVER),
+        table_columns("method", "score", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"), auroc=("AUROC", ".1%"))
+        | table_columns(fpr95=("FPR95, ID-positive", ".1%"), fitted_on="", **_OVER),
     ),
-    "by_set": ("AUROC on each OOD set, averaged over seeds", show("method", "score")),
+    "by_set": ("AUROC on each OOD set, averaged over seeds", table_columns("method", "score")),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
-        show("method", auroc=("our AUROC", ".1%"), published_auroc=_THEIRS, fpr95=("our FPR95", ".1%"))
-        | show(published_fpr95=_THEIRS, differences=("not comparable in", "")),
+        table_columns("method", auroc=("our AUROC", ".1%"), published_auroc=_THEIRS, fpr95=("our FPR95", ".1%"))
+        | table_columns(published_fpr95=_THEIRS, differences=("not comparable in", "")),
     ),
     "shares": (
         "Shares of strength under each reading, and their change from the baseline in percentage points",
-        show("reading", "method", high=("high share", ".1%"), high_change=("change", "+.1%"))
-        | show(low=("low share", ".1%"), low_change=("change", "+.1%")),
+        table_columns("reading", "method", high=("high share", ".1%"), high_change=("change", "+.1%"))
+        | table_columns(low=("low share", ".1%"), low_change=("change", "+.1%")),
     ),
     "degrees": (
         "Mean degree under each reading, and its relative change from the baseline",
-        show("reading", "method", degree=".3f", change="+.1%"),
+        table_columns("reading", "method", degree=".3f", change="+.1%"),
     ),
     "ratios": (
         "Mean log ratio of high to low orders, and its change from the baseline",
-        show("reading", "method", log_ratio="+.2f", change="+.2f"),
+        table_columns("reading", "method", log_ratio="+.2f", change="+.2f"),
     ),
     "whole_image": (
         "Mean degree of the whole image, and its relative change from the baseline",
-        show("game", "reading", "method", degree=".3f", change="+.1%"),
+        table_columns("game", "reading", "method", degree=".3f", change="+.1%"),
     ),
     "penalties": (
         "The change in score over a range of the image shown, beside the profile and detection",
-        show("range", "method", weight="g", **{"log-odds": ("change in log-odds", "+.2f")})
-        | show(certainty=("its certainty", ".1%"), correct=("it names the class", ".1%"))
-        | show(j_first=("J(0)", ".2f"), j_last=("J(n - 2)", ".2f"), degree=("mean degree", ".2f"))
-        | show(logit_degree=("of all logits", ".2f"), accuracy=".1%", auroc=("AUROC", ".1%")),
+        table_columns("range", "method", weight="g", **{"log-odds": ("change in log-odds", "+.2f")})
+        | table_columns(certainty=("its certainty", ".1%"), correct=("it names the class", ".1%"))
+        | table_columns(j_first=("J(0)", ".2f"), j_last=("J(n - 2)", ".2f"), degree=("mean degree", ".2f"))
+        | table_columns(logit_degree=("of all logits", ".2f"), accuracy=".1%", auroc=("AUROC", ".1%")),
     ),
     "pairs": ("J(m)", {}),
-    "walsh": ("Mean Walsh degree", show("method", degree=".3f", change="+.3f")),
-    "similarity": ("Jaccard similarity of OOD to ID strengths", show("method", near=".2f", far=".2f")),
+    "walsh": ("Mean Walsh degree", table_columns("method", degree=".3f", change="+.3f")),
+    "similarity": ("Jaccard similarity of OOD to ID strengths", table_columns("method", near=".2f", far=".2f")),
     "stability": (
         "Jaccard similarity under other players",
-        show("method", players=("profile: other draw", ".2f"), grid=("other grid", ".2f"))
-        | show(image_players=("one image: other draw (Eq. 7)", ".2f"), image_grid=("other grid (Eq. 8)", ".2f"))
-        | show(other_image=".2f"),
+        table_columns("method", players=("profile: other draw", ".2f"), grid=("other grid", ".2f"))
+        | table_columns(
+            image_players=("one image: other draw (Eq. 7)", ".2f"), image_grid=("other grid (Eq. 8)", ".2f")
+        )
+        | table_columns(other_image=".2f"),
     ),
     "probes": (
         "AUROC on the spectral features. Du et al. train ResNet-18 for 200 epochs, and their far set is Textures alone",
-        show("detector", "method", near=".1%", published_near=_DU, far=".1%", published_far=_DU),
+        table_columns("detector", "method", near=".1%", published_near=_DU, far=".1%", published_far=_DU),
     ),
     "profiles": ("Shares by order", {}),
     "sets": ("Detection on each set", {}),
     "models": (
         "Every model",
-        show("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
+        table_columns("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
         | {
             "high_share_log-odds": ("high share, log-odds", ".1%"),
             "high_share_centred_logit": ("centred logit", ".1%"),
@@ -112,14 +118,16 @@ _IF_SAMPLED = {
     "similarity": ("The smaller of the OOD and ID mean degrees over the larger", _TABLES["similarity"][1]),
     "stability": (
         "The smaller mean degree over the larger, under other coalitions and players",
-        show("method", players=("other draw", ".2f"), grid=("other grid", ".2f"))
-        | show(image_players=("one image: other draw", ".2f"), image_grid=("other grid", ".2f"), other_image=".2f"),
+        table_columns("method", players=("other draw", ".2f"), grid=("other grid", ".2f"))
+        | table_columns(
+            image_players=("one image: other draw", ".2f"), image_grid=("other grid", ".2f"), other_image=".2f"
+        ),
     ),
     "models": (
         "Every model",
-        show("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
+        table_columns("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
         | {"mean_degree_log-odds": ("mean degree, log-odds", ".3f")}
-        | show(mean_degree_all_centred_logits=("all centred logits", ".3f")),
+        | table_columns(mean_degree_all_centred_logits=("all centred logits", ".3f")),
     ),
 }
 _SHARE_READINGS = (*readings.READINGS, SUMMED)

@@ -8,9 +8,9 @@ import torch
 
 from ..models import zoo
 from ..models.classifier import Classifier
-from ..models.loading import is_users
+from ..models.loading import load_model
+from ..models.names import is_users
 from ..models.trained import FILE_NAME
-from ..training.loading import load_model
 from .definition import Cell, Study, Training, digest
 from .digests import Digests
 from .inputs import StudyInputs

@@ -18,12 +18,10 @@ from ..detection.normalisation import require_the_models_scale
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
 from ..models.loading import load_model
-from ..models.migration import settings_to_resume
 from ..models.names import is_users
 from ..models.networks import Encoder
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
-from ..support.errors import InputError, advised, spell
-from .loading import load_model
+from ..support.errors import InputError, input_error, spell
 from .method import Method
 
 
@@ -169,7 +167,7 @@ def preprocessing_for_floats(images: ImageSet, preprocessing: Preprocessing, sta
     if statistics_given:
         return preprocessing
     if images.statistics is None:
-        raise advised(
+        raise input_error(
             f"Cannot tell which floats of {images.name} are black and white, which training needs.",
             "Give the {mean} and {std} by which they were normalised.",
         )

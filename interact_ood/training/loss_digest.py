@@ -11,7 +11,7 @@ from ..engine.reference import Float64
 from ..engine.response import made_up_images
 from ..models.classifier import Classifier
 from ..models.splitting import with_heads
-from ..support.guard import seeded
+from ..support.seeding import seeded
 from . import distributed
 from .batch import Batch
 from .loop import outliers_per_image

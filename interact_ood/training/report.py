@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..reports.panels import Panel
 from ..reports.report import Report
-from ..reports.style import legend
+from ..reports.style import add_legend
 from ..reports.table import Table
 from ..reports.wording import Caution
-from ..support.text import literal
+from ..support.text import figure_literal
 from .loop import EpochLog
 from .traits import method_styles
 
@@ -75,5 +75,5 @@ def _curves(report: Report, ax: Axes, stages: list[str], key: str, label: str) -
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     if key == "validation_accuracy":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="epoch", ylabel=label, title=literal(f"{method} on {settings['model']}"))
-    legend(ax, lines if len(stages) > 1 else {})
+    ax.set(xlabel="epoch", ylabel=label, title=figure_literal(f"{method} on {settings['model']}"))
+    add_legend(ax, lines if len(stages) > 1 else {})

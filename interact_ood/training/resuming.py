@@ -8,12 +8,13 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
+from ..models.migration import migrated_constants
 from ..models.trained import FILE_NAME, read_description
-from ..support.errors import InputError, occupied, spell
-from ..support.safe_files import differences, sole_writer
+from ..support.differences import setting_differences
+from ..support.errors import InputError, output_exists_error, spell
+from ..support.locks import sole_writer
 from . import distributed
 from .loop import EpochLog
-from .traits import migrated_constants
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,12 @@ def _read_folder(folder: Path, settings: dict[str, Any], loss_digest: str | None
         return None
     description = read_description(path)
     if description is None:
-        raise occupied(f"{path} is damaged, or was not written by train. It was left as it is.")
+        raise output_exists_error(f"{path} is damaged, or was not written by train. It was left as it is.")
     _require_same_settings(folder, description["settings"], settings)
     if description.get("rehearsal") not in (None, loss_digest):
-        raise occupied(f"{folder} holds another training: your model or method no longer computes the same loss.")
+        raise output_exists_error(
+            f"{folder} holds another training: your model or method no longer computes the same loss."
+        )
     # Copies, since Windows does not replace a file that is still mapped.
     tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
     return EarlierWork(tensors, description["log"])
@@ -64,12 +67,14 @@ def _require_empty(folder: Path) -> None:
     for entry in folder.glob("*"):
         # An interruption can leave the first epoch's copy, which is written before the checkpoint.
         if not entry.name.startswith((".", "epoch-0001.")):
-            raise occupied(f"{folder} holds other files, such as {entry.name}, and training needs an empty folder.")
+            raise output_exists_error(
+                f"{folder} holds other files, such as {entry.name}, and training needs an empty folder."
+            )
 
 
 def _require_same_settings(folder: Path, recorded: dict[str, Any], settings: dict[str, Any]) -> None:
     migrated = recorded | {"constants": migrated_constants(recorded["constants"])}
-    changes = "; ".join(differences(migrated, settings))
+    changes = "; ".join(setting_differences(migrated, settings))
     if not changes:
         return
     message = f"{folder} holds another training ({changes}). Choose another {spell('out')}."

@@ -9,8 +9,8 @@ from pydantic import FiniteFloat
 
 from ..detection import METHOD_SCORES
 from ..models.networks import Network
-from ..support.errors import InputError, advised, require_known, spell, unknown
-from ..support.user_code import imported
+from ..support.errors import InputError, input_error, require_known, spell, unknown_name_error
+from ..support.user_code import import_named
 from ..support.validation import validated
 from . import METHODS, PRESETS
 from .method import Method
@@ -34,8 +34,8 @@ def _named_object(name: str) -> object:
         module, class_name = METHODS[name].split(":")
         return getattr(import_module(f".methods.{module}", __package__), class_name)
     if ":" not in name:
-        raise unknown("method", name, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
-    with imported(name, "a subclass of interact_ood.Method") as users_object:
+        raise unknown_name_error("method", name, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
+    with import_named(name, "a subclass of interact_ood.Method") as users_object:
         return users_object
 
 
@@ -59,11 +59,11 @@ def configure(
     annotations = _annotations(kind)
     for name, value in overrides.items():
         if name not in values:
-            raise unknown(name, name, values, kind=f"constant of {kind.name}")
+            raise unknown_name_error(name, name, values, kind=f"constant of {kind.name}")
         values[name] = _typed(name, annotations[name], value)
 
     if "milestones" in overrides and values["schedule"] != "step":
-        raise advised("milestones belong to the step schedule:", "add {schedule}.", schedule="step")
+        raise input_error("milestones belong to the step schedule:", "add {schedule}.", schedule="step")
     for name, value in values.items():
         if value is MISSING:
             raise InputError(f"{kind.name} has no default for {name}: give it as {spell(name)}.", setting=name)

@@ -15,15 +15,17 @@ from torch import nn
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import with_all_labels
 from ..models.classifier import Classifier
-from ..models.loading import find_device, is_users
+from ..models.devices import find_device
+from ..models.names import is_users
 from ..models.networks import Network
 from ..models.preprocessing import Preprocessing
 from ..models.splitting import with_heads
 from ..models.zoo import from_zoo
 from ..reports.report import Report
 from ..support.errors import InputError
-from ..support.guard import require_float64, seeded
-from ..support.version import versions
+from ..support.precision import require_float64
+from ..support.seeding import seeded
+from ..support.version import library_versions
 from . import distributed
 from .data import Pixels, TrainingData, digest, pixel_statistics
 from .inputs import (
@@ -249,7 +251,7 @@ class _Job:
             "stages": [stage.name for stage in trainer.stages],
             "validation_images": n_held_out,
             "provenance": {
-                **versions("torch"),
+                **library_versions("torch"),
                 "device": trainer.device.type,
                 "processes": distributed.world_size(),
                 "half_precision": None if trainer.half is None else str(trainer.half),

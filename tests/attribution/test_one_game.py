@@ -9,7 +9,7 @@ from torch import nn
 import interact_ood
 from interact_ood import Game, Grid, HarsanyiAttribution, InputError, LabelMap, Score, Superpixels, explain, load_model
 from interact_ood.attribution.summary import baseline_text
-from interact_ood.training.methods.t2fnorm import T2FNormNet
+from interact_ood.models.method_networks import T2FNormNet
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

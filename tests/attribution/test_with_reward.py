@@ -10,7 +10,7 @@ from torch import nn
 
 from interact_ood import Grid, InputError, explain, load_model, open_run
 from interact_ood.games.rewards import OOD_SCORES, REWARDS
-from interact_ood.training.methods.t2fnorm import T2FNormNet
+from interact_ood.models.method_networks import T2FNormNet
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model (ends in|has one output)")
 

@@ -9,15 +9,15 @@ from matplotlib.ticker import PercentFormatter
 
 from ...attribution.sampled import SampledExplanation
 from ...games.sampling import OTHER_PASSES
-from ...interactions.sampling import FIRST_LADDER, TENTHS, ladders, rung_sizes, uniform
+from ...interactions.sampling import FIRST_LADDER, TENTHS, hashed_uniform, ladders, rung_sizes
 from ...interactions.score_change import player_fraction
 from ...reports.intervals import Estimate, mean_interval
-from ...reports.marks import curve
+from ...reports.marks import draw_curve
 from ...reports.report import Report
 from ...reports.style import COLOURS
-from ...reports.table import Table, cell_text, show
+from ...reports.table import Table, cell_text, table_columns
 from ...reports.wording import Caution
-from ...support.errors import advised
+from ...support.errors import input_error
 from ...support.text import counted
 from ..sources.opening import Contents
 
@@ -31,7 +31,7 @@ def change_of_game(game: "Game", m1: float, m2: float) -> Report:
     """Play random orders of a game's players, each up to both fractions."""
     k1 = player_fraction(m1, game.n_players)
     k2 = player_fraction(m2, game.n_players)
-    ranks = uniform("score change", _CHAINS, game.n_players).argsort(axis=1)
+    ranks = hashed_uniform("score change", _CHAINS, game.n_players).argsort(axis=1)
     before = game(ranks < k1)
     after = game(ranks < k2)
     notes = [
@@ -82,7 +82,7 @@ def _ladder_rewards(explanation: SampledExplanation) -> np.ndarray:
     passes = ladders(len(explanation.values))
     if not len(passes):
         problem = f"A budget below {FIRST_LADDER + OTHER_PASSES} has no passes for fixed fractions of the players."
-        raise advised(problem, "Run attribute again with a larger one, such as {budget}.", budget=1024)
+        raise input_error(problem, "Run attribute again with a larger one, such as {budget}.", budget=1024)
     return explanation.values[passes]
 
 
@@ -127,7 +127,7 @@ def _report(
         {"fraction": float(fraction), "reward": mean_interval(column)}
         for fraction, column in zip(fractions, rewards.T, strict=True)
     ]
-    table = Table("Mean reward by the fraction of players shown", show(fraction=".0%", reward="+.4g"), rows)
+    table = Table("Mean reward by the fraction of players shown", table_columns(fraction=".0%", reward="+.4g"), rows)
     return Report(
         "decompose",
         [finding],
@@ -143,7 +143,7 @@ def _draw_rewards(report: Report, ax: Axes) -> None:
     table = report["fractions"]
     facts = report.facts
     ax.axvspan(facts["m1"], facts["m2"], color="0.94", zorder=0)
-    curve(ax, table["fraction"], table["reward"], color=COLOURS[0])
+    draw_curve(ax, table["fraction"], table["reward"], color=COLOURS[0])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     change = Estimate(facts["measured"], facts["measured_low"], facts["measured_high"])
     title = f"Change across the grey band: {cell_text(change, '+.3g')}"

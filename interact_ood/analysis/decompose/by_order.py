@@ -10,8 +10,8 @@ from ...interactions import mean_by_order
 from ...interactions.score_change import order_weights, player_fraction, score_change
 from ...reports.intervals import clear_leader, mean_interval
 from ...reports.report import Report
-from ...reports.style import NEGATIVE, POSITIVE, legend
-from ...reports.table import Table, cell_text, show
+from ...reports.style import NEGATIVE_COLOUR, POSITIVE_COLOUR, add_legend
+from ...reports.table import Table, cell_text, table_columns
 from ...reports.wording import Caution
 from ..sources.opening import Contents
 
@@ -85,7 +85,9 @@ def _orders_table(weights: np.ndarray, mean_dividends: np.ndarray, terms: np.nda
         }
         for order, weight in enumerate(weights)
     ]
-    shown = show(order="d", weight=("sets added", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("part", "+.4g"))
+    shown = table_columns(
+        order="d", weight=("sets added", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("part", "+.4g")
+    )
     return Table("The part of each order: its mean dividend times the number of sets added", shown, rows)
 
 
@@ -115,7 +117,9 @@ def _draw_waterfall(report: Report, ax: Axes) -> None:
     tops = terms.cumsum()
 
     ax.use_sticky_edges = False
-    steps = ax.bar(orders, terms, 0.7, tops - terms, color=np.where(terms > 0, POSITIVE, NEGATIVE).tolist())
+    steps = ax.bar(
+        orders, terms, 0.7, tops - terms, color=np.where(terms > 0, POSITIVE_COLOUR, NEGATIVE_COLOUR).tolist()
+    )
     for bar, estimate in zip(steps, estimates, strict=True):
         if estimate.low is not None and not estimate.sign:
             bar.set_alpha(0.3)
@@ -129,7 +133,7 @@ def _draw_waterfall(report: Report, ax: Axes) -> None:
     ax.axhline(0, color="0.2", linewidth=0.8)
     ax.set_xticks(range(1, len(terms) + 3), [*map(str, orders), "\nsum", "direct"], fontsize="small")
     ax.margins(y=0.25)
-    legend(ax, sign_key("raises the reward", "lowers it"))
+    add_legend(ax, sign_key("raises the reward", "lowers it"))
     title = f"From {facts['k1']} to {facts['k2']} of {facts['n_players']} players"
     if not terms.any():
         title += ": every term is zero"

@@ -11,7 +11,7 @@ from ...attribution.heat_map import draw_image, draw_sampled_map, draw_shapley_m
 from ...attribution.sampled import SampledExplanation
 from ...reports.panels import Panel
 from ...reports.report import Report
-from ...reports.style import tidy
+from ...reports.style import tidy_axes
 
 _MOST_MARKED = 5  # players or pairs on a picture
 
@@ -35,7 +35,7 @@ def _draw_picture_and_bars(report: Report, ax: Axes, explanation: Explanation) -
     bars = ax.inset_axes((0.7, 0.15, 0.3, 0.77))
     draw_shapley_map(explanation, picture, _MOST_MARKED)
     picture.set_title("Shapley values and pairs", fontsize="medium")
-    tidy(bars)
+    tidy_axes(bars)
     _draw_largest(report, bars)
 
 

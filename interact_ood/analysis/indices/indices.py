@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ...attribution.explanation import Explanation
+from ...attribution.faithfulness import fit_advice
 from ...attribution.leading_effect import leading_effect_text
 from ...attribution.sampled import INTERVALS_FOOTNOTE, NeedsDividendsError, SampledExplanation, fit_text
-from ...attribution.sampled_summary import fit_advice
 from ...attribution.summary import CONSTANT
 from ...interactions import members
 from ...reports.intervals import Estimate
 from ...reports.report import Report
-from ...reports.table import Table, show
+from ...reports.table import Table, table_columns
 from ...reports.wording import Caution
-from ...support.errors import InputError, advised, require_known, spell
+from ...support.errors import InputError, input_error, require_known, spell
 from .. import INDICES
 from ..sources.opening import Contents, Source, contents_of, is_sampled
 from .figure import effect_panels, index_panels
@@ -66,7 +66,7 @@ def _require_index(source: Source, index: str) -> None:
     if is_sampled(source) == (index == "effects"):
         return
     if index == "effects":
-        raise advised("Effects are those of a sampled game. For an exact one,", "use {index}.", index="banzhaf")
+        raise input_error("Effects are those of a sampled game. For an exact one,", "use {index}.", index="banzhaf")
     advice = (
         f"List this game's effects and pairs with {spell('index', 'effects')}. "
         "Game.to_shapiq() opens estimators of Shapley indices."
@@ -131,8 +131,8 @@ def _index_report(contents: Contents[Explanation], index: str, order: int, toler
         for coalition, value in zip(values.coalitions.tolist(), part.tolist(), strict=True):
             rows.append({"index": name, **_row(members(coalition), value)})
     largest = sorted(rows, key=lambda row: -abs(row["value"]))[:top]
-    shown = show("index") if len(values.parts) > 1 else {}
-    shown |= show(value="+.4g", order="d", players="")
+    shown = table_columns("index") if len(values.parts) > 1 else {}
+    shown |= table_columns(value="+.4g", order="d", players="")
 
     gain = explanation.values[-1] - explanation.values[0]
     leader = largest[0]
@@ -159,7 +159,7 @@ def _effects_report(contents: Contents[SampledExplanation], top: int) -> Report:
     singles = [_row([player], effect) for player, effect in explanation.strongest_effects(n_players)]
     pairs = [_row(players, effect) for players, effect in explanation.strongest_pairs(n_players**2)]
     clear_pairs = [row for row in pairs if row["value"].sign]
-    shown = show("players", value="+.3g")
+    shown = table_columns("players", value="+.3g")
     largest = Table("The largest effects and clear pairs", shown, singles[:top] + clear_pairs[:top])
     n_in_answer = min(top, _MOST_IN_ANSWER)
 

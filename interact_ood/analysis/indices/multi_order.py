@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from ...attribution.explanation import Explanation
 from ...interactions.indices import multi_order_interactions
 from ...reports.intervals import Estimate, bootstrap_interval, clear_leader, resampled_means
-from ...reports.marks import curve, order_axis
+from ...reports.marks import draw_curve, order_axis
 from ...reports.report import Report
-from ...reports.style import COLOURS, legend
-from ...reports.table import Table, cell_text, show
+from ...reports.style import COLOURS, add_legend
+from ...reports.table import Table, cell_text, table_columns
 from ...reports.wording import Caution
 from ...support.errors import InputError
 from ...support.text import counted
@@ -38,9 +38,9 @@ def multi_order(source: Source, image: int | str) -> Report:
                 "j": j.clipped(0, n_contexts),  # its mean over the contexts is 1
             }
         )
-    shown = show(order=("m", "d"), strength=("mean |I_m|", ".4g"), j=("J(m)", ".3f"))
+    shown = table_columns(order=("m", "d"), strength=("mean |I_m|", ".4g"), j=("J(m)", ".3f"))
     if n_images > 1:
-        shown |= show(j_of_image=(f"of image {image}", ".3f"))
+        shown |= table_columns(j_of_image=(f"of image {image}", ".3f"))
     table = Table("Interaction strength by context", shown, rows)
 
     notes = [
@@ -95,10 +95,10 @@ def _finding(strengths: np.ndarray, j: list[Estimate]) -> str:
 
 def _draw_curves(report: Report, ax: Axes) -> None:
     table = report["values"]
-    of_all = curve(ax, table["order"], table["j"], color=COLOURS[0])
+    of_all = draw_curve(ax, table["order"], table["j"], color=COLOURS[0])
     if report.facts["n_images"] > 1:
         (of_image,) = ax.plot(table["order"], table["j_of_image"], ":", color="0.4")
         heading, _ = table.columns["j_of_image"]
-        legend(ax, {"all images": of_all, heading.removeprefix("of "): of_image})
+        add_legend(ax, {"all images": of_all, heading.removeprefix("of "): of_image})
     order_axis(ax, report.facts["n_players"] - 2, "other players present, m", 0)
     ax.set(ylabel="J(m)", ylim=(0, None), title="Strength of pairs by context")

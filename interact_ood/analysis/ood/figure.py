@@ -4,11 +4,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ...reports.marks import curve, forest, log_axis, order_axis
+from ...reports.marks import draw_curve, draw_forest, log_axis, order_axis
 from ...reports.report import Report
-from ...reports.style import COLOURS, legend
+from ...reports.style import COLOURS, add_legend
 from ...reports.table import Table
-from ...support.text import literal, shortened
+from ...support.text import figure_literal, shortened
 from ...training.traits import method_styles
 from .sets import LOGIT_SHAPE, SHAPE, SIMILARITY
 from .similarity import CEILING, INSIDE
@@ -28,7 +28,7 @@ def _set_styles(labels: list[str]) -> dict[str, dict[str, Any]]:
 def _draw_by_model(ax: Axes, table: Table, key: str) -> None:
     """Draw a row for each model, with a point for each set."""
     series = {label: table.where(set=label)[key] for label in table["set"]}
-    forest(ax, list(dict.fromkeys(table["model"])), series, _set_styles(list(series)))
+    draw_forest(ax, list(dict.fromkeys(table["model"])), series, _set_styles(list(series)))
 
 
 def draw_similarity(report: Report, ax: Axes, view: str) -> None:
@@ -55,12 +55,12 @@ def draw_profiles(report: Report, ax: Axes, model: str) -> None:
     handles = {}
     for label in dict.fromkeys(table["set"]):
         rows = table.where(set=label)
-        handles[label] = curve(ax, rows["order"], rows[key], **styles[label])
+        handles[label] = draw_curve(ax, rows["order"], rows[key], **styles[label])
     order_axis(ax, report.facts["n_players"])
     log_axis(ax, [estimate.value for estimate in report["profiles"][key]], percent=of_shares)  # alike for all models
     ylabel = "share of strength" if of_shares else "mean |I|"
-    ax.set(ylabel=ylabel, title=literal(f"Profiles of {shortened(model, 18)}"))
-    legend(ax, handles)
+    ax.set(ylabel=ylabel, title=figure_literal(f"Profiles of {shortened(model, 18)}"))
+    add_legend(ax, handles)
 
 
 def draw_aurocs(report: Report, ax: Axes, label: str, key: str) -> None:
@@ -79,8 +79,8 @@ def draw_aurocs(report: Report, ax: Axes, label: str, key: str) -> None:
     for model, style in method_styles(list(dict.fromkeys(table["model"]))).items():
         rows = table.where(model=model)
         if rows[key][-1] is not None:
-            handles[model] = curve(ax, rows["order"][first_order:], rows[key][first_order:], **style)
+            handles[model] = draw_curve(ax, rows["order"][first_order:], rows[key][first_order:], **style)
     ax.axhline(0.5, color="0.2", linewidth=0.8)
     order_axis(ax, report.facts["n_players"], xlabel, first_order)
-    ax.set(ylabel=literal(f"AUROC of\n{subject}"), ylim=(0, 1.02), title=literal(shortened(label)))
-    legend(ax, handles)
+    ax.set(ylabel=figure_literal(f"AUROC of\n{subject}"), ylim=(0, 1.02), title=figure_literal(shortened(label)))
+    add_legend(ax, handles)

@@ -11,7 +11,7 @@ from ...attribution.summary import assumption_notes, model_text
 from ...games.rewards import OOD_SCORES
 from ...reports.report import Report
 from ...reports.wording import Caution, merged_notes
-from ...support.errors import InputError, advised, require_known, spell
+from ...support.errors import InputError, input_error, require_known, spell
 from .. import DISTRIBUTIONS
 from ..measures import STRENGTH, OodScore, RunMeasures, main_measure, measure_as_predicted, reads_scoring_logits
 from ..sources.groups import Groups, all_runs, regrouped, run_names
@@ -121,14 +121,14 @@ def _requested_score(score: Any, run: Run) -> OodScore:
     if isinstance(score, str) and score in OOD_SCORES and not run.header.scored:
         return OodScore(score)
 
-    from ...detection.binding import without_model  # it imports torch
+    from ...detection.resolving import score_of_stored_logits  # it imports torch
 
-    name, function = without_model(score, run.header.multi_label)
+    name, function = score_of_stored_logits(score, run.header.multi_label)
     if name == run.reward:
         return OodScore(name)
     if function is None or run.header.scored or main_measure(run) is not STRENGTH:
         problem = f"These runs hold the {run.reward}, from which the score {name} cannot be had."
-        raise advised(problem, "Make them with that score as the {reward}.")
+        raise input_error(problem, "Make them with that score as the {reward}.")
     return OodScore(name, function)
 
 
@@ -141,7 +141,7 @@ def _require_distribution(distribution: str, run: Run) -> None:
     players = run.header.settings["players"]
     if not players.get("shared", True) or players.get("label_map") == "per image":
         problem = "Comparing subsets needs the same players on every image:"
-        raise advised(problem, "draw them with {shared}.", shared=True)
+        raise input_error(problem, "draw them with {shared}.", shared=True)
     if run.header.about["n_players"] > _MOST_SUBSET_PLAYERS:
         raise InputError(f"Comparing subsets takes at most {_MOST_SUBSET_PLAYERS} players. Compare by order instead.")
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...detection.metrics import auroc
 from ...interactions import order_share
 from ...reports.intervals import mean_interval
-from ...reports.table import Table, show
+from ...reports.table import Table, table_columns
 from ..measures import MEAN_DEGREE, SCORE_BY_DEGREE, STRENGTH, Values
 from ..statistics.averages import Shares
 from ..statistics.outlook import outlook
@@ -33,9 +33,9 @@ def similarity_table(views: Mapping[str, Similarities], sizes: Mapping[str, int]
             row: Row = {"model": model, "set": label, "images": sizes[label], SIMILARITY: similarity.interval()}
             row["change"] = None if model == baseline else similarity.change(asked[baseline][label])
             rows.append(row | {view: views[view][model][label].interval() for view in shapes})
-    shown = show("model", "set", images="d", similarity=".2f")
+    shown = table_columns("model", "set", images="d", similarity=".2f")
     if len(asked) > 1:
-        shown |= show(change=(f"change from {baseline}", "+.2f"))
+        shown |= table_columns(change=(f"change from {baseline}", "+.2f"))
     shown |= {view: (SHAPE_HEADINGS[view], ".2f") for view in shapes}
     return Table("Similarity of the interactions to those on ID images, where 1 is the same", shown, rows)
 
@@ -75,8 +75,8 @@ def orders_table(measured: MeasuredSets, score: str) -> Table:
                 if INSIDE in scores and label in scores:
                     row["score_auroc"] = auroc(scores[INSIDE][:, order], scores[label][:, order])
                 rows.append(row)
-    shown = show("model", "set", order=("m", "d"))
-    shown |= show(share_auroc=("share at order m", ".2f"), score_auroc=(f"{score} of degree m", ".2f"))
+    shown = table_columns("model", "set", order=("m", "d"))
+    shown |= table_columns(share_auroc=("share at order m", ".2f"), score_auroc=(f"{score} of degree m", ".2f"))
     return Table("AUROC of ID against OOD", shown, rows)
 
 
@@ -97,8 +97,8 @@ def degrees_table(measured: MeasuredSets) -> Table:
     for model in measured.models:
         for reading in measured.readings():
             rows.extend(_degree_rows(measured, model, reading))
-    shown = show("model", "of", "set", images="d", degree=".3f")
-    shown |= show(change=("change from ID", MEAN_DEGREE.spec), auroc=("AUROC", ".2f"))
+    shown = table_columns("model", "of", "set", images="d", degree=".3f")
+    shown |= table_columns(change=("change from ID", MEAN_DEGREE.spec), auroc=("AUROC", ".2f"))
     return Table("Mean degree: how many patches act together", shown, rows)
 
 

@@ -15,11 +15,11 @@ from ...attribution.run import Run
 from ...attribution.summary import model_text, reward_text, training_folder, training_of
 from ...interactions import high_orders, order_span
 from ...reports.intervals import Estimate
-from ...reports.marks import curve, log_axis, order_axis, percent_axis
+from ...reports.marks import draw_curve, log_axis, order_axis, percent_axis
 from ...reports.panels import Panel
 from ...reports.report import Report
-from ...reports.style import legend
-from ...support.text import distinct_names, literal, shortened
+from ...reports.style import add_legend
+from ...support.text import distinct_names, figure_literal, shortened
 from ...training.traits import method_styles
 from ..controls import holds_logits
 from ..measures import (
@@ -135,10 +135,10 @@ def _draw_heights(
     styles = method_styles(list(series))
     handles = {}
     for name, epochs in series.items():
-        handles[name] = curve(ax, list(epochs), [next(remaining) for _epoch in epochs], **styles[name])
-    legend(ax, handles)
+        handles[name] = draw_curve(ax, list(epochs), [next(remaining) for _epoch in epochs], **styles[name])
+    add_legend(ax, handles)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.set(xlabel="epoch", ylabel=ylabel, title=literal(title))
+    ax.set(xlabel="epoch", ylabel=ylabel, title=figure_literal(title))
     if percent:
         percent_axis(ax.yaxis)
 
@@ -151,4 +151,4 @@ def _draw_profiles(_: Report, ax: Axes, name: str, epochs: dict[int, Run]) -> No
     order_axis(ax, shares.shape[1])
     log_axis(ax, shares, percent=True)
     ax.figure.colorbar(colours, ax=ax, label="epoch", ticks=MaxNLocator(5, integer=True))
-    ax.set(ylabel="share of strength", title=literal(f"Profiles of {shortened(name, 16)}"))
+    ax.set(ylabel="share of strength", title=figure_literal(f"Profiles of {shortened(name, 16)}"))

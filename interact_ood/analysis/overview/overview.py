@@ -19,13 +19,13 @@ from ...attribution.run import Run
 from ...attribution.sampled import INTERVALS_FOOTNOTE, NeedsDividendsError, SampledExplanation
 from ...detection import is_negated
 from ...games.rewards import REWARDS, ignores_class, reward_words
-from ...reports.figure_files import save
-from ...reports.layout import WIDTH, FigureText, finish
+from ...reports.figure_files import save_figure
+from ...reports.layout import FIGURE_WIDTH, FigureText, finish_figure
 from ...reports.panels import figure_of
 from ...reports.report import Report
-from ...reports.style import legend, padded_layout, tidy
+from ...reports.style import add_legend, padded_layout, tidy_axes
 from ...support.errors import InputError
-from ...support.text import distinct_names, literal, shortened
+from ...support.text import distinct_names, figure_literal, shortened
 from ...training.traits import method_styles
 from ..measures import MEAN_DEGREE, STRENGTH, main_measure
 from ..sources.notes import run_notes
@@ -63,7 +63,7 @@ def plot(
     """
     figure = figure_of(results) if isinstance(results, Report) else _overview(_labelled(results), image, top)
     if out is not None:
-        save(figure, out)
+        save_figure(figure, out)
     return figure
 
 
@@ -122,7 +122,7 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
     footnotes += [f"{name} is negated, so higher means ID." for name in negated]
     footnotes += dict.fromkeys(note for result in results.values() for note in blank_notes(result))
     provenance = " ".join(f"{label}: {' '.join(run_notes(run))}" for label, run in runs.items())
-    return finish(figure, FigureText(title, " ".join(footnotes), provenance), figure.axes)
+    return finish_figure(figure, FigureText(title, " ".join(footnotes), provenance), figure.axes)
 
 
 def _with_profiles(results: dict[str, Result], image: int | str, top: int) -> _Drawing:
@@ -135,12 +135,12 @@ def _with_profiles(results: dict[str, Result], image: int | str, top: int) -> _D
         _draw_maps(map_rows, draw_shapley_map, results, image, top)
     else:
         explanation, title = _example(next(iter(results.values())), image)
-        map_rows[0].suptitle(literal(shortened(title, 70)), fontsize="medium")
+        map_rows[0].suptitle(figure_literal(shortened(title, 70)), fontsize="medium")
         left, right = np.asarray(map_rows[0].subfigures(1, 2))
         draw_shapley_map(explanation, left.add_subplot(), top)
         pictures = [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)]
         plot_coalitions(explanation, pictures)
-        legend(pictures[0], sign_key("raises the reward", "lowers it"))
+        add_legend(pictures[0], sign_key("raises the reward", "lowers it"))
     return _Drawing(figure, "Interactions by the number of patches in them", [])
 
 
@@ -161,20 +161,20 @@ def _with_degrees(results: dict[str, Result], image: int | str, top: int) -> _Dr
         explanation, title = _example(next(iter(results.values())), image)
         axes = [*bands[0].subplots(1, 2), bands[1].subplots()]
         for draw, ax in zip((draw_image, draw_sampled_map, draw_strongest), axes, strict=True):
-            tidy(ax)
+            tidy_axes(ax)
             draw(explanation, ax, top)
         footnotes = [INTERVALS_FOOTNOTE]
 
     if has_degrees:
         ax = bands[-1].subplots()
-        tidy(ax)
+        tidy_axes(ax)
         draw_degrees(runs, ax)
     return _Drawing(figure, title, footnotes)
 
 
 def _bands(heights: list[float]) -> tuple[Figure, list[SubFigure]]:
     """Return a figure, and its horizontal bands of these heights in inches."""
-    figure = Figure(figsize=(WIDTH, sum(heights)), layout=padded_layout())
+    figure = Figure(figsize=(FIGURE_WIDTH, sum(heights)), layout=padded_layout())
     bands = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)
     return figure, np.asarray(bands).ravel().tolist()
 
@@ -197,7 +197,7 @@ def _draw_maps(
     for ax, (label, result) in zip(axes, results.items(), strict=False):
         explanation, title = _example(result, image)
         draw_map(explanation, ax, top)
-        lines = literal(shortened(label)), literal(shortened(title, 44)), ax.get_title()
+        lines = figure_literal(shortened(label)), figure_literal(shortened(title, 44)), ax.get_title()
         ax.set_title("\n".join(filter(None, lines)), fontsize="small")
 
 

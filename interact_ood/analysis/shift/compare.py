@@ -10,10 +10,10 @@ from ...attribution.blank_players import blank_notes
 from ...attribution.run import Run
 from ...attribution.summary import assumption_notes, model_text, reward_text, training_of
 from ...reports.report import Report
-from ...reports.table import Table, known_columns, show
+from ...reports.table import Table, table_columns, table_without_blanks
 from ...reports.wording import Caution, merged_notes
+from ...support.differences import setting_differences
 from ...support.errors import InputError, spell
-from ...support.safe_files import differences
 from ...support.text import counted
 from ..measures import MEAN_DEGREE, SCALE_FREE, STRENGTH, Measurements, measure_methods
 from ..sources.groups import Groups, all_runs, regrouped
@@ -200,7 +200,7 @@ def _cautions_on_differences(groups: Groups) -> list[str]:
     for name, group in groups.items():
         changes: list[str] = []
         for run in group:
-            changes.extend(differences(run.header.settings["preprocessing"], baseline_steps))
+            changes.extend(setting_differences(run.header.settings["preprocessing"], baseline_steps))
         if changes:
             changed = "; ".join(dict.fromkeys(changes))
             cautions.append(Caution(f"{name} also differs from the baseline in its preprocessing: {changed}."))
@@ -225,10 +225,10 @@ def _protocol_notes(measurements: Measurements, run: Run, options: _Options) -> 
 
 
 def _with_performance(summary: Table, performances: dict[str, Performance], seeds: dict[str, int]) -> Table:
-    shown = show("method", seeds="d") if max(seeds.values()) > 1 else show("method")
-    shown |= show(accuracy=".1%", auroc=("AUROC", ".1%")) | summary.columns
+    shown = table_columns("method", seeds="d") if max(seeds.values()) > 1 else table_columns("method")
+    shown |= table_columns(accuracy=".1%", auroc=("AUROC", ".1%")) | summary.columns
     rows = []
     for row in summary.rows:
         name = row["method"]
         rows.append({"method": name, "seeds": seeds[name], **performances[name]._asdict(), **row})
-    return known_columns(summary.title, shown, rows)
+    return table_without_blanks(summary.title, shown, rows)

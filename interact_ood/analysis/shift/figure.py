@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ...reports.intervals import Estimate
-from ...reports.marks import curve, forest, log_axis, order_axis, percent_axis
+from ...reports.marks import draw_curve, draw_forest, log_axis, order_axis, percent_axis
 from ...reports.panels import Panel
 from ...reports.report import Report
-from ...reports.style import COLOURS, legend
-from ...support.text import literal, shortened
+from ...reports.style import COLOURS, add_legend
+from ...support.text import figure_literal, shortened
 from ...training.traits import method_styles
 from ..measures import SCALE_FREE, STRENGTH
 from ..statistics.averages import Shares
@@ -41,7 +41,7 @@ def _draw_by_order(report: Report, ax: Axes, curves: dict[str, list[Estimate]]) 
             ax.axvspan(orders[0] - 0.5, orders[-1] + 0.5, color="0.95", zorder=0)
     styles = method_styles(list(facts["seeds"]))
     every_order = range(1, facts["n_players"] + 1)
-    legend(ax, {name: curve(ax, every_order, estimates, **styles[name]) for name, estimates in curves.items()})
+    add_legend(ax, {name: draw_curve(ax, every_order, estimates, **styles[name]) for name, estimates in curves.items()})
     order_axis(ax, facts["n_players"])
 
 
@@ -68,7 +68,7 @@ def _draw_changes_by_order(report: Report, ax: Axes, shares: dict[str, Shares]) 
     _draw_by_order(report, ax, curves)
     ax.axhline(0, color="0.2", linewidth=0.8)
     percent_axis(ax.yaxis)
-    ax.set(ylabel="change in share", title=literal(f"Change from {shortened(baseline, 18)}"))
+    ax.set(ylabel="change in share", title=figure_literal(f"Change from {shortened(baseline, 18)}"))
 
 
 def _draw_side(report: Report, ax: Axes, side: str, claimed: str) -> None:
@@ -82,7 +82,7 @@ def _draw_side(report: Report, ax: Axes, side: str, claimed: str) -> None:
         under_controls = [controls.where(method=name, control=reading)[key][0] for reading in readings]
         series[name] = [change, *under_controls]
     labels = [report.facts.get("reward", "reward"), *(reading.replace(" ", "\n") for reading in readings)]
-    forest(ax, labels, series, method_styles(list(report.facts["seeds"])))
+    draw_forest(ax, labels, series, method_styles(list(report.facts["seeds"])))
     ax.axvline(0, color="0.2", linewidth=0.8)
     percent_axis(ax.xaxis)
     heading, _ = verdicts.columns[key]
@@ -92,7 +92,7 @@ def _draw_side(report: Report, ax: Axes, side: str, claimed: str) -> None:
 def _draw_by_reading(ax: Axes, methods: list[str], by_reading: dict[str, list[Estimate]]) -> None:
     series = {f"of {reading}": estimates for reading, estimates in by_reading.items()}
     styles = {label: {"color": COLOURS[place], "marker": "os"[place]} for place, label in enumerate(series)}
-    forest(ax, methods, series, styles)
+    draw_forest(ax, methods, series, styles)
 
 
 def _draw_degree_changes(report: Report, ax: Axes) -> None:
@@ -103,7 +103,7 @@ def _draw_degree_changes(report: Report, ax: Axes) -> None:
     )
     ax.axvline(0, color="0.2", linewidth=0.8)
     percent_axis(ax.xaxis)
-    ax.set(xlabel=literal(f"change from {shortened(baseline, 18)}"), title="Shift (claim: up)")
+    ax.set(xlabel=figure_literal(f"change from {shortened(baseline, 18)}"), title="Shift (claim: up)")
 
 
 def _draw_degrees(report: Report, ax: Axes) -> None:

@@ -15,7 +15,7 @@ from ...attribution.summary import run_accuracy
 from ...detection import MEAN_ROWS
 from ...reports.report import Report
 from ...reports.wording import Caution
-from ...support.errors import InputError, advised, spell
+from ...support.errors import InputError, input_error, spell
 from ...support.text import counted, listed
 from ...support.text_files import read_text
 from ..sources.groups import Groups, all_runs
@@ -66,7 +66,7 @@ def _read(evaluation: Evaluation) -> list[EvaluatedModel]:
     except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
         subject = f"A report of {evaluation.kind}" if isinstance(evaluation, Report) else str(evaluation)
         problem = f"{subject} is not a result of evaluate."
-        raise advised(problem, "Give its report or .json file as {evaluation}.") from error
+        raise input_error(problem, "Give its report or .json file as {evaluation}.") from error
 
 
 def _models_in(result: dict[str, Any]) -> Iterator[EvaluatedModel]:
@@ -150,7 +150,7 @@ def _evaluated_figures(groups: Groups, evaluated: list[EvaluatedModel]) -> dict[
             id_sets.update(f"{counted(entry.n_images, 'image')} of {entry.dataset}" for entry in evaluations)
             if len(id_sets) > 1:
                 problem = f"The evaluations are on different ID images: {listed(sorted(id_sets))}."
-                raise advised(problem, "Give results on the same ones as {evaluation}.")
+                raise input_error(problem, "Give results on the same ones as {evaluation}.")
             by_method[name].append(_merged_figures(run, evaluations))
     return by_method
 
@@ -186,7 +186,7 @@ def _merged_figures(run: Run, evaluations: list[EvaluatedModel]) -> _Figures:
     shared_scores = [score for score in first_scores if all(score in aurocs for aurocs in scored)]
     if not shared_scores:
         problem = f"The model of {run.path} was evaluated with different scores: {listed(first_scores)}."
-        raise advised(problem, "Give results with the same first score as {evaluation}.")
+        raise input_error(problem, "Give results with the same first score as {evaluation}.")
     score = shared_scores[0]
 
     by_set: dict[str, list[float]] = {}
@@ -201,5 +201,5 @@ def _agreed(values: list[float], figure: str, run: Run) -> float:
     """Return a figure that several evaluations give, and refuse it if they differ."""
     if not isclose(min(values), max(values), abs_tol=_SAME_FIGURE):
         problem = f"The model of {run.path} has {figure} of both {min(values):.2%} and {max(values):.2%}."
-        raise advised(problem, "Give only one of those results as {evaluation}.")
+        raise input_error(problem, "Give only one of those results as {evaluation}.")
     return float(np.mean(values))

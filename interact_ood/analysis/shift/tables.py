@@ -7,7 +7,7 @@ import numpy as np
 
 from ...interactions import high_orders, low_orders, order_share, order_span
 from ...reports.intervals import Estimate
-from ...reports.table import Table, known_columns, show
+from ...reports.table import Table, table_columns, table_without_blanks
 from ..comparison import UP, Claim, Comparison, compare_methods
 from ..measures import (
     ALL_LOGITS,
@@ -31,7 +31,9 @@ DEGREE_KEYS = {REWARD: "mean_degree", ALL_LOGITS: "logit_degree"}
 _SCALE_FREE_KEYS = {CENTRED_LOGIT: "centred-logit", COMMON_SCALE: "scale-matched"}
 
 _TOGETHER = "The methods as one claim"
-_TOGETHER_COLUMNS = show(evidence=("average effect", ""), verdict=("on average", ""), every=("of every method", ""))
+_TOGETHER_COLUMNS = table_columns(
+    evidence=("average effect", ""), verdict=("on average", ""), every=("of every method", "")
+)
 _SAME_SHARE = 1e-6  # changes in share that differ by less do so by rounding
 
 
@@ -70,7 +72,7 @@ def mean_table(shifts: Shifts, measure: Measure, key: str = "mean") -> Table:
             change = None if name == comparison.baseline else comparison.effects[name][0].estimate
             rows.append({"method": name, key: measure.shown(Estimate(average.value)).value, "change": change})
     value_spec = ".3f" if measure.is_geometric else measure.spec.removeprefix("+")
-    return Table(f"Mean {measure.name}", show("method", **{key: value_spec}, change=measure.spec), rows)
+    return Table(f"Mean {measure.name}", table_columns("method", **{key: value_spec}, change=measure.spec), rows)
 
 
 def _judgement(effects: list[Effect], *keys: str) -> Row:
@@ -91,7 +93,7 @@ def _as_one_claim(comparison: Comparison) -> Row:
 
 
 def _share_columns(n_players: int) -> dict[str, tuple[str, str]]:
-    return show(
+    return table_columns(
         high_change=(f"change at {order_span(high_orders(n_players))}", "+.1%"),
         low_change=(f"change at {order_span(low_orders(n_players))}", "+.1%"),
         verdict="",
@@ -119,8 +121,8 @@ def _share_verdicts(shifts: Shifts) -> Table:
                 "low_change_over_images": low_over_images.estimate,
             }
         )
-    shown = show("method", seeds="d") | _share_columns(shifts.n_players)
-    shown |= show(high_share=".1%", high_ratio=("ratio", ".2f"), high_d=("d", "+.2f"))
+    shown = table_columns("method", seeds="d") | _share_columns(shifts.n_players)
+    shown |= table_columns(high_share=".1%", high_ratio=("ratio", ".2f"), high_d=("d", "+.2f"))
     return Table(f"Share of strength against {comparison.baseline}", shown, rows)
 
 
@@ -142,7 +144,7 @@ def _controls(shifts: Shifts) -> Table:
             if reading != REWARD:
                 cells = _judgement(comparison.effects[name], "high_change", "low_change")
                 rows.append({"method": name, **cells, "control": reading, "meaning": reading})
-    return Table("Controls", show("method", "control") | _share_columns(shifts.n_players), rows)
+    return Table("Controls", table_columns("method", "control") | _share_columns(shifts.n_players), rows)
 
 
 def _ratios(shifts: Shifts) -> Table:
@@ -154,7 +156,7 @@ def _ratios(shifts: Shifts) -> Table:
             else:
                 cells = _judgement(comparison.effects[name], "change")
             rows.append({"method": name, "reading": reading, "meaning": reading, "log_ratio": ratio.value, **cells})
-    shown = show("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec, verdict="")
+    shown = table_columns("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec, verdict="")
     return Table("Mean log ratio of high to low orders", shown, rows)
 
 
@@ -165,7 +167,7 @@ def _shares_together(shifts: Shifts) -> Table:
             for claim in (BY_SHARES, BY_RATIO):
                 cells = _as_one_claim(shifts.comparisons[claim][reading])
                 rows.append({"reading": reading, "meaning": reading, "measure": claim.name, **cells})
-    return Table(_TOGETHER, show("reading", "measure") | _TOGETHER_COLUMNS, rows)
+    return Table(_TOGETHER, table_columns("reading", "measure") | _TOGETHER_COLUMNS, rows)
 
 
 def _orders(shifts: Shifts) -> Table:
@@ -188,7 +190,9 @@ def _orders(shifts: Shifts) -> Table:
                     "change": None if name == baseline else new.at([order]).change(old.at([order])),
                 }
             )
-    shown = show("method", order="d", strength=("mean |I|", ".4g"), share=".1%", share_over=("over", ""), change="+.1%")
+    shown = table_columns(
+        "method", order="d", strength=("mean |I|", ".4g"), share=".1%", share_over=("over", ""), change="+.1%"
+    )
     return Table("By order (95% intervals, each for its own order)", shown, rows)
 
 
@@ -211,10 +215,10 @@ def _share_summary(shifts: Shifts) -> Table:
             for reading, outcome in shifts.scale_free_verdicts(name).items():
                 row[_SCALE_FREE_KEYS[reading]] = outcome
         rows.append(row)
-    shown = show("method") | {key: (order_span(orders), "+.1f") for key, orders in sides.items()}
-    shown |= show(verdict=("shift", "")) | {key: (reading, "") for reading, key in _SCALE_FREE_KEYS.items()}
+    shown = table_columns("method") | {key: (order_span(orders), "+.1f") for key, orders in sides.items()}
+    shown |= table_columns(verdict=("shift", "")) | {key: (reading, "") for reading, key in _SCALE_FREE_KEYS.items()}
     title = "Change in share of strength, in points. The shift holds if high orders gain and low orders lose"
-    return known_columns(title, shown, rows)
+    return table_without_blanks(title, shown, rows)
 
 
 def _degree_verdicts(shifts: Shifts) -> Table:
@@ -233,7 +237,7 @@ def _degree_verdicts(shifts: Shifts) -> Table:
                     "over_images": verdict(over_images),
                 }
             )
-    shown = show("method", "of", seeds="d", change=MEAN_DEGREE.spec, verdict="")
+    shown = table_columns("method", "of", seeds="d", change=MEAN_DEGREE.spec, verdict="")
     return Table(f"Relative change in the mean degree against {shifts.main.baseline}", shown, rows)
 
 
@@ -245,7 +249,7 @@ def _degrees(shifts: Shifts) -> Table:
             (average,) = comparison.averages[name]
             row[DEGREE_KEYS[reading]] = MEAN_DEGREE.shown(average.interval())
         rows.append(row)
-    shown = show("method") | {DEGREE_KEYS[reading]: (f"of {reading}", ".3f") for reading in shifts.by_reading}
+    shown = table_columns("method") | {DEGREE_KEYS[reading]: (f"of {reading}", ".3f") for reading in shifts.by_reading}
     return Table("Mean degree", shown, rows)
 
 
@@ -254,7 +258,7 @@ def _degrees_together(shifts: Shifts) -> Table:
     if len(shifts.main.methods) > 1:
         for reading, comparison in shifts.by_reading.items():
             rows.append({"reading": reading, "of": reading, **_as_one_claim(comparison)})
-    return Table(_TOGETHER, show("of") | _TOGETHER_COLUMNS, rows)
+    return Table(_TOGETHER, table_columns("of") | _TOGETHER_COLUMNS, rows)
 
 
 def _degree_summary(shifts: Shifts, degrees: Table) -> Table:
@@ -268,7 +272,7 @@ def _degree_summary(shifts: Shifts, degrees: Table) -> Table:
                 row[f"{prefixes[reading]}change"] = effects[0].estimate
                 row[f"{prefixes[reading]}verdict"] = verdict(effects)
         rows.append(row)
-    shown = show("method", mean_degree=("degree", ".2f"), change=MEAN_DEGREE.spec, verdict=("shift", ""))
-    shown |= show(logit_change=(f"of {ALL_LOGITS}", MEAN_DEGREE.spec), logit_verdict=("shift", ""))
+    shown = table_columns("method", mean_degree=("degree", ".2f"), change=MEAN_DEGREE.spec, verdict=("shift", ""))
+    shown |= table_columns(logit_change=(f"of {ALL_LOGITS}", MEAN_DEGREE.spec), logit_verdict=("shift", ""))
     title = "Relative change in the mean degree, which is 1 if patches only add up. The shift holds if it rises"
-    return known_columns(title, shown, rows)
+    return table_without_blanks(title, shown, rows)

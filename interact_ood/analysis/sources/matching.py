@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...attribution.run import Run
-from ...attribution.sampled_summary import sampling_text
+from ...attribution.summary import sampling_text
 from ...reports.wording import Caution
-from ...support.errors import InputError, advised, spell
-from ...support.safe_files import differences
+from ...support.differences import setting_differences
+from ...support.errors import InputError, input_error, spell
 from ...support.text import counted
 
 
@@ -30,7 +30,7 @@ def require_alike(runs: Sequence[Run], describe: Callable[[Run], dict[str, Any]]
         refusal = f"{other.path} cannot be compared with {first.path}"
         if first.sampled != other.sampled:
             raise InputError(f"{refusal}: one is sampled, and the other exact.")
-        unlike = "; ".join(differences(describe(other), describe(first)))
+        unlike = "; ".join(setting_differences(describe(other), describe(first)))
         if unlike:
             raise InputError(
                 f"{refusal}: it has {unlike}. Run attribute with the same options for both; "
@@ -79,7 +79,7 @@ def on_correct_images(runs: Sequence[Run]) -> list[Run]:
     for run in runs:
         if run.column("label").min() < 0:
             problem = f"The labels in {run.path} are not known to be the model's classes;"
-            raise advised(problem, "see {target}.", target="label")
+            raise input_error(problem, "see {target}.", target="label")
     correct = np.all([run.column("label") == run.column("predicted") for run in runs], axis=0)
     if not correct.any():
         raise InputError("No image is classified correctly by every model.")

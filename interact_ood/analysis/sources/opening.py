@@ -11,7 +11,7 @@ from ...attribution.explanation import Explanation
 from ...attribution.run import Run, open_run
 from ...attribution.sampled import NeedsDividendsError, SampledExplanation
 from ...attribution.summary import training_of
-from ...store.format import has_run_suffix
+from ...store.paths import has_run_suffix
 from ...support.errors import InputError
 from ...support.progress import Bar, progress_bar
 from .notes import explanation_notes, images_used, run_notes

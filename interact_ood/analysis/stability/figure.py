@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...reports.marks import curve, forest, log_axis, order_axis, percent_axis
+from ...reports.marks import draw_curve, draw_forest, log_axis, order_axis, percent_axis
 from ...reports.panels import Panel
 from ...reports.report import Report
-from ...reports.style import COLOURS, legend
+from ...reports.style import COLOURS, add_legend
 from .variations import REFERENCE
 
 _OVERLAYS = {
@@ -32,7 +32,7 @@ def profile_panels(played: Container[str]) -> list[Panel]:
 def _draw_similarities(report: Report, ax: Axes) -> None:
     table = report["similarity"]
     styles = {"strengths": {"color": COLOURS[0], "marker": "o"}, "shares": {"color": COLOURS[1], "marker": "s"}}
-    forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
+    draw_forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
     ax.set(xlabel="Jaccard similarity", xlim=(-0.02, 1.02), title="Similarity to the reference")
 
 
@@ -41,17 +41,17 @@ def _draw_overlay(report: Report, ax: Axes, title: str, variations: list[str]) -
     handles = {}
     for name, colour in colours.items():
         profile = report["profiles"].where(variation=name)
-        handles[profile["meaning"][0]] = curve(ax, profile["order"], profile["strength"], color=colour)
+        handles[profile["meaning"][0]] = draw_curve(ax, profile["order"], profile["strength"], color=colour)
     order_axis(ax, report.facts["n_players"])
     log_axis(ax, np.array([line.get_ydata() for line in handles.values()]))
     ax.set(ylabel="mean |I|", title=title)
-    legend(ax, handles)
+    add_legend(ax, handles)
 
 
 def draw_degree_changes(report: Report, ax: Axes) -> None:
     table = report["degrees"]
     reference, *variations = table["meaning"]
-    forest(ax, variations, {"": table["change"][1:]}, {"": {"color": COLOURS[0], "marker": "o"}})
+    draw_forest(ax, variations, {"": table["change"][1:]}, {"": {"color": COLOURS[0], "marker": "o"}})
     ax.axvline(0, color="0.2", linewidth=0.8)
     percent_axis(ax.xaxis)
     ax.set(xlabel="change in mean degree", title=f"Against the {reference}")

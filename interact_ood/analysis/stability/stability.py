@@ -11,11 +11,12 @@ import numpy as np
 from torch import nn
 
 from ...attribution.attribute import attribute
+from ...attribution.regions import as_players
 from ...attribution.run import Run
 from ...datasets.from_python import Images, as_image_set
-from ...detection.pairing import paired
+from ...detection.adaptation import adapt_to_sets
 from ...games.masking import MID_GREY, Colour
-from ...games.players import Grid, grid_of, is_count
+from ...games.players import Grid
 from ...games.rewards import REWARDS
 from ...games.sampling import chosen_sampling
 from ...models.classifier import Classifier
@@ -73,8 +74,8 @@ def stability(
     """
     require_known("reward", reward, REWARDS)
     images = as_image_set(images, "images", kept=True)
-    model = paired(model, images)
-    grid = grid_of(players) if is_count(players) else players
+    model = adapt_to_sets(model, images)
+    grid = as_players(players)
     if not isinstance(grid, Grid) or grid.patches is not None:
         raise InputError(
             "stability draws its players from grids, so it takes no listed patches, label map or superpixels."

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...interactions import jaccard, order_share
 from ...reports.intervals import Estimate, mean_interval
-from ...reports.table import Table, known_columns, show
+from ...reports.table import Table, table_columns, table_without_blanks
 from ..measures import MEAN_DEGREE
 from ..statistics.averages import log_degrees
 from ..statistics.statistic import FRACTION, bounds_of_change, within
@@ -45,18 +45,18 @@ def similarity_table(strengths: ByVariation, meanings: Mapping[str, str]) -> Tab
             rows[name][f"mean_{key}"] = float(of_means)
             rows[name][f"{key}_margin"] = margin
 
-    shown = show(
+    shown = table_columns(
         meaning=("against", ""),
         share=("shape (shares)", ".2f"),
         share_margin=("above another image", "+.2f"),
         strength=("with size (strengths)", ".2f"),
     )
-    return known_columns("Jaccard similarity of an image's profile to its reference", shown, list(rows.values()))
+    return table_without_blanks("Jaccard similarity of an image's profile to its reference", shown, list(rows.values()))
 
 
 def with_mean_profiles(similarity: Table) -> Table:
     """Return the same rows, showing also the similarities of profiles that are averaged over all images."""
-    of_means = show(mean_share=("mean shares", ".2f"), mean_strength=("mean strengths", ".2f"))
+    of_means = table_columns(mean_share=("mean shares", ".2f"), mean_strength=("mean strengths", ".2f"))
     return Table("Jaccard similarity to the reference", similarity.columns | of_means, similarity.rows)
 
 
@@ -95,6 +95,6 @@ def degrees_table(degrees: ByVariation, meanings: Mapping[str, str], n_players: 
             if can_correlate and np.ptp(varied):
                 row["correlation"] = float(np.corrcoef(varied, reference)[0, 1])
         rows.append(row)
-    shown = show(meaning=("game", ""), degree=("mean degree", ".3f"))
-    shown |= show(change=("relative change", MEAN_DEGREE.spec), correlation="+.2f")
+    shown = table_columns(meaning=("game", ""), degree=("mean degree", ".3f"))
+    shown |= table_columns(change=("relative change", MEAN_DEGREE.spec), correlation="+.2f")
     return Table("Mean degree under each variation", shown, rows)

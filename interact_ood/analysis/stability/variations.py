@@ -11,7 +11,7 @@ from ...games.masking import MID_GREY, Colour, parse_baseline
 from ...games.players import Grid
 from ...games.sampling import Sampling
 from ...models.classifier import Classifier
-from ...support.guard import seeded
+from ...support.seeding import seeded
 
 REFERENCE = "reference"
 UNTRAINED = "untrained"

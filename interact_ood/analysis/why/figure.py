@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from ...attribution.faithfulness import fit_quality
 from ...attribution.heat_map import draw_heat_map, link_key, sampled_links
 from ...attribution.outlines import outline
-from ...reports.layout import WIDTH
+from ...reports.layout import FIGURE_WIDTH
 from ...reports.panels import Panel
-from ...reports.style import COLOURS, legend, padded_layout, tidy
-from ...support.text import literal, shortened
+from ...reports.style import COLOURS, add_legend, padded_layout, tidy_axes
+from ...support.text import figure_literal, shortened
 from .examination import Examination
 from .wording import decision, letter
 
@@ -60,9 +60,9 @@ def _draw_scores(examination: Examination, ax: Axes, places: list[int]) -> None:
 
     ax.set(yticks=[], ylim=(0, 1.25 * top), xlim=(edges[0] - 0.03 * span, edges[-1] + 0.03 * span))
     scale = f"{examination.score_name}, higher for ID; threshold {examination.score_text(threshold)}"
-    ax.set_xlabel(literal(f"{scale}.\nEach set is drawn to its own peak."), fontsize="small")
+    ax.set_xlabel(figure_literal(f"{scale}.\nEach set is drawn to its own peak."), fontsize="small")
     ax.spines["left"].set_visible(False)
-    legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=1)
+    add_legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=1)
 
 
 def _bin_edges(covered: list[float], threshold: float) -> np.ndarray:
@@ -115,7 +115,7 @@ def _draw_picture(examination: Examination, ax: Axes, place: int) -> None:
     ax.imshow(case.result.image, interpolation="nearest")
     ax.set_axis_off()
     ax.set_title(f"{letter(place)}: {case.kind}", fontweight="bold")
-    name = literal(shortened(f"{case.set} {case.name}"))
+    name = figure_literal(shortened(f"{case.set} {case.name}"))
     _caption(ax, f"{name}\n{examination.score_text(case.score)}, {decision(case.flagged)}")
 
 
@@ -163,9 +163,9 @@ def _draw_key(examination: Examination, ax: Axes) -> None:
         "masked to flip": Line2D([], [], color=_FLIP_COLOUR),
         **link_key(),
     }
-    title = literal(f"Masked patches show {examination.masked_by}. Each heat map has its own scale.")
+    title = figure_literal(f"Masked patches show {examination.masked_by}. Each heat map has its own scale.")
     is_wide = len(_places_on_slide(examination)) > 2
-    legend(ax, handles, loc="center", ncols=6 if is_wide else 2, title=title, title_fontsize="small")
+    add_legend(ax, handles, loc="center", ncols=6 if is_wide else 2, title=title, title_fontsize="small")
 
 
 def panels(examination: Examination) -> list[Panel]:
@@ -191,10 +191,10 @@ def slide_axes(examination: Examination, figure: Figure) -> list[Axes]:
     count = len(_places_on_slide(examination))
     figure.set_layout_engine(padded_layout())
     if not count:
-        figure.set_size_inches(WIDTH, 2.4)
+        figure.set_size_inches(FIGURE_WIDTH, 2.4)
         return [figure.add_subplot()]
     if count <= 2:  # few cases are rows, and fit a paper's column
-        figure.set_size_inches(WIDTH, 2.4 + 2.25 * count)
+        figure.set_size_inches(FIGURE_WIDTH, 2.4 + 2.25 * count)
         top, middle, bottom = _bands(figure, 1.5, 2.25 * count, 0.9)
         return [top.add_subplot(), *middle.subplots(count, 3, squeeze=False).ravel(), bottom.add_subplot()]
     figure.set_size_inches(14.4 if count > 4 else 11, 8.1)
@@ -207,7 +207,7 @@ def case_figure(examination: Examination, place: int) -> Figure:
     figure = Figure(figsize=(10, 5.6), layout=padded_layout())
     top, middle, bottom = _bands(figure, 1.85, 3.4, 0.7)
     scores_ax = top.add_subplot()
-    tidy(scores_ax)
+    tidy_axes(scores_ax)
     _draw_scores(examination, scores_ax, [place])
     for draw, ax in zip(_CASE_PANELS, middle.subplots(1, 3), strict=True):
         draw(examination, ax, place)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from ...attribution.faithfulness import POOR_FIT, fit_advice
-from ...detection.evaluate import metric_rows, model_facts, score_note
 from ...detection.metrics import proportion
+from ...detection.report import metric_rows, model_facts, score_note
 from ...detection.scoring import Scoring
 from ...models.classifier import Classifier
 from ...reports.intervals import Estimate

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...attribution.faithfulness import fit_quality
-from ...reports.figure_files import embedded
+from ...reports.figure_files import embedded_png
 from ...reports.layout import FigureText
 from ...reports.panels import Panel
 from ...reports.report import Report
@@ -54,8 +54,8 @@ class WhyReport(Report):
             "case": case,
             "score": f"{self.examination.score_text(case.score)}, {decision(case.flagged)}",
             "sentences": [_flip_text(self.examination, case), _share_text(case), _fit_text(case)],
-            "figure": embedded(figure.case_figure(self.examination, place), 110),
-            "thumbnail": embedded(_thumbnail(case.result.image), 64),
+            "figure": embedded_png(figure.case_figure(self.examination, place), 110),
+            "thumbnail": embedded_png(_thumbnail(case.result.image), 64),
             "strongest": self["strongest"].where(case=letter(place)),
         }
 

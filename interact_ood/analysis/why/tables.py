@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...attribution.faithfulness import fit_quality
-from ...reports.table import Table, show
+from ...reports.table import Table, table_columns
 from .cases import Case
 from .choice import GIVEN
 from .examination import Examination
@@ -66,7 +66,7 @@ def case_tables(examination: Examination) -> dict[str, Table]:
     for place, case in enumerate(examination.cases):
         case_rows.append(_worded_row(place, case))
         strongest_rows += _strongest_rows(place, case)
-    case_headings = show(
+    case_headings = table_columns(
         case=("", ""),
         what=("", ""),
         set="",
@@ -77,7 +77,7 @@ def case_tables(examination: Examination) -> dict[str, Table]:
         single_share=("single patches", ".0%"),
         fit_text=("fit, R^2", ""),
     )
-    strongest_headings = show("case", "of", "patches", effect=("effect on the score", "+.3g"))
+    strongest_headings = table_columns("case", "of", "patches", effect=("effect on the score", "+.3g"))
     title = "The cases, and how many patches must be masked to flip each decision"
     return {
         "cases": Table(title, case_headings, case_rows),

@@ -22,9 +22,9 @@ from ...datasets.items import is_array, is_stack
 from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS
 from ...detection.adaptation import adapt_to_sets
-from ...detection.binding import Binder, ScoreLike, listed
-from ...detection.evaluate import evaluation
-from ...detection.pairing import paired
+from ...detection.binding import Binder
+from ...detection.report import evaluation_report
+from ...detection.resolving import ScoreLike, resolve_scores
 from ...detection.scoring import Scorer, score_sets
 from ...detection.sets import Sets, ood_sets
 from ...games.masking import MID_GREY
@@ -32,7 +32,7 @@ from ...games.players import Grid
 from ...games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP, Sampling
 from ...models.classifier import Classifier
 from ...reports.report import Report
-from ...support.errors import InputError, advised, require_known, spell
+from ...support.errors import InputError, input_error, require_known, spell
 from . import DEFAULT_BASELINE, TYPICAL
 from .cases import Case, Examiner
 from .choice import GIVEN, Choice, every_image, threshold_of, typical_image, worst_errors
@@ -92,9 +92,9 @@ def why(
         its `arrays` each case's effects and pairs, as in "effects of A".
     """
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
-    scores = listed(score)
+    scores = resolve_scores(score)
     if len(scores) != 1 or isinstance(model, list | tuple | dict):
-        raise advised("why explains one detector at a time:", "give one {score} and one {model}.")
+        raise input_error("why explains one detector at a time:", "give one {score} and one {model}.")
     if cases < 1:
         raise InputError(f"{spell('cases')} must be at least 1, not {cases}.", setting="cases")
     regions = as_players("all" if players is None else players)
@@ -107,7 +107,7 @@ def why(
     own_images = _own_images(image)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far, kept=True)
-    model = paired(model, images, *sets.values(), training, own_images)
+    model = adapt_to_sets(model, images, *sets.values(), training, own_images)
     _require_playable(model, regions, chosen_baseline, sampling)
 
     binder = Binder(model, training, train_limit, k, progress, images, engine)
@@ -147,7 +147,7 @@ def why(
         "keep": keep,
         "seed": seed,
     }
-    evaluated = evaluation(model, scoring, kinds, positive)
+    evaluated = evaluation_report(model, scoring, kinds, positive)
     return why_report(model, scoring, evaluated, examination, facts, _method_text(regions, sampling), is_probability)
 
 
@@ -177,7 +177,7 @@ def _require_playable(model: Classifier, players: Players, baseline: Baseline, s
 
 def _require_unsaturated(threshold: float) -> None:
     if threshold > _SATURATED:
-        raise advised(
+        raise input_error(
             f"The top probability of 95% of the ID images is within {expit(-threshold):.0e} of 1, so it cannot tell "
             "images or masks apart.",
             "Use {score}. For a model that detects by msp, the score 'own' is its log-odds.",

@@ -14,7 +14,7 @@ from torch import Tensor, UntypedStorage
 from torch._C import DisableTorchFunction
 
 from ...support.errors import brief, is_out_of_memory
-from ...support.guard import Model, logits_of
+from ...support.model_outputs import Model, logits_of
 from ..dense import ordinary_batch
 from .by_tensor import ByTensor
 from .calls import Args, Kwargs, TorchFunction, Untraceable, function_name, tensors_in

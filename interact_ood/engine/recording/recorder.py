@@ -10,7 +10,7 @@ from torch._C import DisableTorchFunction
 from torch.overrides import TorchFunctionMode
 
 from ...support.errors import brief
-from ...support.guard import Model, logits_of
+from ...support.model_outputs import Model, logits_of
 from ..dense import ordinary_batch
 from .by_tensor import ByTensor
 from .calls import Args, Call, Kwargs, Node, TorchFunction, function_name, map_leaves, needed_calls, tensors_in
