@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..games.rewards import OOD_SCORES, LogitKind, predicted_class
+from ..games.rewards import OOD_SCORES, LogitKind
 from ..games.sampling import OTHER_PASSES
 from ..reports.intervals import Estimate
 from ..store.format import Columns
@@ -76,9 +76,6 @@ def _row(block: Columns, place: int, header: Header) -> dict[str, Any]:
     for name, column in block.items():
         value = column[place]
         row[name] = value.item() if isinstance(value, np.generic) else value
-    if header.lone_logit_is_class_zero:
-        row["target"] = 1
-        row["predicted"] = 1 if row["logits"] is None else int(predicted_class(row["logits"][-1]))
     return row
 
 

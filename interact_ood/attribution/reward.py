@@ -51,7 +51,7 @@ def reward_function(reward: ScoreLike, binder: Binder) -> RewardFunction:
     """Return the function that a resolved argument means. A name that is a reward and a score means the reward."""
     if isinstance(reward, str) and is_of_logits(reward):
         return reward
-    return binder.one(reward)
+    return binder.build(reward)
 
 
 def logits_read(model: Classifier, function: RewardFunction) -> str:

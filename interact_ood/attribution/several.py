@@ -8,6 +8,7 @@ from pathlib import Path
 from torch import nn
 
 from ..datasets.image_set import ImageSet
+from ..detection.adaptation import adapt_to_sets
 from ..detection.model_names import named_models
 from ..models.classifier import Classifier
 from ..store.paths import has_run_suffix
@@ -46,4 +47,4 @@ def each_model(
     files = _file_names([str(name) for name in named])
     for name, file in zip(named, files, strict=True):
         path = None if out is None else Path(out, file)
-        yield str(name), paired(named[name], *sets), path
+        yield str(name), adapt_to_sets(named[name], *sets), path

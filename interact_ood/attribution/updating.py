@@ -41,7 +41,7 @@ def bring_up_to_date(
     stored = _stored_namings(run)
     today = {key: _naming_today(naming, job.images, indices.get(key), rule) for key, naming in stored.items()}
 
-    same_view = run.header.view == header.view and not run.header.lone_logit_is_class_zero
+    same_view = run.header.view == header.view
     if job.compact and not header.scored and same_view and rule.rule == "label":
         # Without logits, another class is new work.
         gone += [key for key in stored if stored[key].label != today[key].label and key not in gone]

@@ -64,7 +64,7 @@ class Binder:
         for score in scores:
             if isinstance(score, str):
                 continue
-            bound = self.one(score)
+            bound = self.build(score)
             if bound.of == "images":
                 raise InputError(
                     f"{bound.name} is a score of images, which brings its own model, so it cannot compare several. "
@@ -72,16 +72,16 @@ class Binder:
                     setting="score",
                 )
 
-    def all(self, scores: Sequence[ScoreLike]) -> list[BoundScore]:
+    def build_all(self, scores: Sequence[ScoreLike]) -> list[BoundScore]:
         """Make several scores ready, under names that differ."""
         for score in scores:  # missing training images are reported before any long work
             if isinstance(score, str) and may_need_training(score, self.model):
                 self._training_for(self.model.score if score == "own" else score)
-        bound = [self.one(score) for score in scores]
+        bound = [self.build(score) for score in scores]
         names = distinct_names([score.name for score in bound])
         return [replace(score, name=name) for score, name in zip(bound, names, strict=True)]
 
-    def one(self, score: ScoreLike) -> BoundScore:
+    def build(self, score: ScoreLike) -> BoundScore:
         """Make a score ready that `resolve_score` has checked."""
         if isinstance(score, BoundScore):
             return score

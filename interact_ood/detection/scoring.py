@@ -203,7 +203,7 @@ def score_sets(
     warn_of_enlarging(model, images)
     require_plausible_statistics(model, images, in_distribution=True)
     labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
-    scores = binder.all(wanted)
+    scores = binder.build_all(wanted)
     scorer = Scorer(binder, scores)
     inside = scorer(images, limit, progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}

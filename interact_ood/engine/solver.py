@@ -189,7 +189,7 @@ class Engine:
 
     def _ensemble(self) -> Ensemble:
         """Return the model as a mean over views, which is several games on one simpler network. Most have one view."""
-        ensemble = getattr(self.model, "_ensemble", None)
+        ensemble = getattr(self.model, "ensemble", None)
         blank = np.empty(self.sample.shape[2:])
         if isinstance(ensemble, Ensemble) and all(view(blank).shape == blank.shape for view, _ in ensemble.views):
             return ensemble

@@ -126,9 +126,6 @@ class Report(Plottable):
         ax.set_axis_off()
         ax.text(0.5, 0.5, figure_literal(" ".join(full_answer(self))), ha="center", va="center", wrap=True)
 
-    def _answer(self) -> list[str]:
-        return full_answer(self)
-
     def _other_notes(self) -> list[str]:
         return [note for note in dict.fromkeys(self.notes) if not isinstance(note, Cause)]
 

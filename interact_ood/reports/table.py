@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # HTML classes that keep notebooks from reading dollar signs as mathematics
 
 
-class Worded(str):
-    """A value that programs rely on, for which people read another word."""
-
-    wording: str
-
-
 @dataclass(frozen=True)
 class Table:
     """Rows of text, numbers and `Estimate`s.
@@ -59,8 +53,7 @@ class Table:
 
         if not self.rows:
             return DataFrame(columns=list(self.columns))
-        rows = [{key: _without_subclass(value) for key, value in row.items()} for row in self.flat_rows()]
-        return DataFrame(rows)
+        return DataFrame(list(self.flat_rows()))
 
     def latex(self) -> str:
         """Return a LaTeX tabular of the shown columns, or of all if none is shown."""
@@ -95,11 +88,6 @@ def _flat_row(row: dict[str, Any], estimated_keys: set[str]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
-
-
-def _without_subclass(value: object) -> object:
-    """Return text of any subclass of `str` as a plain `str`, and other values as they are."""
-    return str.__str__(value) if isinstance(value, str) else value
 
 
 def _showing_all_columns(table: Table) -> Table:
@@ -144,7 +132,7 @@ def cell_text(value: object, spec: str) -> str:
     if value is None:
         return "-"
     if isinstance(value, str):
-        return getattr(value, "wording", value)
+        return value
     if not isinstance(value, Estimate):
         return format(value, spec)
     text = cell_text(value.value, spec)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..attribution.run import open_run
 from ..reports.figure_files import embedded_png, save_figure
-from ..reports.report import Report
+from ..reports.report import Report, full_answer
 from ..reports.table import Table
 from ..support.errors import InputError
 from ..support.safe_files import write_text
@@ -83,7 +83,7 @@ def write_report(study: Study, report: Report, results: list[Result], out: Path)
     )
     page = templates.get_template("report.html").render(
         report=report,
-        answer=report._answer(),
+        answer=full_answer(report),
         groups=groups,
         file=study.path.name,
         source=read_text(study.path),

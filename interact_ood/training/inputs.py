@@ -132,7 +132,8 @@ def starting_model(
     )
     if from_scratch:
         size = input_size or _size_from_scratch(start, side)
-        start.preprocessing = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
+        steps = replace(start.preprocessing, size=size, resize=size, bgr=False, processor=None)
+        start = start.with_record(replace(start.record, preprocessing=steps))
     elif checkpoint is not None:
         _warn_of_assumptions(start)
     return start

@@ -8,7 +8,7 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ..models.migration import migrated_constants
+from ..models.migration import settings_to_resume
 from ..models.trained import FILE_NAME, read_description
 from ..support.differences import setting_differences
 from ..support.errors import InputError, output_exists_error, spell
@@ -53,8 +53,8 @@ def _read_folder(folder: Path, settings: dict[str, Any], loss_digest: str | None
     description = read_description(path)
     if description is None:
         raise output_exists_error(f"{path} is damaged, or was not written by train. It was left as it is.")
-    _require_same_settings(folder, description["settings"], settings)
-    if description.get("rehearsal") not in (None, loss_digest):
+    _require_same_settings(folder, settings_to_resume(description, folder), settings)
+    if description["rehearsal"] not in (None, loss_digest):
         raise output_exists_error(
             f"{folder} holds another training: your model or method no longer computes the same loss."
         )
@@ -73,8 +73,7 @@ def _require_empty(folder: Path) -> None:
 
 
 def _require_same_settings(folder: Path, recorded: dict[str, Any], settings: dict[str, Any]) -> None:
-    migrated = recorded | {"constants": migrated_constants(recorded["constants"])}
-    changes = "; ".join(setting_differences(migrated, settings))
+    changes = "; ".join(setting_differences(recorded, settings))
     if not changes:
         return
     message = f"{folder} holds another training ({changes}). Choose another {spell('out')}."

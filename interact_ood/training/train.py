@@ -125,7 +125,8 @@ def train(
     )
     are_floats = images.shape is not None
     if are_floats and not fine_tuning:
-        start.preprocessing = preprocessing_for_floats(images, start.preprocessing, statistics_given=mean is not None)
+        steps = preprocessing_for_floats(images, start.preprocessing, statistics_given=mean is not None)
+        start = start.with_record(replace(start.record, preprocessing=steps))
     require_trainable_inputs(start, [images] if outliers is None else [images, outliers])
     classes, labels = classes_and_labels(images, start, keeps_head=has_weights and not new_head)
     configured, recipe = configure(kind, preset, constants, len(classes), fine_tuning)

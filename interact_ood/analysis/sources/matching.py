@@ -93,7 +93,7 @@ def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     """
     if not runs[0].sampled:
         return list(runs), []
-    budgets = np.concatenate([run._budgets() for run in runs])
+    budgets = np.concatenate([run.budgets() for run in runs])
     narrowed = [run.select(run.keys) for run in runs]
     for run in narrowed:
         run.budget = int(budgets.min())

@@ -84,8 +84,7 @@ def untrained_copy(model: Classifier, seed: int) -> Classifier:
     with seeded(seed + 0x5EED), torch.no_grad():  # not the seed that the model itself may come from
         for module in fresh.modules():
             _initialise(module)
-    fresh.weights = f"untrained (seed {seed})"
-    return fresh.to(device)
+    return fresh.with_record(replace(fresh.record, weights=f"untrained (seed {seed})")).to(device)
 
 
 def _initialise(module: nn.Module) -> None:

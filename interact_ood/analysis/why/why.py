@@ -120,7 +120,7 @@ def why(
     else:
         chosen = every_image(GIVEN, "given", Scorer(binder, [bound])(own_images, None, False))
 
-    function = scores[0] if is_of_logits(scores[0]) else bound
+    function = scores[0] if isinstance(scores[0], str) and is_of_logits(scores[0]) else bound
     reward = Reward(model, function, torch.zeros(model.input_shape), engine)
     is_probability = reward.score is None and reward.name == "msp"
     if is_probability:  # images are ranked by its log-odds, which do not tie at 1
