@@ -11,12 +11,13 @@ from interact_ood import __version__
 
 from . import analyses
 from .attribute import attribute, merge
-from .detection import evaluate, why
+from .detection import evaluate
 from .errors import PlainErrors
 from .plot import plot
 from .spectral import spectral
 from .study import study
 from .training import train
+from .why import why
 
 
 @click.group(
