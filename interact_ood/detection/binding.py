@@ -55,9 +55,9 @@ class Binder:
         self.engine = engine
         self.outputs = ModelOutputs(model)
         self._k = k
-        self._training = None
+        self.training = None
         if training_images and not (apart and shared_images(training_images, apart)):
-            self._training = TrainingFeatures(model, training_images, train_limit, progress, engine)
+            self.training = TrainingFeatures(model, training_images, train_limit, progress, engine)
 
     def require_any_model(self, scores: Sequence[ScoreLike]) -> None:
         """Refuse the scores that cannot be taken of several models."""
@@ -103,11 +103,11 @@ class Binder:
         return users_score(score)
 
     def _training_for(self, score_name: str) -> TrainingFeatures:
-        if self._training is None:
+        if self.training is None:
             name = "kNN" if score_name == "knn" else score_name
             problem = f"{name} needs the ID training images, apart from the test images:"
             raise input_error(problem, "give {training_images}.")
-        return self._training
+        return self.training
 
     def _own(self) -> BoundScore:
         """Build the score of the model's training method."""

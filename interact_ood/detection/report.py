@@ -15,6 +15,7 @@ from ..support.errors import spell
 from .accuracy import accuracy_assumptions
 from .answer import detection_answer, detection_table
 from .curves import curve_tables, score_panels
+from .image_classes import class_names, label_names
 from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
 from .score import BoundScore
 from .scoring import ScoredSet, Scoring
@@ -101,21 +102,23 @@ def _known_classes(classes: np.ndarray) -> list[int | None]:
     return [None if number == NO_LABEL else number for number in classes.tolist()]
 
 
-def _image_rows(name: str, scored: ScoredSet, labels: np.ndarray) -> list[dict[str, Any]]:
+def _image_rows(model: Classifier, name: str, scored: ScoredSet, labels: np.ndarray) -> list[dict[str, Any]]:
     cells = {
         "index": scored.index.tolist(),
         "name": [scored.images.names[index] for index in scored.index],
         "label": _known_classes(labels),
+        "label_name": label_names(model, scored, labels),
         "predicted": _known_classes(scored.predicted),
+        "predicted_name": class_names(model, scored.predicted),
         **{score: values.tolist() for score, values in scored.scores.items()},
     }
     return [{"set": name, **dict(zip(cells, row, strict=True))} for row in zip(*cells.values(), strict=True)]
 
 
-def _score_table(scoring: Scoring) -> Table:
-    rows = _image_rows(scoring.inside.images.name, scoring.inside, scoring.labels)
+def _score_table(model: Classifier, scoring: Scoring) -> Table:
+    rows = _image_rows(model, scoring.inside.images.name, scoring.inside, scoring.labels)
     for name, scored in scoring.outside.items():
-        rows += _image_rows(name, scored, np.full(len(scored.index), NO_LABEL))
+        rows += _image_rows(model, name, scored, np.full(len(scored.index), NO_LABEL))
     return Table("Every image's scores", {}, rows)
 
 
@@ -157,7 +160,7 @@ def evaluation_report(model: Classifier, scoring: Scoring, kinds: dict[str, str]
     scored = {score.name: {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score) for score in scores}
     arrays = {f"{score} on {name}": values for score, sets in scored.items() for name, values in sets.items()}
     metrics = _metrics_table(scoring, scores, kinds, positive)
-    tables = {"metrics": metrics, **curve_tables(scored), "scores": _score_table(scoring)}
+    tables = {"metrics": metrics, **curve_tables(scored), "scores": _score_table(model, scoring)}
 
     about, notes = model_facts(model, images)
     if scores:

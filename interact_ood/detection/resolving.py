@@ -19,7 +19,8 @@ from .score import BoundScore, Score, name_of
 
 ScoreLike = str | Score | Callable[[Tensor], Any]
 
-_OTHER_COLUMNS = ("model", "set", "index", "name", "label", "predicted")  # of the table of every image's scores
+# Of the table of every image's scores.
+_OTHER_COLUMNS = ("model", "set", "index", "name", "label", "label_name", "predicted", "predicted_name", "group")
 _TAKEN_NAMES = (*SCORES, *REWARDS, *_OTHER_COLUMNS)
 
 

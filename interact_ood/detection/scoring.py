@@ -22,7 +22,7 @@ from ..support.evaluation_mode import Evaluation, Watcher
 from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
 from .inference import each_batch, warn_of_enlarging
-from .model_outputs import ModelOutputs
+from .model_outputs import ModelOutputs, OutputKind
 from .normalisation import require_plausible_statistics
 from .resolving import ScoreLike
 from .rows import NamedRows, RowReader, as_rows, in_pieces
@@ -30,6 +30,7 @@ from .score import BoundScore
 
 _LOGITS_CHECKED = 256  # images of a set whose logits are looked at for a hidden activation
 _LARGEST_OUTPUTS = ""  # a key among the scores that no score can have
+_VECTORS = " "  # another such key
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class ScoredSet:
     index: np.ndarray
     predicted: np.ndarray  # -1 without a classifier
     scores: dict[str, np.ndarray]
+    vectors: np.ndarray | None = None  # the features or logits, if they were to be kept
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,10 @@ class Scoring:
 class _OnePass:
     """The logits and the features that some scores need, from one pass if possible."""
 
-    def __init__(self, outputs: ModelOutputs, scores: Sequence[BoundScore]) -> None:
+    def __init__(self, outputs: ModelOutputs, scores: Sequence[BoundScore], keep: OutputKind | None) -> None:
         model = outputs.model
         self._outputs = outputs
-        needs_features = any(score.of == "features" for score in scores)
+        needs_features = keep == "features" or any(score.of == "features" for score in scores)
         self._features = Features(model) if needs_features else None
         for_prediction = [] if model.is_backbone else [model.logit_function]
         for_scores = [score.logits for score in scores if score.of == "logits"]
@@ -97,14 +99,15 @@ class _OnePass:
 
 
 class Scorer:
-    """A function from a set to its scores and predicted classes.
+    """A function from a set to its scores and predicted classes, and to the outputs that it is to `keep`.
 
     Attributes:
         n_logits: How many logits the model has, once a set has been scored.
     """
 
-    def __init__(self, binder: Binder, scores: Sequence[BoundScore]) -> None:
-        one_pass = _OnePass(binder.outputs, scores)
+    def __init__(self, binder: Binder, scores: Sequence[BoundScore], keep: OutputKind | None = None) -> None:
+        one_pass = _OnePass(binder.outputs, scores, keep)
+        self._keep = keep
         self.model = binder.model
         self.scores = scores
         self.n_logits = 0
@@ -122,7 +125,8 @@ class Scorer:
             self._check_logits(name, np.concatenate(batches))
         index = results["index"]
         predicted = results.get("predicted", np.full(len(index), NO_LABEL))
-        return ScoredSet(images, index, predicted, {score.name: results[score.name] for score in self.scores})
+        scores = {score.name: results[score.name] for score in self.scores}
+        return ScoredSet(images, index, predicted, scores, results.get(_VECTORS))
 
     def _read(self, total: int, batch: Tensor) -> dict[str, Tensor | np.ndarray]:
         rows = self._reader(batch, total)
@@ -141,6 +145,8 @@ class Scorer:
             logits = rows[self.model.logit_function].cpu().numpy()
             results["predicted"] = predicted_class(logits)
             self.n_logits = logits.shape[1]
+        if self._keep:
+            results[_VECTORS] = rows["features" if self._keep == "features" else self.model.logit_function]
         for score in self.scores:
             results[score.name] = self._score_batch(score, batch, rows)
         self._is_first_batch = False
@@ -197,6 +203,7 @@ def score_sets(
     *,
     limit: int | None,
     progress: bool,
+    keep: OutputKind | None = None,
 ) -> Scoring:
     """Take the `wanted` scores of the ID `images` and of the OOD `sets`, with at most `limit` images of each."""
     model = binder.model
@@ -204,7 +211,7 @@ def score_sets(
     require_plausible_statistics(model, images, in_distribution=True)
     labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
     scores = binder.build_all(wanted)
-    scorer = Scorer(binder, scores)
+    scorer = Scorer(binder, scores, keep)
     inside = scorer(images, limit, progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
     labels = labels_for(model, images, inside.index)
