@@ -15,7 +15,7 @@ from .figures import figure_stem
 from .inputs import dataset_from, model_from, ood_sets_from, pick, players_from, scores_from
 from .options import option_with_default, score_option
 from .report_commands import report_command
-from .value_types import PATH, POSITIVE_INT
+from .value_types import PATH
 
 if TYPE_CHECKING:
     from interact_ood.reports.report import Report
@@ -27,11 +27,14 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 @shared.model_options
 @shared.ood_options
 @shared.positive_option
-@score_option("--score", "own", "The detector. own is the training method's:")
+@score_option("--score", ["own"], "The detector's, then any to compare. own is the training method's:", multiple=True)
 @shared.fitting_options
 @shared.engine_option
-@click.option("--image", type=PATH, metavar="FILE ...", multiple=True, help="Explain these, not the worst errors.")
-@option_with_default("--cases", 3, "How many false alarms, and how many misses.", type=POSITIVE_INT, metavar="K")
+@click.option("--image", type=PATH, metavar="FILE ...", multiple=True, help="Make these the cases.")
+@option_with_default(
+    "--cases", 3, "Errors to explain in each set. 0 gives only groups.", type=click.IntRange(0), metavar="K"
+)
+@click.option("--worst", is_flag=True, help="Explain the worst errors, not typical ones.")
 @option_with_default(
     "--baseline",
     DEFAULT_BASELINE,
@@ -40,16 +43,17 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 )
 @shared.region_options
 def why(**options: Any) -> tuple["Report", Path]:
-    """Explain a detector's worst false alarms and misses.
+    """Name the kinds of image that a detector gets wrong.
 
-    The threshold accepts 95% of the ID images. Each case gets a heat map, and the fewest patches found whose
-    masking flips the decision. --out page.html writes one page to browse them.
+    The threshold accepts 95% of the ID images. Groups of similar errors come first, and take one pass an image. Then
+    a few cases get a heat map, and the fewest patches found whose masking flips the decision. --out page.html writes
+    one page with every error.
 
     Example:
         interact-ood why --model zoo:oe --dataset cifar10 --ood cifar100 --score energy --out why.html
     """
     players = players_from(options | {"count": "all", "patches": None, "shared_players": False})
-    arguments = pick(options, *_SCORING, "image", "cases", "baseline", "seed")
+    arguments = pick(options, *_SCORING, "image", "cases", "worst", "baseline", "seed")
     for name in ("budget", "keep"):
         if options[name] is not None:
             arguments[name] = options[name]
@@ -57,10 +61,12 @@ def why(**options: Any) -> tuple["Report", Path]:
         images = dataset_from(options, options["dataset"], "test")
         ood_sets = ood_sets_from(options)
         model = model_from(options, images)
-        (score,), training_images = scores_from(options, [options["score"]], [model])
+        scores, training_images = scores_from(options, options["score"], [model])
+        if training_images is None and options["train_dataset"]:  # for the nearest images
+            training_images = dataset_from(options, options["train_dataset"], "train")
         if options["image"] and options["bits"]:
             arguments["image"] = interact_ood.load_images(options["image"], bits=options["bits"])
         report = interact_ood.why(
-            model, images, **ood_sets, score=score, training_images=training_images, players=players, **arguments
+            model, images, **ood_sets, score=scores, training_images=training_images, players=players, **arguments
         )
     return report, figure_stem(report)

@@ -1,4 +1,8 @@
-"""Why a detector decides as it does on single images."""
+"""Which kinds of image a detector gets wrong, and why it decides as it does on single ones.
+
+`decisions` has each set's verdicts. `grouping` finds groups in them, which `groups` describes. `choice` picks the
+images that `cases` explains. An `Examination` holds all that, for the `answer`, the `tables`, the `figure` and the `page`.
+"""
 
 TYPICAL = "typical"  # as a baseline: the ID image with the median score
 DEFAULT_BASELINE = "blur"  # by the measurements in docs/benchmarks.md

@@ -1,11 +1,11 @@
-"""One image under a detector: its score, its sampled game, and what flips the decision."""
+"""One image under a detector: its score, its sampled game, and what flips the decision, beside controls."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ...attribution.game import game_of
+from ...attribution.game import game_of, solving_bar
 from ...attribution.game_image import GameImage
 from ...attribution.patches import Patches
 from ...attribution.perturbation import Perturbation
@@ -18,9 +18,27 @@ from ...interactions.flipping import fewest_to_flip
 from ...interactions.sampling import Sample
 from ...models.classifier import Classifier
 from ...reports.intervals import LEVEL, Estimate
-from .choice import Choice
+from .choice import Choice, control_for
+from .decisions import Decisions
+from .resemblance import Example, KnownImages
 
 _CLEAR_WIDTH = 0.5  # of the interval of a share that is quoted alone
+_SEARCH_PASSES = 6  # for each player: about what the search for a flip takes
+RANDOM_MASKS = 40
+
+
+@dataclass(frozen=True)
+class Control:
+    """An image that rightly gets a case's decision, with the nearest score.
+
+    Attributes:
+        flip_size: How many patches the same search needs for it, or None if it finds no flip.
+    """
+
+    set: str
+    name: str
+    score: float
+    flip_size: int | None
 
 
 @dataclass(frozen=True)
@@ -29,8 +47,13 @@ class Case:
 
     Attributes:
         index: The image's index in its set.
+        group: The number of its group, if it is in one.
+        label, predicted: The names of its true and its predicted class, or "".
+        nearest: The known images that it resembles most.
         flip: The players whose masking flips the decision, or None if none were found.
         flipped_score, flipped_image: The score and the picture with those players masked.
+        random_flips: How many of the `RANDOM_MASKS` of the flip's size flip it too.
+        control: Goes with a flip, if the sets have an image for it.
         single_share: The part of the score's variance that single players account for.
     """
 
@@ -40,21 +63,22 @@ class Case:
     name: str
     score: float
     flagged: bool
+    group: int | None
+    label: str
     predicted: str
+    nearest: list[Example]
     result: SampledExplanation
     flip: list[int] | None
     flipped_score: float | None
     flipped_image: np.ndarray | None
+    random_flips: int | None
+    control: Control | None
     single_share: Estimate | None
 
     @property
     def baseline_score(self) -> float:
         """The score with all patches masked."""
         return float(self.result.values[0])
-
-    def baseline_agrees(self, threshold: float) -> bool:
-        """Tell whether the image gets the same decision with all its patches masked."""
-        return (self.baseline_score < threshold) == self.flagged
 
     @property
     def clear_share(self) -> float | None:
@@ -71,38 +95,96 @@ class _Flip(NamedTuple):
     picture: np.ndarray
 
 
+class _Played(NamedTuple):
+    masking: Perturbation
+    result: SampledExplanation
+    flip: _Flip | None
+
+
+def case_passes(sampling: Sampling, n_players: int, with_control: bool) -> int:
+    """Return about how many forward passes a case takes."""
+    games = 2 if with_control else 1
+    return games * (sampling.passes + _SEARCH_PASSES * n_players) + RANDOM_MASKS
+
+
 @dataclass(frozen=True)
 class Examiner:
-    """Explains the decisions of one detector, which flags an image whose reward is below the threshold."""
+    """Explains the decisions of one detector, which flags an image whose reward is below the threshold.
+
+    Controls come from the `sets`, and nearest images from the `known` ones.
+    """
 
     model: Classifier
     reward: Reward
     threshold: float
     patches: Patches
     sampling: Sampling
+    sets: list[Decisions]
+    known: KnownImages | None
 
-    def case(self, choice: Choice, progress: Progress) -> Case:
-        image = GameImage(choice.images[choice.index], self.model.preprocessing, choice.images.names[choice.index])
-        masking = self.patches.masking(image)
-        game = game_of(self.reward, masking, image)
-        result = game.sample(self.sampling.budget, self.sampling.keep, self.sampling.seed, progress=progress)
-        flagged = choice.score < self.threshold
-        flip = self._flip(masking, result, flagged)
+    def cases(self, chosen: list[Choice], progress: bool) -> list[Case]:
+        cases = []
+        with solving_bar(len(chosen) * self.sampling.passes, progress) as bar:
+            for number, choice in enumerate(chosen, 1):
+                bar.set_description(f"Case {number} of {len(chosen)}", refresh=False)
+                cases.append(self._case(choice, bar.update))
+        return cases
+
+    def _case(self, choice: Choice, progress: Progress) -> Case:
+        """Explain one image. `progress` is told of the passes of one game in all, also if there is a control's."""
+        decisions = choice.decisions
+        control_choice = control_for(choice, self.sets)
+        games = 2 if control_choice else 1
+
+        def each_game(passes: float) -> None:
+            progress(passes // games)
+
+        masking, result, flip = self._play(choice, each_game)
+        control = None
+        if control_choice and flip:
+            control = self._control(control_choice, each_game)
+        elif control_choice:
+            each_game(self.sampling.passes)
         share = additive_share(Sample.of(result.coalitions, result.keep), result.values, LEVEL)
         return Case(
-            kind=choice.kind,
-            set=choice.set_name,
-            index=choice.index,
-            name=image.name,
+            kind=decisions.kind,
+            set=decisions.name,
+            index=int(decisions.index[choice.place]),
+            name=decisions.image_name(choice.place),
             score=choice.score,
-            flagged=flagged,
-            predicted=self._class_name(result.predicted),
+            flagged=choice.flagged,
+            group=choice.group,
+            label=decisions.labels[choice.place],
+            predicted=decisions.predicted[choice.place],
+            nearest=self.known.nearest(decisions.vectors[choice.place]) if self.known else [],
             result=result,
             flip=flip.players if flip else None,
             flipped_score=flip.score if flip else None,
             flipped_image=flip.picture if flip else None,
+            random_flips=self._random_flips(masking, result, choice.flagged, len(flip.players)) if flip else None,
+            control=control,
             single_share=Estimate(*share) if share else None,
         )
+
+    def _play(self, choice: Choice, progress: Progress) -> _Played:
+        decisions = choice.decisions
+        image = GameImage(decisions.pixels(choice.place), self.model.preprocessing, decisions.image_name(choice.place))
+        masking = self.patches.masking(image)
+        game = game_of(self.reward, masking, image)
+        result = game.sample(self.sampling.budget, self.sampling.keep, self.sampling.seed, progress=progress)
+        return _Played(masking, result, self._flip(masking, result, choice.flagged))
+
+    def _control(self, choice: Choice, progress: Progress) -> Control:
+        flip = self._play(choice, progress).flip
+        name = choice.decisions.image_name(choice.place)
+        return Control(choice.decisions.name, name, choice.score, len(flip.players) if flip else None)
+
+    def _random_flips(self, masking: Perturbation, result: SampledExplanation, flagged: bool, size: int) -> int:
+        generator = np.random.default_rng(self.sampling.seed % 2**32)
+        shown = np.tile(np.arange(result.n_players) >= size, (RANDOM_MASKS, 1))
+        outputs = masking.dense_outputs(self.reward, generator.permuted(shown, axis=1))
+        scores = self.reward.of_outputs(outputs, result.target)
+        return int(((scores < self.threshold) != flagged).sum())
 
     def _flip(self, masking: Perturbation, result: SampledExplanation, flagged: bool) -> _Flip | None:
         """Search for few players whose masking changes the decision."""
@@ -125,10 +207,3 @@ class Examiner:
         if (score < self.threshold) == flagged:
             return None
         return _Flip(players, score, self.model.preprocessing.restore(masked[0]))
-
-    def _class_name(self, index: int) -> str:
-        if index < 0:
-            return ""
-        classes = self.model.classes or ()
-        # A model with one logit may name only the class that it stands for.
-        return classes[index] if len(classes) > max(1, index) else f"class {index}"

@@ -1,8 +1,9 @@
-"""What the text, the figure and the page all say of a case."""
+"""What the text, the figure and the page all say."""
 
 from string import ascii_uppercase
 
 from ...detection import is_negated
+from .decisions import MISS
 
 
 def letter(place: int) -> str:
@@ -24,6 +25,15 @@ def score_words(record: dict[str, str], is_probability: bool) -> str:
 
 def decision(flagged: bool) -> str:
     return "flagged" if flagged else "accepted"
+
+
+def error_verb(kind: str) -> str:
+    """Return what is done to an image by an error of this kind."""
+    return "missed" if kind == MISS else "flagged"
+
+
+def errors_noun(kind: str) -> str:
+    return "misses" if kind == MISS else "false alarms"
 
 
 def patches(count: int) -> str:

@@ -1,0 +1,155 @@
+"""The sentences of `why`: on each set, on each group and on each case."""
+
+from ...reports.table import cell_text
+from ...support.errors import spell
+from ...support.text import counted, listed
+from .cases import RANDOM_MASKS, Case
+from .decisions import GIVEN, MISS
+from .examination import Examination, Survey
+from .groups import Group
+from .rates import Alternative
+from .wording import decision, error_verb, letter, patches
+
+
+def threshold_text(examination: Examination) -> str:
+    threshold = examination.score_text(examination.threshold)
+    return f"The detector flags an image if its {examination.score_name} is below {threshold}."
+
+
+def rate_text(survey: Survey) -> str:
+    if survey.kind == MISS:
+        return f"It misses {cell_text(survey.error_rate, '.1%')} of {survey.name}."
+    inside = counted(len(survey.scores), "in-distribution (ID) image")
+    return f"It wrongly flags {survey.n_errors:,} of the {inside}."
+
+
+def labels_text(group: Group) -> str:
+    """Name a group's commonest labels. The text is empty if it has none."""
+    if not group.labels:
+        return ""
+    how_often = "mostly" if _is_most(sum(label.share for label in group.labels)) else "most often"
+    return f"{how_often} {listed([label.name for label in group.labels])}"
+
+
+def taken_for_text(group: Group) -> str:
+    if group.predicted is None:
+        return ""
+    how_often = "" if _is_most(group.predicted.share) else "most often "
+    return f"{how_often}taken for {group.predicted.name}"
+
+
+def _is_most(share: float) -> bool:
+    return share > 0.5
+
+
+def group_rate_text(group: Group) -> str:
+    rate = cell_text(group.error_rate, ".0%")
+    return f"{rate} of them are {error_verb(group.kind)}, against {group.rest_rate.value:.0%} of the rest"
+
+
+def _group_text(group: Group) -> str:
+    description = [f"{len(group.members):,} similar images", labels_text(group), taken_for_text(group)]
+    return f"The clearest group is {', '.join(filter(None, description))}: {group_rate_text(group)}."
+
+
+def no_group_text(survey: Survey) -> str:
+    """Say that no group stands out. The text is empty if there is no error to group."""
+    if not survey.n_errors:
+        return ""
+    return f"No group of similar images stands out among these {len(survey.scores):,}."
+
+
+def alternatives_text(compared: list[Alternative], kind: str) -> str:
+    """Say which other scores clearly do better on some images. The text is empty if none was given."""
+    if not compared:
+        return ""
+    better = [other for other in compared if other.verdict == "better"]
+    if not better:
+        subject = f"{compared[0].score} is not" if len(compared) == 1 else "None of the other scores is"
+        return f"{subject} clearly better on them."
+    verb = "misses" if kind == MISS else "flags"
+    rates = [f"{other.score} {verb} {cell_text(other.error_rate, '.0%')}" for other in better]
+    return f"Of them, {listed(rates)}."
+
+
+def label_text(survey: Survey) -> str:
+    """Name the label with the most errors, if there are several labels."""
+    if len(survey.by_label) < 2 or not survey.n_errors:
+        return ""
+    part = survey.by_label[0]
+    rate = cell_text(part.error_rate, ".0%")
+    return f"Of the {len(survey.by_label):,} labels, {part.name} fares worst: {rate} is {error_verb(survey.kind)}."
+
+
+def blame_text(survey: Survey) -> str:
+    """Point out the errors that are not the score's fault, if there are any."""
+    if survey.near_copies:
+        count = len(survey.near_copies)
+        what = "is a near-copy of a training image" if count == 1 else "are near-copies of training images"
+        return f"{count:,} of the misses {what}, which is a fault of the set."
+    misclassified = survey.misclassified
+    if misclassified is None or not misclassified.count:
+        return ""
+    text = f"The model also misclassifies {misclassified.count:,} of the false alarms ({misclassified.rate.value:.0%})"
+    if misclassified.rate_when_accepted is None:
+        return f"{text}."
+    return f"{text}, against {misclassified.rate_when_accepted.value:.0%} of the accepted images."
+
+
+def survey_text(survey: Survey) -> str:
+    sentences = [rate_text(survey)]
+    if survey.groups:
+        group = survey.groups[0]
+        sentences += [_group_text(group), alternatives_text(survey.group_alternatives[group.number], survey.kind)]
+    else:
+        sentences += [no_group_text(survey), label_text(survey)]
+    return " ".join(filter(None, [*sentences, blame_text(survey)]))
+
+
+def case_subject(case: Case) -> str:
+    return case.name if case.kind == GIVEN else f"{case.name} of {case.set}"
+
+
+def verdict_text(examination: Examination, case: Case) -> str:
+    """Say what the image is, what it is taken for and how it is decided, without a full stop."""
+    labelled = f", labelled {case.label}," if case.label else ""
+    taken_for = f"taken for {case.predicted} and " if case.predicted else ""
+    wrongly = "" if case.kind == GIVEN else "wrongly "
+    outcome = f"{wrongly}{decision(case.flagged)} at {examination.score_text(case.score)}"
+    return f"{case_subject(case)}{labelled} is {taken_for}{outcome}"
+
+
+def random_masks_text(case: Case) -> str:
+    return f"{case.random_flips} of {RANDOM_MASKS} random masks of that size"
+
+
+def _flip_text(case: Case) -> str:
+    if case.flip is None:
+        return "no flip was found"
+    text = f"masking {patches(len(case.flip))} flips it"
+    if case.control is None:
+        return f"{text}, as do {random_masks_text(case)}"
+    if case.control.flip_size is None:
+        return f"{text}, and none was found for its control"
+    return f"{text}, against {case.control.flip_size} for its control"
+
+
+def case_texts(examination: Examination) -> list[str]:
+    """Return one sentence for each case."""
+    texts = []
+    for place, case in enumerate(examination.cases):
+        group = f" (group {case.group})" if case.group else ""
+        texts.append(f"{letter(place)}{group}: {verdict_text(examination, case)}; {_flip_text(case)}.")
+    return texts
+
+
+def answer_of(examination: Examination) -> list[str]:
+    """Return the paragraphs that are printed first. Given images come before the sets."""
+    has_given = any(case.kind == GIVEN for case in examination.cases)
+    paragraphs = [threshold_text(examination)]
+    if has_given:
+        paragraphs += case_texts(examination)
+    paragraphs += map(survey_text, examination.surveys)
+    if len(examination.surveys) == 1 and not has_given:
+        paragraphs.append(f"To see what it misses, give an OOD set with {spell('ood')}.")
+    return paragraphs

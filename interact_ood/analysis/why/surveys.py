@@ -1,0 +1,56 @@
+"""From the decisions on a set to all that is said of its errors."""
+
+import numpy as np
+
+from ...detection.metrics import proportion
+from ...reports.intervals import Estimate
+from .decisions import MISS, Decisions
+from .examination import Misclassified, Survey
+from .groups import Group, groups_of
+from .judging import Judged
+from .rates import alternatives, parts_by
+from .resemblance import KnownImages
+
+
+def surveys_of(judged: Judged, seed: int) -> list[Survey]:
+    """Return a survey of each OOD set, and then of the ID set."""
+    if judged.known is None:
+        return []
+    sets = [*judged.sets[1:], *judged.sets[:1]]
+    groups = groups_of(judged.model, sets, judged.known, seed)
+    return [_survey(decisions, groups, judged.known, judged.miss_rates.get(decisions.name)) for decisions in sets]
+
+
+def _survey(decisions: Decisions, all_groups: list[Group], known: KnownImages, error_rate: Estimate | None) -> Survey:
+    """Describe a set. `error_rate` replaces the plain one, whose interval takes the threshold as fixed."""
+    everything = np.arange(len(decisions.index))
+    groups = [group for group in all_groups if group.set_name == decisions.name]
+    by_label = parts_by(decisions.labels, decisions)
+    may_have_copies = decisions.kind == MISS and known.are_training
+    return Survey(
+        name=decisions.name,
+        kind=decisions.kind,
+        scores=decisions.scores,
+        n_errors=int(decisions.wrong.sum()),
+        error_rate=error_rate or decisions.error_rate(everything),
+        groups=groups,
+        by_label=by_label,
+        by_predicted=parts_by(decisions.predicted, decisions),
+        alternatives=alternatives(decisions, everything),
+        # The images that found a group were picked for the detector's errors, which would flatter any other score.
+        group_alternatives={group.number: alternatives(decisions, group.measured) for group in groups},
+        label_alternatives={part.name: alternatives(decisions, part.places) for part in by_label},
+        near_copies=known.near_copies(decisions) if may_have_copies else [],
+        misclassified=_misclassified(decisions),
+    )
+
+
+def _misclassified(decisions: Decisions) -> Misclassified | None:
+    has_label = ~np.isnan(decisions.misclassified)
+    flagged = decisions.misclassified[has_label & decisions.flagged]
+    accepted = decisions.misclassified[has_label & ~decisions.flagged]
+    if not len(flagged):
+        return None
+    count = int(flagged.sum())
+    when_accepted = proportion(int(accepted.sum()), len(accepted)) if len(accepted) else None
+    return Misclassified(count, proportion(count, len(flagged)), when_accepted)
