@@ -9,7 +9,7 @@ import interact_ood
 
 from . import options as shared
 from .figures import figure_stem
-from .inputs import dataset_from, models_from, ood_sets_from, pick, scores_from
+from .inputs import dataset_from, detector_from, models_from, ood_sets_from, pick, scores_from
 from .options import score_option
 from .report_commands import report_command
 
@@ -20,6 +20,7 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 
 
 @report_command
+@shared.detector_option
 @shared.models_options
 @shared.ood_options
 @shared.positive_option
@@ -27,14 +28,20 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 @shared.fitting_options
 @shared.engine_option
 def evaluate(**options: Any) -> tuple["Report", Path]:
-    """Measure accuracy, AUROC, AUPR and FPR95, with intervals.
+    """Measure accuracy, AUROC, AUPR and FPR95, with intervals and thresholds.
 
     Example:
         interact-ood evaluate --model zoo:ce zoo:oe --dataset cifar10 --ood cifar100 --score msp energy
     """
     with redirect_stdout(sys.stderr):  # the user's code may print
+        detector = detector_from(options)
+        if detector is not None:
+            options["bits"] = options["bits"] or detector.bits
         images = dataset_from(options, options["dataset"], "test")
         ood_sets = ood_sets_from(options)
+        if detector is not None:
+            report = interact_ood.evaluate(detector, images, **ood_sets, **pick(options, *_SCORING))
+            return report, figure_stem(report)
         models = models_from(options | {"seed": 0}, images)
         scores, training_images = scores_from(options, options["score"], models)
         report = interact_ood.evaluate(

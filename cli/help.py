@@ -6,7 +6,7 @@ import click
 
 _OWN_HEADING = "Options"  # comes first, and takes every option that no other heading names
 _NAMES_BY_HEADING = {
-    "Model": "model checkpoint kept-epochs untrained logits classes input-size mean std assume",
+    "Model": "detector model checkpoint kept-epochs untrained logits classes prompt input-size mean std assume",
     "Images": "image_files dataset ood near far outliers split limit indices image-seed "
     "labels files columns bits image-root data-root download",
     "Fitted scores": "train-dataset train-limit k",

@@ -6,6 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 import interact_ood
 from interact_ood.games.players import require_exact_size
@@ -15,11 +16,16 @@ from interact_ood.support.shards import check_shard, torchrun_shard
 if TYPE_CHECKING:
     from interact_ood.attribution.regions import Players
     from interact_ood.datasets.image_set import ImageSet
+    from interact_ood.detection.detector.detector import Detector
     from interact_ood.models.classifier import Classifier
 
 Options = dict[str, Any]  # as click gives them, by the name of the parameter
 
 _DEFAULT_GRID = 8
+_SETTLED_BY_A_DETECTOR = (
+    *("checkpoint", "untrained", "logits", "classes", "prompt", "input_size", "mean", "std", "assume"),
+    *("train_dataset", "train_limit", "k"),
+)
 
 
 def pick(options: Options, *names: str) -> Options:
@@ -104,7 +110,7 @@ def selection_from(options: Options) -> Options:
 
 def _loading_arguments(options: Options, images: "ImageSet") -> Options:
     names = ("model", "untrained", "logits", "input_size", "mean", "std", "classes", "device", "seed", "assume")
-    return pick(options, *names) | {"data_size": images.side()}
+    return pick(options, *names, "prompt") | {"data_size": images.side()}
 
 
 def model_from(options: Options, images: "ImageSet") -> "Classifier":
@@ -139,9 +145,16 @@ def models_from(options: Options, images: "ImageSet") -> list["Classifier"]:
 
 
 def scores_from(
-    options: Options, names: Sequence[str], models: Sequence["Classifier"], also: Sequence[str] = ()
+    options: Options,
+    names: Sequence[str],
+    models: Sequence["Classifier"],
+    also: Sequence[str] = (),
+    may_split: bool = False,
 ) -> tuple[list[Any], "ImageSet | None"]:
-    """Return the scores, and the training images if one of the scores may be fitted."""
+    """Return the scores, and the training images if one of the scores may be fitted.
+
+    A command that `may_split` its ID set needs no training split.
+    """
     from interact_ood.detection.resolving import may_need_training, resolve_score
 
     scores = [resolve_score(name, also=also) for name in dict.fromkeys(names)]
@@ -152,10 +165,38 @@ def scores_from(
     try:
         return scores, dataset_from(options, training_set, "train")
     except InputError:
-        if options["train_dataset"] or any(isinstance(score, str) for score in to_fit):
+        needs_training = not may_split and any(isinstance(score, str) for score in to_fit)
+        if options["train_dataset"] or needs_training:
             raise
         # A detector of the user's may be fitted already, and then a set need not have a training split.
         return scores, None
+
+
+def _given_options() -> dict[str, str]:
+    """Return the flag of each option that the user gave to the running command, by the name of its parameter."""
+    context = click.get_current_context()
+    return {
+        parameter.name: parameter.opts[0]
+        for parameter in context.command.params
+        if parameter.name and context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE
+    }
+
+
+def detector_from(options: Options) -> "Detector | None":
+    """Return the detector of --detector, if any. --model and --score then only name the user's own again."""
+    if options["detector"] is None:
+        return None
+    given = _given_options()
+    settled = [given[name] for name in _SETTLED_BY_A_DETECTOR if name in given]
+    if settled:
+        raise click.UsageError(f"A saved detector has its model and its fit: leave out {', '.join(settled)}.")
+    own = {}
+    for name in given.keys() & {"model", "score"}:
+        values = options[name] if isinstance(options[name], tuple) else [options[name]]
+        if len(values) > 1:
+            raise click.UsageError(f"A saved detector has one {name}: give {given[name]} at most once.")
+        own[name] = values[0]
+    return interact_ood.load_detector(options["detector"], device=options["device"], **own)
 
 
 def take_share(options: Options) -> bool:

@@ -116,7 +116,10 @@ def _model_options(several: bool) -> Decorator:
         click.option(
             "--classes",
             metavar="A,B,C|FILE",
-            help="In the order of the outputs; or cifar10, cifar100, imagenet or 1-N.",
+            help="In the order of the outputs; or cifar10, cifar100, imagenet or 1-N. CLIP and SigLIP take any.",
+        ),
+        click.option(
+            "--prompt", metavar="TEXT", help="Of each class, for CLIP and SigLIP.  [default: 'a photo of a {}']"
         ),
     )
 
@@ -124,6 +127,14 @@ def _model_options(several: bool) -> Decorator:
 architecture_options = _architecture_options(several=False)
 model_options = _model_options(several=False)
 models_options = _model_options(several=True)
+
+detector_option = click.option(
+    "--detector", type=PATH, metavar="FILE", help="A saved detector, in place of a model and a score."
+)
+
+bits_option = click.option(
+    "--bits", type=click.IntRange(8, 16), metavar="N", help="How many bits of 16-bit image files are used."
+)
 
 location_options = _together(
     data_root_options,
@@ -140,9 +151,7 @@ location_options = _together(
         "ROLE=HEADING",
         "Of a table: image=, label= and split=. test= and train= give the values of the split column.",
     ),
-    click.option(
-        "--bits", type=click.IntRange(8, 16), metavar="N", help="How many bits of 16-bit image files are used."
-    ),
+    bits_option,
 )
 
 data_options = _together(
@@ -172,19 +181,30 @@ train_dataset_option = click.option(
     "--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"
 )
 
-ood_options = _together(
-    click.option("--dataset", required=True, metavar="NAME|PATH", help="The ID set."),
-    click.option("--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."),
-    click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
-    click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
-    train_dataset_option,
-    click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K images of each set."),
-    location_options,
+
+def _ood_options(dataset_required: bool) -> Decorator:
+    return _together(
+        click.option("--dataset", required=dataset_required, metavar="NAME|PATH", help="The ID set."),
+        click.option(
+            "--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."
+        ),
+        click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
+        click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
+        train_dataset_option,
+        click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K images of each set."),
+        location_options,
+    )
+
+
+ood_options = _ood_options(dataset_required=True)
+optional_ood_options = _ood_options(dataset_required=False)
+
+train_limit_option = click.option(
+    "--train-limit", type=POSITIVE_INT, metavar="K", help="Fit scores on only K training images."
 )
 
-
 fitting_options = _together(
-    click.option("--train-limit", type=POSITIVE_INT, metavar="K", help="Fit scores on only K training images."),
+    train_limit_option,
     click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]"),
 )
 

@@ -44,6 +44,7 @@ FORMATS = {
     "Runs": ["store.format"],
     "While a run is written": ["store"],
     "Checkpoints": ["models.trained"],
+    "Detectors": ["detection.detector.format"],
     "Study results": ["studies.results"],
 }
 

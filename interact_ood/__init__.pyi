@@ -19,6 +19,9 @@ from .attribution.sampled import SampledExplanation as SampledExplanation
 from .datasets.image_set import ImageSet as ImageSet
 from .datasets.loading import load_dataset as load_dataset
 from .datasets.loading import load_images as load_images
+from .detection.detector.detector import Detector as Detector
+from .detection.detector.fitting import fit_detector as fit_detector
+from .detection.detector.loading import load_detector as load_detector
 from .detection.evaluate import evaluate as evaluate
 from .detection.score import Score as Score
 from .games.players import Grid as Grid

@@ -93,9 +93,10 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pat
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__MACOSX":
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208, since names take far less memory than paths
+        if name.startswith(".") or name == "__MACOSX":
             continue
+        path = folder / name
         if path.is_dir():
             yield from walk(path, ancestors | {real})
         elif _is_users_image(path):

@@ -2,11 +2,13 @@
 reads:
 
 - `own`: the training method's. That is `msp`, for T2FNorm of its scoring logits, or `knn` for the spectral pair and for
-  a backbone.
+  a backbone, or `mcm` for a zero-shot model.
 - `msp`: max softmax(z) (Hendrycks and Gimpel 2017). `evaluate` and `why` give its log-odds, which do not tie at 1.
 - `energy`: logsumexp(z) (Liu et al. 2020).
 - `max-logit`: max(z).
 - `gen`: minus the mean over all classes of (p (1 - p))^0.1, where p is softmax(z) (Liu et al. 2023).
+- `mcm`, for a zero-shot model: the largest softmax of the cosines between the image and the classes' prompts, at
+  temperature 1 (Ming et al. 2022).
 - `odin`: the top probability at temperature 1,000, after a step of 0.0014 up its gradient, in pixels from 0 to 1
   (Liang et al. 2018). One evaluation takes two forward passes and a backward one.
 - `ash`, `scale`: the energy after pruning and scaling h (ASH-S, Djurisic et al. 2023), or only scaling it (Xu et al.
@@ -27,7 +29,11 @@ counts as -z/2 and z/2. In a multi-label model, each class's probability is the 
 """
 
 METHOD_SCORES = ("msp", "energy", "max-logit", "knn")  # which a training method may name as its own
-SCORES = ("own", *METHOD_SCORES, "odin", "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale", "gen")
+SCORES = (
+    "own",
+    *METHOD_SCORES,
+    *("odin", "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale", "gen", "mcm"),
+)
 FITTED_SCORES = ("knn", "mahalanobis", "relative-mahalanobis", "vim", "react")  # on the ID training images
 FPR95_CONVENTIONS = {
     "id": "ID-positive: the part of OOD images accepted when 95% of ID images are",

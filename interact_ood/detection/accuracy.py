@@ -7,10 +7,11 @@ import numpy as np
 
 from ..datasets.class_rule import counting_from_one_error, label_assumptions, model_labels
 from ..datasets.image_set import NO_LABEL, ImageSet, listed_labels
+from ..games.rewards import class_count
 from ..models.classifier import Classifier
 from ..models.description import assumption_lines
 from ..reports.intervals import Estimate
-from ..support.errors import spell
+from ..support.errors import InputError, spell
 from ..support.text import counted, some_of
 from .metrics import proportion
 
@@ -45,6 +46,19 @@ def labels_for(model: Classifier, images: ImageSet, indices: Sequence[int] | np.
         return np.full(len(indices), NO_LABEL)
     advice = f"Use the model's own test set, or load the model with its class names as {spell('classes')}."
     return model_labels(images, model.classes, model.n_classes, model.imagenet_weights, advice, indices)
+
+
+def has_the_models_classes(model: Classifier, images: ImageSet) -> bool:
+    """Tell whether the set's labels show that it is of the task that the model was trained for."""
+    labels = listed_labels(images)
+    if model.is_backbone or labels.max() == NO_LABEL:
+        return False
+    try:
+        labels_for(model, images, [])
+    except InputError:
+        return False
+    # A few bare numbers fit any model that has more classes.
+    return images.classes is not None or labels.max() + 1 >= class_count(model.n_classes)
 
 
 def checked_accuracy(

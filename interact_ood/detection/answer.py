@@ -55,16 +55,18 @@ def detection_answer(metrics: Table, arrays: Mapping[str, np.ndarray], inside: s
     return [answer]
 
 
-def detection_table(metrics: Table, accuracies: Mapping[str, float | None] | None = None) -> Table:
+def detection_table(metrics: Table, thresholds: Table, accuracies: Mapping[str, float | None] | None = None) -> Table:
     """Return the table under the answer. With `accuracies`, several models show theirs."""
     sets_of_kind = Counter({row["set"]: row["kind"] for row in metrics.rows if row["set"] not in MEAN_ROWS}.values())
     rows = []
     for row in metrics.rows:
         is_mean_of_one_set = row["set"] in MEAN_ROWS and sets_of_kind[row["kind"]] < 2
         if not is_mean_of_one_set:
-            rows.append(row | {"accuracy": accuracies[row["model"]] if accuracies else None})
+            accuracy = accuracies[row["model"]] if accuracies else None
+            of_detector = thresholds.where(**{key: row[key] for key in ("model", "score") if key in row})
+            rows.append(row | {"accuracy": accuracy, "threshold": of_detector["threshold"][0]})
 
-    columns = table_columns(accuracy=".1%", score="")
+    columns = table_columns(accuracy=".1%", score="", threshold=".4g")
     if "model" in metrics.columns:
         columns = {"model": metrics.columns["model"]} | columns
     if len(rows) <= _MOST_ROWS:

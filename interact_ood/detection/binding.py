@@ -14,6 +14,7 @@ from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier
+from ..models.zero_shot import logit_scale_of
 from ..support.errors import InputError, input_error, require_known, spell
 from ..support.evaluation_mode import Evaluation
 from ..support.text import distinct_names
@@ -28,6 +29,11 @@ _SCORES_WITHOUT_HEAD = ("knn", "mahalanobis", "relative-mahalanobis")
 _SCORES_OF_PROBABILITIES = ("msp", "gen", "odin")
 _USUAL_K = 50  # as in OpenOOD
 _K_IF_TRAINED_FOR_KNN = 25  # as in Du et al.
+
+
+def usual_k(model: Classifier) -> int:
+    """Return the neighbour that the papers use for kNN, with a whole training set."""
+    return _K_IF_TRAINED_FOR_KNN if model.score == "knn" and model.trained_as else _USUAL_K
 
 
 class Binder:
@@ -50,7 +56,7 @@ class Binder:
         if train_limit is not None and train_limit < 1:
             raise InputError(f"{spell('train_limit')} must be at least 1, not {train_limit}.", setting="train_limit")
         if k is None:
-            k = _K_IF_TRAINED_FOR_KNN if model.score == "knn" and model.trained_as else _USUAL_K
+            k = usual_k(model)
         self.model = model
         self.engine = engine
         self.outputs = ModelOutputs(model)
@@ -122,6 +128,11 @@ class Binder:
         return replace(score, name=name, logits=logit_function)
 
     def _named(self, name: str) -> BoundScore:
+        return replace(self._by_name(name), built_in=name)
+
+    def _by_name(self, name: str) -> BoundScore:
+        if name == "mcm":
+            return named.mcm_score(logit_scale_of(self.model))
         if self.model.is_backbone and name not in _SCORES_WITHOUT_HEAD:
             raise InputError(
                 f"{name} needs a classifier, and {self.model.name} has only features. Use knn, mahalanobis, "

@@ -7,11 +7,11 @@ from typing import Literal
 from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
-from ..models.classifier import Classifier
 from ..reports.report import Report
 from ..support.errors import concerning, require_known
 from . import FPR95_CONVENTIONS
 from .binding import Binder
+from .detector.detector import Detector, detector_scoring, require_no_fitting
 from .model_names import named_models
 from .report import evaluation_report
 from .resolving import ScoreLike, resolve_scores
@@ -21,7 +21,7 @@ from .several import side_by_side
 
 
 def evaluate(
-    model: Classifier | nn.Module | Sequence[Classifier | nn.Module] | Mapping[str, Classifier | nn.Module],
+    model: nn.Module | Sequence[nn.Module] | Mapping[str, nn.Module] | Detector,
     images: Images,
     ood: Sets = (),
     *,
@@ -44,6 +44,7 @@ def evaluate(
 
     Args:
         model: From `load_model`, or any module if the images are floats. Several, in a list or by name, give one table.
+            A `Detector` brings its own score and threshold. ID images that it was fitted on are left out.
         images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a
             pair of images and labels. Floats are the model's input as they are; pictures get its preprocessing.
             To draw floats, the set's `Normalize` is undone. Images are read as they are needed, without a loader's
@@ -55,8 +56,9 @@ def evaluate(
             and iSUN far. For ImageNet, SSB-hard and NINCO are near, and iNaturalist, Textures and OpenImage-O far.
         near, far: OOD sets of that kind.
         score: One or a list of: "own" (the training method's), "msp", "energy", "max-logit", "knn", "odin",
-            "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale" and "gen"; a `Score`; a function of
-            images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last three.
+            "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale", "gen" and "mcm"; a `Score`; a
+            function of images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last
+            three.
         positive: FPR95's convention: the class of which 95% is recognised.
         training_images: The ID training set, for the scores that are fitted. Its features are cached under a
             digest of the torch calls that the model makes, so a changed model is noticed.
@@ -67,14 +69,18 @@ def evaluate(
         engine: As for `explain`. It gives the logits and the features; a score of images calls the model itself.
 
     Returns:
-        A report with the tables "metrics" and "scores", which has a row for each image. Its `arrays` are those
-        scores too, by score and then by set.
+        A report with the tables "metrics", "thresholds" and "scores", which has a row for each image. Its `arrays` are
+        those scores too, by score and then by set. Without a detector, a threshold accepts 95% of the ID images.
     """
     require_known("positive", positive, FPR95_CONVENTIONS, "FPR95 convention")
     images = as_image_set(images, "ID")
     scores = resolve_scores(score)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     sets, kinds = ood_sets(images, ood, near, far)
+    if isinstance(model, Detector):
+        require_no_fitting(score, training_images, train_limit, k)
+        scoring = detector_scoring(model, images, sets, limit=limit, engine=engine, progress=progress)
+        return evaluation_report(model.model, scoring, kinds, positive, model.threshold)
     models = named_models(model, images, *sets.values(), training)
     if not sets and scores == ["own"]:  # only the accuracy is wanted
         scores = []

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..support.errors import InputError
 from ..support.model_outputs import logits_of
-from .foreign_fit import Shortcut, fitted_copy
+from .feature_scores import State
+from .foreign_fit import Shortcut, fitted_copy, refitted
 from .model_outputs import ModelOutputs, OutputKind
 from .score import BoundScore, Score
 from .training_features import TrainingFeatures
@@ -96,17 +97,23 @@ def detector_score(
 
     fitted_on = "what you fitted it on" if detector.requires_fit else ""
     training_digest = ""
+    state: State = {}
     try:
         sample_scores(detector)
     except InputError:
         if not detector.requires_fit:
             raise
         training = training_for(type(detector).__name__)
-        detector, training_digest = fitted_copy(detector, training, shortcut, sample, sample_scores)
+        (detector, state), training_digest = fitted_copy(detector, training, shortcut, sample, sample_scores)
         fitted_on = training.text(len(training.chosen))
     if shortcut is not None and getattr(detector, shortcut.attribute) is not None:
         # Some of pytorch-ood's own detectors change the image first, as ODIN does.
         of_images = _as_score(detector, None)(sample.clone())
         if not _agree(torch.from_numpy(of_images), torch.from_numpy(sample_scores(detector))):
             shortcut = None
-    return replace(_as_score(detector, shortcut), fitted_on=fitted_on, training=training_digest)
+    return replace(_as_score(detector, shortcut), fitted_on=fitted_on, training=training_digest, state=state)
+
+
+def with_saved_fit(detector: api.Detector, outputs: ModelOutputs, state: State) -> api.Detector:
+    """Return a copy of the detector with the `state` that its score had when it was fitted here."""
+    return refitted(detector, state, _shortcut(detector, outputs), outputs.sample)

@@ -1,10 +1,10 @@
 """Fit a copy of a pytorch-ood detector on the training images, by its own `fit` and a DataLoader."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 from ..support.errors import InputError, brief, is_out_of_memory
 from ..support.own_modules import borrowed_modules, modules_in
 from ..support.seeding import seeded
+from .feature_scores import State
 from .inference import input_batches
 from .model_outputs import OutputKind
 from .named import several_groups
@@ -26,6 +27,7 @@ _IGNORING_LABELS = ("DICE", "fDBD", "KLMatching", "KNN", "NACUE", "NCI", "NNGuid
 _GROUPING_BY_LABEL = ("GMM", "Mahalanobis", "MahalanobisODIN", "MultiMahalanobis")
 
 _FEATURE_BATCH = 1024
+_ATTRIBUTE = "attribute."  # before the name of one that fitting has set
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Shortcut:
     method: str
     shape: tuple[int, ...]
     read: Callable[[Tensor], Tensor]
+
+
+class Fitted(NamedTuple):
+    """A fitted copy of a detector, and the arrays from which `refitted` makes it again."""
+
+    detector: api.Detector
+    state: dict[str, np.ndarray]
 
 
 class _TrainingImages(Dataset[tuple[Tensor, int]]):
@@ -76,7 +85,7 @@ def fitted_copy(
     shortcut: Shortcut | None,
     like: Tensor,
     test: Callable[[api.Detector], np.ndarray],
-) -> tuple[api.Detector, str]:
+) -> tuple[Fitted, str]:
     """Return a fitted copy of the detector, and a digest of what it was fitted on.
 
     `like` has the model's dtype and device. `test` gives a fitted detector's scores of some fixed images.
@@ -84,7 +93,7 @@ def fitted_copy(
     name = type(detector).__name__
     is_original = _is_original(detector)
 
-    def fit(labels: np.ndarray) -> api.Detector:
+    def fit(labels: np.ndarray) -> Fitted:
         return _fit(detector, training, labels, shortcut, like)
 
     if is_original and name in _IGNORING_LABELS:
@@ -106,15 +115,15 @@ def fitted_copy(
 
 
 def _fitted_without_labels(
-    fit: Callable[[np.ndarray], api.Detector], test: Callable[[api.Detector], np.ndarray], training: TrainingFeatures
-) -> api.Detector | None:
+    fit: Callable[[np.ndarray], Fitted], test: Callable[[api.Detector], np.ndarray], training: TrainingFeatures
+) -> Fitted | None:
     """Return the fitted detector if two made-up labellings give the same scores, which shows that it needs none."""
     alike = np.zeros(len(training.images), int)
     alternating = alike.copy()
     alternating[training.chosen[::2]] = 1
     with suppress(InputError):
         fitted = fit(alike)
-        if np.array_equal(test(fitted), test(fit(alternating))):
+        if np.array_equal(test(fitted.detector), test(fit(alternating).detector)):
             return fitted
     return None
 
@@ -125,42 +134,77 @@ def _is_original(detector: api.Detector) -> bool:
 
 def _fit(
     detector: api.Detector, training: TrainingFeatures, labels: np.ndarray, shortcut: Shortcut | None, like: Tensor
-) -> api.Detector:
+) -> Fitted:
     """Fit a copy of the detector. `labels` has one for each image of the set."""
+    has_no_network = shortcut is not None and getattr(detector, shortcut.attribute) is None
+    # The features are cached, but a subclass may do more with images than to read those.
+    if shortcut and shortcut.of == "features" and (has_no_network or _is_original(detector)):
+        rows = {"features": training.features, "labels": labels[training.index]}
+        return Fitted(_fit_on_features(detector, rows, shortcut, like, training.images.name), rows)
+    loader = DataLoader(_TrainingImages(training, labels), batch_size_for(training.model.input_shape, like.is_cuda))
+    stand_ins = {shortcut.attribute: shortcut.read} if shortcut and has_no_network else {}
+    fitted = _fit_by_loader(detector, loader, stand_ins, like, training.images.name)
+    return Fitted(fitted, _plain_attributes(fitted, detector))
+
+
+def _fit_on_features(detector: api.Detector, rows: State, shortcut: Shortcut, like: Tensor, name: str) -> api.Detector:
+    features = torch.from_numpy(rows["features"]).to(like.dtype)
+    features = features.reshape(len(features), *shortcut.shape)
+    loader = DataLoader(TensorDataset(features, torch.from_numpy(rows["labels"]).long()), _FEATURE_BATCH)
+    return _fit_by_loader(detector, loader, {shortcut.attribute: nn.Identity()}, like, name)
+
+
+def _fit_by_loader(
+    detector: api.Detector, loader: DataLoader[Any], stand_ins: Mapping[str, object], like: Tensor, name: str
+) -> api.Detector:
+    """Fit a copy on the set `name`. Meanwhile, the `stand_ins` take the place of those of its attributes."""
     modules = modules_in(detector)
     # To move a detector moves its networks, so it goes to where they are.
     device = next(nn.ModuleList(modules).parameters(), like).device
-    loader, stand_in = _loader(detector, training, labels, shortcut, like)
     try:
         fitted = _copy(detector, modules)
-        if shortcut and stand_in:
-            setattr(fitted, shortcut.attribute, stand_in)
+        for attribute, stand_in in stand_ins.items():
+            setattr(fitted, attribute, stand_in)
         with borrowed_modules(modules, device), seeded(0), torch.enable_grad():
             fitted.to(device)
             fitted.fit(loader)
     except Exception as error:  # each detector fails in its own ways
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise
-        problem = f"{type(detector).__name__} cannot be fitted on {training.images.name} ({brief(error)})."
+        problem = f"{type(detector).__name__} cannot be fitted on {name} ({brief(error)})."
         raise InputError(f"{problem} Call its fit yourself first.", setting="score") from error
-    if shortcut and stand_in:
-        setattr(fitted, shortcut.attribute, getattr(detector, shortcut.attribute))
+    for attribute in stand_ins:
+        setattr(fitted, attribute, getattr(detector, attribute))
     return fitted
 
 
-def _loader(
-    detector: api.Detector, training: TrainingFeatures, labels: np.ndarray, shortcut: Shortcut | None, like: Tensor
-) -> tuple[DataLoader[Any], Callable[[Tensor], Tensor] | None]:
-    """Return the training data, and what is to read it in place of the detector's own network, if anything."""
-    has_no_network = shortcut is not None and getattr(detector, shortcut.attribute) is None
-    # The features are cached, but a subclass may do more with images than to read those.
-    if shortcut and shortcut.of == "features" and (has_no_network or _is_original(detector)):
-        features = torch.from_numpy(training.features).to(like.dtype).reshape(len(training.index), *shortcut.shape)
-        rows = TensorDataset(features, torch.from_numpy(labels[training.index]).long())
-        return DataLoader(rows, _FEATURE_BATCH), nn.Identity()
-    loader = DataLoader(_TrainingImages(training, labels), batch_size_for(training.model.input_shape, like.is_cuda))
-    stand_in = shortcut.read if shortcut and has_no_network else None
-    return loader, stand_in
+def _plain_attributes(fitted: api.Detector, original: api.Detector) -> dict[str, np.ndarray]:
+    """Return the numbers, arrays and tensors that fitting has set. Each name ends in the kind of its value."""
+    arrays = {}
+    for name, value in vars(fitted).items():
+        if value is vars(original).get(name):
+            continue
+        if isinstance(value, Tensor):
+            arrays[f"{_ATTRIBUTE}{name}.tensor"] = value.detach().cpu().numpy()
+        elif isinstance(value, np.ndarray):
+            arrays[f"{_ATTRIBUTE}{name}.array"] = value
+        elif isinstance(value, int | float | np.number):
+            arrays[f"{_ATTRIBUTE}{name}.number"] = np.array(value)
+    return arrays
+
+
+def refitted(detector: api.Detector, state: State, shortcut: Shortcut | None, like: Tensor) -> api.Detector:
+    """Return a copy of the detector that is fitted as the one whose `state` this is."""
+    if shortcut and "features" in state:
+        return _fit_on_features(detector, state, shortcut, like, "the saved features")
+    fitted = _copy(detector, modules_in(detector))
+    for key, array in state.items():
+        name, _, kind = key.removeprefix(_ATTRIBUTE).rpartition(".")
+        if kind == "tensor":
+            vars(fitted)[name] = torch.from_numpy(array).to(like.device)
+        elif kind in ("array", "number"):
+            vars(fitted)[name] = array if kind == "array" else array.item()
+    return fitted
 
 
 def _copy(detector: api.Detector, modules: list[nn.Module]) -> api.Detector:

@@ -19,6 +19,9 @@ from ..support.progress import progress_bar
 from ..support.text import size_text
 from .rows import RowReader, as_rows, batch_size_for
 
+# What is wrong with each image that cannot be read, by its index. Whoever gives one gets no warnings in its place.
+Unreadable = dict[int, str]
+
 
 def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
     needed = count * pixel_bytes * size**2
@@ -43,7 +46,11 @@ def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing
 
 
 def fitted_pixels(
-    images: ImageSet, indices: Sequence[int], preprocessing: Preprocessing, progress: bool = False
+    images: ImageSet,
+    indices: Sequence[int],
+    preprocessing: Preprocessing,
+    progress: bool = False,
+    unreadable: Unreadable | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (N, H, W, 3) bytes at the model's size, and the indices of the images that could be read.
 
@@ -66,6 +73,9 @@ def fitted_pixels(
             pixels[len(readable)] = preprocessing.fit(images[index])
             readable.append(index)
         except InputError as error:
+            if unreadable is not None and not isinstance(error, UnreadableSetError):
+                unreadable[index] = str(error)
+                continue
             if isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help
                 raise
             warnings.warn(f"{error} It is left out.", stacklevel=3)
@@ -73,7 +83,11 @@ def fitted_pixels(
 
 
 def input_batches(
-    model: Classifier, images: ImageSet, chosen: Sequence[int], for_tables: bool = False
+    model: Classifier,
+    images: ImageSet,
+    chosen: Sequence[int],
+    for_tables: bool = False,
+    unreadable: Unreadable | None = None,
 ) -> Iterator[tuple[Tensor, np.ndarray]]:
     """Yield the readable ones of the chosen images as the model takes them, with their indices."""
     like = next(model.parameters(), torch.empty(0))
@@ -83,7 +97,7 @@ def input_batches(
     for start in range(0, len(chosen), batch_size):
         indices = chosen[start : start + batch_size]
         if images.shape is None:
-            pixels, readable = fitted_pixels(images, indices, model.preprocessing)
+            pixels, readable = fitted_pixels(images, indices, model.preprocessing, unreadable=unreadable)
             batch = model.preprocessing.normalise(pixels)
         else:
             readable = np.asarray(indices)
@@ -105,6 +119,7 @@ def each_batch(
     chosen: Sequence[int],
     read: Callable[[Tensor], Mapping[str, Tensor | np.ndarray]],
     progress: bool,
+    unreadable: Unreadable | None = None,
 ) -> dict[str, np.ndarray]:
     """Join what `read` gives for the readable images, and say under "index" which images those are.
 
@@ -113,7 +128,7 @@ def each_batch(
     batches = defaultdict(list)
     device = next(model.parameters(), torch.empty(0)).device
     with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
-        for batch, readable in input_batches(model, images, chosen, for_tables=True):
+        for batch, readable in input_batches(model, images, chosen, for_tables=True, unreadable=unreadable):
             try:
                 results = read(batch)
             except RuntimeError as error:
@@ -130,7 +145,7 @@ def each_batch(
                     _require_finite(rows, f"The score {name}", images, readable)
                 batches[name].append(rows)
             bar.update(len(readable))
-    if not batches:
+    if not batches and unreadable is None:
         raise InputError(f"None of the images of {images.name} can be read.")
     return {name: np.concatenate(parts) for name, parts in batches.items()}
 

@@ -100,6 +100,11 @@ def _fpr95(positives: np.ndarray, negatives: np.ndarray) -> float:
     return float(negatives[: threshold + 1].sum() / negatives.sum())
 
 
+def threshold_at_95(inside: np.ndarray) -> float:
+    """Return the highest score that at least 95% of the ID scores reach, as in FPR95."""
+    return float(np.sort(inside)[len(inside) // 20])
+
+
 def detection_metrics(counts: list[np.ndarray], positive: str) -> dict[str, float]:
     """Compute all metrics from the counts of a `Ranking`. FPR95 accepts 95% of the `positive` side, "id" or "ood"."""
     inside, outside = counts

@@ -9,10 +9,14 @@ from ..models.trained import FILE_NAME
 from ..support.errors import input_error
 from ..support.text import distinct_names
 from .adaptation import adapt_to_sets
+from .detector.detector import Detector
 
 
 def named_models(models: object, *sets: ImageSet | None) -> dict[str, Classifier]:
     """Adapt one model, a list or a mapping of them to the sets, and return each under its name."""
+    members = models.values() if isinstance(models, Mapping) else models if isinstance(models, list | tuple) else ()
+    if any(isinstance(member, Detector) for member in members):
+        raise input_error("Each detector has its own score and threshold:", "give one at a time as the {model}.")
     if isinstance(models, Mapping):
         by_name = {str(name): adapt_to_sets(model, *sets) for name, model in models.items()}
     else:

@@ -1,7 +1,6 @@
 """The post-hoc scores that have names, made ready for a model."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,25 +14,19 @@ from ..support.model_outputs import Model
 from . import IN_FLOAT64, odin
 from .cache import checksum
 from .covariance import Gaussians, VirtualLogit, noise_floors
-from .linear_head import LinearHead, in_float64
+from .feature_scores import TOGETHER, State, on_tensor, score_from_state
+from .linear_head import LinearHead
 from .score import BoundScore
-from .scores import Neighbours, generalised_entropy, logit_scores, sharpened
+from .scores import concept_matching, generalised_entropy, logit_scores
 from .training_features import TrainingFeatures
-
-Formula = Callable[[np.ndarray], np.ndarray]
 
 _GAMMA = 0.1
 _SHARPENING_PERCENTILE = 65
 _CLIPPING_PERCENTILE = 90
 
 
-def _on_tensor(formula: Formula, rows: Tensor) -> np.ndarray:
-    return formula(in_float64(rows))
-
-
-def _of_features(name: str, formula: Formula, method: str, training: TrainingFeatures | None = None) -> BoundScore:
-    """Make a score of a formula that is higher for OOD images, and that may have been fitted on the training images."""
-    score = BoundScore(partial(_on_tensor, formula), "features", "ood", name, method=method)
+def _of_features(name: str, state: State, method: str, training: TrainingFeatures | None = None) -> BoundScore:
+    score = replace(score_from_state(name, state), method=method)
     if training is None:
         return score
     return replace(score, fitted_on=training.text(), training=training.digest)
@@ -55,21 +48,18 @@ def msp_score(multi_label: bool) -> BoundScore:
 
 
 def knn_score(training: TrainingFeatures, k: int) -> BoundScore:
-    neighbours = Neighbours(training.features, k)
-    return BoundScore(
-        lambda features: neighbours(features.cpu().numpy()),
-        "features",
-        name="knn",
-        fitted_on=training.text(),
-        method=f"neighbour {k}",
-        training=training.digest,
-    )
+    return _of_features("knn", {"features": training.features, "k": np.array(k)}, f"neighbour {k}", training)
+
+
+def mcm_score(logit_scale: float) -> BoundScore:
+    formula = partial(concept_matching, logit_scale=logit_scale)
+    return BoundScore(partial(on_tensor, formula), "logits", name="mcm", method="temperature 1")
 
 
 def gen_score(multi_label: bool) -> BoundScore:
     formula = partial(generalised_entropy, gamma=_GAMMA, multi_label=multi_label)
     method = f"gamma {_GAMMA:g}, over all classes, {IN_FLOAT64}"
-    return BoundScore(partial(_on_tensor, formula), "logits", "ood", "gen", method=method)
+    return BoundScore(partial(on_tensor, formula), "logits", "ood", "gen", method=method)
 
 
 def odin_score(model: Classifier, read: Model, multi_label: bool) -> BoundScore:
@@ -82,25 +72,17 @@ def odin_score(model: Classifier, read: Model, multi_label: bool) -> BoundScore:
 
 def sharpening_score(name: str, head: LinearHead) -> BoundScore:
     """Build `ash` or `scale`."""
-    prune = name == "ash"
-
-    def formula(features: np.ndarray) -> np.ndarray:
-        return -logit_scores(head(sharpened(features, _SHARPENING_PERCENTILE, prune)), "energy")
-
+    state = _state_of(head) | {"percentile": np.array(_SHARPENING_PERCENTILE)}
     method = f"percentile {_SHARPENING_PERCENTILE}"
-    return _of_features(name, formula, f"ASH-S, {method}" if prune else method)
+    return _of_features(name, state, f"ASH-S, {method}" if name == "ash" else method)
 
 
 def react_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     def fit() -> dict[str, np.ndarray]:
         return {"threshold": np.percentile(training.features, _CLIPPING_PERCENTILE)}
 
-    threshold = float(training.fitted(["react", _CLIPPING_PERCENTILE], fit)["threshold"])
-
-    def formula(features: np.ndarray) -> np.ndarray:
-        return -logit_scores(head(np.minimum(features, threshold)), "energy")
-
-    return _of_features("react", formula, f"percentile {_CLIPPING_PERCENTILE}", training)
+    state = _state_of(head) | training.fitted(["react", _CLIPPING_PERCENTILE], fit)
+    return _of_features("react", state, f"percentile {_CLIPPING_PERCENTILE}", training)
 
 
 def vim_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
@@ -110,19 +92,15 @@ def vim_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     key = ["virtual logit", checksum({"weight": head.weight, "bias": head.bias})]
     virtual_logit = VirtualLogit(**training.fitted(key, fit))
     _check_covariance("vim", virtual_logit.dimensions, training)
-
-    def formula(features: np.ndarray) -> np.ndarray:
-        return virtual_logit(features) - logit_scores(head(features), "energy")
-
     method = f"{virtual_logit.dimensions} of {training.features.shape[1]} dimensions, {IN_FLOAT64}"
-    return _of_features("vim", formula, method, training)
+    return _of_features("vim", _state_of(head) | vars(virtual_logit), method, training)
 
 
 def mahalanobis_score(training: TrainingFeatures) -> BoundScore:
     gaussians = _gaussians(training, training.groups("mahalanobis")[training.index])
     _check_covariance("mahalanobis", gaussians.rank, training)
     method = f"all images as one class, {IN_FLOAT64}" if len(gaussians.centres) == 1 else IN_FLOAT64
-    return _of_features("mahalanobis", lambda features: gaussians.distances(features) / 2, method, training)
+    return _of_features("mahalanobis", vars(gaussians), method, training)
 
 
 def relative_mahalanobis_score(training: TrainingFeatures) -> BoundScore:
@@ -131,11 +109,12 @@ def relative_mahalanobis_score(training: TrainingFeatures) -> BoundScore:
     by_class = _gaussians(training, groups)
     _check_covariance(name, by_class.rank, training)
     together = _gaussians(training, np.zeros_like(groups))
+    state = vars(by_class) | {TOGETHER + key: array for key, array in vars(together).items()}
+    return _of_features(name, state, IN_FLOAT64, training)
 
-    def formula(features: np.ndarray) -> np.ndarray:
-        return by_class.distances(features) - together.distances(features)
 
-    return _of_features(name, formula, IN_FLOAT64, training)
+def _state_of(head: LinearHead) -> dict[str, np.ndarray]:
+    return {"weight": head.weight, "bias": head.bias}
 
 
 def several_groups(name: str, training: TrainingFeatures) -> np.ndarray:

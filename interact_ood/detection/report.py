@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.image_set import NO_LABEL, ImageSet
+from ..datasets.image_set import NO_LABEL, ImageSet, listed_labels
 from ..models.classifier import Classifier
 from ..models.description import assumption_cautions, describe_model
 from ..reports.panels import Panel
@@ -12,10 +12,12 @@ from ..reports.report import Report
 from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution
 from ..support.errors import spell
+from ..support.text import counted, listed
 from .accuracy import accuracy_assumptions
 from .answer import detection_answer, detection_table
+from .cropping import crop_cautions
 from .curves import curve_tables, score_panels
-from .metrics import auroc, fpr95_note, percentile_interval, resampled_metrics
+from .metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics, threshold_at_95
 from .score import BoundScore
 from .scoring import ScoredSet, Scoring
 from .several import AUROC_FOOTNOTE, auroc_panel
@@ -97,6 +99,27 @@ def _metrics_table(scoring: Scoring, scores: list[BoundScore], kinds: dict[str, 
     return Table("Detection", shown, rows)
 
 
+def _threshold_table(scoring: Scoring, fixed: float | None) -> Table:
+    """Tell how much of each set each score flags: below a detector's `fixed` threshold, or else that of FPR95."""
+    rows = []
+    for score in scoring.scores:
+        inside = scoring.inside.scores[score.name]
+        threshold = threshold_at_95(inside) if fixed is None else fixed
+        for name, values in ({scoring.inside.images.name: inside} | scoring.by_set(score)).items():
+            flagged = proportion(int((values < threshold).sum()), len(values))
+            rows.append({"score": score.name, "threshold": threshold, "set": name, "flagged": flagged})
+    title = "Images below the threshold" + (" that accepts 95% of the ID images" if fixed is None else "")
+    return Table(title, table_columns(score="", threshold=".4g", set="", flagged=".1%"), rows)
+
+
+def _verdict_finding(thresholds: Table) -> str:
+    inside, *outside = thresholds.rows
+    finding = f"At its threshold of {inside['threshold']:.4g}, the detector wrongly flags "
+    finding += f"{cell_text(inside['flagged'], '.1%')} of {inside['set']}"
+    caught = [f"{row['flagged'].value:.0%} of {row['set']}" for row in outside]
+    return f"{finding}. It flags {listed(caught)}." if caught else f"{finding}."
+
+
 def _known_classes(classes: np.ndarray) -> list[int | None]:
     return [None if number == NO_LABEL else number for number in classes.tolist()]
 
@@ -125,6 +148,8 @@ def _accuracy_finding(model: Classifier, scoring: Scoring) -> str:
         return f"The model classifies {cell_text(scoring.accuracy, '.2%')} of {images} correctly."
     if model.is_backbone:
         return f"The model has no classifier, so there is no accuracy on the {images}."
+    if listed_labels(scoring.inside.images).max() != NO_LABEL:
+        return f"The {images} are not labelled with the model's classes, so there is no accuracy."
     return f"The {images} have no labels, so there is no accuracy."
 
 
@@ -150,19 +175,31 @@ def _detection_notes(model: Classifier, scoring: Scoring, kinds: dict[str, str],
     return notes
 
 
-def evaluation_report(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> Report:
-    """Make the report. `kinds` says of each OOD set whether it is near or far, and `positive` is as for `evaluate`."""
+def evaluation_report(
+    model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str, threshold: float | None = None
+) -> Report:
+    """Make the report.
+
+    `kinds` says of each OOD set whether it is near or far, `positive` is as for `evaluate`, and `threshold` is a saved
+    detector's.
+    """
     images = scoring.inside.images
     scores = scoring.scores if scoring.outside else []
     scored = {score.name: {images.name: scoring.inside.scores[score.name]} | scoring.by_set(score) for score in scores}
     arrays = {f"{score} on {name}": values for score, sets in scored.items() for name, values in sets.items()}
     metrics = _metrics_table(scoring, scores, kinds, positive)
-    tables = {"metrics": metrics, **curve_tables(scored), "scores": _score_table(scoring)}
+    thresholds = _threshold_table(scoring, threshold)
+    tables = {"metrics": metrics, **curve_tables(scored), "scores": _score_table(scoring), "thresholds": thresholds}
 
     about, notes = model_facts(model, images)
     if scores:
         notes += _detection_notes(model, scoring, kinds, positive)
     notes += filter(None, map(score_note, scoring.scores))
+    all_sets = [images, *(scored_set.images for scored_set in scoring.outside.values())]
+    notes += crop_cautions(model, all_sets, with_advice=threshold is None)
+    if scoring.n_left_out:
+        left_out = counted(scoring.n_left_out, "image")
+        notes.append(Caution(f"Left out, since the detector was fitted on them: {left_out} of {images.name}."))
     facts = {
         "model": about,
         "dataset": images.name,
@@ -178,16 +215,19 @@ def evaluation_report(model: Classifier, scoring: Scoring, kinds: dict[str, str]
     else:
         panels = score_panels(scored)
         footnote = "The outer bins also hold the scores beyond them." if scored else ""
-    finding = _accuracy_finding(model, scoring)
+    findings = [_accuracy_finding(model, scoring)]
+    if threshold is not None:
+        findings.append(_verdict_finding(thresholds))
+        facts["threshold"] = threshold
     return Report(
         "evaluate",
-        [finding],
+        findings,
         tables,
         notes,
         facts,
         arrays,
         panels,
-        answer=[finding, *detection_answer(metrics, arrays, images.name)],
-        main_table=detection_table(metrics),
+        answer=[*findings, *detection_answer(metrics, arrays, images.name)],
+        main_table=detection_table(metrics, thresholds),
         footnote=footnote,
     )

@@ -1,7 +1,7 @@
 """An OOD score: a function of images, of features or of logits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -76,12 +76,16 @@ class BoundScore(Score):
         method: Its constants, in words.
         formula: The name that it has among the rewards, if it has one.
         training: A digest of the images that it was fitted on here.
+        built_in: Which of the named scores it is, if any.
+        state: The arrays that it takes to make it again, such as what was fitted.
     """
 
     logits: str = ""
     method: str = ""
     formula: str = ""
     training: str = ""
+    built_in: str = ""
+    state: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def _networks(self) -> list[nn.Module]:

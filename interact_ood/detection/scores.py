@@ -37,6 +37,12 @@ def generalised_entropy(logits: np.ndarray, gamma: float, multi_label: bool) -> 
     return np.exp(gamma * (log_p + log_rest)).mean(axis=1)
 
 
+def concept_matching(logits: np.ndarray, logit_scale: float) -> np.ndarray:
+    """Return the largest softmax of a zero-shot model's cosines. Its logits are those, scaled and all shifted alike."""
+    gaps = (logits - logits.max(axis=1, keepdims=True)) / logit_scale
+    return 1 / np.exp(gaps).sum(axis=1)
+
+
 def sharpened(features: np.ndarray, percentile: float, prune: bool) -> np.ndarray:
     """Multiply each row by exp(its sum / the sum of its part above the percentile). `prune` leaves only that part."""
     width = features.shape[1]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +21,7 @@ from ..support.errors import InputError
 from ..support.evaluation_mode import Evaluation, Watcher
 from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
-from .inference import each_batch, warn_of_enlarging
+from .inference import Unreadable, each_batch, warn_of_enlarging
 from .model_outputs import ModelOutputs
 from .normalisation import require_plausible_statistics
 from .resolving import ScoreLike
@@ -51,6 +51,7 @@ class Scoring:
     outside: dict[str, ScoredSet]
     labels: np.ndarray  # of the scored ID images, as the model numbers its classes
     accuracy: Estimate | None
+    n_left_out: int = 0  # ID images that the score was fitted on
 
     def by_set(self, score: BoundScore) -> dict[str, np.ndarray]:
         """Return a score's values on each OOD set."""
@@ -115,9 +116,16 @@ class Scorer:
         self._is_first_batch = True
 
     def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
+        return self.of_some(images, sorted(images.select(limit)), progress)
+
+    def of_some(
+        self, images: ImageSet, chosen: Sequence[int], progress: bool, unreadable: Unreadable | None = None
+    ) -> ScoredSet:
         self._first_logits.clear()
-        chosen = sorted(images.select(limit))
-        results = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress)
+        results = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress, unreadable)
+        if not results:
+            nothing = np.empty(0, int)
+            return ScoredSet(images, nothing, nothing, {score.name: np.empty(0) for score in self.scores})
         for name, batches in self._first_logits.items():
             self._check_logits(name, np.concatenate(batches))
         index = results["index"]
@@ -197,16 +205,22 @@ def score_sets(
     *,
     limit: int | None,
     progress: bool,
+    own_task: bool = True,
+    left_out: Collection[int] = (),
 ) -> Scoring:
-    """Take the `wanted` scores of the ID `images` and of the OOD `sets`, with at most `limit` images of each."""
+    """Take the `wanted` scores of the ID `images` and of the OOD `sets`, with at most `limit` images of each.
+
+    Unless the ID images are of the model's `own_task`, their labels are not its classes, and there is no accuracy.
+    """
     model = binder.model
     warn_of_enlarging(model, images)
-    require_plausible_statistics(model, images, in_distribution=True)
-    labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
+    if own_task:
+        require_plausible_statistics(model, images, in_distribution=True)
+        labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
     scores = binder.build_all(wanted)
     scorer = Scorer(binder, scores)
-    inside = scorer(images, limit, progress)
+    inside = scorer.of_some(images, sorted(set(images.select(limit)).difference(left_out)), progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
-    labels = labels_for(model, images, inside.index)
+    labels = labels_for(model, images, inside.index) if own_task else np.full(len(inside.index), NO_LABEL)
     accuracy = checked_accuracy(model, images, labels, inside.predicted, class_count(scorer.n_logits))
-    return Scoring(scores, inside, outside, labels, accuracy)
+    return Scoring(scores, inside, outside, labels, accuracy, len(left_out))

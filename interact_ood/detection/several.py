@@ -62,7 +62,7 @@ def side_by_side(reports: dict[str, Report]) -> Report:
         arrays,
         [auroc_panel],
         answer=detection_answer(metrics, arrays, facts["dataset"]),
-        main_table=detection_table(metrics, accuracies),
+        main_table=detection_table(metrics, tables["thresholds"], accuracies),
         footnote=AUROC_FOOTNOTE,
     )
 

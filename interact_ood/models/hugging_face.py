@@ -1,12 +1,15 @@
 """Models of the transformers library, from the hub or a folder. No code of theirs is run."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +20,19 @@ from .classifier import Classifier
 from .imagenet import imagenet_classes
 from .names import HUGGING_FACE_PREFIX, is_model_folder
 from .networks import Encoder
-from .preprocessing import IMAGENET_SIZE, Preprocessing
-from .processors import processor_preprocessing
+from .preprocessing import IMAGENET_SIZE, PictureProcessor, Preprocessing
+from .processors import Processor, processor_preprocessing
 from .state_dicts import State, load_strictly
 
 if TYPE_CHECKING:
     from transformers import PretrainedConfig, PreTrainedModel
+
+_SETTINGS_FILES = ("config.json", "preprocessor_config.json")
+# Settings that name code to run, kernels to download or other files to read. A stored model keeps none of them.
+_REACHING_OUT = re.compile(
+    r"auto_map|implementation|kernel_config|use_kernels|quantization|name_or_path|checkpoint_path|cfg_overlay|"
+    r"use_pretrained|^pretrained$|^backbone$|configuration_files|custom_pipelines|remote_code"
+)
 
 
 class _Logits(nn.Module):
@@ -70,7 +80,7 @@ class _Features(nn.Module):
 
 
 @contextmanager
-def _quiet_transformers(name: str) -> Iterator[ModuleType]:
+def quiet_transformers(name: str) -> Iterator[ModuleType]:
     """Yield the library with its warnings off, and turn what it raises into an error about the model `name`."""
     try:
         import transformers
@@ -94,7 +104,7 @@ def _quiet_transformers(name: str) -> Iterator[ModuleType]:
 
 
 def _load_config(place: str, name: str) -> "PretrainedConfig":
-    with _quiet_transformers(name) as transformers:
+    with quiet_transformers(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
     if config.model_type == "vit_mae":
         config.mask_ratio = 0.0
@@ -104,7 +114,7 @@ def _load_config(place: str, name: str) -> "PretrainedConfig":
 
 
 def _load_preprocessing(place: str, config: "PretrainedConfig", name: str) -> Preprocessing:
-    with _quiet_transformers(name) as transformers:
+    with quiet_transformers(name) as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
         vision = getattr(config, "vision_config", None) or config
         channels = getattr(vision, "num_channels", 3)
@@ -129,7 +139,7 @@ def _load_network(
     place: str, config: "PretrainedConfig", name: str, pretrained: bool
 ) -> tuple["PreTrainedModel", bool]:
     """Return the network, and whether it has all its weights. Only those of its pooler may be missing."""
-    with _quiet_transformers(name) as transformers:
+    with quiet_transformers(name) as transformers:
         auto_class = transformers.AutoModelForImageClassification if _classifies(config) else transformers.AutoModel
         if not pretrained:
             return auto_class.from_config(config, trust_remote_code=False), True
@@ -143,11 +153,17 @@ def _load_network(
     return model, not missing
 
 
+def _wrapped(model: "PreTrainedModel", config: "PretrainedConfig", pooled: bool) -> nn.Module:
+    if _classifies(config):
+        return _Logits(model.float())
+    return Encoder(_Features(model.float(), pooled))
+
+
 def _require_repeatable(network: nn.Module, shape: tuple[int, ...], name: str) -> None:
     """Refuse a random model. Some that were made for pretraining hide or shuffle their input in any mode."""
     image = torch.linspace(-1, 1, prod(shape)).sin().reshape(1, *shape)
     run = network.features if isinstance(network, Encoder) else network
-    with _quiet_transformers(name), torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with quiet_transformers(name), torch.no_grad(), torch.random.fork_rng(devices=[]):
         if not torch.allclose(run(image), run(image), rtol=1e-4, atol=1e-5, equal_nan=True):
             raise InputError(
                 f"{name} gives other outputs each time for the same image. Turn that off in its config.json.",
@@ -166,13 +182,8 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
     if state is not None:
         load_strictly(model, state, source, name)
 
-    network: nn.Module
-    if _classifies(config):
-        network = _Logits(model.float())
-        classes = [config.id2label[index] for index in range(config.num_labels)]
-    else:
-        network = Encoder(_Features(model.float(), pooled=is_complete))
-        classes = []
+    network = _wrapped(model, config, pooled=is_complete)
+    classes = [config.id2label[index] for index in range(config.num_labels)] if _classifies(config) else []
     _require_repeatable(network.eval(), preprocessing.shape, name)
 
     outputs = f"{len(classes)} classes" if classes else "no classifier"
@@ -186,6 +197,58 @@ def hugging_face_classifier(name: str, state: State | None, source: str, untrain
         classes=classes if has_class_names else None,
         imagenet_weights=len(classes) == 1000 and classes[0].startswith(imagenet_classes()[0]) and not untrained,
     )
+
+
+def transformers_model(network: nn.Module) -> "PreTrainedModel | None":
+    """Return the outermost model of transformers in a network, if it has one."""
+    return next((module for module in network.modules() if hasattr(module, "save_pretrained")), None)
+
+
+def is_pooled(network: nn.Module) -> bool:
+    """Tell whether the network reads the pooled output of a backbone of transformers."""
+    return any(isinstance(module, _Features) and module.pooled for module in network.modules())
+
+
+def settings_files(network: nn.Module, preprocessing: Preprocessing) -> dict[str, Any]:
+    """Return the JSON of the files from which transformers builds this network's model and its processor."""
+    model = transformers_model(network)
+    if model is None:
+        return {}
+    with TemporaryDirectory() as folder:
+        model.config.save_pretrained(folder)
+        if isinstance(preprocessing.processor, Processor):
+            preprocessing.processor.save_settings(folder)
+        files = [Path(folder, name) for name in _SETTINGS_FILES]
+        return {file.name: _harmless(json.loads(file.read_bytes())) for file in files if file.is_file()}
+
+
+def _harmless(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _harmless(value) for key, value in settings.items() if not _REACHING_OUT.search(key)}
+
+
+@contextmanager
+def _as_folder(files: Mapping[str, Any]) -> Iterator[str]:
+    with TemporaryDirectory() as folder:
+        for name in _SETTINGS_FILES:
+            if name in files:
+                Path(folder, name).write_text(json.dumps(_harmless(files[name])), encoding="ascii")
+        yield folder
+
+
+def network_from_settings(files: Mapping[str, Any], name: str, pooled: bool) -> nn.Module:
+    """Build the network of some `settings_files`, with random weights."""
+    with _as_folder(files) as folder:
+        config = _load_config(folder, name)
+    model, _ = _load_network("", config, name, pretrained=False)
+    model.name_or_path = ""
+    return _wrapped(model, config, pooled)
+
+
+def processor_from_settings(files: Mapping[str, Any], name: str) -> PictureProcessor | None:
+    with _as_folder(files) as folder:
+        return _load_preprocessing(folder, _load_config(folder, name), name).processor
 
 
 def with_own_processor(classifier: Classifier) -> Classifier:

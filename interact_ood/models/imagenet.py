@@ -105,6 +105,15 @@ def _build(name: str, state: State, n_classes: int = 1000) -> nn.Module:
         return models.get_model(name, num_classes=n_classes, **options)
 
 
+def torchvision_network(name: str, state: State, n_classes: int) -> nn.Module:
+    """Build a network with random weights. Without classes, its head is an identity."""
+    network = _build(name, state, n_classes or 1000)
+    for head in ("fc", "classifier", "heads"):
+        if n_classes == 0 and hasattr(network, head):
+            setattr(network, head, nn.Identity())
+    return network
+
+
 def class_count(network: nn.Module, state: State) -> int | None:
     """Return how many rows `state` has for the network's last layer."""
     name, _ = last_layer(network)

@@ -25,6 +25,7 @@ from .preprocessing import IMAGENET_SIZE, SMALL_IMAGE
 from .restoring import restore_classifier
 from .switches import apply_switches, changes_network, checked_switches
 from .trained import checkpoint_file, read_description
+from .zero_shot import as_zero_shot
 
 
 def load_model(
@@ -36,6 +37,7 @@ def load_model(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     classes: str | PathLike[str] | Sequence[str] | None = None,
+    prompt: str | None = None,
     device: str | torch.device | None = None,
     untrained: bool = False,
     seed: int = 0,
@@ -56,7 +58,9 @@ def load_model(
         input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
             one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
         classes: Names in logit order: a list, text with commas, a file with one per line, "cifar10", "cifar100" or
-            "imagenet". For a set whose labels count from 1, give their range, as in "1-102".
+            "imagenet". For a set whose labels count from 1, give their range, as in "1-102". A CLIP or SigLIP model
+            becomes a zero-shot classifier of these classes.
+        prompt: The text of each class of a zero-shot model, with {} for its name. By default "a photo of a {}".
         device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
             is refused, as it has no float64.
         untrained: Initialise at random, as a control.
@@ -93,6 +97,8 @@ def load_model(
         classifier = classifier.with_record(replace(classifier.record, measured=None))
     classifier = _with_input_options(classifier, input_size, mean, std, switches)
     classifier = _with_output_options(classifier, classes, logits)
+    if classes is not None or prompt is not None:
+        classifier = as_zero_shot(classifier, prompt)
     if device is None and shares_callers_module:
         return classifier
     return classifier.to(find_device(device))

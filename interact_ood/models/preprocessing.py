@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -46,7 +46,8 @@ class Preprocessing:
     Under the `crop_mode` "squash" both sides are resized to it, and under "border" the longer one, with the mean
     colour around the picture. "floor" is "center" with its margin rounded down, as transformers does.
     A model of one channel has one mean, and sees the image in grey. One that is `bgr` takes blue first.
-    A model's own `processor` does the resizing and cropping in place of all this.
+    A model's own `processor` does the resizing and cropping in place of all this. The resizing `is_chosen` if the
+    user asked for it.
     """
 
     size: int
@@ -57,6 +58,7 @@ class Preprocessing:
     crop_mode: str = "center"
     bgr: bool = False
     processor: PictureProcessor | None = field(default=None, compare=False, repr=False)
+    is_chosen: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
@@ -72,15 +74,26 @@ class Preprocessing:
         height, width = self.processor.shape[1:] if self.processor else (self.size, self.size)
         return len(self.mean), height, width
 
-    def _resized_size(self, image: Image.Image) -> tuple[int, int]:
+    def _resized_size(self, width: int, height: int) -> tuple[int, int]:
         """Return (W, H) before cropping. It is rounded as by torchvision and timm, with which weights are evaluated."""
         if self.crop_mode == "squash":
             return self.resize, self.resize
         if self.crop_mode == "border":
-            shrinking = max(image.size) / self.resize
-            return max(1, round(image.width / shrinking)), max(1, round(image.height / shrinking))
-        shorter_side = min(image.size)
-        return int(self.resize * image.width / shorter_side), int(self.resize * image.height / shorter_side)
+            shrinking = max(width, height) / self.resize
+            return max(1, round(width / shrinking)), max(1, round(height / shrinking))
+        shorter_side = min(width, height)
+        return int(self.resize * width / shorter_side), int(self.resize * height / shorter_side)
+
+    def hidden_share(self, width: int, height: int) -> float:
+        """Return the share of a picture's area that the crop cuts off. For a processor, its settings tell that."""
+        resized_width, resized_height = self._resized_size(width, height)
+        return 1 - min(1, self.size / resized_width) * min(1, self.size / resized_height)
+
+    def uncropped(self) -> "Preprocessing":
+        """Return a preprocessing that keeps all of every picture in view. That is this one, if it does already."""
+        if self.hidden_share(2, 1) == 0:
+            return self
+        return replace(self, resize=self.size, crop_mode="squash", processor=None)
 
     def _offset(self, resized_side: int) -> int:
         """Return where a resized image starts in the input. That is negative if it is cropped."""
@@ -94,7 +107,7 @@ class Preprocessing:
     def _resize_and_crop(
         self, image: Image.Image, resampling: Image.Resampling, fill: int | tuple[int, ...]
     ) -> np.ndarray:
-        width, height = self._resized_size(image)
+        width, height = self._resized_size(*image.size)
         if width * height > _MAX_RESIZED_PIXELS:
             raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
         canvas = Image.new(image.mode, (self.size, self.size), fill)

@@ -68,6 +68,9 @@ class Processor:
                 setting="model",
             )
 
+    def save_settings(self, folder: str) -> None:
+        self._processor.save_pretrained(folder)
+
     def _process(self, pixels: np.ndarray) -> np.ndarray:
         picture = Image.fromarray(pixels).convert(self._mode)
         return self._processor(picture, return_tensors="pt")["pixel_values"][0].double().numpy()

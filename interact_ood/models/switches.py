@@ -149,7 +149,7 @@ def _switch_resizing(record: ModelRecord, switches: Mapping[str, Any]) -> ModelR
     resizing = {name: switches[name] for name in _OF_RESIZING if name in switches}
     if not resizing:
         return record
-    preprocessing = replace(record.preprocessing, processor=None, **resizing)
+    preprocessing = replace(record.preprocessing, processor=None, is_chosen=True, **resizing)
     return replace(record, preprocessing=preprocessing).not_assuming("resizing")
 
 

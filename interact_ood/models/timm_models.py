@@ -18,15 +18,30 @@ def _class_count(network: nn.Module, head: str | None, state: State) -> int | No
     return 0 if lacks_head else n_classes
 
 
-def timm_classifier(name: str, state: State | None, source: str, untrained: bool) -> Classifier:
-    """Build timm:NAME with the tensors in `state`, or else with timm's pretrained weights unless it is `untrained`."""
+def _architecture(name: str) -> str:
+    """Return timm's name for timm:NAME, which must be one of its own."""
     try:
         import timm
     except ImportError as error:
         raise InputError(f"{name} needs timm: run `pip install timm`.") from error
     architecture = name.removeprefix(TIMM_PREFIX)
-    if not timm.is_model(architecture):
+    if ":" in architecture or not timm.is_model(architecture):
         raise InputError(f"timm has no model {architecture!r}; timm.list_models() names those it has.")
+    return architecture
+
+
+def timm_network(name: str, n_classes: int) -> nn.Module:
+    """Build timm:NAME with random weights."""
+    architecture = _architecture(name)
+    import timm
+
+    return timm.create_model(architecture, num_classes=n_classes)
+
+
+def timm_classifier(name: str, state: State | None, source: str, untrained: bool) -> Classifier:
+    """Build timm:NAME with the tensors in `state`, or else with timm's pretrained weights unless it is `untrained`."""
+    architecture = _architecture(name)
+    import timm
 
     pretrained = state is None and not untrained
     try:

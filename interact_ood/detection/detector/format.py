@@ -1,0 +1,146 @@
+"""A detector is one safetensors file that describes itself, so opening it runs no code. This is version 1.
+
+- Tensors `model.*`: the network's weights. A CLIP or SigLIP model is without its text encoder.
+- Tensors `score.*`: what the score was fitted to. For `knn` that is the features of every training image.
+- Tensor `calibration`: the scores of the images that set the threshold, from the lowest up, in float64.
+- Tensor `training_keys`: 64 bits of the SHA-256 of each training image's pixels, as signed integers.
+- Tensor `typical`, only if it was asked for: the model's input for the image with the median score.
+- Tensor `checksum`: the SHA-256 of the metadata, and of every other tensor's name, type, shape and bytes.
+- Metadata `interact-ood detector`: JSON with `format_version`, `false_alarms`, `dataset`, `bits`, `notes`, `cautions`,
+  `model` (who builds the network, its preprocessing and classes, and any settings files of transformers), `score` (its
+  name and constants), and `behaviour`.
+
+`behaviour` has sums of the model's outputs for four made-up images, and their scores if the score is your own. For a
+model of your own, it also has a digest of the torch calls that it makes, which is compared under the same versions of
+torch and interact-ood. A detector is refused if the model or the score that was built again does not behave like that.
+The file never names code to import: a model or score of your own is given again by whoever opens it.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ...models.stored import StoredModel
+from ...support.errors import InputError, brief, require_known_version
+from ...support.memory import require_loadable
+from ...support.safe_files import replacing
+from .behaviour import Behaviour
+
+FORMAT_VERSION = 1
+MODEL_PREFIX = "model."
+SCORE_PREFIX = "score."
+
+_METADATA_KEY = "interact-ood detector"
+_LENGTH_BYTES = 8  # the length of the JSON header, with which a safetensors file starts
+_OPENING = f'{{"__metadata__":{{"{_METADATA_KEY}"'.encode()
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredScore:
+    """The fields of a `BoundScore` that are text."""
+
+    name: str
+    built_in: str
+    of: Literal["images", "features", "logits"]
+    logits: str
+    method: str
+    fitted_on: str
+    training: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """The metadata of a file."""
+
+    format_version: int = FORMAT_VERSION
+    false_alarms: float
+    dataset: str
+    bits: int | None
+    notes: list[str]
+    cautions: list[str]
+    model: StoredModel
+    score: StoredScore
+    behaviour: Behaviour
+
+
+_DESCRIPTION = TypeAdapter(Description)
+
+
+def _checksum(text: str, tensors: Tensors) -> Tensor:
+    hasher = hashlib.sha256(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        hasher.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        hasher.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return torch.tensor(list(hasher.digest()), dtype=torch.uint8)
+
+
+def write_file(path: Path, description: Description, tensors: Tensors) -> None:
+    text = json.dumps(_DESCRIPTION.dump_python(description, mode="json"))
+    # Copies, since the format has no place for tensors that share their memory.
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    content = save(copies | {"checksum": _checksum(text, copies)}, {_METADATA_KEY: text})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, shared=True) as stream:
+        stream.write(content)
+
+
+def is_detector_file(path: Path) -> bool:
+    """Tell whether a file starts as that of a detector does, whatever has happened to the rest."""
+    with path.open("rb") as file:
+        return file.read(_LENGTH_BYTES + len(_OPENING))[_LENGTH_BYTES:] == _OPENING
+
+
+def damaged_error(path: Path, evidence: str) -> InputError:
+    return InputError(f"{path} is damaged ({evidence}). Copy it again, or fit the detector anew.")
+
+
+def _is_cut_short(path: Path) -> bool:
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        room = path.stat().st_size - _LENGTH_BYTES - length
+        if room < 0:
+            return _OPENING.startswith(file.read(len(_OPENING)))
+        try:
+            entries = json.loads(file.read(length)).values()
+            return any(entry["data_offsets"][1] > room for entry in entries if "data_offsets" in entry)
+        except (ValueError, AttributeError, LookupError, TypeError):
+            return False
+
+
+def _unopened_error(path: Path, error: Exception) -> InputError:
+    if _is_cut_short(path):
+        return InputError(f"{path} is cut short. Copy it again, or fit the detector anew.")
+    if is_detector_file(path):
+        return damaged_error(path, brief(error))
+    return InputError(f"{path} is not the file of a detector, or its start is damaged. Such files are made by fit.")
+
+
+def read_file(path: Path) -> tuple[Description, Tensors]:
+    if not path.is_file():
+        raise InputError(f"The detector {path} {'is a folder' if path.is_dir() else 'does not exist'}.")
+    require_loadable(path)
+    try:
+        with safe_open(path, "pt") as file:
+            text = (file.metadata() or {})[_METADATA_KEY]
+            require_known_version(path, json.loads(text)["format_version"], FORMAT_VERSION)
+            # Copies, so that the detector does not depend on the file from here on.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        checksum = tensors.pop("checksum")
+        description = _DESCRIPTION.validate_json(text)
+    except InputError:
+        raise
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise _unopened_error(path, error) from error
+    if checksum.tolist() != _checksum(text, tensors).tolist():
+        raise damaged_error(path, "its checksum is wrong")
+    return description, tensors

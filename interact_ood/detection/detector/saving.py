@@ -1,0 +1,90 @@
+"""From a detector to a file. Nothing is written unless the same detector can be built again from it."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ...models.networks import like_parameters
+from ...models.stored import restored_model, stored_model
+from ...reports.wording import Caution
+from ...support.errors import InputError, input_error, output_exists_error, spell
+from .behaviour import behaviour_of
+from .detector import Detector
+from .format import MODEL_PREFIX, SCORE_PREFIX, Description, StoredScore, is_detector_file, write_file
+from .loading import restored_score
+
+
+def require_place_for_detector(path: Path) -> None:
+    """Refuse to replace anything but a detector. A slip must not cost a checkpoint or an image."""
+    if path.is_dir():
+        raise output_exists_error(f"{path} is a folder, and a detector is one file.")
+    if path.is_file() and path.stat().st_size and not is_detector_file(path):
+        raise output_exists_error(f"{path} exists, and is no detector.")
+
+
+def _library_rebuilds(detector: Detector) -> bool:
+    """Tell whether the network is as its library makes it. The user may have changed a layer or added a hook."""
+    model = detector.model
+    if model.is_users:
+        return False
+    with suppress(InputError, LookupError, ValueError):
+        again = restored_model(*stored_model(model), "the detector", None).to(like_parameters(model).device)
+        expected = behaviour_of(model, detector.score, with_calls=True)
+        found = behaviour_of(again, detector.score, with_calls=True)
+        if expected.has_same_model(found) and expected.calls == found.calls:
+            return True
+    warnings.warn(
+        f"This {model.name} is not as its library builds it, so the file takes it as a model of your own: give it "
+        f"again as {spell('model')} to open the file.",
+        stacklevel=4,
+    )
+    return False
+
+
+def _require_score_to_return(detector: Detector, description: Description) -> None:
+    """Refuse a score of the user's that could not be made again, so that the file could never be opened."""
+    score = detector.score
+    if detector.users_score is None:
+        return
+    with suppress(InputError):
+        again = restored_score(description.score, score.state, detector.model, detector.users_score)
+        if description.behaviour.has_same_score(behaviour_of(detector.model, again, with_calls=False)):
+            return
+    if score.training:
+        problem = f"What {score.name} has learnt is not plain arrays, so a file cannot hold it."
+        raise input_error(problem, "Fit it in your own code, and give it fitted as the {score}.")
+    problem = f"The score {score.name} gives other numbers for the same image, so it could not be recognised again."
+    raise input_error(problem, "Give a {score} that repeats itself.")
+
+
+def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
+    path = path.expanduser()
+    require_place_for_detector(path)
+    as_users = not _library_rebuilds(detector)
+    model, weights = stored_model(detector.model, as_users)
+    description = Description(
+        false_alarms=detector.false_alarms,
+        dataset=detector.dataset,
+        bits=detector.bits,
+        notes=[note for note in detector.notes if not isinstance(note, Caution)],
+        cautions=[str(note) for note in detector.notes if isinstance(note, Caution)],
+        model=model,
+        score=StoredScore(**{field.name: getattr(detector.score, field.name) for field in fields(StoredScore)}),
+        behaviour=behaviour_of(detector.model, detector.score, with_calls=as_users),
+    )
+    _require_score_to_return(detector, description)
+
+    arrays = {SCORE_PREFIX + name: array for name, array in detector.score.state.items()}
+    arrays["calibration"] = detector.calibration.scores
+    arrays["training_keys"] = detector.training_keys.view(np.int64)
+    if with_picture:
+        if detector.typical is None:
+            raise InputError("This detector was opened from a file without a picture, so it has none to save.")
+        arrays["typical"] = detector.typical
+    tensors = {name: torch.from_numpy(np.array(array)) for name, array in arrays.items()}
+    write_file(path, description, tensors | {MODEL_PREFIX + name: tensor for name, tensor in weights.items()})
+    return path
