@@ -19,6 +19,7 @@ from ..support.errors import InputError, input_error, require_known, spell
 from ..support.evaluation_mode import Evaluation
 from ..support.text import distinct_names
 from . import named
+from .feature_scores import State
 from .linear_head import in_float64, linear_head
 from .model_outputs import ModelOutputs
 from .resolving import ScoreLike, is_detector, may_need_training, users_score
@@ -87,25 +88,25 @@ class Binder:
         names = distinct_names([score.name for score in bound])
         return [replace(score, name=name) for score, name in zip(bound, names, strict=True)]
 
-    def build(self, score: ScoreLike) -> BoundScore:
-        """Make a score ready that `resolve_score` has checked."""
+    def build(self, score: ScoreLike, saved_fit: State | None = None) -> BoundScore:
+        """Make a score ready that `resolve_score` has checked. A pytorch-ood detector takes over any `saved_fit`."""
         if isinstance(score, BoundScore):
             return score
         device = self.outputs.like.device
         # The second guard is for a function, so that a detector's own modules are put in evaluation mode too.
         with Evaluation(self.model, device), Evaluation(self._bind, device):
-            bound = self._bind(score)
+            bound = self._bind(score, saved_fit)
         if bound.of == "logits" and not bound.logits:
             return replace(bound, logits=self.model.scoring_function)
         return bound
 
-    def _bind(self, score: Any) -> BoundScore:
+    def _bind(self, score: Any, saved_fit: State | None) -> BoundScore:
         if isinstance(score, str):
             return self._own() if score == "own" else self._named(score)
         if is_detector(score):
             from .foreign import detector_score
 
-            return detector_score(score, self.outputs, self._training_for)
+            return detector_score(score, self.outputs, self._training_for, saved_fit)
         return users_score(score)
 
     def _training_for(self, score_name: str) -> TrainingFeatures:

@@ -85,11 +85,16 @@ def _as_score(detector: api.Detector, shortcut: Shortcut | None) -> BoundScore:
 
 
 def detector_score(
-    detector: api.Detector, outputs: ModelOutputs, training_for: Callable[[str], TrainingFeatures]
+    detector: api.Detector,
+    outputs: ModelOutputs,
+    training_for: Callable[[str], TrainingFeatures],
+    saved_fit: State | None = None,
 ) -> BoundScore:
     """Make a detector ready. If it is not fitted, a copy is fitted on what `training_for` gives for its name."""
     sample = outputs.sample
     shortcut = _shortcut(detector, outputs)
+    if saved_fit:
+        detector = refitted(detector, saved_fit, shortcut, sample)
     sample_input = sample if shortcut is None else shortcut.read(sample)
 
     def sample_scores(candidate: api.Detector) -> np.ndarray:
@@ -112,8 +117,3 @@ def detector_score(
         if not _agree(torch.from_numpy(of_images), torch.from_numpy(sample_scores(detector))):
             shortcut = None
     return replace(_as_score(detector, shortcut), fitted_on=fitted_on, training=training_digest, state=state)
-
-
-def with_saved_fit(detector: api.Detector, outputs: ModelOutputs, state: State) -> api.Detector:
-    """Return a copy of the detector with the `state` that its score had when it was fitted here."""
-    return refitted(detector, state, _shortcut(detector, outputs), outputs.sample)

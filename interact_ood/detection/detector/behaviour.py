@@ -56,10 +56,10 @@ def behaviour_of(model: Classifier, score: BoundScore, with_calls: bool) -> Beha
     scores = np.empty(0)
     with Evaluation(model, like.device):
         rows = outputs.rows(kind, images)
+        digest = call_digest(outputs.reader(kind), model.input_shape, like) if with_calls else None
         if not score.built_in:
             with Evaluation(score, like.device):
                 scores = score(images if score.of == "images" else rows.clone())
     sums = np.concatenate([weighted_sums(row) for row in rows.cpu().double().numpy()])
-    digest = call_digest(outputs.reader(kind), model.input_shape, like) if with_calls else None
     setting = f"interact-ood {__version__}, torch {torch.__version__}, {like.device.type}"
     return Behaviour(outputs=_finite(sums), scores=_finite(scores), calls={} if digest is None else {setting: digest})

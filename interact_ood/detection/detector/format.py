@@ -80,7 +80,8 @@ def _checksum(text: str, tensors: Tensors) -> Tensor:
     hasher = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         hasher.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        hasher.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+        if tensor.numel():
+            hasher.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return torch.tensor(list(hasher.digest()), dtype=torch.uint8)
 
 

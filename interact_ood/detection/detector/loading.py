@@ -12,12 +12,11 @@ from ...models.devices import find_device
 from ...models.stored import restored_model
 from ...reports.wording import Caution
 from ...support.errors import InputError, brief, input_error, require_known
-from ...support.evaluation_mode import Evaluation
 from ...support.paths import AnyPath
 from .. import SCORES
 from ..binding import Binder
 from ..feature_scores import FEATURE_SCORES, State, score_from_state
-from ..resolving import ScoreLike, is_detector, resolve_score
+from ..resolving import ScoreLike, resolve_score
 from ..score import BoundScore
 from .behaviour import Behaviour, behaviour_of
 from .calibration import Calibration
@@ -98,16 +97,10 @@ def _users_score(stored: StoredScore, given: ScoreLike | None, source: str) -> S
 
 
 def restored_score(stored: StoredScore, state: State, model: Classifier, users_score: ScoreLike | None) -> BoundScore:
-    binder = Binder(model)
     if stored.built_in in FEATURE_SCORES:
         score = score_from_state(stored.built_in, state)
-    elif users_score is not None and is_detector(users_score) and state:
-        from ..foreign import with_saved_fit
-
-        with Evaluation(model, binder.outputs.like.device):
-            score = binder.build(with_saved_fit(users_score, binder.outputs, state))
     else:
-        score = binder.build(stored.built_in if users_score is None else users_score)
+        score = Binder(model).build(stored.built_in if users_score is None else users_score, saved_fit=state)
     return replace(
         score,
         name=stored.name,
