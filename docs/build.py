@@ -37,7 +37,7 @@ TOPICS = {
     "Image sets": ["datasets"],
     "Checkpoints": ["models.checkpoints", "models.layouts", "models.switches"],
     "Study files": ["studies.study_file"],
-    "Claims": ["studies.claims"],
+    "Claims": ["studies.report.claims"],
 }
 BUILT_BY_USERS = ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
 FORMATS = {

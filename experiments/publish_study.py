@@ -15,19 +15,19 @@ from statistics import mean
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import interact_ood
+from interact_ood.analysis.measures import ALL_LOGITS, CENTRED_LOGIT, COMMON_SCALE
 from interact_ood.analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
 from interact_ood.reports.figure_files import save_figure
 from interact_ood.reports.table import cell_text
-from interact_ood.studies.claims import EVERY, NEGLIGIBLE
 from interact_ood.studies.definition import detectors, nulls
-from interact_ood.studies.figures import changes_by_method, side_by_side
-from interact_ood.studies.hypothesis import ALL_LOGITS, CENTRED, MATCHED, PLAIN
 from interact_ood.studies.parsing import read_study
+from interact_ood.studies.report.judgement import EVERY, NEGLIGIBLE
+from interact_ood.studies.report.panels import draw_changes, side_by_side
+from interact_ood.studies.report.report import study_report
 from interact_ood.studies.results import finished_results
-from interact_ood.studies.tables import study_report
 from interact_ood.studies.workspace import Workspace
 
 HERE = Path(__file__).parent
@@ -47,92 +47,104 @@ def markdown(header, rows):
 
 
 def shipped_table():
-    found = {name: read_description(zoo.from_zoo(name, None)[1])["measured"] for name in zoo.zoo_names()}
     sets = list(STUDIES["cpu"].data[0].kinds)
-    rows = [
-        [f"`{name}`", f"{figures['accuracy']:.1%}", figures["score"], *(f"{figures[one]['auroc']:.1%}" for one in sets)]
-        for name, figures in found.items()
-    ]
+    rows = []
+    for name in zoo.zoo_names():
+        _, path = zoo.from_zoo(name, None)
+        figures = read_description(path)["measured"]
+        aurocs = [f"{figures[of_set]['auroc']:.1%}" for of_set in sets]
+        rows.append([f"`{name}`", f"{figures['accuracy']:.1%}", figures["score"], *aurocs])
     return markdown(["model", "accuracy", "score", *(f"AUROC, {name}" for name in sets)], rows)
 
 
-def part(found, models, table):
+def table_of(reports, models, name):
     study, dataset = MODELS[models]
-    return found[study][table].where(dataset=dataset)
+    return reports[study][name].where(dataset=dataset)
 
 
-def claim_rows(found, models):
-    """The other studies of ResNet-8 add the methods that confirm.toml does not train."""
-    rows = part(found, models, "claims").rows
+def claim_rows(reports, models):
+    """Return the claims about some models. The other studies of ResNet-8 add the methods that confirm.toml lacks."""
+    rows = table_of(reports, models, "claims").rows
     if MODELS[models][0] != "confirm":
         return rows
     covered = {row["method"] for row in rows}
-    others = [*found["cpu"]["claims"].rows, *found["penalties"]["claims"].rows]
+    others = [*reports["cpu"]["claims"].rows, *reports["penalties"]["claims"].rows]
     return [*rows, *(row for row in others if row["method"] not in covered)]
 
 
 def hypothesis_cell(rows):
-    """The effects without the name of their measure, which the hypothesis gives."""
+    """Return the verdict and the effects, without the name of their measure, which the hypothesis gives."""
     if not rows:
         return ""
     (row,) = rows
-    effects = row["evidence"].replace(f"{row['measure']} ", "").replace("; ", "<br>")
-    bound = f" (within ±{row['negligible']:.0%})" * (row["verdict"] == NEGLIGIBLE)
-    null = f"<br>null: {row['null'].partition(' ')[2]}" if row["null"] else ""
-    return f"**{row['verdict']}**{bound}: {effects}{null}"
+    text = f"**{row['verdict']}**"
+    if row["verdict"] == NEGLIGIBLE:
+        text += f" (within ±{row['negligible']:.0%})"
+    text += ": " + row["evidence"].replace(f"{row['measure']} ", "").replace("; ", "<br>")
+    if row["null"]:
+        text += f"<br>null: {row['null'].partition(' ')[2]}"
+    return text
+
+
+def marked_method(row):
+    name = "the claim that all do" if row["method"] == EVERY else row["method"]
+    if row["sets_disagree"]:
+        name += "†"
+    if row["survives"] == "no":
+        name += "‡"
+    return name
 
 
 def claim_cell(rows):
-    def marked(row):
-        name = "the claim that all do" if row["method"] == EVERY else row["method"]
-        return name + "†" * row["sets_disagree"] + "‡" * (row["survives"] == "no")
-
-    found = {name: [marked(row) for row in rows if row["verdict"] == name] for name in (HOLDS, FAILS, INCONCLUSIVE)}
-    if found[INCONCLUSIVE] and not found[HOLDS] + found[FAILS]:
-        return INCONCLUSIVE
-    return "<br>".join(f"**{name}**: {', '.join(found[name])}" for name in (HOLDS, FAILS) if found[name])
-
-
-def claims_table(found):
-    """A column for each kind of model. The primary hypotheses come first."""
-    parts = {
-        "Fixed beforehand": ([part(found, models, "hypotheses").rows for models in MODELS], "says", hypothesis_cell),
-        "Exploratory: narrower intervals, and all orders are of the log-odds": (
-            [claim_rows(found, models) for models in MODELS],
-            "claim",
-            claim_cell,
-        ),
-    }
     lines = []
-    for heading, (columns, key, cell) in parts.items():
-        lines.append([f"***{heading}***", *[""] * len(columns)])
-        for text in dict.fromkeys(row[key] for rows in columns for row in rows):
-            lines.append([text, *(cell([row for row in rows if row[key] == text]) for rows in columns)])
+    for verdict in (HOLDS, FAILS):
+        methods = [marked_method(row) for row in rows if row["verdict"] == verdict]
+        if methods:
+            lines.append(f"**{verdict}**: {', '.join(methods)}")
+    if not lines and any(row["verdict"] == INCONCLUSIVE for row in rows):
+        return INCONCLUSIVE
+    return "<br>".join(lines)
+
+
+def table_part(heading, columns, key, cell):
+    """Return a heading, and a line for each text under `key`. Each column is a list of rows."""
+    lines = [[f"***{heading}***", *[""] * len(columns)]]
+    for text in dict.fromkeys(row[key] for rows in columns for row in rows):
+        cells = [cell([row for row in rows if row[key] == text]) for rows in columns]
+        lines.append([text, *cells])
+    return lines
+
+
+def claims_table(reports):
+    hypotheses = [table_of(reports, models, "hypotheses").rows for models in MODELS]
+    claims = [claim_rows(reports, models) for models in MODELS]
+    lines = table_part("Fixed beforehand", hypotheses, "says", hypothesis_cell)
+    lines += table_part("Exploratory: all orders are of the log-odds", claims, "claim", claim_cell)
     return markdown(["claim", *MODELS], lines)
 
 
-def changes_figure(found):
-    """Every method's change from its baseline, in detection and in three measures of the shift."""
-    members = [
-        (models, method)
-        for models, (study, _) in MODELS.items()
-        for method in detectors(STUDIES[study].arms) + nulls(STUDIES[study].arms)
-    ]
-    places = [[place for place, member in enumerate(members) if member[0] == models] for models in MODELS]
+def changes_figure(reports):
+    """Draw every method's change from its baseline, in detection and in three measures of the shift."""
+    members = []
+    places = []  # for each kind of model, the rows of its methods
+    for models, (study, _) in MODELS.items():
+        methods = detectors(STUDIES[study].arms) + nulls(STUDIES[study].arms)
+        places.append(range(len(members), len(members) + len(methods)))
+        members += [(models, method) for method in methods]
 
-    def column(table, key, **where):
-        rows = (part(found, models, table).where(method=method, **where) for models, method in members)
-        return [next(iter(row[key]), None) for row in rows]
+    def column(name, key, **where):
+        tables = (table_of(reports, models, name).where(method=method, **where) for models, method in members)
+        return [next(iter(table[key]), None) for table in tables]
 
-    def panel(title, xlabel, series, ax, **options):
-        labels = [name.replace("ce-other", "null") for _, name in members]
-        changes_by_method(labels, series, ax, title=title, xlabel=f"change in {xlabel}", **options)
-        for group in places[1:]:
-            ax.axhline(group[0] - 0.5, color="0.7", linewidth=0.8)
+    def panel(title, measure, series, ax, first_colour=0):
+        labels = [method.replace("ce-other", "null") for _, method in members]
+        draw_changes(labels, series, ax, title, f"change in {measure}", first_colour)
+        for rows in places[1:]:
+            ax.axhline(rows[0] - 0.5, color="0.7", linewidth=0.8)
 
     auroc = {"": column("claims", "effect", claim="Detects OOD better than ce")}
-    share = {"": column("shares", "high_change", reading=PLAIN)}
-    controls = {reading: column("shares", "high_change", reading=reading) for reading in (CENTRED, MATCHED)}
+    share = {"": column("shares", "high_change", reading="log-odds")}
+    controls = {reading: column("shares", "high_change", reading=reading) for reading in (CENTRED_LOGIT, COMMON_SCALE)}
     games = STUDIES["published"].degrees
     degrees = {game: column("whole_image", "change", game=game, reading=ALL_LOGITS) for game in games}
     figure = side_by_side(
@@ -143,25 +155,28 @@ def changes_figure(found):
         partial(panel, "The whole image", "mean degree", degrees, first_colour=3),
     )
     figure.set_figwidth(10)
+    first = figure.axes[0]
+    first.yaxis.remove_overlapping_locs = False
     names = [models.replace(", ", "\n") for models in MODELS]
-    figure.axes[0].yaxis.remove_overlapping_locs = False
-    figure.axes[0].set_yticks(list(map(mean, places)), names, minor=True, fontweight="bold")
-    figure.axes[0].tick_params("y", which="minor", length=0, pad=65)
+    first.set_yticks(list(map(mean, places)), names, minor=True, fontweight="bold")
+    first.tick_params("y", which="minor", length=0, pad=65)
     return figure
 
 
-def reports():
+def study_reports():
     return {name: study_report(study, finished_results(study, study.results), {}) for name, study in STUDIES.items()}
 
 
-def findings_page(found):
+def findings_page(reports):
     templates = Environment(
         loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters |= {"shown": cell_text, "points": lambda share: f"{100 * share:.1f}"}
-    templates.globals |= {"claims_table": claims_table(found), "shipped_table": shipped_table()}
-    templates.globals["dosed"] = lambda method: found["penalties"]["penalties"].where(method=method).rows[0]
-    return templates.get_template("findings.md.jinja").render(found)
+    templates.filters["shown"] = cell_text
+    templates.filters["points"] = lambda share: f"{100 * share:.1f}"
+    templates.globals["claims_table"] = claims_table(reports)
+    templates.globals["shipped_table"] = shipped_table()
+    templates.globals["dosed"] = lambda method: reports["penalties"]["penalties"].where(method=method).rows[0]
+    return templates.get_template("findings.md.jinja").render(reports)
 
 
 def shipped_results(name):
@@ -169,50 +184,60 @@ def shipped_results(name):
     return [result for result in results if result.cell.seed == 0 and result.cell.arm.label in SHIPPED[name]]
 
 
-def ship(result, inputs):
-    cell = result.cell
-    path = inputs.folder(cell, cell.arm.training) / FILE_NAME
-    if interact_ood.load_model(checkpoint=path).fingerprint() != result.sections["model"]["weights"]:
-        raise SystemExit(f"{path} is not the model whose result is recorded.")
-    state = read_weights(path).state
-    kept = {key: tensor for key, tensor in state.items() if not key.startswith("projector.")}
-    description = read_description(path) | {"without_projector": len(kept) < len(state)}
-    description["recipe"] = result.sections["model"]["settings"]["training"]
-    zoo.FOLDER.mkdir(exist_ok=True)
-    write_checkpoint(zoo.FOLDER / f"{cell.arm.method}.safetensors", description | {"measured": measured(result)}, kept)
+def zoo_path(result):
+    return zoo.FOLDER / f"{result.cell.arm.method}.safetensors"
 
 
-def measured(result):
-    model, detection = result.sections["model"], result.sections["detection"]
+def measured_figures(result):
+    model = result.sections["model"]
+    detection = result.sections["detection"]
     # The digest is of the weights with their projector.
     facts = {"weights": model["weights"], "accuracy": detection["accuracy"], "score": model["score"]}
     return facts | detection["own"]["sets"]
 
 
+def ship(result, workspace):
+    model = result.sections["model"]
+    path = workspace.folder(result.cell, result.cell.arm.training) / FILE_NAME
+    if interact_ood.load_model(checkpoint=path).fingerprint() != model["weights"]:
+        raise SystemExit(f"{path} is not the model whose result is recorded.")
+    state = read_weights(path).state
+    kept = {key: tensor for key, tensor in state.items() if not key.startswith("projector.")}
+    description = read_description(path)
+    description["without_projector"] = len(kept) < len(state)
+    description["recipe"] = model["settings"]["training"]
+    description["measured"] = measured_figures(result)
+    zoo.FOLDER.mkdir(exist_ok=True)
+    write_checkpoint(zoo_path(result), description, kept)
+
+
 def renew_figures(result):
-    """For a shipped model that the study has measured again."""
-    path = zoo.FOLDER / f"{result.cell.arm.method}.safetensors"
-    description, found = read_description(path), measured(result)
-    if description["measured"]["weights"] == found["weights"] and description["measured"] != found:
-        write_checkpoint(path, description | {"measured": found}, read_weights(path).state)
+    """Give a shipped model the figures of its study, if that has measured it again."""
+    path = zoo_path(result)
+    description = read_description(path)
+    figures = measured_figures(result)
+    if description["measured"]["weights"] == figures["weights"] and description["measured"] != figures:
+        write_checkpoint(path, description | {"measured": figures}, read_weights(path).state)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--zoo", nargs=2, metavar=("STUDY", "OUT"))
     parser.add_argument("--data-root", type=Path)
-    if (arguments := parser.parse_args()).zoo:
+    arguments = parser.parse_args()
+    if arguments.zoo:
         name, out = arguments.zoo
         if name not in SHIPPED:
             parser.error(f"choose a study from {', '.join(SHIPPED)}")
+        workspace = Workspace(STUDIES[name], Path(out), arguments.data_root, False)
         for result in shipped_results(name):
-            ship(result, Workspace(STUDIES[name], Path(out), arguments.data_root, False))
+            ship(result, workspace)
     for name in SHIPPED:
         for result in shipped_results(name):
             renew_figures(result)
-    found = reports()
-    (DOCS / "findings.md").write_text(findings_page(found), encoding="utf-8")
-    save_figure(changes_figure(found), DOCS / "shift.png")
+    reports = study_reports()
+    (DOCS / "findings.md").write_text(findings_page(reports), encoding="utf-8")
+    save_figure(changes_figure(reports), DOCS / "shift.png")
 
 
 if __name__ == "__main__":

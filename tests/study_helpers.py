@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 import interact_ood
-from interact_ood.studies import measure
-from interact_ood.studies.readings import READINGS
+from interact_ood.studies import measure, measure_detection, measure_games
+from interact_ood.studies.report.evidence import evidence_by_group
 from interact_ood.studies.results import Result
 
+READINGS = ("log-odds", "centred logit", "common scale", "additive fit")
 SMALL = """
 models = ["resnet8"]
 [data.own]
@@ -71,11 +72,23 @@ def study(text=SMALL, out="out", **options):
     return interact_ood.study("study.toml", out, progress=False, device="cpu", **options)
 
 
+def evidence_of(definition, results):
+    (evidence,) = evidence_by_group(definition, results)
+    return evidence
+
+
 def watch(monkeypatch, *names):
+    """Return a list that gets the name of each of these functions whenever a study calls it."""
+    modules = {"train": measure, "score_sets": measure_detection, "attribute": measure_games}
     calls = []
+
+    def watched(name, original):
+        def call(*arguments, **options):
+            calls.append(name)
+            return original(*arguments, **options)
+
+        return call
+
     for name in names:
-        original = getattr(measure, name)
-        monkeypatch.setattr(
-            measure, name, lambda *a, name=name, original=original, **k: calls.append(name) or original(*a, **k)
-        )
+        monkeypatch.setattr(modules[name], name, watched(name, getattr(modules[name], name)))
     return calls

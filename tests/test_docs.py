@@ -136,7 +136,7 @@ def test_the_reference_names_every_score_and_every_key_of_a_study_file():
 
 def test_the_findings_are_those_of_the_committed_results():
     script = runpy.run_path(str(DOCS.parent / "experiments" / "publish_study.py"))
-    page = script["findings_page"](script["reports"]())
+    page = script["findings_page"](script["study_reports"]())
     assert (DOCS / "findings.md").read_text() == page, "run experiments/publish_study.py"
 
 

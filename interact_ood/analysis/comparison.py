@@ -5,15 +5,23 @@ Nothing here reads a run, so measures that were stored serve as well.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from ..reports.intervals import LEVEL, corrected_level
 from .measures import Measure, Values
-from .statistics.statistic import Statistic
-from .statistics.verdicts import Effect, joint_verdict
+from .statistics.statistic import IntervalRule, Statistic
+from .statistics.verdicts import Effect, verdict, verdict_on_all
 
 UP = 1
 DOWN = -1
+
+
+def effect_of(
+    measure: Measure, direction: int, old: Statistic, new: Statistic, level: float, interval: IntervalRule = "widest"
+) -> Effect:
+    """Return a change in a measure. Its interval allows for other images, and for other seeds if there are several."""
+    change, basis = new.change_and_basis(old, level, interval)
+    return Effect(measure.name, measure.shown_change(change), direction, spec=measure.spec, basis=basis)
 
 
 @dataclass(frozen=True)
@@ -28,25 +36,8 @@ class Claim:
     directions: tuple[int, ...]
 
     def effects(self, old: Sequence[Statistic], new: Sequence[Statistic], level: float = LEVEL) -> list[Effect]:
-        """Return the changes, with intervals that allow for other images, and for other seeds if there are several."""
-        changes = [after.change_and_basis(before, level) for before, after in zip(old, new, strict=True)]
-        # All parts rest on the same seeds and images, so the first one's degrees of freedom stand for them all.
-        _, shared_basis = changes[0]
-        effects = []
-        for measure, direction, (change, own_basis) in zip(self.measures, self.directions, changes, strict=True):
-            basis = shared_basis._replace(cut=own_basis.cut)
-            effects.append(
-                Effect(measure.name, measure.shown_change(change), direction, spec=measure.spec, basis=basis)
-            )
-        return effects
-
-    def effects_over_images(self, old: Sequence[Statistic], new: Sequence[Statistic], level: float) -> list[Effect]:
-        """Return the changes, with intervals that take the seeds as fixed."""
-        effects = []
-        for measure, direction, before, after in zip(self.measures, self.directions, old, new, strict=True):
-            change = measure.shown_change(after.change_over_images(before, level))
-            effects.append(Effect(measure.name, change, direction, spec=measure.spec))
-        return effects
+        parts = zip(self.measures, self.directions, old, new, strict=True)
+        return [effect_of(measure, direction, before, after, level) for measure, direction, before, after in parts]
 
 
 @dataclass(frozen=True)
@@ -78,13 +69,8 @@ class Comparison:
     @cached_property
     def effects(self) -> dict[str, list[Effect]]:
         """For each method, the effects by which the claim is judged of it."""
-        return {method: self.effects_at(method, self.level) for method in self.methods}
-
-    def effects_at(self, method: str, level: float) -> list[Effect]:
-        return self.claim.effects(self.averages[self.baseline], self.averages[method], level)
-
-    def effects_over_images(self, method: str) -> list[Effect]:
-        return self.claim.effects_over_images(self.averages[self.baseline], self.averages[method], self.level)
+        old = self.averages[self.baseline]
+        return {method: self.claim.effects(old, self.averages[method], self.level) for method in self.methods}
 
     def average_effects(self) -> list[Effect]:
         """Return the effects of the methods' average. That is one claim, so its intervals are at 95%."""
@@ -93,7 +79,7 @@ class Comparison:
         return self.claim.effects(self.averages[self.baseline], average, LEVEL)
 
     def verdict_on_every_method(self) -> str:
-        return joint_verdict({method: partial(self.effects_at, method) for method in self.methods}, LEVEL, every=True)
+        return verdict_on_all(map(verdict, self.effects.values()))
 
 
 def compare_methods(claim: Claim, values: Mapping[str, Values], seed: int = 0) -> Comparison:

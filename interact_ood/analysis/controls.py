@@ -11,6 +11,9 @@ from ..interactions.dividends import player_count
 from ..interactions.walsh import additive_basis
 from ..support.errors import NotLogitsError
 
+# The RMS that the common scale gives each image's centred logits. It is one number, and not the baseline's own, so that
+# a model's measure does not depend on what it is compared with.
+DEFAULT_LOGIT_SCALE = 3.0
 _FLOATS_AT_ONCE = 1 << 20
 
 
@@ -27,21 +30,12 @@ def holds_logits(run: Run) -> bool:
     return True
 
 
-def logit_scales(run: Run) -> np.ndarray:
-    """Return for each image the RMS of the centred logits over all coalitions."""
-    scales: list[float] = []
-    for block in run.blocks(["logits"]):
-        scales.extend(map(_logit_scale, block["logits"]))
-        del block  # before the next is read
-    return np.array(scales)
-
-
-def control_strengths(logits: Iterable[np.ndarray], targets: Iterable[int], scales: Iterable[float]) -> np.ndarray:
+def control_strengths(logits: Iterable[np.ndarray], targets: Iterable[int], scale: float) -> np.ndarray:
     """Return (images, 3, n + 1) strengths: of the centred logit, at the common scale, and of the additive fit.
 
-    `scales` has the common scale of each image.
+    `scale` is the common scale.
     """
-    games = list(map(_control_games, logits, targets, scales))
+    games = [_control_games(of_image, target, scale) for of_image, target in zip(logits, targets, strict=True)]
     return order_strength(harsanyi_dividends(games))
 
 
@@ -57,11 +51,6 @@ def _centred_squares(piece: np.ndarray) -> float:
     """Return the sum of the squared centred logits. A lone logit is its own distance from the other class."""
     centred = piece - piece.mean(axis=0) if len(piece) > 1 else piece
     return float(np.einsum("ij,ij->", centred, centred))
-
-
-def _logit_scale(logits: np.ndarray) -> float:
-    squares = sum(_centred_squares(piece) for _, piece in _pieces(logits))
-    return np.sqrt(squares / logits.size)
 
 
 def _control_games(logits: np.ndarray, target: int, scale: float) -> np.ndarray:

@@ -26,10 +26,10 @@ from ..interactions import harsanyi_dividends, order_strength, summed_strength
 from ..interactions.walsh import approximations_of_full, mean_degree
 from ..reports.intervals import Estimate
 from ..support.errors import NotLogitsError, input_error
-from .controls import control_strengths, holds_logits, logit_scales
+from .controls import DEFAULT_LOGIT_SCALE, control_strengths, holds_logits
 from .sources.groups import Groups, all_runs, regrouped
 from .sources.opening import Source, is_sampled, reading_bar
-from .statistics.averages import Shares, high_orders_are_rounding, log_degree, log_ratio
+from .statistics.averages import Shares, high_orders_are_rounding, log_degree, log_degrees, log_ratio
 from .statistics.statistic import Statistic
 
 # The readings.
@@ -100,6 +100,10 @@ class Measure:
         """Return rows with a last axis for their entries, also if there is only one, and without order 0."""
         return rows[..., self.first_entry :] if self.is_vector else rows[..., None]
 
+    def additive_entries(self, rows: np.ndarray) -> np.ndarray:
+        """Return the `entries` as they are averaged: those of a degree as logarithms."""
+        return log_degrees(self.entries(rows)) if self.is_geometric else self.entries(rows)
+
     def shown(self, average: Estimate) -> Estimate:
         """Return an average in the measure's own unit."""
         return unlogged(average) if self.is_geometric else average
@@ -152,32 +156,32 @@ def main_measure(source: Source) -> Measure:
 
 
 def measure_run(
-    run: Run, controls: bool = False, scales: np.ndarray | None = None, progress: Progress = lambda _: None
+    run: Run, controls: bool = False, logit_scale: float | None = None, progress: Progress = lambda _: None
 ) -> RunMeasures:
     """Return the measures of a run's images, for the class that it explains.
 
     Args:
         controls: Also take the controls, which may read every coalition.
-        scales: The common scale of each image. Without it, an exact run gives only the controls that need no logits.
+        logit_scale: The common scale. Without it, an exact run gives only the controls that need no logits.
     """
     if run.sampled:
         return _of_sampled(run, controls, progress)
-    return _of_exact(run, controls, scales, progress)
+    return _of_exact(run, controls, logit_scale, progress)
 
 
-def _of_exact(run: Run, controls: bool, scales: np.ndarray | None, progress: Progress) -> RunMeasures:
+def _of_exact(run: Run, controls: bool, logit_scale: float | None, progress: Progress) -> RunMeasures:
     strengths = run.column("order_strength")
     measures = {(STRENGTH, REWARD): strengths}
     if not controls:
         return measures
 
     rows: dict[Key, list[np.ndarray]] = defaultdict(list)
-    names = ["values"] if scales is None else ["values", "logits", "target"]
-    for images, batch in _batches(run, names):
+    names = ["values"] if logit_scale is None else ["values", "logits", "target"]
+    for batch in _batches(run, names):
         rows[WALSH_DEGREE, REWARD].extend(mean_degree(batch["values"]))
-        if scales is not None:
+        if logit_scale is not None:
             check_outputs(batch["logits"][0], "log-odds", signed=run.reward != "logit")
-            by_reading = control_strengths(batch["logits"], batch["target"], scales[images])
+            by_reading = control_strengths(batch["logits"], batch["target"], logit_scale)
             for place, reading in enumerate((CENTRED_LOGIT, COMMON_SCALE, ADDITIVE_FIT)):
                 rows[STRENGTH, reading].extend(by_reading[:, place])
         progress(len(batch["values"]))
@@ -187,15 +191,11 @@ def _of_exact(run: Run, controls: bool, scales: np.ndarray | None, progress: Pro
     return measures
 
 
-def _batches(run: Run, names: Sequence[str]) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
-    """Yield the places of a few images at a time, and their rows of some stored columns."""
-    done = 0
+def _batches(run: Run, names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the rows of some stored columns, for a few images at a time."""
     for block in run.blocks(names):
-        n_images = len(block[names[0]])
-        for start in range(0, n_images, _IMAGES_AT_ONCE):
-            stop = min(n_images, start + _IMAGES_AT_ONCE)
-            yield slice(done + start, done + stop), {name: column[start:stop] for name, column in block.items()}
-        done += n_images
+        for start in range(0, len(block[names[0]]), _IMAGES_AT_ONCE):
+            yield {name: column[start : start + _IMAGES_AT_ONCE] for name, column in block.items()}
         del block  # before the next is read
 
 
@@ -215,21 +215,19 @@ class OodScore:
     function: Callable[[np.ndarray], np.ndarray] | None = None
 
 
-def measure_as_predicted(run: Run, score: OodScore, signed_parts: bool, progress: Progress) -> RunMeasures:
+def measure_as_predicted(
+    run: Run, score: OodScore | None = None, signed_parts: bool = False, progress: Progress = lambda _: None
+) -> RunMeasures:
     """Return the measures of a run's images for their predicted classes, since OOD images have no true one.
 
-    The images are in the order of their keys, which are hashes: a random order that is the same in every run. A measure
-    that some image lacks is left out.
+    A measure that some image lacks is left out.
     """
     if run.sampled:
-        measures = _of_sampled_as_predicted(run, progress)
-    else:
-        measures = _of_exact_as_predicted(run, score, signed_parts, progress)
-    order = np.argsort(run.keys)
-    return {key: rows[order] for key, rows in measures.items()}
+        return _of_sampled_as_predicted(run, progress)
+    return _of_exact_as_predicted(run, score, signed_parts, progress)
 
 
-def _of_exact_as_predicted(run: Run, score: OodScore, signed_parts: bool, progress: Progress) -> RunMeasures:
+def _of_exact_as_predicted(run: Run, score: OodScore | None, signed_parts: bool, progress: Progress) -> RunMeasures:
     has_softmax = not run.header.scored and not run.header.multi_label
     rows: dict[Key, list[np.ndarray]] = defaultdict(list)
     for stored in run:
@@ -241,7 +239,7 @@ def _of_exact_as_predicted(run: Run, score: OodScore, signed_parts: bool, progre
         if has_softmax and stored.logits is not None and stored.logits.shape[1] > 1:
             centred = reward_values(stored.logits, "centred-logit", stored.predicted)
             rows[STRENGTH, CENTRED_LOGIT].append(order_strength(harsanyi_dividends(centred)))
-        scores = _scores_of_coalitions(run, stored, score)
+        scores = None if score is None else _scores_of_coalitions(run, stored, score)
         if scores is not None:
             rows[SCORE_BY_DEGREE, REWARD].append(approximations_of_full(scores))
         progress(1)
@@ -313,47 +311,48 @@ class Measurements:
 
 
 def measure_methods(groups: Groups, controls: bool, logit_scale: float | None = None) -> Measurements:
-    """Return the measures that all runs give. A method has a run for each seed, and all are of the same images.
-
-    `logit_scale` is the common scale. By default, each image gets that of the first method on it.
-    """
+    """Return the measures that all runs give. A method has a run for each seed, and all are of the same images."""
     runs = all_runs(groups)
-    scales = _common_scales(groups, controls, logit_scale)
+    scale = _common_scale(runs, controls, logit_scale)
     n_threads = min(_MOST_THREADS, os.cpu_count() or 1)
     # NumPy works outside the interpreter lock, so runs are read side by side; BLAS's own threads would compete.
     with reading_bar(runs) as bar, threadpool_limits(1), ThreadPoolExecutor(n_threads) as pool:
-        by_run = list(pool.map(partial(measure_run, controls=controls, scales=scales, progress=bar.update), runs))
+        by_run = list(pool.map(partial(measure_run, controls=controls, logit_scale=scale, progress=bar.update), runs))
 
     keys = [key for key in by_run[0] if all(key in measures for measures in by_run)]
-    n_players = runs[0].header.about["n_players"]
+    n_players = runs[0].header.description.n_players
     values: dict[Key, dict[str, Values]] = {key: {} for key in keys}
     for name, by_seed in regrouped(groups, by_run).items():
-        rows = {key: np.array([measures[key] for measures in by_seed]) for key in keys}
-        rounded = _keys_of_rounding(rows, groups[name])
+        floors = [run.noise_floor() for run in groups[name] if not run.sampled]
+        of_method = values_of_seeds(by_seed, n_players, floors)
         for key in keys:
-            values[key][name] = Values(rows[key], n_players, key in rounded)
+            values[key][name] = of_method[key]
     return Measurements(values)
 
 
-def _common_scales(groups: Groups, controls: bool, logit_scale: float | None) -> np.ndarray | None:
+def _common_scale(runs: Sequence[Run], controls: bool, logit_scale: float | None) -> float | None:
     """Return the scale to give each image's logits, or None if the runs have no control that needs one."""
-    baseline = next(iter(groups.values()))
-    if baseline[0].sampled:
+    if runs[0].sampled:
         if logit_scale is not None:
             raise input_error("Sampled runs have no control at a common scale:", "leave out {logit_scale}.")
         return None
-    if not controls or not all(map(holds_logits, all_runs(groups))):
+    if not controls or not all(map(holds_logits, runs)):
         return None
-    if logit_scale:
-        return np.full(len(baseline[0]), logit_scale)
-    return np.mean([logit_scales(run) for run in baseline], axis=0)
+    return logit_scale or DEFAULT_LOGIT_SCALE
 
 
-def _keys_of_rounding(rows: dict[Key, np.ndarray], runs: Sequence[Run]) -> set[Key]:
+def values_of_seeds(
+    by_seed: Sequence[RunMeasures], n_players: int, noise_floors: Sequence[np.ndarray] = ()
+) -> dict[Key, Values]:
+    """Join the measures that all seeds of a method have. The noise floors are those of its exact runs."""
+    keys = [key for key in by_seed[0] if all(key in measures for measures in by_seed)]
+    rows = {key: np.array([measures[key] for measures in by_seed]) for key in keys}
+    rounded = _keys_of_rounding(rows, np.mean(noise_floors, axis=0)) if noise_floors else set()
+    return {key: Values(rows[key], n_players, key in rounded) for key in keys}
+
+
+def _keys_of_rounding(rows: dict[Key, np.ndarray], floor: np.ndarray) -> set[Key]:
     """Return the strengths of a method whose high orders are mostly rounding. The additive fit smooths that away."""
-    if (STRENGTH, REWARD) not in rows:
-        return set()
-    floor = np.mean([run.noise_floor() for run in runs], axis=0)
     candidates = rows.keys() & {(STRENGTH, reading) for reading in (REWARD, CENTRED_LOGIT, COMMON_SCALE)}
     rounded = {key for key in candidates if high_orders_are_rounding(rows[key], rows[STRENGTH, REWARD], floor)}
     if (STRENGTH, REWARD) in rounded:

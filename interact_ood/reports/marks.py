@@ -1,6 +1,6 @@
 """Draw estimates with their intervals, as curves or as rows, and set up their axes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,9 @@ def draw_curve(ax: Axes, x: Sequence[Any], estimates: Sequence[Estimate], **styl
     return line
 
 
-def draw_forest(ax: Axes, labels: Sequence[str], series: dict[str, list[Estimate]], styles: dict[str, Any]) -> None:
+def draw_forest(
+    ax: Axes, labels: Sequence[str], series: Mapping[str, Sequence[Estimate | None]], styles: dict[str, Any]
+) -> None:
     """Draw a row for each label, with a point and its interval for each series."""
     spacing = min(0.22, 0.75 / len(series))
     middle = (len(series) - 1) / 2

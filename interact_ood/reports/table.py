@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"  # HTML classes that keep notebooks from reading dollar signs as mathematics
 
+Row = dict[str, Any]  # the cells of a table, by the keys of its columns
+
 
 @dataclass(frozen=True)
 class Table:
@@ -24,7 +26,7 @@ class Table:
 
     title: str
     columns: dict[str, tuple[str, str]]
-    rows: list[dict[str, Any]]
+    rows: list[Row]
 
     def __getitem__(self, key: str) -> list[Any]:
         return [row[key] for row in self.rows]
@@ -39,7 +41,7 @@ class Table:
         formats = {key: number_format for key, (_, number_format) in self.columns.items()}
         return [[cell_text(row[key], formats[key]) for key in formats] for row in self.rows]
 
-    def flat_rows(self) -> Iterator[dict[str, Any]]:
+    def flat_rows(self) -> Iterator[Row]:
         """Yield the rows with each estimate as three columns: `key`, `key_low` and `key_high`."""
         estimated_keys: set[str] = set()
         for row in self.rows:
@@ -77,8 +79,8 @@ class Table:
         return "".join(number if number_format else text for _, number_format in self.columns.values())
 
 
-def _flat_row(row: dict[str, Any], estimated_keys: set[str]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def _flat_row(row: Row, estimated_keys: set[str]) -> Row:
+    flat: Row = {}
     for key, value in row.items():
         if key in estimated_keys:
             estimate = value if isinstance(value, Estimate) else Estimate(value)
@@ -120,7 +122,7 @@ def first_rows(table: Table, count: int) -> Table:
     return Table(title, table.columns, table.rows[:count])
 
 
-def table_without_blanks(title: str, columns: dict[str, tuple[str, str]], rows: list[dict[str, Any]]) -> Table:
+def table_without_blanks(title: str, columns: dict[str, tuple[str, str]], rows: list[Row]) -> Table:
     """Return a table that shows only the columns in which some row has a value. Rows need not have all keys."""
     blank_row = dict.fromkeys(key for row in rows for key in row)
     shown = {key: form for key, form in columns.items() if any(row.get(key) is not None for row in rows)}

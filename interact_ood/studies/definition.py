@@ -20,7 +20,8 @@ ID = "ID"
 ID_PROFILE = f"profile of {ID}"
 SCORE_CHANGE = "change in score"
 
-Sections = dict[str, dict[str, Any]]  # JSON by section, as a result file has it
+Section = dict[str, Any]  # JSON, as a result file has it
+Sections = dict[str, Section]
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,11 @@ class Study:
         """The scores that the user's code defines."""
         return [name for name in self.scores if ":" in name]
 
+    def players_of(self, section: str) -> Grid:
+        """Return the players of the game behind a section."""
+        of_degrees = {degree_section(name): game.players for name, game in self.degrees.items()}
+        return of_degrees.get(section, self.players)
+
     def checkpoint(self, cell: Cell) -> str:
         """Return the cell's given checkpoint, with its placeholders filled in."""
         assert cell.arm.checkpoint is not None
@@ -200,7 +206,7 @@ class Study:
 
         sections = {ID_PROFILE: game | {"set": data.dataset, "images": self.images.id}}
         for name in data.explained:
-            sections[f"profile of {name}"] = game | {"set": name, "images": self.images.ood}
+            sections[profile_section(name)] = game | {"set": name, "images": self.images.ood}
         if self.images.stability:
             sections["stability"] = game | {"set": data.dataset, "images": self.images.stability}
         for name, whole in self.degrees.items():
@@ -212,6 +218,11 @@ class Study:
                 "images": whole.images,
             }
         return sections
+
+
+def profile_section(name: str) -> str:
+    """Return the section of an explained OOD set."""
+    return f"profile of {name}"
 
 
 def degree_section(name: str | None) -> str:

@@ -36,14 +36,13 @@ from numpy.typing import ArrayLike
 from ..support.errors import InputError, require_known_version
 from ..support.safe_files import write_text
 from ..training.traits import trait
-from .definition import ID_PROFILE, Cell, Sections, Study
+from .definition import Cell, Sections, Study
 from .migration import Caveat, migrate
 
 FORMAT = "interact-ood study result"
 FORMAT_VERSION = 1
 
 FAILURES = "failures"  # the folder, within a study's own, with the error of each model that has failed
-DETECTION_SCORES = ("own", "energy")  # those in the section "detection"
 
 
 @dataclass(frozen=True)
@@ -97,15 +96,6 @@ class Result:
     def confounded(self) -> bool:
         """Whether a flaw in the model's training hides what its method does."""
         return any(caveat.section == "model" for caveat in self.caveats)
-
-    @property
-    def sampled(self) -> bool:
-        return "degrees" in self.sections[ID_PROFILE]
-
-    def rows(self, section: str, reading: str) -> np.ndarray:
-        """Return each image's strengths at orders 1..n, or in a sampled game its mean degree alone."""
-        measure = "degrees" if "degrees" in self.sections[section] else "strengths"
-        return self.array(section, measure, reading)
 
     def has_score(self, score: str) -> bool:
         return score in self.sections["detection"]
@@ -175,13 +165,3 @@ def finished_results(study: Study, folder: Path) -> list[Result]:
         if len(result.sections) == len(wanted):
             results.append(result)
     return results
-
-
-def grouped(study: Study, results: list[Result]) -> dict[tuple[str, str], dict[str, list[Result]]]:
-    """Return the finished seeds of every method, for each ID set and architecture that has any."""
-    groups: dict[tuple[str, str], dict[str, list[Result]]] = {}
-    for result in results:
-        cell = result.cell
-        methods = groups.setdefault((cell.data.label, cell.model), {arm.label: [] for arm in study.arms})
-        methods[cell.arm.label].append(result)
-    return groups

@@ -9,11 +9,11 @@ from ..support.errors import InputError, input_error, spell, using_spelling
 from ..support.locks import sole_writer
 from ..support.shards import Shard, check_shard
 from .definition import Study
-from .pages import write_report
 from .parsing import read_study
+from .report.pages import write_report
+from .report.report import study_report
 from .results import FAILURES, Result, failure_path, finished_results
 from .study_file import as_key
-from .tables import study_report
 
 if TYPE_CHECKING:
     import torch

@@ -31,7 +31,8 @@ forward slashes, or in single quotes: in double quotes a backslash starts an esc
   `game` of `[degrees]`, under "log-odds" or "all centred logits"; or "AUROC" of the "own" or "energy" score. `methods`
   (all that detect) are held `against` one (the baseline), on `data` (each). It is `of` their "average", of "every" or
   of "some". `negligible` is an effect too small to matter, as a fraction or a change in log ratio. Beside the
-  effect stands that of any *null*, which is a further entry with the baseline's `method`.
+  effect stands that of any *null*, which is a further entry with the baseline's `method`. With several seeds, the
+  `interval` is the "widest" of those over seeds, over images and over both, as in `compare`; "added" is only the last.
 - `[claims]`: `margin`, the loss of AUROC that counts as ruin (0.02); `stable`, the similarity that counts as stable
   (0.8).
 """
@@ -54,6 +55,8 @@ from pydantic import (
     model_validator,
 )
 
+from ..analysis.controls import DEFAULT_LOGIT_SCALE
+from ..analysis.statistics.statistic import IntervalRule
 from ..support.errors import InputError, require_known_version, unknown_name_error
 from ..support.validation import validated
 from .toml_file import read_toml
@@ -148,7 +151,7 @@ class AttributeTable(_Table):
     seed: NonNegativeInt = 0
     baseline: str = "128,128,128"
     background: Literal["keep", "mask"] = "keep"
-    logit_scale: Annotated[float, Field(ge=0.001)] = 3.0
+    logit_scale: Annotated[float, Field(ge=0.001)] = DEFAULT_LOGIT_SCALE
     id_images: Annotated[int, Field(ge=2)] = 200
     ood_images: Annotated[int, Field(ge=2)] = 100
     stability_images: NonNegativeInt = 20
@@ -190,6 +193,7 @@ class HypothesisTable(_Table):
     of: Literal["average", "every", "some"] = "average"
     data: Several[str] = ()
     negligible: NonNegativeFloat = 0.0
+    interval: IntervalRule = "widest"
 
 
 class EvaluateTable(_Table):

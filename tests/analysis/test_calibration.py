@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from interact_ood.analysis.shift.claims import shift
+from interact_ood.analysis.shift.claims import BY_SHARES
 from interact_ood.analysis.statistics.averages import Shares, log_ratio
 from interact_ood.analysis.statistics.statistic import Statistic
 from interact_ood.analysis.statistics.verdicts import Effect, joint_verdict, verdict
@@ -31,7 +31,7 @@ def simulate(rng, seeds, n_images, seed_spread, tilt=0.0):
         return Shares(PROFILE * np.exp(images + tilts * TILT + rng.normal(0, 0.2, (count, n_images, 13))), seed=0)
 
     old, new = method(seeds[0], 0), method(seeds[1], tilt)
-    return shift(old, new)
+    return BY_SHARES.effects([old.high, old.low], [new.high, new.low])
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_false_alarms_stay_rare_with_heavy_tails_over_seeds_and_images(n_seeds, 
     for _ in range(TRIALS):
         strengths = heavy_tailed(rng, 2, n_seeds, 100, seed_spread, image_spread)
         pairs = [Shares(one, 0).high for one in strengths], list(map(log_ratio, strengths))
-        signs.append([new.change_over_both(old)[0].sign for old, new in pairs])
+        signs.append([new.change_and_basis(old, rule="added")[0].sign for old, new in pairs])
     rates = np.abs(signs).mean(axis=0)
     print(n_seeds, seed_spread, image_spread, rates)
     assert ((rates > 0.015) & (rates < 0.075)).all()
@@ -90,7 +90,7 @@ def test_false_alarms_stay_rare_with_heavy_tails_over_seeds_and_images(n_seeds, 
 def test_a_few_seeds_that_agree_by_chance_give_no_verdict(n_seeds):
     rng, level = np.random.default_rng(0), intervals.corrected_level(4)
     pairs = (map(log_ratio, heavy_tailed(rng, 2, n_seeds, 50, 0.3, 0.7)) for _ in range(TRIALS))
-    assert np.mean([new.change_over_both(old, level)[0].sign != 0 for old, new in pairs]) < 1 - level
+    assert np.mean([new.change_and_basis(old, level, "added")[0].sign != 0 for old, new in pairs]) < 1 - level
 
 
 @pytest.mark.parametrize("n_seeds", [2, 4, 5, 8])
@@ -98,7 +98,7 @@ def test_an_interval_over_both_is_banerjees_for_few_seeds_and_welchs_from_five(n
     rng = np.random.default_rng(0)
     by_seed, by_image = rng.normal(size=n_seeds), rng.normal(0, 3, 30)
     new = Statistic.mean_of(by_image[:, None] + by_seed)
-    found, _ = new.change_over_both(Statistic(0 * new.draws, 30))
+    found, _ = new.change_and_basis(Statistic(0 * new.draws, 30), rule="added")
     errors = np.array([stats.sem(by_seed), new.draws[1:, 0].std() * np.sqrt(30 / 29)])
     banerjee = np.hypot(*stats.t.ppf(0.975, [n_seeds - 1, 29]) * errors)
     resampled = stats.zscore(by_image, ddof=1) * errors[1] * np.sqrt(30)
@@ -113,7 +113,9 @@ def test_seeds_that_agree_on_an_accident_of_their_images_give_no_verdict(seeds):
     for _ in range(200):
         strengths = heavy_tailed(rng, 2, 5, 100, 0, 1)
         old, new = (log_ratio(side[:count]) for side, count in zip(strengths, seeds, strict=True))
-        change, over_images = new.change(old), new.change_over_images(old)
+        change = new.change(old)
+        old_mean, new_mean = (Statistic(side.draws.mean(axis=1, keepdims=True), 100) for side in (old, new))
+        over_images = new_mean.change(old_mean)
         assert change.low <= over_images.low + 1e-12 and change.high >= over_images.high - 1e-12
         signs.append(change.sign)
         over_seeds.append(intervals.difference_of_means(old.draws[0], new.draws[0]).sign)
@@ -125,10 +127,10 @@ def test_one_claim_on_several_methods_keeps_its_level():
     for _ in range(TRIALS // 2):
         old, *new = map(log_ratio, heavy_tailed(rng, 5, 5, 50, 0.1, 0.3))
         methods = {
-            str(place): lambda level, one=one, old=old: [Effect("", one.change_over_both(old, level)[0], 1)]
+            str(place): lambda level, one=one, old=old: [Effect("", one.change_and_basis(old, level, "added")[0], 1)]
             for place, one in enumerate(new)
         }
-        on_average = Statistic.average(new).change_over_both(old)[0].sign != 0
+        on_average = Statistic.average(new).change_and_basis(old, rule="added")[0].sign != 0
         found.append([on_average, *(joint_verdict(methods, 0.95, every) != "inconclusive" for every in (True, False))])
     print(rates := np.mean(found, axis=0))
     assert rates[0] > 0.02

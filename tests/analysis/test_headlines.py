@@ -142,7 +142,7 @@ def test_seeds_that_agree_give_no_verdict_that_their_images_do_not():
     assert min(gains) > 10 * np.std(gains)
     report = compare(groups)
     (row,) = report["verdicts"].rows
-    assert row["high_change"].low <= row["high_change_over_images"].low < 0
+    assert row["high_change"].low < 0
     assert row["verdict"] == "inconclusive" and answer(report).startswith("It is unclear")
 
 

@@ -73,7 +73,7 @@ def test_a_larger_set_does_not_look_closer(monkeypatch):
     rng, gaps = np.random.default_rng(0), []
     for _ in range(200):
         inside, near, far = (rng.lognormal(size=(count, 1, 12)) for count in (100, 200, 10))
-        found = similarities(inside, {"near": near, "far": far}, ceiling=True, most_samples=20)
+        found = similarities(inside, {"near": near, "far": far}, ceiling=True)
         gaps.append((found["near"] - found["far"]).interval())
     assert abs(np.mean([gap.value for gap in gaps])) < 0.01
     assert np.mean([abs(gap.sign) for gap in gaps]) < 0.075

@@ -6,11 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from study_helpers import FILE, made_up
+from study_helpers import FILE, evidence_of, made_up
 
-from interact_ood.studies.claims import Claims, rank_correlation
+from interact_ood.analysis.statistics.correlation import rank_correlation
 from interact_ood.studies.migration import migrate
 from interact_ood.studies.parsing import read_study
+from interact_ood.studies.report.claims import judged_claims
+
+
+def rows_of(study, methods):
+    evidence = evidence_of(study, [result for seeds in methods.values() for result in seeds])
+    return [claim.row() | {"controls": claim.control_rows()} for claim in judged_claims(evidence)]
 
 
 def claims(seeds=3, **planted):
@@ -21,7 +27,7 @@ def claims(seeds=3, **planted):
         arm.label: [made_up(cell, **planted.get(arm.label.replace("-", "_"), {})) for cell in cells if cell.arm is arm]
         for arm in study.arms
     }
-    rows = list(Claims(study, methods))
+    rows = rows_of(study, methods)
     return methods, lambda start, method: next(
         row for row in rows if row["claim"].startswith(start) and row["method"] == method
     )
@@ -48,9 +54,8 @@ def claims(seeds=3, **planted):
 def test_a_planted_effect_holds_and_its_opposite_fails(claim, method, holding, failing, seeds):
     for planted, verdict in ((holding, "holds"), (failing, "fails")):
         row = claims(seeds, **{method.replace("-", "_"): planted})[1](claim, method)
-        # The OOD sets are planted to differ from ID in size alone, which the control on shares must not confirm.
-        assert (row["verdict"], row["survives"]) == (verdict, "partly" if claim in ("Near-OOD", "Lowers") else "yes")
-        assert all(one["verdict"] == "inconclusive" for one in row["controls"] if one["control"] == "shares alone")
+        # The OOD sets are planted to differ from ID in size alone, which the controls on shape must not confirm.
+        assert (row["verdict"], row["survives"]) == (verdict, "no" if claim in ("Near-OOD", "Lowers") else "yes")
         assert not row["sets_disagree"]
         assert row["over"] == ("3 seeds and images" if seeds == 3 else "images (one seed)")
 
@@ -74,7 +79,7 @@ def test_a_claims_interval_holds_scipys_paired_one_over_seeds():
         [result.array("detection", "own", "auroc", "all")[0] for result in methods[name]] for name in ("oe", "ce")
     )
     row = find("Detects", "oe")
-    low, high = stats.ttest_rel(new, old).confidence_interval()
+    low, high = stats.ttest_rel(new, old).confidence_interval(1 - 0.05 / 5)
     assert row["effect"].value == pytest.approx((low + high) / 2)
     assert 1 <= (row["effect"].high - row["effect"].low) / (high - low) < 1.2
     assert row["evidence"].endswith("saw outliers")
@@ -99,5 +104,5 @@ def test_a_penalty_whose_training_cost_accuracy_by_itself_gets_no_verdict():
     model = {"trained_as": {"constants": {"cancel_first_order": False, "running_statistics": True}}}
     caveats = migrate(methods["low-order"][0].cell, {"model": model}).caveats
     methods["low-order"] = [replace(seed, caveats=caveats) for seed in methods["low-order"]]
-    rows = Claims(read_study(Path("study.toml")), methods)
+    rows = rows_of(read_study(Path("study.toml")), methods)
     assert {row["method"] for row in rows if row["claim"].startswith("Penalising")} == {"high-order"}

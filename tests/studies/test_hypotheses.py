@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from study_helpers import FILE, SMALL, made_up, study, watch
+from study_helpers import FILE, SMALL, evidence_of, made_up, study, watch
 
 import interact_ood
 from interact_ood import InputError
-from interact_ood.studies import measure
+from interact_ood.studies.measure_games import GameSections
 from interact_ood.studies.parsing import read_study
-from interact_ood.studies.primary import hypothesis_rows
+from interact_ood.studies.report.primary import judge_hypotheses
 from interact_ood.studies.score_change import measure_changes
 
 WIDER = """
@@ -43,11 +43,8 @@ def stated(*hypotheses):
 
 def judged(*hypotheses, **planted):
     read = stated(*hypotheses)
-    methods = {
-        arm.label: [made_up(cell, **planted.get(arm.label, {})) for cell in read.cells if cell.arm is arm]
-        for arm in read.arms
-    }
-    return list(hypothesis_rows(read, "set", methods))
+    results = [made_up(cell, **planted.get(cell.arm.label, {})) for cell in read.cells]
+    return judge_hypotheses(evidence_of(read, results))
 
 
 @pytest.mark.parametrize("measure", ["high share", "log ratio"])
@@ -93,11 +90,8 @@ def test_no_effect_is_negligible_or_says_how_far_it_is_from_that():
 
 def test_an_interval_from_two_seeds_stays_within_what_a_change_in_share_can_be():
     read = stated("measure = 'high share', direction = 'up', methods = 'oe'")
-    methods = {
-        arm.label: [made_up(cell, tilt=cell.seed * (arm.label == "oe")) for cell in read.cells if cell.arm is arm][:2]
-        for arm in read.arms
-    }
-    (row,) = hypothesis_rows(read, "set", methods)
+    results = [made_up(cell, tilt=cell.seed * (cell.arm.label == "oe")) for cell in read.cells if cell.seed < 2]
+    (row,) = judge_hypotheses(evidence_of(read, results))
     assert (row["verdict"], row["effect"].low, row["effect"].high) == ("inconclusive", -1, 1)
 
 
@@ -199,7 +193,7 @@ def test_the_change_in_score_is_that_between_the_whole_image_and_a_blank_one(ima
 
 def test_an_interrupted_model_keeps_the_sections_that_it_finished(sets, no_pages, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(measure.Measurer, "_stability", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(GameSections, "stability", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         study(alone := SMALL.replace("[methods.t2fnorm]", ""))
     shutil.rmtree("out/runs")
     calls = watch(monkeypatch, "attribute", "score_sets")

@@ -10,8 +10,8 @@ from ...reports.style import COLOURS, add_legend
 from ...reports.table import Table
 from ...support.text import figure_literal, shortened
 from ...training.traits import method_styles
-from .sets import LOGIT_SHAPE, SHAPE, SIMILARITY
 from .similarity import CEILING, INSIDE
+from .views import LOGIT_SHAPE, SHAPE, SIMILARITY
 
 _MARKERS = "s^DvP"
 _N_COLOURS = 6

@@ -11,9 +11,10 @@ from ..measures import DEGREE_NOTE, MEAN_DEGREE, STRENGTH
 from .answer import claim_findings, degree_findings, ood_answer
 from .claims import judge_claims
 from .figure import draw_aurocs, draw_profiles, draw_set_degrees, draw_similarity
-from .sets import SIMILARITY, MeasuredSets
+from .sets import MeasuredSets
 from .similarity import INSIDE
 from .tables import SHAPE_HEADINGS, claims_table, degrees_table, orders_table, profiles_table, similarity_table
+from .views import SIMILARITY
 
 _HELD_BACK = "Other ID is half of the ID images, held back."
 
@@ -42,7 +43,7 @@ def ood_report(measured: MeasuredSets, reward: str, score: str) -> Report:
 def _interval_caution(n_models: int) -> str:
     text = "Brackets are 95% bootstrap intervals over images, and are about these checkpoints and not their methods."
     if n_models > 1:
-        text += " Those behind the answers are widened for the number of models (Bonferroni)."
+        text += " Those of changes and verdicts are widened for the number of models (Bonferroni)."
     return Caution(text)
 
 

@@ -4,19 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..measures import REWARD, SCALE_FREE, SIGNED_PARTS, Measure, RunMeasures
-from ..statistics.statistic import Statistic
-from .similarity import CEILING, INSIDE, as_shares, similarities
-
-_MOST_SAMPLES = 20
-
-# The views under which sets are compared, as keys of the table. The size of the interactions does not affect the last
-# two. The last also ignores that of the logits, which bends the profile of any reward that passes through a softmax.
-SIMILARITY = "similarity"
-SHAPE = "shape"
-LOGIT_SHAPE = "logit_shape"
-
-Similarities = dict[str, dict[str, Statistic]]  # by model, then by set
+from ..measures import REWARD, Measure, RunMeasures
+from .similarity import CEILING, INSIDE
+from .views import Similarities, similarity_views
 
 
 @dataclass(frozen=True)
@@ -65,30 +55,6 @@ class MeasuredSets:
         return min(size for label, size in self.sizes().items() if size and label != INSIDE)
 
     def similarities(self) -> dict[str, Similarities]:
-        """Return the similarities under the view that was asked for, and under each other that leaves size out."""
-        compared = SIGNED_PARTS if self.distribution == "subsets" else self.main
-        of_shares = self.distribution == "share"
-        views = {SIMILARITY: self._similarities_of(compared, REWARD, of_shares)}
-        if compared.is_vector and not of_shares:
-            views[SHAPE] = self._similarities_of(compared, REWARD, of_shares=True)
-        for reading in self.readings():
-            if reading in SCALE_FREE:
-                views[LOGIT_SHAPE] = self._similarities_of(self.main, reading, of_shares=self.main.is_vector)
-        return views
-
-    def _similarities_of(self, measure: Measure, reading: str, of_shares: bool) -> Similarities:
-        def view(means: np.ndarray) -> np.ndarray:
-            means = np.exp(means) if measure.is_geometric else means
-            return as_shares(means) if of_shares else means
-
-        by_model = {}
-        for model in self.models:
-            sets = {}
-            for label, rows in self.rows(model, measure, reading).items():
-                entries = measure.entries(rows)[:, None]  # with an axis for the one seed
-                sets[label] = np.log(entries) if measure.is_geometric else entries
-            inside = sets.pop(INSIDE)
-            by_model[model] = similarities(
-                inside, sets, ceiling=self.ceiling, most_samples=_MOST_SAMPLES, view=view, seed=self.seed
-            )
-        return by_model
+        """Return the similarities under each view."""
+        with_seeds = {model: [by_set] for model, by_set in self.models.items()}
+        return similarity_views(with_seeds, self.main, self.distribution, self.ceiling, self.seed)

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ...detection.metrics import auroc
 from ...interactions import order_share
-from ...reports.intervals import mean_interval
-from ...reports.table import Table, table_columns
+from ...reports.intervals import corrected_level, mean_interval
+from ...reports.table import Row, Table, table_columns
 from ..measures import MEAN_DEGREE, SCORE_BY_DEGREE, STRENGTH, Values
 from ..statistics.averages import Shares
 from ..statistics.outlook import outlook
 from ..statistics.verdicts import evidence_text
 from .claims import JudgedClaim
-from .sets import LOGIT_SHAPE, SHAPE, SIMILARITY, MeasuredSets, Similarities
+from .sets import MeasuredSets
 from .similarity import INSIDE
-
-Row = dict[str, Any]
+from .views import LOGIT_SHAPE, SHAPE, SIMILARITY, Similarities
 
 SHAPE_HEADINGS = {SHAPE: "of shape alone", LOGIT_SHAPE: "of the logits' shape"}
 
@@ -27,11 +25,12 @@ def similarity_table(views: Mapping[str, Similarities], sizes: Mapping[str, int]
     asked = views[SIMILARITY]
     shapes = [view for view in views if view != SIMILARITY]
     baseline = next(iter(asked))
+    level = corrected_level(len(asked) - 1)  # as for the claim that the similarity falls
     rows = []
     for model, by_set in asked.items():
         for label, similarity in by_set.items():
             row: Row = {"model": model, "set": label, "images": sizes[label], SIMILARITY: similarity.interval()}
-            row["change"] = None if model == baseline else similarity.change(asked[baseline][label])
+            row["change"] = None if model == baseline else similarity.change(asked[baseline][label], level)
             rows.append(row | {view: views[view][model][label].interval() for view in shapes})
     shown = table_columns("model", "set", images="d", similarity=".2f")
     if len(asked) > 1:
@@ -97,7 +96,7 @@ def degrees_table(measured: MeasuredSets) -> Table:
     for model in measured.models:
         for reading in measured.readings():
             rows.extend(_degree_rows(measured, model, reading))
-    shown = table_columns("model", "of", "set", images="d", degree=".3f")
+    shown = table_columns("model", reading=("of", ""), set="", images="d", degree=".3f")
     shown |= table_columns(change=("change from ID", MEAN_DEGREE.spec), auroc=("AUROC", ".2f"))
     return Table("Mean degree: how many patches act together", shown, rows)
 
@@ -111,7 +110,7 @@ def _degree_rows(measured: MeasuredSets, model: str, reading: str) -> list[Row]:
     }
     rows = []
     for label, average in averages.items():
-        row: Row = {"model": model, "set": label, "reading": reading, "of": reading, "images": average.n_images}
+        row: Row = {"model": model, "set": label, "reading": reading, "images": average.n_images}
         row |= {"degree": MEAN_DEGREE.shown(average.interval()), "change": None, "auroc": None}
         if label != INSIDE:
             fewest = min(average.n_images, averages[INSIDE].n_images)

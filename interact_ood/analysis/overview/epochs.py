@@ -21,7 +21,7 @@ from ...reports.report import Report
 from ...reports.style import add_legend
 from ...support.text import distinct_names, figure_literal, shortened
 from ...training.traits import method_styles
-from ..controls import holds_logits
+from ..controls import DEFAULT_LOGIT_SCALE, holds_logits
 from ..measures import (
     ALL_LOGITS,
     CENTRED_LOGIT,
@@ -92,9 +92,8 @@ def _share_panels(series: Series) -> list[Panel]:
     has_control = runs[0].reward != "centred-logit" and all(map(holds_logits, runs))
     if has_control:
         titles[CENTRED_LOGIT] = CENTRED_LOGIT
-    scales = np.ones(len(runs[0]))  # any will do, since the common scale is not drawn
     with reading_bar(runs) as bar:
-        by_run = [measure_run(run, has_control, scales, bar.update) for run in runs]
+        by_run = [measure_run(run, has_control, DEFAULT_LOGIT_SCALE, bar.update) for run in runs]
 
     ylabel = f"share at {order_span(high_orders(n_players))}"
     readings: list[Panel] = []

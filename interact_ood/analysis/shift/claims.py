@@ -3,32 +3,14 @@
 from dataclasses import dataclass
 
 from ...interactions import low_orders
-from ...reports.intervals import LEVEL
 from ..comparison import DOWN, UP, Claim, Comparison, compare_methods
 from ..measures import HIGH_SHARE, LOG_RATIO, LOW_SHARE, MEAN_DEGREE, REWARD, SCALE_FREE, Measurements
-from ..statistics.averages import HighAndLow, Shares
-from ..statistics.statistic import Statistic
-from ..statistics.verdicts import Effect, verdict
+from ..statistics.verdicts import verdict
 
 BY_SHARES = Claim("shares", (HIGH_SHARE, LOW_SHARE), (UP, DOWN))
 BY_RATIO = Claim("log ratio", (LOG_RATIO,), (UP,))
 BY_DEGREE = Claim("mean degree", (MEAN_DEGREE,), (UP,))
 CLAIMS = (BY_SHARES, BY_RATIO, BY_DEGREE)  # the first that can be judged gives the answer
-
-
-def shift(old: Shares | HighAndLow, new: Shares | HighAndLow, level: float = LEVEL) -> list[Effect]:
-    """Return the effects of the claim between two methods' shares."""
-    return BY_SHARES.effects([old.high, old.low], [new.high, new.low], level)
-
-
-def higher_ratio(old: Statistic, new: Statistic, level: float = LEVEL) -> list[Effect]:
-    """Return the effect of the claim between two methods' `log_ratio`."""
-    return BY_RATIO.effects([old], [new], level)
-
-
-def higher_degree(old: Statistic, new: Statistic, level: float = LEVEL) -> list[Effect]:
-    """Return the effect of the claim between two methods' `log_degree`, as a relative change."""
-    return BY_DEGREE.effects([old], [new], level)
 
 
 @dataclass(frozen=True)

@@ -36,18 +36,22 @@ def seed_cautions(seeds: Mapping[str, int]) -> list[str]:
     baseline, *methods = seeds
     single = [name for name in methods if seeds[name] == 1]
     cautions: list[str] = []
+    if seeds[baseline] == 1 and single:
+        which = "With one seed each" if single == methods else f"For {listed(single)}, with one seed"
+        cautions.append(Caution(f"{which}, this is about these checkpoints, not about the methods that trained them."))
+    return cautions + lone_seed_cautions(seeds)
+
+
+def lone_seed_cautions(seeds: Mapping[str, int]) -> list[str]:
+    """Caution where one seed is held against several."""
+    baseline, *methods = seeds
     if seeds[baseline] > 1:
-        assumed = single
+        lone = [name for name in methods if seeds[name] == 1]
     else:
-        assumed = [] if single == methods else [baseline]
-        if single:
-            which = "With one seed each" if single == methods else f"For {listed(single)}, with one seed"
-            cautions.append(
-                Caution(f"{which}, this is about these checkpoints, not about the methods that trained them.")
-            )
-    if assumed:
-        cautions.append(Caution(f"The one seed of {listed(assumed)} is assumed to vary like the other side's."))
-    return cautions
+        lone = [baseline] if max(seeds.values()) > 1 else []
+    if not lone:
+        return []
+    return [Caution(f"The one seed of {listed(lone)} is assumed to vary like the other side's.")]
 
 
 def interval_text(seeds: Mapping[str, int], level: float) -> str:
@@ -66,7 +70,8 @@ def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
     if max(seeds.values()) > 1:
         notes.append(
             "With several seeds, intervals allow for other seeds and other images at once, and are never narrower "
-            "than for either alone. Seeds pair up in the order given, unless the groups differ in size."
+            "than for either alone. Seeds pair up by their numbers, or else in the order given, "
+            "unless one side has fewer."
         )
     if is_corrected:
         notes.append("The correction for several methods is Bonferroni's.")

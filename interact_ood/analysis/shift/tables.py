@@ -1,13 +1,12 @@
 """The tables of `compare`."""
 
 from dataclasses import astuple
-from typing import Any
 
 import numpy as np
 
 from ...interactions import high_orders, low_orders, order_share, order_span
 from ...reports.intervals import Estimate
-from ...reports.table import Table, table_columns, table_without_blanks
+from ...reports.table import Row, Table, table_columns, table_without_blanks
 from ..comparison import UP, Claim, Comparison, compare_methods
 from ..measures import (
     ALL_LOGITS,
@@ -24,11 +23,8 @@ from ..statistics.outlook import outlook
 from ..statistics.verdicts import Effect, evidence_text, verdict
 from .claims import BY_RATIO, BY_SHARES, Shifts
 
-Row = dict[str, Any]
-
 # In tables with a column for each reading, the key of that column.
 DEGREE_KEYS = {REWARD: "mean_degree", ALL_LOGITS: "logit_degree"}
-_SCALE_FREE_KEYS = {CENTRED_LOGIT: "centred-logit", COMMON_SCALE: "scale-matched"}
 
 _TOGETHER = "The methods as one claim"
 _TOGETHER_COLUMNS = table_columns(
@@ -107,7 +103,6 @@ def _share_verdicts(shifts: Shifts) -> Table:
     rows = []
     for name in comparison.methods:
         high, low = comparison.averages[name]
-        high_over_images, low_over_images = comparison.effects_over_images(name)
         rows.append(
             {
                 "method": name,
@@ -117,8 +112,6 @@ def _share_verdicts(shifts: Shifts) -> Table:
                 "low_share": low.value,
                 "high_ratio": high.value / old_high.value if old_high.value else None,
                 "high_d": _cohens_d(strengths[comparison.baseline].rows, strengths[name].rows),
-                "high_change_over_images": high_over_images.estimate,
-                "low_change_over_images": low_over_images.estimate,
             }
         )
     shown = table_columns("method", seeds="d") | _share_columns(shifts.n_players)
@@ -143,7 +136,7 @@ def _controls(shifts: Shifts) -> Table:
         for reading, comparison in shifts.by_reading.items():
             if reading != REWARD:
                 cells = _judgement(comparison.effects[name], "high_change", "low_change")
-                rows.append({"method": name, **cells, "control": reading, "meaning": reading})
+                rows.append({"method": name, **cells, "control": reading})
     return Table("Controls", table_columns("method", "control") | _share_columns(shifts.n_players), rows)
 
 
@@ -155,7 +148,7 @@ def _ratios(shifts: Shifts) -> Table:
                 cells = dict.fromkeys(("change", "verdict", "outlook"))
             else:
                 cells = _judgement(comparison.effects[name], "change")
-            rows.append({"method": name, "reading": reading, "meaning": reading, "log_ratio": ratio.value, **cells})
+            rows.append({"method": name, "reading": reading, "log_ratio": ratio.value, **cells})
     shown = table_columns("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec, verdict="")
     return Table("Mean log ratio of high to low orders", shown, rows)
 
@@ -166,7 +159,7 @@ def _shares_together(shifts: Shifts) -> Table:
         for reading in shifts.comparisons.get(BY_RATIO, {}):
             for claim in (BY_SHARES, BY_RATIO):
                 cells = _as_one_claim(shifts.comparisons[claim][reading])
-                rows.append({"reading": reading, "meaning": reading, "measure": claim.name, **cells})
+                rows.append({"reading": reading, "measure": claim.name, **cells})
     return Table(_TOGETHER, table_columns("reading", "measure") | _TOGETHER_COLUMNS, rows)
 
 
@@ -213,10 +206,10 @@ def _share_summary(shifts: Shifts) -> Table:
                 if orders:
                     row[key] = _in_points(effect.estimate)
             for reading, outcome in shifts.scale_free_verdicts(name).items():
-                row[_SCALE_FREE_KEYS[reading]] = outcome
+                row[reading] = outcome
         rows.append(row)
     shown = table_columns("method") | {key: (order_span(orders), "+.1f") for key, orders in sides.items()}
-    shown |= table_columns(verdict=("shift", "")) | {key: (reading, "") for reading, key in _SCALE_FREE_KEYS.items()}
+    shown |= table_columns(verdict=("shift", "")) | table_columns(CENTRED_LOGIT, COMMON_SCALE)
     title = "Change in share of strength, in points. The shift holds if high orders gain and low orders lose"
     return table_without_blanks(title, shown, rows)
 
@@ -225,19 +218,15 @@ def _degree_verdicts(shifts: Shifts) -> Table:
     rows = []
     for name in shifts.main.methods:
         for reading, comparison in shifts.by_reading.items():
-            over_images = comparison.effects_over_images(name)
             rows.append(
                 {
                     "method": name,
                     "reading": reading,
-                    "of": reading,
                     "seeds": shifts.seeds[name],
                     **_judgement(comparison.effects[name], "change"),
-                    "change_over_images": over_images[0].estimate,
-                    "over_images": verdict(over_images),
                 }
             )
-    shown = table_columns("method", "of", seeds="d", change=MEAN_DEGREE.spec, verdict="")
+    shown = table_columns("method", reading=("of", ""), seeds="d", change=MEAN_DEGREE.spec, verdict="")
     return Table(f"Relative change in the mean degree against {shifts.main.baseline}", shown, rows)
 
 
@@ -257,8 +246,8 @@ def _degrees_together(shifts: Shifts) -> Table:
     rows = []
     if len(shifts.main.methods) > 1:
         for reading, comparison in shifts.by_reading.items():
-            rows.append({"reading": reading, "of": reading, **_as_one_claim(comparison)})
-    return Table(_TOGETHER, table_columns("of") | _TOGETHER_COLUMNS, rows)
+            rows.append({"reading": reading, **_as_one_claim(comparison)})
+    return Table(_TOGETHER, table_columns(reading=("of", "")) | _TOGETHER_COLUMNS, rows)
 
 
 def _degree_summary(shifts: Shifts, degrees: Table) -> Table:

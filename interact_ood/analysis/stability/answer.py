@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from ...reports.table import Table, cell_text
+from ...reports.table import Row, Table, cell_text
 from ...support.text import listed
 from ..measures import MEAN_DEGREE
-from .tables import Row
 from .variations import OTHER_IMAGE
 
 

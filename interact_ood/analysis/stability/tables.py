@@ -1,19 +1,17 @@
 """The tables of `stability`, from each variation's (images, draws, ...) rows of a measure."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from ...interactions import jaccard, order_share
 from ...reports.intervals import Estimate, mean_interval
-from ...reports.table import Table, table_columns, table_without_blanks
+from ...reports.table import Row, Table, table_columns, table_without_blanks
 from ..measures import MEAN_DEGREE
 from ..statistics.averages import log_degrees
 from ..statistics.statistic import FRACTION, bounds_of_change, within
 from .variations import OTHER_IMAGE, REFERENCE
 
-Row = dict[str, Any]
 ByVariation = Mapping[str, np.ndarray]
 
 _VIEWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"strength": np.asarray, "share": order_share}

@@ -1,8 +1,6 @@
 """How strengths and degrees are averaged over images. A `seed` is that of the bootstrap, and pairs the resamples."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +10,6 @@ from .statistic import FRACTION, Statistic
 
 NOISE_FLOORS = 10  # anything smaller than that many is taken for rounding
 _EXTREME_RATIO = 1e-9  # stands for none at all, as in an additive game
-
-
-class HighAndLow(NamedTuple):
-    """The shares of strength at high and at low orders."""
-
-    high: Statistic
-    low: Statistic
-
-    @staticmethod
-    def average(methods: Sequence["HighAndLow"]) -> "HighAndLow":
-        high = Statistic.average([method.high for method in methods])
-        low = Statistic.average([method.low for method in methods])
-        return HighAndLow(high, low)
 
 
 class Shares:
@@ -57,10 +42,6 @@ class Shares:
     @property
     def low(self) -> Statistic:
         return self.at(low_orders(self._n_players))
-
-    @property
-    def ends(self) -> HighAndLow:
-        return HighAndLow(self.high, self.low)
 
 
 def high_orders_are_rounding(strengths: np.ndarray, plain: np.ndarray, floor: np.ndarray) -> bool:

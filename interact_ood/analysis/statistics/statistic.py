@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from ...reports.intervals import (
 )
 
 Bounds = tuple[float, float]  # the lowest and the highest value that a quantity can take
+
+# With several seeds, the variances over seeds and over images are "added". The "widest" interval also holds those over
+# either alone. It is the rule of every claim, unless a hypothesis was fixed with the other.
+IntervalRule = Literal["widest", "added"]
 
 UNBOUNDED = (-np.inf, np.inf)
 FRACTION = (0.0, 1.0)
@@ -111,21 +115,13 @@ class Statistic:
         """Return what `change` rests on, or without a baseline what `interval_over_both` does."""
         return self.change_and_basis(baseline or self._zero(), level)[1]
 
-    def change_and_basis(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
+    def change_and_basis(
+        self, baseline: "Statistic", level: float = LEVEL, rule: IntervalRule = "widest"
+    ) -> tuple[Estimate, Basis]:
+        are_paired = self.n_seeds == baseline.n_seeds > 1
+        if rule == "added" and are_paired and not self._differs_by_rounding(baseline):
+            return self._bounded(baseline, *self._over_both(baseline, level))
         return self._bounded(baseline, *self._widest(baseline, level))
-
-    def change_over_images(self, baseline: "Statistic", level: float = LEVEL) -> Estimate:
-        """Return the change, with an interval that takes the seeds as fixed."""
-        return within(self._over_images(baseline, level), bounds_of_change(baseline.bounds, self.bounds))
-
-    def change_over_both(self, baseline: "Statistic", level: float = LEVEL) -> tuple[Estimate, Basis]:
-        """Return the change, with an interval for other seeds and other images at once that is not widened further.
-
-        Both sides have equally many seeds, which pair up in order.
-        """
-        if self.n_seeds == baseline.n_seeds == 1 or self._differs_by_rounding(baseline):
-            return self.change_and_basis(baseline, level)
-        return self._bounded(baseline, *self._over_both(baseline, level))
 
     def _zero(self) -> "Statistic":
         return Statistic(np.zeros_like(self.draws), self.n_images, bounds=(0, 0))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...reports.intervals import Estimate, corrected_level
+from ...reports.intervals import LEVEL, Estimate, corrected_level
 from ...reports.table import cell_text
 from .statistic import Basis
 
@@ -29,6 +29,11 @@ class Effect:
     spec: str = "+.1%"
     by_set: dict[str, float] = field(default_factory=dict)
     basis: Basis | None = None
+
+    @property
+    def level(self) -> float:
+        """The confidence of its interval."""
+        return self.basis.level if self.basis else LEVEL
 
     @property
     def support(self) -> int:
@@ -65,8 +70,16 @@ def verdict(effects: Iterable[Effect]) -> str:
     return INCONCLUSIVE
 
 
+def verdict_on_all(verdicts: Iterable[str]) -> str:
+    """Judge the claim about every method by their own verdicts, so that it can never contradict one of them."""
+    distinct = set(verdicts)
+    if distinct == {HOLDS}:
+        return HOLDS
+    return FAILS if FAILS in distinct else INCONCLUSIVE
+
+
 def joint_verdict(methods: Mapping[str, EffectsAt], level: float, every: bool) -> str:
-    """Judge the claim about every method, or else the claim about at least one.
+    """Judge one hypothesis about every method, or else about at least one.
 
     That all methods lie on one side needs no correction, since each must show it (an intersection-union test). That
     any one does is a choice among them, and takes Bonferroni's.

@@ -1,5 +1,7 @@
 """The papers' own figures, in per cent."""
 
+from typing import NamedTuple
+
 _MODELS = ("resnet18", "resnet34", "wrn40-2")
 # Table 1 of the supplement of Cheng, Jiang and Li: FPR95 and AUROC for each of the three models.
 _DETECTION = {
@@ -23,15 +25,24 @@ _PROBES = {
 }
 
 
-def published_detection(dataset: str, model: str, method: str) -> tuple[str, float, float] | None:
-    """The model that the figures are of, which is ResNet-18 unless the paper has this one; FPR95; and AUROC."""
+class PublishedDetection(NamedTuple):
+    model: str
+    fpr95: float
+    auroc: float
+
+
+def published_detection(dataset: str, model: str, method: str) -> PublishedDetection | None:
+    """Return the paper's figures for this model, or for ResNet-18 if it does not have this one."""
     if (dataset, method) not in _DETECTION:
         return None
-    index = _MODELS.index(model) if model in _MODELS else 0
-    fpr95, auroc = _DETECTION[dataset, method][2 * index : 2 * index + 2]
-    return _MODELS[index], fpr95 / 100, auroc / 100
+    place = _MODELS.index(model) if model in _MODELS else 0
+    fpr95, auroc = _DETECTION[dataset, method][2 * place : 2 * place + 2]
+    return PublishedDetection(_MODELS[place], fpr95 / 100, auroc / 100)
 
 
-def published_probes(dataset: str, method: str) -> dict[str, float | None]:
-    near, far = _PROBES.get((dataset, method), (None, None))
-    return {"published_near": near and near / 100, "published_far": far and far / 100}
+def published_probes(dataset: str, method: str) -> tuple[float, float] | None:
+    """Return the paper's AUROC on near-OOD and on far-OOD."""
+    if (dataset, method) not in _PROBES:
+        return None
+    near, far = _PROBES[dataset, method]
+    return near / 100, far / 100
