@@ -153,7 +153,7 @@ def test_links_lead_somewhere(page):
 def test_an_analysis_and_a_method_are_added_as_the_page_says(images):
     for name, folder in (("interact_ood", "interact_ood"), ("interact_ood_cli", "cli")):
         shutil.copytree(DOCS.parent / folder, name)
-    blocks = re.findall(r"```python\n# (\S+)\n(.*?)```", (DOCS / "development.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n# (\S+)\n(.*?)```", (DOCS / "extending.md").read_text(), re.DOTALL)
     for name, code in blocks:
         file = Path(name.replace("cli/", "interact_ood_cli/"))
         text = file.read_text() if file.exists() else ""
