@@ -37,13 +37,14 @@ TOPICS = {
     "Image sets": ["datasets"],
     "Checkpoints": ["models.checkpoints", "models.layouts", "models.switches"],
     "Study files": ["studies.study_file"],
-    "Claims": ["studies.claims"],
+    "Claims": ["studies.report.claims"],
 }
 BUILT_BY_USERS = ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
 FORMATS = {
     "Runs": ["store.format"],
     "While a run is written": ["store"],
     "Checkpoints": ["models.trained"],
+    "Detectors": ["detection.detector.format"],
     "Study results": ["studies.results"],
 }
 

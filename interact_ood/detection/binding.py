@@ -14,10 +14,12 @@ from ..engine import ENGINES
 from ..engine.response import made_up_images
 from ..games.rewards import REWARDS
 from ..models.classifier import Classifier
+from ..models.zero_shot import logit_scale_of
 from ..support.errors import InputError, input_error, require_known, spell
 from ..support.evaluation_mode import Evaluation
 from ..support.text import distinct_names
 from . import named
+from .feature_scores import State
 from .linear_head import in_float64, linear_head
 from .model_outputs import ModelOutputs
 from .resolving import ScoreLike, is_detector, may_need_training, users_score
@@ -28,6 +30,11 @@ _SCORES_WITHOUT_HEAD = ("knn", "mahalanobis", "relative-mahalanobis")
 _SCORES_OF_PROBABILITIES = ("msp", "gen", "odin")
 _USUAL_K = 50  # as in OpenOOD
 _K_IF_TRAINED_FOR_KNN = 25  # as in Du et al.
+
+
+def usual_k(model: Classifier) -> int:
+    """Return the neighbour that the papers use for kNN, with a whole training set."""
+    return _K_IF_TRAINED_FOR_KNN if model.score == "knn" and model.trained_as else _USUAL_K
 
 
 class Binder:
@@ -50,7 +57,7 @@ class Binder:
         if train_limit is not None and train_limit < 1:
             raise InputError(f"{spell('train_limit')} must be at least 1, not {train_limit}.", setting="train_limit")
         if k is None:
-            k = _K_IF_TRAINED_FOR_KNN if model.score == "knn" and model.trained_as else _USUAL_K
+            k = usual_k(model)
         self.model = model
         self.engine = engine
         self.outputs = ModelOutputs(model)
@@ -81,25 +88,25 @@ class Binder:
         names = distinct_names([score.name for score in bound])
         return [replace(score, name=name) for score, name in zip(bound, names, strict=True)]
 
-    def build(self, score: ScoreLike) -> BoundScore:
-        """Make a score ready that `resolve_score` has checked."""
+    def build(self, score: ScoreLike, saved_fit: State | None = None) -> BoundScore:
+        """Make a score ready that `resolve_score` has checked. A pytorch-ood detector takes over any `saved_fit`."""
         if isinstance(score, BoundScore):
             return score
         device = self.outputs.like.device
         # The second guard is for a function, so that a detector's own modules are put in evaluation mode too.
         with Evaluation(self.model, device), Evaluation(self._bind, device):
-            bound = self._bind(score)
+            bound = self._bind(score, saved_fit)
         if bound.of == "logits" and not bound.logits:
             return replace(bound, logits=self.model.scoring_function)
         return bound
 
-    def _bind(self, score: Any) -> BoundScore:
+    def _bind(self, score: Any, saved_fit: State | None) -> BoundScore:
         if isinstance(score, str):
             return self._own() if score == "own" else self._named(score)
         if is_detector(score):
             from .foreign import detector_score
 
-            return detector_score(score, self.outputs, self._training_for)
+            return detector_score(score, self.outputs, self._training_for, saved_fit)
         return users_score(score)
 
     def _training_for(self, score_name: str) -> TrainingFeatures:
@@ -122,6 +129,11 @@ class Binder:
         return replace(score, name=name, logits=logit_function)
 
     def _named(self, name: str) -> BoundScore:
+        return replace(self._by_name(name), built_in=name)
+
+    def _by_name(self, name: str) -> BoundScore:
+        if name == "mcm":
+            return named.mcm_score(logit_scale_of(self.model))
         if self.model.is_backbone and name not in _SCORES_WITHOUT_HEAD:
             raise InputError(
                 f"{name} needs a classifier, and {self.model.name} has only features. Use knn, mahalanobis, "
