@@ -15,6 +15,7 @@ from ...support.errors import InputError, spell
 from ...support.paths import AnyPath
 from ..accuracy import has_the_models_classes
 from ..binding import Binder
+from ..model_outputs import OutputKind
 from ..normalisation import require_the_models_scale
 from ..score import BoundScore
 from ..scoring import Scoring, score_sets
@@ -132,6 +133,7 @@ def detector_scoring(
     limit: int | None,
     engine: str,
     progress: bool,
+    keep: OutputKind | None = None,
 ) -> Scoring:
     """Score the ID `images` and the OOD `sets`. ID images that the score was fitted on are left out."""
     require_readable_by(detector, images, *sets.values())
@@ -145,4 +147,5 @@ def detector_scoring(
         progress=progress,
         own_task=has_the_models_classes(detector.model, images),
         left_out=fitted,
+        keep=keep,
     )
