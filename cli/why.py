@@ -12,20 +12,23 @@ from interact_ood.analysis.why import DEFAULT_BASELINE
 
 from . import options as shared
 from .figures import figure_stem
-from .inputs import dataset_from, model_from, ood_sets_from, pick, players_from, scores_from
+from .inputs import dataset_from, detector_from, model_from, ood_sets_from, pick, players_from, scores_from
 from .options import option_with_default, score_option
 from .report_commands import report_command
 from .value_types import PATH
 
 if TYPE_CHECKING:
+    from interact_ood.models.classifier import Classifier
     from interact_ood.reports.report import Report
 
 _SCORING = ("positive", "train_limit", "k", "limit", "engine")
+_OOD = ("ood", "near", "far")
 
 
 @report_command
+@shared.detector_option
 @shared.model_options
-@shared.ood_options
+@shared.optional_ood_options
 @shared.positive_option
 @score_option("--score", ["own"], "The detector's, then any to compare. own is the training method's:", multiple=True)
 @shared.fitting_options
@@ -45,9 +48,10 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 def why(**options: Any) -> tuple["Report", Path]:
     """Name the kinds of image that a detector gets wrong.
 
-    The threshold accepts 95% of the ID images. Groups of similar errors come first, and take one pass an image. Then
-    a few cases get a heat map, and the fewest patches found whose masking flips the decision. --out page.html writes
-    one page with every error.
+    Groups of similar errors come first, and take one pass an image. Then a few cases get a heat map, and the fewest
+    patches found whose masking flips the decision. --out page.html writes one page with every error.
+
+    The threshold accepts 95% of the ID images. A saved --detector has its own, and explains an --image without any set.
 
     Example:
         interact-ood why --model zoo:oe --dataset cifar10 --ood cifar100 --score energy --out why.html
@@ -58,15 +62,27 @@ def why(**options: Any) -> tuple["Report", Path]:
         if options[name] is not None:
             arguments[name] = options[name]
     with redirect_stdout(sys.stderr):  # the user's code may print
-        images = dataset_from(options, options["dataset"], "test")
-        ood_sets = ood_sets_from(options)
-        model = model_from(options, images)
-        scores, training_images = scores_from(options, options["score"], [model])
-        if training_images is None and options["train_dataset"]:  # for the nearest images
-            training_images = dataset_from(options, options["train_dataset"], "train")
+        detector = detector_from(options)
+        if detector is not None:
+            options["bits"] = options["bits"] or detector.bits
+        if options["dataset"] is None and (detector is None or not options["image"] or any(map(options.get, _OOD))):
+            raise click.UsageError("Give the ID set as --dataset. Only --detector with --image alone needs none.")
+        images = None if options["dataset"] is None else dataset_from(options, options["dataset"], "test")
+        arguments |= ood_sets_from(options)
         if options["image"] and options["bits"]:
             arguments["image"] = interact_ood.load_images(options["image"], bits=options["bits"])
-        report = interact_ood.why(
-            model, images, **ood_sets, score=scores, training_images=training_images, players=players, **arguments
-        )
+        if detector is None:
+            assert images is not None
+            model = model_from(options, images)
+            report = interact_ood.why(model, images, players=players, **_scoring(options, model), **arguments)
+        else:
+            report = interact_ood.why(detector, images, players=players, **arguments)
     return report, figure_stem(report)
+
+
+def _scoring(options: dict[str, Any], model: "Classifier") -> dict[str, Any]:
+    """Return the scores, and the training images if a score needs them or the user has named them."""
+    scores, training_images = scores_from(options, options["score"], [model])
+    if training_images is None and options["train_dataset"]:
+        training_images = dataset_from(options, options["train_dataset"], "train")
+    return {"score": scores, "training_images": training_images}

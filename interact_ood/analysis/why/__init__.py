@@ -1,7 +1,7 @@
 """Which kinds of image a detector gets wrong, and why it decides as it does on single ones.
 
-`decisions` has each set's verdicts. `grouping` finds groups in them, which `groups` describes. `choice` picks the
-images that `cases` explains. An `Examination` holds all that, for the `answer`, the `tables`, the `figure` and the `page`.
+`judging` gives each set's `decisions`. `grouping` finds groups in them, which `groups` describes. `choice` picks
+the images that `cases` explains. An `Examination` holds all that, for the `answer`, `tables`, `figure` and `page`.
 """
 
 TYPICAL = "typical"  # as a baseline: the ID image with the median score

@@ -68,8 +68,8 @@ def alternatives_text(compared: list[Alternative], kind: str) -> str:
         subject = f"{compared[0].score} is not" if len(compared) == 1 else "None of the other scores is"
         return f"{subject} clearly better on them."
     verb = "misses" if kind == MISS else "flags"
-    rates = [f"{other.score} {verb} {cell_text(other.error_rate, '.0%')}" for other in better]
-    return f"Of them, {listed(rates)}."
+    rates = [f"{other.score} {verb} only {cell_text(other.error_rate, '.0%')}" for other in better]
+    return f"Of these images, {listed(rates)}."
 
 
 def label_text(survey: Survey) -> str:

@@ -91,11 +91,6 @@ def decisions_on(
     )
 
 
-def threshold_of(inside: np.ndarray) -> float:
-    """Return the highest score that at least 95% of the ID scores reach, as in FPR95."""
-    return float(np.sort(inside)[len(inside) // 20])
-
-
 class Common(NamedTuple):
     """A name, and the share of some images that have it."""
 

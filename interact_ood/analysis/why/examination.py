@@ -57,6 +57,7 @@ class Examination:
     Attributes:
         surveys: Of the OOD sets, and last of the ID set. There are none if only given images are explained.
         inside: The scores of the ID images: the set's, or else those that a saved detector was calibrated on.
+        n_calibration: How many images set the threshold of a fitted detector. None if the ID set has set it.
         score_name: What those numbers are, in words.
         masked_by: The baseline, in words.
         has_training: Whether nearest images are training images. If not, they are accepted ones of the ID set.
@@ -67,6 +68,7 @@ class Examination:
     gallery: Gallery
     inside: np.ndarray
     threshold: float
+    n_calibration: int | None
     score_name: str
     masked_by: str
     has_training: bool

@@ -68,7 +68,7 @@ def _notes(examination: Examination, method: str) -> list[str]:
     if examination.cases:
         control = f" {_CONTROL_NOTE}" if any(case.control for case in examination.cases) else ""
         notes += [Caution(f"Masked patches show {examination.masked_by}.{control}"), method, _FLIP_NOTE]
-    if examination.surveys and not examination.has_training:
+    if examination.n_calibration is None and not examination.has_training:
         advice = f"For the nearest training images, and to find near-copies of them, give {spell('training_images')}."
         notes.append(Caution(advice))
     return notes
@@ -103,6 +103,7 @@ def _cautions(examination: Examination, keep: float) -> list[str]:
     cautions = []
     if poor:
         cautions.append(f"The heat map of {', '.join(poor)} is a poor fit. {fit_advice(0, keep)}")
-    if len(examination.inside) < _FEW:
-        cautions.append(f"The threshold rests on only {counted(len(examination.inside), 'ID image')}, so it is rough.")
+    n_images = examination.n_calibration or len(examination.inside)
+    if n_images < _FEW:
+        cautions.append(f"The threshold rests on only {counted(n_images, 'ID image')}, so it is rough.")
     return cautions

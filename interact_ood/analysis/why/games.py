@@ -23,7 +23,7 @@ from .judging import Judged
 
 @dataclass(frozen=True, eq=False)
 class Games:
-    """The settings of all cases. The `baseline` may also be `TYPICAL`, whose image is known once the ID set is scored."""
+    """The settings of all cases. The `baseline` may be `TYPICAL`, whose image is known once the ID set is scored."""
 
     players: Players
     sampling: Sampling
@@ -53,9 +53,11 @@ class Games:
     def examiner(self, judged: Judged) -> Examiner:
         model = judged.model
         baseline = self.baseline
-        if self.is_typical:
+        if self.is_typical and judged.sets:
             inside = judged.sets[0]
             baseline = model.to_input(inside.pixels(typical_place(inside)))
+        elif self.is_typical and judged.detector:
+            baseline = np.asarray(judged.detector.typical)
         reward = Reward(model, judged.function, torch.zeros(model.input_shape), judged.engine)
         patches = Patches(self.players, baseline, sampled=True)
         return Examiner(model, reward, judged.threshold, patches, self.sampling, judged.sets, judged.known)
@@ -64,6 +66,8 @@ class Games:
         baseline = self.baseline
         if isinstance(baseline, np.ndarray):
             return "the given input" if np.ptp(baseline) else f"an input of {baseline.flat[0]:g}"
+        if self.is_typical and not judged.sets:
+            return "the detector's typical ID image"
         if self.is_typical:
             inside = judged.sets[0]
             return f"the typical ID image, {inside.image_name(typical_place(inside))}"

@@ -16,6 +16,7 @@ from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS
 from ...detection.adaptation import adapt_to_sets
 from ...detection.binding import Binder
+from ...detection.detector.detector import Detector, require_no_fitting, require_readable_by
 from ...detection.resolving import ScoreLike, resolve_scores
 from ...detection.sets import Sets, ood_sets
 from ...games.sampling import DEFAULT_BUDGET, DEFAULT_KEEP
@@ -29,13 +30,14 @@ from .findings import why_report
 from .forecast import announce_cases, announce_work
 from .gallery import Gallery
 from .games import Games
-from .judging import Judged, judge
+from .judging import Inputs, Judged, judge_by_detector, judge_by_scores
 from .surveys import surveys_of
+from .wording import score_words
 
 
 def why(
-    model: Classifier | nn.Module,
-    images: Images,
+    model: Classifier | nn.Module | Detector,
+    images: Images | None = None,
     ood: Sets = (),
     *,
     near: Sets = (),
@@ -57,18 +59,22 @@ def why(
     engine: Literal["auto", "fast", "dense"] = "auto",
     progress: bool = True,
 ) -> Report:
-    """Find the kinds of image that a detector gets wrong, at the threshold that accepts 95% of the ID images.
+    """Find the kinds of image that a detector gets wrong. Unless it brings a threshold, 95% of the ID images pass.
 
     In each set, a group is images with similar features that have more errors than the rest. Groups are found on one
     half of the set, by k-means with 8 to 64 clusters, and kept if Fisher's test confirms them on the other half. Their
-    rates are of that half. Where errors have nothing to do with the features, a set gets a group at most 5% of the time.
+    rates are of that half. If errors are unrelated to the features, a set gets a group at most 5% of the time.
 
-    A case is one error that stands for a group. It gets a heat map, and the fewest patches found whose masking flips the
-    decision. The search tries masking the most helpful patch again and again, masking in the order of the heat map, and
-    the masks already played. Then it drops patches until none can be spared. The same search runs on a control: the
-    image with the nearest score that rightly gets the same decision. `report.save` writes a figure, or with .html a page.
+    A case is one error that stands for a group. It gets a heat map, and the fewest patches found whose masking flips
+    the decision. The search tries masking the most helpful patch again and again, masking in the order of the heat
+    map, and the masks already played. Then it drops patches until none can be spared. The same search runs on a
+    control: the image with the nearest score that rightly gets the same decision.
+
+    `report.save` writes a figure, or with .html a page.
 
     Args:
+        model: As for `evaluate`, or a `Detector`, whose score and threshold are then used.
+        images: The ID set. A `Detector` needs none to explain an `image`.
         score: One or a list, of any kind that `evaluate` takes. The first is explained, and the others are compared
             with it on each group. Its numbers are those of `explain` with that `reward`: "msp" is the top
             probability, and "own" its log-odds for a model that detects by it.
@@ -100,25 +106,46 @@ def why(
         raise InputError(f"{spell('cases')} must be at least 0, not {cases}.", setting="cases")
     games = Games.of(players, budget, keep, seed, baseline)
 
-    inside = as_image_set(images, "ID", kept=True)
-    given = _own_images(image)
-    if given is not None and not cases:
+    detector = model if isinstance(model, Detector) else None
+    inputs = _inputs(detector, images, ood, near, far, image, limit)
+    if inputs.given is not None and not cases:
         raise input_error("Given images are explained as cases, so leave out {cases}.", cases=0)
-    training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
-    sets, kinds = ood_sets(inside, ood, near, far, kept=True)
-    model = adapt_to_sets(model, inside, *sets.values(), training, given)
+    if detector is None:
+        training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
+        classifier = adapt_to_sets(model, *inputs.sets, training, inputs.given)
+        binder = Binder(classifier, training, train_limit, k, progress, inputs.inside, engine)
+    else:
+        require_no_fitting(score, training_images, train_limit, k)
+        require_readable_by(detector, *inputs.sets, inputs.given)
+        binder = Binder(detector.model, progress=progress, engine=engine)
+    if games.is_typical and detector and not inputs.sets and detector.typical is None:
+        raise input_error("This detector holds no typical image.", "Use another {baseline}, or give an ID set.")
     if cases:
-        games.require_playable(model)
+        games.require_playable(binder.model)
 
-    binder = Binder(model, training, train_limit, k, progress, inside, engine)
     if progress:
-        n_cases = cases * (1 + len(sets)) if given is None else len(given)
-        announce_work(binder, [inside, *sets.values()], limit, games, n_cases)
-    judged = judge(binder, scores, inside, sets, kinds, given, limit=limit, positive=positive, progress=progress)
+        n_cases = cases * len(inputs.sets) if inputs.given is None else len(inputs.given)
+        announce_work(binder, inputs.sets, limit, games, n_cases)
+    if detector is None:
+        judged = judge_by_scores(binder, scores, inputs, positive, progress)
+    else:
+        judged = judge_by_detector(binder, detector, inputs, positive, progress)
     examination = _examine(judged, games, cases, worst, progress)
-    facts = {**judged.facts, **games.facts(model)}
-    tables = judged.tables(examination.groups)
-    return why_report(examination, tables, judged.notes, facts, games.method_text())
+    facts = {**judged.facts, "threshold": judged.threshold, "score": judged.score.name, **games.facts(binder.model)}
+    return why_report(examination, judged.tables(examination.groups), judged.notes, facts, games.method_text())
+
+
+def _inputs(
+    detector: Detector | None, images: Images | None, ood: Sets, near: Sets, far: Sets, image: Any, limit: int | None
+) -> Inputs:
+    inside = None if images is None else as_image_set(images, "ID", kept=True)
+    given = _own_images(image, detector.bits if detector else None)
+    if inside is not None:
+        return Inputs(inside, *ood_sets(inside, ood, near, far, kept=True), given, limit)
+    has_sets = any(not isinstance(sets, list | tuple | dict) or sets for sets in (ood, near, far))
+    if detector is None or given is None or has_sets:
+        raise InputError("Give the ID images. Only a fitted detector can explain single images without any set.")
+    return Inputs(None, {}, {}, given, limit)
 
 
 def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: bool) -> Examination:
@@ -132,7 +159,8 @@ def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: 
         gallery=Gallery(judged.model, judged.sets, groups, copies, progress),
         inside=judged.inside_scores,
         threshold=judged.threshold,
-        score_name=judged.score_name,
+        n_calibration=None if judged.detector is None else len(judged.detector.calibration.scores),
+        score_name=score_words(judged.score.record(), judged.is_probability),
         masked_by=games.baseline_words(judged),
         has_training=judged.known is not None and judged.known.are_training,
     )
@@ -148,7 +176,7 @@ def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: 
     return replace(examination, cases=examiner.cases(chosen, progress))
 
 
-def _own_images(image: Any) -> ImageSet | None:
+def _own_images(image: Any, bits: int | None) -> ImageSet | None:
     """Return the set that the `image` argument gives, or None if it gives no image."""
     is_file_or_picture = isinstance(image, str | PathLike) or hasattr(image, "getbands")
     if is_file_or_picture or (is_array(image) and not is_stack(image)):
@@ -157,7 +185,7 @@ def _own_images(image: Any) -> ImageSet | None:
     if image is None or (is_list and not image):
         return None
     if is_list and all(isinstance(file, str | PathLike) for file in image):
-        files = load_images(image)
+        files = load_images(image, bits=bits)
         for index in range(len(files)):
             files[index]  # an unreadable one is refused before the sets are scored
         return files
