@@ -128,7 +128,7 @@ def _flip_text(case: Case) -> str:
         return "no flip was found"
     text = f"masking {patches(len(case.flip))} flips it"
     if case.control is None:
-        return f"{text}, as do {random_masks_text(case)}"
+        return f"{text}, which {random_masks_text(case)} do"
     if case.control.flip_size is None:
         return f"{text}, and none was found for its control"
     return f"{text}, against {case.control.flip_size} for its control"

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...attribution.game import game_of, solving_bar
 from ...attribution.game_image import GameImage
+from ...attribution.pairs import Pair
 from ...attribution.patches import Patches
 from ...attribution.perturbation import Perturbation
 from ...attribution.reward import Reward
@@ -24,6 +25,7 @@ from .resemblance import Example, KnownImages
 
 _CLEAR_WIDTH = 0.5  # of the interval of a share that is quoted alone
 _SEARCH_PASSES = 6  # for each player: about what the search for a flip takes
+_STRONGEST = 5
 RANDOM_MASKS = 40
 
 
@@ -79,6 +81,28 @@ class Case:
     def baseline_score(self) -> float:
         """The score with all patches masked."""
         return float(self.result.values[0])
+
+    @property
+    def top_patch(self) -> int:
+        """The player that speaks most for the decision."""
+        effects = self.result.effects
+        return int(effects.argmin() if self.flagged else effects.argmax())
+
+    @property
+    def strongest_effects(self) -> list[tuple[int, Estimate]]:
+        """The largest effects, and that of the `top_patch` even if it is not among them."""
+        ranked = self.result.strongest_effects(self.result.n_players)
+        return ranked[:_STRONGEST] + [entry for entry in ranked[_STRONGEST:] if entry[0] == self.top_patch]
+
+    @property
+    def clear_pairs(self) -> list[tuple[Pair, Estimate]]:
+        return self.result.clear_pairs(_STRONGEST)
+
+    @property
+    def named_players(self) -> list[int]:
+        """The players of those effects and pairs, which pictures number."""
+        in_pairs = {player for pair, _ in self.clear_pairs for player in pair}
+        return sorted(in_pairs | {player for player, _ in self.strongest_effects})
 
     @property
     def clear_share(self) -> float | None:

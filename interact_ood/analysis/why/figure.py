@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...attribution.faithfulness import fit_quality
-from ...attribution.heat_map import draw_colour_bar, draw_effects, link_key, named_players, sampled_links
+from ...attribution.heat_map import draw_colour_bar, draw_effects, link_key, sampled_links
 from ...attribution.outlines import number_player, outline
 from ...reports.layout import FIGURE_WIDTH
 from ...reports.panels import Panel
@@ -20,12 +20,11 @@ from ...reports.table import cell_text
 from ...support.text import figure_literal, shortened
 from .answer import labels_text, taken_for_text
 from .cases import RANDOM_MASKS, Case
-from .decisions import MISS
+from .decisions import GIVEN, MISS
 from .examination import Examination
 from .gallery import square
 from .groups import PICTURES, Group
 from .resemblance import NEAREST, Example
-from .tables import STRONGEST
 from .wording import decision, error_verb, letter
 
 FLIP_COLOUR = "#FF5FE0"
@@ -178,7 +177,7 @@ def _draw_picture(examination: Examination, ax: Axes, place: int) -> None:
     ax.set_title(f"{letter(place)}: {case.kind}{group}", fontweight="bold")
     classes = [shortened(case.label, 14), f"taken for {shortened(case.predicted, 14)}" if case.predicted else ""]
     lines = [
-        shortened(f"{case.set} {case.name}"),
+        shortened(case.name if case.kind == GIVEN else f"{case.set} {case.name}"),
         ", ".join(filter(None, classes)),
         f"{examination.score_text(case.score)}, {decision(case.flagged)}",
     ]
@@ -194,7 +193,7 @@ def _draw_effects(examination: Examination, ax: Axes, place: int) -> None:
     case = examination.cases[place]
     result = case.result
     draw_case_effects(ax, case, examination.colour_limit)
-    for player in named_players(result, STRONGEST):
+    for player in case.named_players:
         number_player(ax, result.players, player, size=6)
     if place == _places_on_slide(examination)[-1]:
         draw_colour_bar(ax, examination.colour_limit, "")

@@ -1,7 +1,8 @@
 """Find groups of similar images that have more errors than the rest, on one half of a set, and test them on the other.
 
-Clusters of several sizes are the candidates. The first half alone shapes them, picks a few and ranks those. So for
-each, the second half gives an error rate that the search has not inflated, and an exact test.
+A group is the images nearest to a centre. Centres start as those of k-means, and move towards the errors near them.
+Each takes as many images as set it apart most clearly, as in Kulldorff's scan statistic (1997). The first half alone
+decides all that. So the second half gives error rates that the search has not inflated, and an exact test.
 """
 
 from dataclasses import dataclass
@@ -14,13 +15,16 @@ from ...reports.intervals import LEVEL
 
 MOST_GROUPS = 5  # of a set
 
-_CLUSTER_COUNTS = (8, 16, 32, 64)
-_SMALLEST_CLUSTER = 6  # images of the first half, on average
-_MOST_CLUSTERED = 2500  # images that shape the clusters; the others join the nearest
-_DIMENSIONS = 64
-_ITERATIONS = 12
-_PROMISING = 0.05  # the p-value in the first half below which a candidate is tested
-_LEAST_LEFT = 0.7  # of a cluster, once earlier candidates have taken their images
+_CENTRES = 96
+_IMAGES_PER_CENTRE = 6  # at least
+_MOST_CLUSTERED = 2000  # images that place the first centres
+_MOST_SEARCHED = 10_000  # images that move them
+_MOVES = 4
+_SMALLEST = 5  # searched images in a group
+_LARGEST_SHARE = 0.05  # of a set: more are seldom of one kind
+_LARGEST_IN_SMALL_SET = 50  # searched images, or a third of them
+_LEAST_EXCESS = 3  # log-likelihood, below which a group is not worth a test
+_LEAST_LEFT = 0.7  # of the images around a centre, once earlier groups have taken theirs
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +50,17 @@ def candidate_groups(vectors: np.ndarray, wrong: np.ndarray, seed: int = 0) -> l
     """
     generator = np.random.default_rng(seed % 2**32)
     first, second = _halves(vectors, generator)
-    most_clusters = len(first) // _SMALLEST_CLUSTER
-    if most_clusters < 2 or wrong[first].all() or not wrong[first].any():
+    if len(first) < 3 * _SMALLEST or wrong[first].all() or not wrong[first].any():
         return []
-    counts = sorted({min(count, most_clusters) for count in _CLUSTER_COUNTS})
-    partitions = _partitions(vectors, first[:_MOST_CLUSTERED], counts, int(generator.integers(2**31)))
-    return tested_groups(partitions, wrong, first, second)
+    centres = _centres(vectors[first], wrong[first], int(generator.integers(2**31)))
+    return tested_groups(_clearest_groups(centres, vectors, wrong, first), wrong, second)
 
 
-def tested_groups(
-    partitions: list[np.ndarray], wrong: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> list[Candidate]:
-    """Pick among the cells of some partitions by the `first` images, and test those by the `second`."""
-    groups = _promising_cells(partitions, wrong, first)
+def tested_groups(groups: list[np.ndarray], wrong: np.ndarray, second: np.ndarray) -> list[Candidate]:
+    """Test masks over the set on the `second` images, by Fisher's one-sided test and Holm's rule."""
     sides = [(second[is_member[second]], second[~is_member[second]]) for is_member in groups]
-    p_values = [_p_values(wrong[inner].sum(), len(inner), wrong[second]) for inner, _ in sides]
+    n_errors = wrong[second].sum()
+    p_values = [hypergeom.sf(wrong[inner].sum() - 1, len(second), n_errors, len(inner)) for inner, _ in sides]
     verdicts = _holm(np.array(p_values))
     return [
         Candidate(np.flatnonzero(is_member), inner, outer, confirmed)
@@ -68,42 +68,8 @@ def tested_groups(
     ]
 
 
-def _halves(vectors: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Split the images at random. Copies of an image count once, or it could confirm itself."""
-    shuffled = generator.permutation(len(vectors))
-    # Two projections tell rows apart far more cheaply than all their numbers do. The rounding is that of batches.
-    projections = vectors @ generator.standard_normal((vectors.shape[1], 2)).astype(vectors.dtype)
-    keys = np.round(projections[shuffled].astype(float), 4) @ (1, 1j)
-    distinct = shuffled[np.sort(np.unique(keys, return_index=True)[1])]
-    halves = generator.permutation(distinct)
-    return halves[::2], halves[1::2]
-
-
-def _partitions(vectors: np.ndarray, shaping: np.ndarray, counts: list[int], seed: int) -> list[np.ndarray]:
-    """Return each image's cluster, for each number of clusters."""
-    from sklearn.cluster import KMeans  # which is slow to import
-    from sklearn.decomposition import PCA
-
-    if min(len(shaping), vectors.shape[1]) > _DIMENSIONS:
-        components = PCA(_DIMENSIONS, svd_solver="randomized", iterated_power=2, random_state=seed)
-        vectors = components.fit(vectors[shaping]).transform(vectors)
-    partitions = []
-    for count in counts:
-        clusters = KMeans(count, n_init=1, max_iter=_ITERATIONS, random_state=seed).fit(vectors[shaping])
-        partitions.append(clusters.predict(vectors))
-    return partitions
-
-
-def _p_values(errors: np.ndarray | int, sizes: np.ndarray | int, wrong: np.ndarray) -> np.ndarray:
-    """Return the chance of at least so many errors among so many images drawn at random: Fisher's one-sided test."""
-    return hypergeom.sf(errors - 1, len(wrong), wrong.sum(), sizes)
-
-
-def _excess(errors: np.ndarray, sizes: np.ndarray, wrong: np.ndarray) -> np.ndarray:
-    """Return the log-likelihood gained by giving each cell a higher error rate than the rest.
-
-    It ranks as the p-values do, but those underflow in a large set.
-    """
+def excess(errors: np.ndarray, sizes: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """Return the log-likelihood gained by giving groups of these sizes a higher error rate than the rest."""
 
     def log_likelihood(hits: np.ndarray, counts: np.ndarray) -> np.ndarray:
         shares = hits / np.maximum(counts, 1)
@@ -115,26 +81,69 @@ def _excess(errors: np.ndarray, sizes: np.ndarray, wrong: np.ndarray) -> np.ndar
     return np.where(errors * count > total * sizes, gain, 0)
 
 
-def _promising_cells(partitions: list[np.ndarray], wrong: np.ndarray, first: np.ndarray) -> list[np.ndarray]:
-    """Take the cell with the clearest excess of errors again and again. Each is a mask over the whole set."""
-    offsets = np.cumsum([0, *(partition.max() + 1 for partition in partitions)])
-    cells = np.stack(partitions) + offsets[:-1, None]
+def _halves(vectors: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Split the images at random. Copies of an image count once, or it could confirm itself."""
+    shuffled = generator.permutation(len(vectors))
+    # Two projections tell rows apart far more cheaply than all their numbers do. The rounding is that of batches.
+    projections = vectors @ generator.standard_normal((vectors.shape[1], 2)).astype(vectors.dtype)
+    keys = np.round(projections[shuffled].astype(float), 4) @ (1, 1j)
+    distinct = generator.permutation(shuffled[np.unique(keys, return_index=True)[1]])
+    n_first = min(len(distinct) // 2, _MOST_SEARCHED)
+    return distinct[:n_first], distinct[n_first:]
 
-    def cell_sizes(places: np.ndarray) -> np.ndarray:
-        return np.bincount(cells[:, places].ravel(), minlength=offsets[-1])
 
-    whole_sizes = cell_sizes(first)
+def _nearest_first(centres: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Return for each centre the rows of as many vectors as a group may have, from the nearest on."""
+    count = max(int(_LARGEST_SHARE * len(vectors)), min(_LARGEST_IN_SMALL_SET, len(vectors) // 3))
+    distances = -centres @ vectors.T
+    nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+    return np.take_along_axis(nearest, np.take_along_axis(distances, nearest, axis=1).argsort(axis=1), axis=1)
+
+
+def _excess_by_size(nearest: np.ndarray, wrong: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    """Return the excess of the free images among each centre's nearest one, two, three and so on."""
+    sizes = is_free[nearest].cumsum(axis=1)
+    errors = (is_free & wrong)[nearest].cumsum(axis=1)
+    is_allowed = (sizes >= _SMALLEST) & (sizes >= _LEAST_LEFT * np.arange(1, nearest.shape[1] + 1))
+    return excess(errors, sizes, wrong) * is_allowed
+
+
+def _centres(vectors: np.ndarray, wrong: np.ndarray, seed: int) -> np.ndarray:
+    """Return each centre of k-means at the best of the places to which it has moved."""
+    from sklearn.cluster import KMeans  # which is slow to import
+
+    count = min(_CENTRES, len(vectors) // _IMAGES_PER_CENTRE)
+    clusters = KMeans(count, n_init=1, max_iter=10, random_state=seed)
+    centres = clusters.fit(vectors[:_MOST_CLUSTERED]).cluster_centers_
+    best_centres = centres.copy()
+    best_excess = np.zeros(count)
+    for _ in range(1 + _MOVES):
+        nearest = _nearest_first(centres, vectors)
+        by_size = _excess_by_size(nearest, wrong, np.ones(len(wrong), bool))
+        is_better = by_size.max(axis=1) > best_excess
+        best_centres[is_better] = centres[is_better]
+        best_excess[is_better] = by_size.max(axis=1)[is_better]
+        for place in np.flatnonzero(by_size.any(axis=1)):
+            # A centre stays a mean of images. One that was pushed away from the others would gather unlike extremes.
+            members = nearest[place, : by_size[place].argmax() + 1]
+            centres[place] = vectors[members[wrong[members]]].mean(axis=0)
+    return best_centres
+
+
+def _clearest_groups(
+    centres: np.ndarray, vectors: np.ndarray, wrong: np.ndarray, first: np.ndarray
+) -> list[np.ndarray]:
+    """Take the group with the clearest excess of errors again and again. Each is a mask over the whole set."""
+    nearest = _nearest_first(centres, vectors[first])
     is_free = np.ones(len(wrong), bool)
     groups: list[np.ndarray] = []
     while len(groups) < MOST_GROUPS:
-        free = first[is_free[first]]
-        sizes = cell_sizes(free)
-        errors = cell_sizes(free[wrong[free]])
-        excess = _excess(errors, sizes, wrong[first]) * (sizes >= _LEAST_LEFT * whole_sizes)
-        best = excess.argmax()
-        if excess[best] <= 0 or _p_values(errors[best], sizes[best], wrong[first]) > _PROMISING:
+        by_size = _excess_by_size(nearest, wrong[first], is_free[first])
+        if by_size.max() < _LEAST_EXCESS:
             break
-        groups.append(is_free & (cells == best).any(axis=0))
+        centre, last = np.unravel_index(by_size.argmax(), by_size.shape)
+        similarities = vectors @ centres[centre]
+        groups.append(is_free & (similarities >= similarities[first[nearest[centre, : last + 1]]].min()))
         is_free &= ~groups[-1]
     return groups
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ...attribution.faithfulness import fit_quality
-from ...attribution.heat_map import LINK_COLOURS, LINK_LABELS, effect_colours, named_players
+from ...attribution.heat_map import LINK_COLOURS, LINK_LABELS, effect_colours
 from ...attribution.outlines import middle_of
 from ...reports.report import Report
 from ...reports.table import Table, cell_text
@@ -24,7 +24,7 @@ from .decisions import MISS
 from .examination import Examination
 from .figure import draw_case_effects, draw_flipped
 from .gallery import SHEET_SIDE
-from .tables import STRONGEST, worst_of_each_set
+from .tables import worst_of_each_set
 from .wording import decision, errors_noun, letter, patches
 
 _DRAWING_INCHES = 2.4
@@ -103,7 +103,7 @@ def _case_view(examination: Examination, report: Report, place: int) -> _CaseVie
     result = case.result
     height, width = result.players.shape
     numbers = []
-    for player in named_players(result, STRONGEST):
+    for player in case.named_players:
         x, y = middle_of(result.players, player)
         numbers.append(_Number(player, (x + 0.5) / width, (y + 0.5) / height))
     faithfulness = result.faithfulness_interval

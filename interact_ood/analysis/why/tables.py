@@ -12,8 +12,6 @@ from .groups import Group
 from .rates import Alternative, Part
 from .wording import decision, letter
 
-STRONGEST = 5
-
 
 def _case_row(place: int, case: Case) -> dict[str, Any]:
     return {
@@ -29,6 +27,7 @@ def _case_row(place: int, case: Case) -> dict[str, Any]:
         "predicted": case.predicted,
         "nearest": [example.name for example in case.nearest],
         "decision": decision(case.flagged),
+        "top_patch": case.top_patch,
         "flip": case.flip,
         "flip_size": case.flip and len(case.flip),
         "flipped_score": case.flipped_score,
@@ -65,9 +64,9 @@ def _worded_row(place: int, case: Case) -> dict[str, Any]:
 
 def _strongest_rows(place: int, case: Case) -> list[dict[str, Any]]:
     rows = []
-    for player, effect in case.result.strongest_effects(STRONGEST):
+    for player, effect in case.strongest_effects:
         rows.append({"case": letter(place), "of": "patch", "patches": str(player), "effect": effect})
-    for (first, second), effect in case.result.clear_pairs(STRONGEST):
+    for (first, second), effect in case.clear_pairs:
         rows.append({"case": letter(place), "of": "pair", "patches": f"{first} and {second}", "effect": effect})
     return rows
 

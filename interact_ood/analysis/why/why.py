@@ -62,8 +62,9 @@ def why(
     """Find the kinds of image that a detector gets wrong. Unless it brings a threshold, 95% of the ID images pass.
 
     In each set, a group is images with similar features that have more errors than the rest. Groups are found on one
-    half of the set, by k-means with 8 to 64 clusters, and kept if Fisher's test confirms them on the other half. Their
-    rates are of that half. If errors are unrelated to the features, a set gets a group at most 5% of the time.
+    half of the set, around centres that start as those of k-means and move towards errors. They are kept if Fisher's
+    test confirms them on the other half, and their rates are of that half. If errors are unrelated to the features, a
+    set gets a group at most 5% of the time.
 
     A case is one error that stands for a group. It gets a heat map, and the fewest patches found whose masking flips
     the decision. The search tries masking the most helpful patch again and again, masking in the order of the heat
