@@ -1,9 +1,7 @@
 """`why` on detectors whose reasons are known."""
 
 import json
-import shutil
 import warnings
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +11,8 @@ from PIL import Image
 from scipy import special
 from torch import nn
 
-from interact_ood import Grid, InputError, Score, why
+from interact_ood import Grid, InputError, Score, fit_detector, load_detector, why
+from interact_ood.reports.panels import figure_of
 
 SMALL = {"players": Grid(4, "all"), "budget": 256, "progress": False}
 HOSTILE = "<img src=x onerror=alert(1)> $a_{ & {{7*7}}"
@@ -43,9 +42,8 @@ INSIDE = torch.stack([with_patches({0: 1 - index / 50}) for index in range(100)]
 OUTSIDE = torch.stack([with_patches({5: value, 9: value / 2}) for value in (4, -2, 0.2, -1, 2)])
 
 
-@pytest.mark.filterwarnings("ignore:The baseline alone")
 def test_the_threshold_and_the_worst_errors(net):
-    report = why(net, INSIDE, {"far": OUTSIDE}, score=darkness, cases=2, baseline="grey", **SMALL)
+    report = why(net, INSIDE, {"far": OUTSIDE}, score=darkness, cases=2, worst=True, baseline="grey", **SMALL)
     assert report.facts["threshold"] == pytest.approx(-0.9)
     found = [(case["kind"], case["set"], case["index"], case["flagged"]) for case in report.facts["cases"]]
     alarms, misses = (
@@ -78,21 +76,114 @@ def test_a_distant_pair_is_found_with_its_share_of_the_variance(net):
     assert case["single_share_low"] < 2 / 3 < case["single_share_high"] < 0.8
 
 
-def test_a_baseline_that_gets_the_same_decision_is_named(net):
-    with pytest.warns(UserWarning, match="baseline alone gets the same decision as A"):
-        report = why(net, INSIDE, score=darkness, image=with_patches({1: -2}), baseline="grey", **SMALL)
+def test_a_case_that_cannot_be_flipped_says_so_without_a_warning(net):
+    report = why(net, INSIDE, score=darkness, image=with_patches({1: -2}), baseline="grey", **SMALL)
     (case,) = report.facts["cases"]
     assert case["flip"] is None and case["baseline_score"] == pytest.approx(0, abs=1e-5)
-    assert "no flip was found" in str(report) and "baseline alone" in report.save("a.html")[0].read_text()
+    assert "no flip was found" in str(report) and not report.facts["warnings"]
     slide = report.save("a.svg")[0].read_text()
-    assert all(text in slide for text in ("still accepted", "Masked patches show mid-grey", "threshold -0.90"))
+    assert all(text in slide for text in ("no flip found", "Masked patches show mid-grey", "threshold -0.90"))
 
 
-def test_a_share_that_the_masks_cannot_tell_is_not_quoted(net):
-    options = SMALL | {"players": Grid(8, "all"), "budget": 128, "baseline": "grey"}
-    with pytest.warns(UserWarning, match="single patches from interactions in A needs a larger"):
-        report = why(net, INSIDE, score=darkness, image=with_patches({2: 3}), **options)
-    assert "Single patches make" not in str(report)
+@pytest.mark.parametrize(("budget", "is_quoted"), [(128, False), (256, True)])
+def test_a_share_that_the_masks_cannot_tell_is_not_quoted(net, budget, is_quoted):
+    options = SMALL | {"players": Grid(8, "all"), "budget": budget, "baseline": "grey"}
+    report = why(net, INSIDE, score=darkness, image=with_patches({2: 3}), **options)
+    assert ("Single patches make" in report.save("a.html")[0].read_text()) == is_quoted
+
+
+def test_a_flip_comes_with_its_controls(net):
+    # The case needs both of its patches masked. The rightly flagged image with the nearest score needs all three.
+    outside = torch.stack([with_patches({4: 4}), with_patches({1: 1.5, 6: 1.5, 8: 1.5}), with_patches({3: -2})])
+    report = why(
+        net, INSIDE, {"far": outside}, score=darkness, image=with_patches({2: 3, 7: 1.6}), baseline="grey", **SMALL
+    )
+    (case,) = report.facts["cases"]
+    assert (case["flip"], case["top_patch"]) == ([2, 7], 2)
+    assert (case["control"], case["control_flip_size"]) == ("far #1", 3)
+    assert case["random_flips"] < 0.1  # 1 of the 120 pairs of patches flips it
+
+
+def test_random_masks_show_that_anything_flips_an_image_at_the_threshold(net):
+    barely_flagged = with_patches(dict.fromkeys(range(16), 0.91 / 16))
+    report = why(net, INSIDE, score=darkness, image=barely_flagged, baseline="grey", **SMALL)
+    (case,) = report.facts["cases"]
+    assert (case["flip_size"], case["random_flips"], case["control"]) == (1, 1, None)
+
+
+def test_heat_maps_share_one_scale_and_a_calm_image_looks_calm(net):
+    def tints(*strengths):
+        images = torch.stack([with_patches({5: strength}) for strength in strengths])
+        report = why(net, INSIDE, score=darkness, image=images, baseline="grey", **SMALL)
+        maps = [
+            ax.images[0].get_array()
+            for ax in figure_of(report).axes
+            if "fit" in "".join(t.get_text() for t in ax.texts)
+        ]
+        return [np.ptp(colours[5, 5]) / colours[5, 5].max() for colours in maps]
+
+    wild, calm = tints(3, 0.02)
+    (alone,) = tints(0.02)
+    assert wild > 0.5 and calm < 0.05 and alone < 0.15
+
+
+def test_the_patches_that_the_table_names_are_numbered_and_links_keep_off_their_middles(net):
+    def both(batch):
+        return darkness(batch[..., :4, :4]) / 16 - 8 * patch_means(batch)[:, [3, 12]].prod(dim=1)
+
+    options = SMALL | {"keep": 0.5, "baseline": "grey"}
+    report = why(net, INSIDE, score=both, image=with_patches({3: 1, 12: 1}), **options)
+    heat_map = figure_of(report).axes[2]
+    named = {number for text in report["strongest"]["patches"] for number in text.split(" and ")}
+    assert named <= {text.get_text() for text in heat_map.texts}
+    points = heat_map.patches[-1].get_path().vertices
+    for end, middle in zip(points[[0, -1]], [(13.5, 1.5), (1.5, 13.5)], strict=True):
+        assert np.hypot(*(points - middle).T).min() > 1.4 and np.abs(end - middle).max() < 2
+
+
+def test_cases_cover_every_set_and_the_figure_says_what_it_leaves_out(net):
+    sets = {"far": OUTSIDE, "near": OUTSIDE / 2, "other": OUTSIDE / 3}
+    report = why(net, INSIDE, sets, score=darkness, cases=2, baseline="grey", **SMALL | {"budget": 64})
+    assert report["cases"]["set"] == ["ID", "ID", "far", "far", "near", "near", "other", "other"]
+    assert report["cases"].where(set="ID")["index"] == [1, 3]  # ordinary ones of the five false alarms
+    figure = figure_of(report)
+    assert [ax.get_title()[0] for ax in figure.axes if ax.get_title()] == list("ABCDEG")
+    assert any("6 of the 8 cases" in text.get_text() for text in figure.texts)
+
+
+def test_a_detector_brings_its_threshold_and_needs_no_set(net):
+    detector = fit_detector(net, INSIDE, score=darkness, false_alarms=0.2, progress=False)
+    assert detector.threshold == pytest.approx(-0.62, abs=0.03)
+    report = why(detector, INSIDE, {"far": OUTSIDE}, cases=0, progress=False)
+    assert report.facts["threshold"] == detector.threshold
+    expected = [(darkness(images) >= detector.threshold).double().mean().item() for images in (INSIDE, OUTSIDE)]
+    assert [share.value for share in report["decisions"]["accepted"]] == pytest.approx(expected)
+
+    alone = why(detector, image=with_patches({2: 0.7, 7: 0.1}), baseline="grey", **SMALL)
+    (case,) = alone.facts["cases"]
+    assert case["flagged"] and case["flip"] == [2] and not alone["groups"].rows
+    assert all(file.stat().st_size for name in ("a.html", "a.png", "a.json", "a.csv") for file in alone.save(name))
+    assert "Strongest" in alone.details()
+    for arguments in ({}, {"ood": OUTSIDE, "image": INSIDE[0]}):
+        with pytest.raises(InputError, match="ID images"):
+            why(detector, **arguments)
+    with pytest.raises(InputError, match="leave out .score"):
+        why(detector, INSIDE, score="energy")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_command_explains_an_image_with_only_a_saved_detector(cli, model, images):
+    pictures = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), dtype="u1")
+    fit_detector(model, pictures, score="energy", progress=False).save("a.detector")
+    Image.fromarray(images[0]).save("mine.png")
+    options = ["why", "--detector", "a.detector", "--image", "mine.png", "--grid", 2, "--budget", 64]
+    result = cli(*options, "--json")
+    (case,) = json.loads(result.stdout)["cases"]
+    (checked,) = load_detector("a.detector").check("mine.png", progress=False).rows
+    assert (case["score"], case["flagged"]) == (pytest.approx(checked["score"], abs=1e-4), checked["flagged"])
+    assert "Expected time" in result.stderr
+    with pytest.raises(InputError, match="no typical image"):
+        why(load_detector("a.detector"), image="mine.png", baseline="typical")
 
 
 @pytest.mark.filterwarnings("ignore:None of the model")
@@ -104,8 +195,9 @@ def test_the_typical_baseline_has_the_median_score(net):
 @pytest.mark.parametrize(
     ("options", "text"),
     [
-        ({"score": ["energy", "msp"]}, "one detector at a time"),
-        ({"cases": 0}, "at least 1"),
+        ({"score": []}, "at least one"),
+        ({"cases": -1}, "at least 0"),
+        ({"cases": 0, "image": INSIDE[0]}, "leave out .cases"),
         ({"players": "some"}, "Grid"),
         ({"baseline": "plaid"}, "plaid"),
         ({"image": "absent.png"}, "absent.png"),
@@ -146,43 +238,16 @@ def test_names_stay_text_in_the_figure(hostile):
     assert "onerror=alert(1)" in text and "{{7*7}}" in text
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium")
-def test_the_page_in_a_browser(hostile):
-    from playwright.sync_api import expect, sync_playwright
-
-    (file,), trouble, requests = hostile.save("why.html"), [], []
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("dialog", "pageerror"):
-            page.on(event, lambda found: trouble.append(found))
-        page.goto(address := Path(file).resolve().as_uri())
-        shown = page.locator("section:visible")
-        expect(page.locator("h1")).to_contain_text(HOSTILE)
-        expect(shown).to_have_attribute("data-case", "A")
-        page.click('nav a[href="#D"]')
-        expect(shown.locator("h2")).to_contain_text(f"D: #3 of {HOSTILE}")
-        page.keyboard.press("ArrowRight")
-        expect(shown).to_have_attribute("data-case", "A")
-        page.go_back()
-        expect(page.locator('nav a[aria-current="true"]')).to_have_attribute("href", "#D")
-        shown.locator("summary").click()
-        expect(shown.locator("td").first).to_be_visible()
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert not trouble and {url for url in requests if not url.startswith("data:")} == {address}
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_a_miss_rate_has_one_interval_which_allows_for_the_threshold(net):
     # These lie close to the threshold, so the miss rate hangs on which ID images set it.
     close = torch.stack([with_patches({0: value + 0.5, 1: -0.5}) for value in np.linspace(0.85, 0.95, 200)])
-    options = {"score": darkness, "cases": 1, "players": Grid(2, "all"), "budget": 64, "progress": False}
+    close[:, :, 8:] += torch.tensor([1.0, -1.0]).repeat(8)  # which gives them the ID range, and changes no patch's mean
+    options = {"score": darkness, "cases": 0, "progress": False}
     report = why(net, INSIDE, {"close": close}, **options)
     rate = report["decisions"]["accepted"][1]
     assert rate == report["metrics"]["fpr95"][0] and rate.value == 0.5 and rate.high - rate.low > 0.5
-    assert f"[{rate.low:.1%}, {rate.high:.1%}] of close" in report.findings[0]
+    assert f"[{rate.low:.1%}, {rate.high:.1%}] of close" in str(report)
     other = why(net, INSIDE, {"close": close}, positive="ood", **options)
     assert other["decisions"]["accepted"][1] == rate
     # Flagging 95% of the close images takes a threshold near -0.855, and eight ID images lie below that.

@@ -127,7 +127,7 @@ def _jpeg(sheet: Image.Image, most_bytes: float) -> bytes:
     """Return the sheet at the best quality that fits."""
     for quality in _QUALITIES:
         stream = io.BytesIO()
-        sheet.save(stream, "JPEG", quality=quality, subsampling=0, optimize=True)
+        sheet.save(stream, "JPEG", quality=quality, subsampling=0)
         if stream.tell() <= most_bytes:
             break
     return stream.getvalue()
