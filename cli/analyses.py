@@ -80,7 +80,7 @@ def _groups(arguments: tuple[str, ...]) -> dict[str, list[str]]:
 @click.argument("methods", metavar="BASELINE.h5 OTHER.h5|FOLDER...", nargs=-1, required=True)
 @click.option("--only-correct", is_flag=True, help="Keep only images that every model classifies correctly.")
 @click.option("--controls/--no-controls", default=True, help="Measure the controls, which read all logits.")
-@click.option("--logit-scale", type=float, help="The RMS of the logits at the common scale.  [default: the baseline's]")
+@click.option("--logit-scale", type=float, help="The RMS of the logits at the common scale.  [default: 3]")
 @click.option(
     "--evaluation", type=PATH, metavar="FILE.json", multiple=True, help="From evaluate, to show accuracy and AUROC."
 )

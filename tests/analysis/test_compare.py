@@ -74,11 +74,13 @@ def test_controls_equal_their_literal_definitions():
     def fitted(logits):
         return np.array([design @ np.linalg.lstsq(design, z)[0] for z in logits])
 
-    matched = new * (centred(old).std(axis=(1, 2)) / centred(new).std(axis=(1, 2)))[:, None, None]
+    def at_three(logits):
+        return 3 * logits / centred(logits).std(axis=(1, 2), keepdims=True)
+
     counts = special.comb(6, range(7))
     expected = {
         "centred logit": high(centred(new)[..., 1]) - high(centred(old)[..., 1]),
-        "common scale": high(log_odds(matched)) - high(log_odds(old)),
+        "common scale": high(log_odds(at_three(new))) - high(log_odds(at_three(old))),
         "additive fit": high(log_odds(fitted(new))) - high(log_odds(fitted(old))),
         "summed shares": high(log_odds(new), counts) - high(log_odds(old), counts),
     }

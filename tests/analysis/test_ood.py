@@ -33,8 +33,9 @@ def test_figures_equal_their_definitions_for_the_predicted_class():
         np.array([one.with_reward("log-odds", one.predicted).order_strength()[1:] for one in run])
         for run in (inside, near)
     )
-    reference = ours[np.argsort(inside.keys)][::2].mean(axis=0)
-    samples = theirs[np.argsort(near.keys)].reshape(2, 30, -1).mean(axis=1)
+    shuffled = np.random.RandomState(0).permutation(60)
+    reference = ours[shuffled][::2].mean(axis=0)
+    samples = theirs[shuffled].reshape(2, 30, -1).mean(axis=1)
     expected = (np.minimum(reference, samples).sum(axis=1) / np.maximum(reference, samples).sum(axis=1)).mean()
     assert report["similarity"]["similarity"][1].value == pytest.approx(expected)
 

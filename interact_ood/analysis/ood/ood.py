@@ -60,7 +60,7 @@ def compare_ood(
         score: The OOD score to approximate: "energy", "max-logit", "msp", or any other score of logits. For one of
             features or images, make the runs with it as their reward: then it is used. A model with one output has
             no such scores: under the reward "logit", that output is the score, higher for ID.
-        ceiling: Hold half the ID images back, to show what a set scores if it is like ID. A study does not.
+        ceiling: Hold half the ID images back, to show what a set scores if it is like ID.
         seed: Of the bootstrap.
     """
     require_known("distribution", distribution, DISTRIBUTIONS)

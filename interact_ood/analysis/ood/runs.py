@@ -8,7 +8,7 @@ from ...support.errors import InputError
 from ...support.text import distinct_names
 from ..sources.groups import Groups
 from ..sources.matching import on_common_images, require_alike
-from .similarity import INSIDE
+from .similarity import INSIDE, set_label
 
 
 def require_comparable(id_runs: list[Run], outside: Mapping[str, list[Run]]) -> None:
@@ -28,7 +28,7 @@ def runs_by_set(id_runs: list[Run], outside: Mapping[str, list[Run]]) -> Groups:
     ood_sets = {}
     for kind, runs in outside.items():
         for name, of_set in _sets_of_kind(runs, id_runs, kind).items():
-            ood_sets[f"{kind}: {name}"] = of_set
+            ood_sets[set_label(kind, name)] = of_set
     return {INSIDE: on_common_images(id_runs)} | ood_sets
 
 

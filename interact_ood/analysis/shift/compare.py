@@ -15,7 +15,8 @@ from ...reports.wording import Caution, merged_notes
 from ...support.differences import setting_differences
 from ...support.errors import InputError, spell
 from ...support.text import counted
-from ..measures import MEAN_DEGREE, SCALE_FREE, STRENGTH, Measurements, measure_methods
+from ..controls import DEFAULT_LOGIT_SCALE
+from ..measures import COMMON_SCALE, MEAN_DEGREE, SCALE_FREE, STRENGTH, Measurements, measure_methods
 from ..sources.groups import Groups, all_runs, regrouped
 from ..sources.matching import (
     game_of,
@@ -62,10 +63,10 @@ def compare(
     Between single runs, an interval is the standard error of a paired bootstrap over images times a t quantile; for
     shares, the jackknife's pseudo-values are resampled. With several seeds, it allows for other seeds and other images
     at once: the two variances add, and it is never narrower than the interval over either alone. Equally many seeds
-    pair up in the order given. Otherwise the part over seeds is Welch's, and a lone seed is assumed to vary like the
-    other group. With M methods, the intervals behind verdicts are at 1 - 0.05 / M (Bonferroni). As one claim, "on
-    average" compares the methods' mean with the baseline at 95%. "Of every method" holds if each one's 95% interval is
-    on the claimed side, and fails if any one's widened interval is on the other.
+    pair up by the numbers that `train` recorded, or else in the order given. Otherwise the part over seeds is Welch's,
+    and a lone seed is assumed to vary like the other group. With M methods, the intervals of changes are at
+    1 - 0.05 / M (Bonferroni). As one claim, "on average" compares the methods' mean with the baseline at 95%. "Of every
+    method" holds if the claim holds of each, and fails if it fails of any.
 
     Sampled runs are compared by their mean degrees, on the passes that all have. If every model has an exact run and
     a sampled one, give both: they are matched by their weights, and the report has both comparisons. The tables of the
@@ -78,8 +79,7 @@ def compare(
             of cross-entropy models first.
         only_correct: Keep only the images that every model classifies correctly.
         controls: Also measure the controls, which read all logits.
-        logit_scale: For the common scale, the RMS to give the centred logits of every image, as a study does. By
-            default each image gets that of the baseline on it.
+        logit_scale: For the common scale, the RMS to give the centred logits of every image; by default 3.
         evaluation: Reports of `evaluate`, or their .json files, from which to show each model's accuracy and the
             AUROC of its first score. Several of one model are joined, and the AUROC is the mean over the OOD sets
             that all models have. Shipped models bring their own.
@@ -216,8 +216,9 @@ def _cautions_on_controls(measurements: Measurements, run: Run, options: _Option
 
 def _protocol_notes(measurements: Measurements, run: Run, options: _Options) -> list[str]:
     notes = []
-    if options.logit_scale:
-        notes.append(f"The common scale gives all centred logits an RMS of {options.logit_scale:g}.")
+    if COMMON_SCALE in measurements.readings(STRENGTH):
+        scale = options.logit_scale or DEFAULT_LOGIT_SCALE
+        notes.append(f"The common scale gives each image's centred logits an RMS of {scale:g}.")
     if measurements.main is STRENGTH:  # the paper has no other measure
         ours = "shares of the mean strength averaged over images, and the statistics"
         notes.append(settings_note(run, "the claim and its thresholds of 0.25n and 0.75n", ours))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ...attribution.run import Run
 from ...support.errors import InputError
-from ..sources.groups import Groups, run_names, seed_groups
+from ..sources.groups import Groups, in_seed_order, run_names, seed_groups
 from ..sources.opening import Runs, as_runs, is_one_run, with_folders_opened
 
 _Model = tuple[str, str]  # its weights and its logit function
@@ -21,7 +21,7 @@ def method_groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -
         arguments = list(baseline.values())
     else:
         arguments = with_folders_opened([baseline, *others])
-    lists = dict(enumerate(map(as_runs, arguments)))
+    lists = {place: in_seed_order(as_runs(argument)) for place, argument in enumerate(arguments)}
 
     twins = _sampled_twins([run for runs in lists.values() for run in runs])
     if twins:

@@ -50,4 +50,11 @@ def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:
             groups[place] = [run]  # it is no further seed of any training
         else:
             groups.setdefault(recipe, []).append(run)
-    return [sorted(group, key=lambda run: training_of(run).get("seed", 0)) for group in groups.values()]
+    return [in_seed_order(group) for group in groups.values()]
+
+
+def in_seed_order(runs: Sequence[Run]) -> list[Run]:
+    """Return a method's runs in the order of their training seeds, by which they pair up, if all record one."""
+    if all("seed" in training_of(run) for run in runs):
+        return sorted(runs, key=lambda run: training_of(run)["seed"])
+    return list(runs)
