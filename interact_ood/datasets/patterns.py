@@ -1,4 +1,4 @@
-"""Choose the files of a set by patterns, as `--files` does."""
+"""Choose the files of a set by patterns."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

@@ -138,11 +138,11 @@ def test_auto_takes_the_engine_that_was_timed_as_quicker(
 ):
     clock = Clock(monkeypatch, fast, dense, planning)
     games = [Game(model.cuda(), image, players=Grid(count=8, seed=s)) for s in (0, 0, 1)]
-    engine = games[0]._engine
+    engine = games[0]._reward.engine
     solutions = []
     readings = []
     for game in games:
-        solutions.append(engine.solve(game._masking))
+        solutions.append(engine.solve(game._perturbation.masking))
         readings.append(next(clock.readings))
     assert " ".join(solution.engine for solution in solutions) == engines
     assert readings[2] == readings[1] + 1  # the times are kept

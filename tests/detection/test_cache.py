@@ -86,9 +86,14 @@ def test_a_hook_that_touches_few_images_leaves_no_stale_features(hook, identifie
         before = found
 
 
+def clamped(rows):
+    return rows.clamp(max=1.5)
+
+
 @needs_torchscript
-def test_a_branch_that_torch_does_not_show_is_not_cached(net, passes):
-    scripted = torch.jit.script(nn.Hardtanh(0.0, 1.5))
+@pytest.mark.parametrize("code", [nn.Hardtanh(0.0, 1.5), clamped], ids=["module", "function"])
+def test_a_branch_that_torch_does_not_show_is_not_cached(code, net, passes):
+    scripted = torch.jit.script(code)
     net[2].register_forward_hook(lambda _, __, rows: rows + scripted(rows))
     scores_of(net)
     scores_of(net)

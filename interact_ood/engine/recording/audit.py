@@ -70,6 +70,8 @@ class AuditedRecording(Recording):
     ) -> Any:
         name = function_name(func)
         tensors = tensors_in((args, kwargs or {}))
+        if isinstance(func, torch.ScriptMethod | torch.ScriptFunction):  # a watched tensor makes them pass for calls
+            self.note_flaw("it runs code that torch does not show, such as a scripted part")
         if not self.flaw and name not in DESCRIPTIONS:
             with self.operators.unheard():
                 self._require_unchanged(tensors)
