@@ -19,7 +19,7 @@ OTHER_PASSES = 2  # of a budget: for the prediction, and to see that the model r
 
 @dataclass(frozen=True)
 class Sampling:
-    """Which coalitions a sampled game plays."""
+    """The settings that decide which coalitions a sampled game plays."""
 
     budget: int
     keep: float

@@ -25,12 +25,12 @@ class JudgedClaim:
 
     @property
     def effects(self) -> list[Effect]:
-        """Those under the view that was asked for."""
+        """The effects under the view that was asked for."""
         return self.by_view[SIMILARITY]
 
     @property
     def shape_effects(self) -> list[Effect]:
-        """Those under all the other views, which leave size out."""
+        """The effects under all the other views, which leave size out."""
         return [effect for view, effects in self.by_view.items() if view != SIMILARITY for effect in effects]
 
     @property
