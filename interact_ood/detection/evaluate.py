@@ -8,6 +8,7 @@ from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
 from ..reports.report import Report
+from ..reports.wording import Caution
 from ..support.errors import concerning, require_known
 from . import FPR95_CONVENTIONS
 from .binding import Binder
@@ -80,7 +81,10 @@ def evaluate(
     if isinstance(model, Detector):
         require_no_fitting(score, training_images, train_limit, k)
         scoring = detector_scoring(model, images, sets, limit=limit, engine=engine, progress=progress)
-        return evaluation_report(model.model, scoring, kinds, positive, model.threshold)
+        report = evaluation_report(model.model, scoring, kinds, positive, model.threshold)
+        if scoring.n_left_out or images.name == model.dataset:
+            report.notes.append(Caution("Images that set the threshold are no test of its rate of false alarms."))
+        return report
     models = named_models(model, images, *sets.values(), training)
     if not sets and scores == ["own"]:  # only the accuracy is wanted
         scores = []

@@ -219,6 +219,7 @@ def evaluation_report(
     if threshold is not None:
         findings.append(_verdict_finding(thresholds))
         facts["threshold"] = threshold
+    answer = findings if threshold is None or scoring.accuracy else findings[1:]
     return Report(
         "evaluate",
         findings,
@@ -227,7 +228,7 @@ def evaluation_report(
         facts,
         arrays,
         panels,
-        answer=[*findings, *detection_answer(metrics, arrays, images.name)],
+        answer=[*answer, *detection_answer(metrics, arrays, images.name)],
         main_table=detection_table(metrics, thresholds),
         footnote=footnote,
     )

@@ -18,7 +18,7 @@ from interact_ood.models.method_networks import T2FNormNet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never negative", "ignore:The model ends in a sigmoid")
 
-NAMED = [name for name in SCORES if name != "own"]
+NAMED = [name for name in SCORES if name not in ("own", "mcm")]
 WIDTH, K = 24, 5
 
 

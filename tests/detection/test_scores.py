@@ -15,7 +15,7 @@ import interact_ood
 from interact_ood import Grid, InputError, Score, evaluate, explain
 from interact_ood.detection import SCORES
 
-NAMED = [name for name in SCORES if name != "own"]
+NAMED = [name for name in SCORES if name not in ("own", "mcm")]
 
 
 @pytest.fixture

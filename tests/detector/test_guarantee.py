@@ -133,7 +133,7 @@ def test_all_of_an_image_is_in_view_unless_a_crop_was_chosen(model, checkpoint, 
         return detector.check(marked)["score"] != detector.check(wide[:1])["score"]
 
     whole = fit_detector(model, wide)
-    assert sees_the_edge(whole) and "crop" not in str(whole)
+    assert sees_the_edge(whole) and "hides" not in str(whole)
     assert model.preprocessing.crop_mode == "center"
     cropped = fit_detector(load_model(checkpoint=checkpoint, assume={"crop_mode": "center"}), wide)
     assert not sees_the_edge(cropped)

@@ -67,7 +67,7 @@ def fit_detector(
     for name, value, least in (("limit", limit, 1), ("train_limit", train_limit, 1), ("seed", seed, 0)):
         if value is not None and value < least:
             raise InputError(f"{spell(name)} must be at least {least}, not {value}.", setting=name)
-    images = as_image_set(images, "ID", kept=True)
+    images = as_image_set(images, "the ID set", kept=True)
     training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
     classifier = adapt_to_sets(model, images, training)
     is_own_task = has_the_models_classes(classifier, images)
@@ -77,6 +77,8 @@ def fit_detector(
         notes.append(f"The score is knn, since {images.name} is not labelled with the model's classes.")
     if not is_own_task and _reads_features(chosen, classifier):
         classifier = _with_whole_view(classifier, images)
+        if images.shape is None and classifier.preprocessing.uncropped() is classifier.preprocessing:
+            notes.append("The model sees the whole of each image, without a crop.")
     warn_of_enlarging(classifier, images)
     require_plausible_statistics(classifier, images, in_distribution=is_own_task)
 
