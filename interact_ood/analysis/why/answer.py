@@ -67,18 +67,17 @@ def alternatives_text(compared: list[Alternative], kind: str) -> str:
     if not better:
         subject = f"{compared[0].score} is not" if len(compared) == 1 else "None of the other scores is"
         return f"{subject} clearly better on them."
-    verb = "misses" if kind == MISS else "flags"
-    rates = [f"{other.score} {verb} only {cell_text(other.error_rate, '.0%')}" for other in better]
-    return f"Of these images, {listed(rates)}."
+    rates = [f"{other.score} ({cell_text(other.error_rate, '.0%')} {error_verb(kind)})" for other in better]
+    return f"On them, {listed(rates)} {'does' if len(better) == 1 else 'do'} better."
 
 
 def label_text(survey: Survey) -> str:
-    """Name the label with the most errors, if there are several labels."""
-    if len(survey.by_label) < 2 or not survey.n_errors:
+    """Name the label that stands out, if one does."""
+    part = survey.worst_label
+    if part is None:
         return ""
-    part = survey.by_label[0]
     rate = cell_text(part.error_rate, ".0%")
-    return f"Of the {len(survey.by_label):,} labels, {part.name} fares worst: {rate} is {error_verb(survey.kind)}."
+    return f"Of the {len(survey.by_label):,} labels, {part.name} stands out: {rate} is {error_verb(survey.kind)}."
 
 
 def blame_text(survey: Survey) -> str:

@@ -31,6 +31,7 @@ class Survey:
         kind: What an error in this set is called.
         scores: Of every image.
         by_label, by_predicted: Its parts, the worst first.
+        worst_label: The first of those by label, if it stands out beyond chance.
         alternatives: The other scores on all its images.
         group_alternatives, label_alternatives: Those on each group, by its number, and on each label.
     """
@@ -42,6 +43,7 @@ class Survey:
     error_rate: Estimate
     groups: list[Group]
     by_label: list[Part]
+    worst_label: Part | None
     by_predicted: list[Part]
     alternatives: list[Alternative]
     group_alternatives: dict[int, list[Alternative]]

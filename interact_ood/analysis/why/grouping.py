@@ -59,13 +59,17 @@ def candidate_groups(vectors: np.ndarray, wrong: np.ndarray, seed: int = 0) -> l
 def tested_groups(groups: list[np.ndarray], wrong: np.ndarray, second: np.ndarray) -> list[Candidate]:
     """Test masks over the set on the `second` images, by Fisher's one-sided test and Holm's rule."""
     sides = [(second[is_member[second]], second[~is_member[second]]) for is_member in groups]
-    n_errors = wrong[second].sum()
-    p_values = [hypergeom.sf(wrong[inner].sum() - 1, len(second), n_errors, len(inner)) for inner, _ in sides]
+    p_values = [excess_p_value(wrong[inner], wrong[second]) for inner, _ in sides]
     verdicts = _holm(np.array(p_values))
     return [
         Candidate(np.flatnonzero(is_member), inner, outer, confirmed)
         for is_member, (inner, outer), confirmed in zip(groups, sides, verdicts.tolist(), strict=True)
     ]
+
+
+def excess_p_value(in_part: np.ndarray, in_whole: np.ndarray) -> float:
+    """Return the chance that a random part of that size has at least as many errors."""
+    return float(hypergeom.sf(in_part.sum() - 1, len(in_whole), in_whole.sum(), len(in_part)))
 
 
 def excess(errors: np.ndarray, sizes: np.ndarray, wrong: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ PICTURES = 8  # of a group
 
 _MOST_LABELS = 3
 _ENOUGH_LABELS = 0.8  # of a group: once its commonest labels cover that, no more are named
+_RARE_LABEL = 0.2  # of the commonest label's share
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,8 @@ def _described(number: int, candidate: Candidate, decisions: Decisions, model: C
 def _leading_labels(labels: np.ndarray) -> list[Common]:
     leading: list[Common] = []
     for label in commonest(labels, _MOST_LABELS):
-        if sum(earlier.share for earlier in leading) < _ENOUGH_LABELS:
+        is_needed = sum(earlier.share for earlier in leading) < _ENOUGH_LABELS
+        if not leading or (is_needed and label.share >= _RARE_LABEL * leading[0].share):
             leading.append(label)
     return leading
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from ...detection.metrics import proportion
 from ...reports.intervals import LEVEL, Estimate, corrected_level
 from .decisions import Decisions
+from .grouping import excess_p_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,15 @@ def parts_by(names: np.ndarray, decisions: Decisions) -> list[Part]:
     wrong = decisions.wrong
     parts = [Part(name, np.array(own), proportion(int(wrong[own].sum()), len(own))) for name, own in places.items()]
     return sorted(parts, key=lambda part: (-round(part.error_rate.low or 0, 12), part.name))
+
+
+def standing_out(parts: list[Part], decisions: Decisions) -> Part | None:
+    """Return the first part, if it has clearly more errors than the rest, allowing for its being picked from all."""
+    if len(parts) < 2:
+        return None
+    wrong = decisions.wrong
+    is_clear = excess_p_value(wrong[parts[0].places], wrong) <= 1 - corrected_level(len(parts))
+    return parts[0] if is_clear else None
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray, level: float = LEVEL) -> Estimate:

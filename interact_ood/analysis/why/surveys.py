@@ -8,7 +8,7 @@ from .decisions import MISS, Decisions
 from .examination import Misclassified, Survey
 from .groups import Group, groups_of
 from .judging import Judged
-from .rates import alternatives, parts_by
+from .rates import alternatives, parts_by, standing_out
 from .resemblance import KnownImages
 
 
@@ -35,6 +35,7 @@ def _survey(decisions: Decisions, all_groups: list[Group], known: KnownImages, e
         error_rate=error_rate or decisions.error_rate(everything),
         groups=groups,
         by_label=by_label,
+        worst_label=standing_out(by_label, decisions),
         by_predicted=parts_by(decisions.predicted, decisions),
         alternatives=alternatives(decisions, everything),
         # The images that found a group were picked for the detector's errors, which would flatter any other score.

@@ -97,7 +97,8 @@ def case_tables(examination: Examination) -> dict[str, Table]:
     }
 
 
-def _group_row(group: Group) -> dict[str, Any]:
+def _group_row(group: Group, compared: list[Alternative]) -> dict[str, Any]:
+    better = [f"{other.score} {other.error_rate.value:.0%}" for other in compared if other.verdict == "better"]
     return {
         "set": group.set_name,
         "group": group.number,
@@ -108,10 +109,12 @@ def _group_row(group: Group) -> dict[str, Any]:
         "error_rate": group.error_rate,
         "rest_rate": group.rest_rate,
         "share_of_errors": group.share,
+        "share": group.share.value,
         "predicted": group.predicted and group.predicted.name,
         "predicted_share": group.predicted and group.predicted.share,
         "labels": ", ".join(label.name for label in group.labels) or None,
         "labels_share": sum(label.share for label in group.labels) or None,
+        "better": ", ".join(better) or None,
         "typical": ", ".join(example.name for example in group.pictures),
         "nearest": ", ".join(example.name for example in group.nearest),
     }
@@ -123,11 +126,14 @@ def _groups_table(examination: Examination) -> Table:
         set="",
         images=",d",
         error_rate=".0%",
-        share=("of all errors", ".0%"),
+        share=("of errors", ".0%"),
         predicted=("taken for", ""),
         labels=("commonest labels", ""),
+        better=("does better", ""),
     )
-    rows = [_group_row(group) | {"share": group.share.value} for group in examination.groups]
+    rows = []
+    for survey in examination.surveys:
+        rows += [_group_row(group, survey.group_alternatives[group.number]) for group in survey.groups]
     title = "Groups of similar images with more errors than the rest of their set"
     return table_without_blanks(title, headings, rows) if rows else Table(title, headings, [])
 
