@@ -167,7 +167,7 @@ def test_a_detector_brings_its_threshold_and_needs_no_set(net):
     for arguments in ({}, {"ood": OUTSIDE, "image": INSIDE[0]}):
         with pytest.raises(InputError, match="ID images"):
             why(detector, **arguments)
-    with pytest.raises(InputError, match="leave out .score"):
+    with pytest.raises(InputError, match="fitted already"):
         why(detector, INSIDE, score="energy")
 
 
@@ -197,7 +197,7 @@ def test_the_typical_baseline_has_the_median_score(net):
     [
         ({"score": []}, "at least one"),
         ({"cases": -1}, "at least 0"),
-        ({"cases": 0, "image": INSIDE[0]}, "leave out .cases"),
+        ({"cases": 0, "image": INSIDE[0]}, "explained as cases"),
         ({"players": "some"}, "Grid"),
         ({"baseline": "plaid"}, "plaid"),
         ({"image": "absent.png"}, "absent.png"),

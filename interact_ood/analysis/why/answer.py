@@ -6,6 +6,7 @@ from ...support.text import counted, listed
 from .cases import RANDOM_MASKS, Case
 from .decisions import GIVEN, MISS
 from .examination import Examination, Survey
+from .grouping import FEWEST_IMAGES
 from .groups import Group
 from .rates import Alternative
 from .wording import decision, error_verb, letter, patches
@@ -56,7 +57,9 @@ def no_group_text(survey: Survey) -> str:
     """Say that no group stands out. The text is empty if there is no error to group."""
     if not survey.n_errors:
         return ""
-    return f"No group of similar images stands out among these {len(survey.scores):,}."
+    if len(survey.scores) < FEWEST_IMAGES:
+        return f"With only {counted(len(survey.scores), 'image')}, no group can stand out."
+    return "No group of similar images stands out."
 
 
 def alternatives_text(compared: list[Alternative], kind: str) -> str:

@@ -37,6 +37,7 @@ _POOR_FIT_COLOUR = "#B00020"
 _STRIP_SIDE = 128  # pixels of each picture of a group
 _STRIP_GAP = 0.5  # pictures, between a group's own and the nearest known ones
 _WIDE = 14.4  # inches
+_FAIRLY_WIDE = 11.5
 
 
 def _in_turns(sets: list[str], most: int) -> list[int]:
@@ -277,7 +278,8 @@ def slide_axes(examination: Examination, figure: Figure) -> list[Axes]:
         heights["cases"] = 6.6 if is_wide else 2.45 * n_cases
         heights["key"] = 0.5 if is_wide else 0.9
     figure.set_layout_engine(padded_layout())
-    figure.set_size_inches(_WIDE if is_wide else FIGURE_WIDTH, sum(heights.values()))
+    width = _WIDE if n_cases > 4 else _FAIRLY_WIDE
+    figure.set_size_inches(width if is_wide else FIGURE_WIDTH, sum(heights.values()))
     parts = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=list(heights.values()))[:, 0]
     bands = dict(zip(heights, parts, strict=True))
 

@@ -14,6 +14,7 @@ from scipy.stats import hypergeom
 from ...reports.intervals import LEVEL
 
 MOST_GROUPS = 5  # of a set
+FEWEST_IMAGES = 30  # of a set in which groups are sought
 
 _CENTRES = 96
 _IMAGES_PER_CENTRE = 6  # at least
@@ -50,7 +51,7 @@ def candidate_groups(vectors: np.ndarray, wrong: np.ndarray, seed: int = 0) -> l
     """
     generator = np.random.default_rng(seed % 2**32)
     first, second = _halves(vectors, generator)
-    if len(first) < 3 * _SMALLEST or wrong[first].all() or not wrong[first].any():
+    if 2 * len(first) < FEWEST_IMAGES or wrong[first].all() or not wrong[first].any():
         return []
     centres = _centres(vectors[first], wrong[first], int(generator.integers(2**31)))
     return tested_groups(_clearest_groups(centres, vectors, wrong, first), wrong, second)

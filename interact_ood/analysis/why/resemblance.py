@@ -18,7 +18,7 @@ NEAREST = 4  # images that are shown beside a group or a case
 _EXAMPLE_SIDE = 128  # pixels at most
 _BLOCK = 1 << 22  # similarities held at a time
 _DETAIL_SIDE = 24
-_COPY_CORRELATION = 0.9  # a shift by a pixel in 32 gives about that, and two apples on white about 0.7
+_COPY_CORRELATION = 0.95  # a compressed copy has over 0.99; photos of two like parts on one rig reach 0.93
 _PATIENCE = 100  # pairs in a row that are no copies, after which less similar ones are not read
 
 
