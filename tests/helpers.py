@@ -58,15 +58,28 @@ def fake_run(
     """A stored run with the given (images, 2**n, classes) logits, as if a model had produced them."""
     from interact_ood.attribution.records import Record, to_columns
     from interact_ood.games.rewards import reward_values
-    from interact_ood.store import Header
+    from interact_ood.store import Header, RunDescription, Work
     from interact_ood.store.file_writing import write_run_file
+    from interact_ood.support.identity import ModelIdentity
 
     n_players, checks = logits.shape[1].bit_length() - 1, np.array([0])
-    defaults = {"weights": weights or str(path), "logit_function": "logits", "preprocessing": {"size": 4}}
-    defaults |= {"players": {"count": n_players}, "baseline": [128] * 3, "background": "keep", "compact": False}
-    about = {"model": "fake", "variant": "made up", "weights": "none", "classes": None, "players": "some players"}
-    about |= {"n_players": n_players, "dataset": source, "source": source}
-    header = Header(defaults | settings, {"reward": reward, "class": "label"}, about)
+    defaults = {"logit_function": "logits", "preprocessing": {"size": 4}, "players": {"count": n_players}}
+    defaults |= {"baseline": [128] * 3, "background": "keep", "compact": False}
+    work = Work(model="fake", identity=ModelIdentity(weights or str(path)), **defaults | settings)
+    description = RunDescription(
+        variant="made up",
+        weights="none",
+        assumptions={},
+        classes=None,
+        n_classes=max(2, logits.shape[2]),
+        training=None,
+        scoring_logits="",
+        players="some players",
+        n_players=n_players,
+        dataset=source,
+        source=source,
+    )
+    header = Header(work=work, reward=reward, class_rule="label", description=description)
 
     def row(index, game):
         explanation = interact_ood.Explanation(

@@ -68,7 +68,7 @@ def test_a_run_of_a_replaced_score_opens_whole_but_is_not_carried_on_or_compared
     shutil.copytree(STORED.with_name("format-2"), ".", dirs_exist_ok=True)
     run, expected = interact_ood.open_run("scored.h5"), json.loads(Path("scored.json").read_text())
     np.testing.assert_allclose([result.values for result in run], expected, rtol=0, atol=1e-12)
-    assert run.header.settings["score"]["name"] == "gen"
+    assert run.header.work.score["name"] == "gen"
     model, images = interact_ood.load_model(checkpoint="model", device="cpu"), interact_ood.load_dataset("set.npz")
     with pytest.raises(interact_ood.InputError, match="score method"):
         small_run(model, images, "scored.h5", players=4, reward="gen", indices=range(3))

@@ -16,7 +16,7 @@ _FLOATS_AT_ONCE = 1 << 20
 
 def holds_logits(run: Run) -> bool:
     """Return whether a run has the logits of a softmax."""
-    if run.header.settings["compact"] or run.header.multi_label:
+    if run.header.work.compact or run.header.description.multi_label:
         return False
     if run.reward != "logit":
         return True

@@ -201,7 +201,7 @@ def _batches(run: Run, names: Sequence[str]) -> Iterator[tuple[slice, dict[str, 
 
 def _of_sampled(run: Run, controls: bool, progress: Progress) -> RunMeasures:
     measures = {(MEAN_DEGREE, REWARD): run.mean_degrees()[:, 0]}
-    if controls and not run.header.settings["compact"]:
+    if controls and not run.header.work.compact:
         measures[MEAN_DEGREE, ALL_LOGITS] = run.mean_degrees(logits=True)[:, 0]
     progress(len(run))
     return measures
@@ -230,7 +230,7 @@ def measure_as_predicted(run: Run, score: OodScore, signed_parts: bool, progress
 
 
 def _of_exact_as_predicted(run: Run, score: OodScore, signed_parts: bool, progress: Progress) -> RunMeasures:
-    has_softmax = not run.header.scored and not run.header.multi_label
+    has_softmax = not run.header.scored and not run.header.description.multi_label
     rows: dict[Key, list[np.ndarray]] = defaultdict(list)
     for stored in run:
         explanation = stored.with_reward(stored.reward, stored.predicted)
@@ -250,8 +250,8 @@ def _of_exact_as_predicted(run: Run, score: OodScore, signed_parts: bool, progre
 
 def reads_scoring_logits(run: Run) -> bool:
     """Return whether a score of a run's stored logits is the model's detector. T2FNorm classifies by other logits."""
-    scoring_logits = run.header.about.get("scoring_logits", "")
-    return run.header.scored or scoring_logits in ("", run.header.settings["logit_function"])
+    scoring_logits = run.header.description.scoring_logits
+    return run.header.scored or scoring_logits in ("", run.header.work.logit_function)
 
 
 def _scores_of_coalitions(run: Run, stored: Explanation, score: OodScore) -> np.ndarray | None:
@@ -263,7 +263,7 @@ def _scores_of_coalitions(run: Run, stored: Explanation, score: OodScore) -> np.
     if stored.reward == score.name:
         return stored.with_reward(score.name).values
     if stored.logits is not None:
-        reward = reward_for_head(score.name, stored.logits.shape[1], run.header.multi_label)
+        reward = reward_for_head(score.name, stored.logits.shape[1], run.header.description.multi_label)
         with suppress(NotLogitsError):
             return stored.with_reward(reward).values
     return None
@@ -325,7 +325,7 @@ def measure_methods(groups: Groups, controls: bool, logit_scale: float | None = 
         by_run = list(pool.map(partial(measure_run, controls=controls, scales=scales, progress=bar.update), runs))
 
     keys = [key for key in by_run[0] if all(key in measures for measures in by_run)]
-    n_players = runs[0].header.about["n_players"]
+    n_players = runs[0].header.description.n_players
     values: dict[Key, dict[str, Values]] = {key: {} for key in keys}
     for name, by_seed in regrouped(groups, by_run).items():
         rows = {key: np.array([measures[key] for measures in by_seed]) for key in keys}

@@ -49,7 +49,7 @@ def _count_blank(result: Explanation | SampledExplanation, colour: list[int] | N
 
 def blank_counts(run: Run) -> np.ndarray:
     """Count each image's players that look like the baseline. For one that is no colour, plain players are tried."""
-    baseline = run.header.settings["baseline"]
+    baseline = run.header.work.baseline
     colour = baseline if isinstance(baseline, list) else None
     suspects = []
     for block in run.blocks(["key", "image", "players"]):
@@ -88,5 +88,5 @@ def blank_notes(source: Run | Explanation | SampledExplanation) -> list[str]:
     if not isinstance(source, Run):  # an explanation does not record its baseline
         n_players = source.n_players if isinstance(source, Explanation) else None
         return notes_on_counts(np.array([_count_blank(source, None)]), n_players)
-    about = source.header.about
-    return notes_on_counts(blank_counts(source), None if source.sampled else about["n_players"], about["dataset"])
+    description = source.header.description
+    return notes_on_counts(blank_counts(source), None if source.sampled else description.n_players, description.dataset)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..detection.accuracy import warn_of_low_accuracy
-from ..store import Header, RunWriter, StoredRun
+from ..store import Header, RunWriter, StoredRun, Work
+from ..store.reader import stored_passes
 from ..support.errors import InputError, NotFiniteError, concerning, output_exists_error
 from ..support.paths import numbered_paths
 from ..support.progress import Bar
@@ -18,7 +19,7 @@ from .limits import passes_of
 from .records import to_columns
 from .regions import LabelMapFolder
 from .run import Run
-from .staleness import changed_outputs
+from .staleness import find_change
 from .updating import bring_up_to_date
 
 _HOPELESS = 3  # if this many images have no finite logits before any has, the model is at fault
@@ -45,16 +46,15 @@ def filled_run(job: Job, request: Request, out: str | PathLike[str] | None) -> R
     """Return the run, with this shard's images in it. In a folder, the first file that suits the job is taken."""
     destination = Path("runs" if out is None else out)
     is_folder = out is None or destination.is_dir()
-    candidates = numbered_paths(destination / job.default_name()) if is_folder else [destination]
+    candidates = numbered_paths(job.default_path(destination)) if is_folder else [destination]
     for path in candidates:
-        with RunWriter(path, job.settings, shared=request.n_shards > 1) as writer:
-            changed_image = "" if writer.existing is None else changed_outputs(job, Run(writer.path))
-            if not changed_image:
+        with RunWriter(path, job.work, shared=request.n_shards > 1) as writer:
+            change = "" if writer.existing is None else find_change(job, Run(writer.path))
+            if not change:
                 return _fill(job, request, writer)
     other_cause = "whether its final activation is read" if job.reward.score is None else "the score has"
     raise output_exists_error(
-        f"{path} holds other work: for {changed_image}, the model no longer gives the outputs that are stored. Its "
-        f"code, its hooks or its attributes have changed, or {other_cause}."
+        f"{path} holds other work: {change}. Its code, its hooks or its attributes have changed, or {other_cause}."
     )
 
 
@@ -67,26 +67,26 @@ def _fill(job: Job, request: Request, writer: RunWriter) -> Run:
         bring_up_to_date(job, writer, header, rule, indices, request.progress)
 
     wanted_passes = passes_of(n_players, job.sampling)
-    stored_passes = StoredRun(writer.path, header)._passes() if writer.existing else {}
+    passes_so_far = stored_passes(StoredRun(writer.path, header)) if writer.existing else {}
     tasks = [
         _Task(index, key, place)
         for place, (key, index) in enumerate(indices.items())
-        if place % request.n_shards == request.shard_index and stored_passes.get(key, 0) < wanted_passes
+        if place % request.n_shards == request.shard_index and passes_so_far.get(key, 0) < wanted_passes
     ]
     job.check_room(writer.path, len(tasks), n_players)
-    missing_passes = sum(wanted_passes - stored_passes.get(task.key, 0) for task in tasks)
+    missing_passes = sum(wanted_passes - passes_so_far.get(task.key, 0) for task in tasks)
     with solving_bar(missing_passes, request.progress and bool(tasks)) as bar:
         _compute(job, writer, header, rule, tasks, bar)
 
     run = _finished_images(writer, header, list(indices), wanted_passes)
     run.budget = job.sampling.budget if job.sampling else None
     run.computed = len(tasks)
-    run.extended = sum(task.key in stored_passes for task in tasks)
+    run.extended = sum(task.key in passes_so_far for task in tasks)
     run.pending = len(indices) - len(run)
     if not run.pending:
         labels = run.column("label")
         is_right = (labels == run.column("predicted"))[labels >= 0]
-        warn_of_low_accuracy(job.model, job.images, is_right, header.about["n_classes"])
+        warn_of_low_accuracy(job.model, job.images, is_right, header.description.n_classes)
     return run
 
 
@@ -105,12 +105,14 @@ def _check_room_early(job: Job, request: Request, writer: RunWriter) -> None:
 
 
 def _header(job: Job, rule: ClassRule, n_players: int, existing: StoredRun | None) -> Header:
-    about = job.about(n_players)
-    if existing is not None:
-        # Today's responses differ at most by rounding, which is no reason to write the file again.
-        for name, response in job.reward.responses.items():
-            about[name] = existing.header.about.get(name, response)
-    return Header(job.settings, {"reward": job.reward.name, "class": rule.rule}, about)
+    work = job.work
+    if existing is not None and _knows_as_much(existing.header.work, work):
+        work = existing.header.work  # responses that differ by rounding are no reason to write the file again
+    return Header(work=work, reward=job.reward.name, class_rule=rule.rule, description=job.description(n_players))
+
+
+def _knows_as_much(stored: Work, today: Work) -> bool:
+    return stored.identity.weights == today.identity.weights and stored.identity.calls == today.identity.calls
 
 
 def _compute(job: Job, writer: RunWriter, header: Header, rule: ClassRule, tasks: list[_Task], bar: Bar) -> None:
@@ -150,8 +152,8 @@ def _finished_images(writer: RunWriter, header: Header, keys: list[str], wanted_
     """Return the run of those images that are done. Once all are, its parts are merged."""
     if writer.shared:
         run = Run(writer.path, header)
-        stored_passes = run._passes()
-        finished = [key for key in keys if stored_passes.get(key, 0) >= wanted_passes]
+        passes_so_far = stored_passes(run)
+        finished = [key for key in keys if passes_so_far.get(key, 0) >= wanted_passes]
         if len(finished) < len(keys):
             return run.select(finished)
     writer.consolidate(header)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,10 @@ from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
 from ..models.devices import device_name
+from ..store.header import RunDescription, StoredSampling, Work
+from ..store.paths import run_exists
 from ..store.reader import StoredRun
+from ..store.upgrade import former_work
 from ..support.errors import InputError, concerning, input_error, output_exists_error
 from ..support.progress import Bar, progress_bar
 from ..support.version import library_versions
@@ -56,55 +58,56 @@ class Job:
         return Reward(self.model, self.function, torch.zeros(self.model.input_shape), self.engine, self.memory)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """What identifies the work. Runs with equal settings hold equal numbers."""
-        settings = {
-            "model": self.model.name,
-            "weights": self.model.fingerprint(),
-            "logit_function": logits_read(self.model, self.function),
-            "preprocessing": self.model.preprocessing.settings(),
+    def work(self) -> Work:
+        sampling = self.sampling
+        return Work(
+            model=self.model.name,
+            identity=self.model.identity(),
+            logit_function=logits_read(self.model, self.function),
+            preprocessing=self.model.preprocessing.settings(),
             **self.patches.settings(self.model.input_shape),
-            "compact": self.compact,
-        }
-        if self.sampling is not None:
-            settings["sampling"] = self.sampling.settings()
-        if not isinstance(self.function, str):
-            settings["score"] = self.function.record()
-        return settings
+            compact=self.compact,
+            sampling=None if sampling is None else StoredSampling(float(sampling.keep), int(sampling.seed)),
+            score=None if isinstance(self.function, str) else self.function.record(),
+            response=self.reward.response(),
+            score_response=self.reward.score_response(),
+        )
 
-    def about(self, n_players: int) -> dict[str, Any]:
-        """Return what the run records for people, and to recognise the model by."""
+    def description(self, n_players: int) -> RunDescription:
+        model = self.model
         n_outputs = self.reward.n_classes
-        classes = class_names_of(self.model.classes, n_outputs)
-        about = {
-            **self.model.about(),
-            "assumptions": assumptions_of(self.model, self.images),
-            "classes": classes and list(classes),
-            "scoring_logits": self.model.scoring_function,
-        }
-        logit_kind = self.reward.logit_kind
-        if logit_kind.multi_label:
-            about["multi_label"] = True
-        if logit_kind.unavailable:
-            about["unavailable_rewards"] = list(logit_kind.unavailable)
-        return {
-            **about,
-            **self.reward.responses,
-            "n_classes": class_count(n_outputs) if n_outputs else 0,
-            "n_players": n_players,
-            "players": str(self.patches.players),
-            "dataset": self.images.name,
-            "source": self.images.source,
-        }
+        classes = class_names_of(model.classes, n_outputs)
+        return RunDescription(
+            variant=model.variant,
+            weights=model.weights,
+            assumptions=assumptions_of(model, self.images),
+            classes=None if classes is None else list(classes),
+            n_classes=class_count(n_outputs) if n_outputs else 0,
+            training=model.trained_as,
+            epoch=model.record.epoch or None,
+            measured=model.about().get("measured", {}),
+            scoring_logits=model.scoring_function,
+            multi_label=self.reward.logit_kind.multi_label,
+            unavailable_rewards=list(self.reward.logit_kind.unavailable),
+            players=str(self.patches.players),
+            n_players=n_players,
+            dataset=self.images.name,
+            source=self.images.source,
+        )
 
-    def default_name(self) -> str:
-        """Return a file name that tells the model and the images, and ends in a digest of the work."""
+    def default_path(self, folder: Path) -> Path:
+        """Return the run's file in a folder. One that is there under the name that it used to get is carried on."""
+        former = folder / self._file_name(former_work(self.work))
+        return former if run_exists(former) else folder / self._file_name(self.work)
+
+    def _file_name(self, work: Work) -> str:
+        """Return a name that tells the model and the images, and ends in a digest of the work."""
         words = [self.model.name.rpartition("/")[2], self.images.name]
         if not isinstance(self.function, str):
             words.append(self.function.name)
         stem = re.sub(r"[^\w]+", "-", " ".join(words))[:80]
-        work = json.dumps([self.settings, self.images.source or list(self.images.names)], sort_keys=True)
-        return f"{stem}-{hashlib.sha256(work.encode()).hexdigest()[:8]}.h5"
+        text = json.dumps([work.settings(), self.images.source or list(self.images.names)], sort_keys=True)
+        return f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.h5"
 
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         """Refuse so many more images if they do not fit in memory or on the disk."""
@@ -122,7 +125,7 @@ class Job:
     def identify(self, chosen: list[int], existing: StoredRun | None, progress: bool) -> tuple[dict[str, int], int]:
         """Return the index of each distinct readable image by its key, and the largest number of players."""
         indices: dict[str, int] = {}
-        n_players = 0 if existing is None else existing.header.about["n_players"]
+        n_players = 0 if existing is None else existing.header.description.n_players
         stored_keys = set(existing.keys if existing else ())
         for index, image in self._readable_images(chosen, progress):
             first_index = indices.setdefault(image.key, index)

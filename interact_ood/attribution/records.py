@@ -80,15 +80,15 @@ def _row(block: Columns, place: int, header: Header) -> dict[str, Any]:
 
 
 def _logit_kind(header: Header) -> LogitKind:
-    unavailable = set(header.about.get("unavailable_rewards", ()))
-    if header.about.get("scoring_logits", "") not in ("", header.settings["logit_function"]):
+    unavailable = set(header.description.unavailable_rewards)
+    if header.description.scoring_logits not in ("", header.work.logit_function):
         unavailable.update(OOD_SCORES)
-    return LogitKind(header.multi_label, tuple(sorted(unavailable)))
+    return LogitKind(header.description.multi_label, tuple(sorted(unavailable)))
 
 
 def _exact_result(row: dict[str, Any], header: Header) -> Explanation:
     stored = {name: row[name] for name in _EXACT_COLUMNS}
-    return Explanation(reward=header.view["reward"], logit_kind=_logit_kind(header), **stored)
+    return Explanation(reward=header.reward, logit_kind=_logit_kind(header), **stored)
 
 
 def _sampled_result(row: dict[str, Any], header: Header, budget: int | None) -> SampledExplanation:
@@ -99,5 +99,6 @@ def _sampled_result(row: dict[str, Any], header: Header, budget: int | None) -> 
     stored["coalitions"] = row["coalitions"][:passes, :n_players]
     stored["values"] = row["values"][:passes]
     stored["logits"] = None if row["logits"] is None else row["logits"][:passes]
-    keep = header.settings["sampling"]["keep"]
-    return SampledExplanation(reward=header.view["reward"], keep=keep, logit_kind=_logit_kind(header), **stored)
+    assert header.work.sampling is not None
+    keep = header.work.sampling.keep
+    return SampledExplanation(reward=header.reward, keep=keep, logit_kind=_logit_kind(header), **stored)

@@ -211,14 +211,16 @@ class Reward:
             outputs = self._plain.logits_of_one(image)
         return int(predicted_class(outputs))
 
-    @cached_property
-    def responses(self) -> dict[str, list[float] | None]:
-        """A few numbers that tell this model, and this score, from others by what they do. None where not finite."""
+    def response(self) -> list[float] | None:
+        """Return a few numbers from the model's outputs for made-up images, or None if they are not finite."""
+        return response(self.engine if self.score is None else self._plain)
+
+    def score_response(self) -> list[float] | None:
+        """Return the score of a few made-up images, or None if there is no score or it is not finite."""
         if self.score is None:
-            return {"response": response(self.engine)}
-        of_model = response(self._plain)
+            return None
         scores = self.unchecked_scores(self._made_up_outputs())
-        return {"response": of_model, "score_response": scores.tolist() if np.isfinite(scores).all() else None}
+        return scores.tolist() if np.isfinite(scores).all() else None
 
     def _sample_outputs(self) -> np.ndarray:
         return self.engine.logits_of_one(self.engine.sample[0].cpu().numpy())

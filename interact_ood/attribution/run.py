@@ -47,7 +47,7 @@ class Run(StoredRun, Profiled):
     @property
     def reward(self) -> str:
         """The name of the run's reward."""
-        return self.header.view["reward"]
+        return self.header.reward
 
     def budgets(self) -> np.ndarray:
         """Return the budget of each image of a sampled run, as far as its passes are read."""
@@ -95,7 +95,7 @@ class Run(StoredRun, Profiled):
         """Return the name of one of the model's classes, or else its number in words."""
         if index < 0:
             return "no class"
-        names = self.header.about["classes"] or ()
+        names = self.header.description.classes or ()
         return names[index] if index < len(names) else f"class {index}"
 
     def noise_floor(self) -> np.ndarray:
@@ -118,7 +118,7 @@ class Run(StoredRun, Profiled):
         ends = np.concatenate([block["values"][:, [full, 0]] for block in self.blocks(["values"])])
         return DataFrame(
             {
-                "set": self.header.about["dataset"],
+                "set": self.header.description.dataset,
                 **{name: self.column(name) for name in ("name", "label", "predicted", "target")},
                 "reward": self.reward,
                 "value": ends[:, 0],
@@ -139,8 +139,8 @@ class Run(StoredRun, Profiled):
         return by_heading
 
     def __repr__(self) -> str:
-        about = self.header.about
-        return f"<Run {self.path}: {self.reward} of {about['model']} on {len(self)} images of {about['dataset']}>"
+        images = f"{len(self)} images of {self.header.description.dataset}"
+        return f"<Run {self.path}: {self.reward} of {self.header.work.model} on {images}>"
 
     def _strengths(self) -> np.ndarray:
         self._require_exact("The strength by order")

@@ -51,11 +51,11 @@ def run_report(run: Run, summary: Json) -> Report:
 
 
 def _players_noun(run: Run) -> str:
-    return "patches" if "grid" in run.header.settings["players"] else "regions"
+    return "patches" if "grid" in run.header.work.players else "regions"
 
 
 def _low_and_high_orders(run: Run) -> tuple[list[int], list[int]]:
-    n_players = run.header.about["n_players"]
+    n_players = run.header.description.n_players
     return low_orders(n_players) or [1], high_orders(n_players)
 
 
@@ -74,10 +74,10 @@ def _model_note(run: Run) -> str:
 
 
 def _notes(run: Run) -> list[str]:
-    players = run.header.about["players"]
+    players = run.header.description.players
     if run.sampled:
         players += f"; {sampling_text(run)}"
-    background = "kept" if run.header.settings["background"] == "keep" else "masked"
+    background = "kept" if run.header.work.background == "keep" else "masked"
     notes: list[str] = [
         Caution(f"Players: {players}."),
         Caution(f"Reward: {reward_text(run)}. Masking: baseline {baseline_text(run)}, background {background}."),
@@ -85,7 +85,7 @@ def _notes(run: Run) -> list[str]:
         *blank_notes(run),
     ]
     has_unmatched_labels = run.column("label").max() < 0 <= run.column("set_label").max()
-    if run.header.view["class"] == "predicted" and has_unmatched_labels and not run.header.scored:
+    if run.header.class_rule == "predicted" and has_unmatched_labels and not run.header.scored:
         advice = f"if they are, use {spell('target', 'label')}"
         notes.append(Caution(f"The set's labels are not known to be the model's; {advice}."))
     if near_noise_floor(run):
@@ -226,7 +226,7 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
     """Return the report of several models on the same images, with a row for each."""
     first = next(iter(runs.values()))
     rows = [_model_row(name, run) for name, run in runs.items()]
-    title = f"On {counted(len(first), 'image')} of {first.header.about['dataset']}"
+    title = f"On {counted(len(first), 'image')} of {first.header.description.dataset}"
     headings = table_columns("model")
     if any("unfinished_at" in training_of(run) for run in runs.values()):
         headings |= table_columns(epoch="d")
@@ -249,7 +249,7 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
 
 def _model_row(name: str, run: Run) -> Json:
     """Return a model's row. Its "height" says how high its orders are: the mean degree, or the high share."""
-    row = {"model": name, "epoch": run.header.about.get("epoch"), "accuracy": run_accuracy(run)}
+    row = {"model": name, "epoch": run.header.description.epoch, "accuracy": run_accuracy(run)}
     if run.sampled:
         row["height"] = typical_degree(run.mean_degrees())
         row["of_logits"] = typical_degree(run.mean_degrees(logits=True))

@@ -5,7 +5,6 @@ import numpy as np
 from ..datasets.image_set import ImageSet, image_key
 from ..engine.check import GROSS_ERROR, TOLERANCE
 from ..games.rewards import reward_values
-from ..support.responses import same_response
 from .game_image import GameImage
 from .job import Job
 from .perturbation import Perturbation
@@ -22,14 +21,22 @@ _ROUNDING = 4 * TOLERANCE  # of the largest logit
 _OF_SPAN = 5e-3  # of the range of a game's scores: a larger error is never taken for rounding
 
 
-def changed_outputs(job: Job, run: Run) -> str:
-    """Return the name of an image on which today's model or score contradicts the run, or "" if none is found.
+def find_change(job: Job, run: Run) -> str:
+    """Return a clause on how today's model or score contradicts the run, or "" if it does not."""
+    stored = run.header.work
+    if not stored.same_behaviour(job.work):
+        return "the model no longer computes what it did"
+    if stored.identity.same_calls(job.work.identity) and stored.score is None:
+        return ""
+    name = _contradicted_image(job, run)
+    return f"for {name}, the model no longer gives the outputs that are stored" if name else ""
 
-    Some coalitions of images from all over the run are tried.
+
+def _contradicted_image(job: Job, run: Run) -> str:
+    """Compute some coalitions of images from all over the run again, and return the name of one that differs, or "".
+
+    This is the last check where no calls vouch for the numbers: for a score, or a model that cannot be identified.
     """
-    for name, response in job.reward.responses.items():
-        if not same_response(run.header.about.get(name), response):
-            return "a made-up image"
     step = -(-len(run) // _TRIED_IMAGES)
     tried = run.select(run.keys[::step])
     passes = min(_MOST_PASSES_OF_ONE, _TRIED_PASSES // len(tried))

@@ -10,6 +10,7 @@ from ..games.masking import MID_GREY
 from ..games.rewards import ignores_class
 from ..interactions import high_orders
 from ..models.description import assumption_cautions, describe_model
+from ..store.header import StoredSampling
 from .degrees import typical_degree
 from .explanation import Explanation
 from .faithfulness import fit_quality
@@ -27,27 +28,27 @@ def summarise(run: Run, top: int = 5) -> Json:
 
 
 def _work(run: Run) -> Json:
-    about = run.header.about
-    settings = run.header.settings
+    description = run.header.description
+    work = run.header.work
     labels = run.column("label")
     is_wrong = (labels != run.column("predicted"))[labels >= 0]
     return {
         "run": str(run.path),
         "model": {
-            "variant": about["variant"],
-            "weights": about["weights"],
-            "assumptions": about["assumptions"],
-            "name": about["model"],
-            "input_size": settings["preprocessing"]["size"],
-            "epoch": about.get("epoch"),
+            "variant": description.variant,
+            "weights": description.weights,
+            "assumptions": description.assumptions,
+            "name": work.model,
+            "input_size": work.preprocessing["size"],
+            "epoch": description.epoch,
         },
-        "settings": settings,
-        "dataset": about["dataset"],
+        "settings": work.settings(),
+        "dataset": description.dataset,
         "n_images": len(run),
-        "n_players": about["n_players"],
-        "players": about["players"],
+        "n_players": description.n_players,
+        "players": description.players,
         "reward": run.reward,
-        "class_rule": run.header.view["class"],
+        "class_rule": run.header.class_rule,
         "misclassified": int(is_wrong.sum()) if len(is_wrong) else None,
         "computed": run.computed,
         "engine": " and ".join(dict.fromkeys(run.column("engine"))),
@@ -79,7 +80,7 @@ def _means(run: Run) -> Json:
             "order_share": run.order_share().tolist(),
             "noise_floor": None if np.isnan(floor).any() else floor.tolist(),
         }
-    means: Json = {"budget": int(run.budgets().min()), "keep": run.header.settings["sampling"]["keep"]}
+    means: Json = {"budget": int(run.budgets().min()), "keep": sampling_of(run).keep}
     by_image: Json = {}
     for name in DEGREES:
         degrees = run.mean_degrees(logits=name == "logit_degree")
@@ -106,20 +107,31 @@ def _details(result: Result, top: int) -> Json:
     }
 
 
+def _model_facts(run: Run) -> Json:
+    """Return what `Classifier.about` said of the run's model."""
+    description = run.header.description
+    return {
+        "model": run.header.work.model,
+        "variant": description.variant,
+        "weights": description.weights,
+        "assumptions": description.assumptions,
+    }
+
+
 def model_text(run: Run) -> str:
-    return describe_model(run.header.about, run.header.settings)
+    return describe_model(_model_facts(run), run.header.work.settings())
 
 
 def reward_text(run: Run) -> str:
     if ignores_class(run.reward):
-        details = _score_details(run.header.settings.get("score", {}))
+        details = _score_details(run.header.work.score or {})
         return f"{run.reward} score ({details})" if details else f"{run.reward} score"
-    rule = run.header.view["class"]
+    rule = run.header.class_rule
     if rule == "label":
         return f"{run.reward} of the labelled class"
     if rule == "predicted":
         return f"{run.reward} of the predicted class"
-    return f"{run.reward} of {run.class_name(rule)}"
+    return f"{run.reward} of {run.class_name(int(rule))}"
 
 
 def _score_details(record: dict[str, str]) -> str:
@@ -136,7 +148,7 @@ def _score_details(record: dict[str, str]) -> str:
 
 
 def baseline_text(run: Run) -> str:
-    baseline = run.header.settings["baseline"]
+    baseline = run.header.work.baseline
     if isinstance(baseline, str):
         return baseline
     if isinstance(baseline, dict):
@@ -146,31 +158,38 @@ def baseline_text(run: Run) -> str:
     return f"mid-grey {colour}" if tuple(baseline) == MID_GREY else colour
 
 
+def sampling_of(run: Run) -> StoredSampling:
+    """Return how the coalitions of a sampled run were drawn."""
+    sampling = run.header.work.sampling
+    assert sampling is not None
+    return sampling
+
+
 def sampling_text(run: Run) -> str:
     budgets = run.budgets()
-    sampling = run.header.settings["sampling"]
+    sampling = sampling_of(run)
     passes = f"{budgets.min():,} to {budgets.max():,}" if np.ptp(budgets) else f"{budgets.min():,}"
-    return f"{passes} passes an image, each player present with chance {sampling['keep']:g}, seed {sampling['seed']}"
+    return f"{passes} passes an image, each player present with chance {sampling.keep:g}, seed {sampling.seed}"
 
 
 def training_of(run: Run) -> Json:
     """Return how the run's model was trained. It is empty unless that is a checkpoint of `train`."""
-    return run.header.about.get("training") or {}
+    return run.header.description.training or {}
 
 
 def training_folder(run: Run) -> str:
-    return run.header.about["weights"].partition("/")[0]
+    return run.header.description.weights.partition("/")[0]
 
 
 def assumption_notes(run: Run) -> list[str]:
-    return assumption_cautions(run.header.about, run.header.settings)
+    return assumption_cautions(_model_facts(run), run.header.work.settings())
 
 
 def near_noise_floor(run: Run) -> bool:
     """Tell whether much of the high orders is rounding."""
     if run.sampled:
         return False
-    high = high_orders(run.header.about["n_players"])
+    high = high_orders(run.header.description.n_players)
     return bool(0 < run.order_strength()[high].sum() < 10 * run.noise_floor()[high].sum())
 
 

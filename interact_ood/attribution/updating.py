@@ -41,14 +41,14 @@ def bring_up_to_date(
     stored = _stored_namings(run)
     today = {key: _naming_today(naming, job.images, indices.get(key), rule) for key, naming in stored.items()}
 
-    same_view = run.header.view == header.view
-    if job.compact and not header.scored and same_view and rule.rule == "label":
+    same_reward = not run.header.reward_differences(header)
+    if job.compact and not header.scored and same_reward and rule.rule == "label":
         # Without logits, another class is new work.
         gone += [key for key in stored if stored[key].label != today[key].label and key not in gone]
-    if same_view and stored == today and not gone:
+    if same_reward and stored == today and not gone:
         return
     # Shards may be adding images with the old reward.
-    if writer.shared or (part_files(run.path) and not same_view):
+    if writer.shared or (part_files(run.path) and not same_reward):
         raise InputError(
             f"{run.path} holds another reward or class, or other labels or images than {job.images.name} has now. That "
             "can be changed only by one process, and once the run is finished or merged."
@@ -58,14 +58,14 @@ def bring_up_to_date(
         _set_aside(job, writer, {key: stored[key].name for key in gone})
     if writer.existing is not None:
         writer.consolidate(header, partial(_rewritten, run.header, today, rule, job.reward.name))
-    if run.header.view != header.view:
-        change = f"now holds the {_view_text(header)} in place of the {_view_text(run.header)}"
+    if not same_reward:
+        change = f"now holds the {_reward_text(header)} in place of the {_reward_text(run.header)}"
         warnings.warn(f"{run.path} {change}, from the same logits.", stacklevel=5)
 
 
 def _require_same_set(run: Run, header: Header, chosen: dict[str, int]) -> None:
-    old = run.header.about["source"]
-    new = header.about["source"]
+    old = run.header.description.source
+    new = header.description.source
     # A set that has only moved still holds the run's images.
     if old != new and not chosen.keys() >= set(run.keys):
         raise output_exists_error(f"{run.path} holds images of {old or 'image files'}, not of {new or 'image files'}.")
@@ -135,5 +135,5 @@ def _rewritten(
             yield to_columns(replace(record, explanation=explanation, **naming._asdict()))
 
 
-def _view_text(header: Header) -> str:
-    return f"{header.view['reward']} (class: {header.view['class']})"
+def _reward_text(header: Header) -> str:
+    return f"{header.reward} (class: {header.class_rule})"

@@ -1,14 +1,49 @@
-"""Whether sets have the same images. Their members tell that; a path or a name does not."""
+"""What tells one set from another. Their members do; a path or a name does not."""
 
+import hashlib
+import json
 import os
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from ..support.errors import InputError
-from .image_set import ImageSet
+from ..support.progress import progress_bar
+from .image_set import ImageSet, image_key
+
+
+class SetDigest:
+    """The digest of a set's images, or of the `chosen` ones, by which caches, runs, checkpoints and studies know them.
+
+    It covers every byte of their files, or else every pixel. Files record it, so it must not change.
+    """
+
+    def __init__(self, images: ImageSet, chosen: Sequence[int] | None = None, progress: bool = False) -> None:
+        self._images = images
+        self._chosen = list(range(len(images)) if chosen is None else chosen)
+        self._progress = progress
+
+    @cached_property
+    def unlabelled(self) -> str:
+        """The digest of the images alone."""
+        images = self._images
+        hasher = hashlib.sha256()
+        for index in progress_bar(f"Checking {images.name}", self._chosen, self._progress):
+            with suppress(OSError, InputError):  # an unreadable image is named when it is used
+                hasher.update(images.files[index].read_bytes() if images.files else image_key(images[index]).encode())
+            hasher.update(f" {index} ".encode())
+        if images.bits:  # the same files then give other pixels
+            hasher.update(f"{images.bits} bits".encode())
+        return hasher.hexdigest()
+
+    def labelled(self, labels: np.ndarray | None = None) -> str:
+        """Return the digest of the images with their own labels, or with these, one for each image of the set."""
+        of_images = self.unlabelled  # first, since a set from Python learns its labels as it is read
+        labels = self._images.labels if labels is None else labels
+        text = json.dumps([of_images, labels[self._chosen].tolist()])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _origins(images: ImageSet) -> Sequence[Hashable]:

@@ -1,20 +1,18 @@
 """The ID training images under one model: their features, their labels, and what is fitted on them."""
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from ..datasets.class_rule import model_labels
-from ..datasets.image_set import NO_LABEL, ImageSet, image_key
+from ..datasets.image_set import NO_LABEL, ImageSet
+from ..datasets.members import SetDigest
 from ..engine.identity import call_digest
 from ..models.classifier import Classifier, Features
 from ..support.errors import InputError, spell
-from ..support.progress import progress_bar
-from .cache import Arrays, cached, checksum, digest
+from .cache import Arrays, cached, checksum
 from .inference import rows_of_set
 
 
@@ -27,27 +25,16 @@ class TrainingFeatures:
         self.chosen = sorted(images.select(limit))
         self._progress = progress
         self._engine = engine
-
-    @cached_property
-    def _pixel_digest(self) -> str:
-        hasher = hashlib.sha256()
-        files = self.images.files
-        for index in progress_bar(f"Checking {self.images.name}", self.chosen, self._progress):
-            with suppress(OSError, InputError):  # an unreadable image is named when it is used
-                hasher.update(files[index].read_bytes() if files else image_key(self.images[index]).encode())
-            hasher.update(f" {index} ".encode())
-        if self.images.bits:  # the same files then give other pixels
-            hasher.update(f"{self.images.bits} bits".encode())
-        return hasher.hexdigest()
+        self._set_digest = SetDigest(images, self.chosen, progress)
 
     @cached_property
     def digest(self) -> str:
         """A digest of the images and their labels."""
-        return self.digest_with(self._by_index(self.images.labels[self.chosen]))
+        return self._set_digest.labelled()
 
     def digest_with(self, labels: np.ndarray) -> str:
         """Return a digest of the images under other labels."""
-        return digest(self._pixel_digest, labels[self.chosen].tolist())[:16]
+        return self._set_digest.labelled(labels)
 
     @cached_property
     def _rows(self) -> Arrays:
@@ -61,7 +48,7 @@ class TrainingFeatures:
         identity = call_digest(reader, model.input_shape, next(model.parameters(), torch.empty(0)))
         if identity is None:
             return compute()
-        return cached("features", [identity, model.preprocessing.settings(), self._pixel_digest], compute)
+        return cached("features", [identity, model.preprocessing.settings(), self._set_digest.unlabelled], compute)
 
     @property
     def features(self) -> np.ndarray:

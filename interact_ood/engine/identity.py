@@ -11,7 +11,7 @@ from ..support.evaluation_mode import Evaluation
 from ..support.model_outputs import Model
 from .recording.audit import record_audited
 from .recording.calls import Node, TorchFunction, Untraceable
-from .recording.recorder import Recording
+from .recording.recorder import Recording, record
 from .response import made_up_images
 
 _LITERALS = (bool, int, float, complex, str, type(None), type(...), torch.dtype, torch.layout, torch.memory_format)
@@ -24,19 +24,19 @@ _RESHAPES = {
 
 
 def call_digest(model: Model, shape: tuple[int, ...], like: Tensor) -> str | None:
-    """Return a digest that models share if they make the same calls on images of this shape, hooks included.
+    """Return a digest that models share if they make the same calls for their logits, hooks included.
 
     It is None if the audit finds that the calls do not tell all, as when the code branches on an image's values or
-    leaves torch. The images get the dtype and device of `like`.
+    leaves torch. The images have this `shape`, and the dtype and device of `like`.
     """
-    batches = made_up_images(4, *shape).to(like).split(2)
+    first, second = made_up_images(4, *shape).to(like).split(2)
     with Evaluation(model, like.device):
         try:
-            digests = {_digest(record_audited(model, batch)) for batch in batches}
+            digest = _digest(record_audited(model, first))
+            # What unseen code makes of an image passes for a constant, but differs between batches. So does chance.
+            return digest if digest == _digest(record(model, second)) else None
         except Untraceable:
             return None
-    # What unseen code makes of an image passes for a constant, but differs between the batches. So does chance.
-    return digests.pop() if len(digests) == 1 else None
 
 
 def _digest(recording: Recording) -> str:
@@ -48,7 +48,7 @@ def _digest(recording: Recording) -> str:
         return f"result {numbers[argument]}" if isinstance(argument, Node) else _constant_text(argument)
 
     hasher = hashlib.sha256(f"{recording.image.shape} {recording.image.dtype}".encode())
-    for call in recording.calls:
+    for call in recording.needed().values():
         if call.function in _RESHAPES:
             source = next(leaf for leaf in call.leaves() if isinstance(leaf, Node | Tensor))
             hasher.update(f"reshape {describe(source)}\n".encode())

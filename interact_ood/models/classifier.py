@@ -1,6 +1,7 @@
 """A model: a network, and the frozen record of what is known about it."""
 
 import copy
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,10 +14,12 @@ from torch import Tensor, nn
 from ..support.activations import declares_multi_label
 from ..support.errors import InputError
 from ..support.evaluation_mode import Evaluation
-from ..support.model_outputs import Ensemble, first_logits
+from ..support.identity import ModelIdentity
+from ..support.model_outputs import Ensemble, first_logits, logits_of
 from ..support.wrappers import unwrapped_float32, without_wrappers
-from .fingerprint import fingerprint_of, read_own_sources
 from .heads import HeadLayer, find_head, input_of_layer
+from .identity import alias_of, identity_of, weights_digest
+from .migration import read_own_sources
 from .networks import Encoder, Network, has_projection_shortcuts, like_parameters
 from .preprocessing import Preprocessing
 from .record import ModelRecord
@@ -149,13 +152,35 @@ class Classifier(nn.Module):
         if self.record.epoch:
             about["epoch"] = self.record.epoch
         measured = self.record.measured
-        if measured is not None and measured.fingerprint == self.fingerprint():
+        if measured is not None and measured.fingerprint == self.weights_digest():
             about["measured"] = measured.as_json()
         return about
 
+    def weights_digest(self) -> str:
+        """Return a digest of the weights, which is the same on every machine."""
+        return weights_digest(self.network, self.record)
+
+    def has_weights(self, digest: str) -> bool:
+        """Return whether a file that records this digest means these weights."""
+        return digest in (self.weights_digest(), alias_of(self.network, self.record))
+
+    def identity(self) -> ModelIdentity:
+        """Return what files record to know this model again. `a.identity().matches(b.identity())` compares two.
+
+        It takes a few passes over made-up images, and covers hooks and every logit function.
+        """
+        return identity_of(self.network, self.record, _AllOutputs(self), self.input_shape)
+
     def fingerprint(self) -> str:
-        """Return a digest that changes with the weights, and with the code of a user's own model."""
-        return fingerprint_of(self.network, self.record)
+        """Return a digest that changes with the weights, and with what the code of a user's own model computes.
+
+        For such a model it may also change with the version of torch, which `identity` allows for.
+        """
+        if not self.is_users:
+            return self.weights_digest()
+        identity = self.identity()
+        behaviour = identity.calls or [f"{number:.3g}" for number in identity.response or ()]
+        return hashlib.sha256(f"{identity.weights} {behaviour}".encode()).hexdigest()[:16]
 
     def extra_repr(self) -> str:
         return f"{self.name}: {self.variant}; weights {self.weights}"
@@ -278,6 +303,22 @@ class Classifier(nn.Module):
         if self.logit_functions != Network.logit_functions:
             return self.network(images, logits or self.logit_function)
         return self.network(images)
+
+
+class _AllOutputs(nn.Module):
+    """The logits of all of a classifier's logit functions side by side, or the features of a backbone."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        model = self.model
+        if model.is_backbone:
+            return torch.flatten(model.features(images), 1)
+        if len(model.logit_functions) == 1:
+            return logits_of(model(images), len(images))
+        return torch.cat([logits_of(model(images, name), len(images)) for name in model.logit_functions], dim=1)
 
 
 class Features(nn.Module):

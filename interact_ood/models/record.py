@@ -59,7 +59,7 @@ class ModelRecord:
     """The description of a model. `Classifier` has a property for most fields, which explains them.
 
     Attributes:
-        own_sources: The texts of the files that define a user's own model. None if a library built it.
+        own_sources: The texts of the files that define a user's own model, for `migration`. None if a library built it.
         epoch: The number of epochs behind a checkpoint of `train`.
         float_shape: (C, H, W) of the floats that it is given in place of pictures, if any.
         chosen_logits: The logit function that the user asked for, if any.

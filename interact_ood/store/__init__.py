@@ -13,6 +13,6 @@ locks, the existence of that file or of `.RUN.h5.owner` is the lock. One left by
 removed; for another host's, the error names the file to delete.
 """
 
-from .header import Header
+from .header import Header, RunDescription, StoredSampling, Work
 from .reader import StoredRun
 from .writer import RunWriter

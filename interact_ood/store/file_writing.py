@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from pathlib import Path
 
 import h5py
@@ -40,8 +39,8 @@ def write_run_file(path: Path, header: Header, count: int, blocks: Iterable[Colu
 def _write_header(file: h5py.File, header: Header) -> None:
     file.attrs["format"] = FORMAT
     file.attrs["format_version"] = FORMAT_VERSION if header.sampled or header.scored else 1
-    for field in fields(Header):
-        file.attrs[field.name] = json.dumps(getattr(header, field.name))
+    for name, value in header.attributes().items():
+        file.attrs[name] = json.dumps(value)
 
 
 def _stored_dtype(rows: np.ndarray) -> np.dtype:

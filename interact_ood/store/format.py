@@ -9,8 +9,9 @@ Its attributes:
 - `view`: JSON: the reward, and the class rule ("label", "predicted" or an index).
 - `about`: JSON: variant, source of the weights, assumptions, class names, training, data set. Where known, also the
   checkpoint's `epoch`, what was `measured` of a shipped model, and that a model is `multi_label`.
-  Its `response`, where present, is eight sums of the model's outputs for made-up images; `merge` and `ood` tell models
-  apart by it.
+  Its `identity`, where present, tells the model from others: digests of its `weights` and of the torch `calls` that it
+  makes, the `environment` in which it made them, and its `response`: eight sums of its outputs for made-up images. The
+  run's own `response` is that of the outputs that its reward reads.
 
 Its datasets have a row for each image. There are n players, C classes and an H x H input. Bit i of a coalition's index
 is player i, so index 0 is the empty coalition. Some research code numbers the bits the other way round.

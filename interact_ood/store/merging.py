@@ -15,7 +15,7 @@ from .writer import RunWriter
 def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
     """Add the images of all runs to the run `out`, which need not exist and may be one of them."""
     header = runs[0].header
-    with RunWriter(out, header.settings) as writer:
+    with RunWriter(out, header.work) as writer:
         for run in runs:
             _require_mergeable(run, runs[0])
         if writer.existing is not None:
@@ -30,18 +30,23 @@ def merge_runs(runs: Sequence[StoredRun], out: Path) -> None:
 
 
 def _require_mergeable(run: StoredRun, first: StoredRun) -> None:
-    differences = "; ".join(setting_differences(_must_agree(run.header), _must_agree(first.header)))
+    header = run.header
+    differences = [
+        *header.work.differences(first.header.work),
+        *header.reward_differences(first.header),
+        *setting_differences(_images_and_players(header), _images_and_players(first.header)),
+    ]
     if differences:
-        raise InputError(f"{run.path} cannot be merged with {first.path}: it has {differences}.")
-    if not run.header.same_response(first.header):
+        raise InputError(f"{run.path} cannot be merged with {first.path}: it has {'; '.join(differences)}.")
+    if not header.work.same_behaviour(first.header.work):
         raise InputError(f"{run.path} cannot be merged with {first.path}: their models give other outputs.")
 
 
-def _must_agree(header: Header) -> dict[str, Any]:
+def _images_and_players(header: Header) -> dict[str, Any]:
     description = header.description
     # The images of sampled runs may differ in their number of players.
     player_count = True if header.sampled else description.n_players
-    return header.settings | header.view | {"set": description.source, "player_count": player_count}
+    return {"set": description.source, "player_count": player_count}
 
 
 def _sources_of_new_images(runs: Sequence[StoredRun], existing: StoredRun | None) -> dict[str, StoredRun]:

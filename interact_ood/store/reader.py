@@ -77,12 +77,9 @@ class StoredRun:
         path, row = self._locations[key]
         return row if path == self.path else place_of_part(path)
 
-    def _passes(self) -> dict[str, int]:
-        return stored_passes(self)
-
     def _locate_again(self) -> None:
         header, locations = index_run(self.path)
-        if header.view != self.header.view or not locations.keys() >= set(self.keys):
+        if header.reward_differences(self.header) or not locations.keys() >= set(self.keys):
             raise self._rewritten_error()
         self._locations = locations
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import IO
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from ..support.errors import InputError, brief, require_known_version
 from .format import FORMAT, FORMAT_VERSION, Rows, damage_error
-from .header import Header
+from .header import ATTRIBUTES
 from .upgrade import upgraded
 
 
@@ -22,8 +21,8 @@ class RunFile:
     def __init__(self, path: Path, hdf5: h5py.File) -> None:
         self.path = path
         self.hdf5 = hdf5
-        attributes = {field.name: json.loads(hdf5.attrs[field.name]) for field in fields(Header)}
-        self.header, self._corrections = upgraded(Header(**attributes))
+        attributes = {name: json.loads(hdf5.attrs[name]) for name in ATTRIBUTES}
+        self.header, self._corrections = upgraded(**attributes)
         self._datasets: dict[str, h5py.Dataset] = {}
 
     def dataset(self, name: str) -> h5py.Dataset:

@@ -5,22 +5,32 @@ version 1, so the upgrade goes by the file's contents.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import h5py
 import numpy as np
 
 from ..games.rewards import predicted_class
+from ..support.identity import ModelIdentity
 from .format import Rows
-from .header import Header
+from .header import Header, Json, Work
 
 Corrections = dict[str, Callable[[h5py.File, Rows], np.ndarray]]  # by dataset, what is read in place of its rows
 
 
-def upgraded(header: Header) -> tuple[Header, Corrections]:
-    """Return a file's header as this version would have written it, and the corrections that its datasets need."""
-    if header.about.get("n_classes") == 1:
+def upgraded(settings: Json, view: Json, about: Json) -> tuple[Header, Corrections]:
+    """Return the header of a file with these attributes, and the corrections that its datasets need."""
+    unrecorded = {"identity": {"weights": settings["weights"]}, "response": None, "scoring_logits": ""}
+    header = Header.from_attributes(settings, view, unrecorded | about)
+    if header.description.n_classes == 1:
         return _with_two_classes(header)
     return header, {}
+
+
+def former_work(work: Work) -> Work:
+    """Return the work as earlier versions described it, from which they made the default name of its file."""
+    identity = work.identity
+    return replace(work, identity=ModelIdentity(identity.alias or identity.weights))
 
 
 def _with_two_classes(header: Header) -> tuple[Header, Corrections]:
@@ -29,17 +39,16 @@ def _with_two_classes(header: Header) -> tuple[Header, Corrections]:
     Early runs call it class 0, and record that as every target and prediction. So whatever their class rule says, all
     their rewards are those of class 1.
     """
-    view = header.view | {"class": 1}
-    about = header.about | {"n_classes": 2}
+    description = replace(header.description, n_classes=2)
     corrections: Corrections = {
         "target": _class_one,
         "predicted": _class_one if header.work.compact else _predicted_from_logits,
     }
     names = header.description.classes
     if names and len(names) == 1:  # the name, and the labels that were matched with it, move to class 1
-        about["classes"] = [f"not {names[0]}", names[0]]
+        description = replace(description, classes=[f"not {names[0]}", names[0]])
         corrections["label"] = _label_one_for_zero
-    return Header(header.settings, view, about), corrections
+    return replace(header, class_rule=1, description=description), corrections
 
 
 def _class_one(file: h5py.File, rows: Rows) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from ..support.differences import setting_differences
 from ..support.errors import InputError, input_error, spell
@@ -11,7 +11,7 @@ from ..support.locks import BusyError, sole_writer
 from ..support.paths import behind_link, numbered_paths
 from .file_writing import write_run_file
 from .format import Columns
-from .header import Header
+from .header import Header, Work
 from .index import PartError
 from .paths import part_files, part_path, parts_folder, replaced_folder, run_exists
 from .reader import StoredRun
@@ -29,11 +29,11 @@ class RunWriter:
         existing: What the run held on entry, if anything. It has the same settings.
     """
 
-    def __init__(self, path: Path, settings: dict[str, Any], shared: bool = False) -> None:
+    def __init__(self, path: Path, work: Work, shared: bool = False) -> None:
         self.path = behind_link(path)
         self.shared = shared
         self.existing: StoredRun | None = None
-        self._settings = settings
+        self._work = work
         self._has_added = False
 
     def __enter__(self) -> Self:
@@ -53,12 +53,15 @@ class RunWriter:
         # A shared writer may have begun other work here while the first image was computed.
         run = None if self._has_added else self._open_existing()
         if run is not None:
-            self._require_same(run.header.view, header.view)
+            self._refuse(run.header.reward_differences(header))
+            if not run.header.work.same_behaviour(header.work):
+                self._refuse(["a model that gives other outputs"])
             if self.existing is None:
-                self._require_same({"source": run.header.description.source}, {"source": header.description.source})
+                source = run.header.description.source
+                self._refuse(setting_differences({"source": source}, {"source": header.description.source}))
         elif self.shared and self.path.exists():  # the holder of the lock may have changed the reward
             with open_run_file(self.path) as file:
-                self._require_same(file.header.view, header.view)
+                self._refuse(file.header.reward_differences(header))
 
         if self.shared or self._has_added or run is not None:
             self._add_part(header, image, place)
@@ -105,11 +108,12 @@ class RunWriter:
             else:
                 advice = f"Choose another {spell('out')}."
             raise InputError(f"{error} It was left as it is. {advice}", setting="out") from error
-        self._require_same(run.header.settings, self._settings)
+        self._refuse(run.header.work.differences(self._work))
         return run
 
-    def _require_same(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-        differences = "; ".join(setting_differences(stored, wanted))
+    def _refuse(self, phrases: Iterable[str]) -> None:
+        """Refuse the stored run if any phrase says how it differs from what is to be added."""
+        differences = "; ".join(phrases)
         if differences:
             holder = self.path if self.path.exists() else parts_folder(self.path)
             raise input_error(f"{holder} holds other work ({differences}).", "Choose another {out}, or delete it.")

@@ -1,18 +1,30 @@
 """Bring a study result of an earlier version up to date when it is opened. No other module knows of old results."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..datasets.image_set import ImageSet, image_key
 from ..detection import is_outdated
-from ..models.migration import migrated_constants
+from ..models.migration import former_array_digest, migrated_constants
 from ..reports.wording import Caution
 from ..support.errors import InputError, input_error
+from ..support.progress import progress_bar
+from ..support.responses import same_response
 from ..support.text import counted, listed
-from .definition import Cell, Sections
+from .definition import Cell, Sections, Training, digest
 
+if TYPE_CHECKING:  # these import torch, which a report does not need
+    from .digests import Digests
+    from .inputs import StudyInputs
+
+_SAMPLED_IMAGES = 16
 _SCORES_OF_THE_HEAD = ("react", "ash", "scale")
 
 
@@ -135,6 +147,101 @@ def warn_of_unchecked_files(cells: list[Cell]) -> None:
     )
 
 
-def existing_folder(plain: Path, checked: Path) -> Path:
-    """Return the folder of a training. One from before there were checks has the plain name, and is carried on."""
-    return plain if plain.exists() else checked
+def is_former(section: dict[str, Any]) -> bool:
+    """Return whether a section has the digests of an earlier version."""
+    checks = section.get("checks")
+    return not isinstance(checks, dict) or "response" in checks
+
+
+def same_data(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Return whether nothing in their `data` tells two sections apart. Digests of two versions cannot."""
+    return is_former(first) != is_former(second) or first["data"] == second["data"]
+
+
+class FormerDigests:
+    """What earlier versions would record of today's sets and models, to check their results and find their folders.
+
+    Their `data` of a set read only some of its files, and their `checks` all. They knew a user's model by its `alias`.
+    """
+
+    def __init__(self, inputs: "StudyInputs", digests: "Digests", progress: bool) -> None:
+        self._inputs = inputs
+        self._digests = digests
+        self._identity = cache(lambda name, split: _set_identity(inputs.images(name, split)))
+        self._content = cache(lambda name, split: _set_content(inputs.images(name, split), progress))
+
+    def still_holds(self, cell: Cell, name: str, section: dict[str, Any]) -> bool:
+        """Return whether a section's `data` are as they were, and any `checks` that it has."""
+        training = cell.arm.training
+        if name != "model":
+            data = self._digests.by_section(cell, self._identity)[name]
+            checks = self._digests.by_section(cell, self._content)[name]
+        elif training is not None:
+            data = self._digests.of_training_sets(cell, training, self._identity)
+            checks = self.training_checks(cell, training)
+        else:
+            return self._is_given_model(cell, section)
+        return section["data"] == data and section.get("checks", checks) == checks
+
+    def training_checks(self, cell: Cell, training: Training) -> list[str]:
+        contents = self._digests.of_training_sets(cell, training, self._content)
+        start = self._digests.start_identity(cell)
+        first_weights = False if start is None else start.alias
+        code = [digest([first_weights, loss]) for loss in self._digests.losses(cell, training)]
+        return [content for content in contents if content] + code
+
+    def folder(self, cell: Cell, training: Training, models: Path) -> Path | None:
+        """Return the folder in which an earlier version has begun this training, if there is one."""
+        stem = cell.file_stem(training.method)
+        if not any(path.name.startswith(stem) for path in models.glob("*")):
+            return None
+        work = digest([asdict(training), self._digests.of_training_sets(cell, training, self._identity)])
+        plain = models / f"{stem}_{work}"  # the name from before there were checks, and of a training without any
+        if plain.exists():
+            return plain
+        if not any(path.name.startswith(plain.name) for path in models.glob("*")):
+            return None  # which spares reading every file
+        checked = models / f"{plain.name}_{digest(self.training_checks(cell, training))}"
+        return checked if checked.exists() else None
+
+    def _is_given_model(self, cell: Cell, section: dict[str, Any]) -> bool:
+        import torch
+
+        from ..engine.response import response
+        from ..engine.solver import Engine
+
+        if not self._digests.given_identity(cell).has_weights(section["data"]):
+            return False
+        checks = section.get("checks")
+        if checks is None:
+            return True
+        model = self._inputs.given_model(cell, "cpu")
+        today = response(Engine(model, torch.zeros(model.preprocessing.shape)))
+        return checks["inputs"] == self._digests.model_checks(cell).inputs and same_response(checks["response"], today)
+
+
+def _set_identity(images: ImageSet) -> str:
+    """Return what tells a set from another of the same name, without reading every file of it."""
+    total = hashlib.sha256()
+    total.update("\n".join(images.names).encode(errors="replace"))
+    total.update(images.labels.astype("<i8").tobytes())
+    if images.array is not None:
+        total.update(former_array_digest(images.array).encode())
+    stride = ceil(len(images) / _SAMPLED_IMAGES)
+    for index, file in enumerate(images.files or ()):
+        with suppress(OSError, InputError):  # an unreadable file is named when it is used
+            total.update(f"{file.stat().st_size} ".encode())
+            if index % stride == 0:
+                total.update(image_key(images[index]).encode())
+    return f"{len(images)} images, {total.hexdigest()[:12]}"
+
+
+def _set_content(images: ImageSet, progress: bool) -> str | None:
+    """Return a digest of every byte of a set's image files, or None if it has no files."""
+    if not images.files:
+        return None
+    total = hashlib.sha256()
+    for file in progress_bar(f"Checking {images.name}", images.files, progress):
+        with suppress(OSError):
+            total.update(file.read_bytes())
+    return total.hexdigest()[:12]

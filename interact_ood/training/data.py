@@ -27,15 +27,6 @@ def _chunks(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
         yield array[start : start + size]
 
 
-def digest(*arrays: np.ndarray) -> str:
-    """Return a digest of the arrays' bytes."""
-    total = hashlib.sha256()
-    for array in arrays:
-        for chunk in _chunks(array, 4096):
-            total.update(np.ascontiguousarray(chunk).data)
-    return total.hexdigest()[:16]
-
-
 def pixel_statistics(pixels: np.ndarray, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Return the mean and standard deviation of (N, H, W, 3) bytes, as fractions of white."""
     counts = np.zeros((3, 256))

@@ -1,4 +1,7 @@
-"""A digest of what a user's model and method compute in training, so that an edit anywhere in their code shows."""
+"""A digest of what a user's model and method compute in training, so that an edit anywhere in their code shows.
+
+A model's identity cannot tell that: it is taken in evaluation mode, and knows nothing of the loss.
+"""
 
 import copy
 import hashlib

@@ -8,13 +8,29 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ..models.migration import settings_to_resume
+from ..models.migration import settings_to_resume, with_todays_digests
 from ..models.trained import FILE_NAME, read_description
 from ..support.differences import setting_differences
 from ..support.errors import InputError, output_exists_error, spell
+from ..support.identity import ModelIdentity
 from ..support.locks import sole_writer
 from . import distributed
+from .inputs import Arrays
 from .loop import EpochLog
+
+
+@dataclass(frozen=True)
+class Basis:
+    """All that must be the same for a checkpoint to be resumed.
+
+    Attributes:
+        start: The model that the training starts from, unless its weights are drawn from the seed.
+        loss_digest: That of the loss, if the user's code enters it.
+    """
+
+    settings: dict[str, Any]
+    start: ModelIdentity | None
+    loss_digest: str | None
 
 
 @dataclass(frozen=True)
@@ -23,9 +39,7 @@ class EarlierWork:
     log: list[EpochLog]
 
 
-def claim_folder(
-    folder: Path, settings: dict[str, Any], loss_digest: str | None, stack: ExitStack
-) -> EarlierWork | None:
+def claim_folder(folder: Path, basis: Basis, arrays: Arrays, stack: ExitStack) -> EarlierWork | None:
     """Lock the folder until `stack` closes, and return what it holds of this very training.
 
     Only the first process looks. The others get its answer, or its error.
@@ -36,7 +50,7 @@ def claim_folder(
             if folder.is_file():
                 raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
             stack.enter_context(sole_writer(folder / FILE_NAME))
-            outcome = _read_folder(folder, settings, loss_digest)
+            outcome = _read_folder(folder, basis, arrays)
         except (InputError, OSError) as error:
             outcome = error
     outcome = distributed.from_first(outcome)
@@ -45,7 +59,7 @@ def claim_folder(
     return outcome
 
 
-def _read_folder(folder: Path, settings: dict[str, Any], loss_digest: str | None) -> EarlierWork | None:
+def _read_folder(folder: Path, basis: Basis, arrays: Arrays) -> EarlierWork | None:
     path = folder / FILE_NAME
     if not path.exists():
         _require_empty(folder)
@@ -53,14 +67,24 @@ def _read_folder(folder: Path, settings: dict[str, Any], loss_digest: str | None
     description = read_description(path)
     if description is None:
         raise output_exists_error(f"{path} is damaged, or was not written by train. It was left as it is.")
-    _require_same_settings(folder, settings_to_resume(description, folder), settings)
-    if description["rehearsal"] not in (None, loss_digest):
+    recorded = settings_to_resume(description, folder)
+    recorded = with_todays_digests(recorded, basis.settings, basis.start, arrays.pixels, arrays.labels, arrays.outliers)
+    _require_same_settings(folder, recorded, basis.settings)
+    if not began_with(description, basis.start):
+        raise output_exists_error(f"{folder} holds another training: your model no longer computes what it did.")
+    if description["rehearsal"] not in (None, basis.loss_digest):
         raise output_exists_error(
             f"{folder} holds another training: your model or method no longer computes the same loss."
         )
     # Copies, since Windows does not replace a file that is still mapped.
     tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
     return EarlierWork(tensors, description["log"])
+
+
+def began_with(description: dict[str, Any], start: ModelIdentity | None) -> bool:
+    """Return whether nothing tells this model from the one that a checkpoint's training started from."""
+    recorded = description["start_identity"]
+    return recorded is None or start is None or ModelIdentity.from_json(recorded).matches(start)
 
 
 def _require_empty(folder: Path) -> None:

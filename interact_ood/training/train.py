@@ -14,6 +14,7 @@ from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import with_all_labels
+from ..datasets.members import SetDigest
 from ..models.classifier import Classifier
 from ..models.devices import find_device
 from ..models.names import is_users
@@ -27,7 +28,7 @@ from ..support.precision import require_float64
 from ..support.seeding import seeded
 from ..support.version import library_versions
 from . import distributed
-from .data import Pixels, TrainingData, digest, pixel_statistics
+from .data import Pixels, TrainingData, pixel_statistics
 from .inputs import (
     Arrays,
     classes_and_labels,
@@ -43,7 +44,7 @@ from .loss_digest import loss_digest, runs_own_code
 from .method import Method
 from .recipe import Recipe
 from .record import TrainingRecord
-from .resuming import claim_folder
+from .resuming import Basis, claim_folder
 from .settings import configure, find_method, network_kinds
 
 
@@ -156,18 +157,19 @@ def train(
             data_mean, data_std = pixel_statistics(arrays.pixels, channels)
             preprocessing = replace(preprocessing, mean=data_mean, std=data_std)
 
-        # Both describe the start, so they are taken before the network is built from it.
-        settings = job.settings(arrays, preprocessing)
-        code_digest = job.code_digest() if is_first else None
+        image_digest = SetDigest(images, split.training, progress).labelled(labels)
+        outlier_digest = None if outliers is None else SetDigest(outliers, progress=progress).unlabelled[:16]
+        # It describes the start, so it is taken before the network is built from it.
+        basis = job.basis(arrays, image_digest, outlier_digest, preprocessing)
 
         network = job.build_network()
         data = _on_device(arrays, preprocessing, seed, own_device)
         trainer = Trainer(network, configured, recipe, data, _half_precision(own_device) if mixed_precision else None)
-        earlier = claim_folder(folder, settings, code_digest, stack)
+        earlier = claim_folder(folder, basis, arrays, stack)
         if earlier is not None:
             trainer.resume(earlier.tensors, earlier.log)
 
-        description = job.description(settings, code_digest, trainer, len(arrays.held_out_labels))
+        description = job.description(basis, trainer, len(arrays.held_out_labels))
         held_out = Pixels(arrays.held_out_pixels, own_device, channels)
         record = TrainingRecord(folder, description, trainer, held_out, arrays.held_out_labels, keep_every)
         try:
@@ -194,25 +196,26 @@ class _Job:
     dataset_name: str
     outliers_name: str | None
 
-    def settings(self, arrays: Arrays, preprocessing: Preprocessing) -> dict[str, Any]:
-        """Return, as JSON, all that must be the same for a checkpoint to be resumed."""
+    def basis(
+        self, arrays: Arrays, image_digest: str, outlier_digest: str | None, preprocessing: Preprocessing
+    ) -> Basis:
+        start = self.start.identity() if self.has_weights else None
         outliers = arrays.outliers
         settings = {
             "method": self.method.name,
             "model": self.start.name,
-            "start": self.start.fingerprint() if self.has_weights else "scratch",
+            "start": "scratch" if start is None else start.weights,
             "new_head": self.new_head,
             "constants": asdict(self.recipe) | self.method.constants,
             "preprocessing": preprocessing.settings(),
-            "images": f"{len(arrays.labels)}, digest {digest(arrays.pixels, arrays.labels)}",
-            "outliers": None if outliers is None else f"{len(outliers)}, digest {digest(outliers)}",
+            "images": f"{len(arrays.labels)}, set {image_digest}",
+            "outliers": None if outliers is None else f"{len(outliers)}, set {outlier_digest}",
             "seed": self.seed,
         }
-        return json.loads(json.dumps(settings, default=repr))
+        return Basis(json.loads(json.dumps(settings, default=repr)), start, self._loss_digest())
 
-    def code_digest(self) -> str | None:
-        """Return the digest of the loss, if the user's code enters it."""
-        if not runs_own_code(self.start, type(self.method)):
+    def _loss_digest(self) -> str | None:
+        if distributed.rank() != 0 or not runs_own_code(self.start, type(self.method)):
             return None
         return loss_digest(self.start, self.method, self.recipe, len(self.classes))
 
@@ -232,15 +235,14 @@ class _Job:
             method.setup(network)
         return network
 
-    def description(
-        self, settings: dict[str, Any], code_digest: str | None, trainer: Trainer, n_held_out: int
-    ) -> dict[str, Any]:
+    def description(self, basis: Basis, trainer: Trainer, n_held_out: int) -> dict[str, Any]:
         """Return what each checkpoint says of itself, apart from its log."""
         architecture = {"network": self.method.network_kind, "fine_tuned": trainer.network.fine_tuned}
         return {
-            "settings": settings,
+            "settings": basis.settings,
             "architecture": architecture | self.start.blueprint,
-            "rehearsal": code_digest,
+            "rehearsal": basis.loss_digest,
+            "start_identity": None if basis.start is None else basis.start.as_json(),
             "classes": self.classes,
             "score": self.method.score,
             "uses_labels": self.method.uses_labels,

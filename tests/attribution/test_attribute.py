@@ -148,14 +148,14 @@ def class_folders(names, images):
 
 def test_ten_folders_are_not_the_models_ten_classes(model, images):
     run = small_run(model, class_folders([f"texture {i}" for i in range(10)], images), limit=3)
-    assert run.header.view["class"] == "predicted"
+    assert run.header.class_rule == "predicted"
     assert run.column("label").tolist() == [-1] * 3
     assert run.column("target").tolist() == run.column("logits")[:, -1].argmax(axis=1).tolist()
 
 
 def test_folders_named_after_the_models_classes_give_the_label(model, images):
     run = small_run(model, class_folders(["Cat", "truck"], images))
-    assert (run.header.view["class"], run.column("target").tolist()) == ("label", [3, 9])
+    assert (run.header.class_rule, run.column("target").tolist()) == ("label", [3, 9])
 
 
 @pytest.mark.parametrize(("target", "message"), [("frogg", "'frog'"), (10, "0 to 9"), ("label", "needs a label")])

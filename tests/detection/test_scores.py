@@ -186,7 +186,7 @@ def test_a_score_in_a_file_serves_every_command(checkpoint, images, cli):
         cli("attribute", *common[:3], file, "--players", 3, "--reward", "mine.py:length", "--out", f"{name}.h5")
     run, table = interact_ood.open_run("in.h5"), pd.read_csv("scores-scores.csv")
     np.testing.assert_allclose(run.column("values")[:, -1], table["length"][:12], rtol=1e-4)
-    assert run.header.settings["score"]["name"] == "length" and len(run.to_pandas()) == 12
+    assert run.header.work.score["name"] == "length" and len(run.to_pandas()) == 12
     assert "length" in cli("ood", "--id", "in.h5", "--far", "out.h5").stdout
     cli("plot", "in.h5", "--out", "in.svg")
     assert "length" in Path("in.svg").read_text()

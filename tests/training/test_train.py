@@ -177,7 +177,7 @@ def test_either_logit_function_is_explained_on_the_fast_engine(method, other, da
     for logits in ("classifying", other):
         model = load_model(checkpoint="out", logits=logits, device="cpu")
         fast, dense = (small_run(model, data, f"{logits}-{e}.h5", 7, limit=1, engine=e) for e in ("auto", "dense"))
-        assert (fast[0].engine, fast.header.settings["logit_function"]) == ("fast", logits)
+        assert (fast[0].engine, fast.header.work.logit_function) == ("fast", logits)
         assert_same_logits(fast[0].logits, dense[0].logits)
         found.append(fast[0].logits)
     assert not np.allclose(*found)

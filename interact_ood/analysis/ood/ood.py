@@ -77,7 +77,9 @@ def compare_ood(
     first = runs[0]
 
     measures = _measure(sets, list(models), ood_score, signed_parts=distribution == "subsets")
-    measured = MeasuredSets(measures, main_measure(first), first.header.about["n_players"], distribution, ceiling, seed)
+    measured = MeasuredSets(
+        measures, main_measure(first), first.header.description.n_players, distribution, ceiling, seed
+    )
     constant = [name for name in models if not measured.main.entries(measured.rows(name, measured.main)[INSIDE]).any()]
     if constant:
         findings = [
@@ -123,7 +125,7 @@ def _requested_score(score: Any, run: Run) -> OodScore:
 
     from ...detection.resolving import score_of_stored_logits  # it imports torch
 
-    name, function = score_of_stored_logits(score, run.header.multi_label)
+    name, function = score_of_stored_logits(score, run.header.description.multi_label)
     if name == run.reward:
         return OodScore(name)
     if function is None or run.header.scored or main_measure(run) is not STRENGTH:
@@ -138,11 +140,11 @@ def _require_distribution(distribution: str, run: Run) -> None:
         raise NeedsDividendsError(f"Comparing by {distribution}", advice)
     if distribution != "subsets":
         return
-    players = run.header.settings["players"]
+    players = run.header.work.players
     if not players.get("shared", True) or players.get("label_map") == "per image":
         problem = "Comparing subsets needs the same players on every image:"
         raise input_error(problem, "draw them with {shared}.", shared=True)
-    if run.header.about["n_players"] > _MOST_SUBSET_PLAYERS:
+    if run.header.description.n_players > _MOST_SUBSET_PLAYERS:
         raise InputError(f"Comparing subsets takes at most {_MOST_SUBSET_PLAYERS} players. Compare by order instead.")
 
 
@@ -164,12 +166,12 @@ def _score_notes(models: dict[str, Run], score: str, is_missing: bool) -> list[s
     if _output_is_score(first):
         notes.append("The model has one output, which is read as its score, higher for ID.")
     elif is_missing and not of_other_logits:
-        if first.header.settings["compact"]:
+        if first.header.work.compact:
             notes.append(f"The {score} needs logits, {first.header.without_logits()}.")
         else:
             notes.append(f"The {score} needs logits, but a run holds log-probabilities, or none: compute it again.")
     for name, run in of_other_logits.items():
-        advice = f"For that, attribute with {spell('logits', run.header.about['scoring_logits'])}."
+        advice = f"For that, attribute with {spell('logits', run.header.description.scoring_logits)}."
         notes.append(
             Caution(f"{name} detects by other logits than its runs hold, so its {score} is left out. {advice}")
         )

@@ -33,9 +33,10 @@ def runs_by_set(id_runs: list[Run], outside: Mapping[str, list[Run]]) -> Groups:
 
 
 def _same_model(first: Run, second: Run) -> bool:
-    keys = "weights", "logit_function", "preprocessing"
-    alike = all(first.header.settings[key] == second.header.settings[key] for key in keys)
-    return alike and first.header.same_response(second.header)
+    own = first.header.work
+    other = second.header.work
+    reads_alike = own.logit_function == other.logit_function and own.preprocessing == other.preprocessing
+    return reads_alike and own.same_behaviour(other)
 
 
 def _place_of_model(run: Run, id_runs: list[Run], kind: str) -> int:
@@ -51,14 +52,16 @@ def _place_of_model(run: Run, id_runs: list[Run], kind: str) -> int:
 def _sets_of_kind(runs: list[Run], id_runs: list[Run], kind: str) -> Groups:
     by_source: dict[str, list[tuple[int, Run]]] = {}
     for run in runs:
-        by_source.setdefault(run.header.about["source"], []).append((_place_of_model(run, id_runs, kind), run))
+        by_source.setdefault(run.header.description.source, []).append((_place_of_model(run, id_runs, kind), run))
 
     sets = []
     for placed_runs in by_source.values():
         by_place = dict(placed_runs)
         if not len(placed_runs) == len(by_place) == len(id_runs):
             _, first = placed_runs[0]
-            raise InputError(f"The {kind}-OOD set {first.header.about['dataset']} needs exactly one run of each model.")
+            raise InputError(
+                f"The {kind}-OOD set {first.header.description.dataset} needs exactly one run of each model."
+            )
         sets.append(on_common_images([by_place[place] for place in sorted(by_place)]))
-    names = distinct_names([of_set[0].header.about["dataset"] for of_set in sets])
+    names = distinct_names([of_set[0].header.description.dataset for of_set in sets])
     return dict(zip(names, sets, strict=True))

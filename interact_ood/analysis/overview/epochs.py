@@ -45,12 +45,12 @@ def by_training(runs: Sequence[Run]) -> Series:
     """Return the runs as series, if all are of checkpoints of `train` and some training has several epochs."""
     trainings: Series = {}
     for run in runs:
-        about = run.header.about
-        if "epoch" not in about:
+        epoch = run.header.description.epoch
+        if epoch is None:
             return {}
         # The folder tells apart trainings that differ only in their start or their images.
-        key = str([about["training"] | {"unfinished_at": None}, about["model"], training_folder(run)])
-        trainings.setdefault(key, {})[about["epoch"]] = run
+        key = str([training_of(run) | {"unfinished_at": None}, run.header.work.model, training_folder(run)])
+        trainings.setdefault(key, {})[epoch] = run
     repeats_an_epoch = sum(map(len, trainings.values())) < len(runs)
     if len(trainings) == len(runs) or repeats_an_epoch:
         return {}
@@ -87,7 +87,7 @@ def _runs_of(series: Series) -> list[Run]:
 
 def _share_panels(series: Series) -> list[Panel]:
     runs = _runs_of(series)
-    n_players = runs[0].header.about["n_players"]
+    n_players = runs[0].header.description.n_players
     titles = {REWARD: runs[0].reward}
     has_control = runs[0].reward != "centred-logit" and all(map(holds_logits, runs))
     if has_control:
@@ -124,7 +124,7 @@ def _degree_panels(series: Series) -> list[Panel]:
 def _typical_degree(run: Run, of_logits: bool) -> Estimate:
     """Return the degree as the summary of a run gives it, with an interval even for one image."""
     degree = typical_degree(run.mean_degrees(of_logits))
-    return Estimate(np.nan) if degree is None else within(degree, (0, run.header.about["n_players"]))
+    return Estimate(np.nan) if degree is None else within(degree, (0, run.header.description.n_players))
 
 
 def _draw_heights(

@@ -117,7 +117,7 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
 
     draw = {STRENGTH: _with_profiles, MEAN_DEGREE: _with_degrees}[measures.pop()]
     figure, title, footnotes = draw(results, image, top)
-    scores = [run.header.settings.get("score", {}) for run in runs.values()]
+    scores = [run.header.work.score or {} for run in runs.values()]
     negated = dict.fromkeys(score["name"] for score in scores if is_negated(score))
     footnotes += [f"{name} is negated, so higher means ID." for name in negated]
     footnotes += dict.fromkeys(note for result in results.values() for note in blank_notes(result))

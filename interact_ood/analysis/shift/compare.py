@@ -122,7 +122,7 @@ def _compare(groups: Groups, options: _Options) -> Report:
     measurements = measure_methods(groups, options.controls, options.logit_scale)
     report = shift_report(measurements, options.seed)
 
-    images = f"{counted(len(first), 'image')} of {first.header.about['dataset']}"
+    images = f"{counted(len(first), 'image')} of {first.header.description.dataset}"
     notes = [
         Caution(f"The {reward_text(first)}, on {images}."),
         f"Images: {images_text(first)}.",
@@ -149,7 +149,7 @@ def _compare(groups: Groups, options: _Options) -> Report:
 
 
 def _game_and_class(run: Run) -> dict[str, Any]:
-    return game_of(run) | {"class_rule": run.header.view["class"]}
+    return game_of(run) | {"class_rule": run.header.class_rule}
 
 
 def _on_common_images(groups: Groups) -> tuple[Groups, list[str]]:
@@ -167,7 +167,7 @@ def _narrowed(groups: Groups, only_correct: bool) -> tuple[Groups, list[str]]:
     """Return runs of the same images, narrowed to the images and passes that are compared, and notes on that."""
     runs = all_runs(groups)
     notes: list[str] = []
-    if only_correct or runs[0].header.view["class"] == "label":
+    if only_correct or runs[0].header.class_rule == "label":
         require_same_labels(runs)
     if only_correct:
         n_before = len(runs[0])
@@ -196,11 +196,11 @@ def _cautions_on_differences(groups: Groups) -> list[str]:
     if n_differing:
         cautions.append(Caution(f"On {counted(n_differing, 'image')} the models' rewards are for different classes."))
 
-    baseline_steps = runs[0].header.settings["preprocessing"]
+    baseline_steps = runs[0].header.work.preprocessing
     for name, group in groups.items():
         changes: list[str] = []
         for run in group:
-            changes.extend(setting_differences(run.header.settings["preprocessing"], baseline_steps))
+            changes.extend(setting_differences(run.header.work.preprocessing, baseline_steps))
         if changes:
             changed = "; ".join(dict.fromkeys(changes))
             cautions.append(Caution(f"{name} also differs from the baseline in its preprocessing: {changed}."))

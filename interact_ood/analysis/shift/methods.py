@@ -1,13 +1,13 @@
 """Sort the arguments of `compare` into methods, each with a run for every seed."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
 
 from ...attribution.run import Run
 from ...support.errors import InputError
 from ..sources.groups import Groups, run_names, seed_groups
 from ..sources.opening import Runs, as_runs, is_one_run, with_folders_opened
-
-_Model = tuple[str, str]  # its weights and its logit function
 
 
 def method_groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -> tuple[Groups, Groups | None]:
@@ -38,25 +38,34 @@ def method_groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -
 
     if not twins:
         return groups, None
-    return groups, {name: [twins[_model_of(run)] for run in runs] for name, runs in groups.items()}
+    return groups, {name: [twins[run.path] for run in runs] for name, runs in groups.items()}
 
 
-def _model_of(run: Run) -> _Model:
-    return run.header.settings["weights"], run.header.settings["logit_function"]
+def _same_model(first: Run, second: Run) -> bool:
+    own = first.header.work
+    other = second.header.work
+    return own.logit_function == other.logit_function and own.identity.matches(other.identity)
 
 
-def _sampled_twins(runs: list[Run]) -> dict[_Model, Run]:
-    """Return each model's sampled run if there are runs of both kinds, and otherwise nothing."""
+def _sampled_twins(runs: list[Run]) -> dict[Path, Run]:
+    """Return the sampled run of each exact one's model, by the exact one's path, if there are runs of both kinds."""
     sampled = [run for run in runs if run.sampled]
     exact = [run for run in runs if not run.sampled]
     if not sampled or not exact:
         return {}
-    if len(exact) < 2 or sorted(map(_model_of, sampled)) != sorted(map(_model_of, exact)):
+    twins = {}
+    unpaired = list(sampled)
+    for run in exact:
+        twin = next((other for other in unpaired if _same_model(run, other)), None)
+        if twin is not None:
+            twins[run.path] = twin
+            unpaired.remove(twin)
+    if len(exact) < 2 or unpaired or len(sampled) != len(exact):
         raise InputError(
             f"{sampled[0].path} cannot be compared with {exact[0].path}: one is sampled, and the other exact. "
             "Give runs of one kind, or one of each kind for every model."
         )
-    return {_model_of(run): run for run in sampled}
+    return twins
 
 
 def _named(lists: list[list[Run]], are_single: bool) -> Groups:
@@ -74,5 +83,6 @@ def _require_methods(groups: Groups) -> None:
     if len(groups) < 2 or not all(groups.values()):
         raise InputError("compare needs a baseline and at least one other method, each with a run.")
     for name, runs in groups.items():
-        if len({run.header.settings["weights"] for run in runs}) < len(runs):
+        identities = [run.header.work.identity for run in runs]
+        if any(first.same_weights(second) for first, second in combinations(identities, 2)):
             raise InputError(f"Two runs of {name} have the same weights. A group takes one run for each training seed.")

@@ -13,9 +13,11 @@ import numpy as np
 from ...attribution.run import Run
 from ...attribution.summary import run_accuracy
 from ...detection import MEAN_ROWS
+from ...models.migration import evaluated_identity
 from ...reports.report import Report
 from ...reports.wording import Caution
 from ...support.errors import InputError, input_error, spell
+from ...support.identity import ModelIdentity
 from ...support.text import counted, listed
 from ...support.text_files import read_text
 from ..sources.groups import Groups, all_runs
@@ -30,6 +32,7 @@ class EvaluatedModel:
     """What one result of `evaluate` says of one model. `aurocs` are by score, in the order given, and then by set."""
 
     model: dict[str, Any]
+    identity: ModelIdentity
     dataset: str
     n_images: int
     accuracy: float | None
@@ -76,7 +79,8 @@ def _models_in(result: dict[str, Any]) -> Iterator[EvaluatedModel]:
             if row.get("model") == name and row["set"] not in MEAN_ROWS:
                 aurocs.setdefault(row["score"], {})[row["set"]] = row["auroc"]
         n_images = (result | facts)["n_images"]
-        yield EvaluatedModel(facts["model"], result["dataset"], n_images, facts["accuracy"], aurocs)
+        model = facts["model"]
+        yield EvaluatedModel(model, evaluated_identity(model), result["dataset"], n_images, facts["accuracy"], aurocs)
 
 
 def performance(groups: Groups, evaluated: list[EvaluatedModel]) -> tuple[dict[str, Performance], list[str]]:
@@ -132,7 +136,7 @@ def _distinct(names: Iterable[str]) -> str:
 
 def _recorded_figures(run: Run) -> _Figures:
     """Return the figures that a shipped model brings with it."""
-    measured = run.header.about.get("measured", {})
+    measured = run.header.description.measured
     return _Figures(
         accuracy=measured.get("accuracy"),
         dataset=measured.get("dataset", ""),
@@ -157,20 +161,19 @@ def _evaluated_figures(groups: Groups, evaluated: list[EvaluatedModel]) -> dict[
 
 def _evaluations_of(run: Run, evaluated: list[EvaluatedModel]) -> list[EvaluatedModel]:
     """Return the evaluations of a run's model. Where they have several logit functions, the run's own counts."""
-    settings = run.header.settings
+    work = run.header.work
     matches = [
         entry
         for entry in evaluated
-        if entry.model.get("fingerprint") == settings["weights"]
-        and entry.model["preprocessing"] == settings["preprocessing"]
+        if entry.identity.matches(work.identity) and entry.model["preprocessing"] == work.preprocessing
     ]
     if not matches:
         raise InputError(
             f"No {spell('evaluation')} is of the model of {run.path}. "
-            "Evaluate it with the same weights and preprocessing.",
+            "Evaluate it with the same weights, code and preprocessing.",
             setting="evaluation",
         )
-    return [entry for entry in matches if entry.model.get("logit_function") == settings["logit_function"]] or matches
+    return [entry for entry in matches if entry.model.get("logit_function") == work.logit_function] or matches
 
 
 def _merged_figures(run: Run, evaluations: list[EvaluatedModel]) -> _Figures:

@@ -37,8 +37,8 @@ def _recipe(run: Run) -> str | None:
     training = training_of(run)
     if not training:
         return None
-    settings = run.header.settings
-    return str([training | {"seed": None}, settings["model"], settings["logit_function"]])
+    work = run.header.work
+    return str([training | {"seed": None}, work.model, work.logit_function])
 
 
 def seed_groups(runs: Sequence[Run]) -> list[list[Run]]:

@@ -1,6 +1,7 @@
 """Check that runs can be compared, and narrow them to what they have in common."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from ...support.text import counted
 
 def game_of(run: Run) -> dict[str, Any]:
     """Return what must agree before two runs' dividends mean the same."""
-    settings = run.header.settings
-    game = {key: settings[key] for key in ("players", "baseline", "background")}
+    work = run.header.work
+    game: dict[str, Any] = {"players": work.players, "baseline": work.baseline, "background": work.background}
     game["reward"] = run.reward
-    if run.header.scored:
-        game["score"] = {key: settings.get("score", {}).get(key) for key in ("method", "training")}
-    game["sampling"] = settings.get("sampling", "none")
+    if work.score is not None:
+        game["score"] = {key: work.score.get(key) for key in ("method", "training")}
+    game["sampling"] = "none" if work.sampling is None else asdict(work.sampling)
     return game
 
 
@@ -58,7 +59,7 @@ def require_same_labels(runs: Sequence[Run]) -> None:
 def require_same_players(runs: Sequence[Run]) -> None:
     """Compare per-image label maps and superpixels as they are stored, since settings do not cover their contents."""
     first, *others = runs
-    players = first.header.settings["players"]
+    players = first.header.work.players
     if players.get("label_map") != "per image" and "superpixels" not in players:
         return
     for run in others:
@@ -97,7 +98,7 @@ def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     narrowed = [run.select(run.keys) for run in runs]
     for run in narrowed:
         run.budget = int(budgets.min())
-    note = f"Players: {runs[0].header.about['players']}; {sampling_text(narrowed[0])}."
+    note = f"Players: {runs[0].header.description.players}; {sampling_text(narrowed[0])}."
     if np.ptp(budgets):
         note += f" Images have up to {budgets.max():,} passes, of which only those are read."
     return narrowed, [Caution(note)]

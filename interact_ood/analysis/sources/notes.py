@@ -7,7 +7,7 @@ from ...attribution.blank_players import blank_notes
 from ...attribution.explanation import Explanation
 from ...attribution.run import Run
 from ...attribution.sampled import SampledExplanation
-from ...attribution.summary import assumption_notes, baseline_text, model_text, reward_text
+from ...attribution.summary import assumption_notes, baseline_text, model_text, reward_text, sampling_of
 from ...games.rewards import reward_words
 from ...reports.wording import Caution
 from ...support.text import distinct_names, some_of
@@ -24,7 +24,7 @@ def run_notes(run: Run) -> list[str]:
 
 def images_text(run: Run) -> str:
     names = run.column("name").tolist()
-    dataset = run.header.about["dataset"]
+    dataset = run.header.description.dataset
     if len(names) == 1:
         return f"{names[0]} of {dataset}"
     return f"{len(names):,} images of {dataset} ({some_of(names)})"
@@ -32,7 +32,7 @@ def images_text(run: Run) -> str:
 
 def images_used(runs: Sequence[Run]) -> dict[str, Any]:
     """Return the fact that names every image, given one run on each set."""
-    sets = distinct_names([run.header.about["dataset"] for run in runs])
+    sets = distinct_names([run.header.description.dataset for run in runs])
     return {"images_used": {name: run.column("name").tolist() for name, run in zip(sets, runs, strict=True)}}
 
 
@@ -40,17 +40,17 @@ def sampling_facts(run: Run) -> dict[str, Any]:
     """Return the budget to which a run is read and the chance that a player is shown. An exact run has neither."""
     if not run.sampled:
         return {}
-    return {"budget": run.budget, "keep": run.header.settings["sampling"]["keep"]}
+    return {"budget": run.budget, "keep": sampling_of(run).keep}
 
 
 def settings_note(run: Run, from_summaries: str, ours: str) -> str:
     """Say which settings the paper's supplement fixes, which come from summaries of the paper, and which are ours."""
-    settings = run.header.settings
-    players = settings["players"]
+    work = run.header.work
+    players = work.players
     follows_paper = (players.get("grid"), players.get("margin"), players.get("count")) == (8, 1, 12)
-    here = "as here" if follows_paper else f"whereas here there are {run.header.about['players']}"
+    here = "as here" if follows_paper else f"whereas here there are {run.header.description.players}"
     return (
         f"The supplement of Cheng, Jiang and Li fixes 12 patches from the central 6x6 of an 8x8 grid, {here}. "
         f"From summaries of the paper, which we could not read: the log-odds reward, {from_summaries}. "
-        f"Our reading: the baseline ({baseline_text(run)}), the background ({settings['background']}), {ours}."
+        f"Our reading: the baseline ({baseline_text(run)}), the background ({work.background}), {ours}."
     )

@@ -127,7 +127,7 @@ def _report(runs: Groups, variations: dict[str, Variation]) -> Report:
     rows = {}
     for name, by_draw in runs.items():
         rows[name] = np.stack([measure_run(run)[measure, REWARD] for run in by_draw], axis=1)
-    report = stability_report(measure, rows, variations, reference.header.about["n_players"])
+    report = stability_report(measure, rows, variations, reference.header.description.n_players)
 
     notes = report.notes + run_notes(reference) + budget_notes
     if measure is STRENGTH:  # the paper has no other measure
