@@ -249,7 +249,7 @@ def runs_report(runs: Mapping[str, Run]) -> Report:
 
 def _model_row(name: str, run: Run) -> Json:
     """Return a model's row. Its "height" says how high its orders are: the mean degree, or the high share."""
-    row = {"model": name, "epoch": run.header.description.epoch, "accuracy": run_accuracy(run)}
+    row: Json = {"model": name, "epoch": run.header.description.epoch, "accuracy": run_accuracy(run)}
     if run.sampled:
         row["height"] = typical_degree(run.mean_degrees())
         row["of_logits"] = typical_degree(run.mean_degrees(logits=True))

@@ -67,8 +67,8 @@ def test_a_model_survives_pickling():
     assert pickle.loads(pickle.dumps(model)).about() == model.about()
 
 
-def test_the_fingerprint_of_a_module_around_a_loaded_model_is_that_of_the_first_release():
+def test_a_module_around_a_loaded_model_is_known_by_its_digest_of_the_first_release():
     inner = load_model("zoo:csi", device="cpu")
-    assert load_model(nn.Sequential(inner)).fingerprint() == "364ecf3cc4c5315b"
+    assert load_model(nn.Sequential(inner)).has_weights("364ecf3cc4c5315b")
     by_ensemble = load_model(inner, logits="ensemble")
     assert load_model(nn.Sequential(by_ensemble)).fingerprint() != load_model(nn.Sequential(inner)).fingerprint()
