@@ -201,7 +201,7 @@ def _batches(run: Run, names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
 
 def _of_sampled(run: Run, controls: bool, progress: Progress) -> RunMeasures:
     measures = {(MEAN_DEGREE, REWARD): run.mean_degrees()[:, 0]}
-    if controls and not run.header.settings["compact"]:
+    if controls and not run.header.work.compact:
         measures[MEAN_DEGREE, ALL_LOGITS] = run.mean_degrees(logits=True)[:, 0]
     progress(len(run))
     return measures
@@ -228,7 +228,7 @@ def measure_as_predicted(
 
 
 def _of_exact_as_predicted(run: Run, score: OodScore | None, signed_parts: bool, progress: Progress) -> RunMeasures:
-    has_softmax = not run.header.scored and not run.header.multi_label
+    has_softmax = not run.header.scored and not run.header.description.multi_label
     rows: dict[Key, list[np.ndarray]] = defaultdict(list)
     for stored in run:
         explanation = stored.with_reward(stored.reward, stored.predicted)
@@ -248,8 +248,8 @@ def _of_exact_as_predicted(run: Run, score: OodScore | None, signed_parts: bool,
 
 def reads_scoring_logits(run: Run) -> bool:
     """Return whether a score of a run's stored logits is the model's detector. T2FNorm classifies by other logits."""
-    scoring_logits = run.header.about.get("scoring_logits", "")
-    return run.header.scored or scoring_logits in ("", run.header.settings["logit_function"])
+    scoring_logits = run.header.description.scoring_logits
+    return run.header.scored or scoring_logits in ("", run.header.work.logit_function)
 
 
 def _scores_of_coalitions(run: Run, stored: Explanation, score: OodScore) -> np.ndarray | None:
@@ -261,7 +261,7 @@ def _scores_of_coalitions(run: Run, stored: Explanation, score: OodScore) -> np.
     if stored.reward == score.name:
         return stored.with_reward(score.name).values
     if stored.logits is not None:
-        reward = reward_for_head(score.name, stored.logits.shape[1], run.header.multi_label)
+        reward = reward_for_head(score.name, stored.logits.shape[1], run.header.description.multi_label)
         with suppress(NotLogitsError):
             return stored.with_reward(reward).values
     return None
