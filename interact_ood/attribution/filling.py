@@ -13,6 +13,7 @@ from ..support.errors import InputError, NotFiniteError, concerning, output_exis
 from ..support.paths import numbered_paths
 from ..support.progress import Bar
 from ..support.text import counted
+from .forecast import announce, games_forecast
 from .game import solving_bar
 from .job import Job
 from .limits import passes_of
@@ -75,6 +76,8 @@ def _fill(job: Job, request: Request, writer: RunWriter) -> Run:
     ]
     job.check_room(writer.path, len(tasks), n_players)
     missing_passes = sum(wanted_passes - passes_so_far.get(task.key, 0) for task in tasks)
+    if request.progress and tasks:
+        announce(games_forecast(job.model, job.patches.players, job.reward, len(tasks), missing_passes))
     with solving_bar(missing_passes, request.progress and bool(tasks)) as bar:
         _compute(job, writer, header, rule, tasks, bar)
 

@@ -77,7 +77,7 @@ def grid_hint(model: Classifier, players: Players) -> str:
 def games_forecast(model: Classifier, players: Players, reward: Reward, n_images: int, passes: int) -> str:
     """Say how long so many passes take at most. The fast engine's gain is not known until it has run."""
     seconds = passes * pass_seconds(reward.engine.forward, reward.engine.sample)
-    text = f"Expected time: at most {duration_text(seconds)}, for {passes:,} passes on {counted(n_images, 'image')}."
+    text = f"Expected time: {duration_text(seconds)} or less, for {passes:,} passes on {counted(n_images, 'image')}."
     return f"{text} {grid_hint(model, players)}".strip()
 
 
