@@ -50,7 +50,7 @@ def group_rate_text(group: Group) -> str:
 
 def _group_text(group: Group) -> str:
     description = [f"{len(group.members):,} similar images", labels_text(group), taken_for_text(group)]
-    return f"The clearest group is {', '.join(filter(None, description))}: {group_rate_text(group)}."
+    return f"The top group is {', '.join(filter(None, description))}: {group_rate_text(group)}."
 
 
 def no_group_text(survey: Survey) -> str:

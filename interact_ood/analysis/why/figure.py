@@ -175,12 +175,12 @@ def _draw_picture(examination: Examination, ax: Axes, place: int) -> None:
     ax.imshow(case.result.image, interpolation="nearest")
     ax.set_axis_off()
     group = f", group {case.group}" if case.group else ""
-    ax.set_title(f"{letter(place)}: {case.kind}{group}", fontweight="bold")
+    ax.set_title(f"{letter(place)}: {case.kind}", fontweight="bold")
     classes = [shortened(case.label, 14), f"taken for {shortened(case.predicted, 14)}" if case.predicted else ""]
     lines = [
         shortened(case.name if case.kind == GIVEN else f"{case.set} {case.name}"),
         ", ".join(filter(None, classes)),
-        f"{examination.score_text(case.score)}, {decision(case.flagged)}",
+        f"{examination.score_text(case.score)}, {decision(case.flagged)}{group}",
     ]
     _caption(ax, figure_literal("\n".join(filter(None, lines))))
 

@@ -11,6 +11,7 @@ from ...datasets.image_set import NO_LABEL, ImageSet
 from ...detection.image_classes import class_names
 from ...detection.training_features import TrainingFeatures
 from ...models.classifier import Classifier
+from ...support.progress import progress_bar
 from .decisions import Decisions
 
 NEAREST = 4  # images that are shown beside a group or a case
@@ -19,7 +20,6 @@ _EXAMPLE_SIDE = 128  # pixels at most
 _BLOCK = 1 << 22  # similarities held at a time
 _DETAIL_SIDE = 24
 _COPY_CORRELATION = 0.95  # a compressed copy has over 0.99; photos of two like parts on one rig reach 0.93
-_PATIENCE = 100  # pairs in a row that are no copies, after which less similar ones are not read
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,38 +76,28 @@ class KnownImages:
             return f"label {label}"
         return class_names(self.model, np.array([label]))[0]
 
-    def near_copies(self, decisions: Decisions) -> list[NearCopy]:
+    def near_copies(self, decisions: Decisions, progress: bool) -> list[NearCopy]:
         """Return the errors whose fine detail is that of their nearest known image.
 
-        Features alone cannot tell: a model gives all cats alike ones. They only say which pairs are worth reading.
+        Features alone cannot tell: two cats may be nearer in them than an image and its compressed copy are.
         """
         errors = np.flatnonzero(decisions.wrong)
-        rows, similarities = self._nearest_rows(decisions.vectors[errors])
+        pairs = list(zip(errors.tolist(), self._nearest_indices(decisions.vectors[errors]), strict=True))
         copies = []
-        since_last = 0
-        for pair in np.argsort(-similarities, kind="stable").tolist():
-            place = int(errors[pair])
-            index = int(self.index[rows[pair]])
+        for place, index in progress_bar(f"Looking for copies in {decisions.name}", pairs, progress):
             pictures = [self.model.to_picture(pixels) for pixels in (decisions.pixels(place), self.images[index])]
-            since_last += 1
             if are_near_copies(*pictures):
                 copies.append(NearCopy(decisions.name, place, decisions.image_name(place), self.images.names[index]))
-                since_last = 0
-            if since_last == _PATIENCE:
-                break
         return copies
 
-    def _nearest_rows(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.empty(len(vectors), int)
-        best = np.empty(len(vectors))
+    def _nearest_indices(self, vectors: np.ndarray) -> list[int]:
+        indices = []
         step = max(16, _BLOCK // len(self.features))
         for start in range(0, len(vectors), step):
-            block = slice(start, start + step)
-            similarities = vectors[block] @ self.features.T
+            similarities = vectors[start : start + step] @ self.features.T
             similarities /= self._lengths
-            rows[block] = similarities.argmax(axis=1)
-            best[block] = similarities[np.arange(len(similarities)), rows[block]]
-        return rows, best
+            indices += self.index[similarities.argmax(axis=1)].tolist()
+        return indices
 
 
 def training_images_of(training: TrainingFeatures) -> KnownImages:

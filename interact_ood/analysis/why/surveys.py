@@ -9,24 +9,30 @@ from .examination import Misclassified, Survey
 from .groups import Group, groups_of
 from .judging import Judged
 from .rates import alternatives, parts_by, standing_out
-from .resemblance import KnownImages
+from .resemblance import NearCopy
 
 
-def surveys_of(judged: Judged, seed: int) -> list[Survey]:
+def surveys_of(judged: Judged, seed: int, progress: bool = False) -> list[Survey]:
     """Return a survey of each OOD set, and then of the ID set."""
-    if judged.known is None:
+    known = judged.known
+    if known is None:
         return []
     sets = [*judged.sets[1:], *judged.sets[:1]]
-    groups = groups_of(judged.model, sets, judged.known, seed)
-    return [_survey(decisions, groups, judged.known, judged.miss_rates.get(decisions.name)) for decisions in sets]
+    groups = groups_of(judged.model, sets, known, seed)
+    surveys = []
+    for decisions in sets:
+        copies = known.near_copies(decisions, progress) if decisions.kind == MISS and known.are_training else []
+        surveys.append(_survey(decisions, groups, copies, judged.miss_rates.get(decisions.name)))
+    return surveys
 
 
-def _survey(decisions: Decisions, all_groups: list[Group], known: KnownImages, error_rate: Estimate | None) -> Survey:
+def _survey(
+    decisions: Decisions, all_groups: list[Group], copies: list[NearCopy], error_rate: Estimate | None
+) -> Survey:
     """Describe a set. `error_rate` replaces the plain one, whose interval takes the threshold as fixed."""
     everything = np.arange(len(decisions.index))
     groups = [group for group in all_groups if group.set_name == decisions.name]
     by_label = parts_by(decisions.labels, decisions)
-    may_have_copies = decisions.kind == MISS and known.are_training
     return Survey(
         name=decisions.name,
         kind=decisions.kind,
@@ -41,7 +47,7 @@ def _survey(decisions: Decisions, all_groups: list[Group], known: KnownImages, e
         # The images that found a group were picked for the detector's errors, which would flatter any other score.
         group_alternatives={group.number: alternatives(decisions, group.measured) for group in groups},
         label_alternatives={part.name: alternatives(decisions, part.places) for part in by_label},
-        near_copies=known.near_copies(decisions) if may_have_copies else [],
+        near_copies=copies,
         misclassified=_misclassified(decisions),
     )
 

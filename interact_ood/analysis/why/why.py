@@ -1,5 +1,6 @@
 """Name the kinds of image that a detector gets wrong, and explain its decisions on some of them."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -115,6 +116,8 @@ def why(
         training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
         classifier = adapt_to_sets(model, *inputs.sets, training, inputs.given)
         binder = Binder(classifier, training, train_limit, k, progress, inputs.inside, engine)
+        if training is not None and binder.training is None:
+            warnings.warn("The training images are not used, since some of them are in the ID set.", stacklevel=2)
     else:
         require_no_fitting(score, training_images, train_limit, k)
         require_readable_by(detector, *inputs.sets, inputs.given)
@@ -151,7 +154,7 @@ def _inputs(
 
 def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: bool) -> Examination:
     """Survey the sets, and then explain the cases, which take far longer."""
-    surveys = surveys_of(judged, games.sampling.seed)
+    surveys = surveys_of(judged, games.sampling.seed, progress)
     groups = [group for survey in surveys for group in survey.groups]
     copies = [copy for survey in surveys for copy in survey.near_copies]
     examination = Examination(
