@@ -11,7 +11,9 @@ from PIL import Image
 
 import interact_ood
 from interact_ood import InputError
-from interact_ood.studies import run
+from interact_ood.studies import migration, run
+from interact_ood.studies.parsing import read_study
+from interact_ood.studies.workspace import Workspace
 
 STUDY = """
 models = ["{model}"]
@@ -115,8 +117,13 @@ def test_training_is_not_resumed_with_other_code():
 
 
 def as_first_released(folder):
+    workspace = Workspace(read_study(Path("study.toml")), Path("out"), None, False)
     for file in Path(folder).glob("*.json"):
-        stored = json.loads(file.read_text())
+        text = file.read_text()
+        for name, split in (("id", "train"), ("id", "test"), ("far.npy", "test")):
+            former = migration._set_identity(workspace.inputs.images(name, split))
+            text = text.replace(workspace.digests.of_set(name, split), former)
+        stored = json.loads(text)
         for section in stored["sections"].values():
             section.pop("checks"), section.pop("logits", None)
         file.write_text(json.dumps(stored))
