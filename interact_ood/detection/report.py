@@ -35,6 +35,7 @@ def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict
         **{key: about[key] for key in ("variant", "weights", "assumptions", "training")},
         **settings,
         "fingerprint": model.fingerprint(),
+        "identity": model.identity().as_json(),
     }
     notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
     return facts, notes

@@ -162,7 +162,7 @@ def _measured(description: Description, classifier: Classifier) -> Measured | No
     if not figures:
         return None
     return Measured(
-        fingerprint=classifier.fingerprint(),
+        fingerprint=classifier.weights_digest(),
         accuracy=figures["accuracy"],
         score=figures["score"],
         auroc={name: metrics["auroc"] for name, metrics in figures.items() if isinstance(metrics, dict)},

@@ -3,8 +3,8 @@
 - Tensors `trunk.*`, `head.*` and other heads: the network.
 - Tensors `resume.*`: momentum and the method's state; only until training ends.
 - Metadata `interact-ood`: JSON with `format_version`, `settings` (method, model, constants, preprocessing, seed,
-  digests of data and starting weights), `architecture`, `rehearsal`, `classes`, `score`, `stages`, `log` and
-  `provenance`. A shipped model also has its `recipe` and what was `measured`.
+  digests of data and starting weights), `start_identity` (as in a run), `architecture`, `rehearsal`, `classes`,
+  `score`, `stages`, `log` and `provenance`. A shipped model also has its `recipe` and what was `measured`.
 
 The constants of an order loss also record `running_statistics`: whether BatchNorm normalised its masked images by
 those. `train` writes false. A checkpoint that says true, or nothing, loads but is not trained further.

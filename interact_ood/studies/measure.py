@@ -80,7 +80,7 @@ class Measurer:
                     progress=self.progress,
                     **training.constants,
                 )
-        self.start_weights = load_model(own_code, start, device="cpu").fingerprint() if start else None
+        self.start_weights = load_model(own_code, start, device="cpu").weights_digest() if start else None
         return load_model(own_code, folder, device=self.device, **cell.arm.loading)
 
     def complete(self, so_far: Callable[[Sections], None]) -> Sections:
@@ -88,7 +88,7 @@ class Measurer:
 
         `so_far` is given what there is, after each new one.
         """
-        kept = self.kept if self.kept and self.kept["model"]["weights"] == self.model.fingerprint() else {}
+        kept = self.kept if self.kept and self.model.has_weights(self.kept["model"]["weights"]) else {}
         data = self.workspace.digests.data(self.cell)
         checks = self.workspace.digests.checks(self.cell)
         measuring = self._ways_to_measure(kept)
@@ -128,7 +128,7 @@ class Measurer:
 
     def _description(self) -> Section:
         return {
-            "weights": self.model.fingerprint(),
+            "weights": self.model.weights_digest(),
             "start_weights": self.start_weights,
             "variant": self.model.variant,
             "assumptions": self.model.assumptions,

@@ -1,8 +1,9 @@
 """A study keeps one small JSON file for each model, with all that the report needs of it. This is version 1.
 
 `DATASET_MODEL_METHOD_seedN.json` has `format`, `format_version`, those four names, and `sections`. Each section has the
-`settings` it was made with, a digest of its `data`, and `checks`: a digest of every byte of its image files, and for
-the model how it behaves and is preprocessed. A result without `checks` is always reported. When the study runs, it
+`settings` it was made with, a digest of its `data`, and `checks`. The model's have its `identity`, as in a run, and a
+digest of its preprocessing or of your code's losses (`inputs`).
+A result without `checks` is always reported. When the study runs, it
 is measured again if it is of a given checkpoint, refused if your own code trained it, and otherwise kept.
 Arrays have four digits.
 

@@ -19,6 +19,7 @@ from ...reports.intervals import LEVEL, corrected_level
 from ...support.errors import InputError
 from ..definition import ID_PROFILE, Data, Study
 from ..hypothesis import AUROC, EXACT_READINGS, SAMPLED_READINGS
+from ..migration import same_data
 from ..results import Result
 from ..stored import measures_as_predicted, noise_floor, section_measures, varied_measures
 
@@ -181,7 +182,9 @@ def _require_same_images(results: Sequence[Result]) -> None:
     for result in results[1:]:
         first = results[0]
         for name in result.sections.keys() & first.sections.keys() - {"model"}:
-            if any(result.sections[name].get(key) != first.sections[name].get(key) for key in ("data", "images")):
+            section = result.sections[name]
+            other = first.sections[name]
+            if not same_data(section, other) or section.get("images") != other.get("images"):
                 raise InputError(
                     f"The {name} of {result.cell} is from other images than that of {first.cell}. "
                     "Run the study to its end on one copy of the data."
