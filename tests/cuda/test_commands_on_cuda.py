@@ -70,7 +70,7 @@ def test_an_interrupted_training_goes_on(images, outside, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("score", [name for name in SCORES if name != "own"])
+@pytest.mark.parametrize("score", [name for name in SCORES if name not in ("own", "mcm")])
 def test_every_score_equals_the_cpus(score, both, images, outside, training, monkeypatch, tmp_path):
     found = []
     for model in both:

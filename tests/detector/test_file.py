@@ -20,6 +20,7 @@ from torch import nn
 from interact_ood import InputError, Score, fit_detector, load_detector, load_model, train
 from interact_ood.detection import SCORES
 from interact_ood.detection.detector import format as file_format
+from interact_ood.models.hugging_face import network_from_settings
 
 STORED = Path(__file__).parents[1] / "stored" / "detector-1"
 OWN_CODE = """
@@ -151,6 +152,13 @@ def test_a_score_that_could_not_return_is_not_saved(model, pictures):
     assert not list(Path().iterdir())
 
 
+def test_a_random_model_is_not_saved():
+    network = nn.Sequential(nn.Flatten(), nn.Linear(12, 3))
+    network.register_forward_hook(lambda module, inputs, logits: logits + torch.rand_like(logits))
+    with pytest.raises(InputError, match="it is random"):
+        fit_detector(network, torch.randn(20, 3, 2, 2), "energy").save("random.detector")
+
+
 @pytest.fixture
 def saved(model, pictures):
     return fit_detector(model, pictures(40)).save("saved.detector")
@@ -198,6 +206,15 @@ def test_a_file_cannot_name_code_to_run(saved, family):
     with pytest.raises(InputError):
         load_detector(saved)
     assert not Path("ran").exists()
+
+
+def test_settings_that_would_fetch_code_are_dropped():
+    config = transformers.ViTConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
+    settings = json.loads(config.to_json_string()) | dict.fromkeys(
+        ["attn_implementation", "_attn_implementation_internal"], "no such"
+    )
+    network = network_from_settings({"config.json": settings}, "tiny", pooled=True)
+    assert network.trunk.model.config._attn_implementation != "no such"
 
 
 def test_a_picture_is_saved_only_if_asked(model, pictures):

@@ -26,23 +26,35 @@ def require_place_for_detector(path: Path) -> None:
         raise output_exists_error(f"{path} exists, and is no detector.")
 
 
-def _library_rebuilds(detector: Detector) -> bool:
-    """Tell whether the network is as its library makes it. The user may have changed a layer or added a hook."""
+def _model_returns(detector: Detector, as_users: bool) -> bool:
+    """Tell whether the same model comes of what a file would hold: by its library, or when it is given again."""
     model = detector.model
-    if model.is_users:
+    try:
+        again = restored_model(*stored_model(model, as_users), "the detector", model if as_users else None)
+    except (InputError, LookupError, ValueError):
         return False
-    with suppress(InputError, LookupError, ValueError):
-        again = restored_model(*stored_model(model), "the detector", None).to(like_parameters(model).device)
-        expected = behaviour_of(model, detector.score, with_calls=True)
-        found = behaviour_of(again, detector.score, with_calls=True)
-        if expected.has_same_model(found) and expected.calls == found.calls:
-            return True
-    warnings.warn(
-        f"This {model.name} is not as its library builds it, so the file takes it as a model of your own: give it "
-        f"again as {spell('model')} to open the file.",
-        stacklevel=4,
-    )
-    return False
+    expected = behaviour_of(model, detector.score, with_calls=True)
+    found = behaviour_of(again.to(like_parameters(model).device), detector.score, with_calls=True)
+    return expected.has_same_model(found) and expected.calls == found.calls
+
+
+def _is_saved_as_users(detector: Detector) -> bool:
+    """A library's network counts as the user's too once they have changed a layer or added a hook."""
+    model = detector.model
+    if not model.is_users and _model_returns(detector, as_users=False):
+        return False
+    if not _model_returns(detector, as_users=True):
+        raise InputError(
+            f"{model.name} could not be built again from a file: it is random, or its state is not all tensors.",
+            setting="model",
+        )
+    if not model.is_users:
+        warnings.warn(
+            f"This {model.name} is not as its library builds it, so the file takes it as a model of your own: give it "
+            f"again as {spell('model')} to open the file.",
+            stacklevel=4,
+        )
+    return True
 
 
 def _require_score_to_return(detector: Detector, description: Description) -> None:
@@ -64,7 +76,7 @@ def _require_score_to_return(detector: Detector, description: Description) -> No
 def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
     path = path.expanduser()
     require_place_for_detector(path)
-    as_users = not _library_rebuilds(detector)
+    as_users = _is_saved_as_users(detector)
     model, weights = stored_model(detector.model, as_users)
     description = Description(
         false_alarms=detector.false_alarms,
