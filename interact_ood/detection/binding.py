@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -93,9 +93,10 @@ class Binder:
         if isinstance(score, BoundScore):
             return score
         device = self.outputs.like.device
+        bind = partial(self._bind, saved_fit=saved_fit)
         # The second guard is for a function, so that a detector's own modules are put in evaluation mode too.
-        with Evaluation(self.model, device), Evaluation(self._bind, device):
-            bound = self._bind(score, saved_fit)
+        with Evaluation(self.model, device), Evaluation(bind, device):
+            bound = bind(score)
         if bound.of == "logits" and not bound.logits:
             return replace(bound, logits=self.model.scoring_function)
         return bound

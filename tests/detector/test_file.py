@@ -94,11 +94,13 @@ def test_a_checkpoint_of_train_returns(images, pictures, name):
     assert_returns(fit_detector(model, pictures(9, 2), "energy", false_alarms=0.2), pictures(3, 1), **own)
 
 
-def test_own_code_is_named_again_and_must_behave_the_same(pictures):
+def test_own_code_is_named_again_and_must_behave_the_same(pictures, cli, folder_of):
     Path("mine.py").write_text(OWN_CODE.format(activation="ReLU", statistic="std"))
     own = {"model": "mine.py:network", "score": "mine.py:spread"}
     detector = fit_detector(load_model(own["model"], input_size=32, seed=5), pictures(20), own["score"])
     assert_returns(detector, pictures(3, 1), **own)
+    named = ["--model", own["model"], "--score", own["score"]]
+    assert "accepted" in cli("check", "saved.detector", folder_of("new", pictures(5)), *named, code=None).stdout
     for name in own:
         with pytest.raises(InputError, match=f"Name it again with `{name}`"):
             load_detector("saved.detector", **own | {name: None})
