@@ -1,0 +1,41 @@
+"""What a detector says of itself."""
+
+from ...reports.report import Report
+from ...reports.table import Table
+from ...reports.wording import Caution
+from ..report import model_facts, score_note
+from .detector import Detector
+
+
+def guarantee(detector: Detector) -> list[str]:
+    rate = detector.false_alarm_rate
+    score = detector.score
+    fit = f" That score was fitted on {score.fitted_on}." if score.training else ""
+    held_out = f"{len(detector.calibration.scores):,} {'other images' if fit else 'images'}"
+    return [
+        f"The detector flags an image whose {score.name.removeprefix('own: ')} score is below "
+        f"{detector.threshold:.4g}.{fit}",
+        f"Of new images like those of {detector.dataset}, it wrongly flags at most {100 * detector.false_alarms:g}% on "
+        f"average. This threshold was set on {held_out}, so "
+        f"its own rate is from {100 * (rate.low or 0):.2g}% to {100 * (rate.high or 1):.2g}% (95% interval).",
+    ]
+
+
+def detector_report(detector: Detector) -> Report:
+    about, notes = model_facts(detector.model)
+    notes += filter(None, [score_note(detector.score), *detector.notes])
+    notes.append(Caution("ID images cannot tell how many OOD images it catches. To measure that, use evaluate."))
+
+    row = {
+        "score": detector.score.name,
+        "threshold": detector.threshold,
+        "false_alarms": detector.false_alarms,
+        "false_alarm_rate": detector.false_alarm_rate,
+        "calibration_images": len(detector.calibration.scores),
+        "dataset": detector.dataset,
+    }
+    table = Table("Threshold", {}, [row])
+    (facts,) = table.flat_rows()
+    facts |= {"model": about, "scores": [detector.score.record()]}
+    arrays = {"calibration": detector.calibration.scores}
+    return Report("fit", guarantee(detector), {"threshold": table}, notes, facts, arrays)
