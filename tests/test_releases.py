@@ -1,13 +1,16 @@
-"""A later version may add to what a release offered, but never drops or renames any of it."""
+"""A later version may add to what a release offered, but drops nothing that the changelog does not name."""
 
 import dataclasses
 import json
+import re
+from pathlib import Path
 
 import pytest
 import release
 
 import interact_ood
 
+CHANGELOG = (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
 RELEASES = [json.loads(file.read_text()) for file in sorted((release.STORED / "releases").glob("*.json"))]
 
 
@@ -76,6 +79,12 @@ def test_commands_and_options_stay():
     assert [name for name, new in added.items() if new["required"] and name.partition(" --")[0] in known] == []
 
 
+def is_announced(path):
+    """Tell whether the changelog names a key that has gone. An estimate's two ends go with it."""
+    key = re.sub(r"(?<=images)_(low|high)$", "", path.rpartition(".")[2])
+    return f"`{key}`" in CHANGELOG
+
+
 def test_json_keys_stay():
     today = release.json_keys()
     for command, paths in released("json"):
@@ -83,4 +92,4 @@ def test_json_keys_stay():
         lost = [
             path for path in paths if not any(f"{new}.".startswith((f"{path}.", f"{path}[")) for new in today[command])
         ]
-        assert lost == [], command
+        assert [path for path in lost if not is_announced(path)] == [], command

@@ -79,7 +79,7 @@ def _unit_text_features(model: "PreTrainedModel", prompts: list[str], name: str)
         except Exception as error:  # each tokenizer fails in its own ways
             raise InputError(
                 f"Cannot load the tokenizer of {name} ({brief(error)}). Its files must be with the model, and SigLIP's "
-                "needs `pip install sentencepiece protobuf`.",
+                "needs the packages sentencepiece and protobuf.",
                 setting="model",
             ) from error
     if len(tokens["input_ids"].unique(dim=0)) == 1:

@@ -1,16 +1,15 @@
 """What a detector's model and score do, so that those that are built again can be held against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from ...engine.identity import call_digest
 from ...engine.response import made_up_images, weighted_sums
 from ...models.classifier import Classifier
 from ...support.evaluation_mode import Evaluation
+from ...support.identity import ModelIdentity
 from ...support.responses import same_response
-from ...support.version import __version__
 from ..model_outputs import ModelOutputs, OutputKind
 from ..score import BoundScore
 
@@ -24,16 +23,20 @@ class Behaviour:
     Attributes:
         outputs: Weighted sums of the features if the score reads those, and otherwise of the logits.
         scores: Those of a score of the user's.
-        calls: A digest of the torch calls of a model of the user's, by the setting in which it was taken.
+        identity: That of a model of the user's. A library's is spared the passes that this takes.
     """
 
     outputs: list[float]
     scores: list[float]
-    calls: dict[str, str]
+    identity: ModelIdentity | None
 
     def has_same_model(self, other: "Behaviour") -> bool:
-        same_calls = all(other.calls.get(setting, digest) == digest for setting, digest in self.calls.items())
-        return same_calls and _agree(self.outputs, other.outputs)
+        if not _agree(self.outputs, other.outputs):
+            return False
+        if self.identity is None or other.identity is None:
+            return True
+        # Both have the file's weights, but the digest of those also says who built the network.
+        return self.identity.matches(replace(other.identity, weights=self.identity.weights))
 
     def has_same_score(self, other: "Behaviour") -> bool:
         return _agree(self.scores, other.scores)
@@ -47,7 +50,7 @@ def _finite(values: np.ndarray) -> list[float]:
     return values[np.isfinite(values)].tolist()
 
 
-def behaviour_of(model: Classifier, score: BoundScore, with_calls: bool) -> Behaviour:
+def behaviour_of(model: Classifier, score: BoundScore, with_identity: bool) -> Behaviour:
     outputs = ModelOutputs(model)
     like = outputs.like
     strengths = torch.tensor(_STRENGTHS)[:, None, None, None]
@@ -56,10 +59,9 @@ def behaviour_of(model: Classifier, score: BoundScore, with_calls: bool) -> Beha
     scores = np.empty(0)
     with Evaluation(model, like.device):
         rows = outputs.rows(kind, images)
-        digest = call_digest(outputs.reader(kind), model.input_shape, like) if with_calls else None
         if not score.built_in:
             with Evaluation(score, like.device):
                 scores = score(images if score.of == "images" else rows.clone())
     sums = np.concatenate([weighted_sums(row) for row in rows.cpu().double().numpy()])
-    setting = f"interact-ood {__version__}, torch {torch.__version__}, {like.device.type}"
-    return Behaviour(outputs=_finite(sums), scores=_finite(scores), calls={} if digest is None else {setting: digest})
+    identity = model.identity() if with_identity else None
+    return Behaviour(outputs=_finite(sums), scores=_finite(scores), identity=identity)

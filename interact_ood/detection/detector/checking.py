@@ -11,7 +11,7 @@ from ...datasets.image_set import NO_LABEL, ImageSet
 from ...datasets.items import is_array, is_stack
 from ...datasets.streams import PART, FileStream
 from ...reports.intervals import LEVEL
-from ...reports.table import Table, table_columns
+from ...reports.table import Row, Table, table_columns
 from ...support.errors import InputError, input_error
 from ...support.progress import progress_bar
 from ...support.text import counted
@@ -20,8 +20,6 @@ from ..cropping import crop_cautions
 from ..inference import Unreadable
 from ..scoring import ScoredSet, Scorer
 from .detector import Detector, require_readable_by
-
-Row = dict[str, Any]  # of a `Table`
 
 _EMPTY_ROW = dict.fromkeys(("name", "score", "p_value", "flagged", "predicted", "predicted_name", "error"))
 

@@ -11,8 +11,8 @@
   name and constants), and `behaviour`.
 
 `behaviour` has sums of the model's outputs for four made-up images, and their scores if the score is your own. For a
-model of your own, it also has a digest of the torch calls that it makes, which is compared under the same versions of
-torch and interact-ood. A detector is refused if the model or the score that was built again does not behave like that.
+model of your own, it also has the `identity` that a run records.
+A detector is refused if the model or the score that was built again does not behave like that.
 The file never names code to import: a model or score of your own is given again by whoever opens it.
 """
 

@@ -46,8 +46,8 @@ def load_detector(
         raise
     except (LookupError, TypeError, ValueError) as error:  # its checksum is right, but another program wrote it
         raise damaged_error(path, brief(error)) from error
-    found = behaviour_of(detector.model, detector.score, with_calls=bool(description.behaviour.calls))
-    _require_same(description, found, path)
+    today = behaviour_of(detector.model, detector.score, with_identity=description.behaviour.identity is not None)
+    _require_same(description, today, path)
     return detector
 
 
@@ -112,12 +112,12 @@ def restored_score(stored: StoredScore, state: State, model: Classifier, users_s
     )
 
 
-def _require_same(description: Description, found: Behaviour, path: Path) -> None:
-    if not description.behaviour.has_same_model(found):
+def _require_same(description: Description, today: Behaviour, path: Path) -> None:
+    if not description.behaviour.has_same_model(today):
         problem = f"The model behaves otherwise than the {description.model.name} that {path} was fitted with"
         if description.model.family == "user":
             raise input_error(f"{problem}.", "Give that as {model}, or fit the detector anew.")
         raise InputError(f"{problem}: its library has changed, or this device rounds too much. Fit the detector anew.")
-    if not description.behaviour.has_same_score(found):
+    if not description.behaviour.has_same_score(today):
         problem = f"The score behaves otherwise than the {description.score.name} that {path} was fitted with."
         raise input_error(problem, "Give that as {score}, or fit the detector anew.")

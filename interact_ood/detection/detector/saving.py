@@ -33,9 +33,9 @@ def _model_returns(detector: Detector, as_users: bool) -> bool:
         again = restored_model(*stored_model(model, as_users), "the detector", model if as_users else None)
     except (InputError, LookupError, ValueError):
         return False
-    expected = behaviour_of(model, detector.score, with_calls=True)
-    found = behaviour_of(again.to(like_parameters(model).device), detector.score, with_calls=True)
-    return expected.has_same_model(found) and expected.calls == found.calls
+    expected = behaviour_of(model, detector.score, with_identity=True)
+    restored = behaviour_of(again.to(like_parameters(model).device), detector.score, with_identity=True)
+    return expected.has_same_model(restored)
 
 
 def _is_saved_as_users(detector: Detector) -> bool:
@@ -64,7 +64,7 @@ def _require_score_to_return(detector: Detector, description: Description) -> No
         return
     with suppress(InputError):
         again = restored_score(description.score, score.state, detector.model, detector.users_score)
-        if description.behaviour.has_same_score(behaviour_of(detector.model, again, with_calls=False)):
+        if description.behaviour.has_same_score(behaviour_of(detector.model, again, with_identity=False)):
             return
     if score.training:
         problem = f"What {score.name} has learnt is not plain arrays, so a file cannot hold it."
@@ -86,7 +86,7 @@ def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
         cautions=[str(note) for note in detector.notes if isinstance(note, Caution)],
         model=model,
         score=StoredScore(**{field.name: getattr(detector.score, field.name) for field in fields(StoredScore)}),
-        behaviour=behaviour_of(detector.model, detector.score, with_calls=as_users),
+        behaviour=behaviour_of(detector.model, detector.score, with_identity=as_users),
     )
     _require_score_to_return(detector, description)
 
