@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ..datasets.from_python import Images, as_image_set
 from ..detection.adaptation import adapt_to_sets
 from ..detection.binding import Binder
+from ..detection.cropping import warn_of_cropping
 from ..detection.inference import warn_of_enlarging
 from ..detection.resolving import ScoreLike
 from ..games.masking import MID_GREY
@@ -101,6 +102,7 @@ def attribute(
 
     def run_of(classifier: Classifier, path: str | PathLike[str] | None, has_rivals: bool) -> Run:
         warn_of_enlarging(classifier, images)
+        warn_of_cropping(classifier, images)
         binder = Binder(classifier, training, train_limit, k, progress)
         if has_rivals and is_score:
             binder.require_any_model([reward])

@@ -26,6 +26,7 @@ from .tables import read_table
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
 _ARRAYS = (".npy", ".npz")
 _TABLES = (".csv", ".tsv")
+SAMPLE_IMAGE = "grace_hopper.jpg"
 
 
 def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = None) -> ImageSet:
@@ -37,7 +38,7 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = N
     if not files:
         import matplotlib
 
-        files = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
+        files = [Path(matplotlib.get_data_path(), "sample_data", SAMPLE_IMAGE)]
     for file in files:
         if file.is_dir():
             raise InputError(f"The image {file} is a folder: load it as a set, by {spell('dataset')}.")

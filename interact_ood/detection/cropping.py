@@ -1,11 +1,13 @@
 """How much of the user's images a model's crop keeps out of its view."""
 
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 
 from ..datasets.image_set import ImageSet
+from ..datasets.loading import SAMPLE_IMAGE
 from ..models.classifier import Classifier
 from ..reports.wording import Caution
 from ..support.errors import InputError, spell
@@ -39,3 +41,10 @@ def crop_cautions(model: Classifier, sets: Iterable[ImageSet], with_advice: bool
         whole_view = spell("assume", {"crop_mode": "squash", "resize": model.preprocessing.size})
         caution += f" To keep all in view, load the model with {whole_view}."
     return [Caution(caution)]
+
+
+def warn_of_cropping(model: Classifier, images: ImageSet) -> None:
+    """Give the caution as a warning, unless the image is only the package's sample."""
+    if images.name != SAMPLE_IMAGE:
+        for caution in crop_cautions(model, [images]):
+            warnings.warn(caution, stacklevel=4)

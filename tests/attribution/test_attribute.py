@@ -203,3 +203,9 @@ def test_a_job_too_large_for_the_disk_is_refused_before_any_work(model, images, 
     with pytest.raises(InputError, match=r"12 images at 48\.0 MiB each need 1\.1 GiB.*`compact`"):
         small_run(model, images, players=20)
     assert not Path("run.h5").exists()
+
+
+def test_a_crop_that_hides_much_of_the_images_is_named_with_its_share():
+    wide = np.random.default_rng(0).integers(0, 256, (1, 32, 64, 3), dtype=np.uint8)
+    with pytest.warns(UserWarning, match="crop hides.* 50%"):
+        interact_ood.attribute(interact_ood.load_model("zoo:ce"), wide, "run.h5", players=3, progress=False)
