@@ -24,6 +24,9 @@ def accepts_the_same_calls(new, old):
     def positional(parameters):
         return [one for one in parameters if "POSITIONAL" in one[1]]
 
+    # A parameter that was required may have gained a default.
+    was_required = {name for name, _, default in old if default == "required"}
+    new = [[name, kind, "required" if name in was_required else default] for name, kind, default in new]
     added = [one for one in new if one not in old]
     return (
         all(one in new for one in old)
@@ -72,7 +75,8 @@ def test_commands_and_options_stay():
     for name, old in released("options"):
         if old is not None:
             new = today[name]
-            assert (new["flag"], new["default"]) == (old["flag"], old["default"]), name
+            defaults = [old["default"], [old["default"]]] if new["several"] else [old["default"]]
+            assert new["flag"] == old["flag"] and new["default"] in defaults, name
             assert new["required"] <= old["required"] and new["several"] >= old["several"], name
             assert not new["choices"] or set(new["choices"]) >= set(old["choices"] or ["any value"]), name
     added = {name: new for name, new in today.items() if new and name not in known}

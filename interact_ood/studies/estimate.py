@@ -1,13 +1,12 @@
 """What a study still has to do, with a rough estimate of its time and disk."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ..attribution.forecast import fastest_seconds
 from ..attribution.limits import image_bytes, passes_of
 from ..games.sampling import Sampling
 from ..models.networks import Network
@@ -51,17 +50,6 @@ class _Cost:
     work: str | None  # what the plan calls it, if the plan names it
     seconds: float = 0
     bytes: float = 0
-
-
-def _fastest_seconds(work: Callable[[], object], device: torch.device) -> float:
-    timings = []
-    for _ in range(3):  # the first warms up
-        started = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        timings.append(time.perf_counter() - started)
-    return min(timings)
 
 
 def _at_most(count: int, limit: int | None) -> int:
@@ -117,9 +105,9 @@ class _Estimator:
             logits_of(network.train()(batch), count).sum().backward()
 
         with Evaluation(network, device):
-            forward_seconds = _fastest_seconds(lambda: network(batch), device)
+            forward_seconds = fastest_seconds(lambda: network(batch), device)
         with torch.enable_grad():
-            step_seconds = _fastest_seconds(training_step, device)
+            step_seconds = fastest_seconds(training_step, device)
         weight_bytes = 4 * sum(parameter.numel() for parameter in network.parameters())
         return _Rates(step_seconds / count, forward_seconds / count, weight_bytes, size)
 
