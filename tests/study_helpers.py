@@ -64,7 +64,7 @@ def made_up(
         "profile of b": {"strengths": strengths(far)},
         "stability": {"players": strengths(), "grid": strengths(extra=other_grid)},
     }
-    return Result(cell, sections)
+    return Result(cell, {name: section | {"data": "made up"} for name, section in sections.items()})
 
 
 def study(text=SMALL, out="out", **options):
