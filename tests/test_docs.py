@@ -171,3 +171,9 @@ def test_an_analysis_and_a_method_are_added_as_the_page_says(images):
     assert "range of the reward" in Path("reach.svg").read_text()
     command("plot cosine.h5 --out profile.svg")
     assert "#117733" in Path("profile.svg").read_text()
+    script = (
+        "import interact_ood; from interact_ood.attribution.channels import explain_channels\n"
+        "result = explain_channels(interact_ood.load_model('zoo:ce'), interact_ood.load_images()[0])\n"
+        "assert len(result.dividends) == 8 and result.dividends.all()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

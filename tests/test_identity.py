@@ -63,6 +63,15 @@ def test_the_work_of_the_release_is_carried_on():
     assert study("out", dry_run=True).facts["recorded"] == 0
 
 
+def test_a_run_of_the_release_asks_for_the_text_that_it_knows():
+    text = Path("net.py").read_text()
+    reword()
+    with pytest.raises(InputError, match="text of its files"):
+        attribute(own_model())
+    Path("net.py").write_text(text)
+    assert attribute(own_model()).computed == 0
+
+
 def test_a_run_outlasts_a_rewording_but_no_change_of_behaviour():
     assert attribute(own_model()).computed == 0
     reword()

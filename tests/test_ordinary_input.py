@@ -41,6 +41,7 @@ def test_every_exif_orientation_comes_out_upright(orientation, suffix):
     np.testing.assert_allclose(load_images(f"photo.{suffix}")[0], BLOCKS, atol=3 * (suffix == "jpg"))
 
 
+@pytest.mark.filterwarnings("ignore:The model's crop hides")
 def test_formats_upper_case_and_awkward_paths_among_clutter(model):
     folder = Path("mes données 猫")
     folder.mkdir()

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..detection import is_outdated
 from ..games.masking import MID_GREY
 from ..games.rewards import ignores_class
 from ..interactions import high_orders
 from ..models.description import assumption_cautions, describe_model
 from ..store.header import StoredSampling
+from ..store.upgrade import score_flaw
 from .degrees import typical_degree
 from .explanation import Explanation
 from .faithfulness import fit_quality
@@ -142,9 +142,8 @@ def _score_details(record: dict[str, str]) -> str:
         details.append(f"fitted on {record['fitted_on']}")
     if record.get("higher") == "ood":
         details.append("negated")
-    if is_outdated(record):
-        details.append("from an earlier version, in which rounding could decide it: compute the run again")
-    return "; ".join(details)
+    details.append(score_flaw(record))
+    return "; ".join(filter(None, details))
 
 
 def baseline_text(run: Run) -> str:

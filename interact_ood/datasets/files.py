@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -88,8 +88,11 @@ def _is_users_image(path: Path) -> bool:
     return suffix in SUFFIXES and not (suffix == ".png" and is_our_figure(path))
 
 
-def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yield the image files below a folder in order, without hidden ones and without our own figures."""
+def walk(folder: Path, others: Collection[str] = (), ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the image files below a folder in order, without hidden ones and without our own figures.
+
+    Files with one of the `others` as their suffix are yielded too.
+    """
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
@@ -98,8 +101,8 @@ def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Pat
             continue
         path = folder / name
         if path.is_dir():
-            yield from walk(path, ancestors | {real})
-        elif _is_users_image(path):
+            yield from walk(path, others, ancestors | {real})
+        elif _is_users_image(path) or path.suffix.lower() in others:
             yield path
 
 

@@ -26,6 +26,7 @@ from .tables import read_table
 NAMED_SETS = ("cifar10", "cifar100", "svhn")
 _ARRAYS = (".npy", ".npz")
 _TABLES = (".csv", ".tsv")
+SET_SUFFIXES = (*_ARRAYS, *_TABLES)  # of files that hold or list a whole set
 SAMPLE_IMAGE = "grace_hopper.jpg"
 
 

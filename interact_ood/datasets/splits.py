@@ -21,7 +21,9 @@ def chosen_split(split: str, present: set[str | None], where: Path) -> str:
     chosen = "val" if split == "test" and "test" not in present else split
     if chosen not in present:
         others = ", ".join(sorted(filter(None, present)))
-        raise input_error(f"{where} has no {split} images, only {others}.", "Choose with {split}.")
+        raise input_error(
+            f"{where} has no {split} images, only {others}.", "Name the subfolder of one of those as the set."
+        )
     return chosen
 
 

@@ -11,6 +11,11 @@ from .masks import require_no_masks
 from .patterns import matches, no_match_error
 
 PART = 512  # images
+# Pictures that a set leaves out. Here each must get a verdict, if only that it cannot be read.
+_OTHER_PICTURES = (
+    *(".jfif", ".jpe", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".tga", ".exr", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+)
 
 
 def _in_parts(files: Iterator[Path]) -> Iterator[list[Path]]:
@@ -40,7 +45,7 @@ class FileStream:
 
     def _below(self, folder: Path) -> Iterator[Path]:
         name = folder.resolve().name
-        for file in walk(folder):
+        for file in walk(folder, _OTHER_PICTURES):
             if not self._patterns or matches(f"{name}/{file.relative_to(folder).as_posix()}", self._patterns):
                 yield file
 

@@ -40,15 +40,22 @@ FPR95_CONVENTIONS = {
     "ood": "OOD-positive: the part of ID images rejected when 95% of OOD images are",
 }
 MEAN_ROWS = "near mean", "far mean"  # in the column of sets
-IN_FLOAT64 = "in float64"  # in the `method` of the scores that float32 cannot compute
-
-
-def is_outdated(record: dict[str, str]) -> bool:
-    """Tell whether a stored score is of a formula that could give rounding noise or ties, and has been replaced."""
-    fragile = record.get("name") in ("gen", "mahalanobis", "relative-mahalanobis", "vim")
-    return fragile and IN_FLOAT64 not in record["method"]
+IN_FLOAT64 = (
+    "in float64"  # in the `method` of the scores that float32 cannot compute. Stored files are told apart by it.
+)
 
 
 def is_negated(record: dict[str, str]) -> bool:
     """Tell whether a score's numbers are the negatives of the user's own. Built-in ones are higher for ID anyway."""
     return record.get("higher") == "ood" and record["name"] not in SCORES
+
+
+def score_words(record: dict[str, str], is_probability: bool = False) -> str:
+    """Say what the reported numbers are."""
+    name = record["name"].removeprefix("own: ")
+    name = "score" if name == "your score" else name
+    if is_probability:
+        return f"{name} (the top probability)"
+    if name.startswith("msp"):
+        return f"{name} (the top probability, as log-odds)"
+    return f"negated {name}" if is_negated(record) else name

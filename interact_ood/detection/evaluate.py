@@ -8,11 +8,10 @@ from torch import nn
 
 from ..datasets.from_python import Images, as_image_set
 from ..reports.report import Report
-from ..reports.wording import Caution
 from ..support.errors import concerning, require_known
 from . import FPR95_CONVENTIONS
 from .binding import Binder
-from .detector.detector import Detector, detector_scoring, require_no_fitting
+from .detector.detector import Detector, calibration_cautions, detector_scoring, require_no_fitting
 from .model_names import named_models
 from .report import evaluation_report
 from .resolving import ScoreLike, resolve_scores
@@ -82,8 +81,7 @@ def evaluate(
         require_no_fitting(score, training_images, train_limit, k)
         scoring = detector_scoring(model, images, sets, limit=limit, engine=engine, progress=progress)
         report = evaluation_report(model.model, scoring, kinds, positive, model.threshold)
-        if scoring.n_left_out or images.name == model.dataset:
-            report.notes.append(Caution("Images that set the threshold are no test of its rate of false alarms."))
+        report.notes.extend(calibration_cautions(model, scoring))
         return report
     models = named_models(model, images, *sets.values(), training)
     if not sets and scores == ["own"]:  # only the accuracy is wanted

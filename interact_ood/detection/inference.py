@@ -73,7 +73,7 @@ def fitted_pixels(
             pixels[len(readable)] = preprocessing.fit(images[index])
             readable.append(index)
         except InputError as error:
-            if unreadable is not None and not isinstance(error, UnreadableSetError):
+            if unreadable is not None and (error.setting == "bits" or not isinstance(error, UnreadableSetError)):
                 unreadable[index] = str(error)
                 continue
             if isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help

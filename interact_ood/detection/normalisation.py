@@ -14,7 +14,7 @@ from ..models.input_spread import InputSpread, has_memory_of_inputs, input_sprea
 from ..models.preprocessing import Preprocessing
 from ..support.errors import InputError, input_error, spell
 
-_ON_PURPOSE = "Floats that you have changed on purpose are taken as one tensor, or after a Normalize of torchvision."
+_ON_PURPOSE = "To keep floats that you have changed on purpose, make that change after a Normalize of torchvision."
 _MID_GREY = np.full((64, 64, 3), 115, np.uint8)  # as bright as photos are on average
 _N_MEASURED = 16  # images of a set whose spread is measured
 

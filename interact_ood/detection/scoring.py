@@ -191,7 +191,11 @@ def _check_independence(score: BoundScore, batch: Tensor, values: np.ndarray) ->
     in_halves = np.concatenate([score(half.clone()) for half in batch.chunk(2)])
     tolerance = max(0.02 * np.ptp(values), 1e-4 * np.abs(values).max())
     share_changed = np.mean(np.abs(in_halves - values) > tolerance)
-    if share_changed <= 0.1:  # rounding can tip a few images over a step of the score
+    # Halves are much alike, so the two extreme images also get a batch of nothing but themselves.
+    extremes = [int(values.argmin()), int(values.argmax())]
+    alone = np.array([score(batch[[place, place]])[0] for place in extremes])
+    one_stays = (np.abs(alone - values[extremes]) <= tolerance).any()
+    if share_changed <= 0.1 and one_stays:  # rounding can tip a few images over a step of the score
         return
     if not np.array_equal(score(batch.clone()), values):
         warnings.warn(f"The score {score.name} is random, so its figures vary from call to call.", stacklevel=2)

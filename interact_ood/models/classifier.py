@@ -337,8 +337,9 @@ class Features(nn.Module):
         head = model._head_layer
         if head.name and not head.gives_logits:
             raise InputError(
-                f"No layer of {model.name} gives its logits, so its features are not known. Give a score of images "
-                "that computes them itself, such as a pytorch-ood detector with your encoder.",
+                f"No layer of {model.name} gives its logits, so its features are not known. If it is a backbone, "
+                "whose outputs are its features, say so by setting `network.num_classes = 0`. Otherwise give a score "
+                "of images that computes them itself, such as a pytorch-ood detector with your encoder.",
                 setting="score",
             )
         self.layer = head.name

@@ -60,11 +60,30 @@ def find_head(network: nn.Module, shape: tuple[int, ...]) -> HeadLayer:
         if not called:
             return HeadLayer(list(layers)[-1], gives_logits=False)
         for name in reversed(called):
-            if _n_outputs(layers[name]) == logits.shape[1]:
-                return HeadLayer(name, gives_logits=True)
+            layer = layers[name]
+            if _n_outputs(layer) == logits.shape[1]:
+                outputs = layer(input_of_layer(layer, network, image.clone()))
+                return HeadLayer(name, outputs.numel() == logits.numel() or _is_pooled_head(layer, outputs, logits))
         last = layers[called[-1]]
         outputs = last(input_of_layer(last, network, image))
         return HeadLayer(called[-1], gives_logits=bool(torch.isin(logits, outputs).all()))
+
+
+def _is_pooled_head(layer: nn.Module, outputs: Tensor, logits: Tensor) -> bool:
+    """Tell whether the logits are pooled or picked from a layer that classifies each place, as in SqueezeNet.
+
+    The last layer of a backbone has as many outputs as the network too. But it mixes neighbouring places, or a
+    normalisation or a shortcut follows it. Only the order of the classes is compared, which allows for a temperature.
+    """
+    if isinstance(layer, nn.Conv2d):
+        if layer.kernel_size != (1, 1):
+            return False
+        outputs = outputs.movedim(1, -1)
+    places = outputs.reshape(-1, logits.shape[1])
+    pooled = [places.mean(0), places.relu().mean(0), places.amax(0), places[0], places[-1]]
+    order = logits[0].argsort()
+    is_tied = logits[0, order].diff() == 0
+    return any(((scores[order].diff() >= -1e-4 * scores.abs().max()) | is_tied).all() for scores in pooled)
 
 
 def input_of_layer(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:

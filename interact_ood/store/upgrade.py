@@ -4,7 +4,7 @@ The file itself is not changed. Its `format_version` does not tell its age, sinc
 version 1, so the upgrade goes by the file's contents.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import h5py
@@ -31,6 +31,21 @@ def former_work(work: Work) -> Work:
     """Return the work as earlier versions described it, from which they made the default name of its file."""
     identity = work.identity
     return replace(work, identity=ModelIdentity(identity.alias or identity.weights))
+
+
+def former_text_advice(stored: Work, today: Work) -> str:
+    """Return what may carry on a run of the user's own model that records no identity, or "" for any other run."""
+    if stored.identity.environment or not today.identity.alias or stored.identity.same_weights(today.identity):
+        return ""
+    return "An earlier version made it, and knew your model by the text of its files. If you edited them, undo that."
+
+
+def score_flaw(record: Mapping[str, str]) -> str:
+    """Return what is wrong with a stored score whose formula could give rounding noise or ties, or else ""."""
+    was_fragile = record.get("name") in ("gen", "mahalanobis", "relative-mahalanobis", "vim")
+    if was_fragile and "in float64" not in record["method"]:
+        return "from an earlier version, in which rounding could decide it: compute the run again"
+    return ""
 
 
 def _with_two_classes(header: Header) -> tuple[Header, Corrections]:

@@ -16,6 +16,7 @@ from .index import PartError
 from .paths import part_files, part_path, parts_folder, replaced_folder, run_exists
 from .reader import StoredRun
 from .run_file import open_run_file
+from .upgrade import former_text_advice
 
 Change = Callable[[Iterable[Columns]], Iterable[Columns]]
 
@@ -108,15 +109,19 @@ class RunWriter:
             else:
                 advice = f"Choose another {spell('out')}."
             raise InputError(f"{error} It was left as it is. {advice}", setting="out") from error
-        self._refuse(run.header.work.differences(self._work))
+        stored = run.header.work
+        self._refuse(stored.differences(self._work), former_text_advice(stored, self._work))
         return run
 
-    def _refuse(self, phrases: Iterable[str]) -> None:
+    def _refuse(self, phrases: Iterable[str], advice: str = "") -> None:
         """Refuse the stored run if any phrase says how it differs from what is to be added."""
         differences = "; ".join(phrases)
         if differences:
             holder = self.path if self.path.exists() else parts_folder(self.path)
-            raise input_error(f"{holder} holds other work ({differences}).", "Choose another {out}, or delete it.")
+            problem = f"{holder} holds other work ({differences})."
+            if advice:
+                raise input_error(f"{problem} {advice}", "Otherwise, choose another {out}.")
+            raise input_error(problem, "Choose another {out}, or delete it.")
 
     def _add_part(self, header: Header, image: Columns, place: int) -> None:
         passes = image["passes"][0] if header.sampled else None

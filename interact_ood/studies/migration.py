@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..datasets.image_set import ImageSet, image_key
-from ..detection import is_outdated
 from ..models.migration import former_array_digest, migrated_constants
 from ..reports.wording import Caution
+from ..store.upgrade import score_flaw
 from ..support.errors import InputError, input_error
 from ..support.progress import progress_bar
 from ..support.responses import same_response
@@ -85,7 +85,7 @@ def _misread_scores(model: dict[str, Any], detection: dict[str, Any]) -> tuple[s
 
 def _is_outdated_score(model: dict[str, Any], record: dict[str, str]) -> bool:
     """Return whether a score's formula has been replaced, or it missed T2FNorm's scoring logits."""
-    if is_outdated(record):
+    if score_flaw(record):
         return True
     return _is_t2fnorm(model) and record["name"] in _SCORES_OF_THE_HEAD and not record["logits"]
 

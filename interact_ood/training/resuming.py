@@ -102,5 +102,5 @@ def _require_same_settings(folder: Path, recorded: dict[str, Any], settings: dic
         return
     message = f"{folder} holds another training ({changes}). Choose another {spell('out')}."
     if recorded["start"] != settings["start"]:
-        message += " To resume a module, build it from the same seed."
+        message += " To resume a module, build it from the same seed, and with its code as it was."
     raise InputError(message, setting="out")

@@ -153,7 +153,7 @@ def test_other_work_is_refused_and_another_reward_needs_no_pass(model, images):
     with pytest.raises(InputError, match=r"keep 0\.9, not 0\.5"):
         sampled_run(model, images, keep=0.5)
     model.register_forward_hook(lambda _, __, logits: 2 * logits)
-    with pytest.raises(InputError, match="no longer gives"):
+    with pytest.raises(InputError, match="no longer computes"):
         sampled_run(model, images, budget=100)
 
 

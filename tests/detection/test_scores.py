@@ -38,8 +38,9 @@ INSIDE, OUTSIDE, TRAINING = inputs(20, 0), inputs(15, 1, 2.0), (inputs(200, 2), 
 
 def scores_of(model, score, inside=INSIDE, outside=OUTSIDE, **options):
     options = {"training_images": TRAINING, "k": 5} | options
-    table = evaluate(model, inside, outside, score=score, progress=False, **options)["scores"].to_pandas()
-    return table.iloc[:, 5:].squeeze(axis=1)
+    report = evaluate(model, inside, outside, score=score, progress=False, **options)
+    names = [record["name"] for record in report.facts["scores"]]
+    return report["scores"].to_pandas()[names].squeeze(axis=1)
 
 
 def built(name, net):

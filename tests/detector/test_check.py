@@ -133,3 +133,36 @@ def test_evaluate_takes_a_saved_detector(detector, cli, pictures, folder_of):
     assert result["threshold"] == detector.threshold and result["tables"]["thresholds"][1]["flagged"] == 1
     assert "--k" in cli("evaluate", "--detector", "d", *sets, "--k", 3, code=2).stderr
     assert "--score" in cli("evaluate", "--detector", "d", *sets, "--score", "energy", code=1).stderr
+
+
+def test_every_picture_of_a_folder_gets_a_verdict(detector, pictures, folder_of):
+    folder = Path(folder_of("mixed", pictures(1, seed=1)))
+    Image.fromarray(pictures(1, seed=2)[0]).save(folder / "web.jfif", "JPEG")
+    (folder / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    Image.fromarray(np.full((32, 32), 1000, np.uint16)).save(folder / "dark.png")
+    (folder / "notes.txt").write_text("no picture")
+    rows = {Path(row["name"]).name: row for row in detector.check(folder).rows}
+    assert {name for name, row in rows.items() if row["score"] is not None} == {"000.png", "web.jfif"}
+    assert {name for name, row in rows.items() if row["error"] and row["flagged"]} == {"phone.HEIC", "dark.png"}
+    assert len(rows) == 4
+
+
+def test_the_file_of_an_array_and_a_glob_give_the_scores_of_their_images(detector, pictures, folder_of):
+    pixels = pictures(3, seed=1)
+    np.save("new.npy", pixels)
+    expected = detector.check(pixels)["score"]
+    assert detector.check("new.npy")["score"] == pytest.approx(expected)
+    assert sorted(detector.check(Path(folder_of("new", pixels)).glob("*.png"))["score"]) == pytest.approx(
+        sorted(expected)
+    )
+
+
+def test_a_score_that_is_centred_within_its_batch_is_refused(model, pictures):
+    def centred(images):
+        spreads = images.flatten(1).std(1)
+        return spreads - spreads.mean()
+
+    pixels = pictures(40)
+    mirrored_halves = np.concatenate([pixels, pixels[:, :, ::-1]])  # each half has the same mean
+    with pytest.raises(InputError, match="rest of its batch"):
+        fit_detector(model, mirrored_halves, score=centred)

@@ -38,6 +38,7 @@ def test_compare_gives_the_effects_and_verdicts_of_a_study_with_unequal_seeds(se
         "logitnorm": [run_of("logitnorm", 1)],
     }
     compared = interact_ood.compare(runs)
+    assert [Path("out", run) for run in report["models"].where(method="ce")["run"]] == runs["ce"]
 
     shares = [row | {"control": "log-odds"} for row in compared["verdicts"].rows] + compared["controls"].rows
     assert len(shares) == 2 * 5

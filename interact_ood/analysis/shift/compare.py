@@ -19,7 +19,7 @@ from ..controls import DEFAULT_LOGIT_SCALE
 from ..measures import COMMON_SCALE, MEAN_DEGREE, SCALE_FREE, STRENGTH, Measurements, measure_methods
 from ..sources.groups import Groups, all_runs, regrouped
 from ..sources.matching import (
-    game_of,
+    game_settings,
     on_common_budget,
     on_common_images,
     on_correct_images,
@@ -149,7 +149,7 @@ def _compare(groups: Groups, options: _Options) -> Report:
 
 
 def _game_and_class(run: Run) -> dict[str, Any]:
-    return game_of(run) | {"class_rule": run.header.class_rule}
+    return game_settings(run) | {"class_rule": run.header.class_rule}
 
 
 def _on_common_images(groups: Groups) -> tuple[Groups, list[str]]:

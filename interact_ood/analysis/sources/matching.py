@@ -14,7 +14,7 @@ from ...support.errors import InputError, input_error, spell
 from ...support.text import counted
 
 
-def game_of(run: Run) -> dict[str, Any]:
+def game_settings(run: Run) -> dict[str, Any]:
     """Return what must agree before two runs' dividends mean the same."""
     work = run.header.work
     game: dict[str, Any] = {"players": work.players, "baseline": work.baseline, "background": work.background}
@@ -25,7 +25,7 @@ def game_of(run: Run) -> dict[str, Any]:
     return game
 
 
-def require_alike(runs: Sequence[Run], describe: Callable[[Run], dict[str, Any]] = game_of) -> None:
+def require_alike(runs: Sequence[Run], describe: Callable[[Run], dict[str, Any]] = game_settings) -> None:
     first, *others = runs
     for other in others:
         refusal = f"{other.path} cannot be compared with {first.path}"

@@ -11,7 +11,7 @@ from ...attribution.reward import RewardFunction, is_of_logits
 from ...datasets.image_set import ImageSet
 from ...detection.binding import Binder
 from ...detection.cropping import crop_cautions
-from ...detection.detector.detector import Detector, detector_scoring
+from ...detection.detector.detector import Detector, calibration_cautions, detector_scoring
 from ...detection.metrics import threshold_at_95
 from ...detection.model_outputs import OutputKind
 from ...detection.report import evaluation_report, metric_rows, model_facts, score_note
@@ -158,6 +158,7 @@ def judge_by_detector(binder: Binder, detector: Detector, inputs: Inputs, positi
     )
     sets = _decided_sets(model, scoring, thresholds)
     evaluated = evaluation_report(model, scoring, inputs.kinds, positive, detector.threshold)
+    evaluated.notes.extend(calibration_cautions(detector, scoring))
     return replace(
         judged,
         inside_scores=sets[0].scores,

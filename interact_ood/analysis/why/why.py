@@ -14,7 +14,7 @@ from ...datasets.from_python import Images, as_image_set
 from ...datasets.image_set import ImageSet
 from ...datasets.items import is_array, is_stack
 from ...datasets.loading import load_images
-from ...detection import FPR95_CONVENTIONS
+from ...detection import FPR95_CONVENTIONS, score_words
 from ...detection.adaptation import adapt_to_sets
 from ...detection.binding import Binder
 from ...detection.detector.detector import Detector, require_no_fitting, require_readable_by
@@ -33,7 +33,6 @@ from .gallery import Gallery
 from .games import Games
 from .judging import Inputs, Judged, judge_by_detector, judge_by_scores
 from .surveys import surveys_of
-from .wording import score_words
 
 
 def why(
@@ -116,8 +115,6 @@ def why(
         training = None if training_images is None else as_image_set(training_images, "the training set", kept=True)
         classifier = adapt_to_sets(model, *inputs.sets, training, inputs.given)
         binder = Binder(classifier, training, train_limit, k, progress, inputs.inside, engine)
-        if training is not None and binder.training is None:
-            warnings.warn("The training images are not used, since some of them are in the ID set.", stacklevel=2)
     else:
         require_no_fitting(score, training_images, train_limit, k)
         require_readable_by(detector, *inputs.sets, inputs.given)
@@ -132,6 +129,8 @@ def why(
         announce_work(binder, inputs.sets, limit, games, n_cases)
     if detector is None:
         judged = judge_by_scores(binder, scores, inputs, positive, progress)
+        if training_images is not None and binder.training is None:
+            warnings.warn("The training images are not used, since some of them are in the ID set.", stacklevel=2)
     else:
         judged = judge_by_detector(binder, detector, inputs, positive, progress)
     examination = _examine(judged, games, cases, worst, progress)

@@ -2,7 +2,6 @@
 
 from string import ascii_uppercase
 
-from ...detection import is_negated
 from .decisions import MISS
 
 
@@ -11,16 +10,6 @@ def letter(place: int) -> str:
     rounds, rest = divmod(place, 26)
     prefix = letter(rounds - 1) if rounds else ""
     return prefix + ascii_uppercase[rest]
-
-
-def score_words(record: dict[str, str], is_probability: bool) -> str:
-    """Say what the reported numbers are."""
-    name = record["name"].removeprefix("own: ")
-    if is_probability:
-        return f"{name} (the top probability)"
-    if name.startswith("msp"):
-        return f"{name} (the top probability, as log-odds)"
-    return f"negated {name}" if is_negated(record) else name
 
 
 def decision(flagged: bool) -> str:

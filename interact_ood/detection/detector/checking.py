@@ -9,6 +9,7 @@ from ...datasets.class_rule import class_names_of
 from ...datasets.from_python import as_image_set
 from ...datasets.image_set import NO_LABEL, ImageSet
 from ...datasets.items import is_array, is_stack
+from ...datasets.loading import SET_SUFFIXES, load_dataset
 from ...datasets.streams import PART, FileStream
 from ...reports.intervals import LEVEL
 from ...reports.table import Row, Table, table_columns
@@ -25,16 +26,27 @@ _EMPTY_ROW = dict.fromkeys(("name", "score", "p_value", "flagged", "predicted", 
 
 
 def _source(images: Any, patterns: Sequence[str], bits: int | None) -> FileStream | ImageSet:
+    if isinstance(images, Iterator):  # as `Path.glob` gives
+        images = list(images)
     is_one = isinstance(images, str | PathLike) or hasattr(images, "getbands")
     if is_one or (is_array(images) and not is_stack(images)):
         images = [images]
     if isinstance(images, list | tuple) and not images:
         raise InputError("There are no images.")
     if isinstance(images, list | tuple) and all(isinstance(path, str | PathLike) for path in images):
-        return FileStream([Path(path).expanduser() for path in images], patterns, bits)
+        return _of_paths([Path(path).expanduser() for path in images], patterns, bits)
     if patterns:
         raise input_error("These images are no folder.", "Leave out {files}.")
-    return as_image_set(images, "these images")
+    return as_image_set(images, "this batch")
+
+
+def _of_paths(paths: list[Path], patterns: Sequence[str], bits: int | None) -> FileStream | ImageSet:
+    whole_sets = [path for path in paths if path.suffix.lower() in SET_SUFFIXES and path.is_file()]
+    if not whole_sets:
+        return FileStream(paths, patterns, bits)
+    if len(paths) > 1:
+        raise InputError(f"{whole_sets[0]} is a whole set, and no image. Check it by itself.")
+    return load_dataset(paths[0], files=patterns)
 
 
 class Check:

@@ -11,6 +11,7 @@ from ...datasets.image_set import ImageSet
 from ...models.classifier import Classifier
 from ...reports.intervals import Estimate
 from ...reports.table import Table
+from ...reports.wording import Caution
 from ...support.errors import InputError, spell
 from ...support.paths import AnyPath
 from ..accuracy import has_the_models_classes
@@ -123,6 +124,13 @@ def require_readable_by(detector: Detector, *sets: ImageSet | None) -> None:
             raise InputError(f"{images.name} has inputs of shape {images.shape}, the detector {model.input_shape}.")
         elif "grey" not in model.assumptions:
             require_the_models_scale(model, [images])
+
+
+def calibration_cautions(detector: Detector, scoring: Scoring) -> list[str]:
+    """Caution if the ID images seem to be those that the detector was made from."""
+    if scoring.n_left_out or scoring.inside.images.name == detector.dataset:
+        return [Caution("Images that set the threshold are no test of its rate of false alarms.")]
+    return []
 
 
 def detector_scoring(

@@ -3,6 +3,7 @@
 from ...reports.report import Report
 from ...reports.table import Table
 from ...reports.wording import Caution
+from .. import score_words
 from ..report import model_facts, score_note
 from .detector import Detector
 
@@ -13,8 +14,7 @@ def guarantee(detector: Detector) -> list[str]:
     fit = f" That score was fitted on {score.fitted_on}." if score.training else ""
     held_out = f"{len(detector.calibration.scores):,} {'other images' if fit else 'images'}"
     return [
-        f"The detector flags an image whose {score.name.removeprefix('own: ')} score is below "
-        f"{detector.threshold:.4g}.{fit}",
+        f"The detector flags an image if its {score_words(score.record())} is below {detector.threshold:.4g}.{fit}",
         f"Of new images like those of {detector.dataset}, it wrongly flags at most {100 * detector.false_alarms:g}% on "
         f"average. This threshold was set on {held_out}, so "
         f"its own rate is from {100 * (rate.low or 0):.2g}% to {100 * (rate.high or 1):.2g}% (95% interval).",

@@ -3,15 +3,19 @@
 import warnings
 from contextlib import suppress
 from dataclasses import fields
+from math import prod
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from ...engine.response import made_up_images
 from ...models.networks import like_parameters
 from ...models.stored import restored_model, stored_model
 from ...reports.wording import Caution
 from ...support.errors import InputError, input_error, output_exists_error, spell
+from ...support.evaluation_mode import Evaluation
+from ..model_outputs import ModelOutputs
 from .behaviour import behaviour_of
 from .detector import Detector
 from .format import MODEL_PREFIX, SCORE_PREFIX, Description, StoredScore, is_detector_file, write_file
@@ -73,9 +77,26 @@ def _require_score_to_return(detector: Detector, description: Description) -> No
     raise input_error(problem, "Give a {score} that repeats itself.")
 
 
+def _features_are_pixels(detector: Detector) -> bool:
+    """Tell whether the fit keeps features that are the images themselves, as when the head is the only layer."""
+    size = prod(detector.model.input_shape)
+    if not any(array.shape[1:] == (size,) for array in detector.score.state.values()):
+        return False
+    outputs = ModelOutputs(detector.model)
+    images = made_up_images(1, *detector.model.input_shape).to(outputs.like)
+    with Evaluation(detector.model, outputs.like.device):
+        features = outputs.rows("features", images.clone())
+    return features.numel() == size and torch.equal(features.flatten().sort().values, images.flatten().sort().values)
+
+
 def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
     path = path.expanduser()
     require_place_for_detector(path)
+    if not with_picture and _features_are_pixels(detector):
+        problem = f"The features of {detector.model.name} are the pixels themselves, so the file would hold pictures."
+        raise input_error(
+            problem, "Use a model with a hidden layer, or allow that with {with_picture}.", with_picture=True
+        )
     as_users = _is_saved_as_users(detector)
     model, weights = stored_model(detector.model, as_users)
     description = Description(

@@ -1,5 +1,7 @@
 """The rows that say what one method's interactions are like."""
 
+from pathlib import Path
+
 from ...analysis.measures import (
     ADDITIVE_FIT,
     HIGH_SHARE,
@@ -20,6 +22,7 @@ from ...reports.intervals import Estimate
 from ...reports.table import Row
 from ..definition import ID_PROFILE, degree_section
 from ..hypothesis import EXACT_READINGS, SAMPLED_READINGS, reading_name
+from ..stored import runs_folder
 from .detection_rows import NamedRows
 from .evidence import Contrast, Evidence, Quantity
 from .judgement import levels_text
@@ -117,4 +120,5 @@ def _model_rows(evidence: Evidence, method: str) -> NamedRows:
         for reading in evidence.readings[:2]:
             by_seed = evidence.average(method, Quantity(measure, reading)).draws[0]
             row[height_key(measure, reading)] = measure.shown(Estimate(float(by_seed[place]))).value
+        row["run"] = (runs_folder(Path(), result.cell) / result.sections[ID_PROFILE]["run"]).as_posix()
         yield "models", row | {"training_kernels": None} | model["provenance"]

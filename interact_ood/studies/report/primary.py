@@ -6,10 +6,11 @@ Their intervals are widened for the number of hypotheses, ID sets and architectu
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from ...analysis.statistics.outlook import outlook
 from ...analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE, Effect, evidence_text, joint_verdict
-from ...reports.intervals import corrected_level
+from ...reports.intervals import Estimate, corrected_level
 from ...reports.table import Row
 from ...support.text import counted
 from ..definition import Study, degree_section, nulls
@@ -103,8 +104,15 @@ def _judged(evidence: Evidence, hypothesis: Hypothesis) -> Row:
         "outlook": remark,
         "level": shown_level,
         "over": _over(evidence, _contrast(hypothesis, hypothesis.methods)),
-        "effect": _fixed_effect(evidence, hypothesis, hypothesis.methods, level).estimate,
+        "effect": _mean_effect(effects),
     }
+
+
+def _mean_effect(effects: Sequence[Effect]) -> Estimate:
+    """Return the one effect that is tested. The mean of several is not tested, and so gets no interval."""
+    if len(effects) == 1:
+        return effects[0].estimate
+    return Estimate(fmean(effect.estimate.value for effect in effects))
 
 
 def _reach(effect: Effect) -> float:
