@@ -78,7 +78,7 @@ def test_the_example_study_is_sound(workspace, cli):
 
 
 def test_the_readmes_comparison_runs_and_fits_a_screen(workspace, cli):
-    first, second = re.findall(r"^interact-ood (.*)", (DOCS.parent / "README.md").read_text(), re.MULTILINE)
+    first, second, *_ = re.findall(r"^interact-ood (.*)", (DOCS.parent / "README.md").read_text(), re.MULTILINE)
     cli(*shlex.split(first), "--players", 5, "--limit", 20)
     lines = cli(*shlex.split(second)).stdout.splitlines()
     assert len(lines) <= 25 and "than ce on many patches" in " ".join(lines[:2]).replace("   ", " ")

@@ -41,7 +41,6 @@ def test_every_exif_orientation_comes_out_upright(orientation, suffix):
     np.testing.assert_allclose(load_images(f"photo.{suffix}")[0], BLOCKS, atol=3 * (suffix == "jpg"))
 
 
-@pytest.mark.filterwarnings("ignore:The model's crop hides")
 def test_formats_upper_case_and_awkward_paths_among_clutter(model):
     folder = Path("mes données 猫")
     folder.mkdir()
@@ -50,6 +49,7 @@ def test_formats_upper_case_and_awkward_paths_among_clutter(model):
     for clutter in (".DS_Store", "._a b.BMP", "Thumbs.db"):
         (folder / clutter).write_bytes(b"\0\5\26\7")
     with warnings.catch_warnings(action="error"):
+        warnings.filterwarnings("ignore", "The model's crop hides")
         images = load_dataset(folder)
         run = small_run(model, images, folder / "résultat 1.h5")
     assert run.column("name").tolist() == ["a b.BMP", "é.WEBP", "猫.Tif"]
