@@ -48,12 +48,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ModelWrapValidatorHandler,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from ..analysis.controls import DEFAULT_LOGIT_SCALE
 from ..analysis.statistics.statistic import IntervalRule
