@@ -72,7 +72,7 @@ def test_the_libraries_networks_return(pictures, name, options):
 def test_a_hugging_face_model_returns_without_its_folder(pictures, kind):
     config = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
     if kind == "timm":
-        timm.models.save_for_hf(timm.create_model("test_resnet", num_classes=3), "tiny", safe_serialization=True)
+        timm.models._hub.save_for_hf(timm.create_model("test_resnet", num_classes=3), "tiny", safe_serialization=True)
     else:
         network = transformers.ViTModel if kind == "backbone" else transformers.ViTForImageClassification
         network(transformers.ViTConfig(intermediate_size=8, **config)).save_pretrained("tiny")
