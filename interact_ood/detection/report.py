@@ -26,22 +26,35 @@ from .several import AUROC_FOOTNOTE, auroc_panel
 _MOST_CURVES = 3  # scores whose histograms and ROC curves fit in a figure
 
 
-def model_facts(model: Classifier, images: ImageSet | None = None) -> tuple[dict[str, Any], list[str]]:
-    """Return what every output says of the model, as data and as notes."""
+def _about(model: Classifier, images: ImageSet | None) -> dict[str, Any]:
     about = model.about()
-    if images is not None:
-        about = about | {"assumptions": accuracy_assumptions(model, images)}
-    settings = {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
-    facts = {
+    if images is None:
+        return about
+    return about | {"assumptions": accuracy_assumptions(model, images)}
+
+
+def _settings(model: Classifier) -> dict[str, Any]:
+    return {"preprocessing": model.preprocessing.settings(), "logit_function": model.logit_function}
+
+
+def model_facts(model: Classifier, images: ImageSet | None = None) -> dict[str, Any]:
+    """Return what exports record of the model. Its identity takes several passes."""
+    about = _about(model, images)
+    return {
         "name": model.name,
         "input_size": model.preprocessing.size,
         **{key: about[key] for key in ("variant", "weights", "assumptions", "training")},
-        **settings,
+        **_settings(model),
         "fingerprint": model.fingerprint(),
         "identity": model.identity().as_json(),
     }
-    notes = [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
-    return facts, notes
+
+
+def model_notes(model: Classifier, images: ImageSet | None = None) -> list[str]:
+    """Return what every report says of the model."""
+    about = _about(model, images)
+    settings = _settings(model)
+    return [f"{describe_model(about, settings)}.", *assumption_cautions(about, settings)]
 
 
 def score_note(score: BoundScore) -> str:
@@ -196,7 +209,8 @@ def evaluation_report(
     score_table = _score_table(model, scoring)
     tables = {"metrics": metrics, **curve_tables(scored), "scores": score_table, "thresholds": thresholds}
 
-    about, notes = model_facts(model, images)
+    about = model_facts(model, images)
+    notes = model_notes(model, images)
     if scores:
         notes += _detection_notes(model, scoring, kinds, positive)
     notes += filter(None, map(score_note, scoring.scores))

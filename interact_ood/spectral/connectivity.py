@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..datasets.from_python import Images, as_image_set
 from ..datasets.image_set import ImageSet
-from ..detection.report import model_facts
+from ..detection.report import model_notes
 from ..detection.scores import unit_rows
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
@@ -67,14 +67,14 @@ def spectral_connectivity(
     measurer = _Measurer(training_images, sets, features, intercept, limit, progress)
     pairs = _pairs_by_epoch(unlabeled, labeled)
     rows = []
-    model_notes = {}  # of the final models
+    notes_by_arm = {}  # of the final models
     for epoch, pair in progress_bar("Checkpoints", pairs.items(), progress and len(pairs) > 1, main=True):
         epoch_rows: dict[str, dict[str, Any]] = {
             name: {"epoch": epoch, "set": name, "kind": kinds[name]} for name in sets
         }
         for arm, source in zip(ARMS, pair, strict=True):
             model = _load_arm(source, arm, device)
-            model_notes[arm] = model_facts(model)[1]
+            notes_by_arm[arm] = model_notes(model)
             for name, measures in measurer.measure(model, arm).items():
                 epoch_rows[name] |= measures
         rows += [row | {"gain": row["bound_unlabeled"] - row["bound_labeled"]} for row in epoch_rows.values()]
@@ -83,7 +83,7 @@ def spectral_connectivity(
     findings = [f"On {row['set']} ({row['kind']}), G = {row['gain']:+.3f}." for row in final_rows]
     gains = listed([f"{row['gain']:+.3f} on {row['set']}" for row in final_rows])
     notes = [
-        *merged_notes(model_notes),
+        *merged_notes(notes_by_arm),
         f"The paper does not define connectivity on real data. Ours is the cosine similarity of the unlabeled model's "
         f"{features} features, over {rows[0]['id_images']:,} images of {training_images.name}. Norms are Frobenius "
         "norms of those matrices and grow with the sets; the RMS cosine does not.",

@@ -13,7 +13,7 @@ from ..datasets.members import shared_images
 from ..detection import FPR95_CONVENTIONS
 from ..detection.metrics import auroc, fpr95_note, percentile_interval, proportion, resampled_metrics
 from ..detection.model_names import named_models
-from ..detection.report import model_facts
+from ..detection.report import model_notes
 from ..detection.sets import Sets, ood_sets
 from ..models.classifier import Classifier
 from ..reports.intervals import Estimate, mean_interval
@@ -87,7 +87,7 @@ def spectral_probe(
     if outliers is not None and any(shared_images(outliers, ood_set) for ood_set in sets.values()):
         raise InputError(f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too.")
 
-    notes = merged_notes({name: model_facts(model)[1] for name, model in models.items()})
+    notes = merged_notes({name: model_notes(model) for name, model in models.items()})
     notes.append(
         f"ID: {images.name}. Features are the {features}'s at unit length, after the model's own preprocessing."
     )

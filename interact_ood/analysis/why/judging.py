@@ -14,7 +14,7 @@ from ...detection.cropping import crop_cautions
 from ...detection.detector.detector import Detector, calibration_cautions, detector_scoring
 from ...detection.metrics import threshold_at_95
 from ...detection.model_outputs import OutputKind
-from ...detection.report import evaluation_report, metric_rows, model_facts, score_note
+from ...detection.report import evaluation_report, metric_rows, model_facts, model_notes, score_note
 from ...detection.resolving import ScoreLike
 from ...detection.score import BoundScore
 from ...detection.scoring import Scorer, Scoring, score_sets
@@ -148,11 +148,11 @@ def judge_by_detector(binder: Binder, detector: Detector, inputs: Inputs, positi
         miss_rates={},
         evaluated=dict.fromkeys(("metrics", "scores"), Table("", {}, [])),
         notes=_notes(model, [detector.score], keep, inputs, with_advice=False),
-        facts={"model": model_facts(model)[0], "scores": [detector.score.record()]},
+        facts={},
         detector=detector,
     )
     if inputs.inside is None:
-        return judged
+        return replace(judged, facts={"model": model_facts(model), "scores": [detector.score.record()]})
     scoring = detector_scoring(
         detector, inputs.inside, inputs.outside, limit=inputs.limit, engine=binder.engine, progress=progress, keep=keep
     )
@@ -191,7 +191,7 @@ def _notes(
     if keep == "logits":
         notes.append("The model's features cannot be had, so images are compared by their logits.")
     shown = inputs.sets if inputs.given is None else [*inputs.sets, inputs.given]
-    return [*notes, *model_facts(model, inputs.inside)[1], *crop_cautions(model, shown, with_advice)]
+    return [*notes, *model_notes(model, inputs.inside), *crop_cautions(model, shown, with_advice)]
 
 
 def _as_probabilities(judged: Judged) -> Judged:

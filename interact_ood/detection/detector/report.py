@@ -4,7 +4,7 @@ from ...reports.report import Report
 from ...reports.table import Table
 from ...reports.wording import Caution
 from .. import score_words
-from ..report import model_facts, score_note
+from ..report import model_facts, model_notes, score_note
 from .detector import Detector
 
 
@@ -22,7 +22,7 @@ def guarantee(detector: Detector) -> list[str]:
 
 
 def detector_report(detector: Detector) -> Report:
-    about, notes = model_facts(detector.model)
+    notes = model_notes(detector.model)
     notes += filter(None, [score_note(detector.score), *detector.notes])
     notes.append(Caution("ID images cannot tell how many OOD images it catches. To measure that, use evaluate."))
 
@@ -36,6 +36,6 @@ def detector_report(detector: Detector) -> Report:
     }
     table = Table("Threshold", {}, [row])
     (facts,) = table.flat_rows()
-    facts |= {"model": about, "scores": [detector.score.record()]}
+    facts |= {"model": model_facts(detector.model), "scores": [detector.score.record()]}
     arrays = {"calibration": detector.calibration.scores}
     return Report("fit", guarantee(detector), {"threshold": table}, notes, facts, arrays)
