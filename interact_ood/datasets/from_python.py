@@ -12,7 +12,7 @@ import numpy as np
 from ..support.errors import InputError, concerning
 from .image_set import ImageSet, UnreadableSetError, image_key
 from .item_labels import ItemLabels, Numbering, one_of_each_class
-from .items import is_array, is_pair, is_stack, parts_of
+from .items import is_pair, is_single_image, parts_of
 from .listings import classes_within, set_name
 from .loaders import ResizedBatchError
 from .readers import TRIED, Reader, Sighting, reader_of, stream_reader
@@ -37,7 +37,7 @@ def is_one_set(images: Any) -> bool:
         return not isinstance(images, Mapping)
     first = images[0] if images else None
     image = parts_of(first)[0] if isinstance(first, tuple | dict) else first
-    return hasattr(image, "getbands") or (is_array(image) and not is_stack(image))
+    return is_single_image(image)
 
 
 def _spread(places: np.ndarray, count: int) -> list[int]:

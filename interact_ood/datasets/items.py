@@ -28,6 +28,11 @@ def is_stack(value: Any) -> bool:
     return is_array(value) and (value.ndim == 4 or (value.ndim == 3 and min(value.shape[::2]) > max(_CHANNELS)))
 
 
+def is_single_image(value: object) -> bool:
+    """Tell whether it is one picture of Pillow's, or the array of one image."""
+    return hasattr(value, "getbands") or (is_array(value) and not is_stack(value))
+
+
 def is_pair(value: object) -> bool:
     """Tell whether it is a pair of all images and all labels."""
     return isinstance(value, tuple | list) and len(value) == 2 and is_stack(value[0]) and not is_stack(value[1])

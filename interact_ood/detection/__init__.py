@@ -40,9 +40,8 @@ FPR95_CONVENTIONS = {
     "ood": "OOD-positive: the part of ID images rejected when 95% of OOD images are",
 }
 MEAN_ROWS = "near mean", "far mean"  # in the column of sets
-IN_FLOAT64 = (
-    "in float64"  # in the `method` of the scores that float32 cannot compute. Stored files are told apart by it.
-)
+# In the `method` of the scores that float32 cannot compute. Stored files are told apart by these words.
+IN_FLOAT64 = "in float64"
 
 
 def is_negated(record: dict[str, str]) -> bool:

@@ -83,7 +83,12 @@ def _is_pooled_head(layer: nn.Module, outputs: Tensor, logits: Tensor) -> bool:
     pooled = [places.mean(0), places.relu().mean(0), places.amax(0), places[0], places[-1]]
     order = logits[0].argsort()
     is_tied = logits[0, order].diff() == 0
-    return any(((scores[order].diff() >= -1e-4 * scores.abs().max()) | is_tied).all() for scores in pooled)
+    for scores in pooled:
+        rounding = 1e-4 * scores.abs().max()
+        rises = scores[order].diff() >= -rounding
+        if (rises | is_tied).all():
+            return True
+    return False
 
 
 def input_of_layer(layer: nn.Module, network: nn.Module, images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from ...attribution.baselines import BaselineLike
 from ...attribution.regions import PlayersLike
 from ...datasets.from_python import Images, as_image_set
 from ...datasets.image_set import ImageSet
-from ...datasets.items import is_array, is_stack
+from ...datasets.items import is_single_image
 from ...datasets.loading import load_images
 from ...detection import FPR95_CONVENTIONS, score_words
 from ...detection.adaptation import adapt_to_sets
@@ -181,8 +181,7 @@ def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: 
 
 def _own_images(image: Any, bits: int | None) -> ImageSet | None:
     """Return the set that the `image` argument gives, or None if it gives no image."""
-    is_file_or_picture = isinstance(image, str | PathLike) or hasattr(image, "getbands")
-    if is_file_or_picture or (is_array(image) and not is_stack(image)):
+    if isinstance(image, str | PathLike) or is_single_image(image):
         image = [image]
     is_list = isinstance(image, list | tuple)
     if image is None or (is_list and not image):

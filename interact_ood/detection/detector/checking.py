@@ -8,7 +8,7 @@ from typing import Any
 from ...datasets.class_rule import class_names_of
 from ...datasets.from_python import as_image_set
 from ...datasets.image_set import NO_LABEL, ImageSet
-from ...datasets.items import is_array, is_stack
+from ...datasets.items import is_single_image
 from ...datasets.loading import SET_SUFFIXES, load_dataset
 from ...datasets.streams import PART, FileStream
 from ...reports.intervals import LEVEL
@@ -28,8 +28,7 @@ _EMPTY_ROW = dict.fromkeys(("name", "score", "p_value", "flagged", "predicted", 
 def _source(images: Any, patterns: Sequence[str], bits: int | None) -> FileStream | ImageSet:
     if isinstance(images, Iterator):  # as `Path.glob` gives
         images = list(images)
-    is_one = isinstance(images, str | PathLike) or hasattr(images, "getbands")
-    if is_one or (is_array(images) and not is_stack(images)):
+    if isinstance(images, str | PathLike) or is_single_image(images):
         images = [images]
     if isinstance(images, list | tuple) and not images:
         raise InputError("There are no images.")
