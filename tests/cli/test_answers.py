@@ -42,7 +42,7 @@ def test_help_ends_with_an_example_that_parses(command, cli):
     words = shlex.split(command.example.replace("\\\n", ""))
     names = words[1 : words.index(command.name) + 1]
     arguments = words[words.index(command.name) + 1 :]
-    command.make_context(command.name, arguments)
+    command.make_context(command.name, arguments, **main.context_settings)  # click keeps the first help option it makes
     page = cli(*names, "--help").stdout
     assert page.split()[-3:] == words[-3:] and page.count("Example:") == 1
     assert all(option.opts[0] in page for option in command.params if isinstance(option, click.Option))
