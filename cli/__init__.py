@@ -11,6 +11,7 @@ from interact_ood import __version__
 
 from . import analyses
 from .attribute import attribute, merge
+from .cues import cues
 from .detection import evaluate
 from .detectors import check, fit
 from .errors import PlainErrors
@@ -34,5 +35,5 @@ def main() -> None:
 
 
 _ANALYSES = [value for value in vars(analyses).values() if isinstance(value, click.Command)]
-for command in (attribute, merge, plot, train, evaluate, fit, check, why, spectral, study, *_ANALYSES):
+for command in (attribute, merge, plot, train, evaluate, fit, check, why, cues, spectral, study, *_ANALYSES):
     main.add_command(command)

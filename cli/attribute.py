@@ -195,6 +195,8 @@ def merge(sources: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
     Example:
         interact-ood merge first/ce.h5 second/ce.h5 --out ce.h5
     """
+    from interact_ood.store.reader import StoredRun
+
     merged = interact_ood.merge(sources, out)
     if merged.is_dir():
         contents = "results"
@@ -202,7 +204,7 @@ def merge(sources: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
         next_step = " Run study --report-only on it."
     else:
         contents = "images"
-        count = len(interact_ood.open_run(merged))
+        count = len(StoredRun(merged))
         next_step = ""
     if as_json:
         echo_json({"merged": str(merged), contents: count})

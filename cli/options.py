@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from interact_ood.attribution.cues import DEFAULT_LIMIT
 from interact_ood.datasets import SPLITS
 from interact_ood.detection import FPR95_CONVENTIONS, SCORES
 from interact_ood.engine import ENGINES
@@ -182,7 +183,7 @@ train_dataset_option = click.option(
 )
 
 
-def _ood_options(dataset_required: bool) -> Decorator:
+def _ood_options(dataset_required: bool, limit: int | None = None) -> Decorator:
     return _together(
         click.option("--dataset", required=dataset_required, metavar="NAME|PATH", help="The ID set."),
         click.option(
@@ -191,12 +192,13 @@ def _ood_options(dataset_required: bool) -> Decorator:
         click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
         click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
         train_dataset_option,
-        click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K images of each set."),
+        option_with_default("--limit", limit, "Use only K images of each set.", type=POSITIVE_INT, metavar="K"),
         location_options,
     )
 
 
 ood_options = _ood_options(dataset_required=True)
+cue_set_options = _ood_options(dataset_required=True, limit=DEFAULT_LIMIT)
 optional_ood_options = _ood_options(dataset_required=False)
 
 train_limit_option = click.option(

@@ -22,16 +22,20 @@ from .value_types import IMAGE, PATH
 def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, as_json: bool) -> None:
     """Draw stored runs: a heat map of one image, and the strength by order or the mean degrees.
 
-    Runs of a training's epochs, from attribute --kept-epochs, are drawn against the epoch.
+    Runs of a training's epochs, from attribute --kept-epochs, are drawn against the epoch. Runs of cues give
+    their answer and their figure again.
 
     Example:
         interact-ood plot ce.h5 oe.h5 --image 2 --out profiles.pdf
     """
     from interact_ood.analysis.overview.epochs import by_training
-    from interact_ood.analysis.sources.opening import as_runs, with_folders_opened
+    from interact_ood.analysis.sources.opening import as_runs, holds_only_cues, with_folders_opened
     from interact_ood.attribution.summary import summarise
     from interact_ood.reports.figure_files import default_figure
 
+    if all(map(holds_only_cues, paths)):
+        _plot_cues(paths, out or default_figure(_default_name(paths)), as_json)
+        return
     runs = as_runs(with_folders_opened(paths))
     figure = out or default_figure(_default_name(paths))
     interact_ood.plot(runs, figure, image=image, top=top)
@@ -41,6 +45,15 @@ def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, 
     manner = " against the epoch" if by_training(runs) else ""
     click.echo(f"Drew {counted(len(runs), 'run')}{manner}.")
     click.echo(printable(f"Figure   {figure}"))
+
+
+def _plot_cues(paths: tuple[Path, ...], figure: Path, as_json: bool) -> None:
+    report = interact_ood.open_cues(*paths)
+    interact_ood.plot(report, figure)
+    if as_json:
+        echo_json(report.to_dict() | {"figure": str(figure)})
+    else:
+        click.echo(f"{report}\n\n{printable(f'Figure   {figure}')}")
 
 
 def _default_name(paths: tuple[Path, ...]) -> Path:

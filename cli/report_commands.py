@@ -34,20 +34,27 @@ def report_command(answer: Callable[..., tuple["Report", Path]]) -> click.Comman
 
     @wraps(answer)
     def callback(outputs: tuple[Path, ...], as_json: bool, verbose: bool, **options: Any) -> None:
-        _check_outputs(outputs, _input_paths(options))
+        check_outputs(outputs, options)
         report, stem = answer(**options)
-        files = _write_files(report, outputs, stem, verbose)
-        if as_json:
-            echo_json(report.to_dict() | {"files": files})
-        elif files:
-            echo_report(report, verbose, f"Wrote    {', '.join(files)}")
-        else:
-            echo_report(report, verbose)
+        finish_report(report, outputs, stem, as_json, verbose)
 
     command = click.command(cls=Command)(callback)
     for add_option in (_outputs_option, json_option, verbose_option):
         add_option(command)
     return command
+
+
+def finish_report(
+    report: "Report", outputs: tuple[Path, ...], stem: Path, as_json: bool, verbose: bool, *lines: str
+) -> None:
+    """Write a report's files, or else its default figure, and print it. `lines` say where other files are."""
+    files = _write_files(report, outputs, stem, verbose)
+    if as_json:
+        echo_json(report.to_dict() | {"files": files})
+    elif files:
+        echo_report(report, verbose, *lines, f"Wrote    {', '.join(files)}")
+    else:
+        echo_report(report, verbose, *lines)
 
 
 def _input_paths(options: dict[str, Any]) -> set[Path]:
@@ -58,9 +65,11 @@ def _input_paths(options: dict[str, Any]) -> set[Path]:
     return {Path(value).resolve() for value in values if isinstance(value, str | Path)}
 
 
-def _check_outputs(outputs: tuple[Path, ...], inputs: set[Path]) -> None:
+def check_outputs(outputs: tuple[Path, ...], options: dict[str, Any]) -> None:
+    """Refuse, before any work, the files that a report cannot be written to."""
     from interact_ood.reports.report import check_output_path
 
+    inputs = _input_paths(options)
     for path in outputs:
         check_output_path(path)
         if path.exists() and (path.resolve() in inputs or _is_table_of_a_run(path, inputs)):

@@ -1,3 +1,5 @@
+from .analysis.cues.cues import cues as cues
+from .analysis.cues.report import open_cues as open_cues
 from .analysis.decompose.decompose import decompose as decompose
 from .analysis.indices.indices import indices as indices
 from .analysis.ood.ood import compare_ood as compare_ood
@@ -10,6 +12,7 @@ from .analysis.why.why import why as why
 from .attribution.attribute import attribute as attribute
 from .attribution.captum import HarsanyiAttribution as HarsanyiAttribution
 from .attribution.coalitions import plot_coalitions as plot_coalitions
+from .attribution.cues.cue import Cue as Cue
 from .attribution.explanation import Explanation as Explanation
 from .attribution.game import Game as Game
 from .attribution.game import explain as explain

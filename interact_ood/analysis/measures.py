@@ -135,6 +135,9 @@ MEAN_DEGREE = Measure(
     "mean degree", lambda values, seed: log_degree(values.rows, seed, values.n_players), "+.1%", is_geometric=True
 )
 
+# Of runs of cues, in which a group of images takes the place of an image: a cue's effect, or the content.
+CUE_PART = Measure("part of the game", spec="+.1%")
+
 RATIO_NOTE = (
     "The log ratio is ln(strength at high orders / strength at low orders) of each image, averaged over images. It is "
     "steadier than the shares, since every image counts alike. A change of +0.69 is a doubling."

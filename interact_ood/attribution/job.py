@@ -1,8 +1,6 @@
 """The work behind a run: what identifies it, and the game of each of its images."""
 
-import hashlib
 import json
-import re
 import time
 import warnings
 from collections.abc import Iterator
@@ -13,30 +11,27 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..datasets.class_rule import ClassRule, class_names_of
+from ..datasets.class_rule import ClassRule
 from ..datasets.from_python import RandomImagesError
 from ..datasets.image_set import ImageSet, UnreadableSetError
-from ..detection.accuracy import assumptions_of
 from ..engine.solver import ALWAYS_CHECKED
-from ..games.rewards import class_count
 from ..games.sampling import Sampling
 from ..games.superpixels import Superpixels
 from ..models.classifier import Classifier
-from ..models.devices import device_name
 from ..store.header import RunDescription, StoredSampling, Work
 from ..store.paths import run_exists
 from ..store.reader import StoredRun
 from ..store.upgrade import former_work
 from ..support.errors import InputError, concerning, input_error, output_exists_error
 from ..support.progress import Bar, progress_bar
-from ..support.version import library_versions
 from .game import Game, game_of
 from .game_image import GameImage
+from .headers import description_of, environment_of, run_file_name, work_of
 from .limits import check_disk, check_memory, image_bytes, require_size
 from .patches import Patches
 from .records import Record, Result
 from .regions import LabelMapFolder
-from .reward import Reward, RewardFunction, logits_read
+from .reward import Reward, RewardFunction
 from .sampled import SampledExplanation
 
 
@@ -60,40 +55,17 @@ class Job:
     @cached_property
     def work(self) -> Work:
         sampling = self.sampling
-        return Work(
-            model=self.model.name,
-            identity=self.model.identity(),
-            logit_function=logits_read(self.model, self.function),
-            preprocessing=self.model.preprocessing.settings(),
+        return work_of(
+            self.model,
+            self.function,
+            self.reward,
             **self.patches.settings(self.model.input_shape),
             compact=self.compact,
             sampling=None if sampling is None else StoredSampling(float(sampling.keep), int(sampling.seed)),
-            score=None if isinstance(self.function, str) else self.function.record(),
-            response=self.reward.response(),
-            score_response=self.reward.score_response(),
         )
 
     def description(self, n_players: int) -> RunDescription:
-        model = self.model
-        n_outputs = self.reward.n_classes
-        classes = class_names_of(model.classes, n_outputs)
-        return RunDescription(
-            variant=model.variant,
-            weights=model.weights,
-            assumptions=assumptions_of(model, self.images),
-            classes=None if classes is None else list(classes),
-            n_classes=class_count(n_outputs) if n_outputs else 0,
-            training=model.trained_as,
-            epoch=model.record.epoch or None,
-            measured=model.about().get("measured", {}),
-            scoring_logits=model.scoring_function,
-            multi_label=self.reward.logit_kind.multi_label,
-            unavailable_rewards=list(self.reward.logit_kind.unavailable),
-            players=str(self.patches.players),
-            n_players=n_players,
-            dataset=self.images.name,
-            source=self.images.source,
-        )
+        return description_of(self.model, self.reward, self.images, str(self.patches.players), n_players)
 
     def default_path(self, folder: Path) -> Path:
         """Return the run's file in a folder. One that is there under the name that it used to get is carried on."""
@@ -105,9 +77,7 @@ class Job:
         words = [self.model.name.rpartition("/")[2], self.images.name]
         if not isinstance(self.function, str):
             words.append(self.function.name)
-        stem = re.sub(r"[^\w]+", "-", " ".join(words))[:80]
-        text = json.dumps([work.settings(), self.images.source or list(self.images.names)], sort_keys=True)
-        return f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.h5"
+        return run_file_name(words, work, self.images)
 
     def check_room(self, path: Path, n_images: int, n_players: int) -> None:
         """Refuse so many more images if they do not fit in memory or on the disk."""
@@ -211,5 +181,4 @@ class Job:
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        libraries = library_versions("torch", "torchvision", "numpy", "pillow")
-        return {**libraries, "device": device_name(self.reward.engine.device)}
+        return environment_of(self.reward)

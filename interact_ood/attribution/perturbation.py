@@ -37,6 +37,11 @@ class Perturbation(ABC):
         """Return the input in which all players are present."""
         return self.inputs(np.ones((1, self.n_players), bool))[0]
 
+    def distinct_inputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the inputs that all coalitions need, and which of them each coalition has."""
+        numbers = np.arange(2**self.n_players)
+        return self.inputs(rows_of_indices(numbers, self.n_players)), numbers
+
     def dense_outputs(self, reward: Reward, coalitions: np.ndarray, progress: Progress = no_progress) -> np.ndarray:
         """Return the outputs of some coalitions from the unmodified model, making only a batch of inputs at a time."""
         batch_size = reward.engine.batch_size

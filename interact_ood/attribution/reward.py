@@ -131,6 +131,8 @@ class Reward:
             return Engine(source, example, engine=engine, max_batch=max_batch, memory=memory, raw=raw)
 
         self.score = None if isinstance(function, str) else function
+        # A score of images calls the model by itself.
+        self._may_be_fast = engine != "dense" and (self.score is None or self.score.of != "images")
         inner = behind_wrappers(model)
         if self.score is None and function != "logit":
             require_a_classifying_head(inner)
@@ -174,6 +176,15 @@ class Reward:
                 rows = logits_of(engine.forward(ordinary_batch(batch.to(engine.sample))), len(batch))
                 parts.append(rows.to("cpu", engine.sample.dtype, copy=True))
         return torch.cat(parts).numpy()
+
+    def outputs_of_batch(self, inputs: np.ndarray, batch_size: int, total: int) -> np.ndarray:
+        """Return the outputs of one of many batches of unrelated inputs, from the fast engine where that saves time."""
+        engine = self.engine
+        if self._may_be_fast:
+            outputs = engine.of_images(torch.from_numpy(inputs).to(engine.sample), batch_size, total)
+            if outputs is not None:
+                return outputs.numpy()
+        return self.outputs(inputs)
 
     def outputs_in_float64(self, inputs: np.ndarray) -> np.ndarray | None:
         """Return the outputs with hardly any rounding, or None if the model cannot run in float64."""

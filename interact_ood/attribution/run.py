@@ -160,4 +160,7 @@ def open_run(path: str | PathLike[str]) -> Run:
         raise InputError(f"This needs a stored run or its file, not a {type(path).__name__}: make one with attribute.")
     if Path(path).is_dir():
         raise InputError(f"{str(path)!r} is not a run: name its .h5 file.")
-    return Run(Path(path))
+    run = Run(Path(path))
+    if run.header.of_cues:
+        raise InputError(f"{path} is a run of cues, and not of patches. Draw it with plot, or read it with open_cues.")
+    return run

@@ -11,7 +11,7 @@ from . import FPR95_CONVENTIONS
 _RESAMPLES = 500
 
 
-def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return the fraction of the others that each score exceeds, ties counting half."""
     ranked = np.sort(others)
     n_below = np.searchsorted(ranked, scores, "left")
@@ -31,8 +31,8 @@ def certain_bound(value: float, count: int) -> Estimate:
 
 def auroc(inside: np.ndarray, outside: np.ndarray) -> Estimate:
     """Return the chance that an ID image outscores an OOD one, with DeLong's interval on the logit scale."""
-    of_inside = _placements(inside, outside)
-    of_outside = _placements(outside, inside)
+    of_inside = placements(inside, outside)
+    of_outside = placements(outside, inside)
     value = float(of_inside.mean())
     smaller_size = min(len(inside), len(outside))
     if smaller_size < 2:
@@ -52,8 +52,8 @@ def auroc_gain(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Est
     inside_gains = []
     outside_gains = []
     for first_outside, second_outside in zip(first[1:], second[1:], strict=True):
-        inside_gains.append(_placements(first[0], first_outside) - _placements(second[0], second_outside))
-        outside_gains.append(_placements(first_outside, first[0]) - _placements(second_outside, second[0]))
+        inside_gains.append(placements(first[0], first_outside) - placements(second[0], second_outside))
+        outside_gains.append(placements(first_outside, first[0]) - placements(second_outside, second[0]))
     gains = np.mean(inside_gains, axis=0)
     smallest_size = min(map(len, first))
     if smallest_size < 2:

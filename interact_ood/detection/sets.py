@@ -50,7 +50,7 @@ def _entries(group: Sets, kind: str, kept: bool) -> list[_Entry]:
     if isinstance(group, Mapping):
         sets = {str(name): as_image_set(images, str(name), kept=kept) for name, images in group.items()}
         return [_Entry(replace(images, name=name), kind, named_by_user=True) for name, images in sets.items()]
-    usual_name = f"{kind} OOD".strip()
+    usual_name = "shifted ID" if kind == "shifted" else f"{kind} OOD".strip()
     members = [group] if is_one_set(group) else group
     return [_Entry(as_image_set(images, usual_name, kept=kept), kind, named_by_user=False) for images in members]
 
@@ -79,11 +79,14 @@ def _add(entries: list[_Entry], entry: _Entry) -> None:
 
 
 def ood_sets(
-    inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False, kept: bool = False
+    inside: ImageSet, ood: Sets, near: Sets, far: Sets, required: bool = False, kept: bool = False, shifted: Sets = ()
 ) -> tuple[dict[str, ImageSet], dict[str, str]]:
-    """Return the OOD sets by name, and the kind of each. A set of `ood` that is also given as near or far is that."""
+    """Return the OOD sets by name, and the kind of each. A set of `ood` that is also given as near or far is that.
+
+    `shifted` sets are of new ID images, which `cues` holds against the ID set in the same way.
+    """
     entries: list[_Entry] = []
-    for kind, group in (("", ood), ("near", near), ("far", far)):
+    for kind, group in (("", ood), ("near", near), ("far", far), ("shifted", shifted)):
         for entry in _entries(group, kind, kept):
             _require_apart(inside, entry.images)
             _add(entries, entry)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from ..support.safe_files import replacing
-from .format import FORMAT, FORMAT_VERSION, RAGGED_COLUMNS, Columns, joined_rows
+from .format import FORMAT, RAGGED_COLUMNS, Columns, joined_rows
 from .header import Header
 from .run_file import open_run_file
 
@@ -38,7 +38,7 @@ def write_run_file(path: Path, header: Header, count: int, blocks: Iterable[Colu
 
 def _write_header(file: h5py.File, header: Header) -> None:
     file.attrs["format"] = FORMAT
-    file.attrs["format_version"] = FORMAT_VERSION if header.sampled or header.scored else 1
+    file.attrs["format_version"] = header.format_version
     for name, value in header.attributes().items():
         file.attrs[name] = json.dumps(value)
 

@@ -3,7 +3,7 @@
 Its attributes:
 
 - `format`: "interact-ood run".
-- `format_version`: 1 for an exact run, and 2 for a sampled one or one of a score.
+- `format_version`: 1 for an exact run, 2 for a sampled one or one of a score, and 3 for one of cues.
 - `settings`: JSON that identifies the work: model, digest of the weights, logit function, preprocessing, players,
   baseline, background, compact.
 - `view`: JSON: the reward, and the class rule ("label", "predicted" or an index).
@@ -55,6 +55,19 @@ stored: `open_run` fits them from the passes.
 what it is `of`, which side is `higher` at its source, the `logits` that it reads, its constants (`method`), and the
 images that it was fitted on, in words (`fitted_on`) and as a digest (`training`). `about` has `score_response`, its
 values for made-up images. For a backbone, `target` and `predicted` are -1.
+
+**A run of cues** is of one model and one score. The `players` of its `settings` have the `cues`, each with its `name`,
+the side that it is matched `toward`, its `tolerance` and its number of `entries`; the `seed` of the groups; and a digest
+of the `id_images`. `about` has `cue_view`: the model's `label`, the `threshold`, the second sets that are `shifted` ID
+images, and `notes`. An ID image has a row for each second set. Beside `key`, `name` and `provenance`, the datasets are:
+
+- `set`, text: the second set, and `set_rows`, int64: how many rows it has when it is finished.
+- `is_id`, bool, and `group`, int64: the image's side, and the group in which it was matched.
+- `values`, (2^n,) float64: the score in every coalition. A cue is matched where its bit is 0.
+- `cue_values`, (3, K) float64: the entries of all cues in turn: of the image itself, with only that cue matched, and
+  with all matched. NaN where an image has no such value.
+- `passes`, int64: how many distinct versions of the image the model was given.
+- `image`, `matched_image`, (h, w, 3) uint8: the picture before and after all cues are matched, at no more than 112 px.
 """
 
 from collections.abc import Sequence
@@ -65,7 +78,7 @@ import numpy as np
 from ..support.errors import InputError
 
 FORMAT = "interact-ood run"
-FORMAT_VERSION = 2  # which only a sampled run or one of a score needs: any other is still written as version 1
+FORMAT_VERSION = 3  # a run is written as the lowest version that can hold it
 
 COLUMNS = (
     "key",
@@ -86,6 +99,20 @@ COLUMNS = (
     "engine",
     "fallback",
     "seconds",
+    "provenance",
+)
+CUE_COLUMNS = (
+    "key",
+    "name",
+    "set",
+    "set_rows",
+    "is_id",
+    "group",
+    "values",
+    "cue_values",
+    "passes",
+    "image",
+    "matched_image",
     "provenance",
 )
 EXACT_ONLY_COLUMNS = ("order_strength", "noise_floor", "check_coalitions", "check_logits")

@@ -7,7 +7,7 @@ from ..support.differences import setting_differences
 from ..support.errors import spell
 from ..support.identity import ModelIdentity
 from ..support.responses import Response, same_response
-from .format import COLUMNS, EXACT_ONLY_COLUMNS, SAMPLED_ONLY_COLUMNS
+from .format import COLUMNS, CUE_COLUMNS, EXACT_ONLY_COLUMNS, SAMPLED_ONLY_COLUMNS
 
 Json = dict[str, Any]
 
@@ -106,6 +106,7 @@ class RunDescription:
         n_players: How many there are. In a sampled run, the most that an image has.
         dataset: The name of the image set.
         source: Where that set is. It is empty for loose files.
+        cue_view: In a run of cues, the JSON of what its report needs beside the scores.
     """
 
     variant: str
@@ -123,9 +124,10 @@ class RunDescription:
     n_players: int
     dataset: str
     source: str
+    cue_view: Json = field(default_factory=dict)
 
 
-_LEFT_OUT_IF_EMPTY = ("epoch", "measured", "multi_label", "unavailable_rewards", "score_response")
+_LEFT_OUT_IF_EMPTY = ("epoch", "measured", "multi_label", "unavailable_rewards", "score_response", "cue_view")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,6 +195,18 @@ class Header:
         """Whether the reward is a score that stored logits would not give. Such a run is compact."""
         return self.work.score is not None
 
+    @property
+    def of_cues(self) -> bool:
+        """Whether the players are cues, and not regions of an image."""
+        return "cues" in self.work.players
+
+    @property
+    def format_version(self) -> int:
+        """The lowest version that can hold the run, so that as many releases as possible read it."""
+        if self.of_cues:
+            return 3
+        return 2 if self.sampled or self.scored else 1
+
     def reward_differences(self, other: "Header") -> list[str]:
         """Return a phrase each for a reward and a class rule that differ from the other's."""
         return list(setting_differences(self._view(), other._view()))
@@ -211,6 +225,8 @@ class Header:
 
     def columns(self) -> list[str]:
         """Return the names of the datasets that a file with this header has."""
+        if self.of_cues:
+            return list(CUE_COLUMNS)
         names = list(COLUMNS)
         if self.sampled:
             names = [name for name in names if name not in EXACT_ONLY_COLUMNS]

@@ -48,6 +48,9 @@ def require_intact(file: RunFile, rows: list[int], block: Columns) -> None:
     Exact zeros are rare, except in a wiped file. So only images that have any are worked out again.
     """
     header = file.header
+    if header.of_cues:
+        _require_cue_rows(file, block)
+        return
     n_players = header.description.n_players
     has_logits = not header.work.compact
     for place, row in enumerate(rows):
@@ -61,6 +64,13 @@ def require_intact(file: RunFile, rows: list[int], block: Columns) -> None:
         for name in _DEGREES:
             if name in block and not block[name][place].all():
                 _require_constant_game(file, row, passes, name)
+
+
+def _require_cue_rows(file: RunFile, block: Columns) -> None:
+    """Check a run of cues, none of whose datasets follows from another."""
+    for name in ("set", "set_rows", "passes"):
+        if name in block and not block[name].all():
+            raise damage_error(file.path, f"its dataset {name!r} is blank")
 
 
 def _require_players(file: RunFile, row: int, player_map: np.ndarray, n_players: int) -> None:

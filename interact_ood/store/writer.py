@@ -49,8 +49,11 @@ class RunWriter:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def add(self, header: Header, image: Columns, place: int) -> None:
-        """Store one image, which then survives any crash. Parts are merged in the order of their `place`."""
+    def add(self, header: Header, images: Columns, place: int) -> None:
+        """Store one image, or several at once, which then survive any crash.
+
+        Parts are merged in the order of their `place`.
+        """
         # A shared writer may have begun other work here while the first image was computed.
         run = None if self._has_added else self._open_existing()
         if run is not None:
@@ -65,9 +68,9 @@ class RunWriter:
                 self._refuse(file.header.reward_differences(header))
 
         if self.shared or self._has_added or run is not None:
-            self._add_part(header, image, place)
+            self._add_part(header, images, place)
         else:
-            write_run_file(self.path, header, 1, [image])
+            write_run_file(self.path, header, len(images["key"]), [images])
         self._has_added = True
 
     def set_aside(self, keys: Collection[str]) -> Path:
@@ -123,13 +126,13 @@ class RunWriter:
                 raise input_error(f"{problem} {advice}", "Otherwise, choose another {out}.")
             raise input_error(problem, "Choose another {out}, or delete it.")
 
-    def _add_part(self, header: Header, image: Columns, place: int) -> None:
-        passes = image["passes"][0] if header.sampled else None
-        part = part_path(self.path, place, image["key"][0], passes)
+    def _add_part(self, header: Header, images: Columns, place: int) -> None:
+        passes = images["passes"][0] if header.sampled else None
+        part = part_path(self.path, place, images["key"][0], passes)
         for attempts_left in (2, 1, 0):
             try:
                 part.parent.mkdir(exist_ok=True)
-                write_run_file(part, header, 1, [image], shared=True)
+                write_run_file(part, header, len(images["key"]), [images], shared=True)
                 return
             except (FileNotFoundError, FileExistsError):  # another process has just merged the parts and tidied up
                 if not attempts_left:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..attribution.run import open_run
 from ..store.merging import merge_runs
 from ..store.paths import has_run_suffix, run_exists
+from ..store.reader import StoredRun
 from ..support.errors import InputError, spell
 from ..support.paths import AnyPath, behind_link
 from ..support.safe_files import write_text
@@ -31,7 +31,7 @@ def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> P
         return _merge_studies(paths, target)
     if not has_run_suffix(target):
         raise InputError(f"{spell('out')} names the merged run, so it must end in .h5: {target}.", setting="out")
-    merge_runs([open_run(path) for path in paths], target)
+    merge_runs([StoredRun(path) for path in paths], target)
     return behind_link(target)
 
 

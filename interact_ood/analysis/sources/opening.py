@@ -10,8 +10,8 @@ import numpy as np
 from ...attribution.explanation import Explanation
 from ...attribution.run import Run, open_run
 from ...attribution.sampled import NeedsDividendsError, SampledExplanation
-from ...attribution.summary import training_of
 from ...store.paths import has_run_suffix
+from ...store.reader import StoredRun
 from ...support.errors import InputError
 from ...support.progress import Bar, progress_bar
 from .notes import explanation_notes, images_used, run_notes
@@ -58,22 +58,40 @@ def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
     opened = []
     for argument in arguments:
         if is_folder(argument):
-            runs = [open_run(file) for file in _run_files(argument) if file.resolve() not in named]
-            opened.extend(sorted(runs, key=_place_in_folder))
+            files = _run_files(argument, of_cues=False)
+            if not files:
+                raise InputError(f"The folder {argument} holds no run of patches. Make some with attribute.")
+            opened.extend(open_run(file) for file in files if file.resolve() not in named)
         else:
             opened.append(argument)
     return opened
 
 
-def _run_files(folder: str | PathLike[str]) -> list[Path]:
-    files = [file for file in Path(folder).glob("[!.]*") if has_run_suffix(file)]
+def files_of_cue_runs(path: Path) -> list[Path]:
+    """Return a file as it is, and for a folder its runs of cues, in the order of `with_folders_opened`."""
+    if not path.is_dir():
+        return [path]
+    files = _run_files(path, of_cues=True)
     if not files:
-        raise InputError(f"The folder {folder} holds no run. Make some with attribute.")
+        raise InputError(f"The folder {path} holds no run of cues.")
     return files
 
 
-def _place_in_folder(run: Run) -> tuple[bool, str]:
-    return training_of(run).get("method") != "ce", run.path.stem
+def holds_only_cues(path: Path) -> bool:
+    """Tell whether this is a run of cues, or a folder with such runs and no others."""
+    if path.is_dir():
+        return bool(_run_files(path, of_cues=True)) and not _run_files(path, of_cues=False)
+    return StoredRun(path).header.of_cues
+
+
+def _run_files(folder: str | PathLike[str], of_cues: bool) -> list[Path]:
+    headers = {file: StoredRun(file).header for file in Path(folder).glob("[!.]*") if has_run_suffix(file)}
+
+    def place(file: Path) -> tuple[bool, str]:
+        training = headers[file].description.training or {}
+        return training.get("method") != "ce", file.stem
+
+    return sorted((file for file, header in headers.items() if header.of_cues == of_cues), key=place)
 
 
 def is_sampled(source: Source) -> bool:
