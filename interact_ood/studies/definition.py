@@ -111,6 +111,15 @@ class WholeGame:
 
 
 @dataclass(frozen=True)
+class CueGame:
+    """The table [cues]. `train_limit` is that of the images on which the score is fitted, if it is."""
+
+    images: int
+    score: str
+    train_limit: int | None
+
+
+@dataclass(frozen=True)
 class ImageCounts:
     """How many images are explained."""
 
@@ -143,6 +152,7 @@ class Study:
     stable: float  # the similarity that counts as stable
     degrees: dict[str, WholeGame]
     score_change: dict[str, Any] | None  # ranges, images and grid, as results record them
+    cues: CueGame | None
     hypotheses: list[Hypothesis]
 
     @property
@@ -177,6 +187,10 @@ class Study:
             if not self.sampling:
                 settings["pairs_of"] = sections[ID_PROFILE]
             sections[SCORE_CHANGE] = settings
+        if self.cues:
+            for name in cell.data.kinds:
+                sets = {"dataset": cell.data.dataset, "cues_of": name, "seed": self.players.seed}
+                sections[cue_section(name)] = sets | asdict(self.cues)
         # Through JSON, so that they compare equal to stored ones.
         return json.loads(json.dumps(sections))
 
@@ -228,6 +242,11 @@ def profile_section(name: str) -> str:
 def degree_section(name: str | None) -> str:
     """Return the section of an entry of [degrees], or without a name that of the game of [attribute]."""
     return ID_PROFILE if name is None else f"degrees {name}"
+
+
+def cue_section(name: str) -> str:
+    """Return the section of the cues of an OOD set."""
+    return f"cues of {name}"
 
 
 def score_section(name: str) -> str:

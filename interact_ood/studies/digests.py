@@ -126,6 +126,10 @@ class Digests:
         for name, settings in self._study.sections(cell).items():
             if "set" in settings:
                 digests[name] = digest_of(settings["set"], "test")
+            elif "cues_of" in settings:
+                is_fitted = cell.arm.probed or self._is_fitted(settings["score"])
+                fitted_on = digest_of(data.dataset, "train") if is_fitted else None
+                digests[name] = [digest_of(data.dataset, "test"), digest_of(settings["cues_of"], "test"), fitted_on]
         return digests
 
     def _is_fitted(self, name: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..attribution.cues import PASSES_AN_IMAGE, THUMBNAIL_SIDE
 from ..attribution.forecast import fastest_seconds
 from ..attribution.limits import image_bytes, passes_of
 from ..games.sampling import Sampling
@@ -131,6 +132,11 @@ class _Estimator:
         forward_seconds = self._rates(cell).forward_seconds
         if name == SCORE_CHANGE:
             return _Cost(None, 2 * len(settings["ranges"]) * settings["images"] * forward_seconds)
+        if "cues_of" in settings:
+            sets = [self._inputs.images(settings[key]) for key in ("dataset", "cues_of")]
+            n_images = sum(_at_most(len(images), settings["images"]) for images in sets)
+            picture_bytes = 2 * 3 * min(self._rates(cell).input_size, THUMBNAIL_SIDE) ** 2
+            return _Cost("cues", PASSES_AN_IMAGE * n_images * forward_seconds, n_images * picture_bytes)
         if "ood" in settings:
             sets = [self._inputs.images(set_name) for set_name in (cell.data.dataset, *cell.data.kinds)]
             n_images = sum(_at_most(len(images), self._study.evaluation_limit) for images in sets)

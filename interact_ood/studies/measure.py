@@ -19,11 +19,13 @@ from .definition import (
     Cell,
     Section,
     Sections,
+    cue_section,
     degree_section,
     profile_section,
     score_section,
     trainings,
 )
+from .measure_cues import measure_cues
 from .measure_detection import DetectionSections
 from .measure_games import GameSections
 from .stored import runs_folder
@@ -117,6 +119,9 @@ class Measurer:
         }
         for name in self.cell.data.explained:
             ways[profile_section(name)] = partial(games.ood_profile, name)
+        for name in self.cell.data.kinds:
+            arguments = (self.inputs, self.cell.data, name, self.model, folder, self.progress)
+            ways[cue_section(name)] = partial(measure_cues, *arguments)
         for name, game in self.study.degrees.items():
             ways[degree_section(name)] = partial(games.whole_image, game)
 

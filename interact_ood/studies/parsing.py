@@ -9,7 +9,19 @@ from ..games.players import Grid, require_exact_size
 from ..games.sampling import Sampling, chosen_sampling, require_sampled_size
 from ..support.errors import InputError, concerning, require_known
 from ..training import METHODS, PRESETS
-from .definition import ID, Arm, Data, ImageCounts, SetOptions, Study, Training, WholeGame, detectors, trainings
+from .definition import (
+    ID,
+    Arm,
+    CueGame,
+    Data,
+    ImageCounts,
+    SetOptions,
+    Study,
+    Training,
+    WholeGame,
+    detectors,
+    trainings,
+)
 from .hypothesis import Hypothesis, read_hypothesis
 from .study_file import AttributeTable, DataTable, MethodTable, StudyFile, read_study_file
 
@@ -51,6 +63,7 @@ def read_study(path: Path) -> Study:
         stable=file.claims.stable,
         degrees=degrees,
         score_change=file.score_change.model_dump() if file.score_change.ranges else None,
+        cues=_cue_game(file),
         hypotheses=hypotheses,
     )
 
@@ -184,6 +197,14 @@ def _whole_games(file: StudyFile) -> dict[str, WholeGame]:
             sampling = Sampling(table.budget, table.keep, defaults.seed)
             games[name] = WholeGame(players, sampling, baseline, table.images or defaults.id_images)
     return games
+
+
+def _cue_game(file: StudyFile) -> CueGame | None:
+    if file.cues is None:
+        return None
+    with concerning("In [cues]"):
+        require_known("score", file.cues.score, SCORES)
+    return CueGame(file.cues.images, file.cues.score, file.evaluate.train_limit)
 
 
 def _hypotheses(file: StudyFile, arms: list[Arm], sampled: bool) -> list[Hypothesis]:

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+from ..attribution.cues.pairs import require_enough
 from ..datasets.members import shared_images
 from ..detection import FITTED_SCORES
 from ..models.names import is_users
@@ -46,7 +47,12 @@ def _check_sets(inputs: StudyInputs, cell: Cell) -> None:
             raise InputError(f"Two of its sets, {first.name} and {second.name}, have the same images.")
     if id_set.labels.min() < 0:
         raise InputError(f"The ID set {id_set.name} needs a label for every image.")
-    fits_a_score = any(name in FITTED_SCORES for name in inputs.study.scores)
+    scores = list(inputs.study.scores)
+    if inputs.study.cues:
+        scores.append(inputs.study.cues.score)
+        for images in (id_set, *map(inputs.images, data.kinds)):
+            require_enough(images.name, len(images), limit=None)
+    fits_a_score = any(name in FITTED_SCORES for name in scores)
     needs_training_set = cell.arm.training is not None or cell.arm.probed or fits_a_score
     if needs_training_set and shared_images(inputs.images(data.dataset, "train"), id_set):
         raise InputError(f"{id_set.name} has no training split apart from its test images: use train/ and test/.")

@@ -18,6 +18,8 @@ Arrays have four digits.
   `degrees` instead, one number for each image and reading. If the baseline looks the same as some players,
   `blank_players` counts those in each image.
 - `degrees NAME`: each image's two mean `degrees` in that game, and any `blank_players`.
+- `cues of SET`: the `aurocs` of each group of images in every coalition of cues, whose mean is the AUROC; and for each
+  cue, in the order of the players, the `gaps` between the sets before and after matching.
 - `change in score`: for each range and image, the three `changes`; for each image the `pairs` behind J(m).
 - `stability`: strengths of the first ID images under other `players` and another `grid`.
 

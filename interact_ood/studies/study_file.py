@@ -26,6 +26,8 @@ forward slashes, or in single quotes: in double quotes a backslash starts an esc
   `[[0.7, 1.0]]`; on `images` (1,000) and a `grid` (16). The table "penalties" has that change in the true class's
   log-odds, its certainty (1 minus the entropy of its softmax over the largest possible), and how often it names the
   class.
+- `[cues]`: if this table is there, each model's AUROC on each OOD set is split among the built-in cues, and so is each
+  method's gain over the baseline. `images`, of each set (200), and a built-in `score` ("own"). They enter no claim.
 - `[hypotheses.NAME]`: `says`, its sentence (NAME); `direction`, "up" or "down"; `measure` and `reading` (the first):
   "high share", "low share" or "log ratio" under "log-odds", "centred logit" or "common scale"; "mean degree" of a
   `game` of `[degrees]`, under "log-odds" or "all centred logits"; or "AUROC" of the "own" or "energy" score. `methods`
@@ -57,6 +59,7 @@ from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from ..analysis.controls import DEFAULT_LOGIT_SCALE
 from ..analysis.statistics.statistic import IntervalRule
+from ..attribution.cues import DEFAULT_LIMIT, FEWEST_IMAGES
 from ..support.errors import InputError, require_known_version, unknown_name_error
 from ..support.validation import validated
 from .toml_file import read_toml
@@ -182,6 +185,11 @@ class ScoreChangeTable(_Table):
     grid: PositiveInt = 16
 
 
+class CuesTable(_Table):
+    images: Annotated[int, Field(ge=FEWEST_IMAGES)] = DEFAULT_LIMIT
+    score: str = "own"
+
+
 class HypothesisTable(_Table):
     says: str | None = None
     measure: str
@@ -221,6 +229,7 @@ class StudyFile(_Table):
     attribute: AttributeTable = AttributeTable()
     degrees: dict[str, DegreesTable] = {}
     score_change: ScoreChangeTable = ScoreChangeTable()
+    cues: CuesTable | None = None
     hypotheses: dict[str, HypothesisTable] = {}
     evaluate: EvaluateTable = EvaluateTable()
     claims: ClaimsTable = ClaimsTable()

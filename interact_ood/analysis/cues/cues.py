@@ -61,7 +61,7 @@ def cues(
 
     A cue is *matched* by editing the images until both sets have the same distribution of it. The AUROC is taken with
     every combination of cues matched, and each cue's effect is its Shapley value in that game. What is left with all
-    cues matched is called content. That takes about 20 passes an image. All scores are stored, and a later call
+    cues matched is called content. That takes about 16 passes an image. All scores are stored, and a later call
     computes only what is missing.
 
     Args:
@@ -84,6 +84,7 @@ def cues(
         0 to 1 like an AUROC, and whether it is clear enough to be `named`. The effect is None for a cue that could not
         be matched. "dividends" has every set of cues, and "together" the largest. "flagged" and "flagged_cues" are the
         same for the share flagged. With several models, "gains" and "gain_cues" split each gain over the first.
+        Its `arrays`, as in "resnet18 on svhn", have each group's AUROC in every coalition, whose mean is the AUROC.
     """
     if isinstance(score, list | tuple):
         raise input_error("cues takes one score at a time:", "give one {score}.")

@@ -112,6 +112,7 @@ def cues_report(runs: Mapping[str, CueRun]) -> Report:
         tables,
         [CONTENT_NOTE, *_comparison_cautions(results), *of_models, *METHOD_NOTES],
         facts,
+        arrays={f"{result.model} on {result.set}": result.of_auroc.rows[0] for result in results},
         panels=[
             partial(panel, of_set)
             for of_set in by_set(results).values()

@@ -16,14 +16,13 @@ from ...support.errors import InputError, NotFiniteError
 from ..headers import description_of, environment_of, run_file_name, work_of
 from ..reward import Reward
 from ..together import values_of_games
+from . import PASSES_AN_IMAGE
 from .cue import Cue, measured
 from .edits import CueEdits
 from .matching import plan_edits
 from .pairs import Group, Pair, Side
 from .pixels import PixelSpace, thumbnail
 from .run import CueView, StoredCue
-
-_PASSES_AN_IMAGE = 20  # about, with the built-in cues
 
 
 @dataclass
@@ -98,7 +97,7 @@ class CueJob:
                 version_numbers.append(edits.version_of)
                 yield edits
 
-        total = _PASSES_AN_IMAGE * sum(len(other.is_id) for other in self.groups)
+        total = PASSES_AN_IMAGE * sum(len(other.is_id) for other in self.groups)
         try:
             values = values_of_games(self.reward, watching(), total)
         except NotFiniteError as error:

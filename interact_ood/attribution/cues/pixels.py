@@ -11,10 +11,10 @@ from ...detection.inference import fitted_pixels
 from ...models.classifier import Classifier
 from ...models.preprocessing import Preprocessing
 from ...support.errors import InputError, input_error
+from . import THUMBNAIL_SIDE
 from .colour import luminance_of
 
 _SMALLEST_SIDE = 8
-_THUMBNAIL_SIDE = 112  # a figure shows no more
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,5 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
     """Return the (H, W, 3) bytes of one image, at a size for figures."""
     levels = np.rint(255 * pixels.clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
     picture = Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)).copy())
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     return np.asarray(picture)

@@ -1,5 +1,6 @@
 """The title and the shown columns of each table of a study."""
 
+from ...analysis.cues.tables import CUE_COLUMNS, CUES_TITLE, GAIN_COLUMNS, SET_COLUMNS
 from ...reports.table import table_columns
 
 Layout = tuple[str, dict[str, tuple[str, str]]]
@@ -43,6 +44,16 @@ _LAYOUTS: dict[str, Layout] = {
         | table_columns(fpr95=("FPR95, ID-positive", ".1%"), fitted_on="", **_OVER),
     ),
     "by_set": ("AUROC on each OOD set, averaged over seeds", table_columns("method", "score")),
+    "cue_sets": (
+        "AUROC on each OOD set, before and after all cues are matched",
+        table_columns("set", "method") | SET_COLUMNS | _OVER,
+    ),
+    "cue_gains": (
+        "Each method's gain in AUROC over the baseline, split into cues and content",
+        table_columns("set", "method") | GAIN_COLUMNS | table_columns(level=".2%") | _OVER,
+    ),
+    "cues": (CUES_TITLE, table_columns("set", "method") | CUE_COLUMNS),
+    "gain_cues": ("Those gains, by cue", {}),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
         table_columns("method", auroc=("our AUROC", ".1%"), published_auroc=_THEIRS, fpr95=("our FPR95", ".1%"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from ...analysis.cues.report import CONTENT_NOTE, METHOD_NOTES
 from ...analysis.measures import DEGREE_NOTE, RATIO_NOTE
 from ...analysis.statistics.outlook import POWER
 from ...interactions import high_orders, low_orders, order_span
@@ -38,6 +39,9 @@ def study_notes(study: Study, groups: Sequence[Evidence]) -> list[str]:
             "The effect of labels is the change from the unlabeled spectral model. As in Du et al., the main probe is "
             "fitted on 75% of each OOD set and tested on the rest, so it is no post-hoc detector."
         )
+    if study.cues:
+        notes.append(f"Cues are of the {study.cues.score} score, on up to {study.cues.images:,} images of each set.")
+        notes += [*METHOD_NOTES, CONTENT_NOTE]
     return notes + study_cautions(study, groups)
 
 

@@ -12,6 +12,7 @@ from ..definition import Study
 from ..results import Result
 from .answer import study_answer, tally
 from .claims import judged_claims
+from .cue_rows import study_cue_rows
 from .detection_rows import NamedRows, detection_rows, set_key
 from .evidence import Evidence, evidence_by_group
 from .figures import study_panels
@@ -78,6 +79,7 @@ def _rows(evidence: Evidence) -> NamedRows:
         topics = (detection_rows, interaction_rows, penalty_rows)
         for name, row in chain.from_iterable(topic(evidence, method) for topic in topics):
             yield name, {"method": method} | row
+    yield from study_cue_rows(evidence)
 
 
 def _tables(study: Study, planned: Sequence[Evidence]) -> dict[str, Table]:
