@@ -26,11 +26,11 @@ CONTENT_NOTE = Caution(
 )
 METHOD_NOTES = [
     "A cue is matched when both sets have the same distribution of it. Its effect is its Shapley value: what the "
-    "AUROC loses by matching it, averaged over all orders of matching. The effects add up to the AUROC less the matched "
-    "AUROC.",
-    "Images are matched in separate groups, and the 95% intervals are over those. So they allow for both sets and for "
-    "the matching. A cue is clear if its effect is at least half a point, and its interval excludes zero after widening "
-    "for the number of cues.",
+    "AUROC loses by matching it, averaged over all orders of matching. The effects add up to the AUROC less the "
+    "matched AUROC.",
+    "Images are matched in separate groups, and the intervals are over those. So they allow for both sets and for the "
+    "matching. A cue is clear if its effect is at least half a point, and its 95% interval excludes zero after "
+    "widening for the number of cues.",
 ]
 _FOOTNOTE = (
     "Lines: 95% intervals. A pale cue is not clear. The pictures are, of each set, one that matching changes as much "

@@ -9,9 +9,10 @@ import numpy as np
 from ...detection.metrics import certain_bound
 from ...interactions.dividends import harsanyi_dividends, members
 from ...interactions.indices import shapley_values
-from ...reports.intervals import LEVEL, Estimate, corrected_level, half_width
+from ...reports.intervals import LEVEL, Estimate, corrected_level, half_width, resampled_means
 from ..comparison import UP, Claim, Comparison, compare_methods
 from ..measures import CUE_PART, Values
+from ..statistics.statistic import Statistic
 from .gaps import Gap
 
 # The parts of a game, beside the effect of each cue.
@@ -73,13 +74,17 @@ class Split:
         """Return a cue's effect, or another of the parts, for each seed and group."""
         return Values(self._parts[part], len(self.cues))
 
-    def _estimate(self, rows: np.ndarray, level: float, is_edited: bool) -> Estimate:
-        estimate = CUE_PART.average(Values(rows, len(self.cues)), 0).interval_over_both(level)
+    def _estimate(self, average: Statistic, level: float, is_edited: bool) -> Estimate:
+        estimate = average.interval_over_both(level)
         return _never_certain(estimate, self.n_images) if is_edited else estimate
+
+    @cached_property
+    def _averages(self) -> dict[str, Statistic]:
+        return {part: CUE_PART.average(self.values(part), 0) for part in self._parts}
 
     def estimate(self, part: str, level: float = LEVEL) -> Estimate:
         is_edited = part not in self.gaps or bool(self.gaps[part].before)
-        return self._estimate(self._parts[part], level, is_edited)
+        return self._estimate(self._averages[part], level, is_edited)
 
     def is_named(self, cue: str) -> bool:
         """Tell whether a cue's effect is clear. Where no cue has any, one is named at most 5% of the time."""
@@ -87,11 +92,13 @@ class Split:
 
     def dividends(self, level: float = LEVEL) -> dict[tuple[str, ...], Estimate]:
         """Return what each set of cues adds to the content, beyond what its subsets add."""
+        by_group = self._dividends.swapaxes(0, 1)
+        draws = resampled_means(by_group, 0)  # of all coalitions at once
         dividends = {}
         for coalition in range(1, self._dividends.shape[-1]):
             cues = tuple(self.cues[player] for player in members(coalition))
             is_edited = all(self.gaps[cue].before for cue in cues)
-            dividends[cues] = self._estimate(self._dividends[..., coalition], level, is_edited)
+            dividends[cues] = self._estimate(Statistic(draws[..., coalition], len(by_group)), level, is_edited)
         return dividends
 
 
