@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 def cues(outputs: tuple[Path, ...], as_json: bool, verbose: bool, **options: Any) -> None:
     """Split a detector's AUROC among what it reacts to.
 
-    The cues are brightness, tint, contrast, saturation, sharpness and noise. Each is taken away by editing the images
+    The cues are noise, sharpness, brightness, tint, contrast and saturation. Each is taken away by editing the images
     until both sets are alike in it. What is left is content. Several models are each compared with the first.
 
     With --shifted, it says which cue causes the false alarms on new ID images, such as those of another camera.

@@ -39,7 +39,7 @@ TOPICS = {
     "Study files": ["studies.study_file"],
     "Claims": ["studies.report.claims"],
 }
-BUILT_BY_USERS = ("Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
+BUILT_BY_USERS = ("Cue", "Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
 FORMATS = {
     "Runs": ["store.format"],
     "While a run is written": ["store"],
@@ -151,6 +151,7 @@ def benchmarks():
         engine=engine,
         first=next(iter(engine["rows"].values())),
         table_line=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py"))["table_line"],
+        cues=runpy.run_path(str(EXPERIMENTS / "benchmark_cues.py"))["tables"](),
         table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
         stops=sum(count for job in kills.values() for way, count in job.items() if way != "finished runs"),
     )

@@ -23,6 +23,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 SMALLER = {
     "attribute": ["--players", 5, "--limit", 4],
     "why": ["--grid", 4, "--budget", 64, "--cases", 1],
+    "cues": ["--cue", "contrast"],
     "stability": ["--players", 3, "--limit", 2],
     "train": ["--model", "resnet8", "--epochs", 1, "--limit", 20],
 }
@@ -36,8 +37,8 @@ def workspace(checkpoint):
         Path("data", file).parent.mkdir(parents=True, exist_ok=True)
         records = np.c_[rng.integers(0, 10, (30, label_bytes)), rng.integers(0, 256, (30, 3072))]
         records.astype("u1").tofile(f"data/{file}")
-    for name in ("textures", "outliers"):
-        np.save(f"data/{name}.npy", rng.integers(0, 256, (6, 32, 32, 3), dtype="u1"))
+    for name, count in (("textures", 30), ("outliers", 6), ("new-camera", 30)):
+        np.save(f"data/{name}.npy", rng.integers(0, 256, (count, 32, 32, 3), dtype="u1"))
     state = torch.load(checkpoint)
     torch.save(state, "ce.pt")
     torch.save(state | {"linear.weight": state["linear.weight"].flip(1)}, "oe.pt")
@@ -45,7 +46,7 @@ def workspace(checkpoint):
 
 
 @pytest.mark.parametrize(
-    "page", ["attribute", "analysis", "how-to", "why", "training", "evaluation", "spectral", "clusters"]
+    "page", ["attribute", "analysis", "how-to", "why", "training", "evaluation", "spectral", "clusters", "cues"]
 )
 def test_the_examples_run(page, workspace, cli, monkeypatch):
     text, names = (DOCS / f"{page}.md").read_text(), {}

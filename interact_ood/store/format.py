@@ -64,6 +64,7 @@ datasets are:
 
 - `set`, text: the second set, and `set_rows`, int64: how many rows it has when it is finished.
 - `is_id`, bool, and `group`, int64: the image's side, and the group in which it was matched.
+- `score`, float64: that of the image as it is.
 - `values`, (2^n,) float64: the score in every coalition. A cue is matched where its bit is 0.
 - `cue_values`, (3, K) float64: the entries of all cues in turn: of the image itself, with only that cue matched, and
   with all matched. NaN where an image has no such value.
@@ -109,6 +110,7 @@ CUE_COLUMNS = (
     "set_rows",
     "is_id",
     "group",
+    "score",
     "values",
     "cue_values",
     "passes",

@@ -49,7 +49,7 @@ def require_intact(file: RunFile, rows: list[int], block: Columns) -> None:
     """
     header = file.header
     if header.of_cues:
-        _require_cue_rows(file, block)
+        _require_cue_rows(file, rows, block)
         return
     n_players = header.description.n_players
     has_logits = not header.work.compact
@@ -66,11 +66,12 @@ def require_intact(file: RunFile, rows: list[int], block: Columns) -> None:
                 _require_constant_game(file, row, passes, name)
 
 
-def _require_cue_rows(file: RunFile, block: Columns) -> None:
-    """Check a run of cues, none of whose datasets follows from another."""
+def _require_cue_rows(file: RunFile, rows: list[int], block: Columns) -> None:
     for name in ("set", "set_rows", "passes"):
         if name in block and not block[name].all():
             raise damage_error(file.path, f"its dataset {name!r} is blank")
+    if "values" in block and not np.array_equal(block["values"][:, -1], file.read("score")[rows]):
+        raise damage_error(file.path, "its datasets 'values' and 'score' disagree, as if one was wiped")
 
 
 def _require_players(file: RunFile, row: int, player_map: np.ndarray, n_players: int) -> None:

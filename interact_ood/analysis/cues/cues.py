@@ -57,7 +57,7 @@ def cues(
     shard: Shard | None = None,
     progress: bool = True,
 ) -> Report:
-    """Split a detector's AUROC exactly among brightness, tint, contrast, saturation, sharpness, noise and content.
+    """Split a detector's AUROC exactly among noise, sharpness, brightness, tint, contrast, saturation and content.
 
     A cue is *matched* by editing the images until both sets have the same distribution of it. The AUROC is taken with
     every combination of cues matched, and each cue's effect is its Shapley value in that game. What is left with all

@@ -116,6 +116,7 @@ class CueJob:
             "set_rows": np.full(count, len(group.pair)),
             "is_id": group.is_id,
             "group": np.full(count, group.number),
+            "score": group.scores,
             "values": values,
             "cue_values": self._cue_values(originals, matched_alone, matched),
             "passes": version_of.max(axis=1) + 1,

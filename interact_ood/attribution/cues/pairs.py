@@ -14,7 +14,7 @@ import numpy as np
 
 from ...datasets.image_set import image_key
 from ...detection.scoring import ScoredSet
-from ...support.errors import input_error
+from ...support.errors import InputError, input_error
 from ...support.text import counted
 from . import FEWEST_IMAGES
 
@@ -35,7 +35,7 @@ def require_enough(name: str, n_images: int, limit: int | None) -> None:
     problem = f"Matching cues takes at least {FEWEST_IMAGES} images of each set,"
     if limit is not None and limit < FEWEST_IMAGES:
         raise input_error(problem, f"so {{limit}} cannot be {limit}.")
-    raise input_error(f"{problem} and {name} has {counted(n_images, 'usable image')}.")
+    raise InputError(f"{problem} and {name} has {counted(n_images, 'usable image')}.")
 
 
 def _digest(value: object) -> str:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class Detector:
     """A model, a score and a threshold, from `fit_detector` or `load_detector`. It prints as its guarantee.
 
-    `evaluate` and `why` take it in place of a model.
+    `evaluate`, `why` and `cues` take it in place of a model.
 
     Attributes:
         model: The classifier or backbone, with the preprocessing that the detector uses.
