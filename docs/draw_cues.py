@@ -29,10 +29,10 @@ def main():
     torch.manual_seed(0)
     model = interact_ood.load_model("resnet18", input_size=SIDE)
     detector = interact_ood.fit_detector(model, np.stack(crops(PHOTOS, 400)), score="knn")
-    inside = {"photos": np.stack(crops(PHOTOS, 100))}
+    inside = np.stack(crops(PHOTOS, 100))
     soft = [picture.filter(ImageFilter.GaussianBlur(1.2)) for picture in crops(PHOTOS, 100)]
     with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "photos.npy"), inside["photos"])
+        np.save(Path(folder, "photos.npy"), inside)  # a set takes the name of its file
         report = interact_ood.cues(
             detector,
             interact_ood.load_dataset(Path(folder, "photos.npy")),

@@ -29,8 +29,8 @@ METHOD_NOTES = [
     "AUROC loses by matching it, averaged over all orders of matching. The effects add up to the AUROC less the "
     "matched AUROC.",
     "Images are matched in separate groups, and the intervals are over those. So they allow for both sets and for the "
-    "matching. A cue is clear if its effect is at least half a point, and its 95% interval excludes zero after "
-    "widening for the number of cues.",
+    "matching. A cue is clear if the sets differ in it, its effect is at least half a point, and its 95% interval "
+    "excludes zero after widening for the number of cues.",
 ]
 _FOOTNOTE = (
     "Lines: 95% intervals. A pale cue is not clear. The pictures are, of each set, one that matching changes as much "

@@ -87,8 +87,11 @@ class Split:
         return self._estimate(self._averages[part], level, is_edited)
 
     def is_named(self, cue: str) -> bool:
-        """Tell whether a cue's effect is clear. Where no cue has any, one is named at most 5% of the time."""
-        return is_clear(self.estimate(cue, corrected_level(len(self.cues))))
+        """Tell whether a cue's effect is clear. Where no cue has any, one is named at most 5% of the time.
+
+        Sets that differ by less than the cue's tolerance still get a few edits, whose effect is no reaction to a gap.
+        """
+        return bool(self.gaps[cue].before) and is_clear(self.estimate(cue, corrected_level(len(self.cues))))
 
     def dividends(self, level: float = LEVEL) -> dict[tuple[str, ...], Estimate]:
         """Return what each set of cues adds to the content, beyond what its subsets add."""

@@ -92,7 +92,7 @@ def cue_tables(results: Sequence[SetResult], gains: Mapping[str, Gains]) -> dict
         name: [] for name in ("cues", "sets", "dividends", "together", "flagged", "flagged_cues")
     }
     for result in results:
-        key = {"model": result.model, "set": result.set}
+        key: Row = {"model": result.model, "set": result.set}
         n_inside, n_outside = map(len, result.scores)
         counts = {"id_images": n_inside, "images": n_outside, "groups": result.of_auroc.rows.shape[1]}
         dividends = [key | row for row in dividend_rows(result.of_auroc)]
@@ -126,10 +126,10 @@ def cue_tables(results: Sequence[SetResult], gains: Mapping[str, Gains]) -> dict
 
 
 def _gain_tables(gains_by_set: Mapping[str, Gains]) -> dict[str, Table]:
-    rows = []
-    by_cue = []
+    rows: list[Row] = []
+    by_cue: list[Row] = []
     for name, gains in gains_by_set.items():
-        key = {"set": name, "against": next(iter(gains.splits))}
+        key: Row = {"set": name, "against": next(iter(gains.splits))}
         rows += [{"model": model} | key | row for model, row in gain_rows(gains).items()]
         by_cue += [{"model": model} | key | row for model, row in gain_cue_rows(gains)]
     if not rows:

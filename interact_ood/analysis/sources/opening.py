@@ -55,7 +55,7 @@ def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
     """Replace each folder by its runs that are not named otherwise: by name, but cross-entropy models first."""
     paths = [run.path if isinstance(run, Run) else Path(run) for run in arguments if is_one_run(run)]
     named = {path.resolve() for path in paths}
-    opened = []
+    opened: list[Any] = []
     for argument in arguments:
         if is_folder(argument):
             files = _run_files(argument, of_cues=False)
