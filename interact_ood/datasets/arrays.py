@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ..support.errors import InputError
-from .image_set import NO_LABEL, ImageSet
+from .image_set import NO_LABEL, ImageSet, ThreadSafeRead
 
 # What reading a damaged array raises. MemoryError is among them, since a damaged header can claim any size.
 READ_ERRORS = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
@@ -79,4 +79,5 @@ def array_set(
         return np.broadcast_to(image, (*image.shape[:2], 3)).astype(np.uint8, order="C")
 
     names = [f"#{index}" for index in range(len(images))]
-    return ImageSet(name, source, names, read, _checked_labels(labels, len(images), classes, source), classes, images)
+    labels = _checked_labels(labels, len(images), classes, source)
+    return ImageSet(name, source, names, ThreadSafeRead(read), labels, classes, images)

@@ -1,7 +1,6 @@
 """Image files: decoding them, finding them, and making a set of them."""
 
 import os
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from PIL import Image, ImageOps
 from ..support.errors import InputError, brief, input_error
 from ..support.own_figures import is_our_figure
 from .bit_depth import deep_colour_as_bytes, deep_grey_as_bytes, is_deep_colour
-from .image_set import NO_LABEL, ImageSet
+from .image_set import NO_LABEL, ImageSet, ThreadSafeRead
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
 # Named so that a file cannot pick a decoder that starts another program, as PostScript's does.
@@ -23,10 +22,11 @@ _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(path, formats=_FORMATS) as image:
-                yield image
+        with Image.open(path, formats=_FORMATS) as image:
+            # Pillow only warns up to twice its limit, and a filter of warnings would hold for all threads.
+            if Image.MAX_IMAGE_PIXELS and image.width * image.height > Image.MAX_IMAGE_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
     except InputError:
         raise
     except FileNotFoundError:
@@ -43,20 +43,29 @@ def open_image(path: Path) -> Image.Image:
         return ImageOps.exif_transpose(image)
 
 
-def read_image(path: Path, bits: int | None = None) -> np.ndarray:
-    """Read an image as (H, W, 3) bytes. `bits` is how many of the bits of a 16-bit file are used."""
+def _read_picture(path: Path, bits: int | None = None) -> Image.Image:
     with _opened(path) as image:
         decoded = deep_colour_as_bytes(image, path, bits) if is_deep_colour(image) else image
-        return as_rgb(ImageOps.exif_transpose(decoded), str(path), bits)
+        ImageOps.exif_transpose(decoded, in_place=True)
+        return _rgb_picture(decoded, str(path), bits)
+
+
+def read_image(path: Path, bits: int | None = None) -> np.ndarray:
+    """Read an image as (H, W, 3) bytes. `bits` is how many of the bits of a 16-bit file are used."""
+    return np.array(_read_picture(path, bits))
 
 
 def as_rgb(image: Image.Image, path: str, bits: int | None = None) -> np.ndarray:
     """Return (H, W, 3) bytes. Transparent parts are shown on white. `path` names the image in messages."""
+    return np.array(_rgb_picture(image, path, bits))
+
+
+def _rgb_picture(image: Image.Image, path: str, bits: int | None) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to 255, not scale them
         image = deep_grey_as_bytes(image, path, bits)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+    return image.convert("RGB")
 
 
 def _printable(name: str) -> str:
@@ -76,7 +85,7 @@ def file_set(
         _printable(name),
         _printable(source),
         [_printable(image) for image in names],
-        lambda index: read_image(paths[index]),
+        ThreadSafeRead(lambda index: _read_picture(paths[index])),
         np.full(len(paths), NO_LABEL) if labels is None else np.array(labels),
         None if classes is None else [_printable(label) for label in classes],
         files=paths,
@@ -112,4 +121,4 @@ def with_bits(images: ImageSet, bits: int | None) -> ImageSet:
         return images
     if not 8 <= bits <= 16:
         raise input_error("{bits} must be from 8 to 16.")
-    return replace(images, read=lambda index: read_image(files[index], bits), bits=bits)
+    return replace(images, read=ThreadSafeRead(lambda index: _read_picture(files[index], bits)), bits=bits)

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..support.errors import InputError, concerning
-from .image_set import ImageSet, UnreadableSetError, image_key
+from .image_set import ImageSet, ThreadSafeRead, UnreadableSetError, image_key
 from .item_labels import ItemLabels, Numbering, one_of_each_class
 from .items import is_pair, is_single_image, parts_of
 from .listings import classes_within, set_name
@@ -100,7 +100,7 @@ def _converted(images: Images, reader: Reader, name: str) -> tuple[ImageSet, boo
         name,
         f"{count:,} images with the digest {digest[:12]}",
         reader.names,
-        read,
+        ThreadSafeRead(read) if reader.is_thread_safe else read,
         cast(np.ndarray, labels),
         numbering.classes,
         shape=first.shape if scales else None,

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..support.errors import InputError, input_error, spell
 from .scales import Scale
 
 NO_LABEL = -1
+
+Decoded = np.ndarray | Image.Image  # an image of a set, or an RGB picture that has its bytes
 
 
 def caseless(name: str) -> str:
@@ -22,6 +25,21 @@ def caseless(name: str) -> str:
 
 class UnreadableSetError(InputError):
     """What is wrong with an image is the whole set's fault, so leaving that one out would not help."""
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadSafeRead:
+    """The `read` of a set that several threads may read at once, and in any order.
+
+    Attributes:
+        decode: May give a picture in place of its bytes, which spares whoever resizes it two copies.
+    """
+
+    decode: Callable[[int], Decoded]
+
+    def __call__(self, index: int) -> np.ndarray:
+        image = self.decode(index)
+        return image if isinstance(image, np.ndarray) else np.array(image)
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +101,7 @@ class ImageSet:
         return replace(
             self,
             names=[self.names[index] for index in indices],
-            read=lambda index: self[indices[index]],
+            read=_read_of_subset(self.read, indices),
             labels=self.labels[indices],
             array=None,
             files=None if self.files is None else [self.files[index] for index in indices],
@@ -131,6 +149,17 @@ class ImageSet:
             place_in_turn = shuffled(f"class {label}")
             turns += [(turn, place_in_turn, index) for turn, index in enumerate(members[:limit])]
         return [index for *_, index in sorted(turns)[:limit]]
+
+
+def _read_of_subset(read: Callable[[int], np.ndarray], indices: Sequence[int]) -> Callable[[int], np.ndarray]:
+    if isinstance(read, ThreadSafeRead):
+        return ThreadSafeRead(lambda index: read.decode(indices[index]))
+    return lambda index: read(indices[index])
+
+
+def decoded(images: ImageSet, index: int) -> Decoded:
+    """Return an image in the form that takes least work."""
+    return images.read.decode(index) if isinstance(images.read, ThreadSafeRead) else images[index]
 
 
 def listed_labels(images: ImageSet) -> np.ndarray:

@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, cached_property
 
 import numpy as np
 
 from ..support.errors import InputError
-from ..support.progress import progress_bar
+from .ahead import each_image
 from .image_set import ImageSet, image_key
 
 
@@ -30,13 +30,20 @@ class SetDigest:
         """The digest of the images alone."""
         images = self._images
         hasher = hashlib.sha256()
-        for index in progress_bar(f"Checking {images.name}", self._chosen, self._progress):
-            with suppress(OSError, InputError):  # an unreadable image is named when it is used
-                hasher.update(images.files[index].read_bytes() if images.files else image_key(images[index]).encode())
-            hasher.update(f" {index} ".encode())
+        label = f"Checking {images.name}"
+        with closing(each_image(self._content, images, self._chosen, label, self._progress)) as contents:
+            for index, content in contents:
+                hasher.update(content)
+                hasher.update(f" {index} ".encode())
         if images.bits:  # the same files then give other pixels
             hasher.update(f"{images.bits} bits".encode())
         return hasher.hexdigest()
+
+    def _content(self, index: int) -> bytes:
+        images = self._images
+        with suppress(OSError, InputError):  # an unreadable image is named when it is used
+            return images.files[index].read_bytes() if images.files else image_key(images[index]).encode()
+        return b""
 
     def labelled(self, labels: np.ndarray | None = None) -> str:
         """Return the digest of the images with their own labels, or with these, one for each image of the set."""

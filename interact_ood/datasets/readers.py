@@ -18,6 +18,7 @@ from .items import Item, Label, as_item, is_array, is_pair, is_stack, items_of, 
 from .listings import Listing, Part, class_names, has_index, image_names, innermost, label_column, listing_of, origins
 from .loaders import CollatedItems, depends_on_workers, drawn_batches, fetched, in_fixed_order
 from .scales import Statistics, watching_normalisation
+from .thread_safety import is_thread_safe
 
 TRIED = 32  # images, each read twice: a flip goes unseen once in four billion sets
 
@@ -39,6 +40,7 @@ class Reader:
         read: Gives the item at a place.
         look_at: Gives it cheaply and with its normalisation, to learn what kind of set this is.
         is_steady: Tells whether the items that were looked at come out the same when they are read again.
+        is_thread_safe: Whether several threads may call `read` at once.
     """
 
     names: Sequence[str]
@@ -47,6 +49,7 @@ class Reader:
     read: Callable[[int], Item]
     look_at: Callable[[int], Sighting]
     is_steady: Callable[[Mapping[int, Sighting]], bool]
+    is_thread_safe: bool = False
 
 
 def _indexed_reader(
@@ -102,7 +105,8 @@ def _dataset_reader(dataset: Any, indices: Sequence[int], get: Callable[[int], A
     def read(place: int) -> Item:
         return as_item(get(indices[place]), label_key)
 
-    return _indexed_reader(dataset, indices, listing_of(dataset).take(indices), read, read)
+    reader = _indexed_reader(dataset, indices, listing_of(dataset).take(indices), read, read)
+    return replace(reader, is_thread_safe=is_thread_safe(dataset))
 
 
 def _loader_reader(loader: data.DataLoader[Any], name: str) -> Reader:

@@ -2,38 +2,89 @@
 
 Features after a LayerNorm or a bottleneck fill only a subspace. The other directions hold nothing but rounding error,
 which an inverse would enlarge until it decides the score.
+
+Features come in blocks, which are read several times and never held together.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-_BLOCK = 4096  # rows that are held in float64 at a time
+Blocks = Iterable[np.ndarray]
+
 _SMALLEST_SHARE = 1e-10  # of the total variance of equally large features, for a direction that counts
 _NEGLIGIBLE_SHARE = 1e-14  # of the total variance, which cancellation in float32 can leave in any feature
 _FINEST_RESOLUTION = 2e-6  # float32's rounding, as it adds up in a layer
 
 
-def _blocks(count: int) -> list[slice]:
-    return [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
+def _with_groups(blocks: Blocks, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    start = 0
+    for block in blocks:
+        yield block, groups[start : start + len(block)]
+        start += len(block)
 
 
-def _scatter(features: np.ndarray, centres: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """Sum the outer products of the rows, each less its group's centre or less the only centre."""
-    scatter = np.zeros((features.shape[1], features.shape[1]))
-    for block in _blocks(len(features)):
-        deviations = features[block] - (centres if groups is None else centres[groups[block]])
+def _means(blocks: Blocks, groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(counts), next(iter(blocks)).shape[1]))
+    for block, block_groups in _with_groups(blocks, groups):
+        for group in np.unique(block_groups):
+            sums[group] += block[block_groups == group].sum(axis=0, dtype=np.float64)
+    return sums / counts[:, None]
+
+
+def _scatter(blocks: Blocks, groups: np.ndarray, means: np.ndarray) -> np.ndarray:
+    scatter = np.zeros((means.shape[1], means.shape[1]))
+    for block, block_groups in _with_groups(blocks, groups):
+        deviations = means[block_groups]
+        deviations -= block
         scatter += deviations.T @ deviations
     return scatter
 
 
-def noise_floors(features: np.ndarray, epsilon: float) -> np.ndarray:
-    """Return how much of each feature's scatter rounding could explain. `epsilon` is that of the model's dtype."""
-    mean = features.mean(axis=0, dtype=np.float64)
-    spreads = sum(np.square(features[block] - mean).sum(axis=0) for block in _blocks(len(features)))
-    squares = spreads + len(features) * mean**2
-    resolution = max(epsilon, _FINEST_RESOLUTION)
-    return np.maximum(_SMALLEST_SHARE * features.shape[1] * spreads, resolution**2 * squares)
+@dataclass(frozen=True)
+class Moments:
+    """The running sums of features in classes.
+
+    The means are found first, and taken off before any product. Sums of plain squares would cancel where features are
+    large and vary little.
+
+    Attributes:
+        counts: (classes,): how many rows each class has.
+        means: (classes, width).
+        scatter: (width, width): the sum of the rows' outer products, each row less the mean of its class.
+    """
+
+    counts: np.ndarray
+    means: np.ndarray
+    scatter: np.ndarray
+
+    @classmethod
+    def of(cls, blocks: Blocks, groups: np.ndarray) -> "Moments":
+        """`groups` has each row's class."""
+        _, groups, counts = np.unique(groups, return_inverse=True, return_counts=True)
+        means = _means(blocks, groups, counts)
+        return cls(counts, means, _scatter(blocks, groups, means))
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.counts @ self.means / self.counts.sum()
+
+    def scatter_around(self, centre: np.ndarray) -> np.ndarray:
+        """Return the sum of the rows' outer products, each row less that centre."""
+        shifts = np.sqrt(self.counts)[:, None] * (self.means - centre)
+        return self.scatter + shifts.T @ shifts
+
+    def together(self) -> "Moments":
+        """Return the moments of all rows as one class."""
+        return Moments(self.counts.sum(keepdims=True), self.mean[None], self.scatter_around(self.mean))
+
+    def noise_floors(self, epsilon: float) -> np.ndarray:
+        """Return how much of each feature's scatter rounding could explain. `epsilon` is that of the model's dtype."""
+        spreads = self.scatter.diagonal() + self.counts @ np.square(self.means - self.mean)
+        squares = spreads + self.counts.sum() * self.mean**2
+        resolution = max(epsilon, _FINEST_RESOLUTION)
+        return np.maximum(_SMALLEST_SHARE * len(spreads) * spreads, resolution**2 * squares)
 
 
 def _whitening(scatter: np.ndarray, floors: np.ndarray) -> np.ndarray:
@@ -66,16 +117,11 @@ class Gaussians:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, groups: np.ndarray, floors: np.ndarray) -> "Gaussians":
-        """`groups` has each row's class, and `floors` are the `noise_floors`."""
-        _, groups, counts = np.unique(groups, return_inverse=True, return_counts=True)
-        sums = np.zeros((len(counts), features.shape[1]))
-        for block in _blocks(len(features)):
-            np.add.at(sums, groups[block], features[block].astype(np.float64))
-        means = sums / counts[:, None]
-        origin = sums.sum(axis=0) / len(features)
-        whitening = _whitening(_scatter(features, means, groups), floors)
-        return cls(origin, whitening, (means - origin) @ whitening)
+    def fit(cls, moments: Moments, epsilon: float) -> "Gaussians":
+        """`epsilon` is that of the model's dtype."""
+        origin = moments.mean
+        whitening = _whitening(moments.scatter, moments.noise_floors(epsilon))
+        return cls(origin, whitening, (moments.means - origin) @ whitening)
 
     @property
     def rank(self) -> int:
@@ -103,12 +149,15 @@ class VirtualLogit:
     alpha: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, weight: np.ndarray, bias: np.ndarray, floors: np.ndarray) -> "VirtualLogit":
+    def fit(
+        cls, blocks: Blocks, moments: Moments, weight: np.ndarray, bias: np.ndarray, epsilon: float
+    ) -> "VirtualLogit":
         """`weight` and `bias` give the logits. The main subspace is empty if the features vary too little."""
-        width = features.shape[1]
+        width = weight.shape[1]
+        floors = moments.noise_floors(epsilon)
         # Rows of a head often add up to zero but for their rounding to float32.
         origin = -np.linalg.pinv(weight, _FINEST_RESOLUTION) @ bias
-        eigenvalues, directions = np.linalg.eigh(_scatter(features, origin))
+        eigenvalues, directions = np.linalg.eigh(moments.scatter_around(origin))
         floor_of_solver = width * np.finfo(float).eps * eigenvalues[-1]
         rank = int((eigenvalues > np.maximum(floors @ np.square(directions), floor_of_solver)).sum())
         dimensions = _main_dimensions(width)
@@ -117,9 +166,11 @@ class VirtualLogit:
         others = directions[:, : width - dimensions]
         largest_logits = 0.0
         residuals = 0.0
-        for block in _blocks(len(features)):
-            largest_logits += (features[block] @ weight.T + bias).max(axis=1).sum()
-            residuals += np.linalg.norm((features[block] - origin) @ others, axis=1).sum()
+        for block in blocks:
+            rows = block.astype(np.float64)
+            largest_logits += (rows @ weight.T + bias).max(axis=1).sum()
+            rows -= origin
+            residuals += np.linalg.norm(rows @ others, axis=1).sum()
         return cls(origin, others, np.array(largest_logits / residuals if residuals else 0.0))
 
     @property

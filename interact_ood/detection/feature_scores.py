@@ -8,8 +8,9 @@ from torch import Tensor
 
 from .covariance import Gaussians, VirtualLogit
 from .linear_head import LinearHead, in_float64
+from .neighbours import Neighbours
 from .score import BoundScore
-from .scores import Neighbours, logit_scores, sharpened
+from .scores import logit_scores, sharpened
 
 Formula = Callable[[np.ndarray], np.ndarray]
 State = Mapping[str, np.ndarray]
@@ -28,10 +29,6 @@ def _energy(state: State, features: np.ndarray) -> np.ndarray:
 
 def _gaussians(state: State, prefix: str = "") -> Gaussians:
     return Gaussians(state[f"{prefix}origin"], state[f"{prefix}whitening"], state[f"{prefix}centres"])
-
-
-def _knn(state: State) -> Formula:
-    return Neighbours(state["features"], int(state["k"]))
 
 
 def _sharpening(state: State, prune: bool) -> Formula:
@@ -60,9 +57,8 @@ def _relative_mahalanobis(state: State) -> Formula:
     return lambda features: by_class.distances(features) - together.distances(features)
 
 
-# All but kNN's are higher for OOD images.
-FEATURE_SCORES: dict[str, Callable[[State], Formula]] = {
-    "knn": _knn,
+# These are higher for OOD images.
+_FORMULAS: dict[str, Callable[[State], Formula]] = {
     "ash": partial(_sharpening, prune=True),
     "scale": partial(_sharpening, prune=False),
     "react": _react,
@@ -70,8 +66,12 @@ FEATURE_SCORES: dict[str, Callable[[State], Formula]] = {
     "mahalanobis": _mahalanobis,
     "relative-mahalanobis": _relative_mahalanobis,
 }
+FEATURE_SCORES = ("knn", *_FORMULAS)
 
 
 def score_from_state(name: str, state: State) -> BoundScore:
-    function = partial(on_tensor, FEATURE_SCORES[name](state))
-    return BoundScore(function, "features", "id" if name == "knn" else "ood", name, built_in=name, state=state)
+    if name == "knn":
+        neighbours = Neighbours(state["features"], int(state["k"]))
+        return BoundScore(neighbours, "features", "id", name, built_in=name, state=state)
+    function = partial(on_tensor, _FORMULAS[name](state))
+    return BoundScore(function, "features", "ood", name, built_in=name, state=state)

@@ -2,13 +2,18 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..datasets.image_set import ImageSet, UnreadableSetError
+from ..datasets.ahead import in_batches, read_ahead, threads_for
+from ..datasets.image_set import ImageSet, UnreadableSetError, decoded
 from ..models.classifier import Classifier
 from ..models.preprocessing import SMALL_IMAGE, Preprocessing
 from ..support.errors import InputError, brief, input_error, is_out_of_memory, spell
@@ -17,10 +22,23 @@ from ..support.memory import available_memory
 from ..support.model_outputs import Model
 from ..support.progress import progress_bar
 from ..support.text import size_text
+from .row_file import RowFile
 from .rows import RowReader, as_rows, batch_size_for
 
 # What is wrong with each image that cannot be read, by its index. Whoever gives one gets no warnings in its place.
 Unreadable = dict[int, str]
+Read = Callable[[Tensor], Mapping[str, Tensor | np.ndarray]]
+
+_BYTES_AHEAD = 1 << 30  # of the batches that wait for the model
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The images that could be read, their indices, and the error of each of the others."""
+
+    values: np.ndarray
+    readable: np.ndarray
+    errors: dict[int, InputError]
 
 
 def _require_room(images: ImageSet, count: int, size: int, pixel_bytes: int) -> None:
@@ -45,12 +63,72 @@ def _as_fractions(images: ImageSet, indices: Sequence[int], steps: Preprocessing
     return pixels
 
 
-def fitted_pixels(
+def _array_that_fits(images: ImageSet, steps: Preprocessing) -> np.ndarray | None:
+    """Return the set's array, if that is bytes at the model's size already."""
+    array = images.array
+    only_resizes = steps.resize == steps.size and steps.processor is None
+    if array is not None and only_resizes and array.dtype == np.uint8 and array.shape[1:] == (*steps.shape[1:], 3):
+        return array
+    return None
+
+
+def _read_pixels(images: ImageSet, steps: Preprocessing, indices: Iterable[int]) -> _Batch:
+    """Return (N, H, W, 3) bytes at the model's size. It may run on any thread, so it leaves errors to the caller."""
+    array = _array_that_fits(images, steps)
+    if array is not None:
+        chosen = np.fromiter(indices, int)
+        return _Batch(array[chosen], chosen, {})
+    pictures = []
+    errors = {}
+    readable = []
+    for index in map(int, indices):
+        try:
+            pictures.append(steps.fit(decoded(images, index)))
+            readable.append(index)
+        except InputError as error:
+            errors[index] = error
+    pixels = np.array(pictures, np.uint8).reshape(-1, *steps.shape[1:], 3)
+    return _Batch(pixels, np.array(readable, int), errors)
+
+
+def _read_inputs(images: ImageSet, steps: Preprocessing, dtype: type[np.floating], indices: Iterable[int]) -> _Batch:
+    if images.shape is None:
+        batch = _read_pixels(images, steps, indices)
+        return replace(batch, values=steps.inputs(batch.values, dtype))
+    items = [(index, images[index]) for index in indices]
+    return _Batch(np.stack([floats for _, floats in items]), np.array([index for index, _ in items]), {})
+
+
+def _report(errors: Mapping[int, InputError], unreadable: Unreadable | None) -> None:
+    for index, error in errors.items():
+        if unreadable is not None and (error.setting == "bits" or not isinstance(error, UnreadableSetError)):
+            unreadable[index] = str(error)
+        elif isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help
+            raise error
+        else:
+            warnings.warn(f"{error} It is left out.", stacklevel=4)
+
+
+def _batches(
+    read: Callable[[Iterable[int]], _Batch],
     images: ImageSet,
-    indices: Sequence[int],
-    preprocessing: Preprocessing,
-    progress: bool = False,
-    unreadable: Unreadable | None = None,
+    steps: Preprocessing,
+    chosen: Sequence[int],
+    batch_size: int,
+    for_gpu: bool = False,
+) -> Generator[_Batch, None, None]:
+    """Read the batches in order, on as many threads as are safe, pay, and fit in memory."""
+    n_threads = 0
+    if len(chosen) > batch_size and (images.shape is not None or steps.is_thread_safe):
+        shape = images.shape or steps.shape
+        batch_bytes = 8 * batch_size * prod(shape)  # with the temporaries
+        room = min(_BYTES_AHEAD, available_memory() // 4)
+        n_threads = min(threads_for(images, max(shape[1:]), for_gpu), room // (2 * batch_bytes))
+    return read_ahead(read, in_batches(chosen, batch_size), n_threads)
+
+
+def fitted_pixels(
+    images: ImageSet, indices: Sequence[int], preprocessing: Preprocessing, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (N, H, W, 3) bytes at the model's size, and the indices of the images that could be read.
 
@@ -59,27 +137,28 @@ def fitted_pixels(
     chosen = np.asarray(indices, dtype=int)
     if images.shape is not None:
         return _as_fractions(images, indices, preprocessing, progress), chosen
-    array = images.array
-    shape = (*preprocessing.shape[1:], 3)
-    only_resizes = preprocessing.resize == preprocessing.size and preprocessing.processor is None
-    if array is not None and only_resizes and array.dtype == np.uint8 and array.shape[1:] == shape:
+    array = _array_that_fits(images, preprocessing)
+    if array is not None:
         is_whole_set = np.array_equal(chosen, np.arange(len(array)))
         return (array if is_whole_set else array[chosen]), chosen
+    shape = (*preprocessing.shape[1:], 3)
     _require_room(images, len(chosen), max(shape[:2]), 3)
     pixels = np.empty((len(chosen), *shape), np.uint8)
     readable: list[int] = []
-    for index in progress_bar(f"Reading {images.name}", chosen.tolist(), progress):
-        try:
-            pixels[len(readable)] = preprocessing.fit(images[index])
-            readable.append(index)
-        except InputError as error:
-            if unreadable is not None and (error.setting == "bits" or not isinstance(error, UnreadableSetError)):
-                unreadable[index] = str(error)
-                continue
-            if isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help
-                raise
-            warnings.warn(f"{error} It is left out.", stacklevel=3)
+    read = partial(_read_pixels, images, preprocessing)
+    batches = _batches(read, images, preprocessing, chosen.tolist(), _table_batch_size(preprocessing.shape))
+    with closing(batches), progress_bar(f"Reading {images.name}", len(chosen), progress) as bar:
+        for batch in batches:
+            _report(batch.errors, None)
+            pixels[len(readable) : len(readable) + len(batch.values)] = batch.values
+            readable += batch.readable.tolist()
+            bar.update(len(batch.values))
     return pixels[: len(readable)], np.array(readable, dtype=int)
+
+
+def _table_batch_size(shape: Sequence[int]) -> int:
+    """The fast engine needs more images than other code, to pay for reading its weights."""
+    return max(16, 4 * batch_size_for(shape, on_gpu=False))
 
 
 def input_batches(
@@ -88,36 +167,73 @@ def input_batches(
     chosen: Sequence[int],
     for_tables: bool = False,
     unreadable: Unreadable | None = None,
-) -> Iterator[tuple[Tensor, np.ndarray]]:
-    """Yield the readable ones of the chosen images as the model takes them, with their indices."""
+) -> Generator[tuple[Tensor, np.ndarray], None, None]:
+    """Yield the readable ones of the chosen images as the model takes them, with their indices.
+
+    Threads may prepare the next batches meanwhile. They end when this is closed.
+    """
     like = next(model.parameters(), torch.empty(0))
-    batch_size = batch_size_for(model.input_shape, like.is_cuda)
-    if for_tables and like.is_cpu:  # the fast engine needs more images to pay for reading its weights
-        batch_size = max(16, 4 * batch_size)
-    for start in range(0, len(chosen), batch_size):
-        indices = chosen[start : start + batch_size]
-        if images.shape is None:
-            pixels, readable = fitted_pixels(images, indices, model.preprocessing, unreadable=unreadable)
-            batch = model.preprocessing.normalise(pixels)
-        else:
-            readable = np.asarray(indices)
-            batch = np.stack([images[index] for index in indices])
-        if len(readable):
-            yield torch.from_numpy(batch).to(like), readable
+    if for_tables and like.is_cpu:
+        batch_size = _table_batch_size(model.input_shape)
+    else:
+        batch_size = batch_size_for(model.input_shape, like.is_cuda)
+    # Torch rounds to any other type itself.
+    read = partial(_read_inputs, images, model.preprocessing, np.float32 if like.dtype == torch.float32 else np.float64)
+    with closing(_batches(read, images, model.preprocessing, chosen, batch_size, not like.is_cpu)) as batches:
+        for batch in batches:
+            _report(batch.errors, unreadable)
+            if len(batch.readable):
+                yield torch.from_numpy(batch.values).to(like), batch.readable
 
 
-def _require_finite(rows: np.ndarray, source: str, images: ImageSet, indices: np.ndarray) -> None:
+def require_finite(rows: np.ndarray, source: str, images: ImageSet, indices: np.ndarray) -> None:
     is_finite = np.isfinite(rows).reshape(len(indices), -1).all(axis=1)
     if not is_finite.all():
         image = images.names[indices[is_finite.argmin()]]
         raise InputError(f"{source} returns NaN or infinite values on {image} of {images.name}.")
 
 
+def _run_batches(
+    model: Classifier,
+    images: ImageSet,
+    chosen: Sequence[int],
+    read: Read,
+    keep: Callable[[str, np.ndarray], None],
+    progress: bool,
+    unreadable: Unreadable | None = None,
+) -> None:
+    """Call `keep` with each result of each batch, and with the indices of its images under "index"."""
+    device = next(model.parameters(), torch.empty(0)).device
+    batches = input_batches(model, images, chosen, for_tables=True, unreadable=unreadable)
+    n_read = 0
+    with Evaluation(model, device), closing(batches), progress_bar(images.name, len(chosen), progress) as bar:
+        for batch, readable in batches:
+            try:
+                results = read(batch)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise
+                raise InputError(f"The model fails on {batch.shape[-1]} px images ({brief(error)}).") from error
+            keep("index", readable)
+            for name, result in results.items():
+                if isinstance(result, Tensor):
+                    rows = result.to("cpu", copy=True).numpy()
+                    require_finite(rows, "The model", images, readable)
+                else:
+                    rows = result
+                    require_finite(rows, f"The score {name}", images, readable)
+                keep(name, rows)
+            n_read += len(readable)
+            bar.update(len(readable))
+    if not n_read and unreadable is None:
+        raise InputError(f"None of the images of {images.name} can be read.")
+
+
 def each_batch(
     model: Classifier,
     images: ImageSet,
     chosen: Sequence[int],
-    read: Callable[[Tensor], Mapping[str, Tensor | np.ndarray]],
+    read: Read,
     progress: bool,
     unreadable: Unreadable | None = None,
 ) -> dict[str, np.ndarray]:
@@ -125,38 +241,39 @@ def each_batch(
 
     `read` runs in true float32. It gives the model's outputs as tensors, and scores as arrays.
     """
-    batches = defaultdict(list)
-    device = next(model.parameters(), torch.empty(0)).device
-    with Evaluation(model, device), progress_bar(images.name, len(chosen), progress) as bar:
-        for batch, readable in input_batches(model, images, chosen, for_tables=True, unreadable=unreadable):
-            try:
-                results = read(batch)
-            except RuntimeError as error:
-                if is_out_of_memory(error):
-                    raise
-                raise InputError(f"The model fails on {batch.shape[-1]} px images ({brief(error)}).") from error
-            batches["index"].append(readable)
-            for name, result in results.items():
-                if isinstance(result, Tensor):
-                    rows = result.to("cpu", copy=True).numpy()
-                    _require_finite(rows, "The model", images, readable)
-                else:
-                    rows = result
-                    _require_finite(rows, f"The score {name}", images, readable)
-                batches[name].append(rows)
-            bar.update(len(readable))
-    if not batches and unreadable is None:
-        raise InputError(f"None of the images of {images.name} can be read.")
-    return {name: np.concatenate(parts) for name, parts in batches.items()}
+    results: dict[str, list[np.ndarray]] = defaultdict(list)
+    _run_batches(model, images, chosen, read, lambda name, rows: results[name].append(rows), progress, unreadable)
+    return {name: np.concatenate(parts) for name, parts in results.items()}
+
+
+def _row_reader(function: Model, total: int, engine: str) -> Read:
+    reader = RowReader(lambda batch: {"rows": as_rows(function(batch), len(batch))}, engine)
+    return partial(reader, total=total)
 
 
 def rows_of_set(
     model: Classifier, images: ImageSet, function: Model, chosen: Sequence[int], progress: bool, engine: str = "auto"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a function's row for each readable image, and which images those are."""
-    reader = RowReader(lambda batch: {"rows": as_rows(function(batch), len(batch))}, engine)
-    results = each_batch(model, images, chosen, lambda batch: reader(batch, len(chosen)), progress)
+    results = each_batch(model, images, chosen, _row_reader(function, len(chosen), engine), progress)
     return results["rows"], results["index"]
+
+
+def row_file_of_set(
+    model: Classifier, images: ImageSet, function: Model, chosen: Sequence[int], progress: bool, engine: str
+) -> tuple[RowFile, np.ndarray]:
+    """Do as `rows_of_set` does, without holding the rows."""
+    row_file = RowFile()
+    indices = []
+
+    def keep(name: str, rows: np.ndarray) -> None:
+        if name == "index":
+            indices.append(rows)
+        else:
+            row_file.append(rows)
+
+    _run_batches(model, images, chosen, _row_reader(function, len(chosen), engine), keep, progress)
+    return row_file, np.concatenate(indices)
 
 
 def warn_of_enlarging(model: Classifier, images: ImageSet) -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..models.classifier import Classifier
@@ -13,9 +12,10 @@ from ..support.errors import InputError, input_error, spell
 from ..support.model_outputs import Model
 from . import IN_FLOAT64, odin
 from .cache import checksum
-from .covariance import Gaussians, VirtualLogit, noise_floors
+from .covariance import Gaussians, Moments, VirtualLogit
 from .feature_scores import TOGETHER, State, on_tensor, score_from_state
 from .linear_head import LinearHead
+from .percentile import percentile
 from .score import BoundScore
 from .scores import concept_matching, generalised_entropy, logit_scores
 from .training_features import TrainingFeatures
@@ -79,7 +79,7 @@ def sharpening_score(name: str, head: LinearHead) -> BoundScore:
 
 def react_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     def fit() -> dict[str, np.ndarray]:
-        return {"threshold": np.percentile(training.features, _CLIPPING_PERCENTILE)}
+        return {"threshold": np.array(percentile(training.blocks, _CLIPPING_PERCENTILE))}
 
     state = _state_of(head) | training.fitted(["react", _CLIPPING_PERCENTILE], fit)
     return _of_features("react", state, f"percentile {_CLIPPING_PERCENTILE}", training)
@@ -87,17 +87,18 @@ def react_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
 
 def vim_score(head: LinearHead, training: TrainingFeatures) -> BoundScore:
     def fit() -> dict[str, np.ndarray]:
-        return vars(VirtualLogit.fit(training.features, head.weight, head.bias, _noise_floors(training)))
+        moments = Moments.of(training.blocks, np.zeros(len(training.index), int))
+        return vars(VirtualLogit.fit(training.blocks, moments, head.weight, head.bias, training.epsilon))
 
     key = ["virtual logit", checksum({"weight": head.weight, "bias": head.bias})]
     virtual_logit = VirtualLogit(**training.fitted(key, fit))
     _check_covariance("vim", virtual_logit.dimensions, training)
-    method = f"{virtual_logit.dimensions} of {training.features.shape[1]} dimensions, {IN_FLOAT64}"
+    method = f"{virtual_logit.dimensions} of {training.width} dimensions, {IN_FLOAT64}"
     return _of_features("vim", _state_of(head) | vars(virtual_logit), method, training)
 
 
 def mahalanobis_score(training: TrainingFeatures) -> BoundScore:
-    gaussians = _gaussians(training, training.groups("mahalanobis")[training.index])
+    gaussians = _gaussians(training, training.groups("mahalanobis"))
     _check_covariance("mahalanobis", gaussians.rank, training)
     method = f"all images as one class, {IN_FLOAT64}" if len(gaussians.centres) == 1 else IN_FLOAT64
     return _of_features("mahalanobis", vars(gaussians), method, training)
@@ -105,10 +106,10 @@ def mahalanobis_score(training: TrainingFeatures) -> BoundScore:
 
 def relative_mahalanobis_score(training: TrainingFeatures) -> BoundScore:
     name = "relative-mahalanobis"
-    groups = several_groups(name, training)[training.index]
+    groups = several_groups(name, training)
     by_class = _gaussians(training, groups)
     _check_covariance(name, by_class.rank, training)
-    together = _gaussians(training, np.zeros_like(groups))
+    together = _gaussians(training, groups, together=True)
     state = vars(by_class) | {TOGETHER + key: array for key, array in vars(together).items()}
     return _of_features(name, state, IN_FLOAT64, training)
 
@@ -126,25 +127,23 @@ def several_groups(name: str, training: TrainingFeatures) -> np.ndarray:
     return groups
 
 
-def _noise_floors(training: TrainingFeatures) -> np.ndarray:
-    like = next(training.model.parameters(), torch.empty(0))
-    return noise_floors(training.features, torch.finfo(like.dtype).eps)
+def _gaussians(training: TrainingFeatures, groups: np.ndarray, together: bool = False) -> Gaussians:
+    """Fit a Gaussian for each of the images' `groups`, or one for all `together`, which takes the same sums."""
 
-
-def _gaussians(training: TrainingFeatures, groups: np.ndarray) -> Gaussians:
     def fit() -> dict[str, np.ndarray]:
-        return vars(Gaussians.fit(training.features, groups, _noise_floors(training)))
+        moments = training.moments(groups)
+        return vars(Gaussians.fit(moments.together() if together else moments, training.epsilon))
 
-    return Gaussians(**training.fitted(["gaussians", checksum({"groups": groups})], fit))
+    return Gaussians(**training.fitted(["gaussians", checksum({"groups": groups}), together], fit))
 
 
 def _check_covariance(name: str, n_directions: int, training: TrainingFeatures) -> None:
-    count, width = training.features.shape
+    width = training.width
     advice = f"Give more {spell('training_images')}, or a larger {spell('train_limit')}."
     if n_directions == 0:
         problem = f"{name} cannot be fitted: the features of {training.text()} vary too little."
         raise InputError(f"{problem} {advice}", setting="training_images")
-    if count < 2 * width:
+    if len(training.index) < 2 * width:
         warnings.warn(
             f"{name} estimates a covariance of {width:,} features from only {training.text()}, so it may detect worse "
             f"than with a whole training set. {advice}",

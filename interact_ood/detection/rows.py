@@ -10,6 +10,7 @@ from torch import Tensor
 from ..engine.solver import Engine
 from ..support.errors import InputError
 from ..support.model_outputs import logits_of
+from .halving import Halving
 
 NamedRows = dict[str, Tensor]
 
@@ -48,6 +49,7 @@ class RowReader:
         self._engine: Engine | None = None
         self._widths: dict[str, int] = {}
         self._batch_size = 0
+        self._halving = Halving()
 
     def __call__(self, batch: Tensor, total: int) -> NamedRows:
         """Read a batch of a set that has `total` images."""
@@ -59,11 +61,13 @@ class RowReader:
             self._choice = "dense"
         return self._read_plainly(batch)
 
+    def _read_piece(self, piece: Tensor) -> NamedRows:
+        return {name: rows.clone() for name, rows in self._function(piece).items()}
+
     def _read_plainly(self, batch: Tensor) -> NamedRows:
         pieces = []
         for piece in in_pieces(batch):
-            outputs = self._function(piece.clone())
-            pieces.append({name: rows.clone() for name, rows in outputs.items()})
+            pieces += self._halving(self._read_piece, piece)
         self._widths = {name: rows.shape[1] for name, rows in pieces[0].items()}
         return {name: torch.cat([piece[name] for piece in pieces]) for name in self._widths}
 

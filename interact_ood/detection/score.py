@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..support.errors import InputError, brief, is_out_of_memory, require_known
 from ..support.own_modules import borrowed_modules, modules_in
+from .halving import Halving
 
 _HINT_FOR_IMAGES = " It is given images: for others, use Score(function, of='logits') or of='features'."
 _ROWS_AT_A_TIME = 1024
@@ -91,7 +92,15 @@ class BoundScore(Score):
     def _networks(self) -> list[nn.Module]:
         return modules_in(self.function) if self.of == "images" else []
 
+    @cached_property
+    def _halving(self) -> Halving:
+        return Halving()
+
     def __call__(self, batch: Tensor) -> np.ndarray:
+        """Return the float64 score of each row, higher for ID. A batch that runs out of memory is halved."""
+        return np.concatenate(self._halving(self._of_piece, batch))
+
+    def _of_piece(self, batch: Tensor) -> np.ndarray:
         if not self._networks:
             return super().__call__(batch)
         with borrowed_modules(self._networks, batch.device):

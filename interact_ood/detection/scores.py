@@ -1,13 +1,10 @@
 """The formulas of scores, on arrays and in float64."""
 
-import math
-
 import numpy as np
+import torch
 
 from ..games.rewards import reward_values
-from ..support.errors import InputError
-
-_BLOCK = 1 << 23  # distances held at a time
+from .neighbours import Neighbours
 
 
 def class_logits(logits: np.ndarray) -> np.ndarray:
@@ -59,35 +56,5 @@ def unit_rows(features: np.ndarray) -> np.ndarray:
     return features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-10)
 
 
-def _precise_unit_rows(features: np.ndarray) -> np.ndarray:
-    """Scale a float64 copy. In float32, the distances between nearly parallel rows are rounding error."""
-    rows = features.astype(np.float64)
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    rows /= np.where(lengths > 0, lengths, 1)[:, None]
-    return rows
-
-
-class Neighbours:
-    """Minus the squared distance to the k-th nearest row of the bank, all rows at unit length (Sun et al.)."""
-
-    def __init__(self, bank: np.ndarray, k: int) -> None:
-        if not 1 <= k <= len(bank):
-            raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.", setting="k")
-        self._k = k
-        self._bank = _precise_unit_rows(bank)
-        self._lengths = np.einsum("ij,ij->i", self._bank, self._bank)  # 1, except for a row of zeros
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        queries = _precise_unit_rows(features)
-        scores = []
-        n_blocks = math.ceil(len(queries) * len(self._bank) / _BLOCK)
-        for block in np.array_split(queries, n_blocks):
-            distances = -2 * block @ self._bank.T
-            distances += self._lengths
-            distances.partition(self._k - 1, axis=1)
-            scores.append(-(distances[:, self._k - 1] + (block**2).sum(axis=1)))
-        return np.concatenate(scores)
-
-
 def knn_scores(features: np.ndarray, bank: np.ndarray, k: int) -> np.ndarray:
-    return Neighbours(bank, k)(features)
+    return Neighbours(bank, k)(torch.tensor(features))

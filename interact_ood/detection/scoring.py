@@ -21,7 +21,8 @@ from ..support.errors import InputError
 from ..support.evaluation_mode import Evaluation, Watcher
 from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
-from .inference import Unreadable, each_batch, warn_of_enlarging
+from .feature_scores import FEATURE_SCORES
+from .inference import Unreadable, each_batch, require_finite, warn_of_enlarging
 from .model_outputs import ModelOutputs, OutputKind
 from .normalisation import require_plausible_statistics
 from .resolving import ScoreLike
@@ -29,6 +30,8 @@ from .rows import NamedRows, RowReader, as_rows, in_pieces
 from .score import BoundScore
 
 _LOGITS_CHECKED = 256  # images of a set whose logits are looked at for a hidden activation
+_QUEUED_VALUES = 1 << 22  # of features that are scored together
+_QUEUED_ROWS = 4096
 _LARGEST_OUTPUTS = ""  # a key among the scores that no score can have
 _VECTORS = " "  # another such key
 
@@ -99,6 +102,37 @@ class _OnePass:
         return rows
 
 
+class _FeatureQueue:
+    """Gathers the features of many batches for the named scores, each call of which reads a whole bank or matrix."""
+
+    def __init__(self, scores: Sequence[BoundScore]) -> None:
+        self._scores = scores
+        self._waiting: list[Tensor] = []
+        self._n_waiting = 0
+        self._values: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def add(self, rows: NamedRows) -> None:
+        if not self._scores:
+            return
+        features = rows["features"]
+        self._waiting.append(features.clone())
+        self._n_waiting += len(features)
+        if self._n_waiting >= min(_QUEUED_ROWS, _QUEUED_VALUES // features.shape[1]):
+            self._score_waiting()
+
+    def _score_waiting(self) -> None:
+        features = torch.cat(self._waiting)
+        self._waiting = []
+        self._n_waiting = 0
+        for score in self._scores:
+            self._values[score.name].append(score(features))
+
+    def results(self) -> dict[str, np.ndarray]:
+        if self._waiting:
+            self._score_waiting()
+        return {name: np.concatenate(parts) for name, parts in self._values.items()}
+
+
 class Scorer:
     """A function from a set to its scores and predicted classes, and to the outputs that it is to `keep`.
 
@@ -117,6 +151,8 @@ class Scorer:
         self._reader = RowReader(one_pass, binder.engine)
         self._first_logits: dict[str, list[np.ndarray]] = defaultdict(list)
         self._is_first_batch = True
+        self._queued_scores = [score for score in scores if score.built_in in FEATURE_SCORES]
+        self._batch_scores = [score for score in scores if score.built_in not in FEATURE_SCORES]
 
     def __call__(self, images: ImageSet, limit: int | None, progress: bool) -> ScoredSet:
         return self.of_some(images, sorted(images.select(limit)), progress)
@@ -125,18 +161,22 @@ class Scorer:
         self, images: ImageSet, chosen: Sequence[int], progress: bool, unreadable: Unreadable | None = None
     ) -> ScoredSet:
         self._first_logits.clear()
-        results = each_batch(self.model, images, chosen, partial(self._read, len(chosen)), progress, unreadable)
+        queue = _FeatureQueue(self._queued_scores)
+        results = each_batch(self.model, images, chosen, partial(self._read, len(chosen), queue), progress, unreadable)
         if not results:
             nothing = np.empty(0, int)
             return ScoredSet(images, nothing, nothing, {score.name: np.empty(0) for score in self.scores})
         for name, batches in self._first_logits.items():
             self._check_logits(name, np.concatenate(batches))
         index = results["index"]
+        for name, values in queue.results().items():
+            require_finite(values, f"The score {name}", images, index)
+            results[name] = values
         predicted = results.get("predicted", np.full(len(index), NO_LABEL))
         scores = {score.name: results[score.name] for score in self.scores}
         return ScoredSet(images, index, predicted, scores, results.get(_VECTORS))
 
-    def _read(self, total: int, batch: Tensor) -> dict[str, Tensor | np.ndarray]:
+    def _read(self, total: int, queue: _FeatureQueue, batch: Tensor) -> dict[str, Tensor | np.ndarray]:
         rows = self._reader(batch, total)
         results: dict[str, Tensor | np.ndarray] = {}
         if rows:
@@ -155,7 +195,8 @@ class Scorer:
             self.n_logits = logits.shape[1]
         if self._keep:
             results[_VECTORS] = rows["features" if self._keep == "features" else self.model.logit_function]
-        for score in self.scores:
+        queue.add(rows)
+        for score in self._batch_scores:
             results[score.name] = self._score_batch(score, batch, rows)
         self._is_first_batch = False
         return results
@@ -168,7 +209,7 @@ class Scorer:
         else:
             pieces = (rows[score.logits],)
         with Evaluation(score, batch.device):
-            values = [score(piece.clone()) for piece in pieces]
+            values = [score(piece) for piece in pieces]
             if self._is_first_batch and len(pieces[0]) > 1:
                 _check_independence(score, pieces[0], values[0])
         return np.concatenate(values)

@@ -1,6 +1,6 @@
 """The ID training images under one model: their features, their labels, and what is fitted on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,26 @@ from ..datasets.members import SetDigest
 from ..engine.identity import call_digest
 from ..models.classifier import Classifier, Features
 from ..support.errors import InputError, spell
-from .cache import Arrays, cached, checksum
-from .inference import rows_of_set
+from ..support.progress import progress_bar
+from .cache import Arrays, SetFeatures, cached, cached_features, checksum
+from .covariance import Blocks, Moments
+from .inference import row_file_of_set
+from .row_file import RowFile
+
+
+class _Passes:
+    """The blocks of some rows, with a progress bar for each pass over them."""
+
+    def __init__(self, rows: RowFile, label: str, progress: bool) -> None:
+        self._rows = rows
+        self._label = label
+        self._progress = progress
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        with progress_bar(self._label, len(self._rows), self._progress) as bar:
+            for block in self._rows:
+                yield block
+                bar.update(len(block))
 
 
 class TrainingFeatures:
@@ -26,6 +44,7 @@ class TrainingFeatures:
         self._progress = progress
         self._engine = engine
         self._set_digest = SetDigest(images, self.chosen, progress)
+        self._moments: dict[str, Moments] = {}
 
     @cached_property
     def digest(self) -> str:
@@ -37,27 +56,49 @@ class TrainingFeatures:
         return self._set_digest.labelled(labels)
 
     @cached_property
-    def _rows(self) -> Arrays:
+    def _features(self) -> SetFeatures:
         model = self.model
         reader = Features(model)
 
-        def compute() -> Arrays:
-            features, index = rows_of_set(model, self.images, reader, self.chosen, self._progress, self._engine)
-            return {"features": features, "index": index, "digest": checksum({"features": features})}
+        def compute() -> SetFeatures:
+            rows, index = row_file_of_set(model, self.images, reader, self.chosen, self._progress, self._engine)
+            return SetFeatures(rows, index, rows.digest())
 
         identity = call_digest(reader, model.input_shape, next(model.parameters(), torch.empty(0)))
         if identity is None:
             return compute()
-        return cached("features", [identity, model.preprocessing.settings(), self._set_digest.unlabelled], compute)
+        return cached_features([identity, model.preprocessing.settings(), self._set_digest.unlabelled], compute)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """All features in memory. A fit that can do with `blocks` should."""
+        return self._features.rows.whole()
 
     @property
-    def features(self) -> np.ndarray:
-        return self._rows["features"]
+    def blocks(self) -> Blocks:
+        """The rows of `features`, a block at a time. They can be read again and again."""
+        return _Passes(self._features.rows, f"Fitting on {self.images.name}", self._progress)
+
+    @property
+    def width(self) -> int:
+        return self._features.rows.width
+
+    @property
+    def epsilon(self) -> float:
+        """The resolution of the model's dtype."""
+        return torch.finfo(next(self.model.parameters(), torch.empty(0)).dtype).eps
+
+    def moments(self, groups: np.ndarray) -> Moments:
+        """Return the running sums of the features, given each image's class. Scores share them."""
+        key = checksum({"groups": groups})
+        if key not in self._moments:
+            self._moments[key] = Moments.of(self.blocks, groups[self.index])
+        return self._moments[key]
 
     @property
     def index(self) -> np.ndarray:
         """The image of each row of `features`. Unreadable images have no row."""
-        return self._rows["index"]
+        return self._features.index
 
     def groups(self, score: str) -> np.ndarray:
         """Return each image's class, numbered from 0 without gaps. Without any label, all images are of class 0."""
@@ -90,10 +131,10 @@ class TrainingFeatures:
 
     def fitted(self, key: object, fit: Callable[[], Arrays]) -> Arrays:
         """Return the cached result of `fit`. `key` is all that it depends on, besides these features and labels."""
-        return cached("fit", [key, self.digest, str(self._rows["digest"])], fit)
+        return cached("fit", [key, self.digest, self._features.digest], fit)
 
     def text(self, count: int | None = None) -> str:
         """Describe the images. Without a `count`, those that have features are counted."""
         if count is None:
-            count = len(self.features)
+            count = len(self.index)
         return f"{count:,} images of {self.images.name}"

@@ -33,6 +33,7 @@ class PictureProcessor(Protocol):
     shape: tuple[int, ...]
     has_one_shape: bool
     identity: str
+    is_thread_safe: bool
 
     def fit(self, pixels: np.ndarray) -> np.ndarray: ...
 
@@ -110,6 +111,8 @@ class Preprocessing:
         width, height = self._resized_size(*image.size)
         if width * height > _MAX_RESIZED_PIXELS:
             raise InputError(f"A {image.width}x{image.height} image is too narrow to resize: crop it first.")
+        if image.size == (width, height) == (self.size, self.size):
+            return np.array(image)
         canvas = Image.new(image.mode, (self.size, self.size), fill)
         canvas.paste(image.resize((width, height), resampling), (self._offset(width), self._offset(height)))
         return np.array(canvas)
@@ -117,13 +120,19 @@ class Preprocessing:
     def _mean_colour(self) -> tuple[int, ...]:
         return tuple(round(255 * value) for value in np.broadcast_to(self.mean, 3).tolist())
 
-    def fit(self, pixels: np.ndarray) -> np.ndarray:
-        """Return a picture's (H, W, 3) bytes at the model's size."""
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may call `fit` at once."""
+        return self.processor is None or self.processor.is_thread_safe
+
+    def fit(self, pixels: np.ndarray | Image.Image) -> np.ndarray:
+        """Return an RGB picture's (H, W, 3) bytes at the model's size."""
         if self.processor:
-            return self.processor.fit(pixels)
+            return self.processor.fit(np.asarray(pixels))
+        picture = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
         resampling = Image.Resampling[self.interpolation.upper()]
         fill = self._mean_colour() if self.crop_mode == "border" else 0
-        return self._resize_and_crop(Image.fromarray(pixels), resampling, fill)
+        return self._resize_and_crop(picture, resampling, fill)
 
     def fit_labels(self, labels: np.ndarray) -> np.ndarray:
         """Return a label map, resized and cropped like its image."""
@@ -141,6 +150,18 @@ class Preprocessing:
             channels = channels[..., ::-1]
         # A copy, since one channel counts as contiguous with any stride, and torch would take it for channels-last.
         return np.moveaxis(channels, -1, -3).copy()
+
+    def inputs(self, pixels: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
+        """Return `normalise` of (N, H, W, 3) bytes, rounded to `dtype`. Looking each byte up is far faster."""
+        if len(self.mean) == 1:
+            return self.normalise(pixels).astype(dtype, copy=False)
+        greys = np.broadcast_to(np.arange(256)[:, None], (1, 256, 3))
+        tables = self.normalise(greys)[:, 0].astype(dtype)
+        channels = np.moveaxis(pixels[..., ::-1] if self.bgr else pixels, -1, 1)
+        inputs = np.empty(channels.shape, dtype)
+        for channel, table in enumerate(tables):
+            inputs[:, channel] = table.take(channels[:, channel], mode="wrap")  # that mode checks least
+        return inputs
 
     def colour(self, rgb: tuple[int, int, int]) -> np.ndarray:
         """Return a plain colour as the model's input, of shape (C, 1, 1)."""

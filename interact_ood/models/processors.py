@@ -33,6 +33,7 @@ class Processor:
         shape: (C, H, W) of what it makes of a picture of the model's own size.
         has_one_shape: Whether it makes the same of any other picture.
         identity: A digest for files to record.
+        is_thread_safe: Whether several threads may call it at once. A user's own class may keep state.
         bgr: Whether it reverses the colour channels.
         black, white: The input that these colours become, for red, green and blue in that order.
     """
@@ -43,6 +44,7 @@ class Processor:
         self._mode = "L" if channels == 1 else "RGB"
         self._model_name = model_name
         self._size = size
+        self.is_thread_safe = type(processor).__module__.startswith("transformers.")
         self.shape = self._plain_input((0, 0, 0)).shape
         if len(self.shape) != 3 or self.shape[0] != channels:
             raise InputError(

@@ -27,8 +27,8 @@ def folder():
 @pytest.fixture
 def passes(monkeypatch):
     """An item for each time that the training features are computed."""
-    calls, outputs = [], training_features.rows_of_set
-    monkeypatch.setattr(training_features, "rows_of_set", lambda *given: calls.append(1) or outputs(*given))
+    calls, outputs = [], training_features.row_file_of_set
+    monkeypatch.setattr(training_features, "row_file_of_set", lambda *given: calls.append(1) or outputs(*given))
     return calls
 
 

@@ -38,6 +38,7 @@ FORMAT_VERSION = 1
 MODEL_PREFIX = "model."
 SCORE_PREFIX = "score."
 
+_BANK = f"{SCORE_PREFIX}features"
 _METADATA_KEY = "interact-ood detector"
 _LENGTH_BYTES = 8  # the length of the JSON header, with which a safetensors file starts
 _OPENING = f'{{"__metadata__":{{"{_METADATA_KEY}"'.encode()
@@ -87,8 +88,8 @@ def _checksum(text: str, tensors: Tensors) -> Tensor:
 
 def write_file(path: Path, description: Description, tensors: Tensors) -> None:
     text = json.dumps(_DESCRIPTION.dump_python(description, mode="json"))
-    # Copies, since the format has no place for tensors that share their memory.
-    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    # Copies, since the format has no place for tensors that share their memory. A bank is too large, and shares none.
+    copies = {name: tensor.detach().to("cpu", copy=name != _BANK).contiguous() for name, tensor in tensors.items()}
     content = save(copies | {"checksum": _checksum(text, copies)}, {_METADATA_KEY: text})
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, shared=True) as stream:

@@ -118,6 +118,6 @@ def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
         if detector.typical is None:
             raise InputError("This detector was opened from a file without a picture, so it has none to save.")
         arrays["typical"] = detector.typical
-    tensors = {name: torch.from_numpy(np.array(array)) for name, array in arrays.items()}
+    tensors = {name: torch.from_numpy(np.require(array, requirements=["C", "W"])) for name, array in arrays.items()}
     write_file(path, description, tensors | {MODEL_PREFIX + name: tensor for name, tensor in weights.items()})
     return path

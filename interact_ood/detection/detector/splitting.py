@@ -3,14 +3,15 @@
 import math
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ...datasets.ahead import each_image
 from ...datasets.image_set import ImageSet, UnreadableSetError, image_key
 from ...support.errors import InputError, input_error
-from ...support.progress import progress_bar
 from ...support.text import counted
 from .calibration import count_for
 
@@ -40,16 +41,25 @@ class Split:
     n_copies: int
 
 
+def _key_or_error(images: ImageSet, index: int) -> int | InputError:
+    try:
+        return pixel_key(images[index])
+    except InputError as error:
+        return error
+
+
 def _keys(images: ImageSet, progress: bool) -> dict[int, int]:
     """Return the key of each readable image, by its index."""
     keys = {}
-    for index in progress_bar(f"Looking for copies in {images.name}", range(len(images)), progress):
-        try:
-            keys[index] = pixel_key(images[index])
-        except InputError as error:
-            if isinstance(error, UnreadableSetError) or error.setting:  # leaving this image out would not help
-                raise
-            warnings.warn(f"{error} It is left out.", stacklevel=4)
+    label = f"Looking for copies in {images.name}"
+    with closing(each_image(partial(_key_or_error, images), images, range(len(images)), label, progress)) as outcomes:
+        for index, outcome in outcomes:
+            if not isinstance(outcome, InputError):
+                keys[index] = outcome
+            elif isinstance(outcome, UnreadableSetError) or outcome.setting:  # leaving this image out would not help
+                raise outcome
+            else:
+                warnings.warn(f"{outcome} It is left out.", stacklevel=4)
     if not keys:
         raise InputError(f"None of the images of {images.name} can be read.")
     return keys
@@ -117,14 +127,12 @@ def split_images(
 
 def fitted_among(images: ImageSet, chosen: Sequence[int], training_keys: np.ndarray, progress: bool) -> set[int]:
     """Return those of the chosen images that a score was fitted on. It finds them more typical than any new image."""
-    fitted: set[int] = set()
     keys = set(training_keys.tolist())
     if not keys:
-        return fitted
-    for index in progress_bar(f"Checking {images.name}", chosen, progress):
-        with suppress(InputError):  # an unreadable image is named when it is used
-            if pixel_key(images[index]) in keys:
-                fitted.add(index)
+        return set()
+    outcomes = each_image(partial(_key_or_error, images), images, chosen, f"Checking {images.name}", progress)
+    with closing(outcomes):
+        fitted = {index for index, key in outcomes if key in keys}  # an unreadable image is named when it is used
     if len(fitted) == len(chosen):
         raise InputError(f"The detector was fitted on all these images of {images.name}. Give others.")
     return fitted
