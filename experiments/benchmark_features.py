@@ -73,9 +73,9 @@ class Reading:
 
 
 READINGS = {
-    "jpeg": Reading("JPEG, 500x375 to 224 px", "jpg", (500, 375), 256, 224, 1000),
-    "image-folder": Reading("the same, given as an `ImageFolder`", "jpg", (500, 375), 256, 224, 1000, True),
-    "png": Reading("PNG, 32 px", "png", (32, 32), 32, 32, 6000),
+    "jpeg": Reading("JPEG, 500x375 to 224 px", "jpg", (500, 375), 256, 224, 640),
+    "image-folder": Reading("the same, given as an `ImageFolder`", "jpg", (500, 375), 256, 224, 640, True),
+    "png": Reading("PNG, 32 px", "png", (32, 32), 32, 32, 5000),
 }
 
 

@@ -1,8 +1,8 @@
-"""Run the CUDA tests and the benchmarks of the engine and of training, and write one JSON file to send us.
+"""Run the CUDA tests and the benchmarks of the engine, of kNN, of reading and of training. Write one JSON file to send us.
 
     python experiments/check_gpu.py [--out gpu-report.json] [--small]
 
-It needs no data and no connection. Each of its three parts is stopped after its share of ten minutes, and keeps what
+It needs no data and no connection. Each of its four parts is stopped after its share of ten minutes, and keeps what
 it has measured by then. The file names your hardware and library versions, and holds the last lines of each part's
 output, in which paths may appear.
 """
@@ -21,7 +21,7 @@ import psutil
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-SECONDS = {"tests": 190, "engine": 200, "training": 180}
+SECONDS = {"tests": 180, "engine": 180, "features": 80, "training": 150}
 ENGINE_ROWS = "cifar-resnet18 wrn40-2 densenet100 imagenet-resnet18 cifar-resnet34 mobilenet-v2 64-patches 16-players"
 METHODS = "ce spectral-unlabeled spectral-labeled oe csi dal logitnorm t2fnorm high-order low-order"
 
@@ -29,16 +29,19 @@ METHODS = "ce spectral-unlabeled spectral-labeled oe csi dal logitnorm t2fnorm h
 def commands(small):
     tests = "-m pytest -q --tb=short -n0 -p no:cacheprovider tests/cuda"
     engine = "experiments/benchmark_engine.py"
+    features = "experiments/benchmark_features.py --no-release --rows knn"
     training = "experiments/benchmark_training.py"
     if small:
         return {
             "tests": f"{tests}/test_pretence.py",
             "engine": f"{engine} cifar-resnet20 --repeats 1",
+            "features": f"{features} --bank 1000",
             "training": f"{training} --images 16 --rounds 1 --methods ce spectral-unlabeled spectral-labeled",
         }
     return {
         "tests": tests,
         "engine": f"{engine} {ENGINE_ROWS} --repeats 3 --device cuda",
+        "features": f"{features} jpeg image-folder --device cuda",
         "training": f"{training} --model resnet18 --images 5120 --rounds 1 --device cuda --methods {METHODS}",
     }
 

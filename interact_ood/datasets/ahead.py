@@ -16,6 +16,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from ..support.memory import available_memory
 from ..support.progress import progress_bar
 from .image_set import ImageSet, ThreadSafeRead
 
@@ -23,7 +24,9 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 16
 _TINY_SIDE = 64  # up to it, an image takes mostly Python's time, for which threads would only queue
-_IMAGES_IN_A_TASK = 8
+_BYTES_FOR_A_PIXEL = 24  # of an image's copies while it is decoded, if it is half as long again as its shorter side
+_IMAGES_IN_A_TASK = 2
+_FEW_IMAGES = 16
 
 
 def threads_for(images: ImageSet, output_side: int = 0, for_gpu: bool = False) -> int:
@@ -36,8 +39,11 @@ def threads_for(images: ImageSet, output_side: int = 0, for_gpu: bool = False) -
     if not isinstance(images.read, ThreadSafeRead):
         return 0
     count = min(torch.get_num_threads(), _MOST_THREADS)
-    if count > 1 and (output_side > _TINY_SIDE or (images.side() or 0) > _TINY_SIDE):
-        return count
+    if count > 1:
+        side = images.side() or 1
+        count = min(count, available_memory() // 4 // (_BYTES_FOR_A_PIXEL * side**2))
+        if count > 1 and max(side, output_side) > _TINY_SIDE:
+            return count
     return 1 if for_gpu else 0
 
 
@@ -94,7 +100,7 @@ def each_image(
     def of_batch(batch: Iterable[int]) -> list[tuple[int, Result]]:
         return [(index, work(index)) for index in batch]
 
-    n_threads = threads_for(images) if len(indices) > _IMAGES_IN_A_TASK else 0
+    n_threads = threads_for(images) if len(indices) > _FEW_IMAGES else 0
     batches = read_ahead(of_batch, in_batches(indices, _IMAGES_IN_A_TASK), n_threads)
     with closing(batches), progress_bar(label, len(indices), progress) as bar:
         for results in batches:

@@ -21,7 +21,9 @@ from ..support.precision import true_float32
 _BANK_VALUES = 1 << 24  # in a block of the bank
 _PAIRS_ON_CPU = 1 << 22  # of a query and a row, whose closeness is held at a time
 _PAIRS_ON_GPU = 1 << 25
+_MEASURED_VALUES = 1 << 18  # of the rows that are measured again at a time
 _SPARE_CANDIDATES = 16  # beyond the k-th, and one more for every eight of k
+_ROWS_FOR_A_CANDIDATE = 32  # in a smaller bank, measuring again costs more than float32 saves
 _GROUP = 16  # columns that are passed over together if their largest is too small
 _FLOAT32_ROUNDING = 2.0**-24
 _LONGEST_ROW = 1e15  # rows from its inverse up to it neither overflow nor vanish in float32
@@ -67,7 +69,7 @@ class Neighbours:
     def _closeness_of_kth(self, queries: Tensor) -> Tensor:
         k = self._k
         n_candidates = k + _SPARE_CANDIDATES + k // 8
-        if n_candidates >= len(self._bank) or not self._suits_float32:
+        if len(self._bank) < _ROWS_FOR_A_CANDIDATE * n_candidates or not self._suits_float32:
             return self._closest(queries, k)[0][:, -1]
 
         rough, rows = self._closest(queries.float(), n_candidates)
@@ -77,7 +79,7 @@ class Neighbours:
         is_in_doubt = (closeness - closeness[:, k - 1, None]).abs() <= 2 * error
         has_too_many = is_in_doubt[:, -1].clone()
         is_in_doubt &= ~has_too_many[:, None]
-        for pairs in is_in_doubt.nonzero().split(max(1, _PAIRS_ON_CPU // queries.shape[1])):
+        for pairs in is_in_doubt.nonzero().split(max(1, _MEASURED_VALUES // queries.shape[1])):
             query, place = pairs.unbind(dim=1)
             closeness[query, place] = self._closeness_of_pairs(queries[query], rows[query, place])
         of_kth = closeness.topk(k, dim=1).values[:, -1]
