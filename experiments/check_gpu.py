@@ -1,4 +1,4 @@
-"""Run the CUDA tests and the benchmarks of the engine, of kNN, of reading and of training. Write one JSON file to send us.
+"""Run the CUDA tests and the benchmarks of the engine, kNN, reading and training, and write one file to send us.
 
     python experiments/check_gpu.py [--out gpu-report.json] [--small]
 

@@ -112,7 +112,7 @@ class Neighbours:
                 best_values, best_rows = best[number]
                 values = torch.cat([best_values, values], dim=1)
                 rows = torch.cat([best_rows, start + columns], dim=1)
-                values, places = values.topk(min(count, values.shape[1]), dim=1)
+                values, places = values.topk(min(count, values.shape[1]), dim=1, sorted=in_block.stop >= len(bank))
                 best[number] = values, rows.gather(1, places)
         return torch.cat([values for values, _ in best]), torch.cat([rows for _, rows in best])
 
