@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageFilter
+from PIL import Image
 from skimage import data
 from torchvision.transforms import RandomResizedCrop
 
 import interact_ood
 
-SIDE = 96
+SIDE = 128
+UNCROPPED = {"resize": SIDE}
 PHOTOS = (data.astronaut, data.chelsea, data.coffee, data.rocket)
 TEXTURES = (data.brick, data.grass, data.gravel)
 
@@ -27,19 +28,14 @@ def crops(sources, count):
 
 def main():
     torch.manual_seed(0)
-    model = interact_ood.load_model("resnet18", input_size=SIDE)
-    detector = interact_ood.fit_detector(model, np.stack(crops(PHOTOS, 400)), score="knn")
+    model = interact_ood.load_model("timm:mobilenetv3_small_100.lamb_in1k", input_size=SIDE, assume=UNCROPPED)
     inside = np.stack(crops(PHOTOS, 100))
-    soft = [picture.filter(ImageFilter.GaussianBlur(1.2)) for picture in crops(PHOTOS, 100)]
+    textures = np.stack(crops(TEXTURES, 100))
     with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "photos.npy"), inside)  # a set takes the name of its file
-        report = interact_ood.cues(
-            detector,
-            interact_ood.load_dataset(Path(folder, "photos.npy")),
-            {"textures": np.stack(crops(TEXTURES, 100))},
-            shifted={"a softer camera": np.stack(soft)},
-            out=folder,
-        )
+        file = Path(folder, "photos.npy")  # a set takes the name of its file
+        np.save(file, inside)
+        photos = interact_ood.load_dataset(file)
+        report = interact_ood.cues(model, photos, {"textures": textures}, score="energy", out=folder)
         print(report)
         report.save(Path(__file__).with_name("cues.png"))
 

@@ -32,7 +32,7 @@ from interact_ood.studies.workspace import Workspace
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
-STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("confirm", "cpu", "penalties", "published")}
+STUDIES = {name: read_study(HERE / f"{name}.toml") for name in ("confirm", "cpu", "penalties", "published", "shipped")}
 MODELS = {  # the study and the ID set of each column of the table
     "DenseNet, CIFAR-10": ("published", "cifar10"),
     "DenseNet, CIFAR-100": ("published", "cifar100"),
@@ -123,6 +123,34 @@ def claims_table(reports):
     return markdown(["claim", *MODELS], lines)
 
 
+def cue_table(reports, study, dataset):
+    """Return the baseline's AUROC and each method's gain on each OOD set, before and after all cues are matched."""
+    report = reports[study]
+    baseline, *methods = (arm.label for arm in STUDIES[study].arms)
+    sets = list(next(data for data in STUDIES[study].data if data.label == dataset).kinds)
+
+    def of_baseline(name):
+        where = {"dataset": dataset, "method": baseline, "set": name}
+        (row,) = report["cue_sets"].where(**where).rows
+        named = sorted(report["cues"].where(named=True, **where).rows, key=lambda cue: -abs(cue["effect"].value))
+        largest = "".join(f"<br>{cue['cue']} {100 * cue['effect'].value:+.0f}" for cue in named[:2])
+        return f"{100 * row['auroc'].value:.0f} → {100 * row['matched_auroc'].value:.0f}{largest}"
+
+    def of_method(method, name):
+        (row,) = report["cue_gains"].where(dataset=dataset, method=method, set=name).rows
+        gain, left = row["gain"], row["from_content"]
+        before, after = (f"**{whole(part.value)}**" if part.sign else whole(part.value) for part in (gain, left))
+        return f"{before} → {after} [{whole(left.low)}, {whole(left.high)}]"
+
+    rows = [[f"`{baseline}`, AUROC", *map(of_baseline, sets)]]
+    rows += [[f"`{method}`, gain", *(of_method(method, name) for name in sets)] for method in methods]
+    return markdown(["model", *sets], rows)
+
+
+def whole(share):
+    return f"{round(100 * share):+d}".replace("+0", "0")
+
+
 def changes_figure(reports):
     """Draw every method's change from its baseline, in detection and in three measures of the shift."""
     members = []
@@ -175,6 +203,7 @@ def findings_page(reports):
     templates.filters["points"] = lambda share: f"{100 * share:.1f}"
     templates.globals["claims_table"] = claims_table(reports)
     templates.globals["shipped_table"] = shipped_table()
+    templates.globals["cue_table"] = partial(cue_table, reports)
     templates.globals["dosed"] = lambda method: reports["penalties"]["penalties"].where(method=method).rows[0]
     return templates.get_template("findings.md.jinja").render(reports)
 

@@ -75,13 +75,14 @@ def image_bytes(n_players: int, n_logits: int, size: int, sampling: Sampling | N
     return passes_of(n_players, sampling) * bytes_per_pass + 4 * size**2 + (16 << 10)
 
 
-def check_disk(path: Path, n_images: int, bytes_each: int, has_logits: bool) -> None:
+def check_disk(path: Path, n_images: int, bytes_each: int, has_logits: bool, players: str = "players") -> None:
+    """Refuse so many more images if the disk cannot hold them. `players` is the setting that chooses those."""
     # While a run is consolidated, it stands beside its parts and its old self.
     old_size = path.stat().st_size if path.exists() else 0
     needed = 2 * n_images * bytes_each + old_size
     free = shutil.disk_usage(path.parent).free
     if n_images > 0 and needed > free:
-        remedies = "a smaller {limit}, fewer {players}, or another disk for {out}."
+        remedies = f"a smaller {{limit}}, fewer {{{players}}}, or another disk for {{out}}."
         raise input_error(
             f"{n_images:,} images at {size_text(bytes_each)} each need {size_text(needed)} of disk while the run is "
             f"written, and {path.parent.resolve()} has {size_text(free)} free.",

@@ -52,7 +52,7 @@ def test_white_noise_is_measured_at_its_true_size_beside_real_detail():
 
 
 @pytest.mark.parametrize("name", ["brightness", "tint", "contrast", "saturation", "sharpness"])
-@pytest.mark.parametrize("shape", [(16, 16), (24, 40)])
+@pytest.mark.parametrize("shape", [(32, 32), (24, 40)])
 def test_an_edit_reaches_its_goal_and_leaves_the_other_means_and_spreads(name, shape):
     images = batch(shape=shape)
     wanted = measured(CUES[name], batch(seed=1, shape=shape, blur=0.2, contrast=0.5, colour=0.5, cast=0.1))

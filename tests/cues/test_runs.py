@@ -14,6 +14,7 @@ from helpers import small_run, torchrun
 
 import interact_ood
 from interact_ood import Cue, InputError
+from interact_ood.attribution.cues import job
 from interact_ood.attribution.cues.job import CueJob
 
 INSIDE = photos(30, 0)
@@ -29,10 +30,10 @@ def test_an_interrupted_run_carries_on_and_a_finished_one_takes_another_set(plai
     whole = cues(plain, INSIDE, {"dull": DULL}, out="whole.h5", **FEW)
     solve = CueJob.solve
 
-    def stopping(job, group):
+    def stopping(work, group):
         if group.number == 4:
             raise KeyboardInterrupt
-        return solve(job, group)
+        return solve(work, group)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(CueJob, "solve", stopping)
@@ -132,6 +133,13 @@ def test_torchrun_shares_the_groups_and_answers_once(cli, files):
     shared = json.loads(torchrun("-m", "interact_ood_cli", *arguments, "--out", "shared.h5"))
     alone = json.loads(cli(*arguments, "--out", "alone.h5").stdout)
     assert shared["computed"] == 60 and shared["answer"] == alone["answer"]
+
+
+def test_groups_that_do_not_fit_in_memory_are_refused_before_any_work(plain, monkeypatch):
+    monkeypatch.setattr(job, "available_memory", lambda: 100_000)
+    with pytest.raises(InputError, match="smaller limit"):
+        cues(plain, INSIDE, DULL, out="run.h5", **FEW)
+    assert not Path("run.h5").exists()
 
 
 def test_a_wiped_run_is_named_as_damaged(plain):

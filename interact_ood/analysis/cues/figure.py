@@ -1,6 +1,7 @@
 """The figure of `cues`: for each set, a waterfall from chance to the AUROC, beside images before and after matching."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -51,8 +52,8 @@ def _draw_steps(result: SetResult, ax: Axes, heights: np.ndarray, thickness: flo
     content = split.estimate(CONTENT).clipped(lowest)
     total = split.estimate(TOTAL).clipped(lowest) if result.is_shifted else result.auroc
 
-    def draw_bar(y: float, start: float, end: float, interval: tuple[float, float], **look: object) -> float:
-        ax.barh(y, end - start, thickness, start, linewidth=0, **look)  # type: ignore[arg-type]
+    def draw_bar(y: float, start: float, end: float, interval: tuple[float, float], **look: Any) -> float:
+        ax.barh(y, end - start, thickness, start, linewidth=0, **look)
         ax.hlines(y, *interval, color="black", linewidth=0.8)
         return max(start, *interval)
 
@@ -73,7 +74,7 @@ def _draw_steps(result: SetResult, ax: Axes, heights: np.ndarray, thickness: flo
         levels.append(level)
     total_end = draw_bar(heights[-1], origin, total.value, _ends(total), color=_TOTAL_COLOUR)
     ax.vlines(levels, heights[:-1], heights[1:], color="0.6", linewidth=0.6, zorder=0.9)
-    return [*labels, (total_end, f"{total.value:.0%}")]
+    return [*labels, (total_end, _signed(total.value) if result.is_shifted else f"{total.value:.0%}")]
 
 
 def _signed(share: float) -> str:
@@ -89,7 +90,8 @@ def draw_waterfall(results: Sequence[SetResult], ax: Axes) -> None:
         names = ["content", *first.gaps, total_name]
         heights = np.arange(len(names), dtype=float)
         for y, (x, label) in zip(heights, _draw_steps(first, ax, heights, 0.72), strict=True):
-            ax.annotate(label, (x, y), xytext=(3, 0), textcoords="offset points", va="center", size="small")
+            text = ax.annotate(label, (x, y), xytext=(3, 0), textcoords="offset points", va="center", size="small")
+            text.set_bbox({"color": "white", "pad": 0.5})  # over the line of chance
         ax.set_yticks(heights, [figure_literal(shortened(name, 16)) for name in names])
         ax.set_ylim(len(names) - 0.4, -0.6)
     else:

@@ -77,6 +77,8 @@ def _fill(job: CueJob, writer: RunWriter, shard: Shard, progress: bool) -> CueRu
         for place, group in enumerate(job.groups)
         if place % n_shards == shard_index and not stored_keys.issuperset(group.keys)
     ]
+    if tasks:
+        job.check_room(writer.path, [group for _, group in tasks])
     n_images = sum(len(group.keys) for _, group in tasks)
     with solving_bar(n_images, progress and bool(tasks)) as bar:
         for place, group in tasks:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,17 +13,22 @@ from ...detection.score import BoundScore
 from ...models.classifier import Classifier
 from ...store.format import Columns
 from ...store.header import Header, Work
-from ...support.errors import InputError, NotFiniteError
+from ...support.errors import InputError, NotFiniteError, input_error
+from ...support.memory import available_memory
+from ...support.text import size_text
 from ..headers import description_of, environment_of, run_file_name, work_of
+from ..limits import check_disk
 from ..reward import Reward
 from ..together import values_of_games
-from . import PASSES_AN_IMAGE
+from . import PASSES_AN_IMAGE, THUMBNAIL_SIDE
 from .cue import Cue, measured
 from .edits import CueEdits
 from .matching import plan_edits
 from .pairs import Group, Pair, Side
 from .pixels import PixelSpace, thumbnail
 from .run import CueView, StoredCue
+
+_WORKING_COPIES = 10  # of a group's images, which an edit makes
 
 
 @dataclass
@@ -66,6 +72,19 @@ class CueJob:
     def file_name(self) -> str:
         words = ["cues", self.model.name.rpartition("/")[2], self.inside.name, self.score.name]
         return run_file_name(words, self.work, self.inside.scored.images)
+
+    def check_room(self, path: Path, groups: Sequence[Group]) -> None:
+        """Refuse groups that do not fit in memory, or on the disk."""
+        sizes = [len(group.keys) for group in groups]
+        channels, height, width = self.model.input_shape
+        # The matching holds a copy of a group for each cue, and the check of it two more.
+        copies = 3 * len(self.cues) + _WORKING_COPIES
+        needed = max(sizes) * copies * 4 * channels * height * width
+        if needed > available_memory():
+            problem = f"Matching {max(sizes):,} images at a time needs {size_text(needed)} of memory, and"
+            raise input_error(problem, f"{size_text(available_memory())} is free.", "Use a smaller {limit}.")
+        picture_bytes = 3 * min(height, THUMBNAIL_SIDE) * min(width, THUMBNAIL_SIDE)
+        check_disk(path, sum(sizes), 2 * picture_bytes + 8 * 2 ** len(self.cues), has_logits=False, players="cue")
 
     def _pixels(self, side: Side, places: np.ndarray) -> np.ndarray:
         return self.space.read(side.scored.images, side.scored.index[places].tolist())
