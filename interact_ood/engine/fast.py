@@ -102,7 +102,10 @@ class FastEngine:
         # The ramp makes the second image differ even from a blank one.
         ramp = torch.linspace(-1, 1, sample.numel(), dtype=sample.dtype, device=sample.device).view(sample.shape)
         two_images = torch.cat([sample, ramp - sample])
-        return Program(recording, sample.device, partial(record_audited, network, two_images))
+        program = Program(recording, sample.device, partial(record_audited, network, two_images))
+        if self.workspace.compiled:
+            program.estimate_zeros(sample)
+        return program
 
     def _of_samples(self, batches: BatchesOfView, count: int, total: int, check: MakeCheck, tally: Tally) -> Attempt:
         if not self.workspace.compiled:

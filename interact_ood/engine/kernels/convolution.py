@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,16 @@ def _stays_still(window: Window) -> bool:
     return np.array_equal(window.sources().ravel(), np.arange(window.length))
 
 
+class LiveShares(NamedTuple):
+    """The share of a convolution's inputs that are not zero in some row of a block."""
+
+    alike: float = 1  # if the rows are one position under neighbouring coalitions
+    unlike: float = 1  # if they have nothing in common
+
+
+_ALL_LIVE = LiveShares()
+
+
 @dataclass(eq=False)
 class Convolution:
     """A convolution without a bias.
@@ -34,6 +44,7 @@ class Convolution:
     windows: tuple[Window, Window]
     weight: Tensor  # as the model holds it
     groups: int
+    live: LiveShares = _ALL_LIVE  # an estimate, which only chooses among kernels
 
     def __post_init__(self) -> None:
         self.out_channels = len(self.weight)
@@ -50,6 +61,11 @@ class Convolution:
     def sources(self) -> np.ndarray:
         """The input position under each (output position, tap)."""
         return window_sources(self.windows)
+
+    @cached_property
+    def is_finite(self) -> bool:
+        """Whether zeros may be skipped: zero times an infinite weight is NaN."""
+        return bool(self.weight.sum().isfinite())
 
     @property
     def tiles(self) -> tuple[int, ...]:

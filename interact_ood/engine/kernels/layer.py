@@ -9,6 +9,7 @@ from .base import Kernel, Operation, union
 from .compiled.fused import Fused
 from .compiled.joined import Joined, in_groups
 from .compiled.mixed import Mixed
+from .compiled.sparse import Sparse, can_skip_zeros
 from .parts import LayerParts
 from .unfused import Gathered, Unfused, Winograd
 
@@ -42,7 +43,9 @@ class Layer(LayerParts, Operation):
         if conv.depthwise:
             weights = conv.weight.flatten(1).T[None].numpy()
             return [Mixed(conv.sources, masks, out_masks, conv.out_channels, weights, ending=self.ending)]
-        kernels = [Joined(self, masks, out_masks), *in_groups(self, masks)]
+        kernels: list[Kernel] = []
+        for kind in (Joined, Sparse) if can_skip_zeros(self) else (Joined,):
+            kernels += [kind(self, masks, out_masks), *in_groups(self, masks, kind)]
         if conv.in_channels >= _FEWEST_FOR_TILES:
             kernels += [Fused(self, conv, tile, masks, out_masks) for tile in conv.tiles if tile > 1]
         return kernels

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..dense import ordinary_batch
+from ..kernels.base import Operation
 from ..recording.calls import Call, Node, Untraceable, function_name
 from ..recording.recorder import Recording
 from ..recording.replay import Tail, for_any_batch
@@ -15,6 +16,7 @@ from . import rules
 from .probe import Size
 from .sites import CHANNELS_FIRST, Site, map_shape
 from .steps import IMAGE, Step, merge_steps
+from .zeros import note_live_shares
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _Reader:
         shapes: The (C, H, W) of each value.
         axes: The axis of each node's channels.
         cuts: The state after each number of steps.
+        sites: The calls that were read, each with its operation if it has one.
         stopped_at: The name of the first call without a rule.
     """
 
@@ -54,6 +57,7 @@ class _Reader:
         self.shapes = [map_shape(recording.image, CHANNELS_FIRST)]
         self.axes = {recording.image: CHANNELS_FIRST}
         self.cuts = [Cut(0, {recording.image: IMAGE})]
+        self.sites: list[tuple[Site, Operation | None]] = []
         self.stopped_at = ""
         for place, call in calls.items():
             if not self._read(place, call):
@@ -87,6 +91,7 @@ class _Reader:
         if match is None:
             return False
 
+        self.sites.append((site, match.operation))
         self.axes[site.output] = match.axis
         if match.operation is None:
             result = live[match.inputs[0]]
@@ -162,6 +167,7 @@ class Program:
         if not steps:
             raise Untraceable(f"it starts with a call of `{reader.stopped_at}` that has no fast rule")
 
+        self._sites = reader.sites
         numbers = {value: number for number, value in enumerate([IMAGE, *steps])}  # merging has left gaps
         self.steps: list[Step] = []
         for step in steps.values():
@@ -172,6 +178,10 @@ class Program:
         self.live = _live_values(self.steps, self.cuts)
         sizes = _sizes_from_each_place(calls, len(recording.calls))
         self.rest = {n_steps: sizes[cut.position] for n_steps, cut in self.cuts.items()}
+
+    def estimate_zeros(self, like: Tensor) -> None:
+        """Tell each convolution how many of its inputs are likely to be zero. That takes one pass."""
+        note_live_shares(self._sites, self._recording.image, like)
 
     @cached_property
     def _calls(self) -> dict[int, Call]:

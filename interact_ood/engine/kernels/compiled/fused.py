@@ -20,6 +20,7 @@ from .ends import finish_of, start_of
 from .filters import pack_filters, padded
 from .products import Memory
 from .records import records
+from .row_runs import CACHED_FLOATS
 from .schedule import (
     SMALL_UNIT,
     Schedule,
@@ -88,8 +89,11 @@ class Fused(Kernel):
         self.out_width = padded(conv.out_channels)
         self.n_kinds = len(self.down.filters) * len(self.along.filters)
         # Enough rows of each kind to pay for reading its filters, few enough to stay in cache.
-        rows_per_kind = 48 if min(self.in_width, self.out_width) > 256 else 24
-        self.task_rows = max(192, self.n_kinds * rows_per_kind)
+        self.filter_floats = self.n_kinds * conv.in_channels * self.out_width
+        rows_per_kind = 48 if self.filter_floats > 4 * CACHED_FLOATS else 24
+        # With a stride, a tile has several products of some kinds, and one of others.
+        tile_products = len(self.down.kinds) * len(self.along.kinds) // (self.down.n_tiles * self.along.n_tiles)
+        self.task_rows = max(192, max(self.n_kinds, tile_products) * rows_per_kind)
         self.stages = _stage_masks(self.in_masks, conv.reach(self.in_masks), self.down, self.along)
         self._lists_for_samples: tuple[Schedule, Transforms] | None = None  # the same in all chunks
 
@@ -107,7 +111,6 @@ class Fused(Kernel):
         if self.transforms_back:
             back_terms = _terms(levels, stages.after, self.down.outputs, 0)
             back_terms += _terms(levels, stages.results, self.along.outputs, 1)
-        filter_floats = self.n_kinds * conv.in_channels * self.out_width
         out_floats = out_rows * conv.out_channels * (len(self.table_masks) - 1)
 
         # A tile's lists are those of one unit, which has about 16 rows for each product.
@@ -118,9 +121,9 @@ class Fused(Kernel):
             compiled_multiplies=product_rows * conv.in_channels * self.out_width,
             compiled_sums=forth_terms * self.in_width + back_terms * self.out_width,
             copied=loaded_rows * self.in_width + out_floats,
-            weights=filter_floats,
+            weights=self.filter_floats,
             calls=10,  # threads are slow to wake
-            prepared=filter_floats,
+            prepared=self.filter_floats,
             indices=entries + out_rows * listed_share**0.5 + 20 * n_tiles,
             floats=levels.rows(self.in_masks) * conv.in_channels + out_floats,
         )

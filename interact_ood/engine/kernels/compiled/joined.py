@@ -62,7 +62,7 @@ class Joined(Kernel):
         conv = layer.conv
         reads = self._reads(chunk)
         width = int(reads.terms["count"].sum())
-        filters = conv.prepared("joined", lambda: _tap_filters(conv, workspace)) if conv else NO_WEIGHTS
+        filters = joined_filters(conv, workspace) if conv else NO_WEIGHTS
         start = start_of(layer.opening)
         finish = finish_of(layer.ending)
         return row_run(reads, width, start, finish, workspace, epsilon=layer.epsilon, filters=filters)
@@ -112,6 +112,11 @@ def _tap_terms(conv: Convolution) -> np.ndarray:
     return np.array(terms, TERM)
 
 
+def joined_filters(conv: Convolution, workspace: Workspace) -> np.ndarray:
+    """Return the filters for a gathered row."""
+    return conv.prepared("joined", lambda: _tap_filters(conv, workspace))
+
+
 def _tap_filters(conv: Convolution, workspace: Workspace) -> np.ndarray:
     """Return a kind of filters for each bundle. A group's outputs have weights of zero for the other groups' inputs."""
     bundle = _bundle(conv)
@@ -157,10 +162,10 @@ def _group_layer(layer: LayerParts, conv: Convolution, first: int, end: int) -> 
     return LayerParts(opening, ending, replace(conv, weight=conv.weight[:, channels]))
 
 
-def in_groups(layer: LayerParts, masks: Sequence[np.ndarray]) -> list[Kernel]:
+def in_groups(layer: LayerParts, masks: Sequence[np.ndarray], kind: type[Joined]) -> list[Kernel]:
     """Return a 1x1 convolution of joined parts as a sum over groups of them, if it is one and that saves work.
 
-    It can, since early parts have few rows.
+    It can, since early parts have few rows. Each group has a kernel of this `kind`.
     """
     conv = layer.conv
     if conv is None or len(masks) != len(layer.opening.widths) or len(masks) == 1:
@@ -175,7 +180,7 @@ def in_groups(layer: LayerParts, masks: Sequence[np.ndarray]) -> list[Kernel]:
         in_masks = list(masks[first:end])
         if first:
             in_masks.append(reached[first - 1])
-        kernel = Joined(_group_layer(layer, conv, first, end), in_masks, reached[end - 1])
+        kernel = kind(_group_layer(layer, conv, first, end), in_masks, reached[end - 1])
         links.append(Link(kernel, slice(first, end)))
     between = [reached[end - 1] for end in bounds[1:-1]]
     return [Chain(links, between, conv.out_channels)]

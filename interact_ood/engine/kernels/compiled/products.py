@@ -24,7 +24,7 @@ from .values import (
 
 # A block has as many sums as the registers hold: rows, times panels of LANES outputs.
 BLOCK_ROWS = 8 if has_feature("avx512f") else 6
-_BLOCK_PANELS = 3 if has_feature("avx512f") else 1
+BLOCK_PANELS = 3 if has_feature("avx512f") else 1
 _FEWER_ROWS = 4
 _PREFETCHED_LINES = 12 << 10  # at a time; more would leave the cache before they are used
 _STRETCH = LANES  # inputs between two rounds of prefetching
@@ -93,8 +93,14 @@ def _multiply_block(
             memory.scratch.store(place + panel * LANES, total.get())
 
 
-def _divide_up(count: Value, size: int) -> Value:
+def parts_of(count: Value, size: Value | int) -> Value:
+    """Return how many parts of `size` it takes to hold `count`."""
     return (count + (size - 1)) // size
+
+
+def group_width(panels_left: Value) -> Value:
+    """Return how many panels to take next. Four are two and two, since one alone has too few sums to run fast."""
+    return select(panels_left == 4, min(2, BLOCK_PANELS), at_most(panels_left, BLOCK_PANELS))
 
 
 def multiply_rows(
@@ -109,11 +115,11 @@ def multiply_rows(
     next_line = Variable(first_line)
     for extra in loop(2 * count, 2 * (count + BLOCK_ROWS)):  # the last block is filled up with repeats
         memory.listed[extra] = memory.listed[extra - 2]
-    n_blocks = _divide_up(count, BLOCK_ROWS)
-    n_groups = _divide_up(n_panels, _BLOCK_PANELS)
-    rounds = n_blocks * _divide_up(depth, _STRETCH)  # of prefetching, for each group of panels
+    n_blocks = parts_of(count, BLOCK_ROWS)
+    n_groups = parts_of(n_panels, BLOCK_PANELS)
+    rounds = n_blocks * parts_of(depth, _STRETCH)  # of prefetching, for each group of panels
     lines_per_round = (end_line - first_line) // (n_groups * rounds) + 1
-    filter_lines_per_round = _BLOCK_PANELS * depth // rounds + 1
+    filter_lines_per_round = BLOCK_PANELS * depth // rounds + 1
     panel = Variable(0)
     next_filters = Variable(0)
     rows_done = Variable(0)
@@ -132,9 +138,7 @@ def multiply_rows(
         next_line.set(end_index)
 
     for _ in loop(0, n_groups):
-        # Four panels are two and two, since one alone has too few sums to keep the processor busy.
-        four_are_left = n_panels - panel.get() == 4
-        width = select(four_are_left, min(2, _BLOCK_PANELS), at_most(n_panels - panel.get(), _BLOCK_PANELS))
+        width = group_width(n_panels - panel.get())
         start = (kind * n_panels + panel.get()) * panel_size
         next_filters.set(filters.address + FLOAT_BYTES * (start + width * panel_size))
         rows_done.set(0)
@@ -143,7 +147,7 @@ def multiply_rows(
             few = (left <= _FEWER_ROWS) | ((left > BLOCK_ROWS) & (left <= 2 * _FEWER_ROWS))
             for takes_few in either(few):
                 n_rows = _FEWER_ROWS if takes_few else BLOCK_ROWS
-                for known_width in range(1, _BLOCK_PANELS + 1):
+                for known_width in range(1, BLOCK_PANELS + 1):
                     with when(width == known_width):
                         panels = [filters.part(start + index * panel_size, panel_size) for index in range(known_width)]
                         first_row = rows_done.get()

@@ -1,4 +1,4 @@
-"""Every compiled operation but Winograd's: gather a block of rows, multiply it if there are filters, and finish it."""
+"""Most compiled operations: gather a block of rows, multiply it if there are filters, and finish it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -54,6 +54,11 @@ class Reads(NamedTuple):
     n_taps: NumberField = 0
     steps: tuple[NumberField, ...] = (0, 0)  # of `rows` in memory, along its two axes
 
+    def flattened(self) -> "Reads":
+        """Return these reads as compiled code takes them."""
+        steps = tuple(stride // self.rows.itemsize for stride in self.rows.strides)
+        return self._replace(rows=self.rows.ravel("K"), n_taps=self.rows.shape[1], steps=steps)
+
     def source(self, row: Value, tap: Value) -> Value:
         return self.rows[row * self.steps[0] + tap * self.steps[1]]
 
@@ -80,12 +85,12 @@ class _Block(NamedTuple):
             yield row, (row - self.first) * self.width
 
 
-def _open_table(table: Record) -> tuple[Array, Value]:
+def open_table(table: Record) -> tuple[Array, Value]:
     """Return the floats and the channels of an entry of type TABLE."""
     return Array.of_floats(table.address, table.size), table.channels
 
 
-def _entry_or(entries: Array, row: Value, default: Value | int) -> Value:
+def entry_or(entries: Array, row: Value, default: Value | int) -> Value:
     """Return a row's entry, or the default if the array is empty."""
     entry = Variable(default)
     with when(entries.size > 0):
@@ -164,7 +169,7 @@ class _RowKernel:
         scratch = self.memory.scratch
         for index in loop(0, self.reads.terms.size):
             term = self.reads.terms[index]
-            table, channels = _open_table(self.tables[term.table])
+            table, channels = open_table(self.tables[term.table])
             tap = term.tap
             count = term.count
             first = term.first
@@ -181,7 +186,7 @@ class _RowKernel:
 
     def _mix(self, block: _Block) -> None:
         """Take the sum or the maximum over each row's taps. Channels are the outer loop, so weights stay in cache."""
-        table, channels = _open_table(self.tables[0])
+        table, channels = open_table(self.tables[0])
         for is_sum in either(self.reads.mode == SUM):
             in_fours = channels & -(4 * LANES)
             for channel in loop(0, in_fours, 4 * LANES):  # each tap's bookkeeping serves four vectors
@@ -208,12 +213,12 @@ class _RowKernel:
             # What the next block reads for the first time, and where this one stores.
             row_in_next_block = at_most(row + block.end - block.first, self.out.shape[0] - 1)
             coming_row = reads.source(row_in_next_block, reads.n_taps - 1)
-            target_row = _entry_or(reads.targets, row, row)
+            target_row = entry_or(reads.targets, row, row)
             for array, wanted_row in ((table, coming_row), (self.out, target_row)):
                 for index in range(n_vectors):
                     prefetch(array.address + FLOAT_BYTES * (wanted_row * channels + channel + index * LANES))
 
-            first_weight = _entry_or(reads.kinds, row, 0) * reads.n_taps * width + channel
+            first_weight = entry_or(reads.kinds, row, 0) * reads.n_taps * width + channel
             for tap in loop(0, reads.n_taps):
                 source = reads.source(row, tap)
                 with when(source >= 0):
@@ -231,14 +236,14 @@ class _RowKernel:
     def _gate(self, block: _Block) -> None:
         scratch = self.memory.scratch
         from_the_end = select(self.reads.skip_rows.size > 0, 2, 1)
-        gate, channels = _open_table(self.tables[self.tables.size - from_the_end])
+        gate, channels = open_table(self.tables[self.tables.size - from_the_end])
         for row, place in block.rows():
             source = self.reads.gate_rows[row] * channels
             for channel, count in vectors_of(channels):
                 scratch.store(place + channel, scratch.load(place + channel) * gate.load(source + channel, count))
 
     def _skip_table(self) -> Array:
-        table, _ = _open_table(self.tables[self.tables.size - 1])
+        table, _ = open_table(self.tables[self.tables.size - 1])
         return table
 
     def _list_lines(self, block: _Block) -> Value:
@@ -251,7 +256,7 @@ class _RowKernel:
             for row, _ in block.rows():
                 lines.add(self._skip_table(), reads.skip_rows[row] * channels, channels)
         for tap in loop(0, reads.n_taps):
-            table, width = _open_table(self.tables[reads.terms[tap].table])
+            table, width = open_table(self.tables[reads.terms[tap].table])
             for row in loop(block.end, at_most(2 * block.end - block.first, n_rows)):
                 lines.add(table, reads.source(row, tap) * width, width)
         return lines.count.get()
@@ -273,8 +278,8 @@ class _RowKernel:
         skip = self._skip_table()
         for row, offset in block._replace(width=self.blocks.out_width).rows():
             place = products + offset
-            skip_row = _entry_or(self.reads.skip_rows, row, -1)
-            target_row = _entry_or(self.reads.targets, row, row)
+            skip_row = entry_or(self.reads.skip_rows, row, -1)
+            target_row = entry_or(self.reads.targets, row, row)
             finish_row(self.memory.scratch, place, self.finish, skip, skip_row, self.out, target_row)
 
 

@@ -21,12 +21,12 @@ from .values import LANES
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
 CACHED_FLOATS = 96 << 10  # so many are sure to stay in the second-level cache
 _BLOCK_FLOATS = 6 << 10  # of rows in scratch memory: half of a first-level cache
-_TASKS = 6  # for each thread, so that all end at about the same time
+TASKS = 6  # for each thread, so that all end at about the same time
 _PARALLEL_FLOATS = 64 << 10  # less work is over before another thread has woken
 _NO_LAYER_NORM = -1.0
 
 
-def _rows_to_pay_for(filters: np.ndarray) -> int:
+def rows_to_pay_for(filters: np.ndarray) -> int:
     """Return the rows that a block needs to pay for reading the filters. Those from a slower cache need more."""
     if filters.size <= CACHED_FLOATS:
         return 48
@@ -40,11 +40,20 @@ def _blocks(n_rows: int, in_width: int, filters: np.ndarray, threads: int) -> Bl
     out_width = n_groups * n_panels * LANES + LANES if n_groups else in_width
     rows = max(1, _BLOCK_FLOATS // (in_width + out_width))
     if n_groups:
-        rows = max(rows, _rows_to_pay_for(filters))
+        rows = max(rows, rows_to_pay_for(filters))
         n_blocks = threads * divide_up(n_rows, rows * threads)
         rows = divide_up(n_rows, n_blocks * BLOCK_ROWS) * BLOCK_ROWS
-    per_task = max(1, n_rows // (rows * threads * _TASKS))
+    per_task = max(1, n_rows // (rows * threads * TASKS))
     return Blocks(rows, per_task, in_width, out_width)
+
+
+def threads_for(floats: int, workspace: Workspace) -> int:
+    """Return the threads that are worth waking for work on so many floats."""
+    return workspace.threads if floats > _PARALLEL_FLOATS else 1
+
+
+def table_records(tables: Sequence[Tensor]) -> np.ndarray:
+    return np.array([(table.data_ptr(), table.numel(), table.shape[1]) for table in tables], TABLE)
 
 
 def row_run(
@@ -58,19 +67,18 @@ def row_run(
     filters: np.ndarray = NO_WEIGHTS,
 ) -> Run:
     """Return a run of the row kernel. `width` is the floats of a gathered row."""
-    n_rows, n_taps = reads.rows.shape
+    n_rows = len(reads.rows)
     work_per_row = width + finish.channels + weights[:1].size + filters.size // 32
-    threads = workspace.threads if n_rows * work_per_row > _PARALLEL_FLOATS else 1
+    threads = threads_for(n_rows * work_per_row, workspace)
     # The extra vector takes what is written past a row's end, and keeps rows from sharing cache sets.
     blocks = _blocks(n_rows, padded(width) + LANES, filters, threads)
     scratch_floats = blocks.rows * (blocks.in_width + blocks.out_width)
-    steps = tuple(stride // reads.rows.itemsize for stride in reads.rows.strides)
-    flat_reads = reads._replace(rows=reads.rows.ravel("K"), n_taps=n_taps, steps=steps)
+    flat_reads = reads.flattened()
     if epsilon is None:
         epsilon = _NO_LAYER_NORM
 
     def run(inputs: Sequence[Tensor], out: Tensor) -> None:
-        tables = np.array([(table.data_ptr(), table.numel(), table.shape[1]) for table in inputs], TABLE)
+        tables = table_records(inputs)
         out_array = out.numpy()
         counter = np.zeros(1, np.int64)
 

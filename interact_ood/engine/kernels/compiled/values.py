@@ -3,8 +3,9 @@
 LLVM lays vectors on whatever registers the processor has. Bounds are checked only under NUMBA_BOUNDSCHECK=1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -44,11 +45,11 @@ def current_builder() -> ir.IRBuilder:
     return writer.get().builder
 
 
-def _in_every_lane(scalar: ir.Value) -> ir.Value:
+def _in_every_lane(scalar: ir.Value, n_lanes: int = LANES) -> ir.Value:
     builder = current_builder()
-    empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+    empty = ir.VectorType(scalar.type, n_lanes)(ir.Undefined)
     in_first_lane = builder.insert_element(empty, scalar, _INT(0))
-    return builder.shuffle_vector(in_first_lane, empty, _INTS(None))
+    return builder.shuffle_vector(in_first_lane, empty, ir.VectorType(_INT, n_lanes)(None))
 
 
 def _constant(number: float, wanted: ir.Type | None) -> ir.Value:
@@ -110,6 +111,7 @@ class Value:
     __truediv__ = _operator("", "fdiv")
     __rtruediv__ = _operator("", "fdiv", reflected=True)
     __floordiv__ = _operator("sdiv")
+    __rlshift__ = _operator("shl", reflected=True)
     __rshift__ = _operator("ashr")
     __and__ = _operator("and_", "and_")
     __or__ = _operator("or_", "or_")
@@ -165,6 +167,14 @@ def sum_of_lanes(values: Value) -> Value:
         values += Value(builder.shuffle_vector(values.code, values.code, partners))
         distance //= 2
     return Value(builder.extract_element(values.code, _INT(0)))
+
+
+def live_lanes(vectors: Sequence[Value]) -> Value:
+    """Return a bit for each lane in which some vector is not zero. A NaN is not zero."""
+    builder = current_builder()
+    merged = reduce(builder.or_, [builder.bitcast(values.code, _INTS) for values in vectors])
+    is_live = builder.fcmp_unordered("!=", builder.bitcast(merged, _VECTOR), as_code(0, _VECTOR))
+    return Value(builder.zext(builder.bitcast(is_live, ir.IntType(LANES)), _WHOLE))
 
 
 def power_of_two(exponents: Value) -> Value:
@@ -223,8 +233,8 @@ class Array:
     def address(self) -> Value:
         return Value(current_builder().ptrtoint(self._data, _WHOLE))
 
-    def part(self, start: Value, size: Value) -> "Array":
-        return Array(self._pointer(start, size), [], size, self._entry_type)
+    def part(self, start: Value, size: Value | int) -> "Array":
+        return Array(self._pointer(start, size), [], Value(as_code(size)), self._entry_type)
 
     def __getitem__(self, index: Value | int) -> Any:
         """Return a `Value`, or a `Record` if the array holds those."""
@@ -259,6 +269,15 @@ class Array:
         else:
             arguments = [code, pointer, _INT(FLOAT_BYTES), _first_lanes(count)]
             call_llvm(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), arguments)
+
+    def copy_wholes(self, index: Value, source: "Array", start: Value, count: int, plus: Value) -> None:
+        """Copy so many int32 from `start` in the source, and add a number to each."""
+        builder = current_builder()
+        wholes = ir.VectorType(_INT, count)
+        pointer = builder.bitcast(source._pointer(start, count), wholes.as_pointer())
+        addends = _in_every_lane(builder.trunc(plus.code, _INT), count)
+        sums = builder.add(builder.load(pointer, align=4, typ=wholes), addends)
+        builder.store(sums, builder.bitcast(self._pointer(index, count), wholes.as_pointer()), align=4)
 
     def _pointer(self, index: Value | int, count: Value | int = 1) -> ir.Value:
         context, builder = writer.get()
