@@ -34,6 +34,7 @@ from .schedule import (
 from .tile_loops import UNIT, Lookup, Tasks, run_tasks
 from .values import LANES
 
+_UNCACHED_MULTIPLY = 1.2  # one whose filters and rows come from a slower cache costs as much as so many others
 _NO_LOOKUP = Lookup(np.empty(0, np.int64), np.empty(0, np.int32))
 _NO_SKIP = np.empty((0, 0), np.float32)
 
@@ -90,7 +91,8 @@ class Fused(Kernel):
         self.n_kinds = len(self.down.filters) * len(self.along.filters)
         # Enough rows of each kind to pay for reading its filters, few enough to stay in cache.
         self.filter_floats = self.n_kinds * conv.in_channels * self.out_width
-        rows_per_kind = 48 if self.filter_floats > 4 * CACHED_FLOATS else 24
+        self.filters_are_cached = self.filter_floats <= 4 * CACHED_FLOATS
+        rows_per_kind = 24 if self.filters_are_cached else 48
         # With a stride, a tile has several products of some kinds, and one of others.
         tile_products = len(self.down.kinds) * len(self.along.kinds) // (self.down.n_tiles * self.along.n_tiles)
         self.task_rows = max(192, max(self.n_kinds, tile_products) * rows_per_kind)
@@ -117,8 +119,9 @@ class Fused(Kernel):
         listed_share = np.minimum(1, 16 * stages.products.size / product_rows)
         entries = (0.4 * (forth_terms + back_terms) + loaded_rows + product_rows) * listed_share
         n_tiles = self.down.n_tiles * self.along.n_tiles
+        multiply_cost = 1 if self.filters_are_cached else _UNCACHED_MULTIPLY
         return Work(
-            compiled_multiplies=product_rows * conv.in_channels * self.out_width,
+            compiled_multiplies=multiply_cost * product_rows * conv.in_channels * self.out_width,
             compiled_sums=forth_terms * self.in_width + back_terms * self.out_width,
             copied=loaded_rows * self.in_width + out_floats,
             weights=self.filter_floats,

@@ -23,8 +23,8 @@ from .row_runs import CACHED_FLOATS, TASKS, rows_to_pay_for, table_records, thre
 from .sparse_loops import INPUTS_OF_BITS, STRETCH, Batching, Lists, run_sparse
 from .values import LANES
 
-_GATHERING = 6  # copying and listing an input costs as much as so many of `Work.compiled_sums`
-_LISTED_MULTIPLY = 1.1  # a multiplication by way of a list costs as much as so many plain ones
+_GATHERING = 8  # copying and listing an input costs as much as so many of `Work.compiled_sums`
+_LISTED_MULTIPLY = 1.05  # a multiplication by way of a list costs as much as so many plain ones
 _FEWEST_BLOCKS = 2  # in a batch whose filters stay in cache
 
 
