@@ -11,10 +11,13 @@ Most of the arithmetic in 2^n forward passes is redundant, and is dropped with n
    changes no rounding.
 4. Concatenations are not made. A 1x1 convolution reads their parts where they lie, and sums the early ones on their own
    smaller tables.
-5. A plan picks each layer's kernel, how many players each chunk fixes, and where to hand over to the model's own calls.
-   On a CPU its costs are fixed estimates, so the same input always gets the same plan. It is kept while the players
-   stay the same. On a GPU, both engines are timed on a part of the first image's work, and the host waits twice for
-   each image, for the check and for the logits.
+5. After a ReLU, neighbouring coalitions are zero in mostly the same channels. A convolution lists the inputs that are
+   not zero in a block of rows, and multiplies only those. A NaN counts as not zero, and a layer with a weight that is
+   not finite skips nothing. Winograd's transform hides zeros, so a layer takes one of the two.
+6. A plan picks each layer's kernel, how many players each chunk fixes, and where to hand over to the model's own calls.
+   On a CPU its costs are fixed estimates, and zeros are counted on a made-up image, so the same input always gets the
+   same plan. It is kept while the players stay the same. On a GPU, both engines are timed on a part of the first
+   image's work, and the host waits twice for each image, for the check and for the logits.
 
 A model is learnt by recording the torch calls of real passes on one and on two images. There are rules for 2-D
 convolution, BatchNorm, pooling, padding, slicing, resizing, concatenation, linear layers and LayerNorm over the

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from torch.nn import functional as F
 
 from interact_ood import Grid, InputError, explain
 from interact_ood.engine import jit
-from interact_ood.engine.kernels.compiled import fused
+from interact_ood.engine.kernels.compiled import fused, sparse
 from interact_ood.engine.kernels.layer import Layer
 from interact_ood.engine.reference import Float64
 from interact_ood.engine.solver import Engine
@@ -75,8 +76,16 @@ def test_residual_networks_equal_the_model(seed, monkeypatch):
         assert any(len(transforms.butterflies) for _, transforms in schedules)
 
 
-def test_threads_change_no_bit_of_the_tables(request):
+@pytest.mark.parametrize("kind", [fused.Fused, sparse.Sparse])
+def test_threads_change_no_bit_of_the_tables(kind, request, monkeypatch):
     network, image, players = random_case(0)
+    kernels = Layer.kernels
+
+    def of_one_kind(*arguments):
+        candidates = kernels(*arguments)
+        return [kernel for kernel in candidates if isinstance(kernel, kind)] or candidates
+
+    monkeypatch.setattr(Layer, "kernels", of_one_kind)
     features = nn.Sequential(*network[:-1])
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     results = []
@@ -85,6 +94,18 @@ def test_threads_change_no_bit_of_the_tables(request):
         results.append(explain(features, image, players=players))
     assert results[0].engine == "fast"
     np.testing.assert_array_equal(results[0].logits, results[1].logits)
+
+
+@pytest.mark.parametrize(("live_channels", "kind"), [(8, sparse.Sparse), (128, fused.Fused)])
+def test_a_plan_skips_zeros_where_they_are_many_whatever_the_image(live_channels, kind):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 128, 9, padding=4), nn.ReLU(), nn.Conv2d(128, 128, 3, padding=1), nn.Flatten())
+    with torch.no_grad():
+        network[0].bias[:] = torch.where(torch.arange(128) < live_channels, 10, -10)
+    for image in (torch.zeros(3, 8, 8), 100 * torch.randn(3, 8, 8)):
+        with patch.object(kind, "build", autospec=True, side_effect=kind.build) as build:
+            explain(network, image, players=Grid(4, 8, margin=0), engine="fast")
+        assert any(call.args[0].conv.in_channels == 128 for call in build.call_args_list)
 
 
 @pytest.mark.parametrize(
@@ -121,11 +142,12 @@ def test_no_loop_leaves_its_arrays(processor):
     """
     files = Path(__file__), Path(__file__).with_name("test_random_networks.py")
     chosen = "residual or threads or short or activations or [0-True or [2-True or [4-True or [6-True or images[1"
+    chosen += " or (skipping and NaN)"
     command = sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", *files, "-k", chosen
     result = subprocess.run(
         command, env=os.environ | processor | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
     )
-    assert "37 passed" in result.stdout and "failed" not in result.stdout, result.stdout
+    assert "44 passed" in result.stdout and "failed" not in result.stdout, result.stdout
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="runs within test_no_loop_leaves_its_arrays")

@@ -2,7 +2,8 @@
 
 import random
 from dataclasses import replace
-from unittest.mock import patch
+from functools import partial
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from interact_ood import Game, Grid, explain
+from interact_ood.engine import solver
+from interact_ood.engine.kernels.compiled import sparse
 from interact_ood.engine.kernels.layer import Layer
 from interact_ood.engine.running import executors
 from interact_ood.engine.solver import Engine
 from interact_ood.engine.tables import cost, workspace
+from interact_ood.games.masking import make_masking
 
 WIDTH = 4
 
@@ -208,14 +212,15 @@ def random_players(rng, size):
     return np.random.default_rng(rng.randrange(99)).choice(5, size, p=[0.8, 0.05, 0.05, 0.05, 0.05]) - 1
 
 
-def random_case(seed, monkeypatch):
+def random_case(seed, monkeypatch, blocks=None):
     """A network, an image and players; and any kernels, chunks and hand-over, which must all give the same numbers."""
     rng = random.Random(seed)
     all_rules = seed % 2 == 0
+    blocks = blocks or WITH_RULES + ([] if all_rules else WITHOUT_RULES)
     torch.manual_seed(seed)
     size = rng.randint(13, 23), rng.randint(13, 23)
     with torch.no_grad():
-        network = random_network(rng, size, WITH_RULES + ([] if all_rules else WITHOUT_RULES), seed // 2)
+        network = random_network(rng, size, blocks, seed // 2)
     kernels = Layer.kernels
     make_plan = executors.make_plan
     make_batch_plan = executors.make_batch_plan
@@ -268,3 +273,71 @@ def test_so_it_does_on_a_list_of_coalitions_and_on_any_images(seed, monkeypatch)
     assert (result.engine, result.fallback) == ("fast", "")
     assert_same_logits(result.logits, expected)
     assert_same_logits(Engine(network, image, "fast", raw=True).of_images(images[:23], 32, 1000).numpy(), expected[:23])
+
+
+def after_relu(shift, rng):
+    """Convolutions of every width of a block, whose inputs a ReLU has cut off after this shift."""
+
+    def cut_off():
+        return Lambda(lambda x: (x + shift).relu())
+
+    first, second = rng.choices([3, 16, 40, 64, 75], k=2)
+    taps = rng.choice([1, 3, (2, 3)])
+    strided = nn.Conv2d(first, second, taps, rng.choice([1, 2]), rng.choice([0, 1, 2]), rng.choice([1, 2]))
+    residual = Lambda(lambda x, a: (x + a(x)).clamp(max=3), nn.Sequential(cut_off(), same(second, second)))
+    layers = nn.Conv2d(WIDTH, first, 1), cut_off(), strided, nn.BatchNorm2d(second), residual
+    return nn.Sequential(*layers, nn.Conv2d(second, WIDTH, 1), nn.BatchNorm2d(WIDTH))
+
+
+def skip_zeros_everywhere(monkeypatch):
+    """Take the kernel that skips zeros wherever it can run, and let any logits pass the check. Return its spy."""
+    kernels = Layer.kernels
+
+    def skipping(*arguments):
+        candidates = kernels(*arguments)
+        first_links = [kernel.links[0].kernel if hasattr(kernel, "links") else kernel for kernel in candidates]
+        chosen = [
+            kernel for kernel, first in zip(candidates, first_links, strict=True) if isinstance(first, sparse.Sparse)
+        ]
+        return chosen or candidates
+
+    monkeypatch.setattr(Layer, "kernels", skipping)
+    monkeypatch.setattr(solver, "Check", Mock())
+    monkeypatch.setattr(sparse, "run_sparse", Mock(wraps=sparse.run_sparse))
+    return sparse.run_sparse
+
+
+@pytest.mark.parametrize("inputs", ["some zero", "all zero", "never zero", "NaN"])
+@pytest.mark.parametrize("seed", range(6))
+def test_skipping_zeros_equals_the_model(seed, inputs, monkeypatch):
+    spy = skip_zeros_everywhere(monkeypatch)
+    shift = {"all zero": -1000, "never zero": 8}.get(inputs, -0.3)
+    network, image, players = random_case(seed, monkeypatch, [partial(after_relu, shift), densely_connected, conv])
+    if seed % 2:  # the paths of large filters
+        monkeypatch.setattr(sparse, "STRETCH", 32)
+        monkeypatch.setattr(sparse, "CACHED_FLOATS", 0)
+    masking = make_masking(image.numpy(), np.full(image.shape, 0.3, np.float32), players, "keep")
+    engine = Engine(network, image, "fast", raw=True)
+    if inputs == "NaN":
+        masking.present[0, players == 0] = np.nan
+    present = np.arange(2**masking.n_players)[:, None] >> np.arange(masking.n_players) & 1 == 1
+    images = torch.from_numpy(np.where(present[:, None, players], masking.present, masking.absent)).float()
+    with torch.no_grad():
+        expected = network(images).numpy()
+    assert np.isnan(expected).any(axis=1).mean() == (0.5 if inputs == "NaN" else 0)
+
+    for logits in (engine.solve(masking).logits, engine.play(masking, present).logits):
+        np.testing.assert_array_equal(np.isnan(logits), np.isnan(expected))
+        assert_same_logits(np.nan_to_num(logits), np.nan_to_num(expected))
+    assert spy.called
+
+
+@pytest.mark.parametrize("weight", [np.inf, np.nan])
+def test_zero_times_a_weight_that_is_not_finite_is_not_skipped(weight, monkeypatch):
+    skip_zeros_everywhere(monkeypatch)
+    network = nn.Sequential(nn.ReLU(), nn.Conv2d(3, 2, 1), nn.Flatten())
+    images = -torch.ones(9, 3, 2, 2)
+    engine = Engine(network, images[0], "fast", raw=True)
+    with torch.no_grad():
+        network[1].weight[0, 0] = weight
+        torch.testing.assert_close(engine.of_images(images, 9, 9), network(images), equal_nan=True)

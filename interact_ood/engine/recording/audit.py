@@ -41,8 +41,7 @@ def _storages(tensors: list[Tensor]) -> set[UntypedStorage]:
     return {tensor.untyped_storage() for tensor in tensors}
 
 
-def _overlap(first: Tensor, second: Tensor) -> bool:
-    storages = [first.untyped_storage(), second.untyped_storage()]
+def _overlap(*storages: UntypedStorage) -> bool:
     last_start = max(storage.data_ptr() for storage in storages)
     first_end = min(storage.data_ptr() + storage.nbytes() for storage in storages)
     return last_start < first_end
@@ -113,10 +112,10 @@ class AuditedRecording(Recording):
 
     def _meet(self, tensor: Tensor) -> None:
         """Take in a tensor that no recorded call has made."""
-        activations = (known for known in self._fingerprints if self.operators.varies(known))
-        if any(_overlap(tensor, activation) for activation in activations):
+        storage = tensor.untyped_storage()
+        if any(_overlap(storage, activation) for activation in self.operators.varying):
             self.note_flaw("it reaches an activation's memory by a route that torch does not show")
-        self._private.discard(tensor.untyped_storage())
+        self._private.discard(storage)
         self._fingerprints.put(tensor, _fingerprint(tensor), hold=True)
 
     def _lend(self, name: str, tensors: list[Tensor]) -> None:

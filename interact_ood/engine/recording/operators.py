@@ -40,6 +40,7 @@ class Operators(TorchDispatchMode):
 
     Attributes:
         flaw: Why the recorded calls may be wrong for another image, if an operator has shown that they may.
+        varying: The memory that depends on the image.
     """
 
     supports_higher_order_operators = True
@@ -47,7 +48,7 @@ class Operators(TorchDispatchMode):
     def __init__(self, images: Tensor) -> None:
         super().__init__()
         self.flaw = ""
-        self._varying = WeakSet([images.untyped_storage()])
+        self.varying = WeakSet([images.untyped_storage()])
         self._fallibility = Fallibility(self.varies)
         self._listening = True
         self._in_call = False
@@ -61,7 +62,7 @@ class Operators(TorchDispatchMode):
 
     def varies(self, tensor: Tensor) -> bool:
         """Return whether the tensor may depend on the image."""
-        return tensor.layout != torch.strided or tensor.untyped_storage() in self._varying
+        return tensor.layout != torch.strided or tensor.untyped_storage() in self.varying
 
     @contextmanager
     def unheard(self) -> Iterator[None]:
@@ -129,7 +130,7 @@ class Operators(TorchDispatchMode):
         if varying:
             for tensor in (*tensors_in(result), *written):
                 if not self.varies(tensor):
-                    self._varying.add(tensor.untyped_storage())
+                    self.varying.add(tensor.untyped_storage())
         return result
 
     def _flaw_of(self, operator: OpOverload, args: Args, kwargs: Kwargs, varying: list[Tensor]) -> str:

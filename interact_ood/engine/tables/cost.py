@@ -21,6 +21,7 @@ class Work:
     combined: Amount = 0  # floats read by torch's sparse sums of rows
     moved: Amount = 0  # floats that torch copies or changes one by one
     compiled_multiplies: Amount = 0
+    delay: Amount = 0  # the time that those take beyond the usual, counted in more of them
     compiled_sums: Amount = 0  # floats read and written by transforms, in cache
     copied: Amount = 0  # floats between tables and compiled code
     weights: Amount = 0  # floats of weights, read from main memory
@@ -64,7 +65,7 @@ class Machine:
         """Return at each level the time for so many chunks of this work."""
         spill = 1 + 0.5 * np.clip(np.log2(np.maximum(work.floats, 1) / self.cache_floats), 0, 2)
         tables = (work.combined * self.combine + work.moved * self.move) * spill + work.copied * self.copy
-        arithmetic = work.multiplies * self.multiply + work.compiled_multiplies * self.compiled_multiply
+        arithmetic = work.multiplies * self.multiply + (work.compiled_multiplies + work.delay) * self.compiled_multiply
         others = work.compiled_sums * self.compiled_sum + work.weights * self.weight + work.calls * self.call
         fresh_floats = work.prepared + work.floats / 4  # memory is slow when it is first touched
         once = work.indices * self.index + fresh_floats * self.prepare

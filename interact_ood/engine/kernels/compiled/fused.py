@@ -34,7 +34,9 @@ from .schedule import (
 from .tile_loops import UNIT, Lookup, Tasks, run_tasks
 from .values import LANES
 
-_UNCACHED_MULTIPLY = 1.2  # one whose filters and rows come from a slower cache costs as much as so many others
+_UNCACHED_DELAY = 0.2  # multiplications take this much longer if their filters and rows come from a slower cache
+# Floats of products. Where samples share no rows, large groups waste nothing, and read longer runs of each table.
+_UNSHARED_UNIT = 32 << 10
 _NO_LOOKUP = Lookup(np.empty(0, np.int64), np.empty(0, np.int32))
 _NO_SKIP = np.empty((0, 0), np.float32)
 
@@ -119,9 +121,10 @@ class Fused(Kernel):
         listed_share = np.minimum(1, 16 * stages.products.size / product_rows)
         entries = (0.4 * (forth_terms + back_terms) + loaded_rows + product_rows) * listed_share
         n_tiles = self.down.n_tiles * self.along.n_tiles
-        multiply_cost = 1 if self.filters_are_cached else _UNCACHED_MULTIPLY
+        multiplies = product_rows * conv.in_channels * self.out_width
         return Work(
-            compiled_multiplies=multiply_cost * product_rows * conv.in_channels * self.out_width,
+            compiled_multiplies=multiplies,
+            delay=0 if self.filters_are_cached else _UNCACHED_DELAY * multiplies,
             compiled_sums=forth_terms * self.in_width + back_terms * self.out_width,
             copied=loaded_rows * self.in_width + out_floats,
             weights=self.filter_floats,
@@ -197,7 +200,8 @@ class Fused(Kernel):
 
         The schedule takes such a group for the coalitions of a few players.
         """
-        fitting = int(np.clip(SMALL_UNIT // (self.n_kinds * max(self.in_width, self.out_width)), 1, chunk.size))
+        unit_floats = SMALL_UNIT if chunk.shares(self.out_masks) else _UNSHARED_UNIT
+        fitting = int(np.clip(unit_floats // (self.n_kinds * max(self.in_width, self.out_width)), 1, chunk.size))
         group_size = 1 << (fitting.bit_length() - 1)
         tile_of_output = tile_numbers(self.down, self.along, "output", "output")
         tile_masks = np.zeros(tile_of_output.max() + 1, np.int64)

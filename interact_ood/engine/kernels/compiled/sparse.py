@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from ...jit import has_feature
 from ...tables.chunks import Chunk
 from ...tables.cost import Amount, Work
 from ...tables.levels import Batches, Levels
@@ -23,8 +24,11 @@ from .row_runs import CACHED_FLOATS, TASKS, rows_to_pay_for, table_records, thre
 from .sparse_loops import INPUTS_OF_BITS, STRETCH, Batching, Lists, run_sparse
 from .values import LANES
 
-_GATHERING = 8  # copying and listing an input costs as much as so many of `Work.compiled_sums`
-_LISTED_MULTIPLY = 1.05  # a multiplication by way of a list costs as much as so many plain ones
+# Copying and listing an input costs as much as so many of `Work.compiled_sums`. Each tap reads the table anew.
+_GATHERING = 3
+_GATHERING_TAPS = 8
+# A multiplication by way of a list costs as much as so many of `Joined`'s. Wide vectors hide the work of the list.
+_LISTED_MULTIPLY = 0.97 if has_feature("avx512f") else 1.3
 _FEWEST_BLOCKS = 2  # in a batch whose filters stay in cache
 
 
@@ -78,12 +82,14 @@ class Sparse(Joined):
         conv = self.conv
         real_taps = (conv.sources >= 0).sum(axis=1).reshape(self.out_masks.shape)
         reads = levels.rows(self.out_masks, real_taps)
-        live_inputs = reads * conv.in_channels * self._live_share(levels)
+        multiplies = reads * conv.in_channels * self._live_share(levels) * padded(conv.out_channels)
         gathered_width = sum(padded(width) + LANES for width in self.layer.opening.widths)
+        gathering_cost = _GATHERING if conv.taps == 1 else _GATHERING_TAPS
         return replace(
             super().work(levels),
-            compiled_multiplies=_LISTED_MULTIPLY * live_inputs * padded(conv.out_channels),
-            compiled_sums=_GATHERING * reads * gathered_width,
+            compiled_multiplies=multiplies,
+            delay=(_LISTED_MULTIPLY - 1) * multiplies,
+            compiled_sums=gathering_cost * reads * gathered_width,
         )
 
     def _live_share(self, levels: Levels) -> Amount:
