@@ -150,7 +150,7 @@ def benchmarks():
     return templates.get_template("benchmarks.md.jinja").render(
         engine=engine,
         first=next(iter(engine["rows"].values())),
-        table_line=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py"))["table_line"],
+        engine_script=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py")),
         table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
         stops=sum(count for job in kills.values() for way, count in job.items() if way != "finished runs"),
     )
