@@ -71,6 +71,7 @@ class AuditedRecording(Recording):
         tensors = tensors_in((args, kwargs or {}))
         if isinstance(func, torch.ScriptMethod | torch.ScriptFunction):  # a watched tensor makes them pass for calls
             self.note_flaw("it runs code that torch does not show, such as a scripted part")
+        self.note_flaw(self.operators.flaw)  # of what has run since the last call
         if not self.flaw and name not in DESCRIPTIONS:
             with self.operators.unheard():
                 self._require_unchanged(tensors)
