@@ -192,6 +192,13 @@ def _detection_notes(model: Classifier, scoring: Scoring, kinds: dict[str, str],
     return notes
 
 
+def left_out_cautions(scoring: Scoring) -> list[str]:
+    if not scoring.n_left_out:
+        return []
+    left_out = counted(scoring.n_left_out, "image")
+    return [Caution(f"Left out, since the detector was fitted on them: {left_out} of {scoring.inside.images.name}.")]
+
+
 def evaluation_report(
     model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str, threshold: float | None = None
 ) -> Report:
@@ -216,9 +223,7 @@ def evaluation_report(
     notes += filter(None, map(score_note, scoring.scores))
     all_sets = [images, *(scored_set.images for scored_set in scoring.outside.values())]
     notes += crop_cautions(model, all_sets, with_advice=threshold is None)
-    if scoring.n_left_out:
-        left_out = counted(scoring.n_left_out, "image")
-        notes.append(Caution(f"Left out, since the detector was fitted on them: {left_out} of {images.name}."))
+    notes += left_out_cautions(scoring)
     facts = {
         "model": about,
         "dataset": images.name,

@@ -57,8 +57,8 @@ images that it was fitted on, in words (`fitted_on`) and as a digest (`training`
 values for made-up images. For a backbone, `target` and `predicted` are -1.
 
 **A run of cues** is of one model and one score. The `players` of its `settings` have the `cues`, each with its `name`,
-the side that it is matched `toward`, its `tolerance` and its number of `entries`; the `seed` of the groups; and a
-digest of the `id_images`. `about` has `cue_view`: the model's `label`, the `threshold`, the second sets that are
+the side that it is matched `toward`, its `tolerance` and its number of `entries`; the `seed` of the groups; and the
+number and digest of the `id_images`. `about` has `cue_view`: the model's `label`, the `threshold`, second sets that are
 `shifted` ID images, and `notes`. An ID image has a row for each second set. Beside `key`, `name` and `provenance`, the
 datasets are:
 

@@ -121,6 +121,8 @@ def test_a_softer_camera_causes_false_alarms_through_sharpness(plain, with_detec
         row["excess"].value - row["matched_excess"].value
     )
     assert of_new > 0.7 and named(report, "flagged_cues") == ["sharpness"]
+    assert row["matched_excess"].value == pytest.approx(row["matched_flagged"] - row["matched_flagged_id"])
+    assert row["matched_flagged_id"] > 0.5 and "edits alone get most ID images flagged" in report.answer[0]
     assert "extra false alarms" in report.answer[0] and "come from sharpness" in report.answer[0]
 
 
@@ -185,7 +187,7 @@ def test_floats_of_any_shape_give_what_their_pixels_give():
 
 def test_flat_images_have_no_sharpness_and_the_rest_still_adds_up(plain):
     flat = np.broadcast_to(np.arange(100, 160, dtype=np.uint8)[:, None, None, None], (60, 16, 16, 3))
-    report = cues(plain, photos(60, 0), flat, score=lambda images: contrast_score(images).round(decimals=4))
+    report = cues(plain, photos(60, 0), flat, score=contrast_score)
     found = effects(report)
     assert found.pop("sharpness") is None and "no figure for sharpness" in report.answer[0]
     assert found["contrast"] == pytest.approx(0.5, abs=0.02)
@@ -211,6 +213,30 @@ def test_a_cue_of_ones_own_is_added_to_the_others(plain):
     assert effects(report)["side light"] == pytest.approx(report["sets"]["auroc"][0].value - 0.5, abs=0.05)
 
 
+def test_a_cue_in_small_units_is_matched_all_the_same(plain):
+    small = Cue("small", lambda images: slope(images) / 1e4, lambda images, wanted: set_slope(images, 1e4 * wanted))
+    assert named(cues(plain, photos(30, 0), lit_from_the_left(30, 1), score=slope, cue=[small, "tint"])) == ["small"]
+
+
+def test_darkening_that_clips_leaves_nothing_for_content(plain):
+    inside = photos(40, 0, brightness=0.12)
+    outside = photos(40, 1, contrast=3)
+    report = cues(plain, inside, outside, score=lambda images: -brightness_score(images), cue="brightness")
+    assert report["sets"]["matched_auroc"][0].value == pytest.approx(0.5, abs=1 / 40)
+    assert "nothing is clearly left" in report.answer[0]
+
+
+def test_copies_of_an_image_share_a_group(plain):
+    cues(plain, photos(30, 0), np.repeat(photos(30, 1), 3, axis=0), cue="contrast", out="run.h5")
+    with h5py.File("run.h5") as file:
+        is_second = ~file["is_id"][:]
+        places = {
+            (picture.tobytes(), group)
+            for picture, group in zip(file["image"][is_second], file["group"][is_second], strict=True)
+        }
+    assert is_second.sum() == 90 and len(places) == 30
+
+
 def test_a_cue_whose_edit_falls_short_gets_no_figure_and_stays_in_the_content(plain):
     def a_third_of_the_way(images, wanted):
         return set_slope(images, (wanted + 2 * slope(images)) / 3)
@@ -228,8 +254,10 @@ def test_a_cue_whose_edit_falls_short_gets_no_figure_and_stays_in_the_content(pl
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"limit": 29}, "at least 30 images"),
-        ({"outside": photos(29, 1)}, "has 29 usable images"),
+        ({"limit": 29}, "at least 30 different"),
+        ({"outside": photos(29, 1)}, "has 29 that"),
+        ({"outside": np.repeat(photos(2, 1), 18, axis=0)}, "has 2 that"),
+        ({"cue": Cue("mine", slope, lambda images, _: "text")}, "mine fails to edit"),
         ({"outside": ()}, "Give a second set"),
         ({"cue": "sharpnes"}, "sharpness"),
         ({"cue": slope}, "names and Cues"),

@@ -125,6 +125,8 @@ def test_the_command_takes_a_saved_detector_and_a_cue_from_a_file(cli, files):
     shown = json.loads(cli("cues", "--detector", "my.detector", *files, "--cue", "mine.py:glow", "--json").stdout)
     assert [row["cue"] for row in shown["tables"]["flagged_cues"]] == ["glow", "contrast"]
     assert shown["tables"]["flagged"][0]["threshold"] == interact_ood.load_detector("my.detector").threshold
+    files[1] = "clean.npy"
+    assert "fitted on them: 30 images" in " ".join(cli("cues", "--detector", "my.detector", *files).stdout.split())
     assert "The detector flags" in shown["answer"][0] and Path(shown["files"][0]).is_file()
 
 

@@ -6,10 +6,11 @@ from ...reports.intervals import Estimate
 from ...reports.table import Table
 from ...support.text import listed
 from .results import SetResult
-from .split import CONTENT, TOTAL, Gains, Split
+from .split import CONTENT, SMALLEST_NAMED, TOTAL, Gains, Split
 
 CHANCE = 0.5
 _MOST_MODELS_IN_WORDS = 2
+_MOST_OF_THE_ID_SET = 0.5
 _NUMBER_WORDS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
@@ -40,6 +41,13 @@ def _sources(effects: Mapping[str, Estimate]) -> str:
     for cue, effect in effects.items():
         clauses.append(f"{points_with_interval(effect)} {'from' if clauses else 'come from'} {cue}")
     return listed(clauses)
+
+
+def _split_sentence(lead: str, total: float, effects: Mapping[str, Estimate]) -> str:
+    sentence = f"{lead}, {_sources(effects) or 'none clearly comes from a cue'}."
+    if sum(round(100 * effect.value) for effect in effects.values()) > round(100 * total):
+        sentence += " That is more than all of them, since the other parts add up to less than zero."
+    return sentence
 
 
 def _all_matched(split: Split) -> str:
@@ -73,7 +81,7 @@ def _auroc_sentences(result: SetResult) -> list[str]:
     helping = _named(split, 1)
     if auroc.low > CHANCE:
         lead = f"Of the {points(auroc.value - CHANCE)} points above chance on {result.set}"
-        sentences = [f"{lead}, {_sources(helping) or 'none clearly comes from a cue'}."]
+        sentences = [_split_sentence(lead, auroc.value - CHANCE, helping)]
     else:
         where = "below chance" if auroc.high < CHANCE else "which these images cannot tell from chance"
         sentences = [f"On {result.set} the AUROC is {points_with_interval(auroc)}, {where}."]
@@ -87,10 +95,14 @@ def _auroc_sentences(result: SetResult) -> list[str]:
 
     matched = split.estimate(CONTENT).clipped()
     assert matched.low is not None
-    if matched.low > CHANCE and auroc.low > CHANCE and matched.value <= auroc.value:
+    assert matched.high is not None
+    has_content = matched.low > CHANCE + SMALLEST_NAMED
+    if has_content and auroc.low > CHANCE and matched.value <= auroc.value:
         left = f"{points_with_interval(matched, CHANCE)} are left for content"
-    elif matched.low > CHANCE:
+    elif has_content:
         left = f"content alone gives {points_with_interval(matched, CHANCE)} points above chance"
+    elif matched.high < CHANCE - SMALLEST_NAMED:
+        left = f"the AUROC is {points_with_interval(matched)}, so content works against the detector"
     else:
         left = f"the AUROC is {points_with_interval(matched)}, so nothing is clearly left for content"
     return [*sentences, f"{_all_matched(split)}, {left}."]
@@ -106,9 +118,9 @@ def _alarm_sentences(result: SetResult) -> list[str]:
     causes = _named(split, 1)
     if excess.sign > 0:
         lead = f"Of those {points(excess.value)} points of extra false alarms"
-        sentences.append(f"{lead}, {_sources(causes) or 'none clearly comes from a cue'}.")
+        sentences.append(_split_sentence(lead, excess.value, causes))
     else:
-        sentences.append("These images show no rise in false alarms.")
+        sentences.append(f"That is no clear rise in false alarms: {points_with_interval(excess)} points.")
         sentences += [f"By itself, {cue} adds {points_with_interval(effect)} points." for cue, effect in causes.items()]
     for cue, effect in _named(split, -1).items():
         sentences.append(f"It flags {points_with_interval(effect, sign=-1)} points fewer because of {cue}.")
@@ -116,8 +128,18 @@ def _alarm_sentences(result: SetResult) -> list[str]:
         return sentences
 
     left = split.estimate(CONTENT).clipped(-1, 1)
+    matched_id, matched_new = result.flagged_if_matched
     rest = "are left that no cue explains" if left.sign > 0 else "are left, which is no clear excess"
-    return [*sentences, f"{_all_matched(split)}, {points_with_interval(left)} {rest}."]
+    sentences.append(
+        f"{_all_matched(split)}, it flags {matched_new:.0%} of {result.set} and {matched_id:.0%} of {result.id_set}, "
+        f"so {points_with_interval(left)} points {rest}."
+    )
+    if matched_id > _MOST_OF_THE_ID_SET:
+        sentences.append(
+            "The edits alone get most ID images flagged. So the cues are enough to cause these alarms, but another "
+            "cause would hardly show beside them."
+        )
+    return sentences
 
 
 def set_answer(result: SetResult, with_model: bool) -> str:

@@ -22,7 +22,7 @@ from ...detection.cropping import crop_cautions
 from ...detection.detector.detector import Detector, calibration_cautions, detector_scoring, require_no_fitting
 from ...detection.metrics import threshold_at_95
 from ...detection.model_names import named_models
-from ...detection.report import model_notes, score_note
+from ...detection.report import left_out_cautions, model_notes, score_note
 from ...detection.resolving import ScoreLike, resolve_score
 from ...detection.scoring import Scoring, score_sets
 from ...detection.sets import Sets, ood_sets
@@ -66,8 +66,8 @@ def cues(
 
     Args:
         model: As for `evaluate`: one model, a `Detector`, or several models, of which each is compared with the first.
-        images, ood, near, far: As for `evaluate`. Each set needs at least 30 images. Floats must tell how they were
-            normalised, by a `Normalize` or by the model's `mean` and `std`.
+        images, ood, near, far: As for `evaluate`. Each set needs at least 30 different images. Floats must tell how
+            they were normalised, by a `Normalize` or by the model's `mean` and `std`.
         shifted: Sets of new ID images, such as those of another camera. For these the answer is which cues cause
             their false alarms. The threshold is the detector's, or else the one that accepts 95% of `images`.
         score, training_images, train_limit, k, engine: As for `evaluate`, but one score.
@@ -120,7 +120,7 @@ def cues(
         id_side = Side(inside.name, scoring.inside)
         others = [Side(set_name, scored) for set_name, scored in scoring.outside.items()]
         for side in (id_side, *others):
-            require_enough(side.name, len(side), limit)
+            require_enough(side.name, len(side.distinct), limit)
         view = _view(name, classifier, detector, scoring, shifted_names)
         job = CueJob(classifier, scoring.scores[0], spaces[name], players, id_side, others, seed, engine, view)
         return filled_cue_run(job, destination, share, progress)
@@ -162,6 +162,7 @@ def _view(label: str, model: Classifier, detector: Detector | None, scoring: Sco
     inside = scoring.inside.images
     sets = [inside, *(scored.images for scored in scoring.outside.values())]
     notes = [f"The score is {score.name}.", score_note(score), *model_notes(model, inside), *crop_cautions(model, sets)]
+    notes += left_out_cautions(scoring)
     if detector is not None and shifted:
         notes += calibration_cautions(detector, scoring)
     return CueView(

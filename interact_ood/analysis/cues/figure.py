@@ -1,6 +1,7 @@
 """The figure of `cues`: for each set, a waterfall from chance to the AUROC, beside images before and after matching."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ...attribution.cues import BUILT_IN
 from ...reports.intervals import Estimate
 from ...reports.marks import percent_axis
 from ...reports.style import add_legend, padded_layout
@@ -17,7 +19,8 @@ from .results import SetResult
 from .split import CONTENT, TOTAL
 
 _WIDTH = 7.0  # inches
-_CUE_COLOURS = ("#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#0072B2", "#D55E00", "#882255", "#999933", "#332288")
+_BUILT_IN_COLOURS = ("#56B4E9", "#009E73", "#E69F00", "#CC79A7", "#0072B2", "#D55E00")
+_OWN_COLOURS = ("#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#DDCC77", "#661100", "#117733")
 _CONTENT_COLOUR = "0.62"
 _TOTAL_COLOUR = "0.25"
 _PALE = 0.35
@@ -40,11 +43,17 @@ def _ends(estimate: Estimate) -> tuple[float, float]:
     return estimate.low, estimate.high
 
 
-def _colours(result: SetResult) -> dict[str, str]:
-    return dict(zip(result.gaps, _CUE_COLOURS, strict=False))
+def _colours(results: Sequence[SetResult]) -> dict[str, str]:
+    """Return the colour of each cue of these results. A built-in cue always has the same."""
+    cues = list(dict.fromkeys(cue for result in results for cue in result.gaps))
+    built_in = dict(zip(BUILT_IN, _BUILT_IN_COLOURS, strict=True))
+    own = cycle(_OWN_COLOURS)
+    return {cue: built_in.get(cue) or next(own) for cue in cues}
 
 
-def _draw_steps(result: SetResult, ax: Axes, heights: np.ndarray, thickness: float) -> list[tuple[float, str]]:
+def _draw_steps(
+    result: SetResult, ax: Axes, heights: np.ndarray, thickness: float, colours: dict[str, str]
+) -> list[tuple[float, str]]:
     """Draw one model's content, cues and total at those heights. Return where each bar ends, and its label."""
     split = result.main
     origin = 0 if result.is_shifted else CHANCE
@@ -61,12 +70,12 @@ def _draw_steps(result: SetResult, ax: Axes, heights: np.ndarray, thickness: flo
     labels = [(content_end, _signed(content.value - origin))]
     level = content.value
     levels = [level]
-    for y, (cue, colour) in zip(heights[1:], _colours(result).items(), strict=False):
+    for y, cue in zip(heights[1:], result.gaps, strict=False):
         if cue in split.cues:
             effect = split.estimate(cue)
             low, high = _ends(effect)
             alpha = 1 if split.is_named(cue) else _PALE
-            end = draw_bar(y, level, level + effect.value, (level + low, level + high), color=colour, alpha=alpha)
+            end = draw_bar(y, level, level + effect.value, (level + low, level + high), color=colours[cue], alpha=alpha)
             labels.append((end, _signed(effect.value)))
             level += effect.value
         else:
@@ -85,23 +94,24 @@ def _signed(share: float) -> str:
 def draw_waterfall(results: Sequence[SetResult], ax: Axes) -> None:
     """Draw the steps of each model on one set. A lone model's are labelled; those of several get a key."""
     first = results[0]
-    total_name = "in all" if first.is_shifted else "AUROC"
+    colours = _colours(results)
     if len(results) == 1:
-        names = ["content", *first.gaps, total_name]
+        names = ["content", *first.gaps, "total" if first.is_shifted else "AUROC"]
         heights = np.arange(len(names), dtype=float)
-        for y, (x, label) in zip(heights, _draw_steps(first, ax, heights, 0.72), strict=True):
+        for y, (x, label) in zip(heights, _draw_steps(first, ax, heights, 0.72, colours), strict=True):
             text = ax.annotate(label, (x, y), xytext=(3, 0), textcoords="offset points", va="center", size="small")
             text.set_bbox({"color": "white", "pad": 0.5})  # over the line of chance
         ax.set_yticks(heights, [figure_literal(shortened(name, 16)) for name in names])
         ax.set_ylim(len(names) - 0.4, -0.6)
     else:
         for place, result in enumerate(results):
-            heights = place + np.linspace(-0.36, 0.36, len(result.gaps) + 2)
-            _draw_steps(result, ax, heights, heights[1] - heights[0])
-        ax.set_yticks(range(len(results)), [figure_literal(shortened(result.model, 16)) for result in results])
+            borders = place + np.linspace(-0.38, 0.38, len(result.gaps) + 3)
+            thickness = borders[1] - borders[0]
+            _draw_steps(result, ax, borders[:-1] + thickness / 2, thickness, colours)
+        ax.set_yticks(range(len(results)), [figure_literal(shortened(result.model, 22)) for result in results])
         ax.set_ylim(len(results) - 0.5, -0.5)
-        colours = {"content": _CONTENT_COLOUR, **_colours(first), total_name: _TOTAL_COLOUR}
-        add_legend(ax, {name: Patch(color=colour) for name, colour in colours.items()})
+        key = {"content": _CONTENT_COLOUR, **colours, "total": _TOTAL_COLOUR}
+        add_legend(ax, {name: Patch(color=colour) for name, colour in key.items()})
 
     ax.axvline(0 if first.is_shifted else CHANCE, color="black", linewidth=0.8)
     ax.use_sticky_edges = False

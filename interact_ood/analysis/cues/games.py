@@ -9,6 +9,8 @@ import numpy as np
 from ...attribution.cues.run import SetGames
 from ...detection.metrics import placements
 
+_ROUNDING = 1e-5  # of the range of the unedited images' scores
+
 
 def _excess_by_group(games: SetGames, is_member: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Return (groups, 2^n): what each group adds to the mean of one side's numbers, times the number of groups."""
@@ -19,7 +21,10 @@ def _excess_by_group(games: SetGames, is_member: np.ndarray, numbers: np.ndarray
 
 def auroc_game(games: SetGames) -> np.ndarray:
     """Return the chance that an ID image scores above one of the second set, in each coalition."""
-    coalitions = list(zip(games.values[games.is_id].T, games.values[~games.is_id].T, strict=True))
+    # Matching can make all images score alike, as when it flattens them. Then rounding alone would rank them.
+    spans = np.ptp(games.values, axis=0)
+    values = np.where(spans < _ROUNDING * spans[-1], 0, games.values)
+    coalitions = list(zip(values[games.is_id].T, values[~games.is_id].T, strict=True))
     wins = np.stack([placements(inside, outside) for inside, outside in coalitions], axis=1)
     losses = 1 - np.stack([placements(outside, inside) for inside, outside in coalitions], axis=1)
     return (

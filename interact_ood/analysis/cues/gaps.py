@@ -7,6 +7,7 @@ import numpy as np
 from ...attribution.cues.run import SetGames, StoredCue
 
 _QUANTILES = (np.arange(200) + 0.5) / 200
+_TINY = 1e-30  # stands in for the spread of a cue that is the same in all images
 _SMALL_GAP = 0.25  # in standard deviations: two samples of 30 images from one set often differ by more
 _SMALL_PART = 0.25  # of the gap before matching
 
@@ -44,7 +45,8 @@ def _distance(sides: list[np.ndarray], spread: np.ndarray, tolerance: float) -> 
     """Return Wasserstein's distance in that entry of the cue in which it is largest."""
     inside, outside = (np.quantile(side, _QUANTILES, axis=0, method="hazen") for side in sides)
     beyond_tolerance = np.maximum(0, np.abs(inside - outside).mean(axis=0) - tolerance)
-    return float(np.max(beyond_tolerance / np.maximum(spread, tolerance)))
+    unit = np.maximum(spread, max(tolerance, _TINY))
+    return float(np.max(beyond_tolerance / unit))
 
 
 def _gap(cue: StoredCue, values: np.ndarray, is_id: np.ndarray) -> Gap:

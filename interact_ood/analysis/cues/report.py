@@ -14,7 +14,7 @@ from ...support.errors import InputError
 from ...support.text import distinct_names, listed
 from ..sources.opening import files_of_cue_runs
 from .answer import cues_answer, dividend_findings
-from .results import SetResult, are_paired, by_set, gains_by_set
+from .results import SetResult, are_paired, by_question, gains_by_set
 from .tables import cue_tables, main_table
 
 if TYPE_CHECKING:
@@ -42,11 +42,12 @@ _FOOTNOTE = (
 class _CueReport(Report):
     """A report whose figure has a row for each set."""
 
+    models_by_row: Sequence[int] = ()
+
     def _axes(self, figure: "Figure", count: int) -> list["Axes"]:
         from .figure import set_axes
 
-        sets = self["sets"]["set"]
-        return set_axes(figure, [sets.count(name) for name in dict.fromkeys(sets)])
+        return set_axes(figure, self.models_by_row)
 
 
 def _waterfall_panel(results: Sequence[SetResult], _: Report, ax: "Axes") -> None:
@@ -72,7 +73,8 @@ def _model_notes(run: CueRun, has_shifted: bool) -> list[str]:
 
 def _comparison_cautions(results: Sequence[SetResult]) -> list[str]:
     cautions = []
-    for name, of_set in by_set(results).items():
+    for of_set in by_question(results):
+        name = of_set[0].set
         if not are_paired(of_set):
             cautions.append(f"The runs have other images or cues on {name}, so their models are not compared there.")
     views = [dict(result.run.header.work.preprocessing, mean=None, std=None, bgr=None) for result in results]
@@ -114,13 +116,12 @@ def cues_report(runs: Mapping[str, CueRun]) -> Report:
         facts,
         arrays={f"{result.model} on {result.set}": result.of_auroc.rows[0] for result in results},
         panels=[
-            partial(panel, of_set)
-            for of_set in by_set(results).values()
-            for panel in (_waterfall_panel, _examples_panel)
+            partial(panel, of_set) for of_set in by_question(results) for panel in (_waterfall_panel, _examples_panel)
         ],
         answer=answer,
         main_table=main_table(results, tables),
         footnote=_FOOTNOTE,
+        models_by_row=[len(of_set) for of_set in by_question(results)],
     )
 
 
@@ -136,5 +137,5 @@ def open_cues(*runs: str | PathLike[str]) -> Report:
         raise InputError("Give at least one run that cues has stored.")
     labels = [run.view.label for run in opened]
     if len(set(labels)) < len(labels):
-        labels = [run.path.stem for run in opened]
+        labels = [f"{run.view.label}, {run.header.reward}" for run in opened]
     return cues_report(dict(zip(distinct_names(labels), opened, strict=True)))

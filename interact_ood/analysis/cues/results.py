@@ -66,17 +66,28 @@ class SetResult:
         """The AUROC with the interval that `evaluate` gives it."""
         return auroc(*self.scores)
 
+    def _shares_flagged(self, coalition: int) -> list[Estimate]:
+        is_flagged = self.games.values[:, coalition] < self.run.view.threshold
+        sides = is_flagged[self.games.is_id], is_flagged[~self.games.is_id]
+        return [proportion(int(side.sum()), len(side)) for side in sides]
+
     @property
     def flagged(self) -> list[Estimate]:
         """The share that is flagged of the ID set, and of the second set."""
-        return [proportion(int((side < self.run.view.threshold).sum()), len(side)) for side in self.scores]
+        return self._shares_flagged(-1)
+
+    @property
+    def flagged_if_matched(self) -> list[float]:
+        """The same two shares with all cues matched. Only their difference has an interval that allows for that."""
+        return [share.value for share in self._shares_flagged(self.of_flagged.content_coalition)]
 
 
-def by_set(results: Sequence[SetResult]) -> dict[str, list[SetResult]]:
-    gathered: dict[str, list[SetResult]] = {}
+def by_question(results: Sequence[SetResult]) -> list[list[SetResult]]:
+    """Gather the models of each set. A set that some runs have as shifted and others as OOD asks two questions."""
+    gathered: dict[tuple[str, bool], list[SetResult]] = {}
     for result in results:
-        gathered.setdefault(result.set, []).append(result)
-    return gathered
+        gathered.setdefault((result.set, result.is_shifted), []).append(result)
+    return list(gathered.values())
 
 
 def are_paired(results: Sequence[SetResult]) -> bool:
@@ -92,7 +103,7 @@ def are_paired(results: Sequence[SetResult]) -> bool:
 def gains_by_set(results: Sequence[SetResult]) -> dict[str, Gains]:
     """Return the gains in AUROC on each OOD set on which several models can be compared."""
     return {
-        name: Gains({result.model: result.of_auroc for result in of_set})
-        for name, of_set in by_set(results).items()
+        of_set[0].set: Gains({result.model: result.of_auroc for result in of_set})
+        for of_set in by_question(results)
         if len(of_set) > 1 and are_paired(of_set) and not of_set[0].is_shifted
     }

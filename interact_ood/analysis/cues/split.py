@@ -52,10 +52,15 @@ class Split:
         """Return the split in which these cues count as content too."""
         return replace(self, gaps={name: Gap(None, None) if name in cues else gap for name, gap in self.gaps.items()})
 
+    @property
+    def content_coalition(self) -> int:
+        """The coalition in which only the unmatched cues are present."""
+        return sum(1 << player for player, name in enumerate(self.gaps) if name in self.unmatched)
+
     @cached_property
     def _game(self) -> np.ndarray:
         """The rows of the coalitions that hold every unmatched cue."""
-        always = sum(1 << player for player, name in enumerate(self.gaps) if name in self.unmatched)
+        always = self.content_coalition
         return self.rows[..., (np.arange(self.rows.shape[-1]) & always) == always]
 
     @cached_property
@@ -110,10 +115,15 @@ def is_clear(estimate: Estimate) -> bool:
 
 
 def _never_certain(estimate: Estimate, n_images: int) -> Estimate:
-    """Widen an interval of no width. That all groups agree, as where no image changes sides, proves only so much."""
-    if half_width(estimate) > 1e-9:
+    """Widen an interval that is narrower than so many images can show.
+
+    Matched images tie in pairs, and a trace of an edit can tip all pairs one way, which is worth up to one image. And
+    that all groups agree, as where no image changes sides, proves only so much.
+    """
+    width = half_width(estimate)
+    if width >= 1 / n_images:
         return estimate
-    reach = certain_bound(0, n_images).high
+    reach = 1 / n_images if width > 1e-9 else certain_bound(0, n_images).high
     assert reach is not None
     return Estimate(estimate.value, estimate.value - reach, estimate.value + reach)
 

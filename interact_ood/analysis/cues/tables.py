@@ -78,10 +78,13 @@ def dividend_rows(split: Split) -> list[Row]:
 
 def _flagged_row(result: SetResult) -> Row:
     of_id, of_second = result.flagged
+    matched_id, matched_second = result.flagged_if_matched
     return {
         "threshold": result.run.view.threshold,
         "flagged": of_second,
         "flagged_id": of_id,
+        "matched_flagged": matched_second,
+        "matched_flagged_id": matched_id,
         "excess": result.of_flagged.estimate(TOTAL).clipped(-1, 1),
         "matched_excess": result.of_flagged.estimate(CONTENT).clipped(-1, 1),
     }
@@ -106,7 +109,10 @@ def cue_tables(results: Sequence[SetResult], gains: Mapping[str, Gains]) -> dict
     has_several = len({result.model for result in results}) > 1
     where = table_columns("model", "set") if has_several else table_columns("set")
     flagged = table_columns(
-        flagged=".1%", flagged_id=("of the ID set", ".1%"), matched_excess=("more, if matched", "+.1%")
+        flagged=".1%",
+        flagged_id=("of the ID set", ".1%"),
+        matched_flagged=("if matched", ".1%"),
+        matched_flagged_id=("of the ID set", ".1%"),
     )
     has_shifted = any(result.is_shifted for result in results)
     flagged_cues = where | table_columns("cue", effect="+.1%", verdict="") if has_shifted else {}
@@ -152,8 +158,8 @@ def main_table(results: Sequence[SetResult], tables: Mapping[str, Table]) -> Tab
     if len({result.model for result in shown}) > 1 or len(shown) > _MOST_SETS_SIDE_BY_SIDE:
         return tables["sets" if of_ood else "flagged"]
 
-    first, last = ("content: all cues matched", "AUROC") if of_ood else ("content: all cues matched", "in all")
-    rows: list[Row] = [{"part": part} for part in (first, *shown[0].gaps, last)]
+    last = "AUROC" if of_ood else "total"
+    rows: list[Row] = [{"part": part} for part in (CONTENT, *shown[0].gaps, last)]
     columns = table_columns(part=("", ""))
     for number, result in enumerate(shown):
         if of_ood:

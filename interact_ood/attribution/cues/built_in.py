@@ -10,17 +10,18 @@ from .cue import Cue
 CueLike = str | Cue
 
 _MOST_CUES = 9  # each one doubles the passes
+_TOLERANCE = 1e-3  # a quarter of a grey level
 _RESERVED = ("content", "cues", "total")  # words of the tables
 
 # In the order in which they are matched, so that a later edit undoes little of an earlier one. Adding noise adds fine
 # detail and spread. A shift in brightness or tint clips, which changes the spreads. Lowering a spread hardly clips.
 CUES = {
     "noise": Cue("noise", noise.noise, noise.set_noise, "higher", noise.TOLERANCE),
-    "sharpness": Cue("sharpness", sharpness.sharpness, sharpness.set_sharpness, "lower"),
-    "brightness": Cue("brightness", colour.brightness, colour.set_brightness, "id"),
-    "tint": Cue("tint", colour.tint, colour.set_tint, "narrower"),
-    "contrast": Cue("contrast", colour.contrast, colour.set_contrast, "lower"),
-    "saturation": Cue("saturation", colour.saturation, colour.set_saturation, "lower"),
+    "sharpness": Cue("sharpness", sharpness.sharpness, sharpness.set_sharpness, "lower", _TOLERANCE),
+    "brightness": Cue("brightness", colour.brightness, colour.set_brightness, "id", _TOLERANCE),
+    "tint": Cue("tint", colour.tint, colour.set_tint, "narrower", _TOLERANCE),
+    "contrast": Cue("contrast", colour.contrast, colour.set_contrast, "lower", _TOLERANCE),
+    "saturation": Cue("saturation", colour.saturation, colour.set_saturation, "lower", _TOLERANCE),
 }
 
 

@@ -1,6 +1,7 @@
 """A cue: a property of an image that can be measured and set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from ..rows import to_array
 
 Range = tuple[float, float]  # the lowest and the highest pixel value that an edited image may have
 
-_ROUNDS = 4
+_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,14 @@ class Cue:
         toward: Where the two sets meet. "id" edits only the second set, to the ID set's values. "lower" takes both
             sets to the lower of their values, which suits what can be taken away but not restored, and "higher" to the
             higher. "narrower" takes both to the ID set's median, with the smaller of their distances from their own.
-        tolerance: A difference in the cue that is too small to edit an image for.
+        tolerance: A difference, in the cue's own unit, that is too small to edit an image for.
     """
 
     name: str
     measure: Callable[[np.ndarray], Any]
     edit: Callable[[np.ndarray, np.ndarray], Any]
     toward: Literal["id", "lower", "higher", "narrower"] = "id"
-    tolerance: float = 1e-3
+    tolerance: float = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -44,13 +45,14 @@ class Cue:
         if not callable(self.measure) or not callable(self.edit):
             raise InputError(f"The cue {self.name} needs two functions: one that measures it, and one that edits it.")
         require_known("toward", self.toward, ("id", "lower", "higher", "narrower"), "direction")
-        if not 0 < self.tolerance < np.inf:
-            raise InputError(f"A cue's tolerance is a number above 0, not {self.tolerance}.", setting="tolerance")
+        if not 0 <= self.tolerance < np.inf:
+            raise InputError(f"A cue's tolerance is a number from 0 up, not {self.tolerance}.", setting="tolerance")
 
 
 def measured(cue: Cue, images: np.ndarray) -> np.ndarray:
     """Return a cue's values, of shape (N,) or (N, K)."""
-    values = to_array(_called(cue, "measure", images.copy()))
+    with _blaming(cue, "measure", images):
+        values = to_array(cue.measure(images.copy()))
     if values.ndim not in (1, 2) or len(values) != len(images) or not values.size or np.isinf(values).any():
         raise InputError(
             f"The cue {cue.name} must measure one finite number, or one row of them, for each of {len(images)} images. "
@@ -79,7 +81,8 @@ def edited(cue: Cue, images: np.ndarray, values: np.ndarray, pixel_range: Range)
 
 
 def _edited_once(cue: Cue, images: np.ndarray, values: np.ndarray) -> np.ndarray:
-    result = np.asarray(_called(cue, "edit", images, values.copy()), np.float32)
+    with _blaming(cue, "edit", images):
+        result = np.asarray(cue.edit(images, values.copy()), np.float32)
     if result.shape != images.shape:
         problem = f"The cue {cue.name} must edit images of shape {images.shape} into the same, not {result.shape}."
         raise InputError(problem, setting="cue")
@@ -88,9 +91,10 @@ def _edited_once(cue: Cue, images: np.ndarray, values: np.ndarray) -> np.ndarray
     return result
 
 
-def _called(cue: Cue, function: str, *arguments: np.ndarray) -> Any:
+@contextmanager
+def _blaming(cue: Cue, action: str, images: np.ndarray) -> Iterator[None]:
     try:
-        return getattr(cue, function)(*arguments)
+        yield
     except Exception as error:  # the user's code can raise anything
-        problem = f"The cue {cue.name} fails to {function} images of shape {arguments[0].shape} ({brief(error)})."
+        problem = f"The cue {cue.name} fails to {action} images of shape {images.shape} ({brief(error)})."
         raise InputError(problem, setting="cue") from error

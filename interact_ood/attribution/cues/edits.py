@@ -37,7 +37,8 @@ class CueEdits(Perturbation):
     def _add_versions(self, cue: Cue, wanted: np.ndarray, pixel_range: Range) -> np.ndarray:
         """Edit one more cue in each coalition so far, and return the versions that this gives them."""
         result = self.version_of.copy()
-        steps = np.rint(wanted.reshape(len(wanted), -1) / cue.tolerance).tolist()
+        rows = wanted.reshape(len(wanted), -1)
+        steps = (np.rint(rows / cue.tolerance) if cue.tolerance else rows).tolist()
         first_with_edit: dict[tuple[float, ...], int] = {}
         for coalition in np.flatnonzero(is_moved(wanted)).tolist():
             edit = (self.version_of[coalition], *steps[coalition])

@@ -59,7 +59,8 @@ class CueJob:
         stored = [
             StoredCue(cue.name, cue.toward, cue.tolerance, measured(cue, some_images)[0].size) for cue in self.cues
         ]
-        players = {"cues": [asdict(cue) for cue in stored], "seed": self.seed, "id_images": self.inside.digest}
+        id_images = f"{len(self.inside)} with the digest {self.inside.digest}"
+        players = {"cues": [asdict(cue) for cue in stored], "seed": self.seed, "id_images": id_images}
         game = {"players": players, "baseline": "matched", "background": "keep", "compact": True}
         return work_of(self.model, self.score, self.reward, **game)
 

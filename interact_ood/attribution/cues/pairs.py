@@ -15,7 +15,6 @@ import numpy as np
 from ...datasets.image_set import image_key
 from ...detection.scoring import ScoredSet
 from ...support.errors import InputError, input_error
-from ...support.text import counted
 from . import FEWEST_IMAGES
 
 _FEWEST_GROUPS = 6
@@ -32,10 +31,10 @@ def group_count(n_images: int) -> int:
 def require_enough(name: str, n_images: int, limit: int | None) -> None:
     if n_images >= FEWEST_IMAGES:
         return
-    problem = f"Matching cues takes at least {FEWEST_IMAGES} images of each set,"
+    problem = f"Matching cues takes at least {FEWEST_IMAGES} different images of each set,"
     if limit is not None and limit < FEWEST_IMAGES:
         raise input_error(problem, f"so {{limit}} cannot be {limit}.")
-    raise InputError(f"{problem} and {name} has {counted(n_images, 'usable image')}.")
+    raise InputError(f"{problem} and {name} has {n_images} that can be used.")
 
 
 def _digest(value: object) -> str:
@@ -58,9 +57,26 @@ class Side:
         return scores
 
     @cached_property
+    def _keys(self) -> list[str]:
+        return [image_key(self.scored.images[index]) for index in self.scored.index.tolist()]
+
+    @cached_property
     def digest(self) -> str:
         """What tells these images from any others, whatever their files are called."""
-        return _digest([image_key(self.scored.images[index]) for index in self.scored.index.tolist()])
+        return _digest(self._keys)
+
+    @cached_property
+    def distinct(self) -> list[list[int]]:
+        """For each distinct image, the places of its copies."""
+        places: dict[str, list[int]] = {}
+        for place, key in enumerate(self._keys):
+            places.setdefault(key, []).append(place)
+        return list(places.values())
+
+    def dealt(self, count: int, generator: np.random.Generator) -> list[np.ndarray]:
+        """Return the places of so many random groups. Copies of an image stay together, as they are not independent."""
+        shuffled = generator.permutation(len(self.distinct))
+        return [np.concatenate([self.distinct[image] for image in group]) for group in np.array_split(shuffled, count)]
 
 
 @dataclass(frozen=True)
@@ -107,8 +123,8 @@ class Pair:
 
     def groups(self, seed: int) -> list[Group]:
         """Return the groups. They are drawn at random, since a set may be sorted by class."""
-        count = group_count(min(len(self.inside), len(self.outside)))
+        count = group_count(min(len(self.inside.distinct), len(self.outside.distinct)))
         generator = np.random.default_rng(seed)
-        of_inside = np.array_split(generator.permutation(len(self.inside)), count)
-        of_outside = np.array_split(generator.permutation(len(self.outside)), count)
+        of_inside = self.inside.dealt(count, generator)
+        of_outside = self.outside.dealt(count, generator)
         return [Group(self, number, of_inside[number], of_outside[number]) for number in range(count)]
