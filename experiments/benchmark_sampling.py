@@ -1,175 +1,224 @@
-"""Sampled games beside shapiq's estimators: R^2 on the same unseen masks, from equally many passes.
+"""Sampled games beside shapiq's estimators, from equally many passes, with paired intervals over images.
 
-    pip install lightgbm
-    python experiments/benchmark_sampling.py --resnet20 resnet20-12fca82f.th --data-root data --photos photos
-    python experiments/benchmark_sampling.py --speed
+    python3.12 -m venv newest && newest/bin/pip install shapiq lightgbm xgboost
+    python experiments/benchmark_sampling.py --shapiq-python newest/bin/python --release d6c4580 \\
+        --resnet20 resnet20-12fca82f.th --data-root data --photos photos
 
-At keep 0.5, shapiq's estimators get the masks of ProxySPEX's own sampler. At keep 0.9 they get as many of our
-independent draws as we have passes. Each is credited with its best form: ProxySPEX as refined or as its boosted trees,
-and the regression (FBII) of order 1 or 2. Results are kept in --cache, and several processes can share the work.
+This package plays the games, and sampling_estimators.py scores each package in a process of its own. All work is kept
+in --cache, so a run carries on where it stopped. After a change to our fit, delete *.today.json there. The published
+run takes about 25 minutes on one thread, and writes results/sampling.json and the tables results/tables/sampling*.md.
 """
 
 import argparse
 import json
-import time
-import tracemalloc
-from contextlib import suppress
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import shapiq
-from filelock import FileLock, Timeout
-from shapiq.approximator.sparse.proxyspex import ProxySPEX
+from releases import install
+from sklearn.datasets import load_sample_images
 
 import interact_ood
 from interact_ood.games.sampling import Sampling
+from interact_ood.interactions import harsanyi_dividends
 from interact_ood.interactions.sampling import DRAW, pass_roles
+from interact_ood.reports.intervals import mean_interval
 
-BUDGETS = (512, 1024, 4096)
+HERE = Path(__file__).parent
 UNSEEN = 512
-OURS = (128, 256, *BUDGETS)
+OURS = "interact-ood"
+RELEASE = "release"
+PEERS = ("ProxySHAP", "ProxySPEX", "regression")
 
 
-class Finished(Exception):
-    pass
+@dataclass(frozen=True)
+class Setting:
+    """A kind of game. `judged_on` is "draws" at its keep, masks of "all sizes", or the "exact" Banzhaf values."""
+
+    model: str
+    players: interact_ood.Grid
+    keep: float
+    budgets: tuple[int, ...]
+    judged_on: str = "draws"
 
 
-class FourierOfProxySPEX(ProxySPEX):
-    """Stops at the whole surrogate, before that is cut down to an index of low order."""
-
-    def _refine(self, trees, masks, values):
-        self.forms = [trees, super()._refine(trees, masks, values)]
-        raise Finished
-
-
-def fixed_sampler(masks, **more):
-    return SimpleNamespace(sample=lambda _: None, coalitions_matrix=masks, **more)
+WHOLE = interact_ood.Grid(8, "all")
+SETTINGS = {
+    "ResNet-20, 64 patches, keep 0.9": Setting("ResNet-20", WHOLE, 0.9, (256, 1024, 4096)),
+    "ResNet-20, 64 patches, keep 0.5": Setting("ResNet-20", WHOLE, 0.5, (256, 1024)),
+    "ResNet-18, 49 patches, keep 0.9": Setting("ResNet-18", interact_ood.Grid(7, "all"), 0.9, (256, 1024)),
+    "ResNet-20, 64 patches, all sizes": Setting("ResNet-20", WHOLE, 0.5, (1024,), "all sizes"),
+    "ResNet-20, 12 patches": Setting("ResNet-20", interact_ood.Grid(), 0.5, (128, 256), "exact"),
+}
 
 
-def proxyspex(masks, values, unseen):
-    estimator = FourierOfProxySPEX(n=masks.shape[1], max_order=2, random_state=0)
-    estimator._uniform_sampler = fixed_sampler(masks)
-    with suppress(Finished):
-        estimator.approximate(len(masks), lambda _: values)
-    signs = 1.0 - 2 * unseen
-    for form in estimator.forms:
-        yield sum(size * signs[:, list(players)].prod(axis=1) for players, size in form.items())
+def masks_of_all_sizes(count, n_players, seed):
+    """Draw a size, and then a mask of that size, as ProxySHAP's sampler does."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1, n_players, (count, 1))
+    return rng.permuted(np.arange(n_players) < sizes, axis=1)
 
 
-def regression(masks, values, unseen):
-    n = masks.shape[1]
-    for order in (1, 2) if n * (n + 1) // 2 < len(masks) else (1,):
-        estimator = shapiq.RegressionFBII(n=n, max_order=order)
-        # It insists on the empty coalition, which gets no weight.
-        rows = np.vstack([np.zeros(n, bool), masks])
-        weights = np.r_[0, np.ones(len(masks))]
-        estimator._sampler = fixed_sampler(rows, sampling_adjustment_weights=weights)
-        coefficients = estimator.regression_routine(np.ones(n + 1), np.r_[0, values], "FBII")
-        places = estimator.interaction_lookup.items()
-        yield sum(coefficients[at] * unseen[:, list(players)].all(axis=1) for players, at in places)
+def exact_banzhaf(table):
+    """Return the Banzhaf values and pairs of a game, to which each dividend adds by halves."""
+    n_players = len(table).bit_length() - 1
+    members = np.arange(len(table))[:, None] >> np.arange(n_players) & 1
+    shares = harsanyi_dividends(table) / 2.0 ** members.sum(axis=1)
+    return {"effects": 2 * shares @ members, "pairs": 4 * (members.T * shares) @ members}
 
 
-def measure(game, keep, with_peers, cache):
-    def played(name, masks):
-        if not (file := cache.with_name(f"{cache.stem}-{name}.npy")).exists():
-            np.save(file, game(masks))
-        return np.load(file)
+def cases_of(game, setting, seed):
+    """Yield for each budget the arrays that the estimators get."""
+    n_players = game.n_players
+    largest = max(setting.budgets)
+    if setting.judged_on == "draws":  # shapiq gets as many of our independent draws as we have passes
+        draws = np.flatnonzero(pass_roles(2 * largest) == DRAW)[:largest]
+        masks = Sampling(int(draws[-1]) + 3, setting.keep, seed).coalitions(n_players)
+    else:
+        masks = Sampling(largest, setting.keep, seed).coalitions(n_players)
+    values = game(masks)
 
-    n = game.n_players
-    budgets = OURS if with_peers else (1024,)
-    unseen = np.random.default_rng(1).random((UNSEEN, n)) < keep
-    truth = played("unseen", unseen)
-    masks = Sampling(5200 if with_peers and keep != 0.5 else max(budgets), keep, 0).coalitions(n)
-    values = played("ours", masks)
-    rows = []
+    if setting.judged_on == "exact":
+        table = game.explain().values
+        shared = {"table": table, **exact_banzhaf(table)}
+    elif setting.judged_on == "draws":
+        unseen = np.random.default_rng([seed, 1]).random((UNSEEN, n_players)) < setting.keep
+        shared = {"unseen": unseen, "truth": game(unseen)}
+        theirs = {"their_masks": masks[draws], "their_values": values[draws]}
+    else:
+        unseen = masks_of_all_sizes(UNSEEN, n_players, [seed, 1])
+        shared = {"unseen": unseen, "truth": game(unseen)}
+        their_masks = masks_of_all_sizes(largest, n_players, [seed, 2])
+        theirs = {"their_masks": their_masks, "their_values": game(their_masks)}
 
-    def score(method, budget, predictions, **more):
-        best = max(1 - np.mean((predicted - truth) ** 2) / truth.var() for predicted in predictions)
-        rows.append({"method": method, "budget": budget, "r2": float(best), **more})
-
-    for budget in budgets:
-        first = slice(Sampling(budget, keep, 0).passes)
-        result = interact_ood.SampledExplanation(masks[first], values[first], None, keep, game.players, None, "", 0, 0)
-        score("interact-ood", budget, [result.predict(unseen)], faithfulness=result.faithfulness)
-    for budget in BUDGETS if with_peers else ():
-        if keep == 0.5:
-            sampler = ProxySPEX(n=n, max_order=2, random_state=0)._uniform_sampler
-            sampler.sample(budget)
-            theirs = sampler.coalitions_matrix, played(f"theirs{budget}", sampler.coalitions_matrix)
-        else:
-            draws = np.flatnonzero(pass_roles(len(masks)) == DRAW)[:budget]
-            theirs = masks[draws], values[draws]
-        assert len(theirs[0]) == budget
-        score("ProxySPEX", budget, proxyspex(*theirs, unseen))
-        score("regression", budget, regression(*theirs, unseen))
-    return rows
+    for budget in setting.budgets:
+        passes = Sampling(budget, setting.keep, seed).passes
+        case = {"masks": masks[:passes], "values": values[:passes], "keep": setting.keep, "players": game.players}
+        if setting.judged_on != "exact":
+            case |= {name: rows[:budget] for name, rows in theirs.items()}
+        yield case | shared | {"budget": budget}
 
 
-def cases(options):
-    """The first images of CIFAR-10's test set and of the folder, taking turns."""
-    small = interact_ood.load_model(checkpoint=options.resnet20)
-    large = interact_ood.load_model("resnet18")
-    cifar = interact_ood.load_dataset("cifar10", data_root=options.data_root)
-    photos = interact_ood.load_dataset(options.photos)
-    for index in range(20):
-        yield "ResNet-20, 64 patches, 20 images", index, small, cifar[index], 8, (0.9,), False
-    for index in range(max(options.small, options.large)):
-        if index < options.small:
-            yield "ResNet-20, 64 patches", index, small, cifar[index], 8, (0.9, 0.5), True
-        for side in (7, 14) if index < options.large else ():
-            yield f"ResNet-18, {side**2} patches", index, large, photos[index], side, (0.9, 0.5), True
+def case_file(options, name, index, budget):
+    return options.cache / f"{name}, image {index}, budget {budget}.npz"
 
 
-def table(cache):
-    rows = [row for file in sorted(cache.glob("*.json")) for row in json.loads(file.read_text())]
-    print("| game | keep | images | estimator | " + " | ".join(map(str, OURS)) + " |\n" + "|---" * 9 + "|")
-    for key in sorted({(row["game"], row["keep"], row["method"].lower(), row["method"]) for row in rows}):
-        own = [row for row in rows if (row["game"], row["keep"], row["method"]) == (*key[:2], key[3])]
-        by_budget = [[row["r2"] for row in own if row["budget"] == budget] for budget in OURS]
-        medians = " | ".join(f"{np.median(scores):.2f}" if scores else "" for scores in by_budget)
-        print(f"| {key[0]} | {key[1]} | {max(map(len, by_budget))} | {key[3]} | {medians} |")
-    for budget in OURS:
-        gaps = [row["faithfulness"] - row["r2"] for row in rows if "faithfulness" in row and row["budget"] == budget]
-        print(f"At {budget}, faithfulness minus R^2 has the quartiles", np.quantile(gaps, [0.25, 0.5, 0.75]).round(3))
+def play(options):
+    """Store the cases that are missing, and return the files of all."""
+
+    @cache
+    def model_and_images(name):
+        if name == "ResNet-20":
+            images = interact_ood.load_dataset("cifar10", data_root=options.data_root)
+            return interact_ood.load_model(checkpoint=options.resnet20), images
+        photos = interact_ood.load_dataset(options.photos)
+        images = [*(photos[index] for index in range(len(photos))), *load_sample_images().images]
+        return interact_ood.load_model("resnet18"), images
+
+    all_files = []
+    for index in range(options.images):
+        for name in options.rows:
+            setting = SETTINGS[name]
+            files = [case_file(options, name, index, budget) for budget in setting.budgets]
+            all_files += files
+            if all(file.exists() for file in files):
+                continue
+            print(f"Playing {name}, image {index}", file=sys.stderr)
+            model, images = model_and_images(setting.model)
+            game = interact_ood.Game(model, images[index], players=setting.players)
+            for file, case in zip(files, cases_of(game, setting, index), strict=True):
+                np.savez(file, **case)
+    return all_files
 
 
-def speed():
-    game = interact_ood.Game(
-        interact_ood.load_model("resnet18"), interact_ood.load_images()[0], players=interact_ood.Grid(14, "all")
-    )
-    started = time.perf_counter()
-    result = game.sample(4096, progress=True)
-    passes = time.perf_counter() - started
-    tracemalloc.start()
-    print(result, result.logit_degree)
-    fitting = time.perf_counter() - started - passes
-    _, peak = tracemalloc.get_traced_memory()
-    print(f"Passes {passes:.1f} s; fitting {fitting:.1f} s ({fitting / passes:.2f} of that) in {peak / 2**20:.0f} MiB")
+def estimate(python, package, label, files, environment=None):
+    command = [python, HERE / "sampling_estimators.py", package, label, *files]
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)  # LightGBM talks a lot
+
+
+def gathered(options, labels):
+    """Return a record for each game, budget, estimator and measure, with a score for each image."""
+    by_row = {}
+    for name in options.rows:
+        for budget in SETTINGS[name].budgets:
+            for index in range(options.images):
+                for label in labels:
+                    stored = json.loads(case_file(options, name, index, budget).with_suffix(f".{label}.json").read_text())
+                    for estimator, scores in stored["scores"].items():
+                        who = estimator if label in ("today", "shapiq") else RELEASE
+                        for measure, score in scores.items():
+                            row = by_row.setdefault((name, budget, measure), {})
+                            row.setdefault(who, []).append(round(score, 4))
+    return [{"game": game, "budget": budget, "measure": measure, **row} for (game, budget, measure), row in by_row.items()]
+
+
+def lead_text(ours, theirs, digits=2):
+    """Return our mean lead with its paired interval, in bold where we clearly lose, and on how many images we lead."""
+    leads = np.subtract(ours, theirs)
+    lead = mean_interval(leads)
+    text = f"{lead.value:+.{digits}f} [{lead.low:+.{digits}f}, {lead.high:+.{digits}f}]"
+    return f"{f'**{text}**' if lead.sign < 0 else text} ({np.sum(leads > 0)})"
+
+
+def table_text(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def tables(records):
+    against_peers = []
+    against_release = []
+    for record in records:
+        measure = record["measure"]
+        if measure == "faithfulness":
+            continue
+        game = record["game"] if measure == "unseen" else f"{record['game']}, {measure}"
+        start = [game, f"{record['budget']:,}", f"{np.mean(record[OURS]):.3f}"]
+        digits = 2 if measure == "unseen" else 3
+        against_peers.append(start + [lead_text(record[OURS], record[peer], digits) for peer in PEERS])
+        if RELEASE in record:
+            against_release.append([*start, lead_text(record[OURS], record[RELEASE], 3)])
+    headings = ["game", "passes", "our mean R^2"]
+    texts = {"sampling": table_text([*headings, *(f"lead over {peer}" for peer in PEERS)], against_peers)}
+    if against_release:
+        texts["sampling-release"] = table_text([*headings, "lead over the release"], against_release)
+    return texts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for flag in ("--resnet20", "--data-root", "--photos"):
-        parser.add_argument(flag, type=Path)
+        parser.add_argument(flag, type=Path, required=True)
+    parser.add_argument("--shapiq-python", default=sys.executable, help="an interpreter with shapiq 1.8 or later")
+    parser.add_argument("--release", metavar="COMMIT", help="also score the fit of this commit, on the same samples")
+    parser.add_argument("--rows", nargs="+", choices=SETTINGS, default=list(SETTINGS), metavar="GAME")
+    parser.add_argument("--images", type=int, default=10, help="for each game")
     parser.add_argument("--cache", type=Path, default=Path("runs/benchmark-sampling"))
-    parser.add_argument("--small", type=int, default=6, help="how many CIFAR-10 images")
-    parser.add_argument("--large", type=int, default=2, help="how many photos")
-    parser.add_argument("--speed", action="store_true", help="only time the fit beside the passes")
+    parser.add_argument("--out", type=Path, default=HERE / "results")
     options = parser.parse_args()
-    if options.speed:
-        return speed()
+
     options.cache.mkdir(parents=True, exist_ok=True)
-    for name, index, model, image, side, keeps, with_peers in cases(options):
-        for keep in keeps:
-            file = options.cache / f"{name}, image {index}, keep {keep}.json"
-            with suppress(Timeout), FileLock(f"{file}.lock", timeout=0):
-                if not file.exists():
-                    print(time.strftime("%X"), file.stem, flush=True)
-                    game = interact_ood.Game(model, image, players=interact_ood.Grid(side, "all"))
-                    rows = measure(game, keep, with_peers, file)
-                    file.write_text(json.dumps([row | {"game": name, "keep": keep} for row in rows]))
-    table(options.cache)
+    files = play(options)
+    estimate(options.shapiq_python, "shapiq", "shapiq", files)
+    labels = ["today", "shapiq"]
+    if options.release:
+        labels.append(options.release)
+        with tempfile.TemporaryDirectory() as folder:
+            estimate(sys.executable, "ours", options.release, files, install(options.release, Path(folder)))
+    estimate(sys.executable, "ours", "today", files)
+
+    records = gathered(options, labels)
+    shapiq_version = json.loads(files[0].with_suffix(".shapiq.json").read_text())["shapiq"]
+    (options.out / "tables").mkdir(parents=True, exist_ok=True)
+    results = {"shapiq": shapiq_version, "release": options.release, "images": options.images, "records": records}
+    (options.out / "sampling.json").write_text(json.dumps(results).replace('{"game"', '\n{"game"') + "\n")
+    for name, text in tables(records).items():
+        (options.out / "tables" / f"{name}.md").write_text(text, encoding="utf-8")
+        print(text)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The search among all pairs for those that are far stronger than a Gaussian process expects."""
 
+from typing import Protocol
+
 import numpy as np
 
 from .statistics import standardised
@@ -10,7 +12,15 @@ _STANDS_OUT = 10  # is added to the squared score that the best of all pairs has
 _UNSEEN = 1e-6  # a pair is not seen apart from its players if they leave less than this share of its feature
 
 
-def _candidates(presence: np.ndarray, weights: np.ndarray, precision: np.ndarray) -> np.ndarray:
+class Precision(Protocol):
+    """The inverse of a process's covariance at some coalitions. An array is one."""
+
+    def diagonal(self) -> np.ndarray: ...
+
+    def __matmul__(self, columns: np.ndarray, /) -> np.ndarray: ...
+
+
+def _candidates(presence: np.ndarray, weights: np.ndarray, precision: Precision) -> np.ndarray:
     """Return the (candidates, 2) pairs that go best with the errors, by a score that is quick to take for all."""
     scores = (presence.T * weights @ presence) ** 2 / (presence.T**2 * precision.diagonal() @ presence**2)
     firsts, seconds = np.triu_indices(presence.shape[1], 1)
@@ -45,19 +55,18 @@ def _beyond_players(evidence: np.ndarray, overlap: np.ndarray, terms: np.ndarray
 
 
 def outstanding_pairs(
-    present: np.ndarray, keep: float, values: np.ndarray, precision: np.ndarray
+    present: np.ndarray, keep: float, weights: np.ndarray, precision: Precision
 ) -> dict[tuple[int, int], float]:
     """Return the pairs that stand out from a process with this precision, with their squared sizes.
 
-    A pair counts only for what its two players cannot explain. If they were never absent together, it looks exactly
-    like two single effects, and would otherwise win by being one term in place of two.
+    `weights` is the precision times the values. A pair counts only for what its two players cannot explain. If they
+    were never absent together, it looks exactly like two single effects, and would win by being one term in place of two.
     """
     presence = standardised(present, keep)
-    weights = precision @ values
     pairs = _candidates(presence, weights, precision)
     features, terms = _candidate_features(presence, pairs)
     evidence = features @ weights
-    overlap = features @ precision @ features.T
+    overlap = features @ (precision @ features.T)
     by_chance = 4 * np.log(presence.shape[1]) + _STANDS_OUT
     variances = {}
     # One at a time, since pairs that were absent together can stand in for one another.
