@@ -3,6 +3,8 @@
 The library is imported inside the commands, so that --help is quick and reading a run needs no torch.
 """
 
+import atexit
+import gc
 import os
 
 import click
@@ -32,6 +34,11 @@ def main() -> None:
     """Explain image classifiers and their out-of-distribution detectors by the interactions of patches."""
     # Huge pages for torch's large CPU tensors, which otherwise spend much of a training step in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # The libraries make half a million objects that are never garbage. To search them for cycles, again and again while
+    # they are imported and once more at the end, takes over a second.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    atexit.register(gc.freeze)
 
 
 _ANALYSES = [value for value in vars(analyses).values() if isinstance(value, click.Command)]

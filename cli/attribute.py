@@ -13,6 +13,7 @@ import click
 import interact_ood
 from interact_ood.detection import SCORES
 from interact_ood.games.rewards import REWARDS
+from interact_ood.games.sampling import DEFAULT_FITS
 from interact_ood.support.shards import gathered_at_first
 from interact_ood.support.text import printable
 
@@ -25,6 +26,7 @@ from .options import (
     game_options,
     json_option,
     models_options,
+    option_with_default,
     score_option,
     shard_option,
     train_dataset_option,
@@ -53,6 +55,9 @@ if TYPE_CHECKING:
     help="The run, or for several models a folder.  [default: in ./runs, named after the work]",
 )
 @click.option("--compact", is_flag=True, help="Store the rewards but not the logits.")
+@option_with_default(
+    "--fits", DEFAULT_FITS, "Store the heat maps of the first N sampled images.", type=click.IntRange(0), metavar="N"
+)
 @shard_option
 @json_option
 @verbose_option
@@ -102,7 +107,7 @@ def _computation(
     ready_models = [next(iter(models.values()))] if isinstance(models, Mapping) else models
     (reward,), training = scores_from(options, [options["reward"]], ready_models, list(REWARDS))
     arguments = {
-        **pick(options, "baseline", "background", "target", "engine", "memory", "compact", "shard"),
+        **pick(options, "baseline", "background", "target", "engine", "memory", "compact", "fits", "shard"),
         **pick(options, "budget", "keep", "seed", "train_limit", "k"),
         **selection_from(options),
         "players": players,

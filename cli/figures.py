@@ -18,9 +18,11 @@ def draw_default_figure(result: Any, stem: Path, details: bool = False) -> str |
     """
     from interact_ood.reports.figure_files import default_figure, save_figure
     from interact_ood.reports.panels import figure_of
+    from interact_ood.reports.report import Report
 
     try:
-        figure = figure_of(result, details=True) if details else interact_ood.plot(result)
+        # `plot` would draw a report too, but imports all that runs need.
+        figure = figure_of(result, details) if isinstance(result, Report) else interact_ood.plot(result)
         path = default_figure(stem)
         save_figure(figure, path)
     except OSError as error:

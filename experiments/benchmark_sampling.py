@@ -147,13 +147,17 @@ def gathered(options, labels):
         for budget in SETTINGS[name].budgets:
             for index in range(options.images):
                 for label in labels:
-                    stored = json.loads(case_file(options, name, index, budget).with_suffix(f".{label}.json").read_text())
+                    stored = json.loads(
+                        case_file(options, name, index, budget).with_suffix(f".{label}.json").read_text()
+                    )
                     for estimator, scores in stored["scores"].items():
                         who = estimator if label in ("today", "shapiq") else RELEASE
                         for measure, score in scores.items():
                             row = by_row.setdefault((name, budget, measure), {})
                             row.setdefault(who, []).append(round(score, 4))
-    return [{"game": game, "budget": budget, "measure": measure, **row} for (game, budget, measure), row in by_row.items()]
+    return [
+        {"game": game, "budget": budget, "measure": measure, **row} for (game, budget, measure), row in by_row.items()
+    ]
 
 
 def lead_text(ours, theirs, digits=2):

@@ -32,7 +32,9 @@ def banzhaf_scores(effects, pairs, case):
 def ours(case):
     from interact_ood import SampledExplanation
 
-    result = SampledExplanation(case["masks"], case["values"], None, float(case["keep"]), case["players"], None, "", 0, 0)
+    result = SampledExplanation(
+        case["masks"], case["values"], None, float(case["keep"]), case["players"], None, "", 0, 0
+    )
     if "table" not in case:
         scores = {"unseen": r2(result.predict(case["unseen"]), case["truth"])}
         return {"interact-ood": scores | {"faithfulness": result.faithfulness}}

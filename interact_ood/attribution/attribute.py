@@ -1,6 +1,7 @@
 """Explain the images of a set, and keep the results."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from os import PathLike
 from typing import Any, Literal
 
@@ -12,9 +13,9 @@ from ..detection.inference import warn_of_enlarging
 from ..detection.resolving import ScoreLike
 from ..games.masking import MID_GREY
 from ..games.rewards import warn_of_lone_output
-from ..games.sampling import chosen_sampling
+from ..games.sampling import DEFAULT_FITS, chosen_sampling
 from ..models.classifier import Classifier
-from ..support.errors import InputError, concerning
+from ..support.errors import InputError, concerning, spell
 from ..support.progress import progress_bar
 from ..support.shards import Shard, check_shard
 from .baselines import BaselineLike, as_baseline
@@ -50,6 +51,7 @@ def attribute(
     engine: Literal["auto", "fast", "dense"] = "auto",
     memory: float | None = None,
     compact: bool = False,
+    fits: int = DEFAULT_FITS,
     shard: Shard | None = None,
     progress: bool = True,
 ) -> Any:
@@ -78,6 +80,8 @@ def attribute(
             one of the model's, or if its folders are ImageNet's WordNet ids.
         compact: Keep the rewards but not the logits, as a run of any score that is no reward does. With 12
             players that is 32 KiB an image, in place of 192 KiB with 10 classes or 16 MiB with 1,000.
+        fits: Of a sampled run, this many of the first images are stored with their fit as they are computed. Any other
+            is fitted when its effects or pairs are read. Mean degrees need no fit.
         shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
             and the one that completes it merges it.
         progress: Show progress bars.
@@ -94,6 +98,8 @@ def attribute(
     sampling = chosen_sampling(regions, budget, keep, seed)
     patches = Patches(regions, as_baseline(baseline), background, sampled=sampling is not None)
     require_size(known_player_count(regions), sampling)
+    if not (isinstance(fits, Integral) and fits >= 0):
+        raise InputError(f"{spell('fits')} is a number of images, not {fits!r}.", setting="fits")
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
         raise InputError("No image is selected.")
@@ -107,7 +113,7 @@ def attribute(
         if has_rivals and is_score:
             binder.require_any_model([reward])
         function = reward_function(reward, binder)
-        job = Job(classifier, images, patches, function, sampling, compact or is_score, engine, memory)
+        job = Job(classifier, images, patches, function, sampling, compact or is_score, engine, memory, fits)
         if isinstance(function, str):
             warn_of_lone_output(job.reward.n_classes, function)
         return filled_run(job, request, path)

@@ -32,12 +32,12 @@ from .patches import Patches
 from .records import Record, Result
 from .regions import LabelMapFolder
 from .reward import Reward, RewardFunction
-from .sampled import SampledExplanation
+from .sampled import SampledExplanation, with_stored_fit
 
 
 @dataclass
 class Job:
-    """One model on one set. `sampling` is None if the games are exact."""
+    """One model on one set. `sampling` is None if the games are exact, and otherwise the first `fits` are fitted."""
 
     model: Classifier
     images: ImageSet
@@ -47,6 +47,7 @@ class Job:
     compact: bool
     engine: str
     memory: float | None
+    fits: int
 
     @cached_property
     def reward(self) -> Reward:
@@ -162,6 +163,8 @@ class Job:
         result = self._play(game, place, begun, bar)
         if self.compact:
             result = replace(result, logits=None)
+        if isinstance(result, SampledExplanation) and (place < self.fits or result.stored_fit):
+            result = with_stored_fit(result)
         seconds = time.perf_counter() - started + (earlier.seconds if earlier else 0)
         return Record(key, image.name, set_label, set_class, label, seconds, self._provenance(index), result)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..games.players import require_exact_size
 from ..games.sampling import Sampling, require_sampled_size
+from ..interactions.cost import fit_bytes
 from ..support.errors import InputError, input_error, spell
 from ..support.memory import available_memory
 from ..support.text import size_text
@@ -20,8 +21,6 @@ def require_size(n_players: int, sampling: Sampling | None) -> None:
 
 
 def require_room_to_fit(n_players: int, budget: int) -> None:
-    from ..interactions.surrogate import fit_bytes  # SciPy's solvers are slow to import
-
     needed = fit_bytes(int(budget), n_players)
     available = available_memory()
     if needed > available:

@@ -1,6 +1,6 @@
 """The sampled game of one image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ from ..games.sampling import OTHER_PASSES
 from ..interactions.degree import sampled_mean_degree
 from ..interactions.layout import player_distances
 from ..interactions.sampling import Sample
+from ..interactions.stored_fit import fit_as_text, fit_from_text
+from ..interactions.surrogate import Surrogate
 from ..reports.intervals import LEVEL, Estimate
 from ..reports.layout import FigureText
 from ..reports.panels import Panel, Plottable
@@ -23,9 +25,6 @@ from .limits import require_room_to_fit
 from .pairs import Pair, largest_pairs
 from .rescoring import rescored, reward_of_class
 from .rows import as_rows
-
-if TYPE_CHECKING:
-    from ..interactions.surrogate import Surrogate
 
 INTERVALS_FOOTNOTE = "Lines: 95% intervals, which for pairs hold for all pairs at once."
 
@@ -57,9 +56,10 @@ class SampledExplanation(Plottable):
     the Banzhaf value.
 
     Faithfulness and intervals do not trust that model. Its constants are chosen on one half of the draws, and each draw
-    of the other half is predicted without itself and its flip; then the halves swap. Those errors give the R^2. Their
-    correlation with a player or pair is what the fit lacks of it, and gives a t interval, which is widened to hold the
-    fit's own value. So a poor fit has wide intervals, not wrong ones.
+    of the other half is predicted without itself and its flip; then the halves swap, and the fit is the mean of both.
+    Those errors give the R^2. Their correlation with a player or pair is what the fit lacks of it, and gives a t
+    interval, which is widened to hold the fit's own value. So a poor fit has wide intervals, not wrong ones. From about
+    2,750 passes on, a thirtieth of the draws is left out at a time, so the R^2 is slightly too low.
 
     Such an interval holds for a player or pair that is named in advance. The largest of many pairs is large by chance,
     so `strongest_pairs` and `clear_pairs` have wider intervals, which hold for all pairs at once (Bonferroni's). These
@@ -76,6 +76,7 @@ class SampledExplanation(Plottable):
         logits: (passes, classes), or None as for an `Explanation`.
         keep: The chance that a player is present, at which effects, pairs and degrees are taken.
         players, image, reward, target, predicted, logit_kind: As for an `Explanation`.
+        stored_fit: The fit as a run keeps it, or "". It is used only if it was made from just these passes.
     """
 
     coalitions: np.ndarray
@@ -90,6 +91,7 @@ class SampledExplanation(Plottable):
     engine: str = "dense"
     fallback: str = ""
     logit_kind: LogitKind = ORDINARY_LOGITS
+    stored_fit: str = ""
 
     @property
     def n_players(self) -> int:
@@ -105,11 +107,15 @@ class SampledExplanation(Plottable):
         return Sample.of(self.coalitions, self.keep)
 
     @cached_property
-    def _fit(self) -> "Surrogate":
-        from ..interactions.surrogate import fit_surrogate
+    def _fit(self) -> Surrogate:
+        samples = (self._sample, self.values, self._distances(), LEVEL)
+        stored = fit_from_text(self.stored_fit, *samples)
+        if stored is not None:
+            return stored
+        from ..interactions.fitting import fit_surrogate  # SciPy's solvers are slow to import
 
         require_room_to_fit(self.n_players, self.budget)
-        return fit_surrogate(self._sample, self.values, self._distances(), LEVEL)
+        return fit_surrogate(*samples)
 
     def _distances(self) -> np.ndarray:
         """Return how far apart the players lie. Those that are not regions of the image are all neighbours."""
@@ -220,6 +226,11 @@ class SampledExplanation(Plottable):
             f"{self.budget:,} passes at keep {self.keep:g}; mean degree {cell_text(self.mean_degree, '.2f')}; "
             f"{fit_text(self)}>"
         )
+
+
+def with_stored_fit(result: SampledExplanation) -> SampledExplanation:
+    """Return the result with its fit made, in the form that a run keeps."""
+    return replace(result, stored_fit=fit_as_text(result._fit, result.values))
 
 
 def fit_text(result: SampledExplanation) -> str:

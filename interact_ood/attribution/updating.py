@@ -20,6 +20,7 @@ from .job import Job
 from .records import to_columns, to_records
 from .rescoring import under_reward
 from .run import Run
+from .sampled import SampledExplanation, with_stored_fit
 
 
 class _Naming(NamedTuple):
@@ -132,6 +133,8 @@ def _rewritten(
             naming = namings[record.key]
             target = rule.target(naming.label, record.explanation.predicted, naming.name)
             explanation = under_reward(record.explanation, reward, target)
+            if isinstance(explanation, SampledExplanation) and explanation.stored_fit:
+                explanation = with_stored_fit(explanation)
             yield to_columns(replace(record, explanation=explanation, **naming._asdict()))
 
 

@@ -12,6 +12,7 @@ from .superpixels import Superpixels
 
 DEFAULT_BUDGET = 1024
 DEFAULT_KEEP = 0.9
+DEFAULT_FITS = 8  # images of a run that are stored with their fit
 SMALLEST_BUDGET = 64
 MOST_PLAYERS = 1024
 OTHER_PASSES = 2  # of a budget: for the prediction, and to see that the model repeats itself

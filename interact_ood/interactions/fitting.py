@@ -9,7 +9,9 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ..support.shared_changes import shared_change
 from .additive import only_adds_up
+from .cost import MOST_TO_INVERT, MOST_TO_TUNE
 from .direct import DirectSolver
 from .distant import outstanding_pairs
 from .iterative import IterativeSolver
@@ -17,9 +19,7 @@ from .observations import Observations, observations_of
 from .process import Prior
 from .sampling import Sample
 from .surrogate import HalfFit, Surrogate
-from .tuning import MOST_TO_TUNE, tuned
-
-MOST_TO_INVERT = 3072  # coalitions
+from .tuning import tuned
 
 
 def _prior_of_half(usual: Prior, seen: Observations, half: np.ndarray) -> Prior:
@@ -68,5 +68,8 @@ def _side_by_side() -> Iterator[Callable[..., Iterator]]:
     each other's way.
     """
     n_threads = max((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=1), ThreadPoolExecutor(2) as pool:
+    one_thread = shared_change(
+        "BLAS threads", lambda undo: undo.callback(_blas().limit(limits=1).restore_original_limits)
+    )
+    with one_thread, ThreadPoolExecutor(2) as pool:
         yield pool.map if n_threads > 1 else map

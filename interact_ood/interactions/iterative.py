@@ -15,7 +15,7 @@ from .process import Posterior, Prior, strips
 _TERMS_IN_GUIDE = 512
 _LANDMARKS = 768  # coalitions, through which the guide sees all else
 _NEIGHBOURS = 32  # consecutive coalitions, among which the guide is exact: a draw and its flip are much alike
-_TILE = 512
+_TILE = 240  # coalitions: OpenBLAS multiplies matrices this small without copying them first
 _FOLDS = 15
 _TOLERANCE = 5e-3  # the mean squared residual, as a share of the variance that the guide leaves
 _MOST_STEPS = 100

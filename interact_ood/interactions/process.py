@@ -190,7 +190,9 @@ class Posterior:
     def _coefficients(self) -> np.ndarray:
         """The coefficient of each term of the polynomial."""
         parts = strips(len(self.present), 1024)
-        return self.prior.variances * sum(self.prior.features(self.present[part]) @ self.weights[part] for part in parts)
+        return self.prior.variances * sum(
+            self.prior.features(self.present[part]) @ self.weights[part] for part in parts
+        )
 
     def __call__(self, present: np.ndarray) -> np.ndarray:
         rough_parts = dict(zip(map(bytes, self.present), self.rough, strict=True))

@@ -77,7 +77,9 @@ class Surrogate:
     def _widened_to_hold(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return a unit game's intervals at this game's scale, widened to hold the fit's own values."""
         scale = self.seen.scale
-        return np.stack([np.minimum(scale * low, self.differences), np.maximum(scale * high, self.differences)], axis=-1)
+        return np.stack(
+            [np.minimum(scale * low, self.differences), np.maximum(scale * high, self.differences)], axis=-1
+        )
 
 
 def _faithfulness(errors: np.ndarray, seen: Observations, level: float) -> tuple[float, float, float]:

@@ -14,7 +14,6 @@ from .layout import LARGEST_TERM, touching
 from .process import RATE, ROUGH, SALIENCE, SMOOTH, Prior
 from .statistics import rare_states
 
-MOST_TO_TUNE = 1536  # coalitions
 _FIRST_STAGE = 512  # coalitions
 
 _BOUNDS = [(-32, 4)] * LARGEST_TERM + [(0, 8), (-28, 6), (-5, 3), (-20, 1)]  # of the constants before the saliences
@@ -37,7 +36,9 @@ class Misfit:
     precision: np.ndarray
 
 
-def _in_constants(prior: Prior, by_term: np.ndarray, by_rate: np.ndarray, smooth: np.ndarray, rough: np.ndarray) -> np.ndarray:
+def _in_constants(
+    prior: Prior, by_term: np.ndarray, by_rate: np.ndarray, smooth: np.ndarray, rough: np.ndarray
+) -> np.ndarray:
     """Turn slopes in the log variances of the local terms and of the parts, and in the log rates, into the constants'.
 
     Terms and rates are the last axis.
@@ -77,7 +78,9 @@ def misfit_of(prior: Prior, present: np.ndarray, values: np.ndarray) -> Misfit:
     smooth *= precision
     where_differing = 2 * (smooth.sum(axis=0) @ rare - (smooth @ rare * rare).sum(axis=0))
     by_term = np.einsum("ij,ij->i", whitened, whitened)
-    traces = _in_constants(prior, by_term, -prior.rates * where_differing, smooth.sum(), rough_variance * precision.trace())
+    traces = _in_constants(
+        prior, by_term, -prior.rates * where_differing, smooth.sum(), rough_variance * precision.trace()
+    )
 
     whitened_pulls = (whitening @ pulls.astype(dtype)).astype(float)
     return Misfit(value, (traces - weights @ pulls) / 2, whitened_pulls.T @ whitened_pulls / 2, precision)

@@ -49,10 +49,9 @@ def _without_a_file(name: str, source: str, untrained: bool, size: int) -> Class
     if is_hugging_face(name):
         return hugging_face_classifier(name, None, source, untrained)
     name = canonical_name(name)
-    has_imagenet_variant = name in torchvision_names()
-    if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or not has_imagenet_variant):
+    if untrained and name in CIFAR_MODELS and (size <= SMALL_IMAGE or name not in torchvision_names()):
         return untrained_small_classifier(name, source)
-    if has_imagenet_variant:
+    if name in torchvision_names():
         return imagenet_classifier(name, None, source, untrained)
     raise input_error(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
 

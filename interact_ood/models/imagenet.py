@@ -5,11 +5,11 @@ import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import nn
-from torchvision import models
 
 from ..support.errors import InputError, brief, input_error
 from .checkpoints import Weights, read_weights
@@ -17,6 +17,9 @@ from .classifier import Classifier
 from .heads import last_layer
 from .preprocessing import IMAGENET, Preprocessing, read_timm_preprocessing
 from .state_dicts import State, load_strictly, without_common_prefix
+
+if TYPE_CHECKING:
+    from torchvision.models import WeightsEnum
 
 HUB_WEIGHTS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 _HUB_FINGERPRINTS = ("862fa2deb02ad6c2", "6cb98f5b6374cd3d")
@@ -29,11 +32,18 @@ class _Download(NamedTuple):
     preprocessing: Preprocessing
 
 
+def _models() -> ModuleType:
+    """Return torchvision's models. They import torch's compiler, which a network for 32 px should not wait for."""
+    from torchvision import models
+
+    return models
+
+
 def imagenet_classes() -> tuple[str, ...]:
-    return tuple(models.ResNet18_Weights.IMAGENET1K_V1.meta["categories"])
+    return tuple(_models().ResNet18_Weights.IMAGENET1K_V1.meta["categories"])
 
 
-def _torchvision_preprocessing(published: models.WeightsEnum) -> Preprocessing:
+def _torchvision_preprocessing(published: "WeightsEnum") -> Preprocessing:
     steps = published.transforms()
     return Preprocessing(
         size=steps.crop_size[0],
@@ -45,7 +55,7 @@ def _torchvision_preprocessing(published: models.WeightsEnum) -> Preprocessing:
 
 
 def _default_preprocessing(name: str) -> Preprocessing:
-    return _torchvision_preprocessing(models.get_model_weights(name).DEFAULT)
+    return _torchvision_preprocessing(_models().get_model_weights(name).DEFAULT)
 
 
 def _published_preprocessing(classifier: Classifier, path: Path) -> Preprocessing | None:
@@ -54,7 +64,7 @@ def _published_preprocessing(classifier: Classifier, path: Path) -> Preprocessin
         return _HUB_PREPROCESSING
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    for published in models.get_model_weights(classifier.name):
+    for published in _models().get_model_weights(classifier.name):
         digest_in_name = Path(published.url).stem.rpartition("-")[2]
         if digest.startswith(digest_in_name):
             return _torchvision_preprocessing(published)
@@ -86,7 +96,7 @@ def _download_from_hub(repository: str) -> _Download:
 
 
 def _download_from_torchvision(name: str) -> _Download:
-    default = models.get_model_weights(name).DEFAULT
+    default = _models().get_model_weights(name).DEFAULT
     try:
         state = default.get_state_dict(check_hash=True, weights_only=True, map_location="cpu")
     except (OSError, RuntimeError) as error:
@@ -102,7 +112,7 @@ def _build(name: str, state: State, n_classes: int = 1000) -> nn.Module:
         has_auxiliary_heads = any("aux" in key.lower() for key in state)
         options = {"transform_input": True, "aux_logits": has_auxiliary_heads, "init_weights": False}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return models.get_model(name, num_classes=n_classes, **options)
+        return _models().get_model(name, num_classes=n_classes, **options)
 
 
 def torchvision_network(name: str, state: State, n_classes: int) -> nn.Module:
@@ -141,7 +151,7 @@ def guess_resnet(state: State) -> str | None:
     """Return the name of the plain ResNet of torchvision that has exactly these convolutions."""
     for name in ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152"):
         with torch.device("meta"):
-            expected = models.get_model(name).state_dict()
+            expected = _models().get_model(name).state_dict()
         if _convolution_keys(without_common_prefix(state, expected)) == _convolution_keys(expected):
             return name
     return None
@@ -177,7 +187,7 @@ def imagenet_classifier(name: str, weights: Weights | None, source: str, untrain
         network, n_classes = _build_and_load(name, state, source)
 
     on_imagenet = n_classes == 1000 and not untrained
-    stem = ", 7x7 stem" if isinstance(network, models.ResNet) else ""
+    stem = ", 7x7 stem" if isinstance(network, _models().ResNet) else ""
     classifier = Classifier(
         network,
         name=name,

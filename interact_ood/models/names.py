@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import torchvision
 from torch import nn
 
 from ..support.errors import unknown_name_error
@@ -14,6 +13,8 @@ HUGGING_FACE_PREFIX = "hf:"
 
 
 def torchvision_names() -> list[str]:
+    import torchvision  # which imports torch's compiler, and takes as long as torch itself
+
     return torchvision.models.list_models(module=torchvision.models)
 
 
@@ -28,6 +29,9 @@ def _known_names() -> dict[str, str]:
 
 def canonical_name(name: str) -> str:
     """Return the spelling of a built-in name or one of torchvision's. Case, hyphens and underscores do not matter."""
+    for built_in in CIFAR_MODELS:  # which need no torchvision
+        if _simplified(built_in) == _simplified(name):
+            return built_in
     known = _known_names()
     if _simplified(name) not in known:
         hint = (

@@ -42,14 +42,16 @@ run of class 1, against a class 0 whose logit is 0. The file stays as it is unti
 
 **A sampled run** also has `sampling` in its `settings`, with `keep` and `seed`. It lacks `order_strength`,
 `noise_floor`, `check_coalitions` and `check_logits`, and `players` is int16. Images may differ in their passes and
-players, so rows are filled up with zeros to the most passes P and the most players n. Effects and pairs are not
-stored: `open_run` fits them from the passes.
+players, so rows are filled up with zeros to the most passes P and the most players n. Effects and pairs follow
+from a fit to the passes, which `open_run` reads from `stored_fit` or else makes.
 
 - `passes`, int64: how many rows of the next three count: the budget minus 2.
 - `coalitions`, (P, n) bool: True where a player is shown. The first is empty and the second full.
 - `logits`, (P, C), and `values`, (P,): of those coalitions.
 - `mean_degree`, `logit_degree`, (3,) float64: the value and the ends of its interval; the second is NaN in a compact
   run.
+- `stored_fit`, text: JSON: the numbers of the fit, and a digest of the passes that it is of. It counts only while that
+  digest holds. It may be empty, and the dataset may be absent.
 
 **A run of a score** other than `energy`, `max-logit` and `msp` is compact. Its `settings` have `score`: the `name`,
 what it is `of`, which side is `higher` at its source, the `logits` that it reads, its constants (`method`), and the
@@ -117,7 +119,8 @@ CUE_COLUMNS = (
     "provenance",
 )
 EXACT_ONLY_COLUMNS = ("order_strength", "noise_floor", "check_coalitions", "check_logits")
-SAMPLED_ONLY_COLUMNS = ("coalitions", "passes", "mean_degree", "logit_degree")
+SAMPLED_ONLY_COLUMNS = ("coalitions", "passes", "mean_degree", "logit_degree", "stored_fit")
+OPTIONAL_COLUMNS = ("stored_fit",)  # which only save time, so that a file is whole without them
 RAGGED_COLUMNS = ("coalitions", "logits", "values")  # in a sampled run, whose images may differ in passes and players
 
 Columns = dict[str, np.ndarray]  # the first axis of each is the image

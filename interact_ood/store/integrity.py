@@ -6,7 +6,7 @@ import numpy as np
 from ..games.rewards import reward_values
 from ..interactions import harsanyi_dividends, order_strength
 from ..interactions.sampling import DRAW, pass_roles
-from .format import RAGGED_COLUMNS, Columns, damage_error
+from .format import OPTIONAL_COLUMNS, RAGGED_COLUMNS, Columns, damage_error
 from .run_file import RunFile
 
 _DERIVED = ("logits", "values", "order_strength")  # each from the one before
@@ -15,7 +15,7 @@ _DEGREES = ("mean_degree", "logit_degree")
 
 def checked_keys(file: RunFile) -> np.ndarray:
     """Return the keys of a file, once it is known to have all of its datasets, each with a row for every image."""
-    names = file.header.columns()
+    names = [name for name in file.header.columns() if name not in OPTIONAL_COLUMNS]
     for name in names:
         if not isinstance(file.hdf5.get(name), h5py.Dataset):
             raise damage_error(file.path, f"its dataset {name!r} is missing")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support.errors import InputError, input_error, require_known
 from ..support.paths import behind_link
-from .format import Columns, joined_rows
+from .format import OPTIONAL_COLUMNS, Columns, joined_rows
 from .header import Header
 from .image_names import place_of_name
 from .index import Location, index_run
@@ -90,9 +90,10 @@ class StoredRun:
         """Return the images from `start` on that lie in one file and fit in a block."""
         path = self._locations[self.keys[start]].path
         with open_run_file(path) as file:
-            self._require_columns(file, names)
+            required = [name for name in names if name not in OPTIONAL_COLUMNS]
+            self._require_columns(file, required)
             n_stored = len(file.dataset("key"))
-            row_bytes = sum(file.dataset(name).nbytes for name in names) // n_stored
+            row_bytes = sum(file.dataset(name).nbytes for name in required or ["key"]) // n_stored
             keys = self._keys_in_one_file(start, most=max(1, _BLOCK_BYTES // row_bytes))
             rows = [self._locations[key].row for key in keys]
             if not file.header.same_numbers(self.header) or max(rows) >= n_stored:

@@ -22,9 +22,10 @@ def upgraded(settings: Json, view: Json, about: Json) -> tuple[Header, Correctio
     """Return the header of a file with these attributes, and the corrections that its datasets need."""
     unrecorded = {"identity": {"weights": settings["weights"]}, "response": None, "scoring_logits": ""}
     header = Header.from_attributes(settings, view, unrecorded | about)
+    corrections: Corrections = {}
     if header.description.n_classes == 1:
-        return _with_two_classes(header)
-    return header, {}
+        header, corrections = _with_two_classes(header)
+    return header, corrections | {"stored_fit": _stored_fits}
 
 
 def former_work(work: Work) -> Work:
@@ -64,6 +65,14 @@ def _with_two_classes(header: Header) -> tuple[Header, Corrections]:
         description = replace(description, classes=[f"not {names[0]}", names[0]])
         corrections["label"] = _label_one_for_zero
     return replace(header, class_rule=1, description=description), corrections
+
+
+def _stored_fits(file: h5py.File, rows: Rows) -> np.ndarray:
+    """Read the fits, or blanks. Earlier versions wrote none, and add no rows to those that they find."""
+    fits = file.get("stored_fit")
+    if isinstance(fits, h5py.Dataset) and fits.shape == file["key"].shape and h5py.check_string_dtype(fits.dtype):
+        return fits.asstr(errors="replace")[rows]
+    return np.full(len(file["key"]), "", dtype=object)[rows]
 
 
 def _class_one(file: h5py.File, rows: Rows) -> np.ndarray:

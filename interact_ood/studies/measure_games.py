@@ -113,6 +113,7 @@ class GameSections:
             background=self._study.background,
             target=target,
             memory=self.memory,
+            fits=0,
             progress=self.progress,
         )
 

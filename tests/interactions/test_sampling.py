@@ -9,11 +9,13 @@ import pytest
 from scipy.stats import chi2
 
 from interact_ood import SampledExplanation
-from interact_ood.interactions import harsanyi_dividends, members, sampling
+from interact_ood.interactions import direct, harsanyi_dividends, members, sampling
+from interact_ood.interactions.direct import DirectSolver
 from interact_ood.interactions.indices import multi_order_interactions, pair_matrix, shapley_interactions, shapley_pairs
 from interact_ood.interactions.layout import local_terms, player_distances
-from interact_ood.interactions.process import Posterior, Prior
+from interact_ood.interactions.process import Prior
 from interact_ood.interactions.statistics import explained_interval
+from interact_ood.interactions.tuning import misfit_of
 
 
 def grid(side):
@@ -173,7 +175,8 @@ def test_a_constant_game_has_nothing(side):
     assert result.predict(np.ones(side**2)) == pytest.approx(0.1)
 
 
-def test_the_process_has_the_gradient_and_the_differences_that_it_claims():
+def test_the_process_has_the_gradient_and_the_differences_that_it_claims(monkeypatch):
+    monkeypatch.setattr(direct, "_ROUGH_ENOUGH", np.inf)  # differences of the misfit need float64
     rng = np.random.default_rng(0)
     usual = Prior.usual(player_distances(grid(3)), 0.7)
     prior = Prior(usual.distances, 0.7, usual.local, usual.constants + rng.normal(size=17), {(0, 8): 0.3})
@@ -182,11 +185,11 @@ def test_the_process_has_the_gradient_and_the_differences_that_it_claims():
 
     def misfit(shift):
         moved = Prior(prior.distances, 0.7, prior.local, prior.constants + shift, prior.distant)
-        return moved._misfit(rows, moved.features(rows), values)
+        return misfit_of(moved, rows, values)
 
-    slopes = [(misfit(step)[0] - misfit(-step)[0]) / 2e-5 for step in 1e-5 * np.eye(17)]
-    np.testing.assert_allclose(misfit(0)[1], slopes, atol=1e-5)
-    fit = Posterior(prior, rows, prior.precision_of(rows) @ values)
+    slopes = [(misfit(step).value - misfit(-step).value) / 2e-5 for step in 1e-5 * np.eye(17)]
+    np.testing.assert_allclose(misfit(0).gradient, slopes, atol=1e-5)
+    fit, _ = DirectSolver(prior, rows).solve(values, np.arange(2), np.arange(2))
     effects, pairs, _ = by_definition(fit(everything(9)), 0.7)
     np.testing.assert_allclose(fit(rows), values, atol=1e-8)
     np.testing.assert_allclose(fit.differences(), np.diag(effects) + pairs, atol=1e-10)

@@ -116,7 +116,7 @@ def _play(reference_options: dict[str, Any], variations: dict[str, Variation], d
             options = reference_options | variations[name].options
             seed = reference_options["players"].seed + 2 * draw + variations[name].seed_offset
             options["players"] = replace(options["players"], seed=seed)
-            runs[name].append(attribute(**options, seed=seed, progress=False))
+            runs[name].append(attribute(**options, seed=seed, fits=0, progress=False))
             warnings.simplefilter("ignore", UserWarning)  # the other runs would repeat the first one's
     return runs
 
