@@ -14,7 +14,7 @@ _NAMES_BY_HEADING = {
     "baseline background",
     "Sampling": "budget keep",
     "Computing": "device engine memory shard mixed-precision compile",
-    "Output": "out compact json verbose help",
+    "Output": "out compact fits json verbose help",
 }
 _EXAMPLE = "Example:"
 

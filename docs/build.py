@@ -144,6 +144,7 @@ def formats():
 
 def benchmarks():
     engine, kills = (json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text()) for name in ("engine", "kills"))
+    commands = EXPERIMENTS / "results" / "commands.json"
     templates = Environment(
         loader=FileSystemLoader(DOCS), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -151,6 +152,8 @@ def benchmarks():
         engine=engine,
         first=next(iter(engine["rows"].values())),
         table_line=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py"))["table_line"],
+        commands=json.loads(commands.read_text()) if commands.exists() else None,
+        command_tables=runpy.run_path(str(EXPERIMENTS / "benchmark_commands.py")),
         table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
         stops=sum(count for job in kills.values() for way, count in job.items() if way != "finished runs"),
     )

@@ -1,7 +1,7 @@
 """Sampled games beside shapiq's estimators, from equally many passes, with paired intervals over images.
 
     python3.12 -m venv newest && newest/bin/pip install shapiq lightgbm xgboost
-    python experiments/benchmark_sampling.py --shapiq-python newest/bin/python --release d6c4580 \\
+    python experiments/benchmark_sampling.py --shapiq-python newest/bin/python --earlier 639d7a3 \\
         --resnet20 resnet20-12fca82f.th --data-root data --photos photos
 
 This package plays the games, and sampling_estimators.py scores each package in a process of its own. All work is kept
@@ -31,7 +31,7 @@ from interact_ood.reports.intervals import mean_interval
 HERE = Path(__file__).parent
 UNSEEN = 512
 OURS = "interact-ood"
-RELEASE = "release"
+EARLIER = "earlier"
 PEERS = ("ProxySHAP", "ProxySPEX", "regression")
 
 
@@ -151,7 +151,7 @@ def gathered(options, labels):
                         case_file(options, name, index, budget).with_suffix(f".{label}.json").read_text()
                     )
                     for estimator, scores in stored["scores"].items():
-                        who = estimator if label in ("today", "shapiq") else RELEASE
+                        who = estimator if label in ("today", "shapiq") else EARLIER
                         for measure, score in scores.items():
                             row = by_row.setdefault((name, budget, measure), {})
                             row.setdefault(who, []).append(round(score, 4))
@@ -175,7 +175,7 @@ def table_text(headings, rows):
 
 def tables(records):
     against_peers = []
-    against_release = []
+    against_earlier = []
     for record in records:
         measure = record["measure"]
         if measure == "faithfulness":
@@ -184,12 +184,12 @@ def tables(records):
         start = [game, f"{record['budget']:,}", f"{np.mean(record[OURS]):.3f}"]
         digits = 2 if measure == "unseen" else 3
         against_peers.append(start + [lead_text(record[OURS], record[peer], digits) for peer in PEERS])
-        if RELEASE in record:
-            against_release.append([*start, lead_text(record[OURS], record[RELEASE], 3)])
+        if EARLIER in record:
+            against_earlier.append([*start, lead_text(record[OURS], record[EARLIER], 3)])
     headings = ["game", "passes", "our mean R^2"]
     texts = {"sampling": table_text([*headings, *(f"lead over {peer}" for peer in PEERS)], against_peers)}
-    if against_release:
-        texts["sampling-release"] = table_text([*headings, "lead over the release"], against_release)
+    if against_earlier:
+        texts["sampling-earlier"] = table_text([*headings, "lead over the earlier fit"], against_earlier)
     return texts
 
 
@@ -198,7 +198,7 @@ def main():
     for flag in ("--resnet20", "--data-root", "--photos"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--shapiq-python", default=sys.executable, help="an interpreter with shapiq 1.8 or later")
-    parser.add_argument("--release", metavar="COMMIT", help="also score the fit of this commit, on the same samples")
+    parser.add_argument("--earlier", metavar="COMMIT", help="also score the fit of this commit, on the same samples")
     parser.add_argument("--rows", nargs="+", choices=SETTINGS, default=list(SETTINGS), metavar="GAME")
     parser.add_argument("--images", type=int, default=10, help="for each game")
     parser.add_argument("--cache", type=Path, default=Path("runs/benchmark-sampling"))
@@ -209,16 +209,16 @@ def main():
     files = play(options)
     estimate(options.shapiq_python, "shapiq", "shapiq", files)
     labels = ["today", "shapiq"]
-    if options.release:
-        labels.append(options.release)
+    if options.earlier:
+        labels.append(options.earlier)
         with tempfile.TemporaryDirectory() as folder:
-            estimate(sys.executable, "ours", options.release, files, install(options.release, Path(folder)))
+            estimate(sys.executable, "ours", options.earlier, files, install(options.earlier, Path(folder)))
     estimate(sys.executable, "ours", "today", files)
 
     records = gathered(options, labels)
     shapiq_version = json.loads(files[0].with_suffix(".shapiq.json").read_text())["shapiq"]
     (options.out / "tables").mkdir(parents=True, exist_ok=True)
-    results = {"shapiq": shapiq_version, "release": options.release, "images": options.images, "records": records}
+    results = {"shapiq": shapiq_version, "earlier": options.earlier, "images": options.images, "records": records}
     (options.out / "sampling.json").write_text(json.dumps(results).replace('{"game"', '\n{"game"') + "\n")
     for name, text in tables(records).items():
         (options.out / "tables" / f"{name}.md").write_text(text, encoding="utf-8")

@@ -1,5 +1,7 @@
 """Solve a Gaussian process by inverting its covariance, which is fastest for a few thousand coalitions at most."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
@@ -59,10 +61,11 @@ class DirectSolver:
         return (whitening.T @ (whitening @ columns.astype(whitening.dtype))).astype(float)
 
     def solve(self, values: np.ndarray, places: np.ndarray, twins: np.ndarray) -> tuple[Posterior, np.ndarray]:
-        """Return the posterior, and its error at each place when given neither that nor its twin, which may be itself."""
+        """Return the posterior, and its error at each place when given neither that nor its twin (maybe itself)."""
         weights = self @ values
-        explained = Posterior(self._prior, self._present, weights, np.zeros(len(values)))(self._present)
-        posterior = Posterior(self._prior, self._present, weights, values - explained)
+        without_rough = Posterior(self._prior, self._present, weights, rough=np.zeros(len(values)))
+        # Taken as a remainder, the rough part makes up for rounding, and the fit passes through the values.
+        posterior = replace(without_rough, rough=values - without_rough(self._present))
 
         own_columns = self._whitening[:, places].astype(float)
         twin_columns = self._whitening[:, twins].astype(float)

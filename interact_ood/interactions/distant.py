@@ -60,7 +60,7 @@ def outstanding_pairs(
     """Return the pairs that stand out from a process with this precision, with their squared sizes.
 
     `weights` is the precision times the values. A pair counts only for what its two players cannot explain. If they
-    were never absent together, it looks exactly like two single effects, and would win by being one term in place of two.
+    were never absent together, it looks exactly like two single effects, and would win as one term in place of two.
     """
     presence = standardised(present, keep)
     pairs = _candidates(presence, weights, precision)

@@ -13,7 +13,7 @@ from .statistics import explained_interval
 
 @dataclass(frozen=True)
 class HalfFit:
-    """The fit to all coalitions by a prior that was tuned on one half of the draws, and its errors on the other half."""
+    """The fit to all coalitions by a prior that was tuned on half of the draws, and its errors on the other half."""
 
     posterior: Posterior
     errors: np.ndarray
