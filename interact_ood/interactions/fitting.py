@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
@@ -60,6 +60,10 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limit_blas(undo: ExitStack) -> None:
+    undo.callback(_blas().limit(limits=1).restore_original_limits)
+
+
 @contextmanager
 def _side_by_side() -> Iterator[Callable[..., Iterator]]:
     """Yield a `map` that gives each half a thread, if there are two to use.
@@ -68,8 +72,5 @@ def _side_by_side() -> Iterator[Callable[..., Iterator]]:
     each other's way.
     """
     n_threads = max((library["num_threads"] for library in _blas().info()), default=1)
-    one_thread = shared_change(
-        "BLAS threads", lambda undo: undo.callback(_blas().limit(limits=1).restore_original_limits)
-    )
-    with one_thread, ThreadPoolExecutor(2) as pool:
+    with shared_change("BLAS threads", _limit_blas), ThreadPoolExecutor(2) as pool:
         yield pool.map if n_threads > 1 else map
