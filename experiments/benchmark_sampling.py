@@ -6,7 +6,7 @@
 
 This package plays the games, and sampling_estimators.py scores each package in a process of its own. All work is kept
 in --cache, so a run carries on where it stopped. After a change to our fit, delete *.today.json there. The published
-run takes about 25 minutes on one thread, and writes results/sampling.json and the tables results/tables/sampling*.md.
+run takes about 15 minutes on one thread, and writes results/sampling.json and the tables results/tables/sampling*.md.
 """
 
 import argparse
@@ -48,11 +48,11 @@ class Setting:
 
 WHOLE = interact_ood.Grid(8, "all")
 SETTINGS = {
-    "ResNet-20, 64 patches, keep 0.9": Setting("ResNet-20", WHOLE, 0.9, (256, 1024, 4096)),
-    "ResNet-20, 64 patches, keep 0.5": Setting("ResNet-20", WHOLE, 0.5, (256, 1024)),
+    "ResNet-20, 64 patches, keep 0.9": Setting("ResNet-20", WHOLE, 0.9, (1024,)),
+    "ResNet-20, 64 patches, keep 0.5": Setting("ResNet-20", WHOLE, 0.5, (1024,)),
     "ResNet-18, 49 patches, keep 0.9": Setting("ResNet-18", interact_ood.Grid(7, "all"), 0.9, (256, 1024)),
     "ResNet-20, 64 patches, all sizes": Setting("ResNet-20", WHOLE, 0.5, (1024,), "all sizes"),
-    "ResNet-20, 12 patches": Setting("ResNet-20", interact_ood.Grid(), 0.5, (128, 256), "exact"),
+    "ResNet-20, 12 patches": Setting("ResNet-20", interact_ood.Grid(), 0.5, (256,), "exact"),
 }
 
 

@@ -99,13 +99,15 @@ def banzhaf_estimators(n_players):
     from shapiq import ProxySHAP, ProxySPEX, RegressionFBII
 
     uniform = np.array([comb(n_players, size) for size in range(n_players + 1)], dtype=float)
+    spex = ProxySPEX(n=n_players, index="FBII", random_state=0)
+    spex.proxy_model.estimator.set_params(n_jobs=1)
     return {
         "ProxySHAP": [
             ProxySHAP(n_players, index="BII", random_state=0, sampling_weights=weights, **adjustment)
             for weights in (None, uniform)
             for adjustment in ({}, {"adjustment": True, "k_folds": 5})
         ],
-        "ProxySPEX": [ProxySPEX(n=n_players, index="FBII", random_state=0)],
+        "ProxySPEX": [spex],
         "regression": [
             RegressionFBII(n=n_players, max_order=2, pairing_trick=paired, random_state=0) for paired in (False, True)
         ],

@@ -50,7 +50,7 @@ def _digest(sample: Sample, values: np.ndarray, distances: np.ndarray, numbers: 
     """Return a digest of what was fitted, and of the fit's numbers, so that damage to those shows too."""
     hasher = hashlib.sha256(_METHOD + json.dumps([sample.present.shape, float(sample.keep), numbers]).encode())
     for array in (sample.present, values, distances.round(9)):
-        hasher.update(np.ascontiguousarray(array, dtype="<f8"))
+        hasher.update(array.astype("<f8").tobytes())
     return hasher.hexdigest()
 
 
