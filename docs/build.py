@@ -151,9 +151,9 @@ def benchmarks():
     return templates.get_template("benchmarks.md.jinja").render(
         engine=engine,
         first=next(iter(engine["rows"].values())),
-        table_line=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py"))["table_line"],
         commands=json.loads(commands.read_text()) if commands.exists() else None,
         command_tables=runpy.run_path(str(EXPERIMENTS / "benchmark_commands.py")),
+        engine_script=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py")),
         cues=runpy.run_path(str(EXPERIMENTS / "benchmark_cues.py"))["tables"](),
         table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
         stops=sum(count for job in kills.values() for way, count in job.items() if way != "finished runs"),

@@ -20,6 +20,7 @@ from .ends import finish_of, start_of
 from .filters import pack_filters, padded
 from .products import Memory
 from .records import records
+from .row_runs import CACHED_FLOATS
 from .schedule import (
     SMALL_UNIT,
     Schedule,
@@ -33,6 +34,9 @@ from .schedule import (
 from .tile_loops import UNIT, Lookup, Tasks, run_tasks
 from .values import LANES
 
+_UNCACHED_DELAY = 0.2  # multiplications take this much longer if their filters and rows come from a slower cache
+# Floats of products. Where samples share no rows, large groups waste nothing, and read longer runs of each table.
+_UNSHARED_UNIT = 32 << 10
 _NO_LOOKUP = Lookup(np.empty(0, np.int64), np.empty(0, np.int32))
 _NO_SKIP = np.empty((0, 0), np.float32)
 
@@ -88,8 +92,12 @@ class Fused(Kernel):
         self.out_width = padded(conv.out_channels)
         self.n_kinds = len(self.down.filters) * len(self.along.filters)
         # Enough rows of each kind to pay for reading its filters, few enough to stay in cache.
-        rows_per_kind = 48 if min(self.in_width, self.out_width) > 256 else 24
-        self.task_rows = max(192, self.n_kinds * rows_per_kind)
+        self.filter_floats = self.n_kinds * conv.in_channels * self.out_width
+        self.filters_are_cached = self.filter_floats <= 4 * CACHED_FLOATS
+        rows_per_kind = 24 if self.filters_are_cached else 48
+        # With a stride, a tile has several products of some kinds, and one of others.
+        tile_products = len(self.down.kinds) * len(self.along.kinds) // (self.down.n_tiles * self.along.n_tiles)
+        self.task_rows = max(192, max(self.n_kinds, tile_products) * rows_per_kind)
         self.stages = _stage_masks(self.in_masks, conv.reach(self.in_masks), self.down, self.along)
         self._lists_for_samples: tuple[Schedule, Transforms] | None = None  # the same in all chunks
 
@@ -107,20 +115,21 @@ class Fused(Kernel):
         if self.transforms_back:
             back_terms = _terms(levels, stages.after, self.down.outputs, 0)
             back_terms += _terms(levels, stages.results, self.along.outputs, 1)
-        filter_floats = self.n_kinds * conv.in_channels * self.out_width
         out_floats = out_rows * conv.out_channels * (len(self.table_masks) - 1)
 
         # A tile's lists are those of one unit, which has about 16 rows for each product.
         listed_share = np.minimum(1, 16 * stages.products.size / product_rows)
         entries = (0.4 * (forth_terms + back_terms) + loaded_rows + product_rows) * listed_share
         n_tiles = self.down.n_tiles * self.along.n_tiles
+        multiplies = product_rows * conv.in_channels * self.out_width
         return Work(
-            compiled_multiplies=product_rows * conv.in_channels * self.out_width,
+            compiled_multiplies=multiplies,
+            delay=0 if self.filters_are_cached else _UNCACHED_DELAY * multiplies,
             compiled_sums=forth_terms * self.in_width + back_terms * self.out_width,
             copied=loaded_rows * self.in_width + out_floats,
-            weights=filter_floats,
+            weights=self.filter_floats,
             calls=10,  # threads are slow to wake
-            prepared=filter_floats,
+            prepared=self.filter_floats,
             indices=entries + out_rows * listed_share**0.5 + 20 * n_tiles,
             floats=levels.rows(self.in_masks) * conv.in_channels + out_floats,
         )
@@ -191,7 +200,8 @@ class Fused(Kernel):
 
         The schedule takes such a group for the coalitions of a few players.
         """
-        fitting = int(np.clip(SMALL_UNIT // (self.n_kinds * max(self.in_width, self.out_width)), 1, chunk.size))
+        unit_floats = SMALL_UNIT if chunk.shares(self.out_masks) else _UNSHARED_UNIT
+        fitting = int(np.clip(unit_floats // (self.n_kinds * max(self.in_width, self.out_width)), 1, chunk.size))
         group_size = 1 << (fitting.bit_length() - 1)
         tile_of_output = tile_numbers(self.down, self.along, "output", "output")
         tile_masks = np.zeros(tile_of_output.max() + 1, np.int64)
