@@ -144,12 +144,15 @@ def formats():
 
 def benchmarks():
     engine, kills = (json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text()) for name in ("engine", "kills"))
+    commands = EXPERIMENTS / "results" / "commands.json"
     templates = Environment(
         loader=FileSystemLoader(DOCS), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     return templates.get_template("benchmarks.md.jinja").render(
         engine=engine,
         first=next(iter(engine["rows"].values())),
+        commands=json.loads(commands.read_text()) if commands.exists() else None,
+        command_tables=runpy.run_path(str(EXPERIMENTS / "benchmark_commands.py")),
         engine_script=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py")),
         cues=runpy.run_path(str(EXPERIMENTS / "benchmark_cues.py"))["tables"](),
         table=lambda name: (EXPERIMENTS / "results" / "tables" / f"{name}.md").read_text(encoding="utf-8"),
