@@ -77,3 +77,12 @@ def test_a_run_of_a_replaced_score_opens_whole_but_is_not_carried_on_or_compared
     with pytest.raises(interact_ood.InputError, match="cannot be compared"):
         interact_ood.compare(run, fresh)
     assert ["earlier version" in " ".join(interact_ood.sparsity(one).notes) for one in (run, fresh)] == [True, False]
+
+
+def test_a_run_of_cues_gives_its_split():
+    shutil.copytree(STORED.with_name("format-3"), ".", dirs_exist_ok=True)
+    report = interact_ood.open_cues("cues.h5")
+    expected = json.loads(Path("cues.json").read_text())
+    assert report["sets"]["auroc"][0].value == pytest.approx(expected["auroc"], abs=1e-12)
+    assert {row["cue"]: row["effect"].value for row in report["cues"].rows} == pytest.approx(expected["effects"])
+    report.save("cues.png")
