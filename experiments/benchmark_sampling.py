@@ -1,12 +1,13 @@
 """Sampled games beside shapiq's estimators, from equally many passes, with paired intervals over images.
 
     python3.12 -m venv newest && newest/bin/pip install shapiq lightgbm xgboost
-    python experiments/benchmark_sampling.py --shapiq-python newest/bin/python --earlier 639d7a3 \\
+    python experiments/benchmark_sampling.py --shapiq-python newest/bin/python \\
         --resnet20 resnet20-12fca82f.th --data-root data --photos photos
 
 This package plays the games, and sampling_estimators.py scores each package in a process of its own. All work is kept
 in --cache, so a run carries on where it stopped. After a change to our fit, delete *.today.json there. The published
-run takes about 15 minutes on one thread, and writes results/sampling.json and the tables results/tables/sampling*.md.
+run takes about 15 minutes on one thread, and writes results/sampling.json and the table results/tables/sampling.md.
+To check a change to our fit, --earlier COMMIT also gives the same samples to the fit of that commit.
 """
 
 import argparse

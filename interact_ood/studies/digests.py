@@ -127,7 +127,8 @@ class Digests:
             if "set" in settings:
                 digests[name] = digest_of(settings["set"], "test")
             elif "cues_of" in settings:
-                is_fitted = cell.arm.probed or self._is_fitted(settings["score"])
+                # A probed model's own score is fitted. All models get one digest, since they are compared by it.
+                is_fitted = any(arm.probed for arm in self._study.arms) or self._is_fitted(settings["score"])
                 fitted_on = digest_of(data.dataset, "train") if is_fitted else None
                 digests[name] = [digest_of(data.dataset, "test"), digest_of(settings["cues_of"], "test"), fitted_on]
         return digests

@@ -38,3 +38,12 @@ def test_cues_are_added_to_a_recorded_study_and_are_those_of_the_command(no_page
     monkeypatch.setattr(measure, "measure_cues", None)
     assert study(FILE + CUES, report_only=True)["cue_gains"].rows == report["cue_gains"].rows
     assert study(FILE + CUES, dry_run=True).facts["recorded"] == 2
+
+
+def test_a_model_whose_own_score_is_fitted_is_compared_with_the_others(no_pages):
+    labels = np.arange(60) % 10
+    training, test = (photos(60, seed, (32, 32)) for seed in (0, 1))
+    np.savez("id.npz", x_train=training, y_train=labels, x_test=test, y_test=labels)
+    np.save("dull.npy", photos(30, 2, (32, 32), contrast=0.4))
+    report = study(FILE.replace("oe", "spectral-labeled") + "cues.images = 30")
+    assert report["cue_gains"]["method"] == ["spectral-labeled"]

@@ -6,7 +6,7 @@ from ...reports.intervals import Estimate
 from ...reports.table import Table
 from ...support.text import listed
 from .results import SetResult
-from .split import CONTENT, SMALLEST_NAMED, TOTAL, Gains, Split
+from .split import ALL_CUES, CONTENT, SMALLEST_NAMED, TOTAL, Gains, Split, is_clear
 
 CHANCE = 0.5
 _MOST_MODELS_IN_WORDS = 2
@@ -43,7 +43,11 @@ def _sources(effects: Mapping[str, Estimate]) -> str:
     return listed(clauses)
 
 
-def _split_sentence(lead: str, total: float, effects: Mapping[str, Estimate]) -> str:
+def _split_sentence(lead: str, split: Split, total: float) -> str:
+    effects = _named(split, 1)
+    together = split.estimate(ALL_CUES)
+    if not effects and together.sign > 0 and is_clear(together):
+        return f"{lead}, {points_with_interval(together)} come from the cues together, though no single one is clear."
     sentence = f"{lead}, {_sources(effects) or 'none clearly comes from a cue'}."
     if sum(round(100 * effect.value) for effect in effects.values()) > round(100 * total):
         sentence += " That is more than all of them, since the other parts add up to less than zero."
@@ -81,7 +85,7 @@ def _auroc_sentences(result: SetResult) -> list[str]:
     helping = _named(split, 1)
     if auroc.low > CHANCE:
         lead = f"Of the {points(auroc.value - CHANCE)} points above chance on {result.set}"
-        sentences = [_split_sentence(lead, auroc.value - CHANCE, helping)]
+        sentences = [_split_sentence(lead, split, auroc.value - CHANCE)]
     else:
         where = "below chance" if auroc.high < CHANCE else "which these images cannot tell from chance"
         sentences = [f"On {result.set} the AUROC is {points_with_interval(auroc)}, {where}."]
@@ -118,7 +122,7 @@ def _alarm_sentences(result: SetResult) -> list[str]:
     causes = _named(split, 1)
     if excess.sign > 0:
         lead = f"Of those {points(excess.value)} points of extra false alarms"
-        sentences.append(_split_sentence(lead, excess.value, causes))
+        sentences.append(_split_sentence(lead, split, excess.value))
     else:
         sentences.append(f"That is no clear rise in false alarms: {points_with_interval(excess)} points.")
         sentences += [f"By itself, {cue} adds {points_with_interval(effect)} points." for cue, effect in causes.items()]
