@@ -24,14 +24,14 @@ HERE = Path(__file__).resolve().parent
 PARTS = ("imports", "passes", "fitting", "rest")
 
 SETS = "--checkpoint {resnet20} --data-root {data} --dataset cifar10 --ood cifar100"
-FIRST = "attribute --players all --grid 7"
+PHOTO = "attribute --players all --grid 7"
 HEAT_MAP = "attribute --model zoo:ce --data-root {data} --dataset cifar10 --indices 0 --players all --budget"
-WARM_UPS = (f"{FIRST} --budget 64", f"evaluate {SETS} --limit 300", f"{HEAT_MAP} 256")
+WARM_UPS = (f"{PHOTO} --budget 64", f"evaluate {SETS} --limit 300", f"{HEAT_MAP} 256")
 
 
 @dataclass(frozen=True)
 class Row:
-    """A command line of interact-ood. With `cached`, it finds the run of the README's first command."""
+    """A command line of interact-ood. With `cached`, it finds the run of the heat map of a photo."""
 
     line: str
     repeats: int = 1
@@ -41,8 +41,8 @@ class Row:
 ROWS = {
     "why": Row(f"why {SETS} --limit 1000 --score energy"),
     "evaluate": Row(f"evaluate {SETS} --limit 1000", repeats=3),
-    "first command": Row(FIRST),
-    "first command, cached": Row(FIRST, repeats=3, cached=True),
+    "heat map of a photo": Row(PHOTO, repeats=3),
+    "the same, cached": Row(PHOTO, repeats=3, cached=True),
     "plot of its run": Row("plot {run}", repeats=3, cached=True),
     "loading its model": Row("load_model", repeats=3),
     "heat map, 1,024 passes": Row(f"{HEAT_MAP} 1024"),
@@ -62,12 +62,12 @@ class Version:
 
     def seconds(self, row):
         """Run a row's command, and return its time in all and by part."""
-        # The first command's run stays, for the rows that need it.
-        place = self.folder / ("first" if row.cached or row.line == FIRST else "others")
+        # The photo's run stays, for the rows that need it.
+        place = self.folder / ("photo" if row.cached or row.line == PHOTO else "others")
         if not row.cached:
             shutil.rmtree(place, ignore_errors=True)
         elif not place.exists():
-            self.seconds(Row(FIRST))
+            self.seconds(Row(PHOTO))
         place.mkdir(exist_ok=True)
         run = next(place.glob("runs/*.h5"), None)
         words = [word.format(run=run, **self.paths) for word in row.line.split()]
@@ -113,8 +113,8 @@ def goals_text(rows):
         return [
             seconds["why"]["passes"] / total["why"],
             total["evaluate"] / rows["evaluate"]["release"]["total"],
-            total["first command"] / rows["first command"]["release"]["total"],
-            total["first command, cached"] / (total["plot of its run"] + total["loading its model"]),
+            total["heat map of a photo"] / rows["heat map of a photo"]["release"]["total"],
+            total["the same, cached"] / (total["plot of its run"] + total["loading its model"]),
             total[large] / total[small],
             work[large] / work[small],
         ]
@@ -122,7 +122,7 @@ def goals_text(rows):
     goals = [
         ("`why`: the share of the passes", "at least", 0.5),
         ("`evaluate`, over the release's time", "at most", 0.7),
-        ("the first command, over the release's time", "at most", 0.7),
+        ("the heat map of a photo, over the release's time", "at most", 0.7),
         ("cached, over `plot` plus loading the model", "at most", 1),
         ("10,240 passes over 1,024: the command", "at most", 13),
         ("10,240 passes over 1,024: only passes and fitting", "at most", 13),

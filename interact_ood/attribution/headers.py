@@ -19,13 +19,15 @@ from .reward import Reward, RewardFunction, logits_read
 
 def work_of(model: Classifier, function: RewardFunction, reward: Reward, **of_the_game: Any) -> Work:
     """Return the work of a run. `of_the_game` are the fields that the model and the reward do not decide."""
+    identity = model.identity()
+    is_same_response = len(model.logit_functions) == 1 and reward.responds_as(model)
     return Work(
         model=model.name,
-        identity=model.identity(),
+        identity=identity,
         logit_function=logits_read(model, function),
         preprocessing=model.preprocessing.settings(),
         score=None if isinstance(function, str) else function.record(),
-        response=reward.response(),
+        response=identity.response if is_same_response else reward.response(),
         score_response=reward.score_response(),
         **of_the_game,
     )

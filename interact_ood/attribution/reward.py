@@ -224,7 +224,14 @@ class Reward:
 
     def response(self) -> list[float] | None:
         """Return a few numbers from the model's outputs for made-up images, or None if they are not finite."""
-        return response(self.engine if self.score is None else self._plain)
+        return response(self._responding_engine())
+
+    def responds_as(self, model: Model) -> bool:
+        """Tell whether `response` is taken from this model's outputs as they are."""
+        return self._responding_engine().forward is model
+
+    def _responding_engine(self) -> Engine:
+        return self.engine if self.score is None else self._plain
 
     def score_response(self) -> list[float] | None:
         """Return the score of a few made-up images, or None if there is no score or it is not finite."""
