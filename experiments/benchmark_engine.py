@@ -3,7 +3,7 @@
     python experiments/benchmark_engine.py [ROW ...] [--out FILE.json] [--release COMMIT] [--device cuda] [--avx2]
         [--resnet20 FILE] [--densenet100 FILE] [--pretrained] [--cifar10 FOLDER] [--photo FILE]
 
-Each row gets fresh processes, in which ours, the loop and the release take turns. Ours includes recording, planning and
+For each row, ours, the loop and the release take turns, each in a fresh process. Ours includes recording, planning and
 the checks, with fresh players each time. The engine skips zeros, so its time depends on the weights and the image.
 Those that are not given are random. The published rows take about 14 minutes on two idle cores, with the release.
 """
@@ -336,11 +336,14 @@ class Bench:
         spent, self.last_result = profiled(partial(self.job, seed))
         return spent
 
+    def last_dividends(self):
+        return self.last_result.dividends
+
     def peak_gib(self):
         return peak_gib()
 
     def loop_seconds(self):
-        """Return the loop's time for the job. It is made late, so that its memory is not counted as ours."""
+        """Return the loop's time for the job."""
         self.loop = self.loop or Loop(self.model, self.image, self.row)
         return n_passes(self.row) * self.loop.seconds_each()
 
@@ -357,10 +360,10 @@ class Bench:
             "one_pass": self.loop.seconds_each(batch_size=1, count=4),
         }
 
-    def against_shapiq(self):
+    def against_shapiq(self, our_dividends):
         """Run the loop in full, which checks its scaling and the values of the game with seed 0."""
         loop_seconds, shapiq_seconds, dividends = self.loop.by_shapiq()
-        difference = np.abs(dividends - self.last_result.dividends).max()
+        difference = np.abs(dividends - our_dividends).max()
         return {"full_loop": loop_seconds, "full_shapiq": shapiq_seconds, "largest_dividend_difference": difference}
 
     def forced_fast(self):
@@ -394,7 +397,7 @@ class BenchProcess(ProcessPoolExecutor):
         return self.submit(on_bench, method, *arguments).result()
 
 
-def take_turns(name, ours, release, n_repeats):
+def take_turns(name, ours, loop, release, n_repeats):
     """Time ours, the loop and any release in turns, and return the medians with each repeat."""
     results = {}
     repeats = []
@@ -403,13 +406,13 @@ def take_turns(name, ours, release, n_repeats):
         print(f"{name}: {repeat['ours']:.2f} s", file=sys.stderr)
         if seed == 0:
             results["peak_gib"] = ours(Bench.peak_gib)
-        repeat["loop"] = ours(Bench.loop_seconds)
+        repeat["loop"] = loop(Bench.loop_seconds)
         repeat["speed_up"] = repeat["loop"] / repeat["ours"]
         if release:
             repeat["release"] = release(Bench.job_seconds, seed)
             repeat["release_speed_up"] = repeat["loop"] / repeat["release"]
         if seed == 0 and name == "cifar-resnet18":
-            results |= ours(Bench.against_shapiq)
+            results |= loop(Bench.against_shapiq, ours(Bench.last_dividends))
         repeats.append(repeat)
     for key in repeats[0]:
         results[key] = median(repeat.get(key, 0) for repeat in repeats)
@@ -420,15 +423,18 @@ def measure(name, options, release_folder):
     row = ROWS[name]
     with ExitStack() as stack:
         ours = stack.enter_context(BenchProcess(row, options))
+        # The loop leaves the heap in a state that slows whatever follows, so it gets a process of its own.
+        loop = stack.enter_context(BenchProcess(row, options))
         release = stack.enter_context(BenchProcess(row, options, release_folder)) if release_folder else None
         inputs = ours(Bench.find_inputs)
         ours(Bench.take, inputs)
+        loop(Bench.take, inputs)
         if release:
             release(Bench.take, inputs)
             assert release(Bench.describe)["source"].startswith(release_folder)
         results = {"weights": ours(Bench.describe)["weights"], "images": "real" if inputs.is_real else "noise"}
-        results |= take_turns(name, ours, release, min(options.repeats, row.most_repeats))
-        results |= ours(Bench.describe_loop)
+        results |= take_turns(name, ours, loop, release, min(options.repeats, row.most_repeats))
+        results |= loop(Bench.describe_loop)
         if row.job == "exact" and options.device != "cpu":
             results |= ours(Bench.forced_fast)
     return results if row.goal is None else results | {"goal": row.goal}

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -29,12 +30,20 @@ def _prior_of_half(usual: Prior, seen: Observations, half: np.ndarray) -> Prior:
     return tuned(usual, seen.present[places], seen.values[places])
 
 
-def _solved(seen: Observations, prior: Prior, half: np.ndarray) -> tuple[HalfFit, dict[tuple[int, int], float]]:
-    """Return the fit by the prior of that half, and the pairs that stand out from it."""
-    kind = DirectSolver if len(seen.values) <= MOST_TO_INVERT else IterativeSolver
-    solver = kind(prior, seen.present)
+class _Solution(NamedTuple):
+    fit: HalfFit
+    outstanding: dict[tuple[int, int], float]  # the pairs that stand out from it
+    start: np.ndarray | None  # from which a similar prior is solved sooner
+
+
+def _solved(seen: Observations, prior: Prior, half: np.ndarray, start: np.ndarray | None = None) -> _Solution:
+    """Solve the process by the prior of that half."""
+    is_small = len(seen.values) <= MOST_TO_INVERT
+    solver = DirectSolver(prior, seen.present) if is_small else IterativeSolver(prior, seen.present, start)
     posterior, errors = solver.solve(seen.values, seen.draw_places[~half], seen.twin_places[~half])
-    return HalfFit(posterior, errors), outstanding_pairs(seen.present, prior.keep, posterior.weights, solver)
+    outstanding = outstanding_pairs(seen.present, prior.keep, posterior.weights, solver)
+    next_start = solver.weights if isinstance(solver, IterativeSolver) else None
+    return _Solution(HalfFit(posterior, errors), outstanding, next_start)
 
 
 def fit_surrogate(sample: Sample, values: np.ndarray, distances: np.ndarray, level: float) -> Surrogate:
@@ -46,12 +55,12 @@ def fit_surrogate(sample: Sample, values: np.ndarray, distances: np.ndarray, lev
             priors = [usual.additive()] * 2
         else:
             priors = list(each(partial(_prior_of_half, usual, seen), seen.halves))
-        apart, more_pairs = zip(*each(partial(_solved, seen), priors, seen.halves), strict=True)
+        apart, more_pairs, starts = zip(*each(partial(_solved, seen), priors, seen.halves), strict=True)
         distant = more_pairs[0] | more_pairs[1] | priors[0].distant | priors[1].distant
         final = apart
         if any(prior.distant.keys() != distant.keys() for prior in priors):
             priors = [replace(prior, distant=distant) for prior in priors]
-            final, _ = zip(*each(partial(_solved, seen), priors, seen.halves), strict=True)
+            final, _, _ = zip(*each(partial(_solved, seen), priors, seen.halves, starts), strict=True)
     return Surrogate(seen, list(apart), list(final), level)
 
 

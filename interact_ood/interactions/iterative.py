@@ -61,9 +61,13 @@ class IterativeSolver:
     """A process at distinct coalitions, in the order in which they were played.
 
     As a `Precision` it is that of its guide: a covariance of low rank, and what that leaves among neighbours.
+
+    Attributes:
+        weights: Those of each fold, once it is solved. They are a good `start` for the same folds under a similar prior.
     """
 
-    def __init__(self, prior: Prior, present: np.ndarray) -> None:
+    def __init__(self, prior: Prior, present: np.ndarray, start: np.ndarray | None = None) -> None:
+        self.weights = start
         self._prior = prior
         self._present = present
         self._covariance = _Covariance(prior, present)
@@ -128,6 +132,7 @@ class IterativeSolver:
         given[places, folds] = False
         given[twins, folds] = False
         weights, residuals = self._conjugate_gradients(values, given)
+        self.weights = weights
         rough = residuals[:, -1] + self._prior.rough_variance * weights[:, -1]
         return Posterior(self._prior, self._present, weights[:, -1], rough), residuals[places, folds]
 
@@ -137,6 +142,9 @@ class IterativeSolver:
         guide = self._guide_without(given)
         weights = np.zeros(given.shape)
         residuals = np.repeat(values[:, None], given.shape[1], axis=1)
+        if self.weights is not None:
+            weights += self.weights
+            residuals -= self._covariance @ weights.astype(dtype)
         direction = np.zeros(given.shape, dtype)
         last_size = np.ones(given.shape[1])
         for _ in range(_MOST_STEPS):
