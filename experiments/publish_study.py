@@ -3,8 +3,8 @@
     python experiments/publish_study.py [--zoo STUDY OUT [--data-root DIR]]
 
 The page needs only the committed result files. Its sentences are in findings.md.jinja: read them again whenever the
-results change. --zoo names a study and its --out, which has the checkpoints. After shipping other models, run the
-README's comparison and keep its figure as docs/comparison.png.
+results change. --zoo names a study and its --out, which has the checkpoints. After shipping other models, run
+docs/draw_pictures.py and docs/build.py.
 """
 
 import argparse
@@ -16,7 +16,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import interact_ood
 from interact_ood.analysis.measures import ALL_LOGITS, CENTRED_LOGIT, COMMON_SCALE
-from interact_ood.analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from interact_ood.models import zoo
 from interact_ood.models.checkpoints import read_weights
 from interact_ood.models.trained import FILE_NAME, read_description, write_checkpoint
@@ -24,7 +23,7 @@ from interact_ood.reports.figure_files import save_figure
 from interact_ood.reports.table import cell_text
 from interact_ood.studies.definition import detectors, nulls
 from interact_ood.studies.parsing import read_study
-from interact_ood.studies.report.judgement import EVERY, NEGLIGIBLE
+from interact_ood.studies.report.judgement import NEGLIGIBLE
 from interact_ood.studies.report.panels import draw_changes, side_by_side
 from interact_ood.studies.report.report import study_report
 from interact_ood.studies.results import finished_results
@@ -38,6 +37,16 @@ MODELS = {  # the study and the ID set of each column of the table
     "DenseNet, CIFAR-100": ("published", "cifar100"),
     "ResNet-8, CIFAR-10": ("confirm", "cifar10"),
 }
+NAMES = {
+    "oecc": "OECC",
+    "ce-other": "null",
+    "logitnorm": "LogitNorm",
+    "t2fnorm": "T2FNorm",
+    "oe": "OE",
+    "dal": "DAL",
+    "csi": "CSI",
+}
+GAMES = {"grey": "half hidden, grey mask", "blur": "half hidden, blur", "keep 0.9": "a tenth hidden"}
 SHIPPED = {"cpu": [arm.label for arm in STUDIES["cpu"].arms], "penalties": ["low-order 0.1", "high-order 0.1"]}
 
 
@@ -62,89 +71,54 @@ def table_of(reports, models, name):
     return reports[study][name].where(dataset=dataset)
 
 
-def claim_rows(reports, models):
-    """Return the claims about some models. The other studies of ResNet-8 add the methods that confirm.toml lacks."""
-    rows = table_of(reports, models, "claims").rows
-    if MODELS[models][0] != "confirm":
-        return rows
-    covered = {row["method"] for row in rows}
-    others = [*reports["cpu"]["claims"].rows, *reports["penalties"]["claims"].rows]
-    return [*rows, *(row for row in others if row["method"] not in covered)]
-
-
-def hypothesis_cell(rows):
-    """Return the verdict and the effects, without the name of their measure, which the hypothesis gives."""
-    if not rows:
-        return ""
-    (row,) = rows
+def verdict_text(row):
     text = f"**{row['verdict']}**"
-    if row["verdict"] == NEGLIGIBLE:
-        text += f" (within ±{row['negligible']:.0%})"
-    text += ": " + row["evidence"].replace(f"{row['measure']} ", "").replace("; ", "<br>")
-    if row["null"]:
-        text += f"<br>null: {row['null'].partition(' ')[2]}"
-    return text
+    return f"{text} (within ±{row['negligible']:.0%})" if row["verdict"] == NEGLIGIBLE else text
 
 
-def marked_method(row):
-    name = "the claim that all do" if row["method"] == EVERY else row["method"]
-    if row["sets_disagree"]:
-        name += "†"
-    if row["survives"] == "no":
-        name += "‡"
-    return name
+def changes_text(row):
+    """Return a hypothesis's changes without the name of their measure, which the hypothesis gives."""
+    return row["evidence"].replace(f"{row['measure']} ", "").replace("; ", "<br>")
 
 
-def claim_cell(rows):
-    lines = []
-    for verdict in (HOLDS, FAILS):
-        methods = [marked_method(row) for row in rows if row["verdict"] == verdict]
-        if methods:
-            lines.append(f"**{verdict}**: {', '.join(methods)}")
-    if not lines and any(row["verdict"] == INCONCLUSIVE for row in rows):
-        return INCONCLUSIVE
-    return "<br>".join(lines)
+def hypotheses_table(reports, study):
+    """Return a row for each hypothesis, with a column for each ID set of the study."""
+    columns = [models for models, (name, _) in MODELS.items() if name == study]
+
+    def cell(models, says):
+        (row,) = table_of(reports, models, "hypotheses").where(says=says).rows
+        null = f"<br>null: {row['null'].partition(' ')[2]}" if row["null"] else ""
+        return f"{verdict_text(row)}<br>{changes_text(row)}{null}"
+
+    hypotheses = dict.fromkeys(reports[study]["hypotheses"]["says"])
+    return markdown(["hypothesis", *columns], [[says, *(cell(of, says) for of in columns)] for says in hypotheses])
 
 
-def table_part(heading, columns, key, cell):
-    """Return a heading, and a line for each text under `key`. Each column is a list of rows."""
-    lines = [[f"***{heading}***", *[""] * len(columns)]]
-    for text in dict.fromkeys(row[key] for rows in columns for row in rows):
-        cells = [cell([row for row in rows if row[key] == text]) for rows in columns]
-        lines.append([text, *cells])
-    return lines
-
-
-def claims_table(reports):
-    hypotheses = [table_of(reports, models, "hypotheses").rows for models in MODELS]
-    claims = [claim_rows(reports, models) for models in MODELS]
-    lines = table_part("Fixed beforehand", hypotheses, "says", hypothesis_cell)
-    lines += table_part("Exploratory: all orders are of the log-odds", claims, "claim", claim_cell)
-    return markdown(["claim", *MODELS], lines)
-
-
-def cue_table(reports, study, dataset):
+def cue_rows(reports, models, study, dataset):
     """Return the baseline's AUROC and each method's gain on each OOD set, before and after all cues are matched."""
     report = reports[study]
-    baseline, *methods = (arm.label for arm in STUDIES[study].arms)
+    arms = STUDIES[study].arms
     sets = list(next(data for data in STUDIES[study].data if data.label == dataset).kinds)
 
     def of_baseline(name):
-        where = {"dataset": dataset, "method": baseline, "set": name}
-        (row,) = report["cue_sets"].where(**where).rows
-        named = sorted(report["cues"].where(named=True, **where).rows, key=lambda cue: -abs(cue["effect"].value))
-        largest = "".join(f"<br>{cue['cue']} {100 * cue['effect'].value:+.0f}" for cue in named[:2])
-        return f"{100 * row['auroc'].value:.0f} → {100 * row['matched_auroc'].value:.0f}{largest}"
+        (row,) = report["cue_sets"].where(dataset=dataset, method=arms[0].label, set=name).rows
+        return f"{100 * row['auroc'].value:.0f} → {100 * row['matched_auroc'].value:.0f}"
 
     def of_method(method, name):
         (row,) = report["cue_gains"].where(dataset=dataset, method=method, set=name).rows
-        gain, left = row["gain"], row["from_content"]
-        before, after = (f"**{whole(part.value)}**" if part.sign else whole(part.value) for part in (gain, left))
-        return f"{before} → {after} [{whole(left.low)}, {whole(left.high)}]"
+        parts = row["gain"], row["from_content"]
+        return " → ".join(f"**{whole(part.value)}**" if part.sign else whole(part.value) for part in parts)
 
-    rows = [[f"`{baseline}`, AUROC", *map(of_baseline, sets)]]
-    rows += [[f"`{method}`, gain", *(of_method(method, name) for name in sets)] for method in methods]
-    return markdown(["model", *sets], rows)
+    rows = [[f"**{models}**: the baseline's AUROC", *map(of_baseline, sets)]]
+    rows += [[f"gain of {NAMES[method]}", *(of_method(method, name) for name in sets)] for method in detectors(arms)]
+    return rows
+
+
+def cue_table(reports):
+    rows = []
+    for models, (study, dataset) in MODELS.items():
+        rows += cue_rows(reports, models, "shipped" if study == "confirm" else study, dataset)
+    return markdown(["models", "the other CIFAR", "textures", "places", "digits"], rows)
 
 
 def whole(share):
@@ -165,7 +139,7 @@ def changes_figure(reports):
         return [next(iter(table[key]), None) for table in tables]
 
     def panel(title, measure, series, ax, first_colour=0):
-        labels = [method.replace("ce-other", "null") for _, method in members]
+        labels = [NAMES[method] for _, method in members]
         draw_changes(labels, series, ax, title, f"change in {measure}", first_colour)
         for rows in places[1:]:
             ax.axhline(rows[0] - 0.5, color="0.7", linewidth=0.8)
@@ -173,13 +147,12 @@ def changes_figure(reports):
     auroc = {"": column("claims", "effect", claim="Detects OOD better than ce")}
     share = {"": column("shares", "high_change", reading="log-odds")}
     controls = {reading: column("shares", "high_change", reading=reading) for reading in (CENTRED_LOGIT, COMMON_SCALE)}
-    games = STUDIES["published"].degrees
-    degrees = {game: column("whole_image", "change", game=game, reading=ALL_LOGITS) for game in games}
+    degrees = {label: column("whole_image", "change", game=game, reading=ALL_LOGITS) for game, label in GAMES.items()}
     figure = side_by_side(
         4.2,
         partial(panel, "Detection", "AUROC", auroc),
         partial(panel, "The papers' measure", "high share", share),
-        partial(panel, "Without the logits' size", "high share", controls, first_colour=1),
+        partial(panel, "Corrected for the logits' size", "high share", controls, first_colour=1),
         partial(panel, "The whole image", "mean degree", degrees, first_colour=3),
     )
     figure.set_figwidth(10)
@@ -187,7 +160,7 @@ def changes_figure(reports):
     first.yaxis.remove_overlapping_locs = False
     names = [models.replace(", ", "\n") for models in MODELS]
     first.set_yticks(list(map(mean, places)), names, minor=True, fontweight="bold")
-    first.tick_params("y", which="minor", length=0, pad=65)
+    first.tick_params("y", which="minor", length=0, pad=75)
     return figure
 
 
@@ -201,9 +174,8 @@ def findings_page(reports):
     )
     templates.filters["shown"] = cell_text
     templates.filters["points"] = lambda share: f"{100 * share:.1f}"
-    templates.globals["claims_table"] = claims_table(reports)
-    templates.globals["shipped_table"] = shipped_table()
-    templates.globals["cue_table"] = partial(cue_table, reports)
+    templates.globals["hypotheses_table"] = partial(hypotheses_table, reports)
+    templates.globals["cue_table"] = cue_table(reports)
     templates.globals["dosed"] = lambda method: reports["penalties"]["penalties"].where(method=method).rows[0]
     return templates.get_template("findings.md.jinja").render(reports)
 
@@ -264,6 +236,7 @@ def main():
     for name in SHIPPED:
         for result in shipped_results(name):
             renew_figures(result)
+    (HERE / "results" / "tables" / "shipped.md").write_text(shipped_table() + "\n", encoding="utf-8")
     reports = study_reports()
     (DOCS / "findings.md").write_text(findings_page(reports), encoding="utf-8")
     save_figure(changes_figure(reports), DOCS / "shift.png")

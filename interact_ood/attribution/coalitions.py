@@ -17,7 +17,7 @@ def _draw_players(ax: Axes, explanation: Explanation) -> None:
     outline(ax, explanation.players, "white", 0.8)
     for player in range(explanation.n_players):
         number_player(ax, explanation.players, player, 5)
-    ax.set_title("players", fontsize="small", pad=3)
+    ax.set_title("the players", fontsize="small", pad=3)
 
 
 def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...], dividend: float) -> None:
@@ -25,7 +25,7 @@ def _draw_coalition(ax: Axes, explanation: Explanation, players: tuple[int, ...]
     faded = explanation.image.mean(axis=2, keepdims=True) * 0.35 + 20
     ax.imshow(np.where(inside[..., None], explanation.image, faded).astype(np.uint8), interpolation="nearest")
     outline(ax, np.where(inside, explanation.players, -1), POSITIVE_COLOUR if dividend > 0 else NEGATIVE_COLOUR, 1.2)
-    title = f"I = {dividend:+.3g}"
+    title = f"{dividend:+.3g}"
     if abs(dividend) < 3 * explanation.noise_floor()[len(players)]:
         title += "\n(noise)"
     ax.set_title(title, fontsize="small", pad=3)

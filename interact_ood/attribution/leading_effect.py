@@ -13,13 +13,16 @@ def _sizes(effect: Estimate) -> tuple[float, float]:
     return smallest, max(ends, default=float("inf"))
 
 
-def leading_effect_text(result: SampledExplanation) -> str:
-    """Return a sentence that names a player as the strongest only if no other's interval reaches its own."""
+def leading_effect_text(result: SampledExplanation, word: str = "Player") -> str:
+    """Return a sentence that names a player as the strongest only if no other's interval reaches its own.
+
+    `word` is what a player is called.
+    """
     (player, effect), *others = result.strongest_effects(result.n_players)
     change = f"showing it changes the {result.reward} by {cell_text(effect, '+.3g')}"
     at_least = _sizes(effect)[0]
     rivals = sum(_sizes(other)[1] >= at_least for _, other in others)
     if at_least and not rivals:
-        return f"Player {player} matters most: {change}."
-    text = f"It is unclear which player matters most. Player {player} has the largest estimate: {change}."
+        return f"{word} {player} matters most: {change}."
+    text = f"It is unclear which {word.lower()} matters most. {word} {player} has the largest estimate: {change}."
     return f"{text} {counted(rivals, 'other')} could matter as much." if rivals else text

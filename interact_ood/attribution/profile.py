@@ -134,7 +134,7 @@ def _draw_strengths(results: Sequence[Profiled], styles: Styles, ax: "Axes") -> 
     _note_if_constant(ax, heights)
     log_axis(ax, heights, percent=False)
     rewards = " / ".join(dict.fromkeys(result.reward for result in results))
-    ax.set_ylabel(figure_literal(f"mean |I|, {shortened(rewards, 18)}"))
+    ax.set_ylabel(figure_literal(f"strength, in {shortened(rewards, 18)}"))
     return handles | _floor_key(floors, lowest_shown=ax.get_ylim()[0])
 
 

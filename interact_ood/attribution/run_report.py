@@ -14,6 +14,7 @@ from ..support.errors import spell
 from ..support.text import counted
 from .blank_players import blank_notes
 from .degrees import typical_degree
+from .exact_answer import SINGULARS, exact_game_sentences
 from .faithfulness import fit_advice
 from .leading_effect import leading_effect_text
 from .run import Run
@@ -77,10 +78,11 @@ def _notes(run: Run) -> list[str]:
     players = run.header.description.players
     if run.sampled:
         players += f"; {sampling_text(run)}"
-    background = "kept" if run.header.work.background == "keep" else "masked"
+    background = "shown" if run.header.work.background == "keep" else "hidden"
     notes: list[str] = [
         Caution(f"Players: {players}."),
-        Caution(f"Reward: {reward_text(run)}. Masking: baseline {baseline_text(run)}, background {background}."),
+        Caution(f"Explained: the {reward_text(run)}."),
+        Caution(f"Mask: {baseline_text(run)}. Pixels outside the players are {background}."),
         *assumption_notes(run),
         *blank_notes(run),
     ]
@@ -89,7 +91,7 @@ def _notes(run: Run) -> list[str]:
         advice = f"if they are, use {spell('target', 'label')}"
         notes.append(Caution(f"The set's labels are not known to be the model's; {advice}."))
     if near_noise_floor(run):
-        notes.append(Caution("The high orders are within ten times their noise floor: much of them is rounding."))
+        notes.append(Caution("The high orders are under ten times what rounding alone would give, so distrust them."))
     engines = " and ".join(_distinct_texts(run, "engine"))
     notes.append(f"Engine: {'; '.join([engines, *_distinct_texts(run, 'fallback')])}.")
     return notes
@@ -133,8 +135,12 @@ def _exact_findings(run: Run, summary: Json) -> _Findings:
     text = f"{_sets_text(run, low).capitalize()} have {shares[low].sum():.0%} of the model's interaction strength"
     if high != low:
         text += f", and {_sets_text(run, high)} have {shares[high].sum():.0%}"
-    definition = f"An interaction is the effect on the score that appears only when a whole set of {noun} is shown."
-    return _Findings([f"{text}. {definition}"], tables)
+    definition = (
+        f"An interaction is an effect that appears only when a whole set of {noun} is shown. "
+        f"The more strength lies in large sets, the more the model relies on many {noun} at once."
+    )
+    of_one_image = exact_game_sentences(run[0], noun) if len(run) == 1 else []
+    return _Findings([*of_one_image, f"{text}. {definition}"], tables)
 
 
 def _order_tables(summary: Json, noun: str) -> dict[str, Table]:
@@ -151,10 +157,10 @@ def _order_tables(summary: Json, noun: str) -> dict[str, Table]:
         }
         for order, share in enumerate(shares)
     ]
-    in_both = table_columns(order="d", strength=("mean |I|", "#.4g"))
+    in_both = table_columns(order="d", strength=("strength", "#.4g"))
     in_profile = in_both | table_columns(share=".1%", bar=("", ""))
-    in_sums = in_both | table_columns(summed=("sum |I|", ".4g"), floor=("noise floor", ".1e"))
-    title = f"The profile: strength by order, which is the number of {noun} in a set"
+    in_sums = in_both | table_columns(summed=("summed size", ".4g"), floor=("noise floor", ".1e"))
+    title = f"The profile. An interaction's order is its number of {noun}, and an order's strength is their mean size"
     return {"profile": Table(title, in_profile, rows[1:]), "sums": Table("Sums and rounding", in_sums, rows)}
 
 
@@ -186,7 +192,7 @@ def _sampled_findings(run: Run, summary: Json) -> _Findings:
     noun = _players_noun(run)
     sentences = [_degree_text(summary, noun), _fit_text(summary, noun)]
     if len(run) == 1:
-        sentences.insert(0, leading_effect_text(run[0]))
+        sentences.insert(0, leading_effect_text(run[0], SINGULARS[noun]))
     return _Findings(sentences, {"strongest": _effect_table(summary, noun)})
 
 
@@ -196,14 +202,14 @@ def _degree_text(summary: Json, noun: str) -> str:
         f"This mean degree is 1 if {noun} only add up"
     )
     if summary["logit_degree"]:
-        text += f"; for all centred logits it is {_estimate_text(summary['logit_degree'])}"
+        text += f". For the logits of all classes, less their mean, it is {_estimate_text(summary['logit_degree'])}"
     return f"{text}."
 
 
 def _fit_text(summary: Json, noun: str) -> str:
     sentences = [
-        f"The heat map of {summary['images'][0]['name']} is a {summary['fit']} fit: its faithfulness (R^2 on unseen "
-        f"masks) is {_estimate_text(summary['faithfulness_interval'])}.",
+        f"The heat map of {summary['images'][0]['name']} is a {summary['fit']} fit: its faithfulness (R^2 on sets "
+        f"of {noun} that it has not seen) is {_estimate_text(summary['faithfulness_interval'])}.",
         fit_advice(summary["faithfulness"], summary["keep"]),
     ]
     if not summary["clear_pairs"]:

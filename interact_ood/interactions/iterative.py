@@ -63,7 +63,7 @@ class IterativeSolver:
     As a `Precision` it is that of its guide: a covariance of low rank, and what that leaves among neighbours.
 
     Attributes:
-        weights: Those of each fold, once it is solved. They are a good `start` for the same folds under a similar prior.
+        weights: Those of each fold, once it is solved. They are a good `start` under a similar prior.
     """
 
     def __init__(self, prior: Prior, present: np.ndarray, start: np.ndarray | None = None) -> None:

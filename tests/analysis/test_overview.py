@@ -41,7 +41,7 @@ def test_users_names_stay_text_in_every_format(suffix, magic, model, images):
 def test_a_constant_model_gets_a_statement():
     result = interact_ood.explain(lambda x: torch.full((len(x), 2), 3.0), torch.zeros(3, 8, 8))
     figure = interact_ood.plot(result, "figure.png")
-    assert "No interactions" in figure.axes[0].texts[0].get_text()
+    assert any("No interactions" in text.get_text() for text in figure.findobj(Text))
 
 
 def test_the_noise_floor_does_not_squeeze_a_profile(model, images):

@@ -28,8 +28,21 @@ def fit_of(game, keep, passes, seed=0):
     return fitting.fit_surrogate(Sample.of(rows, keep), game(rows), DISTANCES, 0.95)
 
 
+class StartedElsewhere:
+    """The iterative solver, started from its solution under a prior with another pair."""
+
+    def __init__(self, prior, rows):
+        self.prior = prior
+        self.rows = rows
+
+    def solve(self, *arguments):
+        other = IterativeSolver(replace(self.prior, distant={(0, 24): 0.5}), self.rows)
+        other.solve(*arguments)
+        return IterativeSolver(self.prior, self.rows, other.weights).solve(*arguments)
+
+
 @pytest.mark.parametrize(("roughness", "dtype"), [(-4, np.float32), (-14, np.float64)])
-@pytest.mark.parametrize("kind", [DirectSolver, IterativeSolver])
+@pytest.mark.parametrize("kind", [DirectSolver, IterativeSolver, StartedElsewhere])
 def test_a_solver_gives_the_posterior_and_the_errors_of_the_definition(
     kind, roughness, dtype, small_guide, monkeypatch
 ):

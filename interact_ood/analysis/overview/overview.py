@@ -35,6 +35,10 @@ Result = Run | Explanation | SampledExplanation
 Results = Result | Sequence[Result] | Mapping[str, Result]
 
 _MAPS_A_ROW = 2
+_INTERACTION_FOOTNOTE = (
+    "An interaction is an effect that appears only when a whole set of patches is shown. "
+    "The strength at an order is the mean size of the interactions of that many patches."
+)
 
 
 class _Drawing(NamedTuple):
@@ -126,22 +130,31 @@ def _overview(results: dict[str, Result], image: int | str, top: int) -> Figure:
 
 
 def _with_profiles(results: dict[str, Result], image: int | str, top: int) -> _Drawing:
-    """Draw the strength and share by order, above the heat maps."""
-    figure, (profiles, *map_rows) = _bands([2.2] + [2.75] * _n_map_rows(results))
+    """Draw the strength and share by order, and the heat maps. The map of a single result comes first."""
+    if len(results) > 1:
+        figure, (profiles, *map_rows) = _bands([2.2] + [2.75] * _n_map_rows(results))
+        _draw_maps(map_rows, draw_shapley_map, results, image, top)
+        title = "Interactions by the number of patches in them"
+        footnotes = []
+    else:
+        figure, (pictures, profiles) = _bands([2.9, 2.2])
+        explanation, title = _example(next(iter(results.values())), image)
+        _draw_exact_game(explanation, pictures, top)
+        profiles.suptitle("The profile: how many patches act together", fontsize="medium")
+        footnotes = [_INTERACTION_FOOTNOTE]
     for ax, shares in zip(profiles.subplots(1, 2), (False, True), strict=True):
         plot_orders(results, ax, shares=shares)
+    return _Drawing(figure, title, footnotes)
 
-    if len(results) > 1:
-        _draw_maps(map_rows, draw_shapley_map, results, image, top)
-    else:
-        explanation, title = _example(next(iter(results.values())), image)
-        map_rows[0].suptitle(figure_literal(shortened(title, 70)), fontsize="medium")
-        left, right = np.asarray(map_rows[0].subfigures(1, 2))
-        draw_shapley_map(explanation, left.add_subplot(), top)
-        pictures = [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)]
-        plot_coalitions(explanation, pictures)
-        add_legend(pictures[0], sign_key("raises the reward", "lowers it"))
-    return _Drawing(figure, "Interactions by the number of patches in them", [])
+
+def _draw_exact_game(explanation: Explanation, band: SubFigure, top: int) -> None:
+    left, right = np.asarray(band.subfigures(1, 2, width_ratios=[1.1, 1]))
+    left.suptitle("What each patch adds", fontsize="medium")
+    draw_shapley_map(explanation, left.add_subplot(), top)
+    right.suptitle("The strongest interactions", fontsize="medium")
+    pictures = [right.add_subplot(2, top // 2 + 1, place + 1) for place in range(top + 1)]
+    plot_coalitions(explanation, pictures)
+    add_legend(pictures[0], sign_key("interaction above 0", "below 0"))
 
 
 def _with_degrees(results: dict[str, Result], image: int | str, top: int) -> _Drawing:
