@@ -43,8 +43,9 @@ def _leading_value_text(result: Explanation, noun: str) -> str:
         return ""
     if n_equals > 1:
         return f"{n_equals} {noun} matter equally, and more than any other."
-    part = f"its part of that change (its Shapley value) is {values[player]:+.3g}"
-    return f"{SINGULARS[noun]} {player} matters most: {part}."
+    verb = "raises" if values[player] > 0 else "lowers"
+    effect = f"showing it {verb} the {result.reward} by {sizes[player]:.3g} on average (its Shapley value)"
+    return f"{SINGULARS[noun]} {player} matters most: {effect}."
 
 
 def _leading_pair_text(result: Explanation, noun: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..datasets.class_rule import ClassRule, choose_class_rule
 from ..detection.accuracy import warn_of_low_accuracy
 from ..store import Header, RunWriter, StoredRun, Work
+from ..store.batching import BatchingWriter
 from ..store.reader import stored_passes
 from ..support.errors import InputError, NotFiniteError, concerning, output_exists_error
 from ..support.paths import numbered_paths
@@ -78,8 +79,12 @@ def _fill(job: Job, request: Request, writer: RunWriter) -> Run:
     missing_passes = sum(wanted_passes - passes_so_far.get(task.key, 0) for task in tasks)
     if request.progress and tasks:
         announce(games_forecast(job.model, job.patches.players, job.reward, len(tasks), missing_passes))
-    with solving_bar(missing_passes, request.progress and bool(tasks)) as bar:
-        _compute(job, writer, header, rule, tasks, bar)
+    begun = Run(writer.path, header) if job.sampling else None
+    with (
+        solving_bar(missing_passes, request.progress and bool(tasks)) as bar,
+        BatchingWriter(writer, header) as batches,
+    ):
+        _compute(job, writer, batches, begun, rule, tasks, bar)
 
     run = _finished_images(writer, header, list(indices), wanted_passes)
     run.budget = job.sampling.budget if job.sampling else None
@@ -118,11 +123,21 @@ def _knows_as_much(stored: Work, today: Work) -> bool:
     return stored.identity.weights == today.identity.weights and stored.identity.calls == today.identity.calls
 
 
-def _compute(job: Job, writer: RunWriter, header: Header, rule: ClassRule, tasks: list[_Task], bar: Bar) -> None:
-    """Solve and store each image. One without finite logits is named after the others are done."""
+def _compute(
+    job: Job,
+    writer: RunWriter,
+    batches: BatchingWriter,
+    begun: Run | None,
+    rule: ClassRule,
+    tasks: list[_Task],
+    bar: Bar,
+) -> None:
+    """Solve and store each image, carrying on those that were `begun` with a smaller budget.
+
+    One without finite logits is named after the others are done.
+    """
     failures: list[str] = []
     any_stored = writer.existing is not None
-    begun = Run(writer.path, header) if job.sampling else None
     begun_keys = set(begun.keys if begun else ())
     for number, (index, key, place) in enumerate(tasks, 1):
         bar.set_description(f"Image {number} of {len(tasks)}", refresh=False)
@@ -136,7 +151,7 @@ def _compute(job: Job, writer: RunWriter, header: Header, rule: ClassRule, tasks
                 if len(failures) == _HOPELESS and not any_stored:
                     break
                 continue
-        writer.add(header, to_columns(record), place)
+        batches.add(to_columns(record), place)
         any_stored = True
     if failures:
         raise _failure_error(failures, writer.path if any_stored else None)

@@ -73,14 +73,14 @@ def _in_large_blocks(blocks: Iterable[Columns]) -> Iterator[Columns]:
         waiting.append(block)
         size += sum(rows.nbytes + _ARRAY_OVERHEAD for rows in block.values())
         if size > _BYTES_PER_WRITE:
-            yield _joined_blocks(waiting)
+            yield joined_blocks(waiting)
             waiting = []
             size = 0
     if waiting:
-        yield _joined_blocks(waiting)
+        yield joined_blocks(waiting)
 
 
-def _joined_blocks(blocks: list[Columns]) -> Columns:
+def joined_blocks(blocks: list[Columns]) -> Columns:
     if len(blocks) == 1:
         return blocks[0]
     return {name: joined_rows([block[name] for block in blocks]) for name in blocks[0]}

@@ -75,7 +75,7 @@ class StoredRun:
     def _place(self, key: str) -> int:
         """Return where an image stands among those that its writer was asked for."""
         path, row = self._locations[key]
-        return row if path == self.path else place_of_part(path)
+        return row if path == self.path else place_of_part(path) + row
 
     def _locate_again(self) -> None:
         header, locations = index_run(self.path)

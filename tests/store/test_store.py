@@ -10,7 +10,8 @@ import pytest
 from helpers import sampled_run, small_run
 
 from interact_ood import InputError, open_run
-from interact_ood.store import RunWriter
+from interact_ood.attribution.job import Job
+from interact_ood.store import RunWriter, batching
 
 FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "formats.md"
 
@@ -41,6 +42,7 @@ def test_images_are_read_in_any_order(model, images):
 def test_a_full_disk_at_any_write_loses_no_finished_image(failing_write, model, images, monkeypatch):
     """Three images and the consolidation: each is one fsync of a file and one rename."""
     expected = small_run(model, images, "whole.h5", limit=3)
+    monkeypatch.setattr(batching, "_SECONDS_AT_RISK", 0)
     calls = []
 
     def counted(function):
@@ -65,6 +67,27 @@ def test_a_full_disk_at_any_write_loses_no_finished_image(failing_write, model, 
     assert not Path("run.h5.parts").exists()
 
 
+@pytest.mark.parametrize("make_run", [small_run, sampled_run])
+@pytest.mark.parametrize(("seconds", "n_parts"), [(0, 4), (1000, 1)])
+def test_quick_images_share_a_part_and_survive_an_interruption(make_run, seconds, n_parts, model, images, monkeypatch):
+    expected = make_run(model, images, "whole.h5", limit=6)
+    monkeypatch.setattr(batching, "_SECONDS_AT_RISK", seconds)
+    solve = Job.solve
+
+    def interrupted(job, index, key, place, *others):
+        if place == 5:
+            raise KeyboardInterrupt
+        return solve(job, index, key, place, *others)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Job, "solve", interrupted)
+        make_run(model, images, "run.h5", limit=6)
+    assert len(list(Path("run.h5.parts").glob("*.h5"))) == n_parts
+    assert make_run(model, images, "run.h5", limit=6).computed == 1
+    assert open_run("run.h5").keys == expected.keys
+    np.testing.assert_array_equal(open_run("run.h5").column("values"), expected.column("values"))
+
+
 def test_a_reader_follows_its_images_when_the_parts_are_merged(model, images):
     small_run(model, images, limit=4, shard=(0, 2))
     early = open_run("run.h5")
@@ -87,7 +110,7 @@ def test_a_reader_notices_when_the_reward_changes_under_it(model, images):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 99
 
 
 @pytest.mark.parametrize(
@@ -97,7 +120,7 @@ def newer(path):
         (lambda path: path.write_text("notes"), "not HDF5"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: h5py.File(path, "w").close(), "not a run"),
-        (newer, "format version 3"),
+        (newer, "format version 99"),
     ],
 )
 def test_other_files_are_named_and_never_overwritten(spoil, message, model, images):
