@@ -3,21 +3,20 @@
 python docs/build.py
 """
 
-import dataclasses
-import inspect
 import json
 import re
 import runpy
-from importlib import import_module
 from pathlib import Path
 
-import click
 import nbformat
 import numpy as np
 import torch
-from interact_ood_cli import main as command_line
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
+from writers.commands import commands_page
+from writers.formats import formats_page
+from writers.library import library_page
+from writers.training_methods import training_methods_page
 
 import interact_ood
 from interact_ood.engine.planning.plan import masks_of
@@ -25,121 +24,9 @@ from interact_ood.engine.planning.program import Program
 from interact_ood.engine.recording.recorder import record
 from interact_ood.games.masking import Masking
 from interact_ood.reports.figure_files import save_figure
-from interact_ood.training import METHODS
-from interact_ood.training.recipe import Recipe
-from interact_ood.training.settings import find_method
 
 DOCS = Path(__file__).parent
 EXPERIMENTS = DOCS.parent / "experiments"
-# Each heading gets the docstrings of the modules that do what it describes.
-TOPICS = {
-    "Scores": ["detection"],
-    "Image sets": ["datasets"],
-    "Checkpoints": ["models.checkpoints", "models.layouts", "models.switches"],
-    "Study files": ["studies.study_file"],
-    "Claims": ["studies.report.claims"],
-}
-BUILT_BY_USERS = ("Cue", "Game", "Grid", "LabelMap", "Superpixels", "HarsanyiAttribution", "SpectralGraph")
-FORMATS = {
-    "Runs": ["store.format"],
-    "While a run is written": ["store"],
-    "Checkpoints": ["models.trained"],
-    "Detectors": ["detection.detector.format"],
-    "Study results": ["studies.results"],
-}
-
-
-def command_sections(group, context):
-    for name, command in sorted(group.commands.items()):
-        inner = click.Context(command, context, name, terminal_width=116, max_content_width=116)
-        if isinstance(command, click.Group):
-            yield from command_sections(command, inner)
-        else:
-            yield f"### {inner.command_path}\n\n```text\n{command.get_help(inner)}\n```"
-
-
-def call(name, function):
-    """Without annotations, whose spelling changes with the versions of libraries."""
-    parameters = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.name not in ("self", "cls")
-    ]
-    return name + re.sub(r"<[^>]*>", "...", str(inspect.Signature(parameters)))
-
-
-def list_item(code, text):
-    return f"- `{code}`: {text}" if text else f"- `{code}`"
-
-
-def member_line(name, member):
-    summary = (member.__doc__ or "").strip().partition("\n")[0]
-    return list_item(call(name, member) if inspect.isfunction(member) else name, summary)
-
-
-def member_lines(public_class):
-    for owner in public_class.__mro__:
-        if not owner.__module__.startswith("interact_ood"):
-            continue
-        for name, member in vars(owner).items():
-            if not name.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
-                yield member_line(name, member)
-
-
-def library_section(name):
-    public = getattr(interact_ood, name)
-    parts = [f"### {name}"]
-    if not inspect.isclass(public) or name in BUILT_BY_USERS:
-        parts.append(f"`{call(name, public)}`")
-    parts.append(f"```text\n{inspect.getdoc(public)}\n```")
-    if inspect.isclass(public):
-        parts.append("\n".join(member_lines(public)))
-    return "\n\n".join(filter(None, parts))
-
-
-def topic_sections(topics):
-    for heading, modules in topics.items():
-        texts = [inspect.getdoc(import_module(f"interact_ood.{name}")) for name in modules]
-        yield "\n\n".join([f"## {heading}", *texts])
-
-
-def settings_text(constants):
-    return ", ".join(
-        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in constants.items()
-    )
-
-
-def method_sections():
-    by_module = {}
-    for method in map(find_method, METHODS):
-        constants = {field.name: field.default for field in dataclasses.fields(method)} | method.official(10, False)
-        listed = settings_text(
-            {name: value for name, value in constants.items() if vars(Recipe()).get(name, ()) != value}
-        )
-        by_module.setdefault(inspect.getmodule(method), []).append(list_item(method.name, listed))
-    yield (
-        "## Training methods\n\nUnder each are its constants, and where its official recipe for ten classes departs "
-        f"from OpenOOD's: {settings_text(vars(Recipe()))}."
-    )
-    for module, lines in by_module.items():
-        yield f"### {module.__name__.rpartition('.')[2]}\n\n{inspect.getdoc(module)}\n\n" + "\n".join(lines)
-
-
-def page(title, introduction, parts):
-    return "\n\n".join([f"# {title}", "<!-- Written by docs/build.py. -->", introduction, *parts]) + "\n"
-
-
-def reference():
-    context = click.Context(command_line, info_name="interact-ood", **command_line.context_settings)
-    headings = "Commands", "Library", *TOPICS, "Training methods"
-    contents = ", ".join(f"[{name}](#{name.lower().replace(' ', '-')})" for name in headings)
-    library = map(library_section, sorted(interact_ood.__all__, key=str.lower))
-    parts = ["## Commands", *command_sections(command_line, context), "## Library", *library]
-    return page("Reference", f"{contents}.", [*parts, *topic_sections(TOPICS), *method_sections()])
-
-
-def formats():
-    return page("File formats", "Every later version of interact-ood will open these files.", topic_sections(FORMATS))
 
 
 def benchmarks():
@@ -172,7 +59,14 @@ def notebook():
     return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})) + "\n"
 
 
-PAGES = {"reference.md": reference, "formats.md": formats, "benchmarks.md": benchmarks, "tutorial.ipynb": notebook}
+PAGES = {
+    "reference/commands.md": commands_page,
+    "reference/library.md": library_page,
+    "reference/training-methods.md": training_methods_page,
+    "formats.md": formats_page,
+    "benchmarks.md": benchmarks,
+    "tutorial.ipynb": notebook,
+}
 
 
 @torch.no_grad()

@@ -1,31 +1,6 @@
-"""Every score is reported as higher for in-distribution (ID) images. With logits z, and features h that the last layer
-reads:
+"""OOD scores, their metrics, `evaluate` and the `Detector`. Importing this package does not import torch.
 
-- `own`: the training method's. That is `msp`, for T2FNorm of its scoring logits, or `knn` for the spectral pair and for
-  a backbone, or `mcm` for a zero-shot model.
-- `msp`: max softmax(z) (Hendrycks and Gimpel 2017). `evaluate` and `why` give its log-odds, which do not tie at 1.
-- `energy`: logsumexp(z) (Liu et al. 2020).
-- `max-logit`: max(z).
-- `gen`: minus the mean over all classes of (p (1 - p))^0.1, where p is softmax(z) (Liu et al. 2023).
-- `mcm`, for a zero-shot model: the largest softmax of the cosines between the image and the classes' prompts, at
-  temperature 1 (Ming et al. 2022).
-- `odin`: the top probability at temperature 1,000, after a step of 0.0014 up its gradient, in pixels from 0 to 1
-  (Liang et al. 2018). One evaluation takes two forward passes and a backward one.
-- `ash`, `scale`: the energy after pruning and scaling h (ASH-S, Djurisic et al. 2023), or only scaling it (Xu et al.
-  2024), at the 65th percentile of h.
-- `react`, fitted: the energy after clipping h at its 90th percentile in training (Sun et al. 2021).
-- `knn`, fitted: minus the squared distance from h / |h| to its k-th nearest in training (Sun et al. 2022).
-- `mahalanobis`, fitted: minus half the squared distance to the nearest class (Lee et al. 2018). Training images without
-  any label are one class. It rests on a summed covariance, so it shrinks with the number of training images, which
-  changes no ranking. Directions in which the training features do not vary are left out.
-- `relative-mahalanobis`, fitted with labels: the squared distance to all classes together, less that to the nearest
-  class (Ren et al. 2021).
-- `vim`, fitted: the energy less the residual of h outside its main subspace (Wang et al. 2022). That has half of the
-  dimensions, 512 from a width of 768, and 1,000 above 1,500. If the training features fill no more than that, the rule
-  is applied to the dimensions that they fill.
-
-All are computed in float64 from the model's logits or features, and the output names their constants. A lone logit z
-counts as -z/2 and z/2. In a multi-label model, each class's probability is the sigmoid of its own logit.
+Every score is reported as higher for in-distribution (ID) images. docs/reference/scores.md has the formulas.
 """
 
 METHOD_SCORES = ("msp", "energy", "max-logit", "knn")  # which a training method may name as its own

@@ -1,11 +1,4 @@
-"""PyTorch and safetensors files are read without running code from the file.
-
-Of a whole pickled module only the tensors are read, and it is refused if it names another activation, stride, dilation
-or padding than the network that they suggest. So is any other file that needs code. The state dict may be bare or under
-`state_dict`, `net`, `model` and the like, with the prefixes of DataParallel, `torch.compile`, Lightning and similar
-wrappers. Depth, shortcuts and class count are read from it, and so are the input statistics if it starts with a
-normalising layer. Loading is strict: a missing, extra or misshapen tensor is an error.
-"""
+"""Find the weights in a PyTorch or safetensors file, without running code from the file."""
 
 import argparse
 import pickle
@@ -91,10 +84,12 @@ def read_weights(path: Path, wanted: str | None = None) -> Weights:
 
 def _read_file(path: Path) -> object:
     if path.is_dir():
-        problem = "is a folder without a finished epoch of train: name a weights file"
-        raise InputError(f"The checkpoint {path} {problem}.", setting="checkpoint")
+        problem = f"The checkpoint {path} is a folder without a finished epoch of train."
+        raise input_error(problem, "Give a file of weights as {checkpoint}.")
     if not path.is_file():
-        raise InputError(f"The checkpoint {path} does not exist.", setting="checkpoint")
+        raise input_error(
+            f"The checkpoint {path} does not exist.", "Give a file of weights, or a folder of train, as {checkpoint}."
+        )
     require_loadable(path)
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"  # its JSON header follows eight bytes of length

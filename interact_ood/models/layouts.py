@@ -1,21 +1,6 @@
-"""The checkpoints that the field's repositories write for 32x32 networks are recognised by their keys. Keys do not
-reveal the input statistics, so each layout's usual mean and standard deviation are assumed:
+"""Recognise the checkpoints that other repositories write for 32 px networks, by their keys.
 
-- OpenOOD (`shortcut`, `fc`), T2FNorm (`tau`) and OpenOOD's CSI (`simclr_layer`, `backbone.`): 0.4914, 0.4822, 0.4465
-  and 0.2470, 0.2435, 0.2616.
-- kuangliu/pytorch-cifar (`shortcut`, `linear`), timm and detectors (`downsample`), and DICE's DenseNet (`trans1`, under
-  `state_dict` beside `epoch`): the same mean, and 0.2023, 0.1994, 0.2010.
-- OpenOOD or timm with 100 classes: 0.5071, 0.4867, 0.4408 and 0.2675, 0.2565, 0.2761.
-- akamaster (no shortcut weights) and id_label (`proj_resnet_layer1`): ImageNet's, 0.485, 0.456, 0.406 and 0.229,
-  0.224, 0.225.
-- The WRN of Outlier Exposure and DAL (`block1.layer`), and the DenseNet of ODIN and OECC (`trans1`): 125.3, 123.0,
-  113.9 and 63.0, 62.1, 66.7, over 255. The official LogitNorm WRN has these keys, but needs 0.492, 0.482, 0.446 and
-  0.247, 0.244, 0.262.
-- CSI (`simclr_layer`): 0.5 and 0.5.
-
-With 10 or 100 outputs, the classes are assumed to be CIFAR's. An id_label checkpoint is a backbone, whose projector is
-not loaded. akamaster's layout and the DenseNets' are checked on published files, and the others on files built to their
-descriptions.
+Keys do not reveal the input statistics, so each layout's usual ones are assumed. docs/reference/models.md lists them.
 """
 
 import re

@@ -1,15 +1,4 @@
-"""What tensors cannot tell about their network is assumed aloud, and `assume` sets it:
-
-- `weights`: which of several sets of weights, by its key. Assumed: the exponential moving average, if there is one.
-- `stem_pool`, `stem_stride`: a ResNet's max-pool, and the stride of its first convolution. Assumed: false and 1 after a
-  3x3 stem; true and 2 after a 7x7 one.
-- `resize`, `crop_mode`, `interpolation`: the side before cropping; `center`, `squash` or `border`; Pillow's filter.
-  Assumed: those of a timm `config.json` beside the file, or else of the architecture's default weights.
-- `transform_input`: the rescaling inside GoogLeNet and Inception. Assumed: true.
-- `fine_tuned`: which scoring logits T2FNorm has. Assumed: false; a checkpoint of `train` records it.
-- `check_statistics`: whether to refuse input statistics that the first BatchNorm layer contradicts. Assumed: true,
-  unless the statistics came with the weights. Turn it off if that layer was frozen while the inputs changed.
-"""
+"""`assume` sets what tensors cannot tell about their network. docs/reference/models.md explains each key."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +7,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 from torch import nn
 
-from ..support.errors import InputError, input_error, require_known
+from ..support.errors import input_error, require_known
 from ..support.validation import validated
 from .classifier import Classifier
 from .networks import Encoder, Network
@@ -124,7 +113,7 @@ def _switch_layer(classifier: Classifier, name: str, value: Any) -> bool:
         changes = value != network.transform_input
         network.transform_input = value
     else:
-        raise InputError(f"{classifier.name} has no {name} to assume.", setting="assume")
+        raise input_error(f"{classifier.name} has no {name} to assume.", "Leave it out of {assume}.")
     return changes
 
 
@@ -140,7 +129,7 @@ def switch_layers(classifier: Classifier, switches: Mapping[str, Any]) -> Classi
 def _switch_fine_tuning(classifier: Classifier, fine_tuned: bool) -> Classifier:
     network = classifier.network
     if not (isinstance(network, Network) and network.scoring_function):
-        raise InputError(f"No logit of {classifier.name} depends on fine_tuned.", setting="assume")
+        raise input_error(f"No logit of {classifier.name} depends on fine_tuned.", "Leave it out of {assume}.")
     network.fine_tuned = fine_tuned
     return classifier.with_record(replace(classifier.record, switches=classifier.switches | {"fine_tuned": fine_tuned}))
 

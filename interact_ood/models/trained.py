@@ -1,17 +1,36 @@
 """A checkpoint of `train` is a safetensors file that describes itself, so loading it runs no code. This is version 1.
 
-- Tensors `trunk.*`, `head.*` and other heads: the network.
-- Tensors `resume.*`: momentum and the method's state; only until training ends.
-- Metadata `interact-ood`: JSON with `format_version`, `settings` (method, model, constants, preprocessing, seed,
-  digests of data and starting weights), `start_identity` (as in a run), `architecture`, `rehearsal`, `classes`,
-  `score`, `stages`, `log` and `provenance`. A shipped model also has its `recipe` and what was `measured`.
+The tensors `trunk.*` and `head.*`, with any further heads of the method, are the network. Until training ends, there
+are also the tensors `resume.*`, with the optimiser's momentum and the method's state.
 
-The constants of an order loss also record `running_statistics`: whether BatchNorm normalised its masked images by
-those. `train` writes false. A checkpoint that says true, or nothing, loads but is not trained further.
+The metadata entry `interact-ood` is JSON:
 
-For a model or method of your own, `rehearsal` is a digest of the loss and its gradients on a made-up batch, in the
-first and last epoch of each stage. If an edit to your code changes it, `train` refuses to resume, and `study` trains
-anew in another folder. It is taken in float64 on a copy, and is null for code that cannot run so.
+| key | meaning |
+|---|---|
+| `format_version` | 1. |
+| `settings` | The method, model, constants, preprocessing and seed, and digests of the data and starting weights. |
+| `architecture` | What it takes, beside the model's name, to build the network again. |
+| `classes` | The class names, in the order of the logits. |
+| `score` | The method's own OOD score. |
+| `dataset`, `outliers` | The names of the sets that it was trained on. |
+| `validation_images` | How many images were held out. |
+| `uses_labels` | Whether labels shaped the trunk. |
+| `preset` | The recipe that the constants started from. |
+| `started_from` | "scratch", or the name of the starting weights. |
+| `start_identity` | The `identity` of the starting model, [as in a run](#attributes-of-every-run). It may be absent. |
+| `epochs`, `stages` | How many epochs the whole training has, and the names of its stages. |
+| `log` | A row for each finished epoch. |
+| `rehearsal` | A digest of what a model or method of your own computes. It may be absent or null. |
+| `provenance` | The versions of libraries, the device, the number of processes and the precision. |
+| `recipe`, `measured` | Only in a shipped model: how it was made, and its accuracy and AUROCs. |
+
+`rehearsal` is a digest of the loss and its gradients on a made-up batch, in the first and last epoch of each stage. It
+is taken in float64 on a copy of the model, and is null for code that cannot run that way. If an edit to your code
+changes it, `train` refuses to resume, and `study` trains anew in another folder.
+
+The constants of `low-order`, `high-order` and `order` include `running_statistics`, which `train` writes as false. If
+it is true or missing, BatchNorm normalised the masked images by its running statistics. Such a checkpoint loads, but
+its training cannot be resumed.
 """
 
 import json

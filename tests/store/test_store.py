@@ -17,7 +17,7 @@ FORMAT_PAGE = Path(__file__).parents[2] / "docs" / "formats.md"
 
 def test_the_file_is_what_the_docs_say_and_needs_only_h5py(model, images):
     run = small_run(model, images, limit=3)
-    exact, _, sampled = FORMAT_PAGE.read_text().partition("**A sampled run**")
+    exact, _, sampled = FORMAT_PAGE.read_text().partition("### A sampled run")
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^- ([^:]*):", exact, re.MULTILINE))))
     with h5py.File(sampled_run(model, images, "sampled.h5", limit=1).path) as file:
         assert all(f"`{name}`" in sampled for name in {*file, *file.attrs} ^ documented)

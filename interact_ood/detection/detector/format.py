@@ -1,19 +1,29 @@
 """A detector is one safetensors file that describes itself, so opening it runs no code. This is version 1.
 
-- Tensors `model.*`: the network's weights. A CLIP or SigLIP model is without its text encoder.
-- Tensors `score.*`: what the score was fitted to. For `knn` that is the features of every training image.
-- Tensor `calibration`: the scores of the images that set the threshold, from the lowest up, in float64.
-- Tensor `training_keys`: 64 bits of the SHA-256 of each training image's pixels, as signed integers.
-- Tensor `typical`, only if it was asked for: the model's input for the image with the median score.
-- Tensor `checksum`: the SHA-256 of the metadata, and of every other tensor's name, type, shape and bytes.
-- Metadata `interact-ood detector`: JSON with `format_version`, `false_alarms`, `dataset`, `bits`, `notes`, `cautions`,
-  `model` (who builds the network, its preprocessing and classes, and any settings files of transformers), `score` (its
-  name and constants), and `behaviour`.
+| tensor | meaning |
+|---|---|
+| `model.*` | The network's weights. A CLIP or SigLIP model is without its text encoder. |
+| `score.*` | The score's fit. For `knn`, that is the features of every training image. |
+| `calibration` | The scores of the images that set the threshold, from the lowest up, in float64. |
+| `training_keys` | 64 bits of the SHA-256 of each training image's pixels, as signed integers. |
+| `typical` | Only if it was asked for: the model's input for the image with the median score. |
+| `checksum` | The SHA-256 of the metadata, and of every other tensor's name, type, shape and bytes. |
 
-`behaviour` has sums of the model's outputs for four made-up images, and their scores if the score is your own. For a
-model of your own, it also has the `identity` that a run records.
-A detector is refused if the model or the score that was built again does not behave like that.
-The file never names code to import: a model or score of your own is given again by whoever opens it.
+The metadata entry `interact-ood detector` is JSON:
+
+| key | meaning |
+|---|---|
+| `format_version` | 1. |
+| `false_alarms` | The share of new in-distribution images that may be flagged. |
+| `dataset`, `bits` | The name of the set that set the threshold, and how many bits of its 16-bit files were used. |
+| `notes`, `cautions` | What the fit chose or noticed. |
+| `model` | Who builds the network, its preprocessing and classes, and any settings files of transformers. |
+| `score` | The score's name and constants. |
+| `behaviour` | Sums of the model's outputs for four made-up images. |
+
+The file never names code to import, so whoever opens it must give a model or score of their own again. For such a
+score, `behaviour` also has its values on the made-up images. For such a model, it also has the `identity` that
+[a run records](#attributes-of-every-run). The file is refused if the model or the score does not behave as recorded.
 """
 
 import hashlib

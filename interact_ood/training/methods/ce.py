@@ -1,4 +1,4 @@
-"""Cross-entropy (CE), the baseline, with OpenOOD's recipe."""
+"""Plain cross-entropy on the labels, with OpenOOD's recipe. It is the baseline for all other methods."""
 
 from torch import Tensor
 from torch.nn import functional as F

@@ -1,7 +1,9 @@
-"""Supervised CSI (Tack et al., 2020): contrastive learning in which each rotation is a class of its own.
+"""Supervised CSI (Tack et al., 2020) is contrastive learning in which each rotation of a class is a class of its own.
 
-Three heads are then trained on the frozen encoder, by default for a seventh of `epochs`. The loss does not count an
-image as its own positive, which shifts its value by a constant. Colour jitter is torchvision's, in a fixed order.
+The encoder learns first. Then it is frozen, and three heads learn the class, the rotation, and both together.
+
+Unlike the authors' code, the loss does not count an image as its own positive, which shifts its value by a constant.
+The colour jitter is torchvision's, with its steps in a fixed order.
 """
 
 from typing import Annotated, Any
@@ -36,6 +38,17 @@ def supervised_contrastive_loss(projections: Tensor, labels: Tensor, temperature
 
 
 class CSI(Method):
+    """A contrastive stage, and then one for the heads.
+
+    Attributes:
+        temperature: The temperature of the contrastive loss.
+        smallest_crop: The smallest random crop, as a fraction of the image's area.
+        head_epochs: The epochs of the heads. 0 means a seventh of `epochs`, as in the published 700 and 100.
+        head_lr: The learning rate of the heads.
+        head_batch_size: Their batch size.
+        head_weight_decay: Their weight decay.
+    """
+
     look = "#D55E00", "D"
     epoch_cost = 9
     network_class = CSINet
@@ -43,7 +56,7 @@ class CSI(Method):
 
     temperature: PositiveFloat = 0.07
     smallest_crop: Annotated[float, Field(gt=0, le=1)] = 0.08
-    head_epochs: NonNegativeInt = 0  # 0 means a seventh of `epochs`, as in the official 700 and 100
+    head_epochs: NonNegativeInt = 0
     head_lr: PositiveFloat = 0.1
     head_batch_size: PositiveInt = 32
     head_weight_decay: NonNegativeFloat = 1e-6

@@ -1,8 +1,10 @@
-"""DAL (Wang et al., 2023): Outlier Exposure on features pushed to where the loss is worst. Start it from a checkpoint.
+"""DAL (Wang et al., 2023) is Outlier Exposure after pushing the outliers' features to where their loss is worst.
 
-With the published constants gamma is clipped to 0 at the first step and stays there, since the push never comes near
-rho. The push is absolute, and was set for the 128 features of WRN-40-2. Its ascent has a floor against zero gradients,
-which is ours. From 100 classes, beta is 0.005.
+The push is found by gradient ascent on that loss, less gamma times the push's mean absolute size. The steps do not
+scale with the features, and were chosen for the 128 features of WRN-40-2. Unlike the authors' code, ours guards against
+a gradient of zero.
+
+With the published constants, gamma falls to 0 at the first step and stays there, since the push never comes near `rho`.
 """
 
 from typing import Any
@@ -18,17 +20,29 @@ from .oe import OutlierExposure, uniform_loss
 
 
 class DAL(OutlierExposure):
+    """Outlier Exposure on pushed features.
+
+    Attributes:
+        gamma: The penalty on the size of the push, at the start.
+        gamma_max: The largest that gamma may become.
+        beta: The learning rate of gamma.
+        rho: The size of push that is aimed at. Gamma rises while the push is larger, and falls while it is smaller.
+        strength: The length of one step of the ascent.
+        iterations: The number of those steps.
+        plain_epochs: How many epochs at the start have no push.
+    """
+
     look = "#CC79A7", "P"
     needs_features = True
     needs_trained_start = True
 
-    gamma: float = 0.01  # at the start
+    gamma: float = 0.01
     gamma_max: float = 10.0
     beta: float = 0.01
     rho: float = 10.0
     strength: float = 1.0
     iterations: PositiveInt = 10
-    plain_epochs: int = 0  # at the start, without a push
+    plain_epochs: int = 0
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:

@@ -1,6 +1,6 @@
-"""LogitNorm (Wei et al., 2022): cross-entropy on z / (tau |z|), logits of fixed length. Testing uses the raw logits.
+"""LogitNorm (Wei et al., 2022) takes CE of `z / (tau |z|)`, the logits scaled to a fixed length.
 
-From 100 classes, tau is 0.0085. Under the common presets it is 0.04, as in OpenOOD.
+The network thus gains nothing from making its logits larger. Testing uses the raw logits.
 """
 
 from typing import Any
@@ -21,6 +21,12 @@ def logit_norm_loss(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
 
 
 class LogitNorm(Method):
+    """Cross-entropy on logits of a fixed length.
+
+    Attributes:
+        tau: The temperature. The scaled logits have the length 1 / tau.
+    """
+
     look = "#0072B2", "s"
     tuned_with_recipe = ("tau",)
 

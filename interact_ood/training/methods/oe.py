@@ -1,6 +1,6 @@
-"""Outlier Exposure (Hendrycks, Mazeika and Dietterich, 2019): outliers are taught the uniform distribution.
+"""Outlier Exposure (Hendrycks, Mazeika and Dietterich, 2019) teaches equal probabilities for all classes on outliers.
 
-The loss is CE + `weight` times the CE of outliers to uniform. From a checkpoint, its recipe is 10 epochs at lr 0.001.
+The loss is the CE of the training images, plus `weight` times the CE of the outliers to the uniform distribution.
 """
 
 from typing import Any
@@ -21,6 +21,13 @@ def uniform_loss(logits: Tensor) -> Tensor:
 
 
 class OutlierExposure(Method):
+    """Cross-entropy, and a uniform label for outliers.
+
+    Attributes:
+        weight: The weight of the outliers' loss.
+        outliers_per_image: How many outliers a batch has for each training image.
+    """
+
     name = "oe"
     look = "#E69F00", "v"
     epoch_cost = 3

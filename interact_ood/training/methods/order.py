@@ -1,12 +1,17 @@
-"""Losses on the change in logits from a fraction m1 of the image to m2 (Cheng, Jiang and Li, after Deng et al.).
+"""The order losses (Cheng, Jiang and Li, 2025, after Deng et al., 2022) steer which orders of interaction a model uses.
 
-By Theorem 2, an order-m dividend enters that change with a weight of about m2^m - m1^m. The `goal` "penalise" is
-CE - `weight` times the entropy of that change, and "encourage" is CE + `weight` times its CE. `cancel_first_order` adds
-Deng et al.'s factor m2 / m1. Each image gets one nested pair of coalitions.
+Each image is shown in part twice: with a fraction m1 of its patches, and with a larger fraction m2 that includes those.
+The loss acts on the change in logits between the two. By the paper's Theorem 2, an interaction of m patches enters that
+change with a weight of about `m2^m - m1^m`. So the last part of an image mostly brings in high orders, and the first
+part low orders.
+
+- With the `goal` "penalise", the loss is CE minus `weight` times the entropy of the change's softmax. The change then
+  learns to say nothing about the class.
+- With "encourage", it is CE plus `weight` times the CE of the change, which then learns to name the class.
 
 BatchNorm normalises the masked images by the statistics of the batch's whole images, and the gradient flows through
-those. Its running statistics have no gradient: with them, the loss would keep shrinking weights whose scale BatchNorm
-undoes, and accuracy would suffer.
+those. The running statistics would not do, since they have no gradient: the loss would keep shrinking weights whose
+scale BatchNorm undoes, and accuracy would suffer.
 """
 
 from collections.abc import Sequence
@@ -19,7 +24,7 @@ from torch.nn import functional as F
 
 from ...interactions.score_change import player_fraction
 from ...models.networks import Network
-from ...support.errors import InputError
+from ...support.errors import input_error
 from ..batch import Batch
 from ..batch_statistics import BatchStatistics
 from ..method import Method
@@ -47,6 +52,17 @@ def partly_shown(images: Tensor, draws: Tensor, fractions: Sequence[float]) -> l
 
 
 class OrderLoss(Method):
+    """Cross-entropy, and a loss on the change in logits between two fractions of the image.
+
+    Attributes:
+        m1: The fraction of the patches that is shown first.
+        m2: The fraction that is shown second.
+        goal: "penalise" or "encourage".
+        weight: The weight of the loss on the change.
+        grid: The number of patches along each side of the image.
+        cancel_first_order: Whether the first logits are multiplied by m2 / m1, as Deng et al. do.
+    """
+
     name = "order"
     epoch_cost = 3
     role = "ablation"
@@ -56,7 +72,7 @@ class OrderLoss(Method):
     goal: Goal = "encourage"
     weight: float = 0.1
     grid: PositiveInt = 16
-    cancel_first_order: bool = False  # Deng's factor m2 / m1 on the smaller coalition; Cheng has none
+    cancel_first_order: bool = False
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:
@@ -64,7 +80,8 @@ class OrderLoss(Method):
 
     def setup(self, network: Network) -> None:
         if not 0 <= self.m1 < self.m2 <= 1:
-            raise InputError(f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}].")
+            problem = f"The range must satisfy 0 <= m1 < m2 <= 1, but is [{self.m1:g}, {self.m2:g}]."
+            raise input_error(problem, "Give other fractions as {m1} and {m2}.")
 
     def masked(self, images: Tensor, batch: Batch) -> list[Tensor]:
         """Return the images with the fractions m1 and m2 shown."""

@@ -1,10 +1,11 @@
-"""Spectral contrastive learning with and without labels (Du, Sun and Li, 2024: Eq. 4 and 5), then a linear classifier.
+"""Spectral contrastive learning, with labels or without (Du, Sun and Li, 2024, Eq. 4 and 5).
 
-The projector is 2048, then 1000 wide, and its outputs are clipped to the unit ball. The recipe follows the authors'
-code, with which their weights were tuned; the paper's text has lr 0.03 and no `double_fourth_term`. With labels and
-from 100 classes, phi_u is 3 and phi_l 0.0225. Input statistics are the data's own, where the authors use ImageNet's.
-Without labels, only the two views that the loss reads are drawn, and no label chooses the images either. The classifier
-gets a tenth of `epochs` by default, and at least 2.
+The encoder learns first, through a projector with layers of 2,048 and 1,000 outputs. Then it is frozen, and a linear
+classifier learns the labels. In `spectral-unlabeled`, labels neither shape the encoder nor choose its images, and only
+the two views that the loss reads are drawn.
+
+The recipe follows the authors' code, with which their weights were tuned. The paper's text has a learning rate of 0.03
+instead. Input statistics are the data's own, where the authors use ImageNet's.
 """
 
 from dataclasses import replace
@@ -55,6 +56,17 @@ def labeled_loss(views: list[Tensor], labels: Tensor, phi_u: float, phi_l: float
 
 
 class SpectralUnlabeled(Method):
+    """The spectral loss without labels, and then a linear classifier.
+
+    Attributes:
+        phi_u: The weight of the links between two views of one image.
+        clip: Whether the projector's outputs are clipped to a length of 1.
+        smallest_crop: The smallest random crop, as a fraction of the image's area.
+        head_epochs: The epochs of the classifier. 0 means a tenth of `epochs`, and at least 2.
+        head_lr: The learning rate of the classifier.
+        head_batch_size: Its batch size.
+    """
+
     name = "spectral-unlabeled"
     look = "#882255", "*"
     epoch_cost = 2.5
@@ -66,9 +78,9 @@ class SpectralUnlabeled(Method):
     score = "knn"
 
     phi_u: PositiveFloat = 1.0
-    clip: bool = True  # outputs to the unit ball
+    clip: bool = True
     smallest_crop: Annotated[float, Field(gt=0, le=1)] = 0.2
-    head_epochs: NonNegativeInt = 0  # 0 means a tenth of `epochs`, and at least 2
+    head_epochs: NonNegativeInt = 0
     head_lr: PositiveFloat = 0.1
     head_batch_size: PositiveInt = 128
 
@@ -136,6 +148,13 @@ class SpectralUnlabeled(Method):
 
 
 class SpectralLabeled(SpectralUnlabeled):
+    """The spectral loss with links within each class too.
+
+    Attributes:
+        phi_l: The weight of the links between images of one class.
+        double_fourth_term: Whether the fourth term counts twice, as in the authors' code. In Eq. 4 it counts once.
+    """
+
     name = "spectral-labeled"
     look = "#332288", "X"
     epoch_cost = 5
@@ -143,7 +162,7 @@ class SpectralLabeled(SpectralUnlabeled):
 
     phi_u: PositiveFloat = 0.5
     phi_l: NonNegativeFloat = 0.25
-    double_fourth_term: bool = True  # as the official code does; False is the paper's Eq. 4
+    double_fourth_term: bool = True
 
     @classmethod
     def official(cls, n_classes: int, fine_tuning: bool) -> dict[str, Any]:

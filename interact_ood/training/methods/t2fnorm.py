@@ -1,4 +1,7 @@
-"""T2FNorm (Regmi et al., 2023): cross-entropy through the normalised features h / (tau |h|)."""
+"""T2FNorm (Regmi et al., 2023) takes CE after scaling the features to a fixed length, as `h / (tau |h|)`.
+
+OOD scores read logits for which the features keep their own length.
+"""
 
 from pydantic import PositiveFloat
 
@@ -7,6 +10,12 @@ from .ce import CrossEntropy
 
 
 class T2FNorm(CrossEntropy):
+    """Cross-entropy through features of a fixed length.
+
+    Attributes:
+        tau: The temperature. The scaled features have the length 1 / tau.
+    """
+
     look = "#009E73", "^"
     network_class = T2FNormNet
     needs_features = True
