@@ -132,12 +132,12 @@ def test_a_page_opens_with_a_table(subject):
 
 def test_a_docstring_becomes_markdown_that_says_the_same(writers):
     docstring = (
-        "Take '*.jpg' files, 2**n of a*b, with --limit.\n\n"
+        "Take '*.jpg' files, 2**n of a*b.\n\n"
         "Args:\n    a, b: Both\n        of `x*y`.\n    **rest: Others:\n        - one\n        - two\n\n"
         "Returns:\n    A <b>.\n\nAfterwards."
     )
     assert writers("docstrings").rendered(docstring) == (
-        "Take `'*.jpg'` files, 2^n of a\\*b, with `--limit`.\n\n"
+        "Take `'*.jpg'` files, 2^n of a\\*b.\n\n"
         "**Arguments**\n\n- `a`, `b`: Both of `x*y`.\n- `**rest`: Others:\n\n  - one\n  - two\n\n"
         "**Returns**\n\nA \\<b>.\n\nAfterwards."
     )
@@ -286,7 +286,7 @@ def test_every_part_of_our_files_is_named(images):
 SMALLER = {
     "attribute": "--players 5 --limit 4",
     "why": "--grid 4 --budget 64 --cases 1",
-    "cues": "--cue contrast",
+    "cues": "--cue contrast --limit 30",
     "stability": "--players 3 --limit 2 --draws 1",
     "train": "--epochs 1 --limit 20",
 }

@@ -70,10 +70,15 @@ def _form(option: click.Option, context: click.Context) -> str:
 def _text(option: click.Option) -> str:
     text, _, default = (option.help or "").partition("[default: ")
     sentences = [escaped(text.strip())]
+    if isinstance(option.type, click.IntRange) and option.type.max is not None:
+        sentences.append(f"From {option.type.min} to {option.type.max}.")
     if option.required:
         sentences.append("**Required.**")
     elif default:
         sentences.append(f"Default: {escaped(default.removesuffix(']'))}.")
+    elif option.secondary_opts:
+        flags = option.opts if option.default is True else option.secondary_opts
+        sentences.append(f"Default: {code(flags[0])}.")
     elif option.show_default and option.default is not None:
         values = option.default if isinstance(option.default, list | tuple) else [option.default]
         sentences.append(f"Default: {', '.join(map(code, values))}.")
@@ -97,9 +102,10 @@ def _shared(options_by_command: list[list[Option]]) -> list[Option]:
     for option, count in counts.most_common():
         if count >= _SHARED_FROM and option.heading != _OWN_HEADING:
             commonest.setdefault(option.flag, option)
-    fullest_first = sorted(options_by_command, key=len, reverse=True)
-    in_order = dict.fromkeys(option for options in fullest_first for option in options)
-    return [option for option in in_order if option in commonest.values()]
+    shared = set(commonest.values())
+    # They keep the order of the command that has most of them.
+    fullest_first = sorted(options_by_command, key=lambda options: len(shared.intersection(options)), reverse=True)
+    return list(dict.fromkeys(option for options in fullest_first for option in options if option in shared))
 
 
 def _by_heading(options: list[Option]) -> dict[str, list[Option]]:

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 WIDTH = 120
 
 _CODE = re.compile(r"(`[^`]+`)")
-# An option such as --limit, or a quoted pattern such as '*.jpg'.
-_AS_TYPED = re.compile(r"""(?<![\w-])--[a-z][a-z0-9-]*|(["'])[^\s"']*\*[^\s"']*\1""")
+_PATTERN = re.compile(r"""(["'])[^\s"']*\*[^\s"']*\1""")  # such as '*.jpg'
 _MARKUP = re.compile(r"[*~]|<(?=[A-Za-z/])")
 _WOULD_START_A_BLOCK = re.compile(r" (?=([-+]|#+|\d+[.)]) |[>=])")
 _GLUE = "\0"  # stands for a space at which no line may break
@@ -31,7 +30,7 @@ def link(text: str, heading: str) -> str:
 def escaped(text: str) -> str:
     """Turn plain text with `code` in it into Markdown that shows the same."""
     text = text.replace("2**n", "2^n")
-    parts = [part if _CODE.fullmatch(part) else _AS_TYPED.sub(r"`\g<0>`", part) for part in _CODE.split(text)]
+    parts = [part if _CODE.fullmatch(part) else _PATTERN.sub(r"`\g<0>`", part) for part in _CODE.split(text)]
     parts = _CODE.split("".join(parts))
     return "".join(part if _CODE.fullmatch(part) else _MARKUP.sub(r"\\\g<0>", part) for part in parts)
 

@@ -23,6 +23,7 @@ The metadata entry `interact-ood` is JSON:
 | `rehearsal` | A digest of what a model or method of your own computes. It may be absent or null. |
 | `provenance` | The versions of libraries, the device, the number of processes and the precision. |
 | `recipe`, `measured` | Only in a shipped model: how it was made, and its accuracy and AUROCs. |
+| `without_projector` | Only in a shipped model: true if its projector was left out. |
 
 `rehearsal` is a digest of the loss and its gradients on a made-up batch, in the first and last epoch of each stage. It
 is taken in float64 on a copy of the model, and is null for code that cannot run that way. If an edit to your code
