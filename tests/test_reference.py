@@ -134,12 +134,12 @@ def test_a_docstring_becomes_markdown_that_says_the_same(writers):
     docstring = (
         "Take '*.jpg' files, 2**n of a*b.\n\n"
         "Args:\n    a, b: Both\n        of `x*y`.\n    **rest: Others:\n        - one\n        - two\n\n"
-        "Returns:\n    A <b>.\n\nAfterwards."
+        "Returns:\n    A <b>.\n\n*Afterwards*."
     )
     assert writers("docstrings").rendered(docstring) == (
         "Take `'*.jpg'` files, 2^n of a\\*b.\n\n"
         "**Arguments**\n\n- `a`, `b`: Both of `x*y`.\n- `**rest`: Others:\n\n  - one\n  - two\n\n"
-        "**Returns**\n\nA \\<b>.\n\nAfterwards."
+        "**Returns**\n\nA \\<b>.\n\n*Afterwards*."
     )
 
 

@@ -8,7 +8,8 @@ WIDTH = 120
 
 _CODE = re.compile(r"(`[^`]+`)")
 _PATTERN = re.compile(r"""(["'])[^\s"']*\*[^\s"']*\1""")  # such as '*.jpg'
-_MARKUP = re.compile(r"[*~]|<(?=[A-Za-z/])")
+_EMPHASIS = r"(?<![\w*])\*[A-Za-z][A-Za-z -]*\*(?![\w*])"
+_MARKUP = re.compile(rf"(?P<emphasis>{_EMPHASIS})|[*~]|<(?=[A-Za-z/])")
 _WOULD_START_A_BLOCK = re.compile(r" (?=([-+]|#+|\d+[.)]) |[>=])")
 _GLUE = "\0"  # stands for a space at which no line may break
 
@@ -27,12 +28,16 @@ def link(text: str, heading: str) -> str:
     return f"[{text}](#{heading.lower().replace(' ', '-')})"
 
 
+def _escaped_mark(mark: re.Match[str]) -> str:
+    return mark["emphasis"] or f"\\{mark[0]}"
+
+
 def escaped(text: str) -> str:
-    """Turn plain text with `code` in it into Markdown that shows the same."""
+    """Turn plain text with `code` and *emphasis* in it into Markdown that shows the same."""
     text = text.replace("2**n", "2^n")
     parts = [part if _CODE.fullmatch(part) else _PATTERN.sub(r"`\g<0>`", part) for part in _CODE.split(text)]
     parts = _CODE.split("".join(parts))
-    return "".join(part if _CODE.fullmatch(part) else _MARKUP.sub(r"\\\g<0>", part) for part in parts)
+    return "".join(part if _CODE.fullmatch(part) else _MARKUP.sub(_escaped_mark, part) for part in parts)
 
 
 def wrapped(text: str, first: str = "", rest: str = "") -> str:
