@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
@@ -38,6 +39,19 @@ _LATEX_ESCAPES = str.maketrans(
         "*": "{*}",
     }
 )
+# Beyond ASCII, pdfLaTeX stops at any character but these, unless further packages are loaded.
+_UNKNOWN_TO_PDFLATEX = re.compile(r"[^ -~¡¿À-ÏÑ-Ýß-ïñ-ýÿĀ-ăĆ-ďĒ-ėĚ-ĥĨ-ĭİıĴ-ľŁ-ňŌ-ťŨ-űŴ-ž–—‘’“”…]")  # noqa: RUF001
+_GREEK_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "upsilon", "phi", "psi", "omega")
+_MATHS_SYMBOLS = {
+    "\N{PLUS-MINUS SIGN}": r"\pm",
+    "\N{MULTIPLICATION SIGN}": r"\times",
+    "\N{MINUS SIGN}": "-",
+    "\N{LESS-THAN OR EQUAL TO}": r"\leq",
+    "\N{GREATER-THAN OR EQUAL TO}": r"\geq",
+    "\N{RIGHTWARDS ARROW}": r"\rightarrow",
+    "\N{DEGREE SIGN}": r"^\circ",
+    "\N{MICRO SIGN}": r"\mu",
+}
 _LIGATURE = re.compile(r"([-',])(?=\1)")  # doubled, each would become a dash or a quotation mark
 
 
@@ -127,5 +141,25 @@ def _latex_row(cells: Sequence[str]) -> str:
 
 
 def _latex_cell(text: str) -> str:
-    escaped = printable(text).translate(_LATEX_ESCAPES)
-    return _LIGATURE.sub(r"\1{}", escaped)
+    escaped = unicodedata.normalize("NFC", printable(text)).translate(_LATEX_ESCAPES)
+    escaped = _LIGATURE.sub(r"\1{}", escaped)
+    return _UNKNOWN_TO_PDFLATEX.sub(lambda match: _latex_character(match[0]), escaped)
+
+
+def _latex_character(character: str) -> str:
+    """Return a character as a symbol of mathematics. Any other stays for XeTeX and LuaTeX, and is else spelt out."""
+    symbol = _MATHS_SYMBOLS.get(character) or _greek_command(character)
+    if symbol:
+        return rf"\ensuremath{{{symbol}}}"
+    return rf"{{\ifdefined\Umathcode {character}\else[U+{ord(character):04X}]\fi}}"
+
+
+def _greek_command(character: str) -> str | None:
+    """Return LaTeX's command for a Greek letter. It has none for those that look like Latin ones."""
+    match = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if match is None or not "\N{GREEK CAPITAL LETTER ALPHA}" <= character <= "\N{GREEK SMALL LETTER OMEGA}":
+        return None
+    name = match[2].lower().replace("lamda", "lambda")
+    if match[1] == "SMALL":
+        return None if name == "omicron" else f"\\{name}"
+    return f"\\{name.capitalize()}" if name in _GREEK_CAPITALS else None

@@ -45,6 +45,7 @@ class Arm:
     training: Training | None
     checkpoint: str | None
     loading: dict[str, Any]  # options of load_model, as results record them
+    full_name: str | None  # for the report, if the file gives one
 
     @property
     def probed(self) -> bool:
@@ -106,7 +107,7 @@ class WholeGame:
 
     players: Grid
     sampling: Sampling
-    baseline: str | Colour
+    mask: str | Colour
     images: int
 
 
@@ -141,7 +142,7 @@ class Study:
     arms: list[Arm]  # the baseline first
     players: Grid
     sampling: Sampling | None  # None for exact games
-    baseline: str | Colour  # what masked patches show
+    mask: str | Colour  # what hidden patches show; the file and the results call it "baseline"
     background: Literal["keep", "mask"]
     logit_scale: float
     images: ImageCounts
@@ -166,6 +167,10 @@ class Study:
     def own_scores(self) -> list[str]:
         """The scores that the user's code defines."""
         return [name for name in self.scores if ":" in name]
+
+    def arm(self, label: str) -> Arm:
+        """Return an entry of [methods] by its name."""
+        return next(arm for arm in self.arms if arm.label == label)
 
     def players_of(self, section: str) -> Grid:
         """Return the players of the game behind a section."""
@@ -211,7 +216,7 @@ class Study:
     def _game_sections(self, data: Data) -> Sections:
         game: dict[str, Any] = {
             "players": self.players.settings(),
-            "baseline": self.baseline,
+            "baseline": self.mask,
             "background": self.background,
             "logit_scale": self.logit_scale,
         }
@@ -226,7 +231,7 @@ class Study:
         for name, whole in self.degrees.items():
             sections[degree_section(name)] = {
                 "players": whole.players.settings(),
-                "baseline": whole.baseline,
+                "baseline": whole.mask,
                 "sampling": asdict(whole.sampling),
                 "set": data.dataset,
                 "images": whole.images,

@@ -156,6 +156,10 @@ class Digests:
         labels = model_labels(images, model.classes, model.n_classes, model.imagenet_weights, "Give its classes.")
         engine = Engine(model, torch.zeros(model.preprocessing.shape))
         if is_multi_label(model, engine.forward, engine.n_classes):
-            raise InputError(f"{model.name} is a multi-label model, and a study's measures need a softmax.")
+            raise InputError(
+                f"{model.name} is a multi-label model, and a study's measures need a softmax. "
+                "Give another checkpoint, or remove this entry of [methods].",
+                setting="checkpoint",
+            )
         require_plausible_statistics(model, images, in_distribution=True)
         return ModelChecks(digest([model.preprocessing.settings(), labels.tolist()]), model.identity())

@@ -113,23 +113,34 @@ def _require_methods(against: str, methods: tuple[str, ...], file: StudyFile) ->
     for label in methods:
         require_known("methods", label, file.methods, "entry of [methods]")
     if not methods or against in methods:
-        raise InputError(f"Name the methods to hold against {against}, and not {against} itself.", setting="methods")
+        raise InputError(
+            f"In methods, list the entries to compare with {against}, and not {against} itself.", setting="methods"
+        )
 
 
 def _game(table: HypothesisTable, measure: Measure, file: StudyFile, sampled: bool) -> str | None:
     """Return the entry of [degrees] that is meant, or None for the game of [attribute]."""
     if measure is not MEAN_DEGREE:
         if table.game is not None:
-            raise InputError(f"game names an entry of [degrees], which gives no {measure.name}.", setting="game")
+            raise InputError(
+                f'A game of [degrees] gives no {measure.name}: remove game, or set measure = "mean degree".',
+                setting="game",
+            )
         if sampled and measure is not AUROC:
-            raise InputError(f"The {measure.name} needs exact games, and those of [attribute] are sampled.")
+            raise InputError(
+                f'The {measure.name} needs exact games, and those of [attribute] are sampled. Set measure = "mean '
+                'degree", or remove budget, keep and players = "all" from [attribute].',
+                setting="measure",
+            )
         return None
     if table.game is None and sampled:
         return None
     if not file.degrees:
-        raise InputError("The mean degree needs a sampled game: add one, such as [degrees.grey].")
+        raise InputError("The mean degree needs a sampled game: add a table such as [degrees.grey].", setting="degrees")
     if table.game is None and len(file.degrees) > 1:
-        raise InputError(f"Say which entry of [degrees] is meant, as game: {', '.join(file.degrees)}.", setting="game")
+        raise InputError(
+            f"Set game to the entry of [degrees] that is meant: {', '.join(file.degrees)}.", setting="game"
+        )
     game = table.game or next(iter(file.degrees))
     require_known("game", game, file.degrees, "entry of [degrees]")
     return game

@@ -13,7 +13,7 @@ from ..detection.resolving import resolve_score
 from ..models import zoo
 from ..models.classifier import Classifier
 from ..models.loading import load_model
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from ..training.method import Method
 from ..training.recipe import Recipe
 from ..training.settings import configure, find_method
@@ -61,7 +61,10 @@ class StudyInputs:
         if not find_method(training.method).needs_outliers:
             return None
         if cell.data.outliers is None:
-            raise InputError(f"{training.method} needs outliers: name them in [data.{cell.data.label}].")
+            raise InputError(
+                f'{training.method} needs outliers: add outliers = "SET" to [data.{cell.data.label}].',
+                setting="outliers",
+            )
         return self.images(cell.data.outliers)
 
     def n_classes(self, cell: Cell, split: str = "test") -> int:
@@ -99,4 +102,7 @@ class StudyInputs:
             path = folder / Path(name).expanduser()
             if path.exists():
                 return path
-        raise InputError(f"The checkpoint {name} does not exist in {home}, nor in the data root {data_root}.")
+        raise input_error(
+            f"The checkpoint {name} does not exist in {home}, nor in the data root {data_root}.",
+            "Correct the key {checkpoint}, or give another {data_root}.",
+        )

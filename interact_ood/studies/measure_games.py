@@ -63,11 +63,11 @@ class GameSections:
 
     def ood_profile(self, name: str) -> Section:
         study = self._study
-        run = self._run(name, study.images.ood, study.players, study.sampling, study.baseline, "predicted")
+        run = self._run(name, study.images.ood, study.players, study.sampling, study.mask, "predicted")
         return self._section(run, self._measures(run))
 
     def whole_image(self, game: WholeGame) -> Section:
-        run = self._run(self.cell.data.dataset, game.images, game.players, game.sampling, game.baseline)
+        run = self._run(self.cell.data.dataset, game.images, game.players, game.sampling, game.mask)
         return self._section(run, self._measures(run))
 
     def stability(self) -> Section:
@@ -87,7 +87,7 @@ class GameSections:
         return section
 
     def _id_run(self, limit: int, players: Grid) -> Run:
-        return self._run(self.cell.data.dataset, limit, players, self._study.sampling, self._study.baseline)
+        return self._run(self.cell.data.dataset, limit, players, self._study.sampling, self._study.mask)
 
     def _run(
         self,
@@ -95,7 +95,7 @@ class GameSections:
         limit: int,
         players: Grid,
         sampling: Sampling | None,
-        baseline: str | Colour,
+        mask: str | Colour,
         target: str = "auto",
     ) -> Run:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ class GameSections:
             budget=sampling.budget if sampling else None,
             keep=sampling.keep if sampling else None,
             seed=players.seed,
-            baseline=baseline,
+            baseline=mask,
             background=self._study.background,
             target=target,
             memory=self.memory,

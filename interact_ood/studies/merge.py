@@ -25,7 +25,7 @@ def merge(sources: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> P
     paths = [_existing_source(Path(source)) for source in sources]
     are_folders = [path.is_dir() for path in paths]
     if not paths or any(are_folders) != all(are_folders):
-        raise InputError("Give merge either runs, or the folders of a study.")
+        raise InputError("Give merge either runs, or the output folders of a study, but not both.")
     target = paths[0] if out is None else Path(out)
     if all(are_folders):
         return _merge_studies(paths, target)
@@ -49,7 +49,10 @@ def _merge_studies(folders: Sequence[Path], out: Path) -> Path:
     target = _results_folder(out)
     files = _agreeing_files([target, *map(_results_folder, folders)])
     if not files and not any((folder / FAILURES).is_dir() for folder in folders):
-        raise InputError(f"There is no result of a study in {', '.join(map(str, folders))}.")
+        raise InputError(
+            f"There is no result of a study in {', '.join(map(str, folders))}. "
+            f"Name the folders that the study was given as {spell('out')}."
+        )
     for file in files:
         if file.parent != target:
             _copy_into(target, file)

@@ -26,7 +26,8 @@ from .hypothesis import Hypothesis, read_hypothesis
 from .study_file import AttributeTable, DataTable, MethodTable, StudyFile, read_study_file
 
 _LOADING_KEYS = ("logits", "input_size", "mean", "std", "classes", "assume")
-_CHECKPOINT_KEYS = ("checkpoint", "method", "seeds", *_LOADING_KEYS)  # all that a method takes if it is not trained
+# All that a method takes if it is not trained.
+_CHECKPOINT_KEYS = ("checkpoint", "method", "full_name", "seeds", *_LOADING_KEYS)
 
 
 def read_study(path: Path) -> Study:
@@ -38,7 +39,9 @@ def read_study(path: Path) -> Study:
     _require_starts_used(starts, arms)
     scores = _further_scores(file)
     game = file.attribute
-    players, sampling = _players_and_sampling(game)
+    with concerning("In [attribute]"):
+        players, sampling = _players_and_sampling(game)
+        mask = parse_baseline(game.baseline)
     degrees = _whole_games(file)
     hypotheses = _hypotheses(file, arms, sampled=sampling is not None)
     _require_rising_ranges(file)
@@ -52,7 +55,7 @@ def read_study(path: Path) -> Study:
         arms=arms,
         players=players,
         sampling=sampling,
-        baseline=parse_baseline(game.baseline),
+        mask=mask,
         background=game.background,
         logit_scale=game.logit_scale,
         images=ImageCounts(game.id_images, game.ood_images, min(game.stability_images, game.id_images)),
@@ -73,7 +76,7 @@ def _starts(file: StudyFile) -> dict[str, Training]:
     for name, table in file.starts.items():
         with concerning(f"In [starts.{name}]"):
             if table.checkpoint is not None:
-                raise InputError("A start is trained, so it takes no checkpoint.", setting="checkpoint")
+                raise InputError("A start is always trained: remove its key checkpoint.", setting="checkpoint")
             starts[name] = _training(table, table.method or "ce", starts)
     return starts
 
@@ -106,9 +109,12 @@ def _arm(label: str, table: MethodTable, file: StudyFile, starts: dict[str, Trai
     if table.checkpoint is None:
         for key in loading:
             if key != "logits":
-                raise InputError(f"{key} describes a given checkpoint, and this method is trained.", setting=key)
+                raise InputError(
+                    f"{key} describes a given checkpoint, and this method is trained: remove {key}, or add checkpoint.",
+                    setting=key,
+                )
         training = _training(file.training.model_copy(update=stated), method, starts)
-        return Arm(label, method, seeds, training, None, loading)
+        return Arm(label, method, seeds, training, None, loading, table.full_name)
 
     for key in stated:
         require_known(key, key, _CHECKPOINT_KEYS, "key")
@@ -116,10 +122,14 @@ def _arm(label: str, table: MethodTable, file: StudyFile, starts: dict[str, Trai
         require_known("method", method, METHODS)
     near_misses = get_close_matches(method, METHODS, n=1, cutoff=0.85)
     if method not in METHODS and near_misses:
-        raise InputError(f"Did you mean {near_misses[0]!r}? The method decides its claims: give it as method = ...")
+        raise InputError(
+            f'Did you mean {near_misses[0]!r}? Then add method = "{near_misses[0]}", which decides the claims that it '
+            "enters. Otherwise give this entry a name less like that one.",
+            setting="method",
+        )
     if len(seeds) > 1 and "{seed}" not in table.checkpoint:
         raise InputError("One checkpoint is one seed: put {seed} in its path, or add seeds = [0].", setting="seeds")
-    return Arm(label, method, seeds, None, table.checkpoint, loading)
+    return Arm(label, method, seeds, None, table.checkpoint, loading, table.full_name)
 
 
 def _all_data(file: StudyFile) -> list[Data]:
@@ -134,14 +144,16 @@ def _data(label: str, table: DataTable) -> Data:
     dataset = table.dataset or label.replace("\\", "/")
     kinds = dict.fromkeys(table.near, "near") | dict.fromkeys(table.far, "far")
     if not kinds:
-        raise InputError("Name at least one OOD set, as near or far.")
+        raise InputError('Name at least one OOD set in near or far, such as far = ["textures"].', setting="near")
 
     names = [ID, dataset, *table.near, *table.far]
     if table.outliers:
         names.append(table.outliers)
     for name in names:
         if names.count(name) > 1:
-            raise InputError(f"{name} has two roles, but a set is ID, near, far or outliers.")
+            if name == ID:
+                raise InputError(f'The report keeps the name {ID} for itself: write the set as "./{ID}".')
+            raise InputError(f"{name} has two roles: keep it in only one of dataset, near, far and outliers.")
 
     explained = tuple(kinds) if table.explain is None else table.explain
     for name in explained:
@@ -152,11 +164,14 @@ def _data(label: str, table: DataTable) -> Data:
 
 def _require_complete(path: Path, file: StudyFile) -> None:
     if not file.data:
-        raise InputError(f"{path} must name an ID set, as [data.cifar10].")
+        raise InputError(f"{path} names no ID set: add a table such as [data.cifar10].", setting="data")
     if not file.methods:
-        raise InputError(f"{path} must name methods, as [methods.ce].")
+        raise InputError(f"{path} names no method: add a table such as [methods.ce].", setting="methods")
     if not file.models:
-        raise InputError(f'{path} must name models = ["resnet18"].')
+        raise InputError(
+            f'{path} names no architecture: add a line such as models = ["resnet18"] above its first table.',
+            setting="models",
+        )
 
 
 def _require_starts_used(starts: dict[str, Training], arms: list[Arm]) -> None:
@@ -164,7 +179,7 @@ def _require_starts_used(starts: dict[str, Training], arms: list[Arm]) -> None:
     for name, start in starts.items():
         # By identity, since two starts may be equal.
         if not any(start is training for training in used):
-            raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".')
+            raise InputError(f'No method starts from [starts.{name}]: give one start = "{name}".', setting="start")
 
 
 def _further_scores(file: StudyFile) -> tuple[str, ...]:
@@ -193,9 +208,9 @@ def _whole_games(file: StudyFile) -> dict[str, WholeGame]:
         with concerning(f"In [degrees.{name}]"):
             players = Grid(defaults.grid if table.grid is None else table.grid, "all", seed=defaults.seed)
             require_sampled_size(players.n_players)
-            baseline = parse_baseline(defaults.baseline if table.baseline is None else table.baseline)
+            mask = parse_baseline(defaults.baseline if table.baseline is None else table.baseline)
             sampling = Sampling(table.budget, table.keep, defaults.seed)
-            games[name] = WholeGame(players, sampling, baseline, table.images or defaults.id_images)
+            games[name] = WholeGame(players, sampling, mask, table.images or defaults.id_images)
     return games
 
 
@@ -218,4 +233,7 @@ def _hypotheses(file: StudyFile, arms: list[Arm], sampled: bool) -> list[Hypothe
 def _require_rising_ranges(file: StudyFile) -> None:
     for low, high in file.score_change.ranges:
         if low >= high:
-            raise InputError(f"In [score_change]: a range must rise, but one is [{low:g}, {high:g}].")
+            raise InputError(
+                f"In [score_change]: each of the ranges must rise, as [0.7, 1.0] does, but one is [{low:g}, {high:g}].",
+                setting="ranges",
+            )

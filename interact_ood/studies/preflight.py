@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from ..attribution.cues.pairs import require_enough
+from ..attribution.cues import FEWEST_IMAGES
 from ..datasets.members import shared_images
 from ..detection import FITTED_SCORES
 from ..models.names import is_users
@@ -44,18 +44,32 @@ def _check_sets(inputs: StudyInputs, cell: Cell) -> None:
     other_sets = [inputs.images(name) for name in (*data.kinds, data.outliers) if name]
     for first, second in combinations([id_set, *other_sets], 2):
         if shared_images(first, second):
-            raise InputError(f"Two of its sets, {first.name} and {second.name}, have the same images.")
+            raise InputError(
+                f"Two of its sets, {first.name} and {second.name}, have the same images. "
+                "Give dataset, near, far and outliers different sets."
+            )
     if id_set.labels.min() < 0:
-        raise InputError(f"The ID set {id_set.name} needs a label for every image.")
+        raise input_error(
+            f"The ID set {id_set.name} needs a label for every image.",
+            "Give {labels} for an array or a table, or a {dataset} with a folder for each class.",
+        )
     scores = list(inputs.study.scores)
     if inputs.study.cues:
         scores.append(inputs.study.cues.score)
         for images in (id_set, *map(inputs.images, data.kinds)):
-            require_enough(images.name, len(images), limit=None)
+            if len(images) < FEWEST_IMAGES:
+                raise InputError(
+                    f"Matching cues takes at least {FEWEST_IMAGES} images of each set, and {images.name} has "
+                    f"{len(images)}. Use a larger set, or remove the table [cues].",
+                    setting="cues",
+                )
     fits_a_score = any(name in FITTED_SCORES for name in scores)
     needs_training_set = cell.arm.training is not None or cell.arm.probed or fits_a_score
     if needs_training_set and shared_images(inputs.images(data.dataset, "train"), id_set):
-        raise InputError(f"{id_set.name} has no training split apart from its test images: use train/ and test/.")
+        raise input_error(
+            f"{id_set.name} has no training split apart from its test images.",
+            "Give a {dataset} that has both, such as a folder with train/ and test/.",
+        )
 
 
 def _check_trainings(inputs: StudyInputs, cell: Cell) -> None:

@@ -1,32 +1,36 @@
-"""A study keeps one small JSON file for each model, with all that the report needs of it. This is version 1.
+"""A study keeps one small JSON file for each model. It holds all that the report needs, so a report can be written
+without the data or the models. This is version 1.
 
-`DATASET_MODEL_METHOD_seedN.json` has `format`, `format_version`, those four names, and `sections`. Each section has the
-`settings` it was made with, a digest of its `data`, and `checks`. The model's have its `identity`, as in a run, and a
-digest of its preprocessing or of your code's losses (`inputs`).
-A result without `checks` is always reported. When the study runs, it
-is measured again if it is of a given checkpoint, refused if your own code trained it, and otherwise kept.
-Arrays have four digits.
+The file is named `DATASET_MODEL_METHOD_seedN.json`. It has the keys `format`, `format_version`, `dataset`, `model`,
+`method`, `seed` and `sections`. Numbers in arrays have four significant digits.
 
-- `model`: digests of the `weights` and, if known, of the `start_weights`; every constant of the training; and its
-  `provenance`: versions, device, and any `training_kernels` other than torch's.
-- `detection`: accuracy; which `logits` were scored; for the `own` and `energy` scores, each set's AUROC and FPR95, and
-  their means on the images and on 200 resamples.
-- `score NAME`: the same `metrics` for each of `scores`, and the record of that `score`.
-- `probes`: the same for each probe and kNN; only for the spectral pair.
-- `profile of ID`, `profile of SET`: for each reading and image, the strengths at orders 1..n; the noise floor. For ID
-  also the Walsh degrees, and the `misclassified` images' strengths `if_predicted`. A study of sampled games has
-  `degrees` instead, one number for each image and reading. If the baseline looks the same as some players,
-  `blank_players` counts those in each image.
-- `degrees NAME`: each image's two mean `degrees` in that game, and any `blank_players`.
-- `cues of SET`: the `aurocs` of each group of images in every coalition of cues, whose mean is the AUROC; and for each
-  cue, in the order of the players, the `gaps` between the sets before and after matching.
-- `change in score`: for each range and image, the three `changes`; for each image the `pairs` behind J(m).
-- `stability`: strengths of the first ID images under other `players` and another `grid`.
+| section | what it holds |
+|---|---|
+| `model` | Digests of the `weights` and, if known, of the `start_weights`. Every constant of the training. The `provenance`: versions, device, and any `training_kernels` other than torch's. |
+| `detection` | The accuracy, and which `logits` were scored. For the `own` and the `energy` score: each OOD set's AUROC and FPR95, and their means on the images and on 200 resamples of them. |
+| `score NAME` | The same `metrics` for one of the study's further `scores`, and the record of that `score`. |
+| `probes` | The same for each probe and for kNN. Only the two spectral methods have it. |
+| `profile of ID`, `profile of SET` | For each reading and image, the strength at each order from 1 up, and the noise floor. A study of sampled games has `degrees` in their place. For ID images also the Walsh degrees, and the strengths of the `misclassified` ones under their predicted class (`if_predicted`). |
+| `degrees NAME` | Each image's two mean `degrees` in that game. |
+| `cues of SET` | The `aurocs` of each group of images under every coalition of cues; their mean is the AUROC. For each cue, the `gaps` between the two sets before and after matching. |
+| `change in score` | For each range and image, the three `changes`. For each image, the `pairs` behind J(m). |
+| `stability` | The strengths of the first ID images under other `players`, and on another `grid`. |
 
-A T2FNorm result that does not name its `logits` has the energy of the wrong ones, and if it was fine-tuned its own
-score too. Reports leave those figures out and say so. `study` measures them again if it finds the weights.
-No claim on its penalty is judged of an order loss whose constant `running_statistics` is true or missing.
-"""
+If the mask looks the same as some patches of an image, a section of profiles or degrees counts those in
+`blank_players`.
+
+Each section also has the `settings` that it was made with, a digest of its `data`, and `checks`. A study measures a
+section again if one of these has changed. The checks of `model` are the model's `identity`, as in a run, and
+`inputs`, a digest of its preprocessing or of the losses that your code computes.
+
+A file may lack some of these keys. It is still reported, with these limits:
+
+| if a result | then |
+|---|---|
+| has no `checks` | A study that runs measures it again if it is of a given checkpoint, refuses it if your own code trained it, and otherwise keeps it. |
+| is of T2FNorm and does not name its `logits` | Its energy score is of the wrong logits, and so is its own score if it was fine-tuned. The report leaves those figures out and says so. A study that finds the weights measures them again. |
+| is of an order loss whose constant `running_statistics` is true or missing | That training costs accuracy by itself, so no claim on its penalty is judged. |
+"""  # noqa: E501
 
 import json
 from dataclasses import dataclass

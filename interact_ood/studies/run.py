@@ -53,7 +53,7 @@ def study(
     definition = read_study(Path(file))
     folder = Path("runs", Path(file).stem) if out is None else Path(out)
     if folder.is_file():
-        raise InputError(f"{spell('out')} names a folder, but {folder} is a file.", setting="out")
+        raise InputError(f"{spell('out')} names a folder, but {folder} is a file: choose another.", setting="out")
     results_folder = definition.results or folder / "results"
 
     if not report_only:
@@ -79,7 +79,10 @@ def study(
     with sole_writer(folder / "report", wait=True):
         finished = finished_results(definition, results_folder)
         if report_only and not finished and not (folder / FAILURES).exists():
-            raise InputError(f"{results_folder} holds no finished result of this study, so there is nothing to report.")
+            raise input_error(
+                f"{results_folder} holds no finished result of this study, so there is nothing to report.",
+                "Run the study without {report_only}, or give the {out} that it was run with.",
+            )
         report = study_report(definition, finished, _failures(definition, finished, folder))
         report.facts["report"] = str(write_report(definition, report, finished, folder))
     return report

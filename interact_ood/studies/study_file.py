@@ -1,43 +1,4 @@
-"""A study file is TOML, in version 1. There is a model for each ID set, architecture, method and seed.
-
-Paths start from the file's folder; sets and checkpoints are also looked for in the data root. Write a Windows path with
-forward slashes, or in single quotes: in double quotes a backslash starts an escape. Defaults are in parentheses.
-
-- At the top: `models`, the architectures; `seeds`, of training ([0]); `title` and `remarks`, for the report; `results`,
-  the folder of result files (`results/` in the output folder).
-- `[data.NAME]`: `dataset`, the ID set with both splits (NAME); `labels`, of an array or table; `near` and `far`, the
-  OOD sets; `explain`, those whose interactions are computed (all); `outliers`, for `oe`, `dal` and the spectral pair's
-  second probe; `files`, `columns` and `bits`, as for `load_dataset`, which apply to all these sets.
-- `[methods.NAME]`, the baseline first: `method` (NAME); `preset`, `limit` and any constant, as for `train`; `start`, an
-  entry of `[starts]` to fine-tune ("scratch"); its own `seeds` and `logits`. Or a `checkpoint` or `zoo:` model in place
-  of training, in which `{dataset}`, `{model}`, `{method}` and `{seed}` are filled in, with its `mean`, `std`,
-  `input_size`, `classes` and `assume`.
-- `[training]`: defaults for all methods.
-- `[starts.NAME]`: as a method (`ce`), trained once for each seed, only to start from.
-- `[evaluate]`: `limit`, the images of each set (all); more `scores`, which enter no claim, and the `train_limit` of
-  images to fit them on. A score from a file is measured again each time.
-- `[attribute]`: `id_images` (200), `ood_images` of each explained set (100) and `stability_images` (20); `players` (at
-  least 5), `grid`, `seed`, `baseline` and `background`, as for `attribute`; `logit_scale`, the RMS of the centred
-  logits at the common scale (3). With `budget`, `keep` or `players = "all"`, games are sampled, and the mean degree
-  stands for the profile.
-- `[degrees.NAME]`: one more game, sampled on the whole ID image for its mean degree: `budget` (256), `keep` (0.5), and
-  `images`, `grid` and `baseline` (those of `[attribute]`).
-- `[score_change]`: what the order losses act on, the change in logits over `ranges` of the image shown, such as
-  `[[0.7, 1.0]]`; on `images` (1,000) and a `grid` (16). The table "penalties" has that change in the true class's
-  log-odds, its certainty (1 minus the entropy of its softmax over the largest possible), and how often it names the
-  class.
-- `[cues]`: if this table is there, each model's AUROC on each OOD set is split among the built-in cues, and so is each
-  method's gain over the baseline. `images`, of each set (200), and a built-in `score` ("own"). They enter no claim.
-- `[hypotheses.NAME]`: `says`, its sentence (NAME); `direction`, "up" or "down"; `measure` and `reading` (the first):
-  "high share", "low share" or "log ratio" under "log-odds", "centred logit" or "common scale"; "mean degree" of a
-  `game` of `[degrees]`, under "log-odds" or "all centred logits"; or "AUROC" of the "own" or "energy" score. `methods`
-  (all that detect) are held `against` one (the baseline), on `data` (each). It is `of` their "average", of "every" or
-  of "some". `negligible` is an effect too small to matter, as a fraction or a change in log ratio. Beside the
-  effect stands that of any *null*, which is a further entry with the baseline's `method`. With several seeds, the
-  `interval` is the "widest" of those over seeds, over images and over both, as in `compare`; "added" is only the last.
-- `[claims]`: `margin`, the loss of AUROC that counts as ruin (0.02); `stable`, the similarity that counts as stable
-  (0.8).
-"""
+"""The tables and keys of a study file, with their types and defaults. docs/reference/study-files.md explains each."""
 
 import json
 from difflib import get_close_matches
@@ -133,6 +94,7 @@ class MethodTable(_Table, extra="allow"):
     """An entry of [methods] or [starts], or the defaults in [training]. Its undeclared keys are constants."""
 
     method: str | None = None
+    full_name: str | None = None
     preset: str = "official"
     limit: PositiveInt | None = None
     start: str = "scratch"

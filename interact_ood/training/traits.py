@@ -1,6 +1,7 @@
 """What the built-in methods declare about themselves, for commands that must not import torch.
 
-The table repeats attributes of the methods' classes, which `Method` explains. A test holds it against them.
+`TRAITS` repeats attributes of the methods' classes, which `Method` explains. A test holds it against them.
+`DESCRIPTIONS` has the words in which a report introduces each method.
 """
 
 from collections.abc import Sequence
@@ -32,6 +33,60 @@ TRAITS = {
     "order": Traits(epoch_cost=3, role="ablation"),
     "spectral-labeled": Traits(look=("#332288", "X"), epoch_cost=5, role="representation"),
     "spectral-unlabeled": Traits(look=("#882255", "*"), epoch_cost=2.5, role="representation", uses_labels=False),
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    full_name: str
+    idea: str  # a sentence for a reader who does not know the method
+    short_name: str | None = None  # for sentences, if it reads better than the method's key
+
+
+DESCRIPTIONS = {
+    "ce": Description("Cross-entropy", "Ordinary training, with nothing added for detection."),
+    "logitnorm": Description(
+        "Logit Normalization (LogitNorm)",
+        "Scales the network's outputs to a fixed length in training (Wei et al. 2022).",
+        "LogitNorm",
+    ),
+    "t2fnorm": Description(
+        "Train-time Feature Normalization (T2FNorm)",
+        "Scales the input of the last layer to a fixed length in training (Regmi et al. 2023).",
+        "T2FNorm",
+    ),
+    "csi": Description(
+        "Contrasting Shifted Instances (CSI)",
+        "Learns to tell images from rotated copies of them (Tack et al. 2020).",
+        "CSI",
+    ),
+    "oe": Description(
+        "Outlier Exposure",
+        "Also trains on unrelated images, and learns to be unsure of them (Hendrycks et al. 2019).",
+        "Outlier Exposure",
+    ),
+    "dal": Description(
+        "Distributional-Augmented OOD Learning (DAL)",
+        "Also trains on unrelated images, which it first makes harder to reject (Wang et al. 2023).",
+        "DAL",
+    ),
+    "low-order": Description(
+        "Penalty on high orders", "Keeps the last 30% of an image that is shown from favouring any class."
+    ),
+    "high-order": Description(
+        "Penalty on low orders", "Keeps the first 30% of an image that is shown from favouring any class."
+    ),
+    "order": Description(
+        "Loss on a range of orders", "Acts on how the outputs change as a chosen part of the image is shown."
+    ),
+    "spectral-labeled": Description(
+        "Spectral contrastive learning with labels",
+        "Learns to treat altered copies of an image alike, and images of one class too (Du, Sun and Li 2024).",
+    ),
+    "spectral-unlabeled": Description(
+        "Spectral contrastive learning without labels",
+        "Learns to treat altered copies of an image alike (Du, Sun and Li 2024).",
+    ),
 }
 
 

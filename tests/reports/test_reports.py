@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 import pytest
 from helpers import fake_run, random_logits
+from latex_helpers import compile_tables
 from matplotlib.figure import Figure
 
 import interact_ood
@@ -94,6 +95,19 @@ def test_latex_holds_no_command_or_ligature_of_the_users():
     body = "\n".join(lines)
     assert not re.search(r"(?<!\\)[$%_#]|--|`|\"|\\input", body)
     assert all(len(re.findall(r"(?<!\\)&", line)) == len(HOSTILE) for line in lines if line.endswith(r"\\"))
+
+
+def test_latex_tables_compile_with_any_character():
+    codes = [*range(0x20, 0x530), *range(0x1E00, 0x2200), *map(ord, "猫😀≤−")]  # noqa: RUF001
+    names = ["".join(map(chr, codes[start : start + 16])) for start in range(0, len(codes), 16)]
+    rows = [{"name": name} for name in ["[first]", "*star", *names]]
+    Path("all.tex").write_text(interact_ood.Table("all", {"name": ("name", "")}, rows).latex(), encoding="utf-8")
+    compile_tables(["all.tex", *table_of_names().save("out.tex")])
+
+
+def test_latex_keeps_accents_and_greek_letters():
+    table = interact_ood.Table("", {"name": ("name", "")}, [{"name": "Müller λ=1 猫"}])
+    assert r"Müller \ensuremath{\lambda}=1 {\ifdefined\Umathcode 猫\else[U+732B]\fi} \\" in table.latex()
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

@@ -169,7 +169,7 @@ def test_a_study_gives_the_figures_of_the_single_commands(sets, cli):
     ]
     page = Path(report.facts["report"]).read_text()
     assert "T2FNorm &lt;raises&gt; the degree" in page
-    assert "Exploratory claims" in page
+    assert "What the penalties act on" in page
     for folder in ("out/models", "out/runs"):
         shutil.rmtree(folder)
     Path("id.npz").unlink()

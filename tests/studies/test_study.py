@@ -29,8 +29,8 @@ def test_the_smoke_study_runs_every_method_and_judges_every_claim(cli, real_data
     assert len({row["claim"] for row in claims}) == 15
     assert {row["verdict"] for row in claims} <= {"holds", "fails", "inconclusive"}
     assert {"2 seeds and images", "images (one seed)", "10 methods"} <= {row["over"] for row in claims}
-    assert len(list(Path("runs/smoke/report/figures").glob("*.pdf"))) == 5
-    assert not re.search(r'(src|href)="(?!data:)|\bnan\b(?![^"<]*")', Path(found["report"]).read_text())
+    assert len(list(Path("runs/smoke/report/figures").glob("*.pdf"))) == 6
+    assert not re.search(r'src="(?!data:)|\bnan\b(?![^"<]*")', Path(found["report"]).read_text())
 
 
 @pytest.mark.parametrize("names", [["smoke"], ["cpu", "penalties"], ["paper"]], ids=" and ".join)

@@ -67,7 +67,11 @@ def _rows(evidence: Evidence, quantities: dict[str, Quantity]) -> ByReading:
 
 def _kernels(results: Sequence[Result]) -> list[str]:
     kernels = Counter(result.sections["model"]["provenance"].get("training_kernels") for result in results)
-    return [f"Training kernels of {counted(count, 'model')}: {name}." for name, count in kernels.items() if name]
+    return [
+        f"The training of {counted(count, 'model')} used other routines than torch's: {name}."
+        for name, count in kernels.items()
+        if name
+    ]
 
 
 def _near_the_noise_floor(results: Sequence[Result]) -> list[str]:
@@ -78,7 +82,12 @@ def _near_the_noise_floor(results: Sequence[Result]) -> list[str]:
             continue
         strengths = section_measures(result, ID_PROFILE)[STRENGTH, REWARD]
         if strengths[:, -1].mean() < NOISE_FLOORS * floor[-1]:
-            notes.append(Caution(f"The highest order of {result.cell} is within ten times its noise floor."))
+            notes.append(
+                Caution(
+                    f"The strength at the highest order of {result.cell} is less than ten times what rounding alone "
+                    "gives (its noise floor)."
+                )
+            )
     return notes
 
 

@@ -1,23 +1,6 @@
-"""The claims of Cheng, Jiang and Li and of Du, Sun and Li, as a study judges them for each ID set and architecture:
+"""Judge the papers' claims, and our own questions, for one ID set and architecture.
 
-- A method detects better: the change in mean AUROC with its own score. Control: the energy score.
-- It shifts strength to high orders, and raises the log ratio: as in `compare`. Controls, here and for the stability:
-  the centred logit and the common scale.
-- It raises the mean degree: the relative change, for each entry of `[degrees]`. Control: all centred logits.
-- Penalising high orders ruins detection, and penalising low orders does not: the change in AUROC, against `margin`.
-  Control: the energy score.
-- The penalties moved the profile: the change in the penalised share.
-- Near-OOD resembles ID more, and methods lower both similarities: as in `ood`. Controls: the shape alone, and the
-  logits' shape, in which a difference of size does not count.
-- Profiles are stable: the Jaccard similarity of the baseline's profiles, against `stable`.
-- Labels help, most on near-OOD: the change in AUROC of the probe fitted on the same set. Controls: the probe on
-  outliers, and kNN. Whether labels shift the profile is our own question.
-- The high share predicts AUROC: Spearman's correlation over methods, with seeds averaged, and from five methods with
-  Bonett and Wright's interval. One more control leaves the spectral pair out.
-
-The three claims on the shift are also judged of the methods' average. That they hold of every method follows from the
-methods' own verdicts. An entry with the baseline's own `method` is a null, and is left out of both. Where an OOD set
-lies on the other side of a verdict on a mean over sets, the effect lists every set.
+docs/reference/study-files.md lists each with its effect and its controls.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -38,10 +21,13 @@ from ...spectral.probes import AUXILIARY, KNN, SEEN
 from ...training.traits import trait
 from ..definition import ID_PROFILE, degree_section, detectors
 from ..hypothesis import DETECTION_SCORES, SAMPLED_READINGS, reading_name
+from . import kinds
 from .evidence import Contrast, Evidence, Quantity, auroc_by_set, auroc_of, metric, over_seeds_and_images
 from .judgement import AVERAGE, EVERY, PENDING, VERDICTS, JudgedClaim, Judgement
 
 PROBE_NAMES = {SEEN: "probe on the same set", AUXILIARY: "probe on outliers", KNN: "kNN"}
+
+KindsAndClaims = Iterator[tuple[kinds.Kind, JudgedClaim]]
 
 _SCORES = {f"{score} score": auroc_of(score) for score in DETECTION_SCORES}
 _VIEW_NAMES = {SIMILARITY: "similarity", SHAPE: "shape alone", LOGIT_SHAPE: "the logits' shape"}
@@ -50,7 +36,7 @@ _EXTRA_GAIN = Measure("near gain minus far gain", spec="+.1%")
 
 def judged_claims(evidence: Evidence) -> list[JudgedClaim]:
     topics = (_detection, _shift, _penalties, _similarity, _stability, _labels, _prediction)
-    return [claim for topic in topics for claim in topic(evidence)]
+    return [replace(claim, kind=kind.name) for topic in topics for kind, claim in topic(evidence)]
 
 
 def _entries(evidence: Evidence, **traits: object) -> list[str]:
@@ -110,26 +96,30 @@ def _auroc_effects(evidence: Evidence, direction: int, threshold: float = 0) -> 
     return effects_of
 
 
-def _detection(evidence: Evidence) -> Iterator[JudgedClaim]:
+def _detection(evidence: Evidence) -> KindsAndClaims:
     text = f"Detects OOD better than {evidence.baseline}"
     for label in _enhanced(evidence):
         judged = _judge_change(evidence, text, evidence.baseline, [label], _SCORES, _auroc_effects(evidence, UP))
         if judged.main.effects and any(result.saw_outliers for result in evidence.methods[label]):
             judged = replace(judged, main=replace(judged.main, evidence=f"{judged.main.evidence}; saw outliers"))
-        yield judged
+        yield kinds.DETECTION, judged
 
 
 def _shift_claim(evidence: Evidence) -> Claim:
     return BY_DEGREE if evidence.main is MEAN_DEGREE else BY_SHARES
 
 
-def _shift(evidence: Evidence) -> Iterator[JudgedClaim]:
-    yield from _of_the_methods(evidence, "Shifts strength to high orders", _shift_claim(evidence))
+def _shift(evidence: Evidence) -> KindsAndClaims:
+    main_kind = kinds.SHIFT if evidence.main is STRENGTH else kinds.SHIFT_BY_DEGREE
+    for claim in _of_the_methods(evidence, "Shifts strength to high orders", _shift_claim(evidence)):
+        yield main_kind, claim
     if evidence.main is STRENGTH:
-        yield from _of_the_methods(evidence, "Raises the log ratio of high to low orders", BY_RATIO)
+        for claim in _of_the_methods(evidence, "Raises the log ratio of high to low orders", BY_RATIO):
+            yield kinds.SHIFT_BY_RATIO, claim
     for game in evidence.study.degrees:
         text = f"Raises the whole-image mean degree ({game})"
-        yield from _of_the_methods(evidence, text, BY_DEGREE, degree_section(game))
+        for claim in _of_the_methods(evidence, text, BY_DEGREE, degree_section(game)):
+            yield kinds.WHOLE_IMAGE, claim
 
 
 def _of_the_methods(evidence: Evidence, text: str, claim: Claim, section: str = ID_PROFILE) -> Iterator[JudgedClaim]:
@@ -159,18 +149,20 @@ def _of_every(by_method: Mapping[str, Judgement]) -> Judgement:
     return Judgement(verdict_on_all(judgement.verdict for judgement in by_method.values()), "; ".join(parts))
 
 
-def _penalties(evidence: Evidence) -> Iterator[JudgedClaim]:
+def _penalties(evidence: Evidence) -> KindsAndClaims:
     baseline = evidence.baseline
     margin = evidence.study.margin
-    for orders, verb, direction in (("high", "ruins", DOWN), ("low", "does not ruin", UP)):
+    penalties = ((kinds.HIGH_PENALTY, "high", "ruins", DOWN), (kinds.LOW_PENALTY, "low", "does not ruin", UP))
+    for kind, orders, verb, direction in penalties:
         for label in _entries(evidence, penalises=orders):
             if any(result.confounded for result in evidence.methods[label]):
                 continue  # its losses are not the penalty's alone, as the notes say
             text = f"Penalising {orders} orders {verb} detection (a loss of over {100 * margin:g} points)"
             effects_of = _auroc_effects(evidence, direction, -margin)
-            yield _judge_change(evidence, text, baseline, [label], _SCORES, effects_of)
+            yield kind, _judge_change(evidence, text, baseline, [label], _SCORES, effects_of)
             aim = _aim_of_penalty(evidence, orders)
-            yield _judge_profile(evidence, f"Penalising {orders} orders {aim.name}", aim, baseline, [label])
+            text = f"Penalising {orders} orders {aim.name}"
+            yield kinds.PENALTY_AIM, _judge_profile(evidence, text, aim, baseline, [label])
 
 
 def _aim_of_penalty(evidence: Evidence, orders: str) -> Claim:
@@ -181,9 +173,9 @@ def _aim_of_penalty(evidence: Evidence, orders: str) -> Claim:
     return Claim("raises the mean degree", (MEAN_DEGREE,), (UP,))
 
 
-def _similarity(evidence: Evidence) -> Iterator[JudgedClaim]:
-    kinds = {evidence.data.kinds[name] for name in evidence.data.explained}
-    if not kinds:
+def _similarity(evidence: Evidence) -> KindsAndClaims:
+    kinds_of_sets = {evidence.data.kinds[name] for name in evidence.data.explained}
+    if not kinds_of_sets:
         return
     baseline = evidence.baseline
     judged = judge_claims(evidence.similarities) if baseline in evidence.finished else []
@@ -196,14 +188,15 @@ def _similarity(evidence: Evidence) -> Iterator[JudgedClaim]:
         sides = [evidence.methods[name] for name in ([label] if is_gap else [baseline, label])]
         return JudgedClaim.of(text, label, judgements, over_seeds_and_images(*sides))
 
-    if len(kinds) == 2:
+    if len(kinds_of_sets) == 2:
+        text = "Near-OOD interactions resemble ID more than far-OOD do"
         for label in (baseline, *_enhanced(evidence)):
-            yield restated("Near-OOD interactions resemble ID more than far-OOD do", label, is_gap=True)
+            yield kinds.NEAR_AND_FAR, restated(text, label, is_gap=True)
     for label in _enhanced(evidence):
-        yield restated("Lowers the similarity of OOD to ID interactions", label, is_gap=False)
+        yield kinds.LESS_SIMILAR, restated("Lowers the similarity of OOD to ID interactions", label, is_gap=False)
 
 
-def _stability(evidence: Evidence) -> Iterator[JudgedClaim]:
+def _stability(evidence: Evidence) -> KindsAndClaims:
     if not evidence.study.images.stability:
         return
     baseline = evidence.baseline
@@ -212,17 +205,18 @@ def _stability(evidence: Evidence) -> Iterator[JudgedClaim]:
     for variation, varied in (("players", f"draws of {drawn}"), ("grid", "patch sizes")):
         text = f"The {subject} is stable over {varied} (similarity above {stable:g})"
         if baseline not in evidence.finished:
-            yield JudgedClaim(text, baseline)
+            yield kinds.STABILITY, JudgedClaim(text, baseline)
             continue
         judgements = {}
         for reading in evidence.readings:
             likeness = evidence.stability(baseline, reading, variation)
             effect = Effect("similarity", likeness.interval_over_both(), UP, stable, ".2f", basis=likeness.basis())
             judgements[reading_name(reading)] = Judgement.of([effect])
-        yield JudgedClaim.of(text, baseline, judgements, over_seeds_and_images(evidence.methods[baseline]))
+        over = over_seeds_and_images(evidence.methods[baseline])
+        yield kinds.STABILITY, JudgedClaim.of(text, baseline, judgements, over)
 
 
-def _labels(evidence: Evidence) -> Iterator[JudgedClaim]:
+def _labels(evidence: Evidence) -> KindsAndClaims:
     unlabelled = _entries(evidence, role="representation", uses_labels=False)
     if not unlabelled:
         return
@@ -233,12 +227,13 @@ def _labels(evidence: Evidence) -> Iterator[JudgedClaim]:
 
     for label in _entries(evidence, role="representation", uses_labels=True):
         text = "Labels help a probe detect OOD"
-        yield _judge_change(evidence, text, against, [label], probes, _auroc_effects(evidence, UP))
+        yield kinds.LABELS, _judge_change(evidence, text, against, [label], probes, _auroc_effects(evidence, UP))
         if len(set(evidence.data.kinds.values())) == 2:
             text = "Labels help most on near-OOD"
-            yield _judge_change(evidence, text, against, [label], probes, lambda pair: [_extra_gain(evidence, pair)])
+            judged = _judge_change(evidence, text, against, [label], probes, lambda pair: [_extra_gain(evidence, pair)])
+            yield kinds.LABELS_NEAR, judged
         text = "Our question: labels shift strength to high orders"
-        yield _judge_profile(evidence, text, _shift_claim(evidence), against, [label])
+        yield kinds.LABELS_SHIFT, _judge_profile(evidence, text, _shift_claim(evidence), against, [label])
 
 
 def _extra_gain(evidence: Evidence, contrast: Contrast) -> Effect:
@@ -248,13 +243,13 @@ def _extra_gain(evidence: Evidence, contrast: Contrast) -> Effect:
         metric(side, score, kind="near") - metric(side, score, kind="far") for side in evidence.sides(contrast)
     )
     gains = _gain_by_set(evidence, contrast)
-    kinds = evidence.data.kinds
-    near_gain = float(np.mean([gain for name, gain in gains.items() if kinds[name] == "near"]))
-    by_set = {name: near_gain - gain for name, gain in gains.items() if kinds[name] == "far"}
+    kind_of_set = evidence.data.kinds
+    near_gain = float(np.mean([gain for name, gain in gains.items() if kind_of_set[name] == "near"]))
+    by_set = {name: near_gain - gain for name, gain in gains.items() if kind_of_set[name] == "far"}
     return replace(effect_of(_EXTRA_GAIN, UP, before, after, LEVEL), by_set=by_set)
 
 
-def _prediction(evidence: Evidence) -> Iterator[JudgedClaim]:
+def _prediction(evidence: Evidence) -> KindsAndClaims:
     """Judge whether high orders go with detection. Seeds of a method resemble one another, so it counts once."""
     own_score = auroc_of("own")
     scored = [label for label in evidence.methods if evidence.seeds(label, own_score)]
@@ -272,7 +267,7 @@ def _prediction(evidence: Evidence) -> Iterator[JudgedClaim]:
     if 2 < len(supervised) < len(scored):
         judgements["without the spectral pair"] = correlation(supervised, REWARD)
     subject = "mean degree" if predictor is MEAN_DEGREE else "high-order share"
-    yield JudgedClaim.of(f"The {subject} predicts AUROC", "all", judgements, f"{len(scored)} methods")
+    yield kinds.PREDICTION, JudgedClaim.of(f"The {subject} predicts AUROC", "all", judgements, f"{len(scored)} methods")
 
 
 def _values(averages: Sequence[Statistic]) -> np.ndarray:

@@ -16,7 +16,7 @@ from ...analysis.stability.likeness import likeness_of_means
 from ...analysis.statistics.statistic import FRACTION, IntervalRule, Statistic
 from ...analysis.statistics.verdicts import Effect
 from ...reports.intervals import LEVEL, corrected_level
-from ...support.errors import InputError
+from ...support.errors import InputError, spell
 from ..definition import ID_PROFILE, Data, Study
 from ..hypothesis import AUROC, EXACT_READINGS, SAMPLED_READINGS
 from ..migration import same_data
@@ -187,7 +187,7 @@ def _require_same_images(results: Sequence[Result]) -> None:
             if not same_data(section, other) or section.get("images") != other.get("images"):
                 raise InputError(
                     f"The {name} of {result.cell} is from other images than that of {first.cell}. "
-                    "Run the study to its end on one copy of the data."
+                    f"Run the study to its end with one {spell('data_root')}, which measures the odd one again."
                 )
 
 

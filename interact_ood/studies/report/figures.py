@@ -34,7 +34,8 @@ from .panels import (
 
 Tables = Mapping[str, Table]  # of one ID set and architecture
 
-_LINES_OF_CHANGES = "Lines are the intervals behind the verdicts, whose levels are in the tables."
+_KINDS_OF_SETS = {"near-OOD": "near", "far-OOD": "far"}
+_LINES_OF_CHANGES = "Lines are the intervals behind the verdicts. A change is clear if its line does not cross zero."
 
 
 class Captioned(NamedTuple):
@@ -60,9 +61,14 @@ def study_figures(report: Report, dataset: str, model: str) -> dict[str, Caption
     if any(tables["whole_image"]["change"]):
         figures["whole-image"] = _whole_image(tables)
     if tables["pairs"].rows:
-        caption = "How strongly pairs interact beside m other players, over the mean across m, with 95% bands."
+        caption = (
+            "J(m) of each method, with its 95% interval as a band. A penalty on high orders should lower the right "
+            "end of a curve, and a penalty on low orders the left."
+        )
         figures["pairs"] = Captioned(side_by_side(3, partial(draw_pairs, tables["pairs"])), caption)
-    figures["detection"] = _detection(tables, sampled)
+    figures["detection"] = _detection(tables)
+    if tables["similarity"].rows or tables["stability"].rows:
+        figures["similarity"] = _similarity(tables)
     figures["prediction"] = _prediction(tables, sampled)
     return figures
 
@@ -74,15 +80,21 @@ def _height(tables: Tables) -> float:
 
 def _profiles(tables: Tables) -> Captioned:
     methods = tables["detection"]["method"]
-    bands = "95% bands" if len(methods) <= MOST_BANDS else f"the 95% band of {methods[0]}"
+    bands = "Bands are 95% intervals" if len(methods) <= MOST_BANDS else f"The band is the 95% interval of {methods[0]}"
     panels = [partial(draw_profiles, tables["profiles"], reading) for reading in EXACT_READINGS]
-    caption = f"Profiles under three readings, with {bands}. Dotted lines set off the low and the high orders."
+    caption = (
+        "Each method's profile, under the log-odds, the centred logit and the common scale. A shift to high orders "
+        f"lifts the right end of a curve above the baseline's. Dotted lines set off the low and high orders. {bands}."
+    )
     return Captioned(side_by_side(2.6, *panels), caption)
 
 
 def _shift(tables: Tables, baseline: str) -> Captioned:
     panels = [partial(draw_share_changes, tables["shares"], orders, baseline) for orders in ("high", "low")]
-    caption = f"The claim is a rise at high orders and a fall at low ones. {_LINES_OF_CHANGES}"
+    caption = (
+        "Each method's change in the high share and the low share. Under the log-odds, the papers claim a rise on the "
+        f"left and a fall on the right. {_LINES_OF_CHANGES}"
+    )
     return Captioned(side_by_side(_height(tables), *panels), caption)
 
 
@@ -90,38 +102,56 @@ def _degrees(tables: Tables) -> Captioned:
     panels = [partial(draw_degrees, tables["degrees"])]
     if any(tables["degrees"]["change"]):
         panels.append(partial(draw_degree_changes, tables["degrees"], ""))
-    caption = "The claim is a rise in the mean degree. Lines are 95% intervals, or for a change that of its verdict."
+    caption = (
+        "Each method's mean degree, under the log-odds and all centred logits. A shift to high orders raises it. "
+        "Lines are 95% intervals, or for a change that of its verdict."
+    )
     return Captioned(side_by_side(_height(tables), *panels, same_rows=False), caption)
 
 
 def _whole_image(tables: Tables) -> Captioned:
     degrees = tables["whole_image"]
     panels = [partial(draw_degree_changes, degrees.where(game=game), game) for game in dict.fromkeys(degrees["game"])]
-    caption = f"The claim is a rise in the whole image's mean degree. {_LINES_OF_CHANGES}"
+    caption = (
+        "Each method's change in the mean degree from the baseline, in each game, under the log-odds and all centred "
+        f"logits. A shift to high orders is a rise. {_LINES_OF_CHANGES}"
+    )
     return Captioned(side_by_side(_height(tables), *panels), caption)
 
 
-def _detection(tables: Tables, sampled: bool) -> Captioned:
-    def panel(name: str, keys: dict[str, str], title: str, xlabel: str, first_colour: int = 0) -> partial[None]:
-        series = {label: tables[name][key] for label, key in keys.items()}
-        draw = partial(draw_by_method, tables[name]["method"], series, title=title, xlabel=xlabel)
-        return partial(draw, percent=name == "detection", first_colour=first_colour)
+def _panel_by_method(table: Table, keys: dict[str, str], title: str, xlabel: str) -> partial[None]:
+    """Return a panel with a mark for each of some columns. `keys` has those by their names in the figure's key."""
+    series = {label: table[key] for label, key in keys.items()}
+    return partial(draw_by_method, table["method"], series, title=title, xlabel=xlabel)
 
-    kinds = {"near-OOD": "near", "far-OOD": "far"}
-    panels = [panel("detection", kinds, "Detection", "AUROC")]
+
+def _detection(tables: Tables) -> Captioned:
+    panel = _panel_by_method(tables["detection"], _KINDS_OF_SETS, "Detection", "AUROC")
+    caption = "Each method's AUROC with its own score. Further right is better. Lines are 95% intervals."
+    return Captioned(side_by_side(_height(tables), panel), caption)
+
+
+def _similarity(tables: Tables) -> Captioned:
+    panels = []
     if tables["similarity"].rows:
-        panels.append(panel("similarity", kinds, "OOD degrees" if sampled else "OOD profiles", "similarity to ID"))
+        panel = _panel_by_method(tables["similarity"], _KINDS_OF_SETS, "OOD images", "similarity to ID images")
+        panels.append(partial(panel, percent=False))
     if tables["stability"].rows:
         variations = {"other draw": "players", "other grid": "grid"}
-        panels.append(panel("stability", variations, "Stability", "similarity", first_colour=len(kinds)))
-    return Captioned(side_by_side(_height(tables), *panels), "Each method with its own score. Lines are 95% intervals.")
+        panel = _panel_by_method(tables["stability"], variations, "ID images, measured again", "similarity")
+        panels.append(partial(panel, percent=False, first_colour=len(_KINDS_OF_SETS)))
+    caption = "The similarity of each method's interactions in two measurements. Lines are 95% intervals."
+    return Captioned(side_by_side(_height(tables), *panels), caption)
 
 
 def _prediction(tables: Tables, sampled: bool) -> Captioned:
     measure = MEAN_DEGREE if sampled else HIGH_SHARE
     readings = SAMPLED_READINGS if sampled else EXACT_READINGS[:2]
     panels = [partial(draw_auroc_against, tables["models"], measure, reading) for reading in readings]
-    caption = f"The {measure.name} against detection: one mark for each model."
+    caption = (
+        f"The AUROC against the {measure.name}, with one mark for each model. If high orders bring good detection, "
+        "the marks rise to the right."
+    )
     return Captioned(side_by_side(2.7, *panels), caption)
 
 
@@ -132,7 +162,7 @@ def effects_figure(examples: Mapping[str, SampledExplanation]) -> Captioned:
     for (name, explanation), cell in zip(examples.items(), cells, strict=False):
         draw_sampled_map(explanation, cell.add_subplot(), 5)
         cell.suptitle(figure_literal(name), fontweight="bold", fontsize="medium")
-    caption = "The effects and strongest pairs of the first ID image."
+    caption = "An example: what each patch of the first ID image adds to the log-odds, and the strongest pairs."
     return Captioned(finish_figure(figure, FigureText(), figure.axes), caption)
 
 
@@ -142,8 +172,8 @@ def coalitions_figure(examples: Mapping[str, Explanation]) -> Captioned:
     for (name, explanation), row in zip(examples.items(), rows, strict=True):
         plot_coalitions(explanation, list(row.subplots(1, 5)))
         row.suptitle(figure_literal(name), x=0.01, ha="left", fontweight="bold", fontsize="medium")
-    add_legend(figure.axes[0], sign_key("raises the reward", "lowers it"))
-    caption = "The strongest coalitions of the first ID image."
+    add_legend(figure.axes[0], sign_key("raises the log-odds", "lowers it"))
+    caption = "An example: the sets of patches with the strongest interactions in the first ID image."
     return Captioned(finish_figure(figure, FigureText(), figure.axes), caption)
 
 

@@ -53,6 +53,7 @@ class JudgedClaim:
     main: Judgement = field(default_factory=Judgement)
     controls: Mapping[str, Judgement] = field(default_factory=dict)
     over: str = ""
+    kind: str = ""
 
     @staticmethod
     def of(claim: str, method: str, by_reading: Mapping[str, Judgement], over: str) -> "JudgedClaim":
@@ -73,7 +74,7 @@ class JudgedClaim:
     def row(self) -> Row:
         first, second, *_ = [*(effect.estimate for effect in self.main.effects), None, None]
         cells = {"over": self.over, "survives": self.survives, "effect": first, "second_effect": second}
-        return {"claim": self.claim, "method": self.method} | self.main.cells() | cells
+        return {"claim": self.claim, "method": self.method} | self.main.cells() | cells | {"kind": self.kind}
 
     def control_rows(self) -> list[Row]:
         names = {"claim": self.claim, "method": self.method}

@@ -7,8 +7,15 @@ Layout = tuple[str, dict[str, tuple[str, str]]]
 
 GROUP_COLUMNS = table_columns(dataset=("ID set", ""), model="")
 _OVER = table_columns(over=("interval over", ""))
-_THEIRS = ("theirs", ".1%")
-_DU = ("Du et al.", ".1%")
+_PAPERS = table_columns(papers=("versus the papers", ""))
+_STABILITY = table_columns(
+    "method",
+    players=("average: other draw", ".2f"),
+    grid=("average: other grid", ".2f"),
+    image_players=("one image: other draw", ".2f"),
+    image_grid=("one image: other grid", ".2f"),
+    other_image=("two different images", ".2f"),
+)
 
 _LAYOUTS: dict[str, Layout] = {
     "claims": (
@@ -21,13 +28,13 @@ _LAYOUTS: dict[str, Layout] = {
             level="",
             **_OVER,
             survives=("survives the controls", ""),
+            **_PAPERS,
         ),
     ),
     "hypotheses": (
         "Primary hypotheses",
-        table_columns(
-            says=("hypothesis", ""), verdict="", evidence=("effect", ""), level=".2%", null="", **_OVER, outlook=""
-        ),
+        table_columns(number=("no.", "d"), says=("hypothesis", ""), verdict="", **_PAPERS, evidence=("effect", ""))
+        | table_columns(level=".2%", null="", **_OVER, outlook=""),
     ),
     "controls": (
         "The claims under their controls",
@@ -53,11 +60,12 @@ _LAYOUTS: dict[str, Layout] = {
         table_columns("set", "method") | GAIN_COLUMNS | table_columns(level=".2%") | _OVER,
     ),
     "cues": (CUES_TITLE, table_columns("set", "method") | CUE_COLUMNS),
-    "gain_cues": ("Those gains, by cue", {}),
+    "gain_cues": ("Each method's gain over the baseline, by cue", {}),
     "published": (
         "Beside Table 1 of Cheng, Jiang and Li's supplement",
-        table_columns("method", auroc=("our AUROC", ".1%"), published_auroc=_THEIRS, fpr95=("our FPR95", ".1%"))
-        | table_columns(published_fpr95=_THEIRS, differences=("not comparable in", "")),
+        table_columns("method", auroc=("our AUROC", ".1%"), published_auroc=("their AUROC", ".1%"))
+        | table_columns(fpr95=("our FPR95", ".1%"), published_fpr95=("their FPR95", ".1%"))
+        | table_columns(differences=("not comparable in", "")),
     ),
     "shares": (
         "Shares of strength under each reading, and their change from the baseline in percentage points",
@@ -77,55 +85,47 @@ _LAYOUTS: dict[str, Layout] = {
         table_columns("game", "reading", "method", degree=".3f", change="+.1%", level=""),
     ),
     "penalties": (
-        "The change in score over a range of the image shown, beside the profile and detection",
-        table_columns("range", "method", weight="g", **{"log-odds": ("change in log-odds", "+.2f")})
-        | table_columns(certainty=("its certainty", ".1%"), correct=("it names the class", ".1%"))
-        | table_columns(j_first=("J(0)", ".2f"), j_last=("J(n - 2)", ".2f"), degree=("mean degree", ".2f"))
-        | table_columns(logit_degree=("of all logits", ".2f"), accuracy=".1%", auroc=("AUROC", ".1%")),
-    ),
-    "pairs": ("J(m)", {}),
-    "walsh": ("Mean Walsh degree", table_columns("method", degree=".3f", change="+.3f", level="")),
-    "similarity": (
-        "Jaccard similarity of OOD to ID strengths",
-        table_columns("method", near=".2f", far=".2f", other_id=("other ID images", ".2f")),
-    ),
-    "stability": (
-        "Jaccard similarity under other players",
-        table_columns("method", players=("profile: other draw", ".2f"), grid=("other grid", ".2f"))
+        "The change in the logits as more of the image is shown, beside each model's orders and detection",
+        table_columns(range=("image shown", ""), method="", weight="g", **{"log-odds": ("rise in log-odds", "+.2f")})
+        | table_columns(certainty=".1%", correct=("favours the true class", ".1%"))
+        | table_columns(j_first=("J(0)", ".2f"), j_last=("J(largest m)", ".2f"))
         | table_columns(
-            image_players=("one image: other draw (Eq. 7)", ".2f"), image_grid=("other grid (Eq. 8)", ".2f")
+            degree=("mean degree, log-odds", ".2f"), logit_degree=("mean degree, all centred logits", ".2f")
         )
-        | table_columns(other_image=".2f"),
+        | table_columns(accuracy=".1%", auroc=("AUROC", ".1%")),
     ),
+    "pairs": ("J(m) of each method, for every m", {}),
+    "walsh": (
+        "Mean Walsh degree, and its change from the baseline",
+        table_columns("method", degree=".3f", change="+.3f", level=""),
+    ),
+    "similarity": (
+        "Similarity of the interactions on OOD images to those on ID images",
+        table_columns("method", near=("near-OOD", ".2f"), far=("far-OOD", ".2f"), other_id=("other ID images", ".2f")),
+    ),
+    "stability": ("Similarity of two measurements of the same ID images", _STABILITY),
     "probes": (
-        "AUROC on the spectral features. Du et al. train ResNet-18 for 200 epochs, and their far set is Textures alone",
-        table_columns("detector", "method", near=".1%", published_near=_DU, far=".1%", published_far=_DU),
+        "AUROC of detectors on the spectral features, beside that of Du, Sun and Li's ResNet-18",
+        table_columns("detector", "method", near=("near-OOD", ".1%"), published_near=("theirs, near-OOD", ".1%"))
+        | table_columns(far=("far-OOD", ".1%"), published_far=("theirs, Textures", ".1%")),
     ),
-    "profiles": ("Shares by order", {}),
-    "sets": ("Detection on each set", {}),
+    "profiles": ("The share of strength at every order", {}),
+    "sets": ("Detection by each seed on each OOD set", {}),
     "models": (
         "Every model",
         table_columns("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
         | {
             "high_share_log-odds": ("high share, log-odds", ".1%"),
-            "high_share_centred_logit": ("centred logit", ".1%"),
+            "high_share_centred_logit": ("high share, centred logit", ".1%"),
         },
     ),
 }
 _IF_SAMPLED: dict[str, Layout] = {
-    "similarity": ("The smaller of the OOD and ID mean degrees over the larger", _LAYOUTS["similarity"][1]),
-    "stability": (
-        "The smaller mean degree over the larger, under other coalitions and players",
-        table_columns("method", players=("other draw", ".2f"), grid=("other grid", ".2f"))
-        | table_columns(
-            image_players=("one image: other draw", ".2f"), image_grid=("other grid", ".2f"), other_image=".2f"
-        ),
-    ),
     "models": (
         "Every model",
         table_columns("method", seed="d", accuracy=".1%", auroc=("AUROC", ".1%"))
         | {"mean_degree_log-odds": ("mean degree, log-odds", ".3f")}
-        | table_columns(mean_degree_all_centred_logits=("all centred logits", ".3f")),
+        | table_columns(mean_degree_all_centred_logits=("mean degree, all centred logits", ".3f")),
     ),
 }
 

@@ -8,13 +8,16 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
+from ...analysis.comparison import UP
+from ...analysis.measures import ALL_LOGITS
 from ...analysis.statistics.outlook import outlook
 from ...analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE, Effect, evidence_text, joint_verdict
 from ...reports.intervals import Estimate, corrected_level
 from ...reports.table import Row
-from ...support.text import counted
+from ...support.text import counted, listed
 from ..definition import Study, degree_section, nulls
 from ..hypothesis import AUROC, Hypothesis, reading_name
+from .agreement import hypothesis_agreement
 from .evidence import Contrast, Evidence, Quantity, auroc_of
 from .judgement import NEGLIGIBLE, PENDING
 
@@ -49,12 +52,37 @@ def _row(evidence: Evidence, hypothesis: Hypothesis) -> Row:
         "effect": None,
         "null": _of_nulls(evidence, hypothesis),
         "provisional": False,
+        "number": evidence.study.hypotheses.index(hypothesis) + 1,
+        "test": _test_in_words(hypothesis),
     }
+    row |= _agreement(evidence, hypothesis, PENDING, {hypothesis.methods: 0})
     if all(evidence.sides(_contrast(hypothesis, hypothesis.methods))):
         row |= _judged(evidence, hypothesis)
         involved = [arm for arm in evidence.study.arms if arm.label in (hypothesis.against, *hypothesis.methods)]
         row["provisional"] = any(len(evidence.methods[arm.label]) < len(arm.seeds) for arm in involved)
     return row
+
+
+def _test_in_words(hypothesis: Hypothesis) -> str:
+    """Say what a hypothesis tests, which its own sentence need not."""
+    if hypothesis.measure is AUROC:
+        quantity = f"the AUROC of the {hypothesis.reading} score"
+    else:
+        article = "" if hypothesis.reading == ALL_LOGITS else "the "
+        quantity = f"the {hypothesis.measure.name} under {article}{reading_name(hypothesis.reading)}"
+    if hypothesis.game:
+        quantity += f", in the game {hypothesis.game},"
+    methods = listed(hypothesis.methods)
+    if len(hypothesis.methods) > 1:
+        scope = {"average": "the average", "every": "each", "some": "at least one"}[hypothesis.of]
+        methods = f"{scope} of {methods}"
+    side = "higher" if hypothesis.direction == UP else "lower"
+    return f"Is {quantity} {side} for {methods} than for {hypothesis.against}?"
+
+
+def _agreement(evidence: Evidence, hypothesis: Hypothesis, outcome: str, moves: dict[tuple[str, ...], int]) -> Row:
+    agreement = hypothesis_agreement(evidence, hypothesis, outcome, moves)
+    return agreement.cells() | {"leaning": agreement.leaning}
 
 
 def _contrast(hypothesis: Hypothesis, methods: Sequence[str]) -> Contrast:
@@ -90,6 +118,13 @@ def _judged(evidence: Evidence, hypothesis: Hypothesis) -> Row:
         effect = _fixed_effect(evidence, hypothesis, methods, shown_level)
         effects.append(replace(effect, name=f"{name} {effect.name}".strip()))
 
+    # The intervals of an open test of every method are too narrow for picking one of them.
+    may_pick = not (is_of_every and outcome == INCONCLUSIVE)
+    moves = {
+        methods: effect.estimate.sign if may_pick else 0
+        for methods, effect in zip(tested.values(), effects, strict=True)
+    }
+
     is_small = all(_reach(effect) < hypothesis.negligible for effect in effects)
     if outcome != INCONCLUSIVE:
         remark = "too small to matter" if is_small else ""
@@ -105,6 +140,7 @@ def _judged(evidence: Evidence, hypothesis: Hypothesis) -> Row:
         "level": shown_level,
         "over": _over(evidence, _contrast(hypothesis, hypothesis.methods)),
         "effect": _mean_effect(effects),
+        **_agreement(evidence, hypothesis, outcome, moves),
     }
 
 

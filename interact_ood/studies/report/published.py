@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+PENALTY_WEIGHT = 0.1  # of the order penalties, in Cheng, Jiang and Li
+
 _MODELS = ("resnet18", "resnet34", "wrn40-2")
 # Table 1 of the supplement of Cheng, Jiang and Li: FPR95 and AUROC for each of the three models.
 _DETECTION = {
@@ -29,6 +31,11 @@ class PublishedDetection(NamedTuple):
     model: str
     fpr95: float
     auroc: float
+
+
+def is_in_the_paper(method: str) -> bool:
+    """Return whether Cheng, Jiang and Li trained models with a method."""
+    return any(method == trained for _, trained in _DETECTION)
 
 
 def published_detection(dataset: str, model: str, method: str) -> PublishedDetection | None:

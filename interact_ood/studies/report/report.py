@@ -10,17 +10,20 @@ from ...reports.table import Row, Table
 from ...support.text import counted
 from ..definition import Study
 from ..results import Result
-from .answer import study_answer, tally
+from .agreement import claim_agreement
+from .answer import main_table, study_answer, tally
 from .claims import judged_claims
 from .cue_rows import study_cue_rows
 from .detection_rows import NamedRows, detection_rows, set_key
 from .evidence import Evidence, evidence_by_group
 from .figures import study_panels
 from .interaction_rows import interaction_rows
+from .kinds import KINDS
 from .layouts import GROUP_COLUMNS, table_layouts
 from .notes import study_notes
 from .penalty_rows import penalty_rows
 from .primary import judge_hypotheses
+from .terms import definitions_for
 
 _BY_READING = ("degrees", "shares", "ratios", "whole_image", "penalties")  # their methods stand side by side
 
@@ -52,16 +55,15 @@ def study_report(study: Study, results: list[Result], failures: dict[str, str]) 
         "failures": failures,
     }
     remarks = [study.remarks] if study.remarks else []
-    opening, main_table = study_answer(study.title, len(results), len(study.cells), tables)
     return Report(
         "study",
         findings + failed,
         tables,
-        remarks + study_notes(study, measured),
+        remarks + study_notes(study, measured) + definitions_for(study, tables),
         facts,
         panels=study_panels(groups, sampled),
-        answer=[opening, *failed],
-        main_table=main_table,
+        answer=study_answer(study, tables) + failed,
+        main_table=main_table(tables),
         footnote="Lines and bands: 95% intervals.",
     )
 
@@ -72,7 +74,7 @@ def _rows(evidence: Evidence) -> NamedRows:
     if not evidence.finished:
         return
     for claim in judged_claims(evidence):
-        yield "claims", claim.row()
+        yield "claims", claim.row() | claim_agreement(evidence, KINDS[claim.kind], claim).cells()
         for row in claim.control_rows():
             yield "controls", row
     for method in evidence.finished:
@@ -92,9 +94,8 @@ def _tables(study: Study, planned: Sequence[Evidence]) -> dict[str, Table]:
 
     tables = {}
     for name, (title, columns) in table_layouts(study.sampling is not None).items():
-        if len({(row["dataset"], row["model"]) for row in rows[name]}) > 1 and columns:
-            columns = GROUP_COLUMNS | columns
-        tables[name] = Table(title, columns, rows[name])
+        varying = {key: form for key, form in GROUP_COLUMNS.items() if len({row[key] for row in rows[name]}) > 1}
+        tables[name] = Table(title, varying | columns if columns else {}, rows[name])
     tables["by_set"] = _with_set_columns(tables["by_set"], study)
     hypotheses = tables["hypotheses"]
     if not any(hypotheses["null"]):
