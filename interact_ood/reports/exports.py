@@ -13,6 +13,7 @@ from ..support.text import printable
 TERMINAL_WIDTH = 110  # characters
 _NARROWEST = 24  # of a column whose sentences are wrapped
 _GAP = "  "  # between columns
+_INTERVAL = re.compile(r"\[\S{1,9}, \S{1,9}\]")
 
 _FORMULA_STARTS = (
     *"=+-@",
@@ -97,7 +98,10 @@ def _wrapped_lines(row: list[str], widths: list[int]) -> Iterator[tuple[str, ...
 def _wrapped_cell(cell: str, width: int) -> list[str]:
     if len(cell) <= width:
         return [cell]
-    return textwrap.wrap(cell, width, subsequent_indent=" ", break_on_hyphens=False)
+    # An interval stays on one line. Cells are printable, so they have no NUL of their own.
+    joined = _INTERVAL.sub(lambda match: match[0].replace(" ", "\0"), cell)
+    lines = textwrap.wrap(joined, width, subsequent_indent=" ", break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def csv_text(rows: Sequence[Mapping[str, object]]) -> str:

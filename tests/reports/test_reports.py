@@ -121,3 +121,9 @@ def test_figures_show_names_as_they_are():
     assert {names[0], r"a$b$c\x1b\udcff"} <= texts
     assert json.loads(report.save("out.json")[0].read_text())["baseline"] == names[0]
     assert "mathjax_ignore" in report["summary"]._repr_html_()
+
+
+def test_a_wrapped_cell_keeps_each_interval_on_one_line():
+    text = "; ".join(f"{name} high share -4.2% [-7.0%, -1.3%]" for name in ("a", "bb", "ccc", "dddd", "eeeee") * 4)
+    lines = str(interact_ood.Table("", {"effect": ("effect", "")}, [{"effect": text}])).splitlines()
+    assert len(lines) > 6 and sum(line.count("[-7.0%, -1.3%]") for line in lines) == 20

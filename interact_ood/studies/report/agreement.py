@@ -70,11 +70,11 @@ def _why_no_claim(evidence: Evidence, methods: Sequence[str], against: str) -> s
     for label in methods:
         method = study.arm(label).method
         if method in ("ce", reference):
-            return f"The papers claim nothing about {label}, which has no method for detection."
+            return f"The papers claim nothing about {label}, which is trained without any method for detection."
         if trait(method, "penalises"):
             weights = {result.constants.get("weight", PENALTY_WEIGHT) for result in evidence.methods[label]}
             if weights - {PENALTY_WEIGHT}:
-                return f"The papers claim nothing about other weights than {PENALTY_WEIGHT}."
+                return f"The papers claim nothing about a penalty whose weight is not {PENALTY_WEIGHT}."
         elif trait(method, "role") != "detector":
             return f"The papers do not compare {label} with ordinary training."
     return None

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ...analysis.statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from ...reports.table import Row, Table
 from ...support.text import listed
-from ...training.traits import TRAITS
+from ...training.traits import TRAITS, trait
 from ..definition import Study, detectors
+from ..hypothesis import AUROC, Hypothesis
 from . import kinds
 from .agreement import AGREES, AGREES_IN_PART, CANNOT_TELL, CONTRADICTS, NO_CLAIM, NO_SUPPORT, OTHER_WAY, SAME_WAY
 from .judgement import AVERAGE, EVERY, NEGLIGIBLE, PENDING, VERDICTS
@@ -35,40 +36,45 @@ class _Wording:
     """How the conclusion speaks of one kind of claim. Its sentences have {who} and {points} filled in."""
 
     topic: str
+    subject: str  # in the headline
     question: str
     holds: str
     fails: str
     controls: str
 
 
-_SECOND_SCORE = "a second score"
+_SECOND_SCORE = "a second way of scoring the images"
 _SIZE_CONTROLS = "our controls for the size of the network's outputs"
 _RUINED = "Detection fell by more than {points} points for {who}"
 _NOT_RUINED = "Detection did not fall by as much as {points} points for {who}"
 _WORDINGS = {
     kinds.DETECTION: _Wording(
         "Detection",
+        "detection",
         "Do the methods detect OOD images better than the baseline?",
-        "Detection was better than the baseline's for {who}",
-        "Detection was worse than the baseline's for {who}",
+        "It was better than the baseline's for {who}",
+        "It was worse than the baseline's for {who}",
         _SECOND_SCORE,
     ),
     kinds.SHIFT: _Wording(
-        "The shift",
+        "The shift, by the papers' own measure",
+        "the shift to high orders",
         "Do they shift the classifier to high orders?",
-        "By the papers' own measure, {who} shifted to high orders",
-        "By the papers' own measure, {who} shifted to low orders",
+        "There was a shift to high orders for {who}",
+        "There was a shift to low orders for {who}",
         _SIZE_CONTROLS,
     ),
     kinds.SHIFT_BY_DEGREE: _Wording(
-        "The shift",
+        "The shift, by the mean degree",
+        "the shift to high orders",
         "Do they shift the classifier to high orders?",
-        "By the mean degree, {who} shifted to high orders",
-        "By the mean degree, {who} shifted to low orders",
+        "There was a shift to high orders for {who}",
+        "There was a shift to low orders for {who}",
         _SIZE_CONTROLS,
     ),
     kinds.HIGH_PENALTY: _Wording(
         "The penalty on high orders",
+        "penalising high orders",
         "Does a penalty on high orders ruin detection?",
         _RUINED,
         _NOT_RUINED,
@@ -76,6 +82,7 @@ _WORDINGS = {
     ),
     kinds.LOW_PENALTY: _Wording(
         "The penalty on low orders",
+        "penalising low orders",
         "Does a penalty on low orders leave detection intact?",
         _NOT_RUINED,
         _RUINED,
@@ -83,6 +90,7 @@ _WORDINGS = {
     ),
     kinds.LABELS: _Wording(
         "Labels",
+        "the use of labels",
         "Do class labels in training help detection?",
         "With labels, {who} allowed better detection than the model without them",
         "With labels, {who} allowed worse detection than the model without them",
@@ -90,6 +98,13 @@ _WORDINGS = {
     ),
 }
 _CUES_QUESTION = "How much of the detection is due to simple differences between the sets, such as brightness?"
+
+_AGREE = "agree with the papers on {subjects}"
+_PARTLY_AGREE = "agree with the papers on {subjects} for some models, and cannot tell for the others"
+_PARTLY_CONTRADICT = "partly contradict the papers on {subjects}"
+_CONTRADICT = "contradict the papers on {subjects}"
+_OPEN = "cannot tell whether the papers are right about {subjects}"
+_HEADLINE_PHRASES = (_AGREE, _PARTLY_AGREE, _PARTLY_CONTRADICT, _CONTRADICT, _OPEN)
 
 _CLAUSES = {AGREES: ", as the papers claim", CONTRADICTS: ", which contradicts the papers"}
 _RELATIONS = {
@@ -136,29 +151,46 @@ def study_conclusion(study: Study, tables: Tables) -> Conclusion:
     findings.append(Finding("Cues", " ".join(_of_cues(study, tables))))
     findings.append(Finding("Limits", " ".join(_limits(study, claims))))
 
-    headline = _headline({row["papers"] for row in (*hypotheses, *claims)})
+    headline = _headline(study, hypotheses, claims)
     n_measured = len(tables["models"].rows)
     if n_measured < len(study.cells):
         headline += f" That is provisional, since only {n_measured} of the {len(study.cells)} models are measured."
     return Conclusion(headline, [finding for finding in findings if finding.text])
 
 
-def _headline(stances: set[str]) -> str:
-    stances = stances - {NO_CLAIM}
-    agrees = bool(stances & {AGREES, AGREES_IN_PART})
-    if not stances:
+def _headline(study: Study, hypotheses: Sequence[Row], claims: Sequence[Row]) -> str:
+    """Say how the results stand to each of the papers' main claims."""
+    tests = [(kinds.KINDS[row["kind"]], row["papers"]) for row in claims]
+    tests += [(_kind_of(study, study.hypotheses[row["number"] - 1]), row["papers"]) for row in hypotheses]
+    subjects: dict[str, list[str]] = {phrase: [] for phrase in _HEADLINE_PHRASES}
+    for kind, wording in _WORDINGS.items():
+        stances = {stance for tested, stance in tests if tested == kind} - {NO_CLAIM}
+        if stances:
+            subjects[_headline_phrase(stances)].append(wording.subject)
+
+    parts = []
+    for phrase, named in subjects.items():
+        if named:
+            parts.append(phrase.format(subjects=listed(named)))
+    if not parts:
         return "This study tests none of the papers' main claims."
-    if stances == {AGREES}:
-        return "The results agree with the papers, on the main claims that this study tests."
-    if stances == {CONTRADICTS}:
-        return "The results contradict the papers, on the main claims that this study tests."
-    if agrees and CONTRADICTS in stances:
-        return "The results agree with the papers in part, and contradict them in part."
-    if agrees:
-        return "Some results agree with the papers' main claims, and the others do not settle them."
+    return "The results " + ". They ".join(parts) + "."
+
+
+def _headline_phrase(stances: set[str]) -> str:
     if CONTRADICTS in stances:
-        return "Some results contradict the papers' main claims, and the others do not settle them."
-    return "The results do not settle whether the papers' main claims are right."
+        return _CONTRADICT if len(stances) == 1 else _PARTLY_CONTRADICT
+    if stances & {AGREES, AGREES_IN_PART}:
+        return _AGREE if stances == {AGREES} else _PARTLY_AGREE
+    return _OPEN
+
+
+def _kind_of(study: Study, hypothesis: Hypothesis) -> kinds.Kind:
+    """Return the main claim that a hypothesis bears on, if the papers claim anything about it."""
+    penalised = trait(study.arm(hypothesis.methods[0]).method, "penalises")
+    if penalised:
+        return kinds.HIGH_PENALTY if penalised == "high" else kinds.LOW_PENALTY
+    return kinds.DETECTION if hypothesis.measure is AUROC else kinds.SHIFT
 
 
 def verdict_counts(rows: Sequence[Row]) -> dict[str, int]:
@@ -187,14 +219,14 @@ def _of_hypotheses(study: Study, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _of_unclaimed(rows: Sequence[Row], n_tests: int) -> str:
-    which = "any" if len(rows) == n_tests else len(rows)
-    text = f"The papers claim nothing about {which} of the tests."
+    which = "any of these" if len(rows) == n_tests else f"the other {len(rows)}"
+    text = f"The papers claim nothing about {which}."
     parts = []
     for leaning, rest in ((SAME_WAY, "the way of the papers' explanation"), (OTHER_WAY, "against the papers")):
         count = sum(row["leaning"] == leaning for row in rows)
         if count:
             parts.append(f"{count} {'points' if count == 1 else 'point'} {rest}")
-    return f"{text} By measures of our own, {listed(parts)}." if parts else text
+    return f"{text} Among them, by measures of our own, {listed(parts)}." if parts else text
 
 
 def named_methods(study: Study, rows: Sequence[Row]) -> str:
@@ -211,22 +243,26 @@ def named_methods(study: Study, rows: Sequence[Row]) -> str:
 
 
 def _of_claim(study: Study, wording: _Wording, rows: Sequence[Row]) -> Iterator[str]:
-    def among(**wanted: object) -> list[Row]:
-        return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
+    """Speak first of the methods that the papers make the claim of, and then of the others."""
+    for reason in sorted({row["papers_reason"] for row in rows}):
+        alike = [row for row in rows if row["papers_reason"] == reason]
+        if reason:
+            yield reason
+        yield from _outcomes(study, wording, alike)
+        yield from _doubts(study, wording, alike)
 
-    claimed = [row for row in rows if row["papers"] != NO_CLAIM]
-    yield from _outcomes(study, wording, claimed)
-    for reason in dict.fromkeys(row["papers_reason"] for row in among(papers=NO_CLAIM)):
-        yield from _outcomes(study, wording, among(papers_reason=reason))
-        yield reason
 
-    if among(survives="no"):
-        yield f"The result for {named_methods(study, among(survives='no'))} is not confirmed by {wording.controls}."
-    if among(survives="partly"):
-        who = named_methods(study, among(survives="partly"))
-        yield f"The result for {who} is only partly confirmed by {wording.controls}."
-    if among(sets_disagree=True):
-        yield f"For {named_methods(study, among(sets_disagree=True))}, at least one OOD set goes the other way."
+def _doubts(study: Study, wording: _Wording, rows: Sequence[Row]) -> Iterator[str]:
+    unconfirmed = named_methods(study, [row for row in rows if row["survives"] == "no"])
+    half_confirmed = named_methods(study, [row for row in rows if row["survives"] == "partly"])
+    uneven = named_methods(study, [row for row in rows if row["sets_disagree"]])
+    if unconfirmed:
+        rest = f". That for {half_confirmed} is confirmed in part" if half_confirmed else ""
+        yield f"The result for {unconfirmed} is not confirmed by {wording.controls}{rest}."
+    elif half_confirmed:
+        yield f"The result for {half_confirmed} is only partly confirmed by {wording.controls}."
+    if uneven:
+        yield f"For {uneven}, the result is not the same on every OOD set."
 
 
 def _outcomes(study: Study, wording: _Wording, rows: Sequence[Row]) -> Iterator[str]:
