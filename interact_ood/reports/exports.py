@@ -41,7 +41,7 @@ _LATEX_ESCAPES = str.maketrans(
     }
 )
 # Beyond ASCII, pdfLaTeX stops at any character but these, unless further packages are loaded.
-_UNKNOWN_TO_PDFLATEX = re.compile(r"[^ -~¡¿À-ÏÑ-Ýß-ïñ-ýÿĀ-ăĆ-ďĒ-ėĚ-ĥĨ-ĭİıĴ-ľŁ-ňŌ-ťŨ-űŴ-ž–—‘’“”…]")  # noqa: RUF001
+_UNKNOWN_TO_PDFLATEX = re.compile(r"[^ -~¡¿À-ÏÑ-Ýß-ïñ-ýÿĀ-ăĆ-ďĒ-ėĚ-ĥĨ-ĭİıĴ-ķĹ-ľŁ-ňŌ-ťŨ-űŴ-ž–—‘’“”…]")  # noqa: RUF001
 _GREEK_CAPITALS = ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "upsilon", "phi", "psi", "omega")
 _MATHS_SYMBOLS = {
     "\N{PLUS-MINUS SIGN}": r"\pm",

@@ -12,7 +12,7 @@ from latex_helpers import compile_tables
 import interact_ood
 from interact_ood.studies.report.sections import SECTIONS
 
-pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph", "ignore:The accuracy")
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 AWKWARD = "my_loss 50% & Müller λ 猫 #1"

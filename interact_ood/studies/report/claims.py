@@ -23,7 +23,7 @@ from ..definition import ID_PROFILE, degree_section, detectors
 from ..hypothesis import DETECTION_SCORES, SAMPLED_READINGS, reading_name
 from . import kinds
 from .evidence import Contrast, Evidence, Quantity, auroc_by_set, auroc_of, metric, over_seeds_and_images
-from .judgement import AVERAGE, EVERY, PENDING, VERDICTS, JudgedClaim, Judgement
+from .judgement import ALL, AVERAGE, EVERY, PENDING, VERDICTS, JudgedClaim, Judgement
 
 PROBE_NAMES = {SEEN: "probe on the same set", AUXILIARY: "probe on outliers", KNN: "kNN"}
 
@@ -267,7 +267,7 @@ def _prediction(evidence: Evidence) -> KindsAndClaims:
     if 2 < len(supervised) < len(scored):
         judgements["without the spectral pair"] = correlation(supervised, REWARD)
     subject = "mean degree" if predictor is MEAN_DEGREE else "high-order share"
-    yield kinds.PREDICTION, JudgedClaim.of(f"The {subject} predicts AUROC", "all", judgements, f"{len(scored)} methods")
+    yield kinds.PREDICTION, JudgedClaim.of(f"The {subject} predicts AUROC", ALL, judgements, f"{len(scored)} methods")
 
 
 def _values(averages: Sequence[Statistic]) -> np.ndarray:

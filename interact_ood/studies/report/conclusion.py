@@ -236,7 +236,7 @@ def named_methods(study: Study, rows: Sequence[Row]) -> str:
         groups_by_method[row["method"]].append(group_name(study, row))
     names = []
     for method, groups in groups_by_method.items():
-        name = "the average of the methods" if method == AVERAGE else short_name(study, method)
+        name = short_name(study, method)
         is_everywhere = len(groups) == len(study.data) * len(study.models)
         names.append(name if is_everywhere else f"{name} ({', '.join(groups)})")
     return listed(names)

@@ -15,6 +15,7 @@ VERDICTS = (HOLDS, FAILS, NEGLIGIBLE, INCONCLUSIVE, PENDING)
 # In place of a method's name.
 AVERAGE = "average of the methods"
 EVERY = "every method"
+ALL = "all"  # of a claim that relates the methods to one another
 
 
 def levels_text(effects: Iterable[Effect]) -> str:

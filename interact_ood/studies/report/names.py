@@ -6,6 +6,9 @@ from ...reports.table import Row
 from ...support.text import counted
 from ...training.traits import DESCRIPTIONS
 from ..definition import Arm, Study, nulls
+from .judgement import ALL, AVERAGE
+
+_SEVERAL_METHODS = {AVERAGE: "the average of the methods", ALL: "the methods taken together"}
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,10 @@ class Introduction:
 
 def short_name(study: Study, label: str) -> str:
     """Return a method's name in a sentence. An entry that the file has named itself keeps that name."""
-    is_built_in = any(arm.label == arm.method == label for arm in study.arms) and label in DESCRIPTIONS
-    if is_built_in:
+    methods = {arm.label: arm.method for arm in study.arms}
+    if label not in methods:
+        return _SEVERAL_METHODS.get(label, label)
+    if methods[label] == label and label in DESCRIPTIONS:
         return DESCRIPTIONS[label].short_name or label
     return label
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ...games.masking import Colour
 from ...interactions import high_orders, low_orders, order_span
 from ...reports.table import Table
-from ...support.text import listed
 from ..definition import Study
 
 
@@ -153,11 +152,12 @@ def _of_games(study: Study) -> list[Term]:
         ),
     ]
     games = [
-        f"{name} hides {1 - game.sampling.keep:.0%} of {game.players.n_players} patches with {mask_text(game.mask)}"
+        f"The game {name} hides about {1 - game.sampling.keep:.0%} of {game.players.n_players} patches with "
+        f"{mask_text(game.mask)}."
         for name, game in study.degrees.items()
     ]
     if games:
-        meaning = f"One way of masking random patches all over the image. On average, {listed(games)}."
+        meaning = " ".join(["One way of masking random patches all over the image.", *games])
         terms.append(Term("Game", r"games?|whole-image", meaning))
     return terms
 
@@ -217,8 +217,8 @@ def _of_measures(study: Study) -> list[Term]:
     return [
         Term(
             "Strength",
-            r"strengths?(?! =)",
-            "Of interactions: how large those of one order are on average, whatever their sign.",
+            r"strengths|strength (?:at|to)|(?:of|all) strength",
+            "How large the interactions of one order are on average, whatever their sign.",
         ),
         Term("Profile", r"profiles?", profile),
         Term(
