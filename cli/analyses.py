@@ -12,6 +12,7 @@ import click
 import interact_ood
 from interact_ood.analysis import DISTRIBUTIONS, INDICES
 from interact_ood.games.rewards import REWARDS
+from interact_ood.support.errors import using_spelling
 from interact_ood.support.text import distinct_names
 
 from .inputs import images_from, model_from, pick, players_from, selection_from
@@ -25,9 +26,11 @@ if TYPE_CHECKING:
 Answer = tuple["Report", Path]  # a report, and the default name of its figure without the suffix
 
 run_argument = click.argument("run", metavar="RUN.h5", type=PATH)
-runs_option = partial(click.option, type=PATH, metavar="RUN.h5", multiple=True)
+runs_option = partial(click.option, type=PATH, metavar="RUN.h5|FOLDER", multiple=True)
 image_option = click.option("--image", type=IMAGE, help="Only this image of the run.  [default: the mean over all]")
-seed_option = option_with_default("--seed", 0, "Of the bootstrap.", type=click.IntRange(min=0))
+seed_option = option_with_default(
+    "--seed", 0, "The seed of the resampling behind the intervals.", type=click.IntRange(min=0)
+)
 
 
 def _beside(run: str | Path, topic: str) -> Path:
@@ -38,11 +41,14 @@ def _beside(run: str | Path, topic: str) -> Path:
 
 @report_command
 @run_argument
-@click.option("--m1", type=float, required=True, help="The fraction of the players present before.")
-@click.option("--m2", type=float, required=True, help="The fraction present after.")
+@click.option("--m1", type=float, required=True, help="The fraction of the patches that is shown before.")
+@click.option("--m2", type=float, required=True, help="The fraction that is shown after.")
 @image_option
 def decompose(run: Path, m1: float, m2: float, image: int | str | None) -> Answer:
-    """Split a change in reward into orders (Theorem 2), or estimate it from a sampled run.
+    """Split the gain from showing more of an image by order.
+
+    The order of an interaction is its number of patches. The split is Theorem 2 of Cheng, Jiang and Li. A sampled run
+    gives only an estimate of the whole gain.
 
     Example:
         interact-ood decompose ce.h5 --m1 0.7 --m2 1
@@ -80,16 +86,19 @@ def _groups(arguments: tuple[str, ...]) -> dict[str, list[str]]:
 @click.argument("methods", metavar="BASELINE.h5 OTHER.h5|FOLDER...", nargs=-1, required=True)
 @click.option("--only-correct", is_flag=True, help="Keep only images that every model classifies correctly.")
 @click.option("--controls/--no-controls", default=True, help="Measure the controls, which read all logits.")
-@click.option("--logit-scale", type=float, help="The RMS of the logits at the common scale.  [default: 3]")
+@click.option(
+    "--logit-scale", type=float, help="The size (RMS) that the control 'common scale' gives all logits.  [default: 3]"
+)
 @click.option(
     "--evaluation", type=PATH, metavar="FILE.json", multiple=True, help="From evaluate, to show accuracy and AUROC."
 )
 @seed_option
 def compare(methods: tuple[str, ...], **options: Any) -> Answer:
-    """Test whether models rely on higher orders than a baseline does.
+    """Test whether models rely on larger groups of patches.
 
-    A folder stands for its runs, those of cross-entropy models first. Runs of models that train made alike but for
-    the seed form a group. To name or group others, write NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
+    Each model is compared with the first, which is the baseline. A folder stands for its runs, those of cross-entropy
+    models first. Models that train made with the same settings and different seeds count as one method. To name a
+    method, or to give it several runs yourself, write NAME=A.h5,B.h5 or 'NAME=runs/oe-*.h5'.
 
     Example:
         interact-ood compare ce.h5 oe.h5 --out shift.pdf --out shift.csv
@@ -102,28 +111,39 @@ def compare(methods: tuple[str, ...], **options: Any) -> Answer:
 
 
 @report_command
-@runs_option("--id", "inside", required=True, help="The ID run of each model, the baseline first.")
-@runs_option("--near", help="A near-OOD run, for each model and set.")
-@runs_option("--far", help="A far-OOD run, for each model and set.")
+@runs_option(
+    "--id", "inside", required=True, help="Each model's run on in-distribution (ID) images, the baseline first."
+)
+@runs_option("--near", help="Each model's run on an OOD set that is similar to the ID images.")
+@runs_option("--far", help="Each model's run on an OOD set that is unlike them.")
 @choice_option("--distribution", DISTRIBUTIONS, "What the similarity compares.")
-@score_option("--score", "energy", "To approximate by degree. One of features or images must be the runs' reward:")
+@score_option(
+    "--score",
+    "energy",
+    "The score whose AUROC is given by order. One that reads features or images must be the runs' reward:",
+)
 @click.option("--ceiling/--no-ceiling", default=True, help="Hold half the ID images back, as a set that is like ID.")
 @seed_option
 def ood(inside: tuple[Path, ...], **options: Any) -> Answer:
     """Compare the interactions of ID and OOD images.
 
+    Each option takes a run or a folder of runs, and may be repeated. Runs are paired by their model. Every other model
+    is compared with the first of --id, which in a folder is a cross-entropy model if there is one.
+
     Example:
         interact-ood ood --id ce.h5 --near ce-near.h5 --far ce-far.h5
     """
-    return interact_ood.compare_ood(inside, **options), _beside(inside[0], "ood")
+    with using_spelling(lambda name, _: "--id" if name == "inside" else None):
+        report = interact_ood.compare_ood(inside, **options)
+    return report, _beside(inside[0], "ood")
 
 
 @report_command
 @run_argument
-@option_with_default("--threshold", 0.05, "Salient, as a fraction of the largest.")
+@option_with_default("--threshold", 0.05, "An interaction counts as strong from this fraction of the strongest.")
 @image_option
 def sparsity(run: Path, **options: Any) -> Answer:
-    """Measure how few dividends explain the rewards.
+    """Test whether a few interactions explain a model's output.
 
     Example:
         interact-ood sparsity ce.h5
@@ -135,8 +155,10 @@ def sparsity(run: Path, **options: Any) -> Answer:
 @run_argument
 @choice_option("--index", INDICES, "Which index.")
 @option_with_default("--image", 0, "Which image of the run.", type=IMAGE)
-@option_with_default("--order", 2, "Of the Shapley-Taylor index.")
-@option_with_default("--tolerance", 0, "Of the AND-OR split, as a fraction of |v(all) - v(empty)|.", type=float)
+@option_with_default("--order", 2, "The order of the Shapley-Taylor index.")
+@option_with_default(
+    "--tolerance", 0, "The error that the AND-OR split may make, as a fraction of |v(all) - v(empty)|.", type=float
+)
 @option_with_default("--top", 12, "How many to show.", type=click.IntRange(min=1))
 def indices(run: Path, index: str, **options: Any) -> Answer:
     """List an image's Shapley values, sampled effects or other indices.
@@ -152,10 +174,10 @@ def indices(run: Path, index: str, **options: Any) -> Answer:
 @data_options
 @game_options
 @choice_option("--reward", REWARDS, "The value of a coalition.")
-@option_with_default("--draws", 3, "Of players, for each image.", type=click.IntRange(min=1))
+@option_with_default("--draws", 3, "How many times patches are drawn for each image.", type=click.IntRange(min=1))
 @option_with_default("--cache", "runs/stability", "The folder for its runs.", type=PATH)
 def stability(**options: Any) -> Answer:
-    """Measure how much profiles depend on players, grid and masking.
+    """Test whether a profile depends on the patches and the mask.
 
     Each image takes six games for each draw. Without --limit or --indices, ten images are used.
 

@@ -30,10 +30,21 @@ _OOD = ("ood", "near", "far")
 @shared.model_options
 @shared.optional_ood_options
 @shared.positive_option
-@score_option("--score", ["own"], "The detector's, then any to compare. own is the training method's:", multiple=True)
+@score_option(
+    "--score",
+    ["own"],
+    "The detector's score, then any to compare it with. own is the one that the model was trained for:",
+    multiple=True,
+)
 @shared.fitting_options
 @shared.engine_option
-@click.option("--image", type=PATH, metavar="FILE ...", multiple=True, help="Make these the cases.")
+@click.option(
+    "--image",
+    type=PATH,
+    metavar="FILE ...",
+    multiple=True,
+    help="Explain these images, in place of errors from the sets.",
+)
 @option_with_default(
     "--cases", 3, "Errors to explain in each set. 0 gives only groups.", type=click.IntRange(0), metavar="K"
 )
@@ -41,7 +52,7 @@ _OOD = ("ood", "near", "far")
 @option_with_default(
     "--baseline",
     DEFAULT_BASELINE,
-    "What masked patches show. typical is the ID image with the median score.",
+    "The mask: what hidden patches show. typical is the ID image with the median score.",
     metavar="blur|typical|COLOUR",
 )
 @shared.region_options

@@ -143,9 +143,10 @@ RATIO_NOTE = (
     "steadier than the shares, since every image counts alike. A change of +0.69 is a doubling."
 )
 DEGREE_NOTE = (
-    "The mean degree is the order at which the variance sits, on average: 1 if players only add up. That of the reward "
-    "follows the scale of the logits, and that of all centred logits is free of class and scale. Both are geometric "
-    "means over the images, whose intervals include the error of sampling."
+    "The mean degree is how many patches act together, on average: 1 if their effects only add up. The degree of the "
+    "reward depends on the size of the logits. The degree of all centred logits (each logit less their mean) depends "
+    "neither on that size nor on a class. Both are geometric means over the images, and their intervals include the "
+    "error of sampling."
 )
 
 Key = tuple[Measure, str]  # a measure and a reading

@@ -15,12 +15,15 @@ from ..reports.report import Report
 from ..reports.style import COLOURS, add_legend
 from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution
-from ..support.errors import InputError
+from ..support.errors import InputError, spell
+from ..support.text import counted
 from .sources.opening import Source, Which, explanations, noise_floor_of
 from .statistics.averages import NOISE_FLOORS
 from .statistics.statistic import FRACTION, within
 
 _CURVE_POINTS = 256
+_FEW = 0.1  # of all dividends
+_SMALL_ERROR = 0.5  # standard deviations of the reward, which leaves a quarter of its variance unexplained
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,11 @@ class _Sparsity:
 
 
 def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) -> Report:
-    """Measure whether a few dividends explain the game: how many are salient, and how well the top k rebuild it.
+    """Test whether a few interactions explain a game: how many are strong, and how well those rebuild its rewards.
+
+    The answer is yes if the strong ones are under a tenth of all dividends, and rebuild the rewards with an error under
+    half their standard deviation. Over several images, the whole 95% interval of each mean must be on that side. The
+    tables call the strong dividends "salient".
 
     The three conditions for sparsity in the supplement of Cheng, Jiang and Li get a measure each: the part of all
     |I(S)| above order 0.75n (ideally 0), the part of single added players that raise the reward (ideally 1), and the
@@ -49,12 +56,12 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
 
     Args:
         source: A run, its file, or one explanation.
-        threshold: A dividend is salient if it is at least this fraction of its image's largest, and over ten times
+        threshold: A dividend is strong if it is at least this fraction of its image's largest, and over ten times
             the noise floor of its order.
         image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 < threshold <= 1:
-        raise InputError(f"The threshold is a fraction above 0 and at most 1, not {threshold:g}.")
+        raise InputError(f"{spell('threshold')} must be above 0 and at most 1, not {threshold:g}.", setting="threshold")
     contents = explanations(source, image)
     floor = noise_floor_of(source)
     n_players = len(floor) - 1
@@ -68,21 +75,22 @@ def sparsity(source: Source, *, threshold: float = 0.05, image: Which = None) ->
     counts = {"n_players": n_players, "n_images": len(measured), "constant_images": n_constant}
     facts = contents.facts | counts | {"threshold": threshold}
     if not measured:
-        return Report("sparsity", [f"No dividend is salient. {CONSTANT}"], {}, contents.notes, facts)
+        return Report("sparsity", [CONSTANT], {}, contents.notes, facts)
 
     notes = [
         *contents.notes,
         Caution("Brackets are 95% t intervals over images." if len(measured) > 1 else "One image gives no interval."),
-        "Errors are RMS over all coalitions, in standard deviations of v; v(empty) is always kept. They can grow "
-        "with k, because large dividends cancel against smaller ones that are still left out.",
-        "The supplement (section A) states the three conditions in words. Their measures and the threshold are ours.",
+        "An error is the root mean square over all coalitions, in standard deviations of the reward. The reward with "
+        "all patches masked is always kept. Keeping more interactions can raise the error, because large ones cancel "
+        "against smaller ones that are still left out.",
+        "The supplement (section A) states the three conditions in words. Their measures and all limits are ours.",
     ]
     if n_constant:
-        notes.append(Caution(f"{n_constant} images with a constant reward are left out."))
+        notes.append(Caution(f"This leaves out {counted(n_constant, 'image')} on which the reward is constant."))
     means = _means_table(measured, n_players)
     return Report(
         "sparsity",
-        [_finding(means, n_players, threshold)],
+        _answer(means, n_players, threshold),
         {"measures": means} | _curve_tables(measured, n_players),
         notes,
         facts,
@@ -146,18 +154,21 @@ def _means_table(measured: Sequence[_Sparsity], n_players: int) -> Table:
     n_dividends = 2**n_players - 1
     first_high = high_orders(n_players)[0]
     meanings_and_bounds = {
-        "salient": (f"salient dividends, of {n_dividends:,}", (1, n_dividends)),
-        "salient_order": ("their mean order", (1, n_players)),
-        "salient_error": ("error of the rewards rebuilt from them", (0, np.inf)),
-        "high_mass": (f"condition 1: part of all |I(S)| at orders {first_high} and up (ideally 0)", FRACTION),
-        "monotone": ("condition 2: part of added players that raise the reward (ideally 1)", FRACTION),
-        "range": ("condition 3: range of the mean reward over coalition sizes", (0, np.inf)),
+        "salient": (f"strong interactions, of {n_dividends:,}", (1, n_dividends)),
+        "salient_order": ("their mean number of patches", (1, n_players)),
+        "salient_error": ("error of the rewards rebuilt from them, in standard deviations", (0, np.inf)),
+        "high_mass": (
+            f"condition 1: part of all strength in groups of {first_high} or more patches (ideally 0)",
+            FRACTION,
+        ),
+        "monotone": ("condition 2: how often showing one more patch raises the reward (ideally 1)", FRACTION),
+        "range": ("condition 3: range of the mean reward over the number of patches shown", (0, np.inf)),
     }
     rows = []
     for name, (meaning, bounds) in meanings_and_bounds.items():
         mean = mean_interval(np.array([image.numbers[name] for image in measured]))
         rows.append({"measure": name, "meaning": meaning, "mean": within(mean, bounds)})
-    title = "Means over images, with the three conditions under which few interactions provably suffice"
+    title = "Means over the images. Under the three conditions, theory says that a few interactions are enough"
     return Table(title, table_columns(meaning=("measure", ""), mean=".4g"), rows)
 
 
@@ -176,22 +187,51 @@ def _curve_tables(measured: Sequence[_Sparsity], n_players: int) -> dict[str, Ta
     rewards = _quartile_rows("size", range(n_players + 1), [image.reward_by_size for image in measured])
     shown = table_columns(k="d", median=("median error", ".3g"), lower_quartile=".3g", upper_quartile=".3g")
     return {
-        "top_k": Table("Rebuilding all rewards from the top k", shown, errors),
+        "top_k": Table("Rebuilding all rewards from the k strongest interactions", shown, errors),
         "curve": Table("Sorted strengths", {}, strengths),
         "sizes": Table("Mean reward by coalition size", {}, rewards),
     }
 
 
-def _finding(means: Table, n_players: int, threshold: float) -> str:
+def _side(estimate: Estimate, limit: float) -> int:
+    """Return 1 if an interval lies above a limit, -1 if below, and otherwise 0. One image's value is exact."""
+    low = estimate.value if estimate.low is None else estimate.low
+    high = estimate.value if estimate.high is None else estimate.high
+    return int(low > limit) - int(high < limit)
+
+
+def _conclusion(n_salient: Estimate, error: Estimate, n_dividends: int) -> str:
+    count_side = _side(n_salient, _FEW * n_dividends)
+    error_side = _side(error, _SMALL_ERROR)
+    if count_side < 0 and error_side < 0:
+        return "A few strong interactions explain most of the model's output."
+    if count_side < 0 and error_side > 0:
+        return "Few interactions are strong, but they do not explain the model's output: the weak ones matter too."
+    if count_side > 0 and error_side > 0:
+        return "The interactions are not sparse: many are strong, and even those do not explain the model's output."
+    if count_side > 0:
+        return "The interactions are not sparse: many of them are strong."
+    if error_side > 0:
+        return "The strong interactions do not explain the model's output: the weak ones matter too."
+    return "These images cannot tell whether a few strong interactions explain the model's output."
+
+
+def _answer(means: Table, n_players: int, threshold: float) -> list[str]:
     (n_salient,) = means.where(measure="salient")["mean"]
     (error,) = means.where(measure="salient_error")["mean"]
-    least_error = error.value if error.low is None else error.low
-    remark = ", which is worse than guessing the mean" if least_error > 1 else ""
-    return (
-        f"The largest {cell_text(n_salient, '.0f')} of an image's {2**n_players - 1:,} interactions reach "
-        f"{100 * threshold:g}% of the strongest. They alone give back all rewards with an error of "
-        f"{cell_text(error, '.0%')} of their standard deviation{remark}."
+    n_dividends = 2**n_players - 1
+    subject = "This image" if error.low is None else "On average, an image"
+    remark = " That is worse than always guessing the mean." if _side(error, 1) > 0 else ""
+    evidence = (
+        f"{subject} has {cell_text(n_salient, '.0f')} strong interactions among its {n_dividends:,}. Strong means at "
+        f"least {100 * threshold:g}% of the strongest. Rebuilding the output for every set of patches from those alone "
+        f"gives an error of {cell_text(error, '.0%')} of the output's standard deviation.{remark}"
     )
+    rule = (
+        f"Here, few means under {_FEW:.0%} of all interactions, "
+        f"and they explain the output if the error is under {_SMALL_ERROR:.0%}."
+    )
+    return [_conclusion(n_salient, error, n_dividends), evidence, rule]
 
 
 def _draw_quartiles(table: Table, key: str, ax: Axes, marker: str = "o") -> None:
@@ -205,8 +245,9 @@ def _draw_sorted_strength(report: Report, ax: Axes) -> None:
     threshold = report.facts["threshold"]
     _draw_quartiles(report["curve"], "rank", ax, marker="")
     ax.axhline(threshold, color="0.3", linestyle=":")
-    ax.annotate("salient above", (1, threshold), (0, 3), textcoords="offset points", fontsize="small")
-    ax.set(xscale="log", xlabel="rank", ylabel="|I(S)| over the largest", ylim=(0, 1.05), title="Sorted strengths")
+    ax.annotate("strong above", (1, threshold), (0, 3), textcoords="offset points", fontsize="small")
+    ax.set(xscale="log", xlabel="rank, strongest first", ylabel="strength (the strongest is 1)")
+    ax.set(ylim=(0, 1.05), title="Interactions by strength")
 
 
 def _draw_rebuilding(report: Report, ax: Axes) -> None:
@@ -215,11 +256,11 @@ def _draw_rebuilding(report: Report, ax: Axes) -> None:
     ax.annotate(
         "guessing the mean", (1, 1), (0, 3), ax.get_yaxis_transform(), "offset points", ha="right", fontsize="small"
     )
-    ax.set(xscale="log", xlabel="dividends kept", ylabel="error, in standard deviations")
-    ax.set(ylim=(0, max(1.2, ax.get_ylim()[1])), title="Rebuilding the rewards")
+    ax.set(xscale="log", xlabel="strongest interactions kept", ylabel="error, in standard deviations")
+    ax.set(ylim=(0, max(1.2, ax.get_ylim()[1])), title="Rebuilding the output")
 
 
 def _draw_reward_by_size(report: Report, ax: Axes) -> None:
     _draw_quartiles(report["sizes"], "size", ax)
-    order_axis(ax, report.facts["n_players"], "players present", 0)
-    ax.set(ylabel="mean v", title="Reward by coalition size")
+    order_axis(ax, report.facts["n_players"], "patches shown", 0)
+    ax.set(ylabel="mean reward", title="Reward by the number of patches")

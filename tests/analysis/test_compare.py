@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,40 @@ def test_a_rougher_model_has_more_high_order_share_under_every_real_control():
         "holds"
     ] * 3
     assert report["walsh"]["change"][1].sign == 1
-    assert "not about the methods" in str(report)
+    assert "about these checkpoints" in str(report)
+
+
+def printed_rows(report):
+    """The cells of each printed line that has a verdict."""
+    lines = [re.split(r" {2,}", line.strip()) for line in str(report).splitlines()]
+    return [cells for cells in lines if {"holds", "fails", "inconclusive"} & set(cells)]
+
+
+def in_points(change):
+    return f"{100 * change.value:+.1f} [{100 * change.low:+.1f}, {100 * change.high:+.1f}]"
+
+
+def test_every_printed_verdict_stands_beside_its_own_numbers_however_many_methods_there_are():
+    levels = (0.1, 0.001, 0.01, 0.09, 0.1, 0.11, 0.3, 1, 3)
+    report = compare(
+        {f"m{seed}": fake_run(f"{seed}.h5", random_logits(seed, rough=r)) for seed, r in enumerate(levels)}
+    )
+    controls = [report["controls"].where(control=name).rows for name in ("centred logit", "common scale")]
+    rows = [*report["verdicts"].rows, *controls[0], *controls[1]]
+    assert len(rows) == 24 and {row["verdict"] for row in rows} == {"holds", "fails", "inconclusive"}
+    for row, cells in zip(rows, printed_rows(report), strict=True):
+        method, large, small, verdict, *needed = cells[cells.index(row["method"]) :]
+        assert [large, small, verdict] == [in_points(row["high_change"]), in_points(row["low_change"]), row["verdict"]]
+        if "would take" in row["outlook"]:
+            assert f"would take {needed[0]} to decide" in row["outlook"], method
+        else:
+            assert needed == (["more may not help"] if verdict == "inconclusive" else []), method
+
+
+def test_only_the_log_odds_are_called_the_papers_measure():
+    for reward, name in (("log-odds", "papers' measure"), ("energy", "energy")):
+        report = compare(*(fake_run(f"{reward}{seed}.h5", random_logits(seed), reward=reward) for seed in range(2)))
+        assert report.answer[0].startswith(f"By the {name},") and printed_rows(report)[0][0] == name
 
 
 def test_programs_get_the_words_that_people_read():
@@ -47,14 +81,16 @@ def test_scaled_logits_shift_the_plain_profile_but_not_the_scale_free_ones(facto
         row = control(report, name)
         assert row["verdict"] == "inconclusive"
         assert (row["high_change"].value, row["low_change"].value) == pytest.approx((0, 0), abs=1e-6)
-    assert "may come from the scale" in report.findings[0]
+    assert "may come from the size" in report.findings[0]
+    assert "b relies on larger groups" in report.answer[0] and "Both are inconclusive for b" in report.answer[1]
 
 
 def test_a_control_that_contradicts_the_verdict_is_named():
     smooth, rough = (random_logits(0, 40, rough=level, classes=10) for level in (0.001, 0.002))
     report = compare(fake_run("a.h5", 4 * smooth), fake_run("b.h5", rough / 4))
     assert (report["verdicts"]["verdict"], control(report, "centred logit")["verdict"]) == (["fails"], "holds")
-    assert "it holds under the centred logit" in report.findings[0]
+    assert "By the centred logit, the claim holds" in report.findings[0]
+    assert "b relies on smaller groups" in report.answer[0] and "larger groups" in report.answer[1]
 
 
 def test_controls_equal_their_literal_definitions():
@@ -108,7 +144,7 @@ def test_seeds_get_an_interval_that_holds_their_t_interval_and_methods_a_correct
     change = report["verdicts"].where(method="oe")["high_change"][0]
     low, high = stats.ttest_rel(new, old).confidence_interval(0.975)
     assert change.value == pytest.approx((low + high) / 2) and change.low <= low + 1e-9
-    assert "97.5% intervals over seeds and images" in str(report) and "not about the method" not in report.details()
+    assert "97.5% intervals over seeds and images" in str(report) and "these checkpoints" not in report.details()
     with pytest.raises(InputError, match="same weights"):
         compare([groups["ce"][0]] * 2, groups["oe"])
 
@@ -159,10 +195,10 @@ def test_only_images_that_every_model_gets_right_can_be_kept():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"reward": "logit"}, "reward logit, not log-odds"),
-        ({"players": {"count": 6, "seed": 1}}, "players seed 1"),
-        ({"baseline": "blur"}, "baseline blur"),
-        ({"background": "mask"}, "background mask, not keep"),
+        ({"reward": "logit"}, "reward logit, not log-odds.*same `reward` for"),
+        ({"players": {"count": 6, "seed": 1}}, "players seed 1.*same `players` for"),
+        ({"baseline": "blur"}, "mask blur.*same `baseline` for"),
+        ({"background": "mask"}, "background mask, not keep.*same `background` for"),
     ],
 )
 def test_unlike_runs_are_refused_with_the_difference(change, message):

@@ -73,22 +73,46 @@ def test_a_player_matters_most_only_if_no_other_could(second, expected):
     assert expected in answer(indices(sample, "effects"))
 
 
-def test_stability_opens_with_shapes_and_names_each_change_that_an_unrelated_image_beats():
+def test_stability_opens_with_the_changes_that_a_shape_survives_and_those_that_it_does_not():
     rng = np.random.default_rng(0)
     orders = np.arange(7)
     reference = np.exp(rng.normal(0, 0.3, (40, 1, 1)) * orders)
     strengths = {"reference": reference, "players": reference, "grid": reference * np.exp(-3 * orders)}
     strengths |= {"baseline": reference / 100, "untrained": reference / 1000}
-    variations = {name: Variation(name.upper(), name.upper()) for name in ("players", "grid", "baseline")}
+    strengths["background"] = reference[np.arange(40) ^ 1]  # exactly as alike as another image
+    changes = ("players", "grid", "baseline", "background")
+    variations = {name: Variation(name.upper(), name.upper()) for name in changes}
     variations |= {name: Variation(name.upper()) for name in ("reference", "untrained")}
     report = stability_report(STRENGTH, strengths, variations, n_players=6)
-    opening, shape, size = report.findings
-    assert "2 of 3" in opening and "0.00" not in opening + shape
-    alike, _, unlike = shape.partition("less alike")
-    assert "PLAYERS (1.00) and BASELINE (1.00)" in alike and "GRID" in unlike and "GRID" not in alike
-    assert "BASELINE (0.01)" in size and "PLAYERS" not in size
+    conclusion, _, size = report.findings
+    assert conclusion.startswith(
+        "The shape of an image's profile survives PLAYERS and BASELINE. It does not survive GRID. "
+        "These images cannot tell whether it survives BACKGROUND."
+    )
+    assert "BASELINE" in size and "PLAYERS" not in size
+    two_images = {name: rows[:2] for name, rows in strengths.items()}
+    assert answer(stability_report(STRENGTH, two_images, variations, n_players=6)).startswith("These images cannot")
     (row,) = report["similarity"].where(variation="players").rows
     assert row["share_margin"].value == pytest.approx(1 - report["similarity"]["share"][-1].value)
+
+
+@pytest.mark.parametrize(
+    ("by_order", "expected"),
+    [
+        ([[1, 0.001]] * 3, "A few strong interactions explain"),
+        ([[1, 1]] * 3, "The interactions are not sparse"),
+        ([[1, 0.001], [1, 0.001], [1, 1]], "These images cannot tell"),
+    ],
+)
+def test_sparsity_concludes_only_what_its_intervals_allow(by_order, expected):
+    assert answer(sparsity(run_with_dividends(np.array(by_order)))).startswith(expected)
+
+
+def test_few_strong_interactions_are_no_explanation_if_the_weak_ones_add_up():
+    dividends = np.full(64, 0.04)
+    dividends[63] = 1
+    report = sparsity(fake_run("run.h5", subset_sums(dividends)[None, :, None], reward="logit"))
+    assert answer(report).startswith("Few interactions are strong, but they do not explain")
 
 
 def ood_runs(reward, *changes):
@@ -143,7 +167,8 @@ def test_seeds_that_agree_give_no_verdict_that_their_images_do_not():
     report = compare(groups)
     (row,) = report["verdicts"].rows
     assert row["high_change"].low < 0
-    assert row["verdict"] == "inconclusive" and answer(report).startswith("It is unclear")
+    assert row["verdict"] == "inconclusive" and "it is unclear whether new relies" in report.answer[0]
+    assert "seeds and" in row["needed"]
 
 
 def linear(bias=0):

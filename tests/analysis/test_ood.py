@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import fake_run, random_logits
@@ -24,6 +27,41 @@ def test_planted_similarities_and_their_change_are_found():
     assert ceiling > 0.8 > near > 0.5 > far
     assert report["claims"]["verdict"] == ["holds"] * 3
     assert compare_ood(base[0], near=base[2], far=base[1])["claims"]["verdict"] == ["fails"]
+
+
+@pytest.fixture
+def folders():
+    """The folders id, near and far, whose files have names that do not tell their models."""
+    for model, roughness, files in (("ce", (0.3, 0.5, 1.5), "aba"), ("oe", (0.3, 1.2, 5), "bab")):
+        for seed, (name, rough, file) in enumerate(zip(("id", "near", "far"), roughness, files, strict=True)):
+            Path(name).mkdir(exist_ok=True)
+            fake_run(f"{name}/{file}.h5", random_logits(seed, 20, rough=rough), weights=model, source=name)
+
+
+def test_folders_stand_for_their_runs_which_pair_up_by_model(folders, cli):
+    by_file = compare_ood(["id/a.h5", "id/b.h5"], near=["near/b.h5", "near/a.h5"], far=["far/a.h5", "far/b.h5"])
+    by_folder = compare_ood("id", near=Path("near"), far=["far"])
+    assert by_folder.tables == by_file.tables and "folder's first run" in str(by_folder)
+    printed = json.loads(cli("ood", "--id", "id", "--near", "near", "--far", "far", "--json").stdout)
+    assert printed["tables"] == by_file.to_dict()["tables"] and printed["files"] == ["id/ood.png"]
+    other_baseline = compare_ood(["id/b.h5", "id"], far="far")
+    assert other_baseline["similarity"]["model"] == ["b", "b", "a", "a"] and "first run" not in str(other_baseline)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--id id --near near/b.h5", "set near has no run of b. Give one run of each model on it as --near"),
+        ("--id id/a.h5 --far far", "Add that model's ID run to --id"),
+        ("--id id --far far --far far", "has 2 runs of a"),
+        ("--id id --id near --far far", "are of the same model. Give only one run of each model as --id"),
+        ("--id id --far id", "another set as --far"),
+        ("--id id --far .", "holds no run"),
+        ("--id id", "--near or --far"),
+    ],
+)
+def test_folders_that_do_not_match_are_refused_with_the_option_to_change(folders, cli, arguments, message):
+    assert message in " ".join(cli("ood", *arguments.split(), code=1).stderr.split())
 
 
 def test_figures_equal_their_definitions_for_the_predicted_class():

@@ -6,7 +6,7 @@ from scipy import stats
 
 from interact_ood.analysis.shift.few_images import degrees_carried_by_few, strengths_carried_by_few
 from interact_ood.analysis.statistics.averages import log_ratio
-from interact_ood.analysis.statistics.outlook import growth_needed, outlook
+from interact_ood.analysis.statistics.outlook import data_needed, growth_needed, outlook
 from interact_ood.analysis.statistics.statistic import Basis, Statistic
 from interact_ood.analysis.statistics.verdicts import Effect, joint_verdict
 from interact_ood.reports.intervals import t_interval
@@ -34,6 +34,8 @@ def test_an_inconclusive_claim_says_what_it_rules_out_and_what_would_decide_it()
     assert "more than 5,000 images" in outlook([effect(0.01, count=50, unit="images")])
     opposed = outlook([effect(5), effect(1, direction=-1)])
     assert "opposite ways" in opposed and "seeds" not in opposed
+    assert data_needed([effect(5), effect(1)]) == "about 42 seeds"
+    assert data_needed([effect(5), effect(1, direction=-1)]) == data_needed([effect(5)]) == ""
     assert outlook([effect(5)]) == outlook([effect(-5)]) == outlook([effect(1, count=1)]) == ""
 
 
@@ -63,10 +65,10 @@ def test_a_mean_that_a_few_images_carry_is_named():
     even, heavy = np.ones((2, 2, 40, 13))
     heavy[:, :2] = 19
     (note,) = strengths_carried_by_few({"plain": {"a": even, "b": even}, "control": {"a": even, "b": heavy}})
-    assert "2 of 40 hold 50% for b (control)." in note
+    assert "2 of 40 images hold 50% for b (control)." in note
     heavier = np.where(heavy > 1, 57, 1)
     (note,) = strengths_carried_by_few({"plain": {"a": heavy, "b": heavier, "c": heavy}})
-    assert "2 of 40 hold 50% to 75% for every method (plain)." in note
+    assert "2 of 40 images hold 50% to 75% for every method (plain)." in note
     assert strengths_carried_by_few({"plain": {"too few": heavy[:, :10]}}) == []
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import fake_run, random_logits, sampled_run
+from helpers import fake_run, random_logits, sampled_run, small_run
 from torch import nn
 
 import interact_ood
 from interact_ood import Game, Grid, InputError, compare, compare_ood, decompose, indices, load_dataset, load_model
 from interact_ood.interactions.indices import multi_order_interactions
+from interact_ood.reports.table import cell_text
 
 
 class Parities(nn.Module):
@@ -53,8 +54,20 @@ def test_compare_finds_the_change_in_degree():
     assert report.facts["budget"] == 256 and report["verdicts"]["verdict"] == ["holds"] * 2 + ["fails"] * 2
     assert [one.value for one in report["verdicts"]["change"]] == pytest.approx([1, 1, -0.5, -0.5], abs=0.25)
     assert [one.value for one in report["degrees"]["logit_degree"]] == pytest.approx([2, 4, 1], rel=0.1)
+    assert "four relies on larger groups" in report.answer[0] and "one relies on smaller groups" in report.answer[0]
+    for row in report["verdicts"].rows:
+        assert f"{cell_text(row['change'], '+.1%')}  {row['verdict']}" in str(report)
     assert_exports(report)
     interact_ood.plot([interact_ood.open_run(f"bright{size}.h5") for size in (1, 2)], "both.png")
+
+
+def test_exact_and_sampled_runs_together_each_print_their_numbers(images):
+    models = {name: load_model(f"zoo:{name}") for name in ("ce", "oe")}
+    exact = [small_run(model, images, f"{name}.h5", 5, limit=4) for name, model in models.items()]
+    sampled = [sampled_run(model, images, f"{name}-whole.h5", limit=4) for name, model in models.items()]
+    report = compare(*exact, *sampled)
+    assert "large groups (4-5)" in str(report)
+    assert all(cell_text(change, "+.1%") in str(report) for change in report["whole_image_verdicts"]["change"])
 
 
 def test_runs_of_other_games_are_not_compared(model, images):

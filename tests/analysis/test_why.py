@@ -80,7 +80,7 @@ def test_a_case_that_cannot_be_flipped_says_so_without_a_warning(net):
     report = why(net, INSIDE, score=darkness, image=with_patches({1: -2}), baseline="grey", **SMALL)
     (case,) = report.facts["cases"]
     assert case["flip"] is None and case["baseline_score"] == pytest.approx(0, abs=1e-5)
-    assert "no flip was found" in str(report) and not report.facts["warnings"]
+    assert "No set of patches was found" in str(report) and not report.facts["warnings"]
     slide = report.save("a.svg")[0].read_text()
     assert all(text in slide for text in ("no flip found", "Masked patches show mid-grey", "threshold -0.90"))
 

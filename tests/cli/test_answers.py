@@ -62,7 +62,7 @@ def test_a_caveat_is_said_once_and_the_data_keep_all():
         for name, rough in zip("abcd", (0.1, 1, 2, 0.01), strict=True)
     }
     report = interact_ood.compare(runs)
-    assert re.search(r"\bb and c\b.* more .*\bd\b.* less", report.answer[0])
+    assert re.search(r"\bb and c\b.* larger .*\bd\b.* smaller", report.answer[0])
     assert [" ".join(text.split()).count("these checkpoints") for text in (str(report), report.details())] == [1, 1]
     assert "(a)" not in report.details() and "Walsh" in report.details() and "Walsh" not in str(report)
     assert {"verdicts", "controls", "ratios", "together", "walsh", "orders"} < report.to_dict()["tables"].keys()
@@ -139,5 +139,5 @@ def test_a_baseline_that_only_its_name_chose_is_pointed_out():
     Path("runs").mkdir()
     for seed, name in enumerate(("plain", "other")):
         fake_run(f"runs/{name}.h5", random_logits(seed))
-    assert "compared with other, the folder's first run" in str(interact_ood.compare("runs"))
+    assert "baseline is other, because it is the folder's first run" in str(interact_ood.compare("runs"))
     assert "first run" not in str(interact_ood.compare("runs/plain.h5", "runs"))

@@ -162,7 +162,7 @@ def test_a_gain_is_split_on_the_same_edits_with_paired_intervals():
     assert same["gain"].value == 0 and same["gain"].high < report["sets"]["auroc"][0].high - aurocs[0]
     pictures = [h5py.File(path)["matched_image"][:] for path in report.facts["runs"].values()]
     assert all(np.array_equal(pictures[0], other) for other in pictures)
-    assert "both beats it by" in report.answer[0] and "No clear difference: same" in report.answer[0]
+    assert "both beats it by" in report.answer[0] and "does not clearly differ from same" in report.answer[0]
 
 
 def test_a_grey_model_has_no_colour_to_react_to():

@@ -84,8 +84,11 @@ def _auroc_sentences(result: SetResult) -> list[str]:
     assert auroc.high is not None
     helping = _named(split, 1)
     if auroc.low > CHANCE:
-        lead = f"Of the {points(auroc.value - CHANCE)} points above chance on {result.set}"
-        sentences = [_split_sentence(lead, split, auroc.value - CHANCE)]
+        lead = f"Of the {points(auroc.value - CHANCE)} points above chance"
+        sentences = [
+            f"On {result.set} the AUROC is {points(auroc.value)}, where 50 is chance and 100 is perfect.",
+            _split_sentence(lead, split, auroc.value - CHANCE),
+        ]
     else:
         where = "below chance" if auroc.high < CHANCE else "which these images cannot tell from chance"
         sentences = [f"On {result.set} the AUROC is {points_with_interval(auroc)}, {where}."]
@@ -161,14 +164,16 @@ def gain_answer(name: str, gains: Gains) -> str:
     for model, total in totals.items():
         if total.sign > 0:
             left = points_with_interval(contents[model])
-            fate = f"{left} with the cues matched" if contents[model].sign > 0 else f"not clearly once matched: {left}"
-            joint = "and by" if contents[model].sign > 0 else "but"
-            sentences.append(f"{model} beats it by {points_with_interval(total)} points, {joint} {fate}.")
-    for sign, verdict in ((-1, "Clearly worse"), (0, "No clear difference")):
+            if contents[model].sign > 0:
+                fate = f"and by {left} with the cues matched"
+            else:
+                fate = f"but with the cues matched its lead is not clear: {left}"
+            sentences.append(f"{model} beats it by {points_with_interval(total)} points of AUROC, {fate}.")
+    for sign, verdict in ((-1, "does clearly better than"), (0, "does not clearly differ from")):
         models = [model for model, total in totals.items() if total.sign == sign]
         if models:
-            sentences.append(f"{verdict}: {listed(models)}.")
-    return f"On {name}, against {first}: {' '.join(sentences)}"
+            sentences.append(f"The baseline {verdict} {listed(models)}.")
+    return f"On {name}, the baseline is {first}. {' '.join(sentences)}"
 
 
 def cues_answer(results: Sequence[SetResult], gains: Mapping[str, Gains]) -> tuple[list[str], list[str]]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ...attribution.cues.run import CueRun, open_cue_run
 from ...reports.report import Report
 from ...reports.wording import Caution, merged_notes
-from ...support.errors import InputError
+from ...support.errors import input_error
 from ...support.text import distinct_names, listed
 from ..sources.opening import files_of_cue_runs
 from .answer import cues_answer, dividend_findings
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CONTENT_NOTE = Caution(
-    "Content is whatever no cue captures. Matched images are edited images, and the result is about these sets."
+    "To match a cue, the images are edited until both sets are alike in it. Content is whatever no cue captures. "
+    "The result is about these sets, and others may differ in other cues."
 )
 METHOD_NOTES = [
     "A cue is matched when both sets have the same distribution of it. Its effect is its Shapley value: what the "
@@ -33,8 +34,8 @@ METHOD_NOTES = [
     "excludes zero after widening for the number of cues.",
 ]
 _FOOTNOTE = (
-    "Lines: 95% intervals. A pale cue is not clear. The pictures are, of each set, one that matching changes as much "
-    "as most, and one of the tenth that it changes most."
+    "Lines are 95% intervals. A pale bar is a cue without a clear effect. Each set is shown by two images: one that "
+    "matching changes by a typical amount, and one that it changes strongly."
 )
 
 
@@ -134,7 +135,7 @@ def open_cues(*runs: str | PathLike[str]) -> Report:
     """
     opened = [open_cue_run(file) for source in runs for file in files_of_cue_runs(Path(source))]
     if not opened:
-        raise InputError("Give at least one run that cues has stored.")
+        raise input_error("Give at least one run that cues has stored, or a folder of them, as {runs}.")
     labels = [run.view.label for run in opened]
     if len(set(labels)) < len(labels):
         labels = [f"{run.view.label}, {run.header.reward}" for run in opened]

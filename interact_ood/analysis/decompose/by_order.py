@@ -42,7 +42,7 @@ def change_by_order(contents: Contents[Explanation], m1: float, m2: float) -> Re
     if is_constant:
         limits.append(CONSTANT)
     if k1 == k2:
-        limits.append("Both fractions give the same count, so every weight is zero.")
+        limits.append("Both fractions round down to the same number of players, so nothing changes.")
     answer = [
         f"Showing {k2} of the {n_players} players in place of {k1} changes the reward by {cell_text(measured, '+.3g')}."
     ]
@@ -86,9 +86,11 @@ def _orders_table(weights: np.ndarray, mean_dividends: np.ndarray, terms: np.nda
         for order, weight in enumerate(weights)
     ]
     shown = table_columns(
-        order="d", weight=("sets added", "d"), mean_dividend=("mean I(S)", "+.4g"), term=("part", "+.4g")
+        order="d", weight=("sets added", "d"), mean_dividend=("mean interaction", "+.4g"), term=("part", "+.4g")
     )
-    return Table("The part of each order: its mean dividend times the number of sets added", shown, rows)
+    return Table(
+        "The part of each order (players in a set): its mean interaction times the number of sets added", shown, rows
+    )
 
 
 def _origin(terms: np.ndarray) -> str:

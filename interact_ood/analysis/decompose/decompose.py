@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...reports.report import Report
-from ...support.errors import InputError
+from ...support.errors import input_error
 from ..sources.opening import Source, Which, contents_of, is_sampled
 from .by_fraction import change_of_game, change_of_samples
 from .by_order import change_by_order
@@ -30,7 +30,7 @@ def decompose(source: "Source | Game", m1: float, m2: float, *, image: Which = N
         image: Only the image at this place of the run, or with this name; by default the mean over all.
     """
     if not 0 <= m1 <= m2 <= 1:
-        raise InputError(f"The fractions must satisfy 0 <= m1 <= m2 <= 1, but are {m1:g} and {m2:g}.")
+        raise input_error(f"The fractions are {m1:g} and {m2:g}.", "Choose {m1} and {m2} so that 0 <= m1 <= m2 <= 1.")
     if callable(source):
         return change_of_game(source, m1, m2)
     estimator = change_of_samples if is_sampled(source) else change_by_order

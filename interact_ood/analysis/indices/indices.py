@@ -52,7 +52,7 @@ def indices(
     """
     require_known("index", index, INDICES)
     if top < 1:
-        raise InputError(f"top must be at least 1, not {top}.")
+        raise InputError(f"{spell('top')} must be at least 1, not {top}.", setting="top")
     _require_index(source, index)
     if index == "multi-order":
         return multi_order(source, image)
@@ -169,9 +169,9 @@ def _effects_report(contents: Contents[SampledExplanation], top: int) -> Report:
         *contents.notes,
         "An effect is the mean change in reward when a player appears, each other being present with chance "
         f"{explanation.keep:g}. A pair is how much more two add together than one by one. "
-        "Faithfulness is R^2 on unseen masks.",
+        "Faithfulness is the R^2 of the fit on coalitions that it has not seen.",
         Caution(
-            f"Brackets are 95% intervals from {explanation.budget:,} passes. Those of effects hold each for itself. "
+            f"Brackets are 95% intervals from {explanation.budget:,} passes. That of an effect holds for that one. "
             "Those of pairs hold for all pairs at once, so a pair counts as real only if its bracket excludes zero."
         ),
     ]

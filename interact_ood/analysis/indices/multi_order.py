@@ -11,7 +11,7 @@ from ...reports.report import Report
 from ...reports.style import COLOURS, add_legend
 from ...reports.table import Table, cell_text, table_columns
 from ...reports.wording import Caution
-from ...support.errors import InputError
+from ...support.errors import input_error
 from ...support.text import counted
 from ..sources.opening import Source, explanations, noise_floor_of
 from ..statistics.averages import NOISE_FLOORS
@@ -65,7 +65,7 @@ def multi_order(source: Source, image: int | str) -> Report:
 def _pair_strength(explanation: Explanation, floor: np.ndarray) -> np.ndarray:
     """Return the mean size of a pair's interaction, beside each number of other players."""
     if explanation.n_players < 2:
-        raise InputError("J(m) is about pairs, and this game has one player.")
+        raise input_error("J(m) is about pairs, and this game has one player.", "Run attribute with more {players}.")
     strength = np.abs(multi_order_interactions(explanation.values)).mean(axis=0)
     # J(m) is relative, so it would make a profile of an additive game's rounding.
     return np.zeros_like(strength) if strength.max() < NOISE_FLOORS * floor[2] else strength
@@ -85,11 +85,11 @@ def _finding(strengths: np.ndarray, j: list[Estimate]) -> str:
         values = [estimate.value for estimate in j]
         return (
             f"Over {images}, it is unclear beside how many other players pairs interact most: "
-            f"J(m) runs from {min(values):.2f} to {max(values):.2f}, and is 1 on average."
+            f"their relative strength J(m) runs from {min(values):.2f} to {max(values):.2f}, and is 1 on average."
         )
     return (
         f"Over {images}, pairs of players interact most beside {counted(peak, 'other player')}: "
-        f"J(m) is {cell_text(j[peak], '.2f')} there, and 1 on average."
+        f"their relative strength J(m) is {cell_text(j[peak], '.2f')} there, and 1 on average."
     )
 
 

@@ -10,7 +10,7 @@ from .claims import JudgedClaim
 from .similarity import CEILING
 from .tables import SHAPE_HEADINGS
 
-_REPLIES = {HOLDS: "yes", FAILS: "no, the opposite", INCONCLUSIVE: "unclear"}
+_REPLIES = {HOLDS: "yes", FAILS: "no", INCONCLUSIVE: "unclear"}
 
 
 def ood_answer(claims: Sequence[JudgedClaim], similarity: Table) -> list[str]:
@@ -22,8 +22,10 @@ def ood_answer(claims: Sequence[JudgedClaim], similarity: Table) -> list[str]:
         questions.setdefault(claim.question, {}).setdefault(_reply(claim), []).append(claim.model)
     answer = []
     for question, replies in questions.items():
-        text = "; ".join(f"{reply} for {listed(models)}{remark}" for (reply, remark), models in replies.items())
-        answer.append(f"{question} {text[0].upper()}{text[1:]}.")
+        sentences = [
+            f"{reply.capitalize()} for {listed(models)}{remark}." for (reply, remark), models in replies.items()
+        ]
+        answer.append(" ".join([question, *sentences]))
     return answer
 
 
@@ -31,7 +33,7 @@ def _reply(claim: JudgedClaim) -> tuple[str, str]:
     """Return a claim's reply, and what qualifies it. Where size and shape disagree, the shape comes first."""
     remark = ""
     if claim.size_matters:
-        remark += f" by the shape of the interactions ({_REPLIES[claim.verdict]} if their size counts too)"
+        remark += f" by the shape of the profile ({_REPLIES[claim.verdict]} if its overall strength counts too)"
     if claim.sets_disagree:
         remark += ", though the sets disagree"
     return _REPLIES[claim.shape_verdict or claim.verdict], remark
@@ -47,7 +49,7 @@ def _similarity_answer(similarity: Table) -> str:
             without_size = ", ".join(f"{row[view].value:.2f} {heading}" for view, heading in shapes.items())
             text += f" ({without_size})"
         parts.append(text)
-    return f"The model's interactions resemble those on ID images by {listed(parts)}, where 1 is the same."
+    return f"The similarity of the model's interactions to those on ID images is {listed(parts)}. 1 means identical."
 
 
 def claim_findings(claims: Sequence[JudgedClaim], similarity: Table) -> list[str]:
@@ -64,7 +66,7 @@ def _claim_finding(claim: JudgedClaim) -> str:
     outcome = verdict_text(claim.verdict)
     text = f"{claim.model}: the claim that {claim.claim} {outcome} ({evidence_text(claim.effects)})."
     if claim.shape_verdict and claim.size_matters:
-        text += f" With the size of the interactions taken out, it {verdict_text(claim.shape_verdict)}."
+        text += f" By the shape of the profile alone, it {verdict_text(claim.shape_verdict)}."
     return text
 
 

@@ -61,12 +61,14 @@ def judge_claims(views: Mapping[str, Similarities]) -> list[JudgedClaim]:
     claims = []
     for model in asked:
         if has_both_kinds:
-            question = "Does a model treat near-OOD images more like ID images than far-OOD ones?"
+            question = (
+                "Judged by a model's interactions, are near-OOD images more like ID images than far-OOD ones are?"
+            )
             gaps = {view: [_gap(similarity, model)] for view, similarity in views.items()}
             claims.append(JudgedClaim(model, NEAR_IS_CLOSER, question, gaps))
         if model != baseline:
             claim = f"OOD resembles ID less than under {baseline}"
-            question = f"Does a model treat OOD images less like ID images than {baseline} does?"
+            question = f"Does a model make OOD images look less like ID images than the baseline, {baseline}, does?"
             changes = {view: _changes(similarity, model) for view, similarity in views.items()}
             claims.append(JudgedClaim(model, claim, question, changes))
     return claims

@@ -33,13 +33,12 @@ def _draw_by_model(ax: Axes, table: Table, key: str) -> None:
 
 def draw_similarity(report: Report, ax: Axes, view: str) -> None:
     _draw_by_model(ax, report["similarity"], view)
-    labels = {
-        SIMILARITY: ("Likeness to ID", f"similarity of {report.facts['distribution']}"),
-        SHAPE: ("Of shape alone", "similarity of share"),
-        LOGIT_SHAPE: ("Of the logits' shape", "similarity of centred logit's share"),
+    titles = {
+        SIMILARITY: f"By {report.facts['distribution']}",
+        SHAPE: "By shape alone",
+        LOGIT_SHAPE: "By the logits' shape",
     }
-    title, xlabel = labels[view]
-    ax.set(xlabel=xlabel, xlim=(-0.02, 1.02), title=title)
+    ax.set(xlabel="similarity to ID images", xlim=(-0.02, 1.02), title=titles[view])
 
 
 def draw_set_degrees(report: Report, ax: Axes, reading: str) -> None:
@@ -58,7 +57,7 @@ def draw_profiles(report: Report, ax: Axes, model: str) -> None:
         handles[label] = draw_curve(ax, rows["order"], rows[key], **styles[label])
     order_axis(ax, report.facts["n_players"])
     log_axis(ax, [estimate.value for estimate in report["profiles"][key]], percent=of_shares)  # alike for all models
-    ylabel = "share of strength" if of_shares else "mean |I|"
+    ylabel = "share of strength" if of_shares else "interaction strength"
     ax.set(ylabel=ylabel, title=figure_literal(f"Profiles of {shortened(model, 18)}"))
     add_legend(ax, handles)
 

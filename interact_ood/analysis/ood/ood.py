@@ -11,13 +11,13 @@ from ...attribution.summary import assumption_notes, model_text
 from ...games.rewards import OOD_SCORES
 from ...reports.report import Report
 from ...reports.wording import Caution, merged_notes
-from ...support.errors import InputError, input_error, require_known, spell
+from ...support.errors import input_error, require_known, spell
 from .. import DISTRIBUTIONS
 from ..measures import STRENGTH, OodScore, RunMeasures, main_measure, measure_as_predicted, reads_scoring_logits
 from ..sources.groups import Groups, all_runs, regrouped, run_names
 from ..sources.matching import on_common_budget
-from ..sources.notes import images_text, images_used, sampling_facts, settings_note
-from ..sources.opening import RunLike, as_runs, reading_bar
+from ..sources.notes import folder_baseline_notes, images_text, images_used, sampling_facts, settings_note
+from ..sources.opening import RunLike, as_list, as_runs, is_folder, reading_bar, with_folders_opened
 from .report import ood_report
 from .runs import require_comparable, runs_by_set
 from .sets import MeasuredSets
@@ -53,8 +53,9 @@ def compare_ood(
     the degree of all centred logits stands for the shape.
 
     Args:
-        inside: The ID run of each model, the baseline first.
-        near, far: Runs on OOD sets, one for each model and set, in any order.
+        inside: The ID run of each model. The first is the baseline, which the others are compared with. A folder stands
+            for its runs that are not named otherwise, those of cross-entropy models first.
+        near, far: Runs on OOD sets, or folders of them: one run for each model and set, in any order.
         distribution: What is compared: mean "strength" or "share" by order, or the positive and negative parts
             of all dividends ("subsets"), which needs the same players on every image.
         score: The OOD score to approximate: "energy", "max-logit", "msp", or any other score of logits. For one of
@@ -64,8 +65,9 @@ def compare_ood(
         seed: Of the bootstrap.
     """
     require_known("distribution", distribution, DISTRIBUTIONS)
-    id_runs = as_runs(inside)
-    outside = {"near": as_runs(near), "far": as_runs(far)}
+    id_sources = as_list(inside)
+    id_runs = _opened(id_sources)
+    outside = {"near": _opened(near), "far": _opened(far)}
     require_comparable(id_runs, outside)
     ood_score = _chosen_score(score, id_runs[0])
     _require_distribution(distribution, id_runs[0])
@@ -97,11 +99,17 @@ def compare_ood(
         *report.notes,
         *(note for run in one_of_each_set for note in blank_notes(run)),
     ]
+    if len(models) > 1 and is_folder(id_sources[0]):
+        notes[:0] = folder_baseline_notes(next(iter(models)), id_runs[0])
     if measured.main is STRENGTH:  # the paper has no other measure, and only this one has the score by degree
         ours = "what is compared, the predicted class, and the statistics"
         notes.append(settings_note(first, "the claims and the similarity", ours))
         notes.extend(_score_notes(models, ood_score.name, is_missing=None in report["orders"]["score_auroc"]))
     return replace(report, notes=notes, facts=report.facts | sampling_facts(first) | images_used(one_of_each_set))
+
+
+def _opened(sources: RunLike | Sequence[RunLike]) -> list[Run]:
+    return as_runs(with_folders_opened(as_list(sources)))
 
 
 def _output_is_score(run: Run) -> bool:
@@ -145,7 +153,8 @@ def _require_distribution(distribution: str, run: Run) -> None:
         problem = "Comparing subsets needs the same players on every image:"
         raise input_error(problem, "draw them with {shared}.", shared=True)
     if run.header.description.n_players > _MOST_SUBSET_PLAYERS:
-        raise InputError(f"Comparing subsets takes at most {_MOST_SUBSET_PLAYERS} players. Compare by order instead.")
+        problem = f"Comparing subsets takes at most {_MOST_SUBSET_PLAYERS} players."
+        raise input_error(problem, "Use {distribution} instead.", distribution="strength")
 
 
 def _measure(sets: Groups, models: list[str], score: OodScore, signed_parts: bool) -> dict[str, dict[str, RunMeasures]]:

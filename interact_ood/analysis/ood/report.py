@@ -16,7 +16,13 @@ from .similarity import INSIDE
 from .tables import SHAPE_HEADINGS, claims_table, degrees_table, orders_table, profiles_table, similarity_table
 from .views import SIMILARITY
 
-_HELD_BACK = "Other ID is half of the ID images, held back."
+_HELD_BACK = (
+    "'Other ID' is half of the ID images. It shows the similarity of a set that differs from ID only by chance."
+)
+_TERMS = Caution(
+    "ID means in-distribution. A profile is the strength of the interactions at each size of group of patches. Its "
+    "shape ignores how strong they are overall, and the logits' shape also corrects for the size of the logits."
+)
 
 
 def ood_report(measured: MeasuredSets, reward: str, score: str) -> Report:
@@ -41,9 +47,9 @@ def ood_report(measured: MeasuredSets, reward: str, score: str) -> Report:
 
 
 def _interval_caution(n_models: int) -> str:
-    text = "Brackets are 95% bootstrap intervals over images, and are about these checkpoints and not their methods."
+    text = "Brackets are 95% intervals over images. They are about these checkpoints, and not about their methods."
     if n_models > 1:
-        text += " Those of changes and verdicts are widened for the number of models (Bonferroni)."
+        text += " Those behind verdicts are widened, so that they hold for all models at once."
     return Caution(text)
 
 
@@ -59,10 +65,11 @@ def _with_orders(report: Report, measured: MeasuredSets, reward: str, score: str
     footnote = "Lines and bands: 95% intervals over images."
 
     notes = [
+        _TERMS,
         *_sample_notes(measured, reward),
         *report.notes,
-        "The shape is the same similarity of shares, which the size of the interactions does not affect. The logits' "
-        "shape is that of the centred logit's shares, which the size of the logits does not affect either.",
+        "The shape is compared by each order's share of the strength. The logits' shape is compared by those shares "
+        "for the centred logit, which is the class's logit less the mean of all logits.",
         "An AUROC above 0.5 means higher on ID images (95% DeLong intervals, each for its own order). The score of "
         f"degree m is the {score}'s least-squares polynomial of that degree with all players present; "
         "degree n is exact.",
@@ -85,11 +92,10 @@ def _sample_notes(measured: MeasuredSets, reward: str) -> list[str]:
         f"the mean {measured.distribution} of {counted(measured.sizes()[INSIDE], 'ID image')} and that of {sample:,} "
         "from the set, averaged over disjoint samples of that size."
     )
-    at_a_time = Caution(f"The {reward}, on {sample:,} images of each set at a time.")
+    at_a_time = Caution(f"The output that is explained is the {reward}. Sets are compared {sample:,} images at a time.")
     if not measured.ceiling:
         return [method, at_a_time]
-    ceiling = "The other ID images give the ceiling: what a set scores, up to chance, if it is like ID."
-    return [f"{method} {ceiling}", at_a_time, Caution(_HELD_BACK)]
+    return [method, at_a_time, Caution(_HELD_BACK)]
 
 
 def _with_degrees(report: Report, measured: MeasuredSets, reward: str) -> Report:

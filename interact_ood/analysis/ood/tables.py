@@ -36,7 +36,7 @@ def similarity_table(views: Mapping[str, Similarities], sizes: Mapping[str, int]
     if len(asked) > 1:
         shown |= table_columns(change=(f"change from {baseline}", "+.2f"))
     shown |= {view: (SHAPE_HEADINGS[view], ".2f") for view in shapes}
-    return Table("Similarity of the interactions to those on ID images, where 1 is the same", shown, rows)
+    return Table("Similarity of the interactions to those on ID images, where 1 means identical", shown, rows)
 
 
 def claims_table(claims: Sequence[JudgedClaim]) -> Table:

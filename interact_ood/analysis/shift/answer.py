@@ -3,95 +3,102 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...reports.table import cell_text
 from ...support.text import listed
-from ..measures import ALL_LOGITS
-from ..statistics.outlook import outlook
-from ..statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE, verdict, verdict_text
+from ..measures import REWARD
+from ..statistics.outlook import data_needed, has_intervals
+from ..statistics.verdicts import FAILS, HOLDS, INCONCLUSIVE, Effect, verdict, verdict_text
 from .claims import Shifts
 
-_MIXED = "mixed"  # the scale-free controls give different verdicts
+_GROUPS = {HOLDS: "larger groups", FAILS: "smaller groups"}
+
+# What the controls say of some methods, by the set of their verdicts.
+_OF_ONE_CONTROL = {
+    frozenset({HOLDS}): "It shows larger groups for {}.",
+    frozenset({FAILS}): "It shows smaller groups for {}.",
+    frozenset({INCONCLUSIVE}): "It is inconclusive for {}.",
+}
+_OF_TWO_CONTROLS = {
+    frozenset({HOLDS}): "Both show larger groups for {}.",
+    frozenset({FAILS}): "Both show smaller groups for {}.",
+    frozenset({HOLDS, INCONCLUSIVE}): "For {}, one shows larger groups and the other is inconclusive.",
+    frozenset({FAILS, INCONCLUSIVE}): "For {}, one shows smaller groups and the other is inconclusive.",
+    frozenset({HOLDS, FAILS}): "For {}, they contradict each other.",
+    frozenset({INCONCLUSIVE}): "Both are inconclusive for {}.",
+}
 
 
 def shift_answer(shifts: Shifts) -> list[str]:
-    """Answer in two sentences: under the runs' reward, and without the effect of the logits' scale."""
-    plain = {method: verdict(shifts.main.effects[method]) for method in shifts.main.methods}
-    scale_free = {}
-    for method in shifts.main.methods:
-        outcomes = set(shifts.scale_free_verdicts(method).values())
-        if outcomes:
-            scale_free[method] = outcomes.pop() if len(outcomes) == 1 else _MIXED
-
-    opening = _clauses(plain, f"than {shifts.main.baseline} on many patches acting together")
-    if set(plain.values()) == {INCONCLUSIVE}:  # otherwise it starts with a method's name
-        opening = opening[0].upper() + opening[1:]
-    answer = [f"{opening}."]
-    if scale_free:
-        outcome = "the answer is the same" if scale_free == plain else _clauses(scale_free, "")
-        answer.append(f"The mere size of the logits can affect this. With that taken out, {outcome}.")
-    return answer
+    """Answer in two paragraphs: under the runs' reward, and under the controls for the size of the logits."""
+    if not shifts.scale_free_readings:
+        return [_main_answer(shifts)]
+    return [_main_answer(shifts), _answer_of_controls(shifts)]
 
 
-def _clauses(verdicts: Mapping[str, str], complement: str) -> str:
-    """Return a clause on the methods of each verdict. The `complement` ends only the first."""
-    clauses: list[str] = []
-    for outcome in (HOLDS, FAILS, _MIXED, INCONCLUSIVE):
-        names = [name for name in verdicts if verdicts[name] == outcome]
-        if names:
-            clauses.append(_clause(outcome, names, "" if clauses else complement))
-    return "; ".join(clauses)
+def _main_answer(shifts: Shifts) -> str:
+    methods: dict[str, list[str]] = {HOLDS: [], FAILS: [], INCONCLUSIVE: []}
+    for method, effects in shifts.main.effects.items():
+        methods[verdict(effects)].append(method)
+    opening = f"By the {shifts.label(REWARD)},"
+    comparison = f"of patches than the baseline, {shifts.main.baseline}"
+    undecided = methods.pop(INCONCLUSIVE)
+    clauses = [_reliance(names, outcome) for outcome, names in methods.items() if names]
+    if not clauses:
+        return f"{opening} it is unclear whether {_reliance(undecided, HOLDS)} {comparison}."
+
+    text = f"{opening} {clauses[0]} {comparison}"
+    if len(clauses) > 1:
+        text += f", and {clauses[1]}"
+    if undecided:
+        text += f". The result is inconclusive for {listed(undecided)}"
+    return f"{text}."
 
 
-def _clause(outcome: str, names: list[str], complement: str) -> str:
-    who = listed(names)
-    rely = "rely" if len(names) > 1 else "relies"
-    if outcome == HOLDS:
-        return f"{who} {rely} more {complement}".strip()
-    if outcome == FAILS:
-        return f"{who} {rely} less {complement}".strip()
-    if outcome == _MIXED:
-        return f"for {who} it depends on how"
-    return f"it is unclear whether {who} {rely} more {complement}" if complement else f"for {who} it is unclear"
+def _reliance(methods: list[str], outcome: str) -> str:
+    verb = "rely" if len(methods) > 1 else "relies"
+    return f"{listed(methods)} {verb} on {_GROUPS[outcome]}"
 
 
-def _opening(shifts: Shifts, method: str, evidence: str) -> str:
-    outcome = verdict_text(verdict(shifts.main.effects[method]))
-    return f"{method} against {shifts.main.baseline}: the claimed shift to high orders {outcome} ({evidence})."
+def _answer_of_controls(shifts: Shifts) -> str:
+    sentences = ["That measure can also change with the mere size of a model's logits (its raw outputs)."]
+    if len(shifts.scale_free_readings) == 1:
+        sentences.append("A control corrects for the size.")
+        wordings = _OF_ONE_CONTROL
+    else:
+        sentences.append("Two controls correct for the size.")
+        wordings = _OF_TWO_CONTROLS
+    for outcomes, wording in wordings.items():
+        methods = [name for name in shifts.main.methods if set(shifts.scale_free_verdicts(name).values()) == outcomes]
+        if methods:
+            sentences.append(wording.format(listed(methods)))
+    return " ".join(sentences)
 
 
-def share_finding(shifts: Shifts, method: str) -> str:
-    effects = shifts.main.effects[method]
-    sentences = [_opening(shifts, method, ", ".join(map(str, effects)))]
-    prospects = outlook(effects)
-    if prospects.startswith("rules out"):
-        sentences.append(f"It {prospects}.")
+def method_finding(shifts: Shifts, method: str) -> str:
+    """Give a method's verdicts in words, each with its own numbers."""
+    sentences = [f"{method} against the baseline, {shifts.main.baseline}."]
+    for reading in (REWARD, *shifts.scale_free_readings):
+        sentences.append(_verdict_sentence(shifts.label(reading), shifts.by_reading[reading].effects[method]))
 
+    is_decided = verdict(shifts.main.effects[method]) != INCONCLUSIVE
+    if is_decided and set(shifts.scale_free_verdicts(method).values()) == {INCONCLUSIVE}:
+        sentences.append("No control confirms the first verdict, so it may come from the size of the logits.")
+    return " ".join(sentences)
+
+
+def _verdict_sentence(label: str, effects: list[Effect]) -> str:
     outcome = verdict(effects)
-    scale_free = shifts.scale_free_verdicts(method)
-    if outcome != INCONCLUSIVE and set(scale_free.values()) == {INCONCLUSIVE}:
-        sentences.append("Neither scale-free control confirms this: it may come from the scale of the logits.")
-    elif scale_free and set(scale_free.values()) != {outcome}:
-        parts = [f"{verdict_text(scale_free[reading])} under the {reading}" for reading in scale_free]
-        sentences.append(f"Without the effect of scale, it {' and '.join(parts)}.")
-    return " ".join(sentences)
-
-
-def degree_finding(shifts: Shifts, method: str) -> str:
-    (effect,) = shifts.main.effects[method]
-    sentences = [_opening(shifts, method, f"mean degree of the reward {cell_text(effect.estimate, effect.spec)}")]
-    prospects = outlook([effect])
-    if prospects:
-        sentences.append(f"It {prospects}.")
-    if ALL_LOGITS in shifts.by_reading:
-        (control,) = shifts.by_reading[ALL_LOGITS].effects[method]
-        change = cell_text(control.estimate, control.spec)
-        sentences.append(f"Without the effect of scale, it {verdict_text(verdict([control]))} ({change}).")
-    return " ".join(sentences)
+    sentence = f"By the {label}, the claim {verdict_text(outcome)} ({', '.join(map(str, effects))})"
+    amount = data_needed(effects)
+    if amount:
+        return f"{sentence}, and would take {amount} to settle."
+    if outcome == INCONCLUSIVE and has_intervals(effects):
+        return f"{sentence}, and more data may not settle it."
+    return f"{sentence}."
 
 
 def joint_finding(row: Mapping[str, Any], n_methods: int) -> str:
     """Put a row of the table "together" into words."""
     return (
-        f"On average over the {n_methods} methods, the shift {verdict_text(row['verdict'])} ({row['evidence']}). "
-        f"That every one of them shifts {verdict_text(row['every'])}."
+        f"For the average of the {n_methods} methods, the claim {verdict_text(row['verdict'])} ({row['evidence']}). "
+        f"The claim that every one of them relies on larger groups {verdict_text(row['every'])}."
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...attribution.blank_players import blank_notes
 from ...attribution.run import Run
-from ...attribution.summary import assumption_notes, model_text, reward_text, training_of
+from ...attribution.summary import assumption_notes, model_text, reward_text
 from ...reports.report import Report
 from ...reports.table import Table, table_columns, table_without_blanks
 from ...reports.wording import Caution, merged_notes
@@ -16,7 +16,7 @@ from ...support.differences import setting_differences
 from ...support.errors import InputError, spell
 from ...support.text import counted
 from ..controls import DEFAULT_LOGIT_SCALE
-from ..measures import COMMON_SCALE, MEAN_DEGREE, SCALE_FREE, STRENGTH, Measurements, measure_methods
+from ..measures import COMMON_SCALE, SCALE_FREE, STRENGTH, Measurements, measure_methods
 from ..sources.groups import Groups, all_runs, regrouped
 from ..sources.matching import (
     game_settings,
@@ -27,13 +27,11 @@ from ..sources.matching import (
     require_same_labels,
     require_same_players,
 )
-from ..sources.notes import images_text, images_used, sampling_facts, settings_note
+from ..sources.notes import folder_baseline_notes, images_text, images_used, sampling_facts, settings_note
 from ..sources.opening import Runs, is_folder
 from .methods import method_groups
 from .performance import EvaluatedModel, Evaluation, Performance, evaluated_models, performance
-from .report import shift_report
-
-_NEED_LOGITS = {STRENGTH: "The scale-free controls need logits", MEAN_DEGREE: "The degree of all logits needs those"}
+from .report import ShiftReport, shift_report
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,12 @@ def compare(
     evaluation: Evaluation | Sequence[Evaluation] = (),
     seed: int = 0,
 ) -> Report:
-    """Test whether methods move strength to higher orders than a baseline, on the images that all runs have.
+    """Test whether methods rely on larger groups of patches than a baseline model, on the images that all runs have.
 
     That is the claim of Cheng, Jiang and Li (2025). With n players, it holds if the summed share of the orders above
     0.75n rises and that of the orders below 0.25n falls. It is also judged under each control, by the log ratio, and of
-    several methods as one claim. Runs with other players, reward, class rule, baseline or background are refused.
+    several methods as one claim. An inconclusive verdict comes with the number of images, or of seeds and images, that
+    would settle it. Runs that differ in their players, reward, class rule, mask or background are refused.
 
     Between single runs, an interval is the standard error of a paired bootstrap over images times a t quantile; for
     shares, the jackknife's pseudo-values are resampled. With several seeds, it allows for other seeds and other images
@@ -92,17 +91,17 @@ def compare(
     report = _compare(groups, options)
 
     name, runs = next(iter(groups.items()))
-    if is_folder(baseline) and training_of(runs[0]).get("method") != "ce":
-        advice = "To choose another, name its run before the folder."
-        report.notes.insert(0, Caution(f"All are compared with {name}, the folder's first run. {advice}"))
+    if is_folder(baseline):
+        report.notes[:0] = folder_baseline_notes(name, runs[0])
     if whole_image_groups:
         report = _with_whole_image(report, _compare(whole_image_groups, replace(options, logit_scale=None)))
     return report
 
 
-def _with_whole_image(report: Report, whole: Report) -> Report:
+def _with_whole_image(report: ShiftReport, whole: ShiftReport) -> ShiftReport:
     """Add the comparison of the models' sampled runs to that of their exact ones."""
     opening = "On the whole image:"
+    whole_tables = [replace(table, title=f"{opening} {table.title}") for table in whole.answer_tables]
     return replace(
         report,
         answer=[*(report.answer or report.findings), " ".join([opening, *(whole.answer or whole.findings)])],
@@ -110,21 +109,23 @@ def _with_whole_image(report: Report, whole: Report) -> Report:
         tables=report.tables | {f"whole_image_{name}": table for name, table in whole.tables.items()},
         notes=report.notes + [note for note in dict.fromkeys(whole.notes) if note not in report.notes],
         facts=report.facts | {"whole_image": whole.facts},
+        answer_tables=[*report.answer_tables, *whole_tables],
     )
 
 
-def _compare(groups: Groups, options: _Options) -> Report:
+def _compare(groups: Groups, options: _Options) -> ShiftReport:
     groups, common_notes = _on_common_images(groups)
     performances, performance_notes = performance(groups, options.evaluated)  # before wrong images are left out
     groups, narrowing_notes = _narrowed(groups, options.only_correct)
     first = all_runs(groups)[0]
 
     measurements = measure_methods(groups, options.controls, options.logit_scale)
-    report = shift_report(measurements, options.seed)
+    report = shift_report(measurements, first.reward, options.seed)
 
     images = f"{counted(len(first), 'image')} of {first.header.description.dataset}"
     notes = [
-        Caution(f"The {reward_text(first)}, on {images}."),
+        *report.notes,
+        Caution(f"The output that is explained is the {reward_text(first)}, on {images}."),
         f"Images: {images_text(first)}.",
         *blank_notes(first),
         *(_models_note(name, runs) for name, runs in groups.items()),
@@ -133,7 +134,6 @@ def _compare(groups: Groups, options: _Options) -> Report:
         *merged_notes({name: _assumptions(runs) for name, runs in groups.items()}),
         *_cautions_on_differences(groups),
         *_cautions_on_controls(measurements, first, options),
-        *report.notes,
         *_protocol_notes(measurements, first, options),
     ]
     facts = report.facts | sampling_facts(first) | images_used([first])
@@ -145,7 +145,7 @@ def _compare(groups: Groups, options: _Options) -> Report:
 
     summary = _with_performance(report["summary"], performances, facts["seeds"])
     tables = report.tables | {"summary": summary}
-    return replace(report, notes=notes + performance_notes, facts=facts, tables=tables, main_table=summary)
+    return replace(report, notes=notes + performance_notes, facts=facts, tables=tables)
 
 
 def _game_and_class(run: Run) -> dict[str, Any]:
@@ -194,7 +194,7 @@ def _cautions_on_differences(groups: Groups) -> list[str]:
     cautions: list[str] = []
     n_differing = int((np.ptp([run.column("target") for run in runs], axis=0) > 0).sum())
     if n_differing:
-        cautions.append(Caution(f"On {counted(n_differing, 'image')} the models' rewards are for different classes."))
+        cautions.append(Caution(f"On {counted(n_differing, 'image')}, the models are explained for different classes."))
 
     baseline_steps = runs[0].header.work.preprocessing
     for name, group in groups.items():
@@ -211,7 +211,7 @@ def _cautions_on_controls(measurements: Measurements, run: Run, options: _Option
     readings = measurements.readings(measurements.main)
     if not options.controls or any(reading in SCALE_FREE for reading in readings):
         return []
-    return [Caution(f"{_NEED_LOGITS[measurements.main]}, {run.header.without_logits()}.")]
+    return [Caution(f"Correcting for the size of the logits needs all logits, {run.header.without_logits()}.")]
 
 
 def _protocol_notes(measurements: Measurements, run: Run, options: _Options) -> list[str]:

@@ -50,7 +50,8 @@ def _shares_carried_by_few(strengths: ByReading) -> list[str]:
             parts.append(f"{' to '.join(ends)} for {who} ({reading})")
     if not parts:
         return []
-    return [Caution(f"A few images carry the high share: {n_few:,} of {n_images:,} hold {'; '.join(parts)}.")]
+    opening = "A few extreme images can decide the average. Of the strength in large groups,"
+    return [Caution(f"{opening} the top {n_few:,} of {n_images:,} images hold {'; '.join(parts)}.")]
 
 
 def _lost_without_extremes(changes: np.ndarray) -> float:
@@ -78,5 +79,8 @@ def _changes_carried_by_few(measure: str, rows: ByReading, logs_of: Callable[[np
                 parts.append(f"{lost:.0%} for {name} ({reading})")
     if not parts:
         return []
-    opening = f"A few images carry the change in the {measure}: without the {_FEW:.0%} at each end, it shrinks by"
+    opening = (
+        f"A few extreme images decide much of the change in the {measure}. Without the highest and the lowest "
+        f"{_FEW:.0%} of the images, it shrinks by"
+    )
     return [Caution(f"{opening} {'; '.join(parts)}.")]

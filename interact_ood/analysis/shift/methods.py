@@ -17,7 +17,7 @@ def method_groups(baseline: Runs | Mapping[str, Runs], others: Sequence[Runs]) -
     """
     if isinstance(baseline, Mapping):
         if others:
-            raise InputError("Give all methods in the one dict, or none.")
+            raise InputError("Give either one dict with all methods, or each method as an argument of its own.")
         arguments = list(baseline.values())
     else:
         arguments = with_folders_opened([baseline, *others])
@@ -81,8 +81,11 @@ def _named(lists: list[list[Run]], are_single: bool) -> Groups:
 
 def _require_methods(groups: Groups) -> None:
     if len(groups) < 2 or not all(groups.values()):
-        raise InputError("compare needs a baseline and at least one other method, each with a run.")
+        raise InputError(
+            "compare needs the runs of at least two models: first the baseline, and then those to compare with it. "
+            "Give their files, or a folder that holds them."
+        )
     for name, runs in groups.items():
         identities = [run.header.work.identity for run in runs]
         if any(first.same_weights(second) for first, second in combinations(identities, 2)):
-            raise InputError(f"Two runs of {name} have the same weights. A group takes one run for each training seed.")
+            raise InputError(f"Two runs of {name} have the same weights. Give a method one run for each training seed.")

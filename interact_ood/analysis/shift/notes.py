@@ -4,24 +4,43 @@ from collections.abc import Mapping
 
 from ...interactions import low_orders
 from ...reports.intervals import level_text
+from ...reports.table import Table
 from ...reports.wording import Caution
+from ...support.errors import spell
 from ...support.text import listed
 from ..measures import DEGREE_NOTE, LOG_RATIO, MEAN_DEGREE, RATIO_NOTE, REWARD, SCALE_FREE, STRENGTH, Measure
+from ..statistics.outlook import POWER
 from .claims import BY_RATIO, BY_SHARES, Shifts
 from .few_images import ByReading, degrees_carried_by_few, strengths_carried_by_few
+from .tables import MAY_STAY_OPEN
+
+SHARE_CLAIM = Caution(
+    "An interaction is an effect on the model's output that appears only when a whole group of patches is shown. The "
+    "papers claim that OOD training moves the strength of interactions to larger groups. The claim holds if large "
+    "groups clearly gain share and small ones clearly lose it, and fails if both clearly do the opposite."
+)
+DEGREE_CLAIM = Caution(
+    "The papers claim that OOD training makes larger groups of patches act together. Here the claim holds if the mean "
+    "degree clearly rises, and fails if it clearly falls. The degree is 1 if the effects of patches only add up."
+)
 
 
 def limits(shifts: Shifts) -> list[str]:
     """Say what keeps a verdict from being given at all."""
     sentences = []
     if shifts.n_images == 1:
-        sentences.append("One image gives no interval over images.")
+        sentences.append(
+            f"One image gives no interval, and so no verdict. Run attribute with a larger {spell('limit')}."
+        )
     if shifts.main_claim is BY_SHARES and not low_orders(shifts.n_players):
-        sentences.append("With so few players no order counts as low: a verdict needs 5 players.")
+        sentences.append(
+            f"With so few patches no group counts as small. A verdict needs {spell('players', 5)} or more."
+        )
     noisy = _methods_of_rounding(shifts, REWARD)
     if noisy:
         sentences.append(
-            f"The high orders of {listed(noisy)} are too close to rounding to count as higher than others."
+            f"In {listed(noisy)}, the interactions of large groups are so weak that they may be rounding errors. "
+            "A change that rests on them gets no interval."
         )
     return sentences
 
@@ -37,8 +56,8 @@ def seed_cautions(seeds: Mapping[str, int]) -> list[str]:
     single = [name for name in methods if seeds[name] == 1]
     cautions: list[str] = []
     if seeds[baseline] == 1 and single:
-        which = "With one seed each" if single == methods else f"For {listed(single)}, with one seed"
-        cautions.append(Caution(f"{which}, this is about these checkpoints, not about the methods that trained them."))
+        which = "Each method has one model" if single == methods else f"There is only one model of {listed(single)}"
+        cautions.append(Caution(f"{which}, so this is about these checkpoints. Training again could change it."))
     return cautions + lone_seed_cautions(seeds)
 
 
@@ -51,7 +70,12 @@ def lone_seed_cautions(seeds: Mapping[str, int]) -> list[str]:
         lone = [baseline] if max(seeds.values()) > 1 else []
     if not lone:
         return []
-    return [Caution(f"The one seed of {listed(lone)} is assumed to vary like the other side's.")]
+    return [
+        Caution(
+            f"There is only one training seed of {listed(lone)}. Its intervals assume that more seeds would vary as "
+            "much as those that it is compared with."
+        )
+    ]
 
 
 def interval_text(seeds: Mapping[str, int], level: float) -> str:
@@ -63,8 +87,8 @@ def interval_text(seeds: Mapping[str, int], level: float) -> str:
 def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
     of_baseline, *of_methods = seeds.values()
     is_corrected = len(of_methods) > 1
-    together = f", so that those of {len(of_methods)} methods hold together at 95%" if is_corrected else ""
-    notes: list[str] = [Caution(f"Brackets beside verdicts are {interval_text(seeds, level)}{together}.")]
+    together = f", which gives 95% confidence for all {len(of_methods)} methods at once" if is_corrected else ""
+    notes: list[str] = [Caution(f"Brackets are {interval_text(seeds, level)}{together}.")]
     if of_baseline == 1 and 1 in of_methods:
         notes.append("Between single runs, intervals are from a paired bootstrap over images.")
     if max(seeds.values()) > 1:
@@ -78,38 +102,51 @@ def interval_notes(seeds: Mapping[str, int], level: float) -> list[str]:
     return notes
 
 
+def settling_notes(answer_table: Table) -> list[str]:
+    """Explain the column that says what would settle an inconclusive verdict."""
+    amounts = set(answer_table["needed"]) - {""}
+    notes: list[str] = []
+    if MAY_STAY_OPEN in amounts:
+        notes.append(Caution("More data may not help where large and small groups both gain, or both lose."))
+    if amounts - {MAY_STAY_OPEN}:
+        notes.append(
+            f"The data needed to settle a verdict is a total. It gives a chance of {POWER:.0%} of a verdict, if the "
+            "true change is as large as the measured one."
+        )
+    return notes
+
+
 def share_notes(shifts: Shifts) -> list[str]:
     notes = [
-        "The claim holds if the high share rises and the low share falls, both intervals excluding zero; it "
-        "fails if both do the opposite. Changes in share are in percentage points. The ratio is of the high shares; "
-        "d is the mean change in an image's high share over its standard deviation."
+        "The order of an interaction is the number of patches in its group. The high share is the part of the strength "
+        "in large groups, and the low share the part in small ones. Their changes are in percentage points.",
+        "The column 'ratio' is a method's high share divided by the baseline's. The column 'd' is the mean change in "
+        "an image's high share, divided by the standard deviation of that change.",
     ]
     if len(shifts.by_reading) > 1:
         notes.append(
-            "Only the centred logit and the common scale ignore the scale of the logits. A shift under the additive "
-            "fit is what the softmax makes of logits that have no interactions at all. The Walsh degree does not "
-            "amplify roughness, but is of the runs' own reward."
+            "Only the centred logit and the common scale correct for the size of the logits. The additive fit removes "
+            "all interactions from the logits, so a shift that remains there comes from the softmax alone. The Walsh "
+            "degree is a mean order that is less sensitive to noise, but it does depend on the size of the logits."
         )
     already_named = _methods_of_rounding(shifts, REWARD)
     for reading in shifts.measurements.readings(STRENGTH):
         noisy = [name for name in _methods_of_rounding(shifts, reading) if name not in already_named]
         if noisy and reading in SCALE_FREE:
-            notes.append(Caution(f"Under the {reading}, the high orders of {listed(noisy)} are mostly rounding."))
+            notes.append(
+                Caution(f"Under the {reading}, the large groups of {listed(noisy)} hold mostly rounding errors.")
+            )
     if BY_RATIO in shifts.comparisons:
         notes.append(RATIO_NOTE)
     return notes + strengths_carried_by_few(_rows_by_reading(shifts, LOG_RATIO))
 
 
 def degree_notes(shifts: Shifts) -> list[str]:
-    return [
-        *degrees_carried_by_few(_rows_by_reading(shifts, MEAN_DEGREE)),
-        DEGREE_NOTE,
-        "The claim holds if the mean degree rises, and fails if it falls, by an interval without zero.",
-    ]
+    return [*degrees_carried_by_few(_rows_by_reading(shifts, MEAN_DEGREE)), DEGREE_NOTE]
 
 
 def _rows_by_reading(shifts: Shifts, measure: Measure) -> ByReading:
     return {
-        reading: {name: values.rows for name, values in shifts.measurements.of(measure, reading).items()}
+        shifts.label(reading): {name: values.rows for name, values in shifts.measurements.of(measure, reading).items()}
         for reading in shifts.measurements.readings(measure)
     }

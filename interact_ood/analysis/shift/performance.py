@@ -84,7 +84,7 @@ def _models_in(result: dict[str, Any]) -> Iterator[EvaluatedModel]:
 
 
 def performance(groups: Groups, evaluated: list[EvaluatedModel]) -> tuple[dict[str, Performance], list[str]]:
-    """Return each method's mean accuracy and AUROC, and a note on where they come from.
+    """Return each method's mean accuracy and AUROC, and notes that give them with their source.
 
     So that the methods compare, accuracies all have one source, and AUROCs are over the OOD sets that all have.
     """
@@ -107,20 +107,32 @@ def performance(groups: Groups, evaluated: list[EvaluatedModel]) -> tuple[dict[s
         aurocs = [_mean([figures.aurocs.get(ood) for ood in common_sets]) for figures in seeds]
         performances[name] = Performance(accuracy, _mean(aurocs))
 
+    accuracies = _by_method({name: method.accuracy for name, method in performances.items()})
+    mean_aurocs = _by_method({name: method.auroc for name, method in performances.items()})
     sentences = []
     if have_accuracies:
-        datasets = _distinct(figures.dataset for figures in models)
-        sentences.append(f"Accuracy is as {'evaluated' if evaluated else 'recorded'} on {datasets}.")
-    elif any(method.accuracy is not None for method in performances.values()):
-        sentences.append(f"Accuracy is on {counted(len(all_runs(groups)[0]), 'explained image')} only.")
-    if common_sets:
-        sentences.append(f"AUROC is of {_distinct(figures.score for figures in scored)}, over {listed(common_sets)}.")
+        sentences.append(f"Accuracy on {_distinct(figures.dataset for figures in models)}: {accuracies}.")
+    elif accuracies:
+        sentences.append(f"Accuracy on only the {counted(len(all_runs(groups)[0]), 'image')} here: {accuracies}.")
+    if mean_aurocs:
+        scores = _distinct(figures.score for figures in scored)
+        sentences.append(
+            f"OOD detection, as AUROC (50% is guessing, 100% perfect): {mean_aurocs}. "
+            f"That AUROC is of {scores}, over {listed(common_sets)}."
+        )
     left_out = [name for name in all_sets if name not in common_sets]
     if left_out:
         sentences.append(f"There is no AUROC on {listed(left_out)}, which not all models were evaluated on.")
     if not scored and not evaluated:
-        sentences.append(f"For AUROC, give the result of evaluate as {spell('evaluation')}.")
-    return performances, [Caution(" ".join(sentences))] if sentences else []
+        sentences.append(
+            f"To see how well each detects OOD images, give the result of evaluate as {spell('evaluation')}."
+        )
+    return performances, list(map(Caution, sentences))
+
+
+def _by_method(shares: dict[str, float | None]) -> str:
+    """Return text such as "ce 83.2%, oe 81.0%", of the methods that have a figure."""
+    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items() if share is not None)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -1,32 +1,65 @@
 """The report of `compare`, from measurements alone."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...interactions import high_orders, low_orders
+from ...reports.layout import FigureText
 from ...reports.panels import Panel
 from ...reports.report import Report
 from ...reports.table import Table
+from ...reports.wording import Passage
+from ...support.text import shortened
 from ..measures import MEAN_DEGREE, STRENGTH, WALSH_DEGREE, Measurements
-from .answer import degree_finding, joint_finding, share_finding, shift_answer
+from .answer import joint_finding, method_finding, shift_answer
 from .claims import BY_DEGREE, BY_SHARES, Shifts, judge_shifts
-from .figure import degree_panels, share_panels
-from .notes import degree_notes, interval_notes, interval_text, limits, seed_cautions, share_notes
-from .tables import degree_tables, mean_table, share_tables
+from .figure import degree_footnote, degree_panels, share_footnote, share_panels
+from .notes import (
+    DEGREE_CLAIM,
+    SHARE_CLAIM,
+    degree_notes,
+    interval_notes,
+    interval_text,
+    limits,
+    seed_cautions,
+    settling_notes,
+    share_notes,
+)
+from .tables import degree_answer_table, degree_tables, mean_table, share_answer_table, share_tables
 
 _HAVE_OWN_TABLES = (STRENGTH, WALSH_DEGREE, MEAN_DEGREE)
 _LACKED_BY_CONSTANT = {STRENGTH: "shares", MEAN_DEGREE: "degree"}
 
 
+@dataclass(frozen=True, repr=False)
+class ShiftReport(Report):
+    """The report of `compare`. Its `answer_tables` are printed whole, so that every verdict has its numbers."""
+
+    answer_tables: Sequence[Table] = ()
+
+    def _shown_tables(self) -> list[Table]:
+        return [*self.answer_tables, *super()._shown_tables()]
+
+    def _short_passage(self) -> Passage:
+        return replace(super()._short_passage(), tables=self.answer_tables)
+
+    def _figure_text(self) -> FigureText:
+        baseline = shortened(self.facts["baseline"], 18)
+        title = f"Does a method rely on larger groups of patches than {baseline}?"
+        return replace(super()._figure_text(), title=title)
+
+
 @dataclass(frozen=True)
 class _Presentation:
-    """The parts of a report that depend on which claim gives the answer. `marks` opens the figure's footnote."""
+    """The parts of a report that depend on which claim gives the answer. `claim` explains that claim."""
 
-    findings: list[str]
+    claim: str
+    answer_table: Table
     tables: dict[str, Table]
     notes: list[str]
     panels: list[Panel]
-    marks: str
+    footnote: str
     main_panels: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
 
@@ -34,11 +67,12 @@ class _Presentation:
 def _present_shares(shifts: Shifts) -> _Presentation:
     low = low_orders(shifts.n_players)
     return _Presentation(
-        findings=[share_finding(shifts, method) for method in shifts.main.methods],
+        claim=SHARE_CLAIM,
+        answer_table=share_answer_table(shifts),
         tables=share_tables(shifts),
         notes=share_notes(shifts),
         panels=share_panels(shifts),
-        marks="Shaded: the low and the high orders. Lines and bands",
+        footnote=share_footnote(shifts),
         main_panels=4 if low else 3,
         facts={"high_orders": high_orders(shifts.n_players), "low_orders": low},
     )
@@ -46,18 +80,19 @@ def _present_shares(shifts: Shifts) -> _Presentation:
 
 def _present_degrees(shifts: Shifts) -> _Presentation:
     return _Presentation(
-        findings=[degree_finding(shifts, method) for method in shifts.main.methods],
+        claim=DEGREE_CLAIM,
+        answer_table=degree_answer_table(shifts),
         tables=degree_tables(shifts),
         notes=degree_notes(shifts),
-        panels=degree_panels(),
-        marks="Lines",
+        panels=degree_panels(shifts),
+        footnote=degree_footnote(shifts),
     )
 
 
 _PRESENTATIONS = {BY_SHARES: _present_shares, BY_DEGREE: _present_degrees}
 
 
-def shift_report(measurements: Measurements, seed: int = 0) -> Report:
+def shift_report(measurements: Measurements, reward: str, seed: int = 0) -> ShiftReport:
     """Judge whether each method shifts strength to higher orders than the first. `seed` is that of the bootstrap."""
     names = list(measurements.of(measurements.main))
     constant = _constant_methods(measurements)
@@ -67,12 +102,13 @@ def shift_report(measurements: Measurements, seed: int = 0) -> Report:
     ]
     varying = [name for name in names if name not in constant]
     if names[0] in constant or len(varying) < 2:
-        return Report("compare", left_out, {}, [], {"baseline": names[0]})
+        return ShiftReport("compare", left_out, {}, [], {"baseline": names[0]})
 
-    shifts = judge_shifts(measurements.only(varying), seed)
+    shifts = judge_shifts(measurements.only(varying), reward, seed)
     parts = _PRESENTATIONS[shifts.main_claim](shifts)
     level = shifts.main.level
     obstacles = left_out + limits(shifts)
+    findings = [method_finding(shifts, method) for method in shifts.main.methods]
     together = [joint_finding(row, len(shifts.main.methods)) for row in parts.tables["together"].rows[:1]]
     facts = {
         "baseline": shifts.main.baseline,
@@ -81,16 +117,24 @@ def shift_report(measurements: Measurements, seed: int = 0) -> Report:
         "level": level,
         "seeds": shifts.seeds,
     }
-    return Report(
+    notes = [
+        parts.claim,
+        *interval_notes(shifts.seeds, level),
+        *settling_notes(parts.answer_table),
+        *seed_cautions(shifts.seeds),
+        *parts.notes,
+    ]
+    return ShiftReport(
         "compare",
-        parts.findings + together + obstacles,
+        findings + together + obstacles,
         parts.tables | _further_tables(shifts),
-        seed_cautions(shifts.seeds) + interval_notes(shifts.seeds, level) + parts.notes,
+        notes,
         facts | parts.facts,
         panels=parts.panels,
         main_panels=parts.main_panels,
         answer=shift_answer(shifts) + obstacles,
-        footnote=f"{parts.marks}: {interval_text(shifts.seeds, level)}.",
+        footnote=f"{parts.footnote} Bars and bands are {interval_text(shifts.seeds, level)}.",
+        answer_tables=[parts.answer_table],
     )
 
 

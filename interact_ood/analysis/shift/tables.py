@@ -10,8 +10,6 @@ from ...reports.table import Row, Table, table_columns, table_without_blanks
 from ..comparison import UP, Claim, Comparison, compare_methods
 from ..measures import (
     ALL_LOGITS,
-    CENTRED_LOGIT,
-    COMMON_SCALE,
     LOG_RATIO,
     MEAN_DEGREE,
     REWARD,
@@ -19,14 +17,19 @@ from ..measures import (
     WALSH_DEGREE,
     Measure,
 )
-from ..statistics.outlook import outlook
-from ..statistics.verdicts import Effect, evidence_text, verdict
+from ..statistics.outlook import data_needed, has_intervals, outlook
+from ..statistics.verdicts import INCONCLUSIVE, Effect, evidence_text, verdict
 from .claims import BY_RATIO, BY_SHARES, Shifts
+from .wording import group_sizes
 
 # In tables with a column for each reading, the key of that column.
 DEGREE_KEYS = {REWARD: "mean_degree", ALL_LOGITS: "logit_degree"}
 
-_TOGETHER = "The methods as one claim"
+MAY_STAY_OPEN = "more may not help"  # in place of the data that would settle a verdict
+
+_VERDICT_COLUMNS = table_columns(verdict=("the claim", ""), needed=("to settle it", ""))
+_SUMMARY = "The models"
+_TOGETHER = "The claim for all methods together"
 _TOGETHER_COLUMNS = table_columns(
     evidence=("average effect", ""), verdict=("on average", ""), every=("of every method", "")
 )
@@ -57,6 +60,42 @@ def degree_tables(shifts: Shifts) -> dict[str, Table]:
     }
 
 
+def share_answer_table(shifts: Shifts) -> Table:
+    """Return the table under the answer, for a comparison by the strength at each order."""
+    rows = _answer_rows(shifts, "large", "small")
+    for row in rows:
+        row["large"] = _in_points(row["large"])
+        row["small"] = _in_points(row["small"])
+    changes = {kind: (f"{kind} groups ({sizes})", "+.1f") for kind, sizes in group_sizes(shifts.n_players).items()}
+    title = (
+        "Change in the share of interaction strength held by large and small groups of patches, in percentage points"
+    )
+    return table_without_blanks(title, table_columns("measure", "method") | changes | _VERDICT_COLUMNS, rows)
+
+
+def degree_answer_table(shifts: Shifts) -> Table:
+    """Return the table under the answer, for a comparison by the mean degree."""
+    rows = _answer_rows(shifts, "change")
+    for row in rows:
+        averages = shifts.by_reading[row["reading"]].averages
+        for key, method in (("old", shifts.main.baseline), ("new", row["method"])):
+            (average,) = averages[method]
+            row[key] = MEAN_DEGREE.shown(Estimate(average.value)).value
+    shown = table_columns("measure", "method", old=("baseline", ".2f"), new=("its own", ".2f"), change=MEAN_DEGREE.spec)
+    title = "The mean degree: how many patches act together, on average"
+    return table_without_blanks(title, shown | _VERDICT_COLUMNS, rows)
+
+
+def _answer_rows(shifts: Shifts, *keys: str) -> list[Row]:
+    """Return a row for each verdict of the answer, with its effects under the `keys`."""
+    rows = []
+    for reading in (REWARD, *shifts.scale_free_readings):
+        for place, (method, effects) in enumerate(shifts.by_reading[reading].effects.items()):
+            measure = shifts.label(reading) if place == 0 else ""
+            rows.append({"measure": measure, "reading": reading, "method": method, **_judgement(effects, *keys)})
+    return rows
+
+
 def mean_table(shifts: Shifts, measure: Measure, key: str = "mean") -> Table:
     """Return each method's average of a measure about which nothing is claimed, and its change from the baseline."""
     rows = []
@@ -72,9 +111,15 @@ def mean_table(shifts: Shifts, measure: Measure, key: str = "mean") -> Table:
 
 
 def _judgement(effects: list[Effect], *keys: str) -> Row:
-    """Return the cells on a claim: each effect under its key, the verdict and the outlook."""
+    """Return the cells on a claim: each effect under its key, the verdict, and what would settle an open one."""
     cells: Row = {key: effect.estimate for key, effect in zip(keys, effects, strict=True)}
-    return cells | {"verdict": verdict(effects), "outlook": outlook(effects)}
+    return cells | {"verdict": verdict(effects), "outlook": outlook(effects), "needed": _needed(effects)}
+
+
+def _needed(effects: list[Effect]) -> str:
+    if verdict(effects) != INCONCLUSIVE or not has_intervals(effects):
+        return ""
+    return data_needed(effects) or MAY_STAY_OPEN
 
 
 def _as_one_claim(comparison: Comparison) -> Row:
@@ -92,7 +137,7 @@ def _share_columns(n_players: int) -> dict[str, tuple[str, str]]:
     return table_columns(
         high_change=(f"change at {order_span(high_orders(n_players))}", "+.1%"),
         low_change=(f"change at {order_span(low_orders(n_players))}", "+.1%"),
-        verdict="",
+        verdict=("the claim", ""),
     )
 
 
@@ -137,7 +182,8 @@ def _controls(shifts: Shifts) -> Table:
             if reading != REWARD:
                 cells = _judgement(comparison.effects[name], "high_change", "low_change")
                 rows.append({"method": name, **cells, "control": reading})
-    return Table("Controls", table_columns("method", "control") | _share_columns(shifts.n_players), rows)
+    shown = table_columns("method", "control") | _share_columns(shifts.n_players) | _VERDICT_COLUMNS
+    return Table("Change in the share of strength under every control", shown, rows)
 
 
 def _ratios(shifts: Shifts) -> Table:
@@ -145,11 +191,11 @@ def _ratios(shifts: Shifts) -> Table:
     for reading, comparison in shifts.comparisons.get(BY_RATIO, {}).items():
         for name, (ratio,) in comparison.averages.items():
             if name == comparison.baseline:
-                cells = dict.fromkeys(("change", "verdict", "outlook"))
+                cells = dict.fromkeys(("change", "verdict", "outlook", "needed"))
             else:
                 cells = _judgement(comparison.effects[name], "change")
             rows.append({"method": name, "reading": reading, "log_ratio": ratio.value, **cells})
-    shown = table_columns("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec, verdict="")
+    shown = table_columns("reading", "method", log_ratio=LOG_RATIO.spec, change=LOG_RATIO.spec) | _VERDICT_COLUMNS
     return Table("Mean log ratio of high to low orders", shown, rows)
 
 
@@ -208,10 +254,8 @@ def _share_summary(shifts: Shifts) -> Table:
             for reading, outcome in shifts.scale_free_verdicts(name).items():
                 row[reading] = outcome
         rows.append(row)
-    shown = table_columns("method") | {key: (order_span(orders), "+.1f") for key, orders in sides.items()}
-    shown |= table_columns(verdict=("shift", "")) | table_columns(CENTRED_LOGIT, COMMON_SCALE)
-    title = "Change in share of strength, in points. The shift holds if high orders gain and low orders lose"
-    return table_without_blanks(title, shown, rows)
+    shown = table_columns("method", high_share=(f"share at {order_span(sides['high_points'])}", ".1%"))
+    return table_without_blanks(_SUMMARY, shown, rows)
 
 
 def _degree_verdicts(shifts: Shifts) -> Table:
@@ -226,7 +270,7 @@ def _degree_verdicts(shifts: Shifts) -> Table:
                     **_judgement(comparison.effects[name], "change"),
                 }
             )
-    shown = table_columns("method", reading=("of", ""), seeds="d", change=MEAN_DEGREE.spec, verdict="")
+    shown = table_columns("method", reading=("of", ""), seeds="d", change=MEAN_DEGREE.spec) | _VERDICT_COLUMNS
     return Table(f"Relative change in the mean degree against {shifts.main.baseline}", shown, rows)
 
 
@@ -261,7 +305,4 @@ def _degree_summary(shifts: Shifts, degrees: Table) -> Table:
                 row[f"{prefixes[reading]}change"] = effects[0].estimate
                 row[f"{prefixes[reading]}verdict"] = verdict(effects)
         rows.append(row)
-    shown = table_columns("method", mean_degree=("degree", ".2f"), change=MEAN_DEGREE.spec, verdict=("shift", ""))
-    shown |= table_columns(logit_change=(f"of {ALL_LOGITS}", MEAN_DEGREE.spec), logit_verdict=("shift", ""))
-    title = "Relative change in the mean degree, which is 1 if patches only add up. The shift holds if it rises"
-    return table_without_blanks(title, shown, rows)
+    return table_without_blanks(_SUMMARY, table_columns("method", mean_degree=".2f"), rows)

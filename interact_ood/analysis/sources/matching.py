@@ -11,13 +11,25 @@ from ...attribution.summary import sampling_text
 from ...reports.wording import Caution
 from ...support.differences import setting_differences
 from ...support.errors import InputError, input_error, spell
-from ...support.text import counted
+from ...support.text import counted, listed
+
+# The arguments of `attribute` that decide each setting of a game.
+_ARGUMENTS = {
+    "players": ["players"],
+    "mask": ["baseline"],
+    "background": ["background"],
+    "reward": ["reward"],
+    "score": ["reward"],
+    "sampling": ["keep", "seed"],
+    "class_rule": ["target"],
+}
+_NEED_NO_PASSES = {"reward", "class_rule"}
 
 
 def game_settings(run: Run) -> dict[str, Any]:
     """Return what must agree before two runs' dividends mean the same."""
     work = run.header.work
-    game: dict[str, Any] = {"players": work.players, "baseline": work.baseline, "background": work.background}
+    game: dict[str, Any] = {"players": work.players, "mask": work.baseline, "background": work.background}
     game["reward"] = run.reward
     if work.score is not None:
         game["score"] = {key: work.score.get(key) for key in ("method", "training")}
@@ -30,14 +42,23 @@ def require_alike(runs: Sequence[Run], describe: Callable[[Run], dict[str, Any]]
     for other in others:
         refusal = f"{other.path} cannot be compared with {first.path}"
         if first.sampled != other.sampled:
-            raise InputError(f"{refusal}: one is sampled, and the other exact.")
-        unlike = "; ".join(setting_differences(describe(other), describe(first)))
-        if unlike:
-            raise InputError(
-                f"{refusal}: it has {unlike}. Run attribute with the same options for both; "
-                f"{spell('reward')} and {spell('target')} need no network.",
-                setting="reward",
-            )
+            problem = f"{refusal}: one is sampled, and the other exact."
+            raise input_error(problem, "Run attribute with the same {players} and {budget} for both.")
+        settings = describe(other)
+        wanted = describe(first)
+        differing = [key for key in settings | wanted if settings.get(key) != wanted.get(key)]
+        if differing:
+            unlike = "; ".join(setting_differences(settings, wanted))
+            raise _unlike_error(f"{refusal}: it has {unlike}.", differing)
+
+
+def _unlike_error(problem: str, differing: list[str]) -> InputError:
+    """Return an error that names the arguments of `attribute` behind the settings that differ."""
+    arguments = list(dict.fromkeys(argument for key in differing for argument in _ARGUMENTS[key]))
+    advice = f"Run attribute with the same {listed([spell(argument) for argument in arguments])} for both."
+    if set(differing) <= _NEED_NO_PASSES:
+        advice += " That is quick where the run holds the logits."
+    return InputError(f"{problem} {advice}", setting=arguments[0])
 
 
 def require_same_labels(runs: Sequence[Run]) -> None:
@@ -64,13 +85,15 @@ def require_same_players(runs: Sequence[Run]) -> None:
         return
     for run in others:
         if not np.array_equal(run.column("players"), first.column("players")):
-            raise InputError(f"{run.path} has other players than {first.path}: their regions or sizes differ.")
+            problem = f"{run.path} has other players than {first.path}: their regions or sizes differ."
+            raise input_error(problem, "Run attribute with the same {players} for both.")
 
 
 def on_common_images(runs: Sequence[Run]) -> list[Run]:
     common = set.intersection(*(set(run.keys) for run in runs))
     if not common:
-        raise InputError(f"The runs {', '.join(str(run.path) for run in runs)} have no image in common.")
+        problem = f"The runs {listed([str(run.path) for run in runs])} have no image in common."
+        raise input_error(problem, "Run attribute on the same images for all, with the same {limit} and {image_seed}.")
     keys = [key for key in runs[0].keys if key in common]
     return [run.select(keys) for run in runs]
 
@@ -79,11 +102,12 @@ def on_correct_images(runs: Sequence[Run]) -> list[Run]:
     """Narrow runs of the same images to those that every model classifies correctly."""
     for run in runs:
         if run.column("label").min() < 0:
-            problem = f"The labels in {run.path} are not known to be the model's classes;"
-            raise input_error(problem, "see {target}.", target="label")
+            problem = f"The labels in {run.path} are not known to be the model's classes."
+            advice = "Leave out {only_correct}, or run attribute with {target} if they are."
+            raise input_error(problem, advice, target="label")
     correct = np.all([run.column("label") == run.column("predicted") for run in runs], axis=0)
     if not correct.any():
-        raise InputError("No image is classified correctly by every model.")
+        raise input_error("No image is classified correctly by every model.", "Leave out {only_correct}.")
     return [run.select(np.array(run.keys)[correct].tolist()) for run in runs]
 
 
@@ -100,5 +124,5 @@ def on_common_budget(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
         run.budget = int(budgets.min())
     note = f"Players: {runs[0].header.description.players}; {sampling_text(narrowed[0])}."
     if np.ptp(budgets):
-        note += f" Images have up to {budgets.max():,} passes, of which only those are read."
+        note += f" Some images have up to {budgets.max():,} passes, but all are read to the same number."
     return narrowed, [Caution(note)]

@@ -12,7 +12,7 @@ from ...attribution.run import Run, open_run
 from ...attribution.sampled import NeedsDividendsError, SampledExplanation
 from ...store.paths import has_run_suffix
 from ...store.reader import StoredRun
-from ...support.errors import InputError
+from ...support.errors import input_error
 from ...support.progress import Bar, progress_bar
 from .notes import explanation_notes, images_used, run_notes
 
@@ -45,10 +45,15 @@ def as_run(run: Any) -> Run:
     return run if isinstance(run, Run) else open_run(run)
 
 
-def as_runs(runs: RunLike | Iterable[RunLike]) -> list[Run]:
+def as_list(runs: RunLike | Iterable[RunLike]) -> list[Any]:
+    """Return one argument or several as a list, without opening any."""
     if isinstance(runs, Run | str | PathLike | Explanation | SampledExplanation):
-        return [as_run(runs)]
-    return [as_run(run) for run in runs]
+        return [runs]
+    return list(runs)
+
+
+def as_runs(runs: RunLike | Iterable[RunLike]) -> list[Run]:
+    return [as_run(run) for run in as_list(runs)]
 
 
 def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
@@ -60,7 +65,9 @@ def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
         if is_folder(argument):
             files = _run_files(argument, of_cues=False)
             if not files:
-                raise InputError(f"The folder {argument} holds no run of patches. Make some with attribute.")
+                raise input_error(
+                    f"The folder {argument} holds no run of attribute.", "Give it to attribute as {out} first."
+                )
             opened.extend(open_run(file) for file in files if file.resolve() not in named)
         else:
             opened.append(argument)
@@ -73,7 +80,7 @@ def files_of_cue_runs(path: Path) -> list[Path]:
         return [path]
     files = _run_files(path, of_cues=True)
     if not files:
-        raise InputError(f"The folder {path} holds no run of cues.")
+        raise input_error(f"The folder {path} holds no run of cues.", "Give it to cues as {out} first.")
     return files
 
 
@@ -104,7 +111,7 @@ def contents_of(source: Source, image: Which = None) -> Contents[Any]:
     """Return the exact or sampled explanations in a source, or just that of one image."""
     if isinstance(source, Explanation | SampledExplanation):
         if image:
-            raise InputError(f"An explanation is of one image, so it has no image {image}.")
+            raise input_error(f"An explanation is of one image, so it has no image {image}.", "Leave out {image}.")
         return Contents(iter([source]), explanation_notes(source), {"images_used": {}})
     run = as_run(source)
     if image is not None:

@@ -1,11 +1,14 @@
-"""What `stability` says first. `phrases` has, for each choice that should not matter, its words after "with"."""
+"""What `stability` says first. `phrases` names each change that should not matter, as it stands in a sentence."""
 
 from collections.abc import Mapping
 
 from ...reports.table import Row, Table, cell_text
+from ...support.errors import spell
 from ...support.text import listed
 from ..measures import MEAN_DEGREE
 from .variations import OTHER_IMAGE
+
+_PROFILE = "A profile is the strength of an image's interactions at each size of group of patches."
 
 
 def _choices(table: Table, phrases: Mapping[str, str]) -> list[Row]:
@@ -18,78 +21,84 @@ def similarity_answer(similarity: Table, phrases: Mapping[str, str]) -> list[str
     choices = _choices(similarity, phrases)
     if OTHER_IMAGE not in similarity["variation"]:
         return [
-            "Where 1 is the same, the shape of the image's profile keeps these similarities with "
-            f"{_named(choices, 'share')}. Give more images to see what an unrelated one scores."
+            "One image cannot show whether a profile is stable, since there is no other image to compare it with. "
+            f"Give more images, such as ten with {spell('limit', 10)}.",
+            f"{_PROFILE} The table shows how similar it stays after each change.",
         ]
     (unrelated,) = similarity.where(variation=OTHER_IMAGE).rows
-    n_survived = sum(_is_above(row, unrelated, "share") for row in choices)
-    opening = (
-        f"The shape of an image's profile clearly survives {n_survived or 'none'} of {len(choices)} changes to the "
-        "game. The yardstick is an unrelated image, whose shape has a similarity of "
-        f"{cell_text(unrelated['share'], '.2f')}, where 1 is the same."
+    meaning = (
+        f"{_PROFILE} Its shape survives a change if it stays clearly more like the original than the profile of "
+        f"another image is. Another image has a similarity of {cell_text(unrelated['share'], '.2f')}, where 1 means "
+        "identical."
     )
-    return [opening, _on_shape(choices, unrelated), *_on_size(choices, unrelated)]
+    return [_conclusion(choices, unrelated), meaning, *_on_size(choices, unrelated)]
 
 
-def _named(rows: list[Row], key: str) -> str:
-    return listed([f"{row['phrase']} ({row[key].value:.2f})" for row in rows])
+def _named(rows: list[Row]) -> str:
+    return listed([row["phrase"] for row in rows])
 
 
-def _is_above(row: Row, unrelated: Row, key: str) -> bool:
-    """Return whether a similarity is clearly above the unrelated image's."""
-    return row[f"{key}_margin"].sign > 0 and row[key].value > unrelated[key].value
+def _standing(row: Row, unrelated: Row, key: str) -> int:
+    """Return 1 if a similarity is clearly above the unrelated image's, -1 if it is clearly below, and otherwise 0."""
+    side: int = row[f"{key}_margin"].sign
+    # The margin leaves out the last of an odd number of images, so the table's own two figures must agree with it.
+    return side if side * (row[key].value - unrelated[key].value) > 0 else 0
 
 
-def _is_below(row: Row, unrelated: Row, key: str) -> bool:
-    return row[key].value < unrelated[key].value
+def _conclusion(choices: list[Row], unrelated: Row) -> str:
+    survived, unclear, lost = (
+        [row for row in choices if _standing(row, unrelated, "share") == side] for side in (1, 0, -1)
+    )
+    subject = "The shape of an image's profile"
+    if len(survived) == len(choices):
+        return f"{subject} survives every change that was tried: {_named(survived)}."
+    advice = f"A larger {spell('limit')} may settle that."
+    if len(unclear) == len(choices):
+        return f"These images cannot tell whether {subject.lower()} survives any change that was tried. {advice}"
 
-
-def _on_shape(choices: list[Row], unrelated: Row) -> str:
-    above = [row for row in choices if _is_above(row, unrelated, "share")]
-    below = [row for row in choices if _is_below(row, unrelated, "share")]
-    unclear = [row for row in choices if row not in above and row not in below]
     sentences = []
-    if above:
-        sentences.append(f"The shape stays clearly more alike than that with {_named(above, 'share')}.")
+    if survived:
+        sentences.append(f"{subject} survives {_named(survived)}.")
+    if lost:
+        sentences.append(f"{'It' if survived else subject} does not survive {_named(lost)}.")
     if unclear:
-        sentences.append(f"It is not clearly more alike than that with {_named(unclear, 'share')}.")
-    if below:
-        is_certain = all(row["share_margin"].sign < 0 for row in below)
-        doubt = "" if is_certain else ", though that may be chance"
-        sentences.append(f"It is less alike than an unrelated image's with {_named(below, 'share')}{doubt}.")
+        sentences.append(f"These images cannot tell whether it survives {_named(unclear)}. {advice}")
     return " ".join(sentences)
 
 
 def _on_size(choices: list[Row], unrelated: Row) -> list[str]:
-    """Name the strengths only where they fare worse against an unrelated image than the shares do."""
-
-    def standing(row: Row, key: str) -> int:
-        if _is_above(row, unrelated, key):
-            return 1
-        return -1 if _is_below(row, unrelated, key) else 0
-
-    worse = [row for row in choices if standing(row, "strength") < standing(row, "share")]
+    """Name the changes that the strengths fare worse under than the shares do."""
+    worse = [row for row in choices if _standing(row, unrelated, "strength") < _standing(row, unrelated, "share")]
     if not worse:
         return []
     return [
-        f"If the size of the interactions counts too, an unrelated image scores {unrelated['strength'].value:.2f}, and "
-        f"the profile is not clearly more alike than that with {_named(worse, 'strength')}."
+        "The shape ignores how strong the interactions are overall. If that counts too, the profile does not clearly "
+        f"survive {_named(worse)}."
     ]
 
 
 def degree_answer(degrees: Table, phrases: Mapping[str, str]) -> list[str]:
     """Say which choices clearly change the mean degree."""
-    clear = []
-    unclear = []
-    for row in _choices(degrees, phrases):
-        change = cell_text(row["change"], MEAN_DEGREE.spec)
-        if row["change"].sign:
-            clear.append(f"by {change} with {row['phrase']}")
-        else:
-            unclear.append(f"{row['phrase']} ({change})")
-    answer = f"On average, {cell_text(degrees['degree'][0], '.2f')} patches act together."
+    choices = _choices(degrees, phrases)
+    clear = [row for row in choices if row["change"].sign]
+    unclear = [row for row in choices if not row["change"].sign]
     if clear:
-        answer += f" That mean degree changes {listed(clear)}."
-    if unclear:
-        answer += f" It is unclear whether the mean degree changes with {listed(unclear)}."
-    return [answer]
+        changes = [f"by {cell_text(row['change'], MEAN_DEGREE.spec)} with {row['phrase']}" for row in clear]
+        conclusion = f"The mean degree depends on how it is measured. It changes {listed(changes)}."
+        if unclear:
+            conclusion += f" No clear change comes from {_named(unclear)}."
+    elif any(row["change"].low is None for row in choices):
+        conclusion = (
+            "One image and one draw cannot show whether the mean degree is stable. "
+            f"Give more images, or a larger {spell('draws')}."
+        )
+    else:
+        conclusion = (
+            "No change that was tried clearly moves the mean degree. "
+            "The intervals in the table show how large a change these images could still hide."
+        )
+    meaning = (
+        "The mean degree is how many patches act together, on average. "
+        f"Before any change it is {cell_text(degrees['degree'][0], '.2f')}."
+    )
+    return [conclusion, meaning]

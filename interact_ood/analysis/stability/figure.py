@@ -13,7 +13,7 @@ from ...reports.style import COLOURS, add_legend
 from .variations import REFERENCE
 
 _OVERLAYS = {
-    "Two draws of players": ["players"],
+    "Two draws of patches": ["players"],
     "Two patch sizes": ["grid"],
     "Other masking": ["baseline", "background"],
 }
@@ -31,9 +31,10 @@ def profile_panels(played: Container[str]) -> list[Panel]:
 
 def _draw_similarities(report: Report, ax: Axes) -> None:
     table = report["similarity"]
-    styles = {"strengths": {"color": COLOURS[0], "marker": "o"}, "shares": {"color": COLOURS[1], "marker": "s"}}
-    draw_forest(ax, table["meaning"], {"strengths": table["strength"], "shares": table["share"]}, styles)
-    ax.set(xlabel="Jaccard similarity", xlim=(-0.02, 1.02), title="Similarity to the reference")
+    series = {"shape": table["share"], "shape and strength": table["strength"]}
+    styles = {"shape": {"color": COLOURS[1], "marker": "s"}, "shape and strength": {"color": COLOURS[0], "marker": "o"}}
+    draw_forest(ax, table["meaning"], series, styles)
+    ax.set(xlabel="similarity (1 means identical)", xlim=(-0.02, 1.02), title="How much of a profile stays")
 
 
 def _draw_overlay(report: Report, ax: Axes, title: str, variations: list[str]) -> None:
@@ -44,7 +45,7 @@ def _draw_overlay(report: Report, ax: Axes, title: str, variations: list[str]) -
         handles[profile["meaning"][0]] = draw_curve(ax, profile["order"], profile["strength"], color=colour)
     order_axis(ax, report.facts["n_players"])
     log_axis(ax, np.array([line.get_ydata() for line in handles.values()]))
-    ax.set(ylabel="mean |I|", title=title)
+    ax.set(ylabel="interaction strength", title=title)
     add_legend(ax, handles)
 
 

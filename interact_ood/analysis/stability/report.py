@@ -6,6 +6,7 @@ from typing import Any
 from ...attribution.summary import CONSTANT
 from ...reports.report import Report
 from ...reports.wording import Caution
+from ...support.text import counted
 from ..measures import MEAN_DEGREE, STRENGTH, Measure
 from .answer import degree_answer, similarity_answer
 from .figure import draw_degree_changes, profile_panels
@@ -27,6 +28,10 @@ def stability_report(
     return reports[measure](rows, meanings, phrases, facts)
 
 
+def _draws_text(facts: dict[str, Any]) -> str:
+    return f"Each game was drawn {counted(facts['draws'], 'time')} for each of {counted(facts['n_images'], 'image')}."
+
+
 def _by_similarity(
     rows: ByVariation, meanings: dict[str, str], phrases: dict[str, str], facts: dict[str, Any]
 ) -> Report:
@@ -35,12 +40,9 @@ def _by_similarity(
         units = over = "images"
     else:
         units = "draws"
-        over = "draws of the one image, which has no other image to be held against"
+        over = "draws of the one image"
     notes = [
-        Caution(
-            f"Orders 1 to {facts['n_players']}; images: {facts['n_images']}; draws for each: {facts['draws']}. "
-            f"Brackets are 95% t intervals over {over}."
-        ),
+        Caution(f"{_draws_text(facts)} Brackets are 95% intervals over {over}."),
         "Mean shares and mean strengths compare profiles that are averaged over all images.",
     ]
     return Report(
@@ -62,9 +64,9 @@ def _by_relative_change(
     degrees = degrees_table(rows, meanings, facts["n_players"])
     units = "images" if facts["n_images"] > 1 else "draws"
     method = (
-        f"Images: {facts['n_images']}; draws for each: {facts['draws']}. Degrees are geometric means, with 95% t "
-        f"intervals over {units}. The correlation is of the images' log degrees with the reference's: that of another "
-        "draw shows how much of a single image's degree is sampling error."
+        f"{_draws_text(facts)} Degrees are geometric means, with 95% intervals over {units}. The correlation says "
+        "whether the same images have high degrees before and after a change. If it is low even for another draw, the "
+        "degree of a single image is mostly sampling error."
     )
     return Report(
         "stability",

@@ -21,7 +21,7 @@ from ...games.rewards import REWARDS
 from ...games.sampling import chosen_sampling
 from ...models.classifier import Classifier
 from ...reports.report import Report
-from ...support.errors import InputError, require_known, spell
+from ...support.errors import InputError, input_error, require_known, spell
 from ...support.progress import progress_bar
 from ..measures import REWARD, STRENGTH, main_measure, measure_run
 from ..sources.groups import Groups
@@ -53,13 +53,13 @@ def stability(
     cache: str | PathLike[str] = "runs/stability",
     progress: bool = True,
 ) -> Report:
-    """Measure how much profiles change with the players, the grid, the baseline and the background.
+    """Measure how much profiles change with the players, the grid, the mask and the background.
 
     The measure is the Jaccard similarity at orders 1..n: the sum of minima over the sum of maxima, which is 1 for equal
     profiles (Eq. 7 and 8 in the supplement of Cheng, Jiang and Li). It is taken of the strengths, and of their
     shares, which are the profile's shape. Another image and an untrained network show what unrelated profiles score. A
     shape survives a change if it is more like its own image's than another image's is, by a paired interval without
-    zero: the "share_margin" of the table.
+    zero: the "share_margin" of the table. It does not survive if that interval is below zero.
 
     Each image takes six games for each draw. They are kept as runs in `cache`, so nothing is computed twice. A
     change that would give the same game is left out, such as masking the background where there is none.
@@ -70,16 +70,15 @@ def stability(
         draws: How many times players are drawn for each image.
         limit: How many images; 10 unless `indices` are given.
 
-    The other arguments are those of `attribute`, and describe the reference.
+    The other arguments are those of `attribute`, and describe the original game. `baseline` is its mask.
     """
     require_known("reward", reward, REWARDS)
     images = as_image_set(images, "images", kept=True)
     model = adapt_to_sets(model, images)
     grid = as_players(players)
     if not isinstance(grid, Grid) or grid.patches is not None:
-        raise InputError(
-            "stability draws its players from grids, so it takes no listed patches, label map or superpixels."
-        )
+        problem = "stability draws its own patches from grids, so it takes no listed patches, label map or superpixels."
+        raise input_error(problem, "Give only their number, as {players}.")
     if draws < 1:
         raise InputError(f"{spell('draws')} must be at least 1, not {draws}.", setting="draws")
     if Path(cache).is_file():
@@ -133,7 +132,7 @@ def _report(runs: Groups, variations: dict[str, Variation]) -> Report:
     if measure is STRENGTH:  # the paper has no other measure
         notes.append(
             "The supplement compares strengths between two draws (Eq. 7) and between the 8x8 and 4x4 grids (Eq. 8). It "
-            "names no threshold, so there is no verdict: read the figures against the unrelated rows."
+            "names no threshold, so the rule that compares with another image is ours."
         )
         ours = "leaving out order 0, the shares and all other rows"
         notes.append(settings_note(reference, "taken for the true class", ours))

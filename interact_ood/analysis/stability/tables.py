@@ -44,18 +44,20 @@ def similarity_table(strengths: ByVariation, meanings: Mapping[str, str]) -> Tab
             rows[name][f"{key}_margin"] = margin
 
     shown = table_columns(
-        meaning=("against", ""),
-        share=("shape (shares)", ".2f"),
-        share_margin=("above another image", "+.2f"),
-        strength=("with size (strengths)", ".2f"),
+        meaning=("change", ""),
+        share=("shape", ".2f"),
+        share_margin=("lead over another image", "+.2f"),
+        strength=("shape and strength", ".2f"),
     )
-    return table_without_blanks("Jaccard similarity of an image's profile to its reference", shown, list(rows.values()))
+    return table_without_blanks(
+        "Similarity of an image's profile to the original, where 1 means identical", shown, list(rows.values())
+    )
 
 
 def with_mean_profiles(similarity: Table) -> Table:
     """Return the same rows, showing also the similarities of profiles that are averaged over all images."""
     of_means = table_columns(mean_share=("mean shares", ".2f"), mean_strength=("mean strengths", ".2f"))
-    return Table("Jaccard similarity to the reference", similarity.columns | of_means, similarity.rows)
+    return Table("Jaccard similarity to the original", similarity.columns | of_means, similarity.rows)
 
 
 def _margin_over_other_image(own: np.ndarray, other_image: np.ndarray) -> Estimate:

@@ -24,7 +24,7 @@ class Variation:
 
     Attributes:
         meaning: Its label in tables.
-        phrase: Its words after "with" in the answer, if it is a choice that should not matter.
+        phrase: What the answer calls it, if it is a choice that should not matter.
         options: The arguments of `attribute` that it replaces.
         seed_offset: How far its seed is from the reference's.
     """
@@ -42,31 +42,32 @@ def variations_of(
 
     What would give the reference's game again is left out, since it would count as a change that was survived.
     """
-    variations = {REFERENCE: Variation(f"reference, {grid.size}x{grid.size} grid")}
+    variations = {REFERENCE: Variation(f"original, {grid.size}x{grid.size} grid")}
 
     n_candidates = replace(grid, count="all", margin=grid.settings()["margin"]).n_players
     if sampling is not None or grid.n_players < n_candidates:
-        redrawn = "another draw of coalitions" if grid.count == "all" else "another draw of players"
+        redrawn = "another draw of coalitions" if grid.count == "all" else "another draw of patches"
         variations["players"] = Variation(redrawn, redrawn, seed_offset=1)
 
     second_grid = other_grid(grid)
     variations["grid"] = _choice(f"{second_grid.size}x{second_grid.size} grid", players=second_grid)
 
     if parse_baseline(baseline) == "blur":
-        variations["baseline"] = _choice("grey baseline", baseline=MID_GREY)
+        variations["baseline"] = _choice("grey mask", baseline=MID_GREY)
     else:
-        variations["baseline"] = _choice("blur baseline", baseline="blur")
+        variations["baseline"] = _choice("blur mask", baseline="blur")
 
     has_background = grid.n_players < grid.size**2
     if has_background:
         if background == "keep":
-            variations["background"] = _choice("background masked", background="mask")
+            variations["background"] = _choice("masked background", background="mask")
         else:
-            variations["background"] = _choice("background kept", background="keep")
+            variations["background"] = _choice("visible background", background="keep")
 
     if sampling is not None:
         keep = 0.9 if sampling.keep < 0.7 else 0.5
-        variations["keep"] = Variation(f"keep {keep:g}", f"keep {keep:g}", {"keep": keep})
+        shown = f"{keep:.0%} of patches shown"
+        variations["keep"] = Variation(shown, shown, {"keep": keep})
 
     untrained = untrained_copy(model, grid.seed)
     variations[UNTRAINED] = Variation("unrelated: untrained network", options={"model": untrained})

@@ -29,20 +29,43 @@ def growth_needed(effect: Effect) -> float:
     return float(factors[decidable < size].min(initial=np.inf))
 
 
-def outlook(effects: Sequence[Effect]) -> str:
-    """Say what an inconclusive claim rules out, and how much data would decide it. Any other claim gets no text."""
-    if verdict(effects) != INCONCLUSIVE or any(effect.estimate.low is None for effect in effects):
+def has_intervals(effects: Sequence[Effect]) -> bool:
+    return all(effect.estimate.low is not None for effect in effects)
+
+
+def parts_disagree(effects: Sequence[Effect]) -> bool:
+    """Return whether some effects lean towards a claim and others against it, which more data may not change."""
+    leanings = {np.sign(effect.direction * (effect.estimate.value - effect.threshold)) for effect in effects}
+    return len(leanings) > 1
+
+
+def data_needed(effects: Sequence[Effect]) -> str:
+    """Return how much data in all would settle an inconclusive claim, such as "about 370 images".
+
+    The text is empty for any other claim, and where no amount can be named.
+    """
+    if verdict(effects) != INCONCLUSIVE or not has_intervals(effects) or parts_disagree(effects):
         return ""
     unclear = [effect for effect in effects if not effect.support]
-    leanings = {np.sign(effect.direction * (effect.estimate.value - effect.threshold)) for effect in effects}
+    basis = unclear[0].basis
+    if basis is None:
+        return ""
+    return _amount_text(basis, max(map(growth_needed, unclear)))
+
+
+def outlook(effects: Sequence[Effect]) -> str:
+    """Say what an inconclusive claim rules out, and how much data would decide it. Any other claim gets no text."""
+    if verdict(effects) != INCONCLUSIVE or not has_intervals(effects):
+        return ""
+    unclear = [effect for effect in effects if not effect.support]
+    amount = data_needed(effects)
 
     parts = []
     if unclear:
         parts.append("rules out " + " and ".join(map(_ruled_out, unclear)))
-    if len(leanings) > 1:
+    if parts_disagree(effects):
         parts.append("its parts point opposite ways, which more data may not change")
-    elif unclear[0].basis:
-        amount = _data_needed(unclear[0].basis, max(map(growth_needed, unclear)))
+    elif amount:
         parts.append(f"an effect as large as the measured one would take {amount} to decide")
     return "; ".join(parts)
 
@@ -53,7 +76,7 @@ def _ruled_out(effect: Effect) -> str:
     return f"{effect.name} below {effect.estimate.low:{effect.spec}}"
 
 
-def _data_needed(basis: Basis, factor: float) -> str:
+def _amount_text(basis: Basis, factor: float) -> str:
     amounts = [f"{_two_digits_up(min(factor, _FARTHEST) * count):,} {unit}" for unit, count in basis.counts.items()]
     qualifier = "about" if np.isfinite(factor) else "more than"
     return f"{qualifier} {' and '.join(amounts)}"

@@ -4,5 +4,5 @@
 the images that `cases` explains. An `Examination` holds all that, for the `answer`, `tables`, `figure` and `page`.
 """
 
-TYPICAL = "typical"  # as a baseline: the ID image with the median score
+TYPICAL = "typical"  # as a mask: the ID image with the median score
 DEFAULT_BASELINE = "blur"  # by the measurements in docs/benchmarks.md

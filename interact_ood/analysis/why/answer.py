@@ -3,7 +3,7 @@
 from ...reports.table import cell_text
 from ...support.errors import spell
 from ...support.text import counted, listed
-from .cases import RANDOM_MASKS, Case
+from .cases import RANDOM_TRIES, Case
 from .decisions import GIVEN, MISS
 from .examination import Examination, Survey
 from .grouping import FEWEST_IMAGES
@@ -50,7 +50,7 @@ def group_rate_text(group: Group) -> str:
 
 def _group_text(group: Group) -> str:
     description = [f"{len(group.members):,} similar images", labels_text(group), taken_for_text(group)]
-    return f"The top group is {', '.join(filter(None, description))}: {group_rate_text(group)}."
+    return f"The clearest group of errors is {', '.join(filter(None, description))}: {group_rate_text(group)}."
 
 
 def no_group_text(survey: Survey) -> str:
@@ -117,31 +117,31 @@ def verdict_text(examination: Examination, case: Case) -> str:
     labelled = f", labelled {case.label}," if case.label else ""
     taken_for = f"taken for {case.predicted} and " if case.predicted else ""
     wrongly = "" if case.kind == GIVEN else "wrongly "
-    outcome = f"{wrongly}{decision(case.flagged)} at {examination.score_text(case.score)}"
+    outcome = f"{wrongly}{decision(case.flagged)} with a score of {examination.score_text(case.score)}"
     return f"{case_subject(case)}{labelled} is {taken_for}{outcome}"
 
 
-def random_masks_text(case: Case) -> str:
-    return f"{case.random_flips} of {RANDOM_MASKS} random masks of that size"
+def random_flips_text(case: Case) -> str:
+    return f"Masking as many patches at random flips it in {case.random_flips} of {RANDOM_TRIES} tries."
 
 
 def _flip_text(case: Case) -> str:
     if case.flip is None:
-        return "no flip was found"
-    text = f"masking {patches(len(case.flip))} flips it"
+        return "No set of patches was found whose masking flips the decision."
+    text = f"Masking {patches(len(case.flip))} flips the decision"
     if case.control is None:
-        return f"{text}, which {random_masks_text(case)} do"
+        return f"{text}. {random_flips_text(case)}"
     if case.control.flip_size is None:
-        return f"{text}, and none was found for its control"
-    return f"{text}, against {case.control.flip_size} for its control"
+        return f"{text}, and no such set was found for its control."
+    return f"{text}, and its control needs {case.control.flip_size}."
 
 
 def case_texts(examination: Examination) -> list[str]:
-    """Return one sentence for each case."""
+    """Return each case's decision, and what flips it."""
     texts = []
     for place, case in enumerate(examination.cases):
         group = f" (group {case.group})" if case.group else ""
-        texts.append(f"{letter(place)}{group}: {verdict_text(examination, case)}; {_flip_text(case)}.")
+        texts.append(f"{letter(place)}{group}: {verdict_text(examination, case)}. {_flip_text(case)}")
     return texts
 
 

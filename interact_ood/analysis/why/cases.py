@@ -26,7 +26,7 @@ from .resemblance import Example, KnownImages
 _CLEAR_WIDTH = 0.5  # of the interval of a share that is quoted alone
 _SEARCH_PASSES = 6  # for each player: about what the search for a flip takes
 _STRONGEST = 5
-RANDOM_MASKS = 40
+RANDOM_TRIES = 40
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Case:
         nearest: The known images that it resembles most.
         flip: The players whose masking flips the decision, or None if none were found.
         flipped_score, flipped_image: The score and the picture with those players masked.
-        random_flips: How many of the `RANDOM_MASKS` of the flip's size flip it too.
+        random_flips: In how many of the `RANDOM_TRIES` masking as many players at random flips it too.
         control: Goes with a flip, if the sets have an image for it.
         single_share: The part of the score's variance that single players account for.
     """
@@ -128,7 +128,7 @@ class _Played(NamedTuple):
 def case_passes(sampling: Sampling, n_players: int, with_control: bool) -> int:
     """Return about how many forward passes a case takes."""
     games = 2 if with_control else 1
-    return games * (sampling.passes + _SEARCH_PASSES * n_players) + RANDOM_MASKS
+    return games * (sampling.passes + _SEARCH_PASSES * n_players) + RANDOM_TRIES
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ class Examiner:
 
     def _random_flips(self, masking: Perturbation, result: SampledExplanation, flagged: bool, size: int) -> int:
         generator = np.random.default_rng(self.sampling.seed % 2**32)
-        shown = np.tile(np.arange(result.n_players) >= size, (RANDOM_MASKS, 1))
+        shown = np.tile(np.arange(result.n_players) >= size, (RANDOM_TRIES, 1))
         outputs = masking.dense_outputs(self.reward, generator.permuted(shown, axis=1))
         scores = self.reward.of_outputs(outputs, result.target)
         return int(((scores < self.threshold) != flagged).sum())

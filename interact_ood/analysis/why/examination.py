@@ -61,7 +61,7 @@ class Examination:
         inside: The scores of the ID images: the set's, or else those that a saved detector was calibrated on.
         n_calibration: How many images set the threshold of a fitted detector. None if the ID set has set it.
         score_name: What those numbers are, in words.
-        masked_by: The baseline, in words.
+        masked_by: The mask, in words.
         has_training: Whether nearest images are training images. If not, they are accepted ones of the ID set.
     """
 

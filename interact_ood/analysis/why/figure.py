@@ -19,7 +19,7 @@ from ...reports.style import COLOURS, add_legend, padded_layout
 from ...reports.table import cell_text
 from ...support.text import figure_literal, shortened
 from .answer import labels_text, taken_for_text
-from .cases import RANDOM_MASKS, Case
+from .cases import RANDOM_TRIES, Case
 from .decisions import GIVEN, MISS
 from .examination import Examination
 from .gallery import square
@@ -225,7 +225,7 @@ def _draw_flip(examination: Examination, ax: Axes, place: int) -> None:
     if case.control:
         size = case.control.flip_size
         lines.append(f"its control needs {size}" if size else "no flip for its control")
-    lines.append(f"{case.random_flips} of {RANDOM_MASKS} random masks flip it")
+    lines.append(f"{case.random_flips} of {RANDOM_TRIES} random sets flip it")
     _caption(ax, "\n".join(lines))
 
 

@@ -23,13 +23,15 @@ from .wording import letter
 _FEW = 100  # ID images, below which a threshold at 5% is rough
 
 _GROUPS_NOTE = (
-    "Groups are found on half of a set, and their rates are measured on the other half, at this threshold. "
+    "Groups are sought in one half of a set. Their error rates come from the other half, so the search cannot "
+    "inflate them. "
     "Brackets are 95% intervals."
 )
-_CONTROL_NOTE = "A control is the image with the nearest score among those that rightly get the same decision."
+_CONTROL_NOTE = "A case's control is the image with the nearest score that rightly gets the same decision."
 _FLIP_NOTE = (
-    "To flip: the fewest patches that a search found, confirmed by running the model. Single patches: the part of the "
-    "score's variance over the masks that adds up patch by patch."
+    "The column 'to flip' has the fewest patches that a search found whose masking changes the decision, confirmed by "
+    "running the model. The column 'single patches' has the part of the score's variance that patches explain one by "
+    "one, without any interaction."
 )
 _ALTERNATIVES_NOTE = (
     "Each other score has a threshold that flags as many ID images. Differences are paired, and their intervals hold "

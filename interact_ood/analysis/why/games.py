@@ -23,7 +23,7 @@ from .judging import Judged
 
 @dataclass(frozen=True, eq=False)
 class Games:
-    """The settings of all cases. The `baseline` may be `TYPICAL`, whose image is known once the ID set is scored."""
+    """The settings of all cases. `baseline` is the mask. If `TYPICAL`, it is known once the ID set is scored."""
 
     players: Players
     sampling: Sampling
@@ -62,7 +62,7 @@ class Games:
         patches = Patches(self.players, baseline, sampled=True)
         return Examiner(model, reward, judged.threshold, patches, self.sampling, judged.sets, judged.known)
 
-    def baseline_words(self, judged: Judged) -> str:
+    def mask_words(self, judged: Judged) -> str:
         baseline = self.baseline
         if isinstance(baseline, np.ndarray):
             return "the given input" if np.ptp(baseline) else f"an input of {baseline.flat[0]:g}"
@@ -87,6 +87,6 @@ class Games:
     def method_text(self) -> str:
         numbering = "from 0, row by row" if isinstance(self.players, Grid) else "from 0"
         return (
-            f"Each case has {self.players}, and {self.sampling.budget:,} passes with random masks that keep "
+            f"Each case has {self.players}, and {self.sampling.budget:,} passes that each show a random "
             f"{self.sampling.keep:.0%} of them. Patches are numbered {numbering}."
         )

@@ -58,7 +58,7 @@ def candidate_groups(vectors: np.ndarray, wrong: np.ndarray, seed: int = 0) -> l
 
 
 def tested_groups(groups: list[np.ndarray], wrong: np.ndarray, second: np.ndarray) -> list[Candidate]:
-    """Test masks over the set on the `second` images, by Fisher's one-sided test and Holm's rule."""
+    """Test groups (boolean arrays over the set) on the `second` images, by Fisher's one-sided test and Holm's rule."""
     sides = [(second[is_member[second]], second[~is_member[second]]) for is_member in groups]
     p_values = [excess_p_value(wrong[inner], wrong[second]) for inner, _ in sides]
     verdicts = _holm(np.array(p_values))
@@ -138,7 +138,7 @@ def _centres(vectors: np.ndarray, wrong: np.ndarray, seed: int) -> np.ndarray:
 def _clearest_groups(
     centres: np.ndarray, vectors: np.ndarray, wrong: np.ndarray, first: np.ndarray
 ) -> list[np.ndarray]:
-    """Take the group with the clearest excess of errors again and again. Each is a mask over the whole set."""
+    """Take the group with the clearest excess of errors again and again. Each is a boolean array over the set."""
     nearest = _nearest_first(centres, vectors[first])
     is_free = np.ones(len(wrong), bool)
     groups: list[np.ndarray] = []

@@ -234,7 +234,7 @@ def _require_unsaturated(threshold: float) -> None:
     if threshold > _SATURATED:
         raise input_error(
             f"The top probability of 95% of the ID images is within {expit(-threshold):.0e} of 1, so it cannot tell "
-            "images or masks apart.",
+            "images apart, nor sets of their patches.",
             "Use {score}. For a model that detects by msp, the score 'own' is its log-odds.",
             score="energy",
         )

@@ -138,7 +138,7 @@ def _control_texts(examination: Examination, case: Case) -> list[str]:
         needed = f"needs {patches(control.flip_size)}" if control.flip_size else "finds no flip"
         texts.append(f"For {image}, which is {right}, the same search {needed}.")
     if case.flip:
-        texts.append(f"{answer.random_masks_text(case)} flip this image.")
+        texts.append(answer.random_flips_text(case))
     return texts
 
 
@@ -147,7 +147,7 @@ def _share_text(examination: Examination, case: Case) -> str:
     if case.clear_share is None:
         return all_masked
     share = cell_text(case.single_share, ".0%")
-    return f"{all_masked} Single patches make {share} of the score's variation, and interactions the rest."
+    return f"{all_masked} Patches acting alone explain {share} of the score's variance, and interactions the rest."
 
 
 def _gallery_data(examination: Examination) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 from ...attribution.faithfulness import fit_quality
 from ...reports.intervals import Estimate
 from ...reports.table import Table, table_columns, table_without_blanks
-from .cases import RANDOM_MASKS, Case
+from .cases import RANDOM_TRIES, Case
 from .decisions import GIVEN
 from .examination import Examination, Survey
 from .groups import Group
@@ -34,7 +34,7 @@ def _case_row(place: int, case: Case) -> dict[str, Any]:
         "control": case.control and f"{case.control.set} {case.control.name}",
         "control_score": case.control and case.control.score,
         "control_flip_size": case.control and case.control.flip_size,
-        "random_flips": None if case.random_flips is None else case.random_flips / RANDOM_MASKS,
+        "random_flips": None if case.random_flips is None else case.random_flips / RANDOM_TRIES,
         "baseline_score": case.baseline_score,
         "single_share": case.single_share,
         "mean_degree": case.result.mean_degree,

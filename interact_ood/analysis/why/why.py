@@ -68,7 +68,7 @@ def why(
 
     A case is one error that stands for a group. It gets a heat map, and the fewest patches found whose masking flips
     the decision. The search tries masking the most helpful patch again and again, masking in the order of the heat
-    map, and the masks already played. Then it drops patches until none can be spared. The same search runs on a
+    map, and the coalitions already played. Then it drops patches until none can be spared. The same search runs on a
     control: the image with the nearest score that rightly gets the same decision.
 
     `report.save` writes a figure, or with .html a page.
@@ -84,8 +84,9 @@ def why(
         worst: Explain the errors furthest across the threshold, in place of typical ones.
         players: As for `explain`; by default all patches of an 8x8 grid.
         budget, keep: Of each sampled game, as for `explain`. The search for a flip takes more passes.
-        baseline: What masked patches show: any of `explain`, or "typical" for the ID image with the median score.
-        seed: Fixes the halves, the clusters and the masks.
+        baseline: The mask, which is what hidden patches show: any of `explain`, or "typical" for the ID image with
+            the median score.
+        seed: Fixes the halves, the clusters and the coalitions.
         training_images: As for `evaluate`. The nearest of them are shown with each group and case, and misses that
             are near-copies of them are named. Without them, the nearest accepted ID images are shown.
 
@@ -120,7 +121,9 @@ def why(
         require_readable_by(detector, *inputs.sets, inputs.given)
         binder = Binder(detector.model, progress=progress, engine=engine)
     if games.is_typical and detector and not inputs.sets and detector.typical is None:
-        raise input_error("This detector holds no typical image.", "Use another {baseline}, or give an ID set.")
+        raise input_error(
+            "This detector holds no typical image.", "Choose another mask with {baseline}, or give an ID set."
+        )
     if cases:
         games.require_playable(binder.model)
 
@@ -147,7 +150,8 @@ def _inputs(
         return Inputs(inside, *ood_sets(inside, ood, near, far, kept=True), given, limit)
     has_sets = any(not isinstance(sets, list | tuple | dict) or sets for sets in (ood, near, far))
     if detector is None or given is None or has_sets:
-        raise InputError("Give the ID images. Only a fitted detector can explain single images without any set.")
+        problem = "Only a fitted detector can explain single images without any set."
+        raise input_error(problem, "Give the ID images as {images}.")
     return Inputs(None, {}, {}, given, limit)
 
 
@@ -164,7 +168,7 @@ def _examine(judged: Judged, games: Games, n_cases: int, worst: bool, progress: 
         threshold=judged.threshold,
         n_calibration=None if judged.detector is None else len(judged.detector.calibration.scores),
         score_name=score_words(judged.score.record(), judged.is_probability),
-        masked_by=games.baseline_words(judged),
+        masked_by=games.mask_words(judged),
         has_training=judged.known is not None and judged.known.are_training,
     )
     if judged.given is None:
