@@ -204,7 +204,7 @@ def _conclusion(n_salient: Estimate, error: Estimate, n_dividends: int) -> str:
     count_side = _side(n_salient, _FEW * n_dividends)
     error_side = _side(error, _SMALL_ERROR)
     if count_side < 0 and error_side < 0:
-        return "A few strong interactions explain most of the model's output."
+        return "The interactions are sparse: the few strong ones explain most of the model's output."
     if count_side < 0 and error_side > 0:
         return "Few interactions are strong, but they do not explain the model's output: the weak ones matter too."
     if count_side > 0 and error_side > 0:
@@ -223,6 +223,7 @@ def _answer(means: Table, n_players: int, threshold: float) -> list[str]:
     subject = "This image" if error.low is None else "On average, an image"
     remark = " That is worse than always guessing the mean." if _side(error, 1) > 0 else ""
     evidence = (
+        "An interaction is an effect that appears only when a whole group of patches is shown. "
         f"{subject} has {cell_text(n_salient, '.0f')} strong interactions among its {n_dividends:,}. Strong means at "
         f"least {100 * threshold:g}% of the strongest. Rebuilding the output for every set of patches from those alone "
         f"gives an error of {cell_text(error, '.0%')} of the output's standard deviation.{remark}"

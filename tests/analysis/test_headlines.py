@@ -99,7 +99,7 @@ def test_stability_opens_with_the_changes_that_a_shape_survives_and_those_that_i
 @pytest.mark.parametrize(
     ("by_order", "expected"),
     [
-        ([[1, 0.001]] * 3, "A few strong interactions explain"),
+        ([[1, 0.001]] * 3, "The interactions are sparse"),
         ([[1, 1]] * 3, "The interactions are not sparse"),
         ([[1, 0.001], [1, 0.001], [1, 1]], "These images cannot tell"),
     ],
@@ -168,7 +168,7 @@ def test_seeds_that_agree_give_no_verdict_that_their_images_do_not():
     (row,) = report["verdicts"].rows
     assert row["high_change"].low < 0
     assert row["verdict"] == "inconclusive" and "it is unclear whether new relies" in report.answer[0]
-    assert "seeds and" in row["needed"]
+    assert "seeds" in row["needed"] and "images" in row["needed"]
 
 
 def linear(bias=0):

@@ -42,14 +42,14 @@ def _reply(claim: JudgedClaim) -> tuple[str, str]:
 def _similarity_answer(similarity: Table) -> str:
     """Answer for one model and one kind of set, about which nothing is claimed."""
     shapes = {view: heading for view, heading in SHAPE_HEADINGS.items() if view in similarity.columns}
-    parts = []
+    sentences = ["The similarity of the model's interactions to those on ID images is 1 if they are identical."]
     for row in sorted(similarity.rows, key=lambda row: row["set"] == CEILING):
-        text = f"{cell_text(row['similarity'], '.2f')} on {row['set']}"
+        text = f"On the set '{row['set']}', it is {cell_text(row['similarity'], '.2f')}"
         if shapes:
             without_size = ", ".join(f"{row[view].value:.2f} {heading}" for view, heading in shapes.items())
             text += f" ({without_size})"
-        parts.append(text)
-    return f"The similarity of the model's interactions to those on ID images is {listed(parts)}. 1 means identical."
+        sentences.append(f"{text}.")
+    return " ".join(sentences)
 
 
 def claim_findings(claims: Sequence[JudgedClaim], similarity: Table) -> list[str]:

@@ -32,7 +32,7 @@ def similarity_table(views: Mapping[str, Similarities], sizes: Mapping[str, int]
             row: Row = {"model": model, "set": label, "images": sizes[label], SIMILARITY: similarity.interval()}
             row["change"] = None if model == baseline else similarity.change(asked[baseline][label], level)
             rows.append(row | {view: views[view][model][label].interval() for view in shapes})
-    shown = table_columns("model", "set", images="d", similarity=".2f")
+    shown = table_columns("model", "set", similarity=".2f")
     if len(asked) > 1:
         shown |= table_columns(change=(f"change from {baseline}", "+.2f"))
     shown |= {view: (SHAPE_HEADINGS[view], ".2f") for view in shapes}

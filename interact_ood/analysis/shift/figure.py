@@ -11,7 +11,7 @@ from ...reports.marks import draw_curve, draw_forest, log_axis, order_axis, perc
 from ...reports.panels import Panel
 from ...reports.report import Report
 from ...reports.style import COLOURS, add_legend
-from ...support.text import figure_literal, shortened
+from ...support.text import figure_literal, listed, shortened
 from ...training.traits import method_styles
 from ..measures import REWARD, STRENGTH
 from ..statistics.averages import Shares
@@ -48,11 +48,11 @@ def degree_footnote(shifts: Shifts) -> str:
 
 
 def _controls_text(shifts: Shifts) -> str:
-    return " A control corrects for the size of the model's logits." if shifts.scale_free_readings else ""
-
-
-def _reading_label(shifts: Shifts, reading: str) -> str:
-    return shifts.label(reading) if reading == REWARD else f"control: {shifts.label(reading)}"
+    controls = [shifts.label(reading) for reading in shifts.scale_free_readings]
+    if not controls:
+        return ""
+    role = "are controls, which correct" if len(controls) > 1 else "is a control, which corrects"
+    return f" {listed([repr(control) for control in controls])} {role} for the size of the model's logits."
 
 
 def _points_axis(axis: Axis) -> None:
@@ -110,7 +110,7 @@ def _draw_side(report: Report, ax: Axes, shifts: Shifts, kind: str) -> None:
     series = {}
     for name in shifts.main.methods:
         series[name] = [shifts.by_reading[reading].effects[name][place].estimate for reading in readings]
-    labels = [_reading_label(shifts, reading).replace(" ", "\n") for reading in readings]
+    labels = [shifts.label(reading).replace(" ", "\n") for reading in readings]
     draw_forest(ax, labels, series, method_styles(list(report.facts["seeds"])))
     ax.axvline(0, color="0.2", linewidth=0.8)
     _points_axis(ax.xaxis)
@@ -120,7 +120,7 @@ def _draw_side(report: Report, ax: Axes, shifts: Shifts, kind: str) -> None:
 
 
 def _draw_by_reading(ax: Axes, shifts: Shifts, methods: list[str], by_reading: dict[str, list[Estimate]]) -> None:
-    series = {_reading_label(shifts, reading): estimates for reading, estimates in by_reading.items()}
+    series = {shifts.label(reading): estimates for reading, estimates in by_reading.items()}
     styles = {label: {"color": COLOURS[place], "marker": "os"[place]} for place, label in enumerate(series)}
     draw_forest(ax, methods, series, styles)
 

@@ -51,13 +51,16 @@ def _methods_of_rounding(shifts: Shifts, reading: str) -> list[str]:
 
 
 def seed_cautions(seeds: Mapping[str, int]) -> list[str]:
-    """Caution of methods with one seed, given how many each has, the baseline first."""
+    """Say how many seeds the methods have, and what follows from a single one. The baseline comes first."""
     baseline, *methods = seeds
     single = [name for name in methods if seeds[name] == 1]
     cautions: list[str] = []
     if seeds[baseline] == 1 and single:
         which = "Each method has one model" if single == methods else f"There is only one model of {listed(single)}"
         cautions.append(Caution(f"{which}, so this is about these checkpoints. Training again could change it."))
+    if max(seeds.values()) > 1:
+        counts = [f"{count} for {name}" for name, count in seeds.items()]
+        cautions.append(Caution(f"The number of training seeds is {listed(counts)}."))
     return cautions + lone_seed_cautions(seeds)
 
 
@@ -120,6 +123,7 @@ def share_notes(shifts: Shifts) -> list[str]:
     notes = [
         "The order of an interaction is the number of patches in its group. The high share is the part of the strength "
         "in large groups, and the low share the part in small ones. Their changes are in percentage points.",
+        "The reading 'the reward' is the output that the runs explain, without any control.",
         "The column 'ratio' is a method's high share divided by the baseline's. The column 'd' is the mean change in "
         "an image's high share, divided by the standard deviation of that change.",
     ]
@@ -138,7 +142,10 @@ def share_notes(shifts: Shifts) -> list[str]:
             )
     if BY_RATIO in shifts.comparisons:
         notes.append(RATIO_NOTE)
-    return notes + strengths_carried_by_few(_rows_by_reading(shifts, LOG_RATIO))
+    on_few_images = strengths_carried_by_few(_rows_by_reading(shifts, LOG_RATIO))
+    if on_few_images:
+        notes.append(Caution("A few extreme images weigh heavily in some of these averages."))
+    return notes + [str(caution) for caution in on_few_images]  # as plain notes, they wait for the details
 
 
 def degree_notes(shifts: Shifts) -> list[str]:

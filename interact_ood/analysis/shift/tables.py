@@ -119,7 +119,7 @@ def _judgement(effects: list[Effect], *keys: str) -> Row:
 def _needed(effects: list[Effect]) -> str:
     if verdict(effects) != INCONCLUSIVE or not has_intervals(effects):
         return ""
-    return data_needed(effects) or MAY_STAY_OPEN
+    return data_needed(effects, joint=", ") or MAY_STAY_OPEN  # short, so that the cell stays on one line
 
 
 def _as_one_claim(comparison: Comparison) -> Row:

@@ -39,10 +39,10 @@ def parts_disagree(effects: Sequence[Effect]) -> bool:
     return len(leanings) > 1
 
 
-def data_needed(effects: Sequence[Effect]) -> str:
+def data_needed(effects: Sequence[Effect], joint: str = " and ") -> str:
     """Return how much data in all would settle an inconclusive claim, such as "about 370 images".
 
-    The text is empty for any other claim, and where no amount can be named.
+    The text is empty for any other claim, and where no amount can be named. `joint` stands between seeds and images.
     """
     if verdict(effects) != INCONCLUSIVE or not has_intervals(effects) or parts_disagree(effects):
         return ""
@@ -50,7 +50,7 @@ def data_needed(effects: Sequence[Effect]) -> str:
     basis = unclear[0].basis
     if basis is None:
         return ""
-    return _amount_text(basis, max(map(growth_needed, unclear)))
+    return _amount_text(basis, max(map(growth_needed, unclear)), joint)
 
 
 def outlook(effects: Sequence[Effect]) -> str:
@@ -76,10 +76,10 @@ def _ruled_out(effect: Effect) -> str:
     return f"{effect.name} below {effect.estimate.low:{effect.spec}}"
 
 
-def _amount_text(basis: Basis, factor: float) -> str:
+def _amount_text(basis: Basis, factor: float, joint: str) -> str:
     amounts = [f"{_two_digits_up(min(factor, _FARTHEST) * count):,} {unit}" for unit, count in basis.counts.items()]
     qualifier = "about" if np.isfinite(factor) else "more than"
-    return f"{qualifier} {' and '.join(amounts)}"
+    return f"{qualifier} {joint.join(amounts)}"
 
 
 def _two_digits_up(count: float) -> int:
