@@ -31,7 +31,14 @@ from .why import why
 )
 @click.version_option(__version__, prog_name="interact-ood")
 def main() -> None:
-    """Explain image classifiers and their out-of-distribution detectors by the interactions of patches."""
+    """Find out why an out-of-distribution detector works, and where it fails.
+
+    An image is in-distribution (ID) if it is like those that a model was made for, and out-of-distribution (OOD) if it
+    is not. A detector tells the two apart. These commands make detectors, measure them, and explain them by hiding
+    patches of an image and watching how the model's output changes.
+
+    Give any command --help to see its options and an example.
+    """
     # Huge pages for torch's large CPU tensors, which otherwise spend much of a training step in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # The libraries make half a million objects that are never garbage. To search them for cycles, again and again while

@@ -42,31 +42,48 @@ if TYPE_CHECKING:
 
 @click.command(cls=Command)
 @models_options
-@click.option("--kept-epochs", is_flag=True, help="Explain every epoch that the --checkpoint folders have kept.")
+@click.option(
+    "--kept-epochs", is_flag=True, help="Explain each epoch that train --keep-every kept in the --checkpoint folders."
+)
 @data_options
 @game_options
-@score_option("--reward", "log-odds", "The number that is explained:", [*REWARDS, *SCORES])
+@score_option("--reward", "log-odds", "The model output or OOD score that is explained:", [*REWARDS, *SCORES])
 @train_dataset_option
 @fitting_options
 @click.option(
     "--out",
     type=PATH,
     metavar="RUN.h5|FOLDER",
-    help="The run, or for several models a folder.  [default: in ./runs, named after the work]",
+    help="The file for the run, or for several models a folder.  [default: in ./runs, named after the model and "
+    "images]",
 )
-@click.option("--compact", is_flag=True, help="Store the rewards but not the logits.")
+@click.option(
+    "--compact",
+    is_flag=True,
+    help="Save disk by not storing the logits. Another reward, and the controls of compare, need them.",
+)
 @option_with_default(
-    "--fits", DEFAULT_FITS, "Store the heat maps of the first N sampled images.", type=click.IntRange(0), metavar="N"
+    "--fits",
+    DEFAULT_FITS,
+    "In a sampled run, store the heat maps of the first N images. Others are computed when they are read.",
+    type=click.IntRange(0),
+    metavar="N",
 )
 @shard_option
 @json_option
 @verbose_option
 def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) -> None:
-    """Compute the interactions of images, store them, and draw them.
+    """Measure how a model's output depends on patches of an image, alone and together.
 
-    With --players all, the whole image is explained by sampling: effects, pairs and the mean degree.
+    Some patches are chosen as players. The model is run with every set of them shown and the others hidden by a mask.
+    That gives each set's interaction: the effect that appears only when all its patches are shown. The order of an
+    interaction is its number of patches, and the answer says how strong each order is.
 
-    Images that the run already holds are not computed again. The figure is written beside the run.
+    With --players all, every patch is a player, and only a sample of the sets is tried. That gives a heat map, the
+    pairs that interact, and the mean degree: how many patches act together on average.
+
+    The results are stored in a file called a run, with a figure beside it. Images that the run already holds are not
+    computed again.
 
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
@@ -195,7 +212,9 @@ def _compare_command(paths: list[Path], out: Path | None) -> str:
 @click.option("--out", type=PATH, help="The merged run or folder.  [default: the first one]")
 @json_option
 def merge(sources: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
-    """Merge the runs, or the study folders, that shards wrote.
+    """Join the results of work that was split up with --shard.
+
+    Give the runs, or the study folders, that the shards wrote. This is needed only if they wrote to different places.
 
     Example:
         interact-ood merge first/ce.h5 second/ce.h5 --out ce.h5

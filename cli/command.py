@@ -1,14 +1,21 @@
-"""The class of every subcommand, which says how repeated options are read."""
+"""The class of every subcommand, which reads repeated options, and keeps advice to the options that it has."""
 
 from itertools import pairwise
+from typing import Any
 
 import click
 
+from interact_ood.support.errors import InputError, brief, is_out_of_memory
+
 from .help import GroupedHelp
 from .output import echo_warning
+from .spelling import flags_of, foreign_flag_remark
 
 # Someone who repeats one of these expects a result for each, so a warning would not do.
 _ONE_AT_A_TIME = ("--checkpoint", "--model", "--dataset", "--method", "--outliers", "--labeled", "--unlabeled")
+
+
+_LESS_MEMORY = ("--players", "--budget", "--batch-size", "--input-size", "--memory", "--limit", "--train-limit")
 
 
 class Command(GroupedHelp):
@@ -23,6 +30,25 @@ class Command(GroupedHelp):
         if not takes_arguments:  # an argument could not be told from one more value
             args = self._with_a_flag_for_each_value(args)
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            remark = foreign_flag_remark(str(error))
+            if not remark:
+                raise
+            raise InputError(f"{error} ({remark})", setting=error.setting) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise click.ClickException(f"Out of memory ({brief(error)}). {self._memory_advice()}") from error
+
+    def _memory_advice(self) -> str:
+        flags = [flag for flag in _LESS_MEMORY if flag in flags_of(self)]
+        if not flags:
+            return "Finished work is kept. Use a machine with more memory."
+        return f"Finished work is kept. Lower {' or '.join(flags)}, or use a machine with more memory."
 
     def _check_repeats(self, args: list[str]) -> None:
         words = []

@@ -31,17 +31,20 @@ if TYPE_CHECKING:
 @shared.models_options
 @shared.cue_set_options
 @click.option(
-    "--shifted", metavar="NAME|PATH ...", multiple=True, help="Sets of new ID images, whose false alarms are explained."
+    "--shifted",
+    metavar="NAME|PATH ...",
+    multiple=True,
+    help="Sets of ID images from a new source, such as another camera. Their false alarms are explained.",
 )
-@score_option("--score", "own", "own is the training method's:")
+@score_option("--score", "own", "The OOD score, where own is that of the model's training method:")
 @click.option(
     "--cue",
     type=ChoiceOrOwn(list(BUILT_IN)),
     multiple=True,
-    help=f"Add your own, or take only some of {', '.join(BUILT_IN)}.",
+    help=f"Add a cue of your own, or take only some of {', '.join(BUILT_IN)}.",
 )
 @shared.fitting_options
-@option_with_default("--seed", 0, "Of the groups in which images are matched.", type=click.IntRange(0))
+@option_with_default("--seed", 0, "Fixes the groups of images that are edited to be alike.", type=click.IntRange(0))
 @shared.engine_option
 @shared.shard_option
 @click.option(
@@ -56,10 +59,12 @@ if TYPE_CHECKING:
 @shared.json_option
 @shared.verbose_option
 def cues(outputs: tuple[Path, ...], as_json: bool, verbose: bool, **options: Any) -> None:
-    """Split a detector's AUROC among what it reacts to.
+    """Find which simple properties of an image, such as noise or brightness, a detector reacts to.
 
-    The cues are noise, sharpness, brightness, tint, contrast and saturation. Each is taken away by editing the images
-    until both sets are alike in it. What is left is content. Several models are each compared with the first.
+    These properties are the cues: noise, sharpness, brightness, tint, contrast and saturation. A cue is taken away by
+    editing the ID and the OOD images until both sets are alike in it. The answer says how much of the detector's AUROC
+    each cue accounts for. What is left without any of them is called content. Of several models, the first is the
+    baseline, and the others are compared with it.
 
     With --shifted, it says which cue causes the false alarms on new ID images, such as those of another camera.
 

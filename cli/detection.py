@@ -24,11 +24,17 @@ _SCORING = ("positive", "train_limit", "k", "limit", "engine")
 @shared.models_options
 @shared.ood_options
 @shared.positive_option
-@score_option("--score", ["own"], "One or more. own is the training method's:", multiple=True)
+@score_option(
+    "--score", ["own"], "One or more OOD scores, where own is that of the model's training method:", multiple=True
+)
 @shared.fitting_options
 @shared.engine_option
 def evaluate(**options: Any) -> tuple["Report", Path]:
-    """Measure accuracy, AUROC, AUPR and FPR95, with intervals and thresholds.
+    """Measure how well a detector tells OOD images from ID images.
+
+    AUROC is the chance that an ID image scores higher than an OOD image: 50% is guessing, and 100% is perfect. FPR95 is
+    the share of OOD images that are accepted when 95% of the ID images are, so lower is better. Both come with 95%
+    intervals, beside the model's accuracy and the threshold. --verbose adds AUPR, the average precision.
 
     Example:
         interact-ood evaluate --model zoo:ce zoo:oe --dataset cifar10 --ood cifar100 --score msp energy

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,38 +26,56 @@ if TYPE_CHECKING:
     from interact_ood.detection.detector.checking import Check
 
 _SOME_FLAGGED = 3  # the exit code
+_LEGEND = "A higher score is more normal. The p-value is the share of normal images that score as low or lower."
 
 
 @click.command(cls=Command)
 @shared.model_options
-@click.option("--dataset", required=True, metavar="NAME|PATH", help="ID images that the model was not trained on.")
+@click.option(
+    "--dataset", required=True, metavar="NAME|PATH", help="Normal (ID) images that the model was not trained on."
+)
 @click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K of them, drawn at random.")
 @shared.location_options
 @option_with_default(
-    "--false-alarms", DEFAULT_FALSE_ALARMS, "The share of new ID images that may be flagged.", metavar="A"
+    "--false-alarms",
+    DEFAULT_FALSE_ALARMS,
+    "The share of new ID images that may be wrongly flagged. 0.05 is 5%.",
+    metavar="A",
 )
 @click.option(
     "--score",
     type=ChoiceOrOwn(SCORES),
-    help=f"{', '.join(SCORES)}, or your own.  [default: own if the images have the model's classes, or else knn]",
+    help=f"The OOD score: {', '.join(SCORES)}, or your own.  [default: own, that of the model's training method, if "
+    "the images have the model's classes, or else knn]",
 )
 @click.option(
     "--train-dataset",
     metavar="NAME|PATH",
-    help="What the score is fitted on.  [default: --dataset's training split, or else half of it]",
+    help="The images that a score such as knn is fitted on.  [default: --dataset's training split, or else half of it]",
 )
 @shared.train_limit_option
-@click.option("--k", type=int, help="Which neighbour kNN uses.  [default: one for each 1,000 images, from 1 to 50]")
-@option_with_default("--seed", 0, "Of the split, of --limit and of untrained weights.")
-@click.option("--with-picture", is_flag=True, help="Also save one typical image, for why --baseline typical.")
+@click.option(
+    "--k",
+    type=int,
+    help="The score knn is the distance to the k-th nearest training image.  [default: one for each 1,000 images, from "
+    "1 to 50]",
+)
+@option_with_default("--seed", 0, "Fixes which images set the threshold, the draw of --limit, and untrained weights.")
+@click.option(
+    "--with-picture",
+    is_flag=True,
+    help="Also save one typical ID image, which why --baseline typical uses as the mask.",
+)
 @shared.engine_option
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="The detector's file.")
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="The file to save the detector in.")
 @shared.json_option
 @shared.verbose_option
 def fit(out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
-    """Make a detector from in-distribution images, and save it.
+    """Make a detector from normal images alone, and save it.
 
-    Its threshold is set on images that the fit never saw, so its rate of false alarms is guaranteed.
+    A detector is a model, a score and a threshold. It flags an image whose score is below the threshold. The threshold
+    is set on images that the score was not fitted on. So on average, it flags no more than the share --false-alarms of
+    new images that are like yours.
 
     Example:
         interact-ood fit --model resnet18 --dataset good-parts --out parts.detector
@@ -93,8 +111,12 @@ def fit(out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
 @click.argument("images", type=PATH, nargs=-1, required=True, metavar="IMAGE_OR_FOLDER...")
 @click.option("--files", metavar="PATTERN", multiple=True, help="Take only these images of a folder, as in '*.jpg'.")
 @shared.bits_option
-@click.option("--model", metavar="MODULE:FUNCTION", help="The model again, if it is your own.")
-@click.option("--score", metavar="FILE.py:NAME", help="The score again, if it is your own.")
+@click.option(
+    "--model",
+    metavar="MODULE:FUNCTION",
+    help="If fit was given a model of your own, name it again: the file holds no code.",
+)
+@click.option("--score", metavar="FILE.py:NAME", help="If fit was given a score of your own, name it again.")
 @shared.device_option
 @shared.engine_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV in place of text.")
@@ -102,6 +124,9 @@ def fit(out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
 @shared.json_option
 def check(out: Path | None, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Ask a saved detector which images are out of distribution.
+
+    FILE is a detector that fit saved. Each image is accepted or flagged, and gets a score, which is higher the more
+    normal it looks. Its p-value is the share of normal images that score as low or lower.
 
     The exit code is 0 if no image is flagged, and 3 if some are. An image that cannot be read is flagged.
 
@@ -111,7 +136,7 @@ def check(out: Path | None, as_json: bool, as_csv: bool, **options: Any) -> None
     if as_json + as_csv + (out is not None) > 1:
         raise click.UsageError("Give only one of --json, --csv and --out.")
     if out is not None and out.suffix.lower() not in (".csv", ".json"):
-        raise click.UsageError(f"Cannot tell what to write to {out}: end it in .csv or .json.")
+        raise click.UsageError(f"Cannot tell what to write to {out}: end --out in .csv or .json.")
     from interact_ood.detection.detector.checking import Check
 
     stdout = sys.stdout
@@ -140,10 +165,10 @@ def _write(verdicts: "Check", out: Path) -> None:
             stream.write(piece.encode(errors="replace"))
 
 
-def _summary(verdicts: "Check") -> str:
+def _summary(verdicts: "Check", legend: Sequence[str] = ()) -> str:
     from interact_ood.reports.wording import Passage
 
-    return Passage(verdicts.answer(), [], verdicts.cautions).text()
+    return Passage(verdicts.answer(), [], [*legend, *verdicts.cautions]).text()
 
 
 def _as_text(verdicts: "Check") -> Iterator[str]:
@@ -152,7 +177,7 @@ def _as_text(verdicts: "Check") -> Iterator[str]:
     for rows in verdicts:
         yield heading + "".join(f"{printable(_line(row))}\n" for row in rows)
         heading = ""
-    yield f"\n{_summary(verdicts)}\n"
+    yield f"\n{_summary(verdicts, [_LEGEND])}\n"
 
 
 def _line(row: dict[str, Any]) -> str:

@@ -5,15 +5,16 @@ from typing import Any
 
 import click
 
-from interact_ood.support.errors import InputError, brief, is_out_of_memory, using_spelling
+from interact_ood.support.errors import InputError, using_spelling
 from interact_ood.support.text import printable
 
+from .help import CommandsByJob
 from .interrupts import stopping_cleanly
 from .output import echo_warning
 from .spelling import as_flag
 
 
-class PlainErrors(click.Group):
+class PlainErrors(CommandsByJob):
     """A group whose commands end in one line, without a traceback, at any fault that the user can mend."""
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -28,11 +29,6 @@ class PlainErrors(click.Group):
             raise
         except (InputError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
-        except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            advice = "Finished work is kept. Use fewer players or a smaller batch or input, or allow more memory."
-            raise click.ClickException(f"Out of memory ({brief(error)}). {advice}") from error
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -1,4 +1,4 @@
-"""Help pages: options under headings, and an example at the end."""
+"""Help pages: commands and options under headings, and an example at the end."""
 
 import inspect
 
@@ -15,6 +15,14 @@ _NAMES_BY_HEADING = {
     "Sampling": "budget keep",
     "Computing": "device engine memory shard mixed-precision compile",
     "Output": "out compact fits json verbose help",
+}
+_ANALYSING = "Analyse the runs that attribute stores"  # also takes every command that no other job names
+_COMMANDS_BY_JOB = {
+    "Make a detector and use it": "fit check evaluate",
+    "Explain a detector's errors": "why cues",
+    "See how a model uses the patches of an image": "attribute plot stability",
+    _ANALYSING: "compare ood decompose sparsity indices",
+    "Train models and test the papers' claims": "train study spectral merge",
 }
 _EXAMPLE = "Example:"
 
@@ -70,3 +78,17 @@ def _headings_for(flags: set[str]) -> dict[str, list[str]]:
         headings["Fitted scores"].remove("k")
     reads_images = "--dataset" in flags or "--data-root" in flags
     return headings if reads_images else {"Output": headings["Output"]}
+
+
+class CommandsByJob(click.Group):
+    """A group whose help lists its commands under the job that they do."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        names_by_job = {job: names.split() for job, names in _COMMANDS_BY_JOB.items()}
+        listed = [name for names in names_by_job.values() for name in names]
+        names_by_job[_ANALYSING] += [name for name in self.commands if name not in listed]
+        width = max(map(len, self.commands))  # the same under every heading
+        for job, names in names_by_job.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(rows)

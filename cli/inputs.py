@@ -121,7 +121,9 @@ def epochs_from(options: Options, images: "ImageSet") -> Mapping[str, "Classifie
     """Return a model for each epoch that the --checkpoint folders have kept."""
     names = options["model"]
     if not options["checkpoint"] or len(names) > 1:
-        raise click.UsageError("--kept-epochs takes folders of train as --checkpoint, and at most one --model.")
+        raise click.UsageError(
+            "--kept-epochs needs --checkpoint to name folders that train wrote, and at most one --model."
+        )
     name = names[0] if names else None
     return interact_ood.load_epochs(*options["checkpoint"], **_loading_arguments(options | {"model": name}, images))
 
@@ -136,7 +138,8 @@ def models_from(options: Options, images: "ImageSet") -> list["Classifier"]:
         pairs = list(product(names, checkpoints))
     else:
         raise click.UsageError(
-            "Give one --model for all checkpoints, or one for each. zoo:METHOD is also a --checkpoint."
+            "Give one --model for all checkpoints, or one for each. To mix a shipped model with your checkpoints, give "
+            "its zoo:METHOD as a --checkpoint."
         )
     return [
         model_from(options | {"model": name, "checkpoint": checkpoint}, images)
@@ -189,7 +192,9 @@ def detector_from(options: Options) -> "Detector | None":
     given = _given_options()
     settled = [given[name] for name in _SETTLED_BY_A_DETECTOR if name in given]
     if settled:
-        raise click.UsageError(f"A saved detector has its model and its fit: leave out {', '.join(settled)}.")
+        raise click.UsageError(
+            f"A saved --detector already holds its model and its fitted score: leave out {', '.join(settled)}."
+        )
     own = {}
     for name in given.keys() & {"model", "score"}:
         values = options[name] if isinstance(options[name], tuple) else [options[name]]

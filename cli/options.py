@@ -65,20 +65,34 @@ def _assignments_option(flag: str, form: str, text: str) -> Decorator:
     return click.option(flag, type=Parsed(form, assignment), multiple=True, callback=as_dict, help=text)
 
 
-shard_option = click.option("--shard", type=SHARD, help="Do only share I of N, counted from 0.")
+shard_option = click.option(
+    "--shard", type=SHARD, help="Split the work among N processes or machines, and do part I here, counted from 0."
+)
 engine_option = choice_option(
-    "--engine", ENGINES, "dense runs the unmodified model throughout; fast fails rather than do that."
+    "--engine",
+    ENGINES,
+    "How the model is run. fast reuses the work that masked images share, and stops if it cannot. dense calls the "
+    "unmodified model. auto takes fast where that saves time.",
 )
 memory_option = click.option(
-    "--memory", type=float, metavar="GIB", help="The engine's budget.  [default: 1, or half of a GPU's free memory]"
+    "--memory",
+    type=float,
+    metavar="GIB",
+    help="How much working memory the engine may use.  [default: 1, or half of a GPU's free memory]",
 )
-device_option = click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+device_option = click.option(
+    "--device", metavar="NAME", help="Where to compute: cpu, cuda or cuda:N.  [default: cuda if there is one]"
+)
 data_root_options = _together(
-    click.option("--data-root", type=PATH, help="Where sets are.  [default: INTERACT_OOD_DATA, or ./data]"),
-    click.option("--download/--no-download", default=True, help="Fetch a named set that is absent."),
+    click.option(
+        "--data-root",
+        type=PATH,
+        help="The folder in which image sets are looked for.  [default: INTERACT_OOD_DATA, or ./data]",
+    ),
+    click.option("--download/--no-download", default=True, help="Download cifar10, cifar100 or svhn if it is absent."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of text.")
-verbose_option = click.option("--verbose", "-v", is_flag=True, help="Give every table, note and panel.")
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="Print every table and note, and draw every panel.")
 
 
 def _architecture_options(several: bool) -> Decorator:
@@ -87,16 +101,23 @@ def _architecture_options(several: bool) -> Decorator:
             "--model",
             metavar="NAME ..." if several else "NAME",
             multiple=several,
-            help="resnet18, resnet34, wrn40-2, densenet100, resnet8 ... resnet56, a torchvision classifier, "
-            "zoo:METHOD, timm:NAME, hf:NAME or module:function.  [default: what --checkpoint holds, or resnet18]",
+            help="The network: resnet18, resnet34, wrn40-2, densenet100, resnet8 ... resnet56, a torchvision "
+            "classifier, a model that comes with the package as zoo:METHOD, timm:NAME, a Hugging Face model as "
+            "hf:NAME, or your own as module:function.  [default: what --checkpoint holds, or resnet18]",
         ),
         click.option("--input-size", type=int, help="The side of the model's input, in pixels."),
-        click.option("--mean", type=NUMBERS, help="The input mean, for pixels from 0 to 1."),
-        click.option("--std", type=NUMBERS, help="The input standard deviation."),
+        click.option(
+            "--mean",
+            type=NUMBERS,
+            help="The mean that normalises the model's input, for pixels from 0 to 1. One number makes a one-channel "
+            "model.",
+        ),
+        click.option("--std", type=NUMBERS, help="The standard deviation that goes with --mean."),
         _assignments_option(
             "--assume",
             "NAME=VALUE",
-            "What else a checkpoint cannot tell, as the output names it: stem_pool=true, weights=NAME ...",
+            "Correct something else that had to be assumed of the model, as in stem_pool=true. Each line of the output "
+            "that starts with 'Assumed' says what to give.",
         ),
         device_option,
     )
@@ -110,17 +131,24 @@ def _model_options(several: bool) -> Decorator:
             type=PATH,
             metavar="PATH ..." if several else "PATH",
             multiple=several,
-            help="Weights, or a folder of train.  [default: ImageNet weights]",
+            help="A file of weights, or a folder that train wrote.  [default: ImageNet weights]",
         ),
         click.option("--untrained", is_flag=True, help="Use random weights, as a control."),
-        click.option("--logits", metavar="NAME", help="Which logit function, if the model has several."),
+        click.option(
+            "--logits",
+            metavar="NAME",
+            help="Which logits to read, of a model that has several kinds, as T2FNorm and CSI do.",
+        ),
         click.option(
             "--classes",
             metavar="A,B,C|FILE",
-            help="In the order of the outputs; or cifar10, cifar100, imagenet or 1-N. CLIP and SigLIP take any.",
+            help="The class names, in the order of the model's outputs; or cifar10, cifar100 or imagenet; or 1-N for "
+            "labels that count from 1. CLIP and SigLIP classify into any names given here.",
         ),
         click.option(
-            "--prompt", metavar="TEXT", help="Of each class, for CLIP and SigLIP.  [default: 'a photo of a {}']"
+            "--prompt",
+            metavar="TEXT",
+            help="The text that CLIP or SigLIP reads for a class, with {} for its name.  [default: 'a photo of a {}']",
         ),
     )
 
@@ -130,17 +158,24 @@ model_options = _model_options(several=False)
 models_options = _model_options(several=True)
 
 detector_option = click.option(
-    "--detector", type=PATH, metavar="FILE", help="A saved detector, in place of a model and a score."
+    "--detector", type=PATH, metavar="FILE", help="A detector that fit saved, in place of a model and a score."
 )
 
 bits_option = click.option(
-    "--bits", type=click.IntRange(8, 16), metavar="N", help="How many bits of 16-bit image files are used."
+    "--bits",
+    type=click.IntRange(8, 16),
+    metavar="N",
+    help="How many bits of 16-bit image files are used: 12 if white is 4,095.",
 )
 
 location_options = _together(
     data_root_options,
-    click.option("--image-root", type=PATH, help="Where the paths of an image list or table start."),
-    click.option("--labels", metavar="FILE|COLUMN|none", help="Of a --dataset that is an array or a table."),
+    click.option("--image-root", type=PATH, help="The folder from which the paths in an image list or table start."),
+    click.option(
+        "--labels",
+        metavar="FILE|COLUMN|none",
+        help="The labels of --dataset: a .npy file for an array, or a column's heading for a table.",
+    ),
     click.option(
         "--files",
         metavar="PATTERN ...",
@@ -150,7 +185,8 @@ location_options = _together(
     _assignments_option(
         "--columns",
         "ROLE=HEADING",
-        "Of a table: image=, label= and split=. test= and train= give the values of the split column.",
+        "Which column of a table is which: image=HEADING, label=HEADING, split=HEADING. test=VALUE and train=VALUE say "
+        "which values of the split column mean which split.",
     ),
     bits_option,
 )
@@ -162,35 +198,55 @@ data_options = _together(
         type=PATH,
         metavar="FILE ...",
         multiple=True,
-        help="Image files.  [default: a sample photo]",
+        help="The image files to explain.  [default: a sample photo]",
     ),
     click.option(
-        "--dataset", metavar="NAME|PATH", help="cifar10, cifar100, svhn, a folder, an array, an image list or a CSV."
+        "--dataset",
+        metavar="NAME|PATH",
+        help="A set to explain: cifar10, cifar100, svhn, a folder, an array, an image list or a CSV table.",
     ),
-    choice_option("--split", SPLITS, "Of a set that has both."),
-    click.option("--limit", type=POSITIVE_INT, metavar="K", help="The first K of a class-balanced order."),
-    click.option("--indices", type=INDICES, help="These images of the set."),
-    click.option("--image-seed", type=int, help="Of the order that --limit follows.  [default: --seed]"),
+    choice_option("--split", SPLITS, "Which part to take of a set that has both."),
+    click.option("--limit", type=POSITIVE_INT, metavar="K", help="Use only K images, balanced over classes."),
+    click.option("--indices", type=INDICES, help="Use only these images of the set, counted from 0."),
+    click.option("--image-seed", type=int, help="Fixes which images --limit takes.  [default: --seed]"),
     location_options,
 )
 
 positive_option = choice_option(
-    "--positive", FPR95_CONVENTIONS, "FPR95's convention: the class of which 95% is recognised."
+    "--positive",
+    FPR95_CONVENTIONS,
+    "How FPR95 is defined. id: the share of OOD images accepted when 95% of ID images are. ood: the share of ID images "
+    "flagged when 95% of OOD images are.",
 )
 
 train_dataset_option = click.option(
-    "--train-dataset", metavar="NAME|PATH", help="The ID training images.  [default: --dataset's]"
+    "--train-dataset",
+    metavar="NAME|PATH",
+    help="The ID training images, which a score such as knn is fitted on.  [default: --dataset's training split]",
 )
 
 
 def _ood_options(dataset_required: bool, limit: int | None = None) -> Decorator:
     return _together(
-        click.option("--dataset", required=dataset_required, metavar="NAME|PATH", help="The ID set."),
         click.option(
-            "--ood", metavar="NAME|PATH ...", multiple=True, help="OOD sets. Known ones count as near or far."
+            "--dataset",
+            required=dataset_required,
+            metavar="NAME|PATH",
+            help="The in-distribution (ID) images: cifar10, cifar100, svhn, a folder, an array, an image list or a CSV "
+            "table.",
         ),
-        click.option("--near", metavar="NAME|PATH ...", multiple=True, help="Near-OOD sets."),
-        click.option("--far", metavar="NAME|PATH ...", multiple=True, help="Far-OOD sets."),
+        click.option(
+            "--ood",
+            metavar="NAME|PATH ...",
+            multiple=True,
+            help="Sets of out-of-distribution (OOD) images. Well-known ones count as near or far by their name.",
+        ),
+        click.option(
+            "--near", metavar="NAME|PATH ...", multiple=True, help="OOD sets that look much like the ID images."
+        ),
+        click.option(
+            "--far", metavar="NAME|PATH ...", multiple=True, help="OOD sets that look very different from them."
+        ),
         train_dataset_option,
         option_with_default("--limit", limit, "Use only K images of each set.", type=POSITIVE_INT, metavar="K"),
         location_options,
@@ -207,17 +263,39 @@ train_limit_option = click.option(
 
 fitting_options = _together(
     train_limit_option,
-    click.option("--k", type=int, help="Which neighbour kNN uses.  [default: 50; 25 for the spectral pair]"),
+    click.option(
+        "--k",
+        type=int,
+        help="The score knn is the distance to the k-th nearest training image.  [default: 50; 25 for models of the "
+        "two spectral methods]",
+    ),
 )
 
 region_options = _together(
-    click.option("--budget", type=int, metavar="B", help="Sample, with B forward passes an image.  [default: 1024]"),
-    click.option("--keep", type=float, metavar="P", help="A sampled player's chance to be shown.  [default: 0.9]"),
+    click.option(
+        "--budget",
+        type=int,
+        metavar="B",
+        help="Try only a sample of the sets of players, with B forward passes an image.  [default: 1024]",
+    ),
+    click.option(
+        "--keep", type=float, metavar="P", help="The chance that a player is shown in a sample.  [default: 0.9]"
+    ),
     click.option("--grid", type=int, metavar="G", help="Cut the image into G x G patches.  [default: 8]"),
-    click.option("--label-map", type=PATH, help="Regions in a .npy or .png file, or a folder with one per image."),
-    click.option("--superpixels", type=int, metavar="N", help="Sample over about N superpixels of each image."),
-    option_with_default("--background-label", -1, "The id that is no region."),
-    option_with_default("--seed", 0, "Of players, samples, images and untrained weights."),
+    click.option(
+        "--label-map",
+        type=PATH,
+        help="Use your own regions as players: a .npy or .png file with each pixel's region id, or a folder with one "
+        "per image.",
+    ),
+    click.option(
+        "--superpixels",
+        type=click.IntRange(min=2),
+        metavar="N",
+        help="Use about N regions of similar colour as players, and sample.",
+    ),
+    option_with_default("--background-label", -1, "The id in --label-map of pixels that belong to no region."),
+    option_with_default("--seed", 0, "Fixes the draws of players, samples and images, and untrained weights."),
 )
 
 game_options = _together(
@@ -226,14 +304,28 @@ game_options = _together(
         "count",
         type=PLAYER_COUNT,
         metavar="N|all",
-        help="How many players: at most 20 for an exact game, or all for a sampled one.  [default: 12]",
+        help="How many patches are players, which are shown and hidden. Up to 20, every set of them is tried. all "
+        "takes the whole image, and tries a sample.  [default: 12]",
     ),
     region_options,
-    click.option("--patches", type=PATCHES, help="Use these patches, counted from 0."),
+    click.option("--patches", type=PATCHES, help="Use these patches as players, counted from 0."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    option_with_default("--baseline", "128,128,128", "What absent players show.", metavar="COLOUR|blur"),
-    choice_option("--background", BACKGROUNDS, "What happens to pixels of no player."),
-    option_with_default("--target", "auto", "auto, label, predicted, or an index or name.", metavar="CLASS"),
+    option_with_default(
+        "--baseline",
+        "128,128,128",
+        "The mask, which hidden patches show: R,G,B, #rrggbb, a colour's name, or blur.",
+        metavar="COLOUR|blur",
+    ),
+    choice_option(
+        "--background", BACKGROUNDS, "Whether the pixels outside all players are kept, or hidden by the mask."
+    ),
+    option_with_default(
+        "--target",
+        "auto",
+        "The class that is explained: label, predicted, or an index or name. auto is the label if the set has the "
+        "model's classes, and otherwise the prediction.",
+        metavar="CLASS",
+    ),
     engine_option,
     memory_option,
 )

@@ -15,15 +15,20 @@ from .value_types import IMAGE, PATH
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="RUN.h5|FOLDER...", type=PATH, nargs=-1, required=True)
-@option_with_default("--image", 0, "Which image of each run to draw on.", type=IMAGE)
-@option_with_default("--top", 5, "How many coalitions, effects or pairs.", type=click.IntRange(1, 8))
+@option_with_default("--image", 0, "Which image of each run to draw: its place, from 0, or its name.", type=IMAGE)
+@option_with_default(
+    "--top", 5, "How many of the strongest sets of patches, effects or pairs to show.", type=click.IntRange(1, 8)
+)
 @click.option("--out", type=PATH, metavar="FILE", help="A .png, .pdf or .svg file.  [default: beside the first run]")
 @json_option
 def plot(paths: tuple[Path, ...], out: Path | None, image: int | str, top: int, as_json: bool) -> None:
-    """Draw stored runs: a heat map of one image, and the strength by order or the mean degrees.
+    """Draw the runs that attribute or cues has stored.
 
-    Runs of a training's epochs, from attribute --kept-epochs, are drawn against the epoch. Runs of cues give
-    their answer and their figure again.
+    The figure has a heat map of one image, and the strength of the interactions at each order. Sampled runs show their
+    mean degrees in place of the orders.
+
+    Runs of a training's epochs, from attribute --kept-epochs, are drawn against the epoch. Runs of cues give their
+    answer and their figure again.
 
     Example:
         interact-ood plot ce.h5 oe.h5 --image 2 --out profiles.pdf

@@ -28,10 +28,14 @@ if TYPE_CHECKING:
 
 intercept_option = click.option("--intercept", is_flag=True, help="Give the linear fit a bias term.")
 normalise_option = click.option(
-    "--normalise-ood", is_flag=True, help="Divide the OOD block by degrees, like the ID block."
+    "--normalise-ood",
+    is_flag=True,
+    help="Normalise the OOD points' weights by the nodes' degrees, as those among ID points are.",
 )
 features_option = choice_option(
-    "--features", FEATURES, "The paper takes the backbone's for CIFAR-10, the projector's for -100."
+    "--features",
+    FEATURES,
+    "Which layer's features to read. The paper takes the backbone's for CIFAR-10, and the projector's for CIFAR-100.",
 )
 
 
@@ -39,11 +43,16 @@ features_option = choice_option(
 @option_with_default("--k", 2, "The dimension of the embedding.")
 @intercept_option
 @normalise_option
-@click.option("--one-class", is_flag=True, help="Tie the OOD points to one class.")
-@click.option("--literal-bounds", is_flag=True, help="Cut the OOD entries off at the stated bounds.")
-@option_with_default("--seed", 0, "Of the noise in the graph.")
+@click.option("--one-class", is_flag=True, help="Link the OOD points to one class, rather than to all alike.")
+@click.option(
+    "--literal-bounds",
+    is_flag=True,
+    help="Cut the OOD points' random weights off at the bounds as the paper states them, which does not give its "
+    "numbers.",
+)
+@option_with_default("--seed", 0, "Fixes the noise in the graph.")
 def toy(**options: Any) -> tuple["Report", Path]:
-    """Recompute the paper's illustrative example, beside its published values.
+    """Recompute the small example graph of Du, Sun and Li (2024), beside their published values.
 
     Example:
         interact-ood spectral toy --out toy.pdf
@@ -60,14 +69,19 @@ def toy(**options: Any) -> tuple["Report", Path]:
 )
 @click.option("--labels", type=PATH, help="The class of each image.")
 @click.option("--ood", type=PATH, required=True, help="(M, N) weights between OOD and ID points.")
-@click.option("--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as q, for the OOD points.")
+@click.option(
+    "--p", required=True, metavar="FILE|NUMBER", help="(M, classes): as --q, for the OOD points; or one number for all."
+)
 @click.option("--k", type=int, required=True, help="The dimension of the embedding.")
-@option_with_default("--phi-u", 1, "With labels, the weight of the graph without.", type=float)
-@option_with_default("--phi-l", 0.5, "The weight of what labels add.")
+@option_with_default("--phi-u", 1, "The weight of the unlabelled graph in the labelled one.", type=float)
+@option_with_default("--phi-l", 0.5, "The weight of the links that labels add.")
 @intercept_option
 @normalise_option
 def theory(p: str, **options: Any) -> tuple["Report", Path]:
-    """Apply the closed-form theory to your graph. Matrices are .npy files, or SciPy's sparse .npz.
+    """Compute how much labels help OOD detection on a graph of your own.
+
+    This applies the theory of Du, Sun and Li (2024) to N ID points and M OOD points. Matrices are .npy files, or
+    SciPy's sparse .npz.
 
     Example:
         interact-ood spectral theory --adjacency a.npy --q q.npy --ood links.npy --p 0.1 --k 2
@@ -94,16 +108,28 @@ def _read_graph(p: str, options: dict[str, Any]) -> "interact_ood.SpectralGraph"
 
 
 @report_command
-@click.option("--checkpoint", "checkpoints", type=PATH, multiple=True, required=True, help="One or more.")
+@click.option(
+    "--checkpoint",
+    "checkpoints",
+    type=PATH,
+    multiple=True,
+    required=True,
+    help="One or more files of weights, or folders that train wrote.",
+)
 @architecture_options
 @ood_options
-@click.option("--outliers", metavar="NAME|PATH", help="Auxiliary outliers, for the second probe.")
+@click.option(
+    "--outliers", metavar="NAME|PATH", help="Other OOD images, to fit a second probe that never sees the OOD test sets."
+)
 @features_option
 @positive_option
-@option_with_default("--k", 25, "Which neighbour kNN uses.")
-@option_with_default("--seed", 0, "Of the split and the probes.")
+@option_with_default("--k", 25, "The kNN score is the distance to the k-th nearest training image.")
+@option_with_default("--seed", 0, "Fixes the split of the OOD sets, and the probes' batches.")
 def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple["Report", Path]:
-    """Tell ID from OOD features by linear probes and kNN (Table 1).
+    """Measure how well a model's features separate ID from OOD images.
+
+    The features are judged by a linear classifier, called a probe, and by the distance to the nearest training images
+    (kNN), as in Table 1 of Du, Sun and Li (2024).
 
     Example:
         interact-ood spectral probe --checkpoint zoo:spectral-unlabeled zoo:spectral-labeled \\
@@ -124,14 +150,22 @@ def probe(checkpoints: tuple[Path, ...], **options: Any) -> tuple["Report", Path
 
 
 @report_command
-@click.option("--unlabeled", type=PATH, required=True, help="A checkpoint, or a folder of train with its kept epochs.")
+@click.option(
+    "--unlabeled",
+    type=PATH,
+    required=True,
+    help="A model trained without labels: a checkpoint, or a folder that train wrote, with its kept epochs.",
+)
 @click.option("--labeled", type=PATH, required=True, help="The same, trained with labels.")
 @ood_options
 @features_option
 @intercept_option
 @device_option
 def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple["Report", Path]:
-    """Measure connectivity and the gain G on real features (Tables 2, 3, 5 and 6).
+    """Measure how much labels help OOD detection on the features of real models.
+
+    The gain G is how far labels lower a bound on a linear detector's error. Connectivity is how similar the images'
+    features are. Both follow Tables 2, 3, 5 and 6 of Du, Sun and Li (2024).
 
     Example:
         interact-ood spectral connectivity --unlabeled zoo:spectral-unlabeled --labeled zoo:spectral-labeled \\
@@ -147,6 +181,6 @@ def connectivity(unlabeled: Path, labeled: Path, **options: Any) -> tuple["Repor
 spectral = click.Group(
     "spectral",
     [toy, theory, probe, connectivity],
-    help="When do labels help OOD detection?",
+    help="Test when class labels help OOD detection, after Du, Sun and Li (2024).",
     epilog="Start with: interact-ood spectral toy",
 )

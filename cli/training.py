@@ -27,22 +27,59 @@ from .value_types import PATH, Parsed, assignment
 
 
 @click.command(cls=Command)
-@click.option("--method", required=True, metavar="NAME", help=f"{', '.join(METHODS)}, or module:Class.")
+@click.option(
+    "--method",
+    required=True,
+    metavar="NAME",
+    help=f"The training method: {', '.join(METHODS)}, or your own as module:Class. ce is plain cross-entropy.",
+)
 @architecture_options
 @click.option("--checkpoint", type=PATH, help="Weights to start from.  [default: from scratch]")
-@click.option("--new-head", is_flag=True, help="Give those weights a fresh head, as other classes need.")
-@click.option("--dataset", required=True, metavar="NAME|PATH", help="Its training split is used.")
-@click.option("--outliers", metavar="NAME|PATH", help="A folder or array, for the methods that need outliers.")
+@click.option("--new-head", is_flag=True, help="Replace the last layer of those weights, to learn other classes.")
+@click.option(
+    "--dataset",
+    required=True,
+    metavar="NAME|PATH",
+    help="The labelled images. Of a set with splits, the training split is used.",
+)
+@click.option(
+    "--outliers",
+    metavar="NAME|PATH",
+    help="A folder or array of OOD images, for the methods that train on some, such as oe.",
+)
 @click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Use only K images, balanced over classes.")
-@click.option("--validation", type=float, default=0, metavar="FRACTION", help="Hold out this part of the images.")
+@click.option(
+    "--validation",
+    type=float,
+    default=0,
+    metavar="FRACTION",
+    help="Hold out this share of the images, and report the accuracy on them.",
+)
 @location_options
-@choice_option("--preset", PRESETS, "The method's published recipe, or a common protocol.")
-@click.option("--epochs", type=int, help="[default: the preset's]")
-@click.option("--lr", type=float, help="[default: the preset's]")
-@click.option("--batch-size", type=int, help="Over all processes.  [default: the preset's]")
-@click.option("--set", "constants", type=Parsed("NAME=VALUE", assignment), multiple=True, help="Any other constant.")
-@option_with_default("--seed", 0, "Of weights, batches and augmentation.", type=click.IntRange(min=0))
-@click.option("--mixed-precision/--full-precision", default=True, help="On CUDA.  [default: mixed]")
+@choice_option(
+    "--preset",
+    PRESETS,
+    "Where the constants come from: the method's published recipe, or the one that Cheng, Jiang and Li, or OpenOOD, "
+    "use for all methods.",
+)
+@click.option("--epochs", type=int, help="How many passes over the images.  [default: the preset's]")
+@click.option("--lr", type=float, help="The learning rate.  [default: the preset's]")
+@click.option("--batch-size", type=int, help="The images in one step, over all processes.  [default: the preset's]")
+@click.option(
+    "--set",
+    "constants",
+    type=Parsed("NAME=VALUE", assignment),
+    multiple=True,
+    help="Set any other constant of the method or the optimiser, as in weight_decay=0.",
+)
+@option_with_default(
+    "--seed", 0, "Fixes the first weights, the batches and the augmentation.", type=click.IntRange(min=0)
+)
+@click.option(
+    "--mixed-precision/--full-precision",
+    default=True,
+    help="Whether a GPU computes partly in half precision.  [default: mixed]",
+)
 @click.option("--compile", is_flag=True, help="Use torch.compile.")
 @click.option(
     "--keep-every", type=click.IntRange(min=0), default=0, metavar="E", help="Also keep every E-th epoch's checkpoint."
@@ -51,7 +88,9 @@ from .value_types import PATH, Parsed, assignment
 @json_option
 @verbose_option
 def train(method: str, model: str | None, out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
-    """Train a classifier. After an interruption, the same command carries on.
+    """Train a classifier, plainly or by a method that is meant to help OOD detection.
+
+    After an interruption, the same command carries on. Give the folder to other commands as --checkpoint.
 
     Example:
         interact-ood train --method ce --model resnet8 --dataset cifar10 --epochs 4 --keep-every 1 --out ce

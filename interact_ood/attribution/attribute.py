@@ -15,7 +15,7 @@ from ..games.masking import MID_GREY
 from ..games.rewards import warn_of_lone_output
 from ..games.sampling import DEFAULT_FITS, chosen_sampling
 from ..models.classifier import Classifier
-from ..support.errors import InputError, concerning, spell
+from ..support.errors import InputError, concerning, input_error, spell
 from ..support.progress import progress_bar
 from ..support.shards import Shard, check_shard
 from .baselines import BaselineLike, as_baseline
@@ -55,35 +55,39 @@ def attribute(
     shard: Shard | None = None,
     progress: bool = True,
 ) -> Any:
-    """Explain images and store them in a run, computing only those that it does not hold yet.
+    """Explain many images, and store the results in a file called a run.
 
-    Stored results count only if today's model still gives its recorded outputs for two made-up images, and the stored
-    ones for up to 128 coalitions of up to 32 images, the most extreme first. A change that moves none of those by about
-    1e-4 of the largest logit goes unnoticed. Without `out`, a model that behaves otherwise gets a numbered file.
+    Each image is explained as by `explain`. Images that the run already holds are not computed again.
 
-    Stored images take today's labels and file names. The result of one that was replaced or deleted moves to the folder
-    RUN.h5.replaced. An image whose logits are not finite is named after the others are done. A job that cannot fit in
-    memory or on disk is refused before it starts.
+    Before stored results are reused, the model is checked to be the same. It must still give its recorded outputs for
+    two made-up images, and the stored ones for up to 128 coalitions of up to 32 images, the most extreme first. A
+    change that moves none of those by about 1e-4 of the largest logit goes unnoticed. If the model has changed and
+    there is no `out`, its run gets a new, numbered file.
+
+    Stored images take on the labels and file names that the set has now. If an image was replaced or deleted, its
+    result moves to the folder RUN.h5.replaced. An image whose logits are not finite is named in an error once the
+    others are done. A job that cannot fit in memory or on disk is refused before it starts.
 
     Args:
         model, images: As for `evaluate`. A set with random augmentation is refused.
         out: The HDF5 file. In a folder, by default ./runs, it is named after the model, images and settings. For
             several models, a folder in which each run takes its model's name.
-        limit: Take this many images from a class-balanced order, which `image_seed` fixes.
-        indices: Take these images.
+        limit: Take only this many images, balanced over classes. `image_seed` fixes which.
+        indices: Take only the images at these places of the set.
         players: A number, "all", a `Grid`, a `LabelMap` or `Superpixels`, as for `explain`.
-        budget, keep, seed: Of a sampled game, as for `explain`. Its coalitions depend on the seed and the image's
+        budget, keep, seed: How a game is sampled, as for `explain`. Its coalitions depend on the seed and the image's
             pixels alone. A larger budget adds passes to the stored ones, and a smaller one reads the first of them.
         baseline, background, reward, training_images, train_limit, k, engine, memory: As for `explain`.
-        target: "label", "predicted", or a class by index or name. "auto" is the label if the set's classes
-            are known to be the model's, and otherwise the prediction. They are known if every class name of the set is
-            one of the model's, or if its folders are ImageNet's WordNet ids.
-        compact: Keep the rewards but not the logits, as a run of any score that is no reward does. With 12
-            players that is 32 KiB an image, in place of 192 KiB with 10 classes or 16 MiB with 1,000.
-        fits: Of a sampled run, this many of the first images are stored with their fit as they are computed. Any other
-            is fitted when its effects or pairs are read. Mean degrees need no fit.
-        shard: (i, n): compute only every n-th image, from image i on. Shards can write one run at the same time,
-            and the one that completes it merges it.
+        target: The class that is explained: "label", "predicted", or a class by index or name. "auto" is the label if
+            the set's classes are known to be the model's, and otherwise the prediction. They are known if every class
+            name of the set is one of the model's, or if its folders are ImageNet's WordNet ids.
+        compact: Store the rewards but not the logits. With 12 players that takes 32 KiB an image, in place of 192 KiB
+            with 10 classes or 16 MiB with 1,000. A run is always compact if its reward is a score other than the
+            formulas of logits that `explain` lists.
+        fits: In a sampled run, how many of the first images are stored together with their heat map and pairs. For any
+            other image, those are computed when they are read. Mean degrees need neither.
+        shard: (i, n) computes only every n-th image, from image i on, to split the work among n processes. Shards can
+            write one run at the same time, and the one that completes it merges it.
         progress: Show progress bars.
 
     Returns:
@@ -102,7 +106,7 @@ def attribute(
         raise InputError(f"{spell('fits')} is a number of images, not {fits!r}.", setting="fits")
     chosen = images.select(limit, indices, image_seed)
     if not chosen:
-        raise InputError("No image is selected.")
+        raise input_error("No image is selected:", "list at least one in {indices}.")
     request = Request(chosen, "auto" if target is None else target, shard_index, n_shards, progress)
     is_score = not is_of_logits(reward)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..games.masking import MID_GREY, Colour, as_colour, blur, parse_baseline
-from ..support.errors import InputError, input_error
+from ..support.errors import InputError, input_error, spell
 from .game_image import GameImage
 from .rows import to_array
 
@@ -30,7 +30,7 @@ def as_baseline(baseline: BaselineLike) -> Baseline:
     colour = as_colour(values.tolist())
     if colour is None:
         raise input_error(
-            f"The baseline {baseline!r} is not 'blur' or a colour.",
+            f"The mask {baseline!r} is not 'blur' or a colour.",
             "Give {baseline} as R,G,B in whole numbers from 0 to 255. For a value of each channel in the model's "
             "input space, give it the shape (3, 1, 1).",
         )
@@ -39,7 +39,7 @@ def as_baseline(baseline: BaselineLike) -> Baseline:
 
 def _unknown_form_error(shape: str) -> InputError:
     forms = f"'blur', a colour, a finite number, or an array that broadcasts to {shape}"
-    return InputError(f"The baseline must be {forms}.", setting="baseline")
+    return InputError(f"{spell('baseline')} chooses the mask, and must be {forms}.", setting="baseline")
 
 
 def _broadcast(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -55,7 +55,7 @@ def require_baseline_fits(baseline: Baseline, input_shape: tuple[int, ...]) -> N
 
 
 def baseline_input(baseline: Baseline, image: GameImage) -> np.ndarray:
-    """Return the baseline in the model's input space, in a shape that broadcasts to the image's."""
+    """Return the mask in the model's input space, in a shape that broadcasts to the image's."""
     if isinstance(baseline, np.ndarray):
         return _broadcast(baseline, image.input_shape)
     if isinstance(baseline, str):
@@ -66,12 +66,12 @@ def baseline_input(baseline: Baseline, image: GameImage) -> np.ndarray:
         return np.zeros((1, 1, 1))
     raise input_error(
         f"This model's preprocessing is not known, so neither is its input for the colour {baseline}.",
-        "Use load_model, or give the {baseline} in its input space: one number, or an array of shape (C, 1, 1).",
+        "Use load_model, or give {baseline} in the model's input space: one number, or an array of shape (C, 1, 1).",
     )
 
 
 def baseline_setting(baseline: Baseline, input_shape: tuple[int, ...]) -> str | list[int] | dict[str, float | str]:
-    """Return what a run records of its baseline. Equal values get the same record, whatever their shape."""
+    """Return what a run records of its mask. Equal values get the same record, whatever their shape."""
     if isinstance(baseline, str):
         return baseline
     if not isinstance(baseline, np.ndarray):

@@ -1,4 +1,4 @@
-"""Players that look like the baseline, as black patches of MNIST do under a black one.
+"""Players that look like the mask, as black patches of MNIST do under a black one.
 
 Masking such a player changes nothing, so every dividend that holds it is zero, whatever the model. With k of n players
 blank, that empties all orders above n - k and thins those below.
@@ -48,7 +48,7 @@ def _count_blank(result: Explanation | SampledExplanation, colour: list[int] | N
 
 
 def blank_counts(run: Run) -> np.ndarray:
-    """Count each image's players that look like the baseline. For one that is no colour, plain players are tried."""
+    """Count each image's players that look like the mask. For one that is no colour, plain players are tried."""
     baseline = run.header.work.baseline
     colour = baseline if isinstance(baseline, list) else None
     suspects = []
@@ -74,18 +74,18 @@ def notes_on_counts(counts: np.ndarray, n_players: int | None, dataset: str = ""
     if dataset:
         where += f" of {dataset}"
     how_many = counted(most, "player") if fewest == most else f"{fewest} to {most} players"
-    text = f"In {where}, the baseline looks the same as {how_many}, so masking those changes nothing. "
+    text = f"In {where}, the mask looks the same as {how_many}, so hiding those changes nothing. "
     if n_players is None:
         text += "Their effects and interactions are zero by construction, whatever the model. "
     else:
         text += f"Orders above {n_players - fewest} are zero there by construction, whatever the model. "
-    text += f"Choose a {spell('baseline')} that the images do not contain."
+    text += f"With {spell('baseline')}, choose a mask that the images do not contain."
     return [Cause(text) if 2 * len(affected) >= len(counts) else Caution(text)]
 
 
 def blank_notes(source: Run | Explanation | SampledExplanation) -> list[str]:
     """Return the note that names blank players as a cause, or nothing if no player is blank."""
-    if not isinstance(source, Run):  # an explanation does not record its baseline
+    if not isinstance(source, Run):  # an explanation does not record its mask
         n_players = source.n_players if isinstance(source, Explanation) else None
         return notes_on_counts(np.array([_count_blank(source, None)]), n_players)
     description = source.header.description

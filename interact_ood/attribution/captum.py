@@ -126,7 +126,7 @@ def _examples(inputs: Any, baselines: Any, feature_mask: Any, extras: Any) -> _E
 
 
 class HarsanyiAttribution(PerturbationAttribution):
-    """Exact Shapley values from all 2^n coalitions, for up to 20 features.
+    """A Captum attribution method that gives exact Shapley values, for up to 20 features.
 
     It gives what Captum's `ShapleyValues` gives, in 2^n evaluations rather than n! n. Unlike Captum, it runs
     modules in evaluation mode.

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Profiled):
-    """The rewards and Harsanyi dividends of every coalition.
+    """The exact interactions among an image's patches, as `explain` returns them.
 
-    `result[0, 2]` is the dividend of players 0 and 2. In the arrays, bit i of an index is player i.
+    It has the reward and the Harsanyi dividend of every coalition, that is, of every set of players. `result[0, 2]` is
+    the dividend of players 0 and 2. In the arrays, a coalition's index has bit i set if it holds player i.
 
     Attributes:
         values: (2**n,) float64: the reward v(T).
@@ -35,8 +36,8 @@ class Explanation(Profiled):
         predicted: The class predicted on the whole image.
         engine: "fast" or "dense".
         fallback: Why the dense engine stood in for the fast one, if it did.
-        check_coalitions, check_logits: A few coalitions and their logits in float64, for the noise floor. For
-            such a score, its values.
+        check_coalitions, check_logits: A few coalitions and their logits in float64, from which the noise floor is
+            measured. Where `logits` is None because of the score, they hold the score's values.
         logit_kind: What `with_reward` must know of the logits.
     """
 
@@ -55,6 +56,7 @@ class Explanation(Profiled):
 
     @property
     def n_players(self) -> int:
+        """The number of players."""
         return interactions.player_count(self.values)
 
     @cached_property

@@ -145,7 +145,7 @@ def _compute(job: Job, writer: RunWriter, header: Header, rule: ClassRule, tasks
 def _failure_error(failures: list[str], others_path: Path | None) -> InputError:
     sentences = [failures[0]]
     if len(failures) > 1:
-        sentences.append(f"So it does on {counted(len(failures) - 1, 'more image')}.")
+        sentences.append(f"The same happens on {counted(len(failures) - 1, 'more image')}.")
     if others_path is not None:
         sentences.append(f"The other images are in {others_path}.")
     return InputError(" ".join(sentences))

@@ -38,7 +38,10 @@ _BLOCK = 4096  # coalitions whose outputs are held at a time
 
 
 class Game:
-    """A model on one image, as a function from coalitions of any number of players to their rewards.
+    """A model and one image, as a function that gives the model's output for any choice of shown patches.
+
+    The patches are the players, a choice of them is a coalition, and the output is its reward. There can be any number
+    of players.
 
     `game(coalitions)` takes booleans of shape (m, n_players), True where a player is shown, and gives m float64
     rewards. The arguments are those of `explain`. After changing the model, make a new game.
@@ -213,10 +216,15 @@ def explain(
     noise_floor: bool = False,
     progress: bool = False,
 ) -> Explanation | SampledExplanation:
-    """Explain one image: by the exact Harsanyi dividends of up to 20 players, or the whole of it by sampling.
+    """Explain a model's output on one image by the interactions among its patches.
 
-    With v(T) the reward when only the players T are shown, the dividend of S is the sum over its subsets T of
-    (-1)^(|S| - |T|) v(T) (Harsanyi 1963). Above 0, S together raises the reward by more than its parts do.
+    The patches that take part are the players. A coalition is a set of players that is shown, while the others are
+    hidden by a mask. Its reward is a number read from the model. With up to 20 players, every coalition is tried, and
+    the result is an `Explanation`. For the whole image, a sample is tried, and the result is a `SampledExplanation`.
+
+    The interaction of a set S is its Harsanyi dividend I(S). With v(T) the reward when only the players T are shown,
+    that is the sum over the subsets T of S of (-1)^(|S| - |T|) v(T) (Harsanyi 1963). Above 0, the players of S together
+    raise the reward by more than their parts do.
 
     The game is sampled if the players are "all" or `Superpixels`, or if `budget` or `keep` is given.
     It is the game that `attribute` plays on this image with the same arguments.
@@ -236,24 +244,27 @@ def explain(
         budget: How many forward passes a sampled game may take in all; by default 1,024. The mean degree needs 128.
         keep: The chance that a player is present in a sample; by default 0.9, which stays near the real image.
         seed: Fixes the sampled coalitions, together with the image.
-        target: A class, by its index or its name; by default the one predicted on the whole image.
-        baseline: What absent players show; by default mid-grey. A colour is three RGB bytes, "#rrggbb" or a name such
-            as "black". "blur" is a Gaussian blur, with sigma an eighth of the side. One number, or an array of shape
-            (C, H, W) or (C, 1, 1), is in the model's input space. For a model that is not from `load_model`, mid-grey
-            is taken to be 0, unless it is a module and the image's floats run from 0 to 1 or to 255.
-        background: Whether pixels of no player are kept or masked.
-        reward: With logits z and class y: "log-odds", z_y - logsumexp of the others; "logit", z_y; "centred-logit",
-            z_y - mean(z); "probability", softmax(z)_y; "energy", "max-logit" or "msp". Or any other score that
-            `evaluate` takes, whose result has no logits. A score reads the logits that the model detects by. For one
-            logit, "energy" and "max-logit" become "centred-energy" and "centred-max-logit", which are of z - mean(z).
-            For a multi-label model, "log-odds" becomes "logit", "probability" becomes "sigmoid", which is of z_y
-            alone, and "msp" becomes "max-logit".
+        target: The class that is explained, by index or name; by default the one predicted on the whole image.
+        baseline: The mask, which hidden players show; by default mid-grey. A colour is three RGB bytes, "#rrggbb" or a
+            name such as "black". "blur" is a Gaussian blur, with sigma an eighth of the side. One number, or an array
+            of shape (C, H, W) or (C, 1, 1), is in the model's input space. For a model that is not from `load_model`,
+            mid-grey is taken to be 0, unless it is a module and the image's floats run from 0 to 1 or to 255.
+        background: Whether the pixels outside all players are kept, or hidden by the mask.
+        reward: The number that is explained. With logits z and the target class y, "log-odds" is z_y minus the
+            logsumexp of the other logits, "logit" is z_y, "centred-logit" is z_y - mean(z), and "probability" is
+            softmax(z)_y. "energy", "max-logit" and "msp" are the OOD scores of those names. Any other score that
+            `evaluate` takes can be explained too, but then the result keeps no logits. A score reads the logits that
+            the model detects by. For a model with one logit, "energy" and "max-logit" become "centred-energy" and
+            "centred-max-logit", which are taken of z - mean(z). For a multi-label model, "log-odds" becomes "logit",
+            "probability" becomes "sigmoid", which is taken of z_y alone, and "msp" becomes "max-logit".
         training_images, train_limit, k: For a score that is fitted, as in `evaluate`.
-        engine: "auto" is the fast engine wherever it saves time; "fast" is that engine, or an error that says why
-            not; "dense" runs the unmodified model throughout.
-        memory: The engine's budget in GiB; by default 1, or on a GPU half of its free memory.
-        noise_floor: Measure it even with the dense engine and fewer than 10 players, where that slows the work.
-            `attribute` then measures one image in 2^(10 - n), starting with the first.
+        engine: How the model is run. The fast engine reuses the work that masked images share. "auto" takes it wherever
+            it saves time, and "fast" takes it or raises an error that says why it cannot. "dense" runs the unmodified
+            model throughout.
+        memory: How much working memory the engine may use, in GiB; by default 1, or on a GPU half of its free memory.
+        noise_floor: Always measure how large rounding alone makes the dividends. Otherwise that is skipped where it
+            would slow the work: with the dense engine and fewer than 10 players. `attribute` then measures one image in
+            2^(10 - n), starting with the first.
         progress: Show a progress bar.
     """
     regions = as_players(players)

@@ -41,7 +41,7 @@ def check_memory(n_players: int, n_classes: int, sampling: Sampling | None = Non
     if sampling is None:
         # The logits, two copies of them while a run is consolidated, and a few float64 vectors.
         bytes_each = 3 * 4 * n_classes + 64
-        advice = "Each player fewer halves that."
+        advice = f"Use fewer {spell('players')}: each player fewer halves that."
     else:
         bytes_each = 48 * (n_classes + n_players)  # a degree takes more copies
         advice = f"Use a smaller {spell('budget')}."

@@ -51,7 +51,7 @@ class PatchMasking(Perturbation):
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """The rule by which any image gets its players and its masks.
+    """The rule by which any image gets its players and its mask.
 
     Attributes:
         background: Whether pixels of no player are kept or masked.

@@ -27,7 +27,7 @@ from ..games.rewards import (
 )
 from ..models.classifier import Classifier, Features, require_a_classifying_head
 from ..support.activations import LastActivation, is_multi_label, require_no_hidden_sigmoid
-from ..support.errors import InputError, NotFiniteError
+from ..support.errors import InputError, NotFiniteError, spell
 from ..support.evaluation_mode import Evaluation
 from ..support.model_outputs import Model, first_logits, logits_of
 from ..support.wrappers import without_wrappers
@@ -203,7 +203,11 @@ class Reward:
             self._check_logits(outputs, formula)
         values = self.unchecked_scores(outputs)
         if not np.isfinite(values).all():
-            raise NotFiniteError(f"The score {self.name} is NaN or infinite for some coalitions. Try another baseline.")
+            raise NotFiniteError(
+                f"The score {self.name} is NaN or infinite when some patches are hidden. Try another mask, as with "
+                f"{spell('baseline', 'blur')} or a colour.",
+                setting="baseline",
+            )
         return values
 
     def unchecked_scores(self, outputs: np.ndarray) -> np.ndarray:
@@ -277,7 +281,8 @@ class Reward:
         if not np.allclose(first, second, rtol=_SCORE_ROUNDING, atol=0, equal_nan=True):
             raise InputError(
                 f"The score {score.name} is random: it gives other numbers for the same image, as Monte Carlo dropout "
-                "does, so its interactions would be noise. Explain a score that repeats itself, such as energy.",
+                "does, so its interactions would be noise. Explain a score that repeats itself, as with "
+                f"{spell('reward', 'energy')}.",
                 setting="reward",
             )
 

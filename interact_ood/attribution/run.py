@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 
 class Run(StoredRun, Profiled):
-    """The images of a stored run, as of when it was opened. `run[i]` is the `Explanation` of one.
+    """The stored explanations of many images, from `attribute` or `open_run`.
 
-    In a sampled run it is a `SampledExplanation`, and there are mean degrees in place of strengths by order.
+    `run[i]` is the `Explanation` of image i. In a sampled run it is a `SampledExplanation`, and there are mean degrees
+    in place of strengths by order. A run shows the images that its file held when it was opened.
 
     Attributes:
         path: The HDF5 file.
@@ -67,7 +68,8 @@ class Run(StoredRun, Profiled):
 
     def _require_sampled(self) -> None:
         if not self.sampled:
-            raise input_error(f"{self.path} is exact, and this needs a sampled run:", "use {players}.", players="all")
+            problem = f"{self.path} is exact, and this needs a sampled run:"
+            raise input_error(problem, "compute one with {players}.", players="all")
 
     def _require_exact(self, what: str) -> None:
         if self.sampled:
@@ -155,7 +157,10 @@ class Run(StoredRun, Profiled):
 
 
 def open_run(path: str | PathLike[str]) -> Run:
-    """Open a stored run. One that is being written, or was interrupted, shows its finished images."""
+    """Open a run that `attribute` has stored.
+
+    One that is still being written, or was interrupted, shows its finished images.
+    """
     if not isinstance(path, str | PathLike):
         raise InputError(f"This needs a stored run or its file, not a {type(path).__name__}: make one with attribute.")
     if Path(path).is_dir():

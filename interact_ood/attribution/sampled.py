@@ -42,24 +42,30 @@ class NeedsDividendsError(InputError, AttributeError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampledExplanation(Plottable):
-    """What a sample of coalitions tells of a game. All intervals are at 95%.
+    """A heat map of a whole image and the pairs that interact, estimated from a sample of coalitions.
 
-    Passes: two check the model, and two are the empty and the full coalition. The next 124 are random draws, each
-    followed by a flip: the same with one player changed, the players taking turns. Of every further 128 passes, 102 are
-    draws, 17 are flips, and 9 show one to nine tenths of the players, for `decompose`.
+    `explain` returns it for a sampled game. `effects` is the heat map, `clear_pairs()` are the interactions that chance
+    does not explain, and `faithfulness` says how far to trust both. All intervals are at 95%. The rest of this text
+    gives the method.
 
-    Effects and pairs are those of a Gaussian process with three parts: terms for single players, near pairs and each
-    2x2 window; a smooth part with interactions of every order; and a rough remainder. The size of each part, how fast
-    pairs fade with distance, and how much each player matters are chosen by marginal likelihood. All pairs are then
-    searched for any that stand out beyond their own two players' effects, however distant. A term is left out if no
-    pass tells it from single effects, and all interactions are if the rewards only add up. At keep 0.5 an effect is
-    the Banzhaf value.
+    The budget of forward passes is spent as follows. Two check the model, and two are the empty and the full coalition.
+    The next 124 are random draws, each followed by a flip: the same coalition with one player changed, the players
+    taking turns. Of every further 128 passes, 102 are draws, 17 are flips, and 9 show one to nine tenths of the
+    players, for `decompose`.
 
-    Faithfulness and intervals do not trust that model. Its constants are chosen on one half of the draws, and each draw
-    of the other half is predicted without itself and its flip; then the halves swap, and the fit is the mean of both.
-    Those errors give the R^2. Their correlation with a player or pair is what the fit lacks of it, and gives a t
-    interval, which is widened to hold the fit's own value. So a poor fit has wide intervals, not wrong ones. From about
-    2,750 passes on, a thirtieth of the draws is left out at a time, so the R^2 is slightly too low.
+    Effects and pairs are read from a Gaussian process that is fitted to the rewards. It has three parts: terms for
+    single players, near pairs and each 2x2 window; a smooth part with interactions of every order; and a rough
+    remainder. The size of each part, how fast pairs fade with distance, and how much each player matters are chosen by
+    marginal likelihood. All pairs, however distant, are then searched for any that stand out beyond their own two
+    players' effects. A term is left out if no pass tells it from single effects, and all interactions are left out if
+    the rewards only add up. At keep 0.5, an effect is the Banzhaf value.
+
+    The faithfulness and the intervals do not assume that this fit is right. Its constants are chosen on one half of the
+    draws. Each draw of the other half is then predicted without using itself or its flip. The halves swap, and the fit
+    is the mean of both. The errors of those predictions give the R^2. If they correlate with a player or a pair, the
+    fit has missed that much of it. This gives a t interval, which is widened to hold the fit's own value. So a poor fit
+    has wide intervals, not wrong ones. From about 2,750 passes on, a thirtieth of the draws is left out at a time, so
+    the R^2 is slightly too low.
 
     Such an interval holds for a player or pair that is named in advance. The largest of many pairs is large by chance,
     so `strongest_pairs` and `clear_pairs` have wider intervals, which hold for all pairs at once (Bonferroni's). These
@@ -95,6 +101,7 @@ class SampledExplanation(Plottable):
 
     @property
     def n_players(self) -> int:
+        """The number of players."""
         return self.coalitions.shape[1]
 
     @property

@@ -13,7 +13,7 @@ from ..store.format import Columns
 from ..store.header import Header
 from ..store.paths import part_files
 from ..store.writer import RunWriter
-from ..support.errors import InputError, output_exists_error
+from ..support.errors import InputError, output_exists_error, spell
 from ..support.progress import progress_bar
 from ..support.text import some_of
 from .job import Job
@@ -52,7 +52,8 @@ def bring_up_to_date(
     if writer.shared or (part_files(run.path) and not same_reward):
         raise InputError(
             f"{run.path} holds another reward or class, or other labels or images than {job.images.name} has now. That "
-            "can be changed only by one process, and once the run is finished or merged."
+            "can be changed only by one process, and once the run is finished or merged. Run it again without "
+            f"{spell('shard')}, or choose another {spell('out')}."
         )
 
     if gone:

@@ -51,7 +51,9 @@ def counting_from_one_error(images: ImageSet, evidence: str, n_classes: int) -> 
 def _require_not_from_one(images: ImageSet, n_classes: int) -> None:
     labels = listed_labels(images)
     if images.classes is None and labels.max() == n_classes and 0 not in labels:
-        raise counting_from_one_error(images, f"it has {n_classes} classes, and the largest label is that", n_classes)
+        raise counting_from_one_error(
+            images, f"it has {n_classes} classes, and the largest label is {n_classes}", n_classes
+        )
 
 
 def _require_no_doubt(images: ImageSet, classes: Sequence[str] | None) -> None:
@@ -132,7 +134,9 @@ def _names_in_set(images: ImageSet, classes: Sequence[str] | None, numbers: dict
     names = [str(label) for label in np.unique(listed_labels(images)) if label != NO_LABEL]
     for name in names:
         if name not in numbers:
-            raise input_error(f"{images.name} has the label {name}.", "It is none of the {classes}.")
+            raise input_error(
+                f"{images.name} has the label {name}.", "That is not among the names in {classes}: add it there."
+            )
     return names
 
 
@@ -143,7 +147,8 @@ def _require_models_numbers(
     largest = listed_labels(images).max()
     if largest >= n_classes:
         _require_not_from_one(images, n_classes)
-        raise InputError(f"{images.name} has the label {largest}, but the model only {n_classes} classes.")
+        problem = f"{images.name} has the label {largest}, but the model only {n_classes} classes."
+        raise input_error(problem, "To explain what the model predicts, use {target}.", target="predicted")
     is_reordered = any(numbers.get(_plain(name), label) != label for label, name in enumerate(set_names))
     if set_names and (is_reordered or len(set_names) != n_classes):
         problem = f"The {len(set_names)} classes of {images.name} cannot be found among the model's {n_classes}."
@@ -154,7 +159,9 @@ def _one_class(target: str | int, classes: Sequence[str] | None, numbers: dict[s
     """Return the class that a name or an index stands for."""
     if isinstance(target, str) and not re.fullmatch(r"-?[0-9]+", target):
         if _plain(target) not in numbers:
-            hint = "Give auto, label, predicted, a class index, or a name that one class of the model has."
+            hint = (
+                f"{spell('target')} takes auto, label, predicted, or the index or name of one of the model's classes."
+            )
             raise unknown_name_error("target", target, list(classes or ()), hint, kind="class")
         target = numbers[_plain(target)]
     check_class(int(target), n_classes)
@@ -182,8 +189,8 @@ def choose_class_rule(
     if target != "label":
         return ClassRule(_one_class(target, classes, numbers, n_classes), by_name)
     if listed_labels(images).min() == NO_LABEL:
-        problem = f"{images.name} lacks some labels,"
-        raise input_error(problem, "and {target} needs a label for every image.", target="label")
+        problem = f"{images.name} lacks some labels, and {spell('target', 'label')} needs a label for every image."
+        raise input_error(problem, "Use {target}.", target="predicted")
     _require_no_doubt(images, classes)
     if not by_name:
         _require_models_numbers(images, set_names, numbers, n_classes)

@@ -21,7 +21,7 @@ class MissingColumnError(InputError):
 
 def checked_columns(columns: Columns | None, labels: str | None) -> dict[str, str]:
     if not isinstance(columns, Mapping | None):
-        raise input_error("Give {columns} as roles with headings.")
+        raise input_error("Give {columns} as a dict from image, label or split to the heading of that column.")
     named = {role: str(heading) for role, heading in (columns or {}).items()}
     for role in named:
         require_known("columns", role, _ROLES, "role of a column")

@@ -44,17 +44,19 @@ class ThreadSafeRead:
 
 @dataclass(frozen=True, repr=False)
 class ImageSet:
-    """Images that are read when asked for: `images[i]` is (H, W, 3) RGB bytes, or floats with a `shape`.
+    """A set of images with their names and labels, as `load_dataset` and `load_images` return it.
+
+    An image is read only when it is asked for. `images[i]` is (H, W, 3) RGB bytes, or floats if the set has a `shape`.
 
     Attributes:
         name: What it is called in the output.
-        source: Tells this set from others; empty for loose files.
+        source: Where it comes from, which tells it from other sets. It is empty for loose files.
         names: The name of each image within the set.
         labels: The label of each image; -1 where it has none.
         classes: The name of each label, if the set gives them.
         array: All images as (N, H, W, C), if that is how they are stored.
         numbered: Whether the labels are the names of folders, which a model may have in another order.
-        assumptions: What the files did not tell, by topic.
+        assumptions: What had to be assumed because the files do not say it, by topic.
         files: The file of each image, if that is how they are stored.
         whole: Whether these are all the images of the source.
         shape: (C, H, W), if the images are floats that a model takes as they are.
@@ -95,6 +97,7 @@ class ImageSet:
         return f"<ImageSet {self.name}: {len(self):,} images>"
 
     def subset(self, indices: Sequence[int]) -> "ImageSet":
+        """Return a set of only the images at these places."""
         indices = [int(index) for index in indices]
         if indices == list(range(len(self))):
             return self
@@ -111,6 +114,7 @@ class ImageSet:
         )
 
     def label_name(self, index: int) -> str:
+        """Return the name of the label of the image at that place."""
         label = self.labels[index]
         return self.classes[label] if self.classes is not None and label != NO_LABEL else ""
 
@@ -130,7 +134,8 @@ class ImageSet:
                 raise input_error("Give {limit} or {indices}, not both.")
             for index in indices:
                 if not 0 <= index < len(self):
-                    raise InputError(f"There is no image {index} in {self.name}: they are 0 to {len(self) - 1}.")
+                    problem = f"There is no image {index} in {self.name}: they are 0 to {len(self) - 1}."
+                    raise input_error(problem, "Correct {indices}.")
             return list(dict.fromkeys(map(int, indices)))
         if limit is None:
             return list(range(len(self)))

@@ -31,9 +31,10 @@ SAMPLE_IMAGE = "grace_hopper.jpg"
 
 
 def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = None) -> ImageSet:
-    """Open image files as a set. Without any, it has the portrait of Grace Hopper that matplotlib ships.
+    """Open image files as a set.
 
-    `bits` is as for `load_dataset`.
+    Without any files, the set is one sample photo: the portrait of Grace Hopper that matplotlib ships. `bits` is as for
+    `load_dataset`.
     """
     files = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
     if not files:
@@ -42,7 +43,7 @@ def load_images(paths: AnyPath | Sequence[AnyPath] = (), *, bits: int | None = N
         files = [Path(matplotlib.get_data_path(), "sample_data", SAMPLE_IMAGE)]
     for file in files:
         if file.is_dir():
-            raise InputError(f"The image {file} is a folder: load it as a set, by {spell('dataset')}.")
+            raise InputError(f"{file} is a folder, not an image. Open it as a set, with {spell('dataset')}.")
         if not file.is_file():
             raise InputError(f"The image {file} does not exist.")
     names = [file.name for file in files]
@@ -68,14 +69,15 @@ def load_dataset(
     columns: Mapping[str, str] | None = None,
     bits: int | None = None,
 ) -> ImageSet:
-    """Open an image set.
+    """Open a set of images: a known data set, a folder, an array, an image list or a table.
 
     Args:
         dataset: "cifar10", "cifar100", "svhn", or a path, as given or within the data root: a folder of
             images, a CIFAR folder, a .npy, .npz or SVHN .mat file, an OpenOOD image list (.txt), or a table (.csv).
         split: "test" or "train", for sets that have both.
-        data_root: By default the environment's INTERACT_OOD_DATA, or else ./data.
-        image_root: Where an image list's paths start.
+        data_root: The folder in which sets are looked for; by default the environment's INTERACT_OOD_DATA, or else
+            ./data.
+        image_root: The folder from which the paths in an image list or table start.
         download: Whether to fetch a named set that is absent.
         labels: For an array the .npy file of its labels, for a table the heading of their column, or "none".
         files: Of a folder, table or list, take only the images that match this pattern or one of these, such as
@@ -91,7 +93,10 @@ def load_dataset(
     root = data_folder(data_root)
     name = dataset.lower().replace("-", "") if isinstance(dataset, str) else ""
     if labels is not None and (name in NAMED_SETS or Path(dataset).suffix.lower() not in (*_ARRAYS, *_TABLES)):
-        raise input_error(f"{dataset} is no array or table:", "leave out {labels}.")
+        raise input_error(
+            f"{dataset} is not an array or a table, which are the sets whose labels can be given apart:",
+            "leave out {labels}.",
+        )
     if name in NAMED_SETS:
         return _named(name, split, root, download)
 
@@ -134,7 +139,8 @@ def _existing_path(dataset: AnyPath, root: Path) -> Path:
         if place.exists():
             return place
     nearby = [entry.name for entry in root.iterdir()] if root.is_dir() else []
-    hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root})."
+    hint = f"It is not {', '.join(NAMED_SETS)}, nor a path here or in the data root ({root}). "
+    hint += f"Correct the path, or name the folder that has it with {spell('data_root')}."
     raise unknown_name_error("dataset", str(dataset), [*NAMED_SETS, *nearby], hint)
 
 

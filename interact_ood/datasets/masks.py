@@ -53,7 +53,8 @@ def require_no_masks(folder: Path, names: Sequence[Path]) -> None:
         # In a set of line drawings, every image has few values. There only a shared name shows a mask.
         if _looks_like_a_mask(folder / mask) and (mask.stem == photo.stem or not _looks_like_a_mask(folder / photo)):
             raise input_error(
-                f"{folder / mask} looks like the mask of a photo such as {photo.as_posix()}, and would be scored too.",
+                f"{folder / mask} looks like the segmentation mask of a photo such as {photo.as_posix()}, and would be "
+                "scored too.",
                 "Choose the photos, as with {files}. The pattern * takes every file.",
                 files=pattern,
             )

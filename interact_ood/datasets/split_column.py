@@ -88,7 +88,8 @@ def _unclear_error(path: Path, heading: str, cells: Sequence[str]) -> InputError
     with_test_rows = spell("columns", {"split": heading, "test": likely})
     with_all_rows = spell("columns", {"split": "none"})
     return InputError(
-        f"The column {heading!r} of {path} seems to tell splits, but has the values {shown}. Say which rows are the "
+        f"The column {heading!r} of {path} seems to say which split each row is in, but has the values {shown}. Say "
+        "which rows are the "
         f"test set, as with {with_test_rows}, or take all rows with {with_all_rows}.",
         setting="columns",
     )

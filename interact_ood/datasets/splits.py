@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..support.errors import input_error
+from ..support.errors import InputError
 from .files import walk
 
 _NAMES = {"test": "test(ing)?", "val": "val(id(ation)?)?|eval(uation)?|dev|holdout", "train": "train(ing)?"}
@@ -21,8 +21,8 @@ def chosen_split(split: str, present: set[str | None], where: Path) -> str:
     chosen = "val" if split == "test" and "test" not in present else split
     if chosen not in present:
         others = ", ".join(sorted(filter(None, present)))
-        raise input_error(
-            f"{where} has no {split} images, only {others}.", "Name the subfolder of one of those as the set."
+        raise InputError(
+            f"{where} has no {split} images, only {others}. Name the subfolder of one of those as the set."
         )
     return chosen
 

@@ -84,7 +84,7 @@ def _require_labels_from_zero(images: ImageSet, labels: np.ndarray, predicted: n
         return
     shifted = proportion(int((labels - 1 == predicted).sum()), len(labels))
     if shifted.low is not None and shifted.low > 0.5:
-        evidence = f"for {shifted.value:.0%} of the images, it predicts the label less one"
+        evidence = f"for {shifted.value:.0%} of the images, it predicts the label minus one"
         raise counting_from_one_error(images, evidence, n_classes)
 
 
@@ -110,9 +110,11 @@ def warn_of_low_accuracy(model: Classifier, images: ImageSet, correct: np.ndarra
         return
     about = {"assumptions": accuracy_assumptions(model, images)}
     lines = assumption_lines(about, {"preprocessing": model.preprocessing.settings()})
-    assumed = " ".join(f"Assumed {line}." for line in lines) or "Nothing was assumed: check the set and its labels."
+    assumed = " ".join(f"Assumed {line}." for line in lines)
+    if not assumed:
+        assumed = f"Nothing was assumed: check the set and its labels, or give their order with {spell('classes')}."
     warnings.warn(
         f"The accuracy on {counted(len(correct), 'image')} of {images.name} is {accuracy.value:.1%}, {problem}. "
-        f"The model or the labels may be misread. {assumed}",
+        f"The model may get the wrong input, or the labels may be numbered in another order. {assumed}",
         stacklevel=3,
     )

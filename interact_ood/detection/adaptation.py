@@ -9,7 +9,7 @@ from ..datasets.image_set import ImageSet, float_scales
 from ..datasets.scales import Scale
 from ..models.classifier import Classifier, as_classifier
 from ..models.own import bare_classifier
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from ..support.wrappers import without_wrappers
 from .normalisation import require_one_scale, require_plausible_statistics, require_the_models_scale
 
@@ -53,7 +53,8 @@ def _adapt_to_floats(model: object, float_sets: Sequence[ImageSet], with_picture
 
     picture_shape = classifier.preprocessing.shape
     if with_pictures and shape != picture_shape:
-        raise InputError(f"{first.name} has inputs of shape {shape}, but pictures would get {picture_shape}.")
+        problem = f"{first.name} has inputs of shape {shape}, but pictures would get {picture_shape}."
+        raise input_error(problem, "Give all sets in one form, or load the model with that {input_size}.")
     return classifier.for_floats(shape)
 
 
@@ -62,7 +63,8 @@ def _common_shape(float_sets: Sequence[ImageSet]) -> tuple[int, ...]:
     assert first.shape is not None
     for other in others:
         if other.shape != first.shape:
-            raise InputError(f"{first.name} has inputs of shape {first.shape}, but {other.name} of {other.shape}.")
+            problem = f"{first.name} has inputs of shape {first.shape}, but {other.name} of {other.shape}."
+            raise InputError(f"{problem} Give all sets the same transform.")
     return first.shape
 
 

@@ -12,6 +12,11 @@ from .metrics import auroc_gain
 
 _MOST_ROWS = 14  # beyond which each detector gets one row, without intervals
 
+_FPR95_MEANINGS = {
+    "id-positive": "FPR95 is the share of OOD images missed when 95% of ID images are accepted",
+    "ood-positive": "FPR95 is the share of ID images flagged when 95% of OOD images are",
+}
+
 Detector = tuple[str, ...]  # the name of its model, if there are several, and that of its score
 
 
@@ -48,8 +53,8 @@ def detection_answer(metrics: Table, arrays: Mapping[str, np.ndarray], inside: s
     if rivals and not unbeaten:
         subject = f"The best of the {len(mean_auroc)} detectors, {_detector_name(best)},"
     where = f"on {sets[0]}" if len(sets) == 1 else f"averaged over {counted(len(sets), 'OOD set')}"
-    how_often = f"{mean_auroc[best]:.1%} of the time (AUROC, {where})"
-    answer = f"{subject} ranks an in-distribution image above an outlier {how_often}."
+    how_often = f"{mean_auroc[best]:.1%} of the time (AUROC, {where}; guessing gives 50%)"
+    answer = f"{subject} ranks an in-distribution image above an out-of-distribution one {how_often}."
     if unbeaten:
         answer += f" None of the others is higher, but these images do not show that it beats {some_of(unbeaten)}."
     return [answer]
@@ -71,7 +76,8 @@ def detection_table(metrics: Table, thresholds: Table, accuracies: Mapping[str, 
         columns = {"model": metrics.columns["model"]} | columns
     if len(rows) <= _MOST_ROWS:
         columns |= {key: metrics.columns[key] for key in ("set", "auroc", "fpr95")}
-        return table_without_blanks("Detection, with 95% intervals. FPR95 is better if lower", columns, rows)
+        meaning = _FPR95_MEANINGS[rows[0]["fpr95_convention"]] if rows else ""
+        return table_without_blanks(f"Detection, with 95% intervals. {meaning}", columns, rows)
 
     columns |= {f"on {row['set']}": (str(row["set"]), ".1%") for row in rows}
     wide_rows = []

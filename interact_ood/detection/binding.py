@@ -75,7 +75,7 @@ class Binder:
             if bound.of == "images":
                 raise InputError(
                     f"{bound.name} is a score of images, which brings its own model, so it cannot compare several. "
-                    "Make it a Score of features or logits, or take each model by itself.",
+                    f"Make it a Score of features or logits, or give one {spell('model')} at a time.",
                     setting="score",
                 )
 
@@ -113,7 +113,7 @@ class Binder:
     def _training_for(self, score_name: str) -> TrainingFeatures:
         if self.training is None:
             name = "kNN" if score_name == "knn" else score_name
-            problem = f"{name} needs the ID training images, apart from the test images:"
+            problem = f"{name} needs the ID training images to be fitted on, and they must not be the test images:"
             raise input_error(problem, "give {training_images}.")
         return self.training
 
@@ -136,10 +136,10 @@ class Binder:
         if name == "mcm":
             return named.mcm_score(logit_scale_of(self.model))
         if self.model.is_backbone and name not in _SCORES_WITHOUT_HEAD:
-            raise InputError(
-                f"{name} needs a classifier, and {self.model.name} has only features. Use knn, mahalanobis, "
-                "relative-mahalanobis, or a score of features of your own.",
-                setting="score",
+            raise input_error(
+                f"{name} needs a classifier, and {self.model.name} has only features.",
+                "Use {score}, or another score of features: mahalanobis, relative-mahalanobis or one of your own.",
+                score="knn",
             )
         if name in _SCORES_OF_PROBABILITIES:
             return self._of_probabilities(name)
@@ -183,7 +183,7 @@ class Binder:
             score = named.sharpening_score(name, head)
             if features.min() < 0:
                 caution = f"{name} is meant for features that are never negative, unlike those of {model.name}."
-                warnings.warn(caution, stacklevel=2)
+                warnings.warn(f"{caution} If it detects badly, try {spell('score', 'energy')}.", stacklevel=2)
         if model.scoring_function != model.logit_functions[0]:
             score = replace(score, logits=model.scoring_function)
         return _with_remark(score, head.remark)

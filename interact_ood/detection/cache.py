@@ -90,7 +90,7 @@ def _cached(
     try:
         write(path, entry, limit)
     except OSError as error:
-        warnings.warn(f"Nothing is cached ({error}). INTERACT_OOD_CACHE names another folder.", stacklevel=3)
+        warnings.warn(f"Nothing is cached ({error}). Set INTERACT_OOD_CACHE to another folder.", stacklevel=3)
     return entry
 
 

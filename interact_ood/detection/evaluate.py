@@ -36,21 +36,22 @@ def evaluate(
     engine: Literal["auto", "fast", "dense"] = "auto",
     progress: bool = True,
 ) -> Report:
-    """Measure accuracy on the ID images, and how well scores tell them from each OOD set.
+    """Measure how well OOD scores tell in-distribution (ID) images from out-of-distribution (OOD) ones.
 
-    AUROC is the chance that an ID image scores above an OOD one, with ties counting half; higher is better. AUPR is
-    average precision, and depends on the sizes of the sets. Intervals are at 95% and over images: Wilson's for
-    accuracy, DeLong's for one set's AUROC, and otherwise bootstrap percentiles.
+    AUROC is the chance that an ID image scores above an OOD one, with ties counting half; higher is better. FPR95 is
+    the share of OOD images that are accepted when 95% of the ID images are; lower is better. AUPR is average precision,
+    and depends on the sizes of the sets. The model's accuracy on the ID images is measured too. Intervals are at 95%
+    and over images: Wilson's for accuracy, DeLong's for one set's AUROC, and otherwise bootstrap percentiles.
 
     Args:
         model: From `load_model`, or any module if the images are floats. Several, in a list or by name, give one table.
             A `Detector` brings its own score and threshold. ID images that it was fitted on are left out.
-        images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a
-            pair of images and labels. Floats are the model's input as they are; pictures get its preprocessing.
-            To draw floats, the set's `Normalize` is undone. Images are read as they are needed, without a loader's
-            workers and shuffling. A stream without an index goes once to a temporary file, and so does a loader whose
-            collate function mixes its batch. In tables, `index` is the place in the set as given, and a `name` such
-            as "#50" the place beneath any `Subset` or sampler.
+        images: The ID test set: from `load_dataset`, a torch `Dataset` or `DataLoader`, a tensor or an array, or a pair
+            of images and labels. Floats go into the model as they are, and pictures get its preprocessing. To show
+            floats in a figure, the set's `Normalize` is undone. Images are read as they are needed, without a loader's
+            workers and shuffling. A stream that cannot be indexed is copied once to a temporary file, and so is a
+            loader whose collate function mixes its batch. In tables, `index` is an image's place in the set as given. A
+            `name` such as "#50" is its place in the dataset beneath any `Subset` or sampler.
         ood: OOD sets: one, a list, or a mapping from names. Well-known ones count as near or far by their name, as in
             OpenOOD. For a CIFAR, the other CIFAR and Tiny ImageNet are near, and MNIST, SVHN, Textures, Places, LSUN
             and iSUN far. For ImageNet, SSB-hard and NINCO are near, and iNaturalist, Textures and OpenImage-O far.
@@ -59,9 +60,10 @@ def evaluate(
             "mahalanobis", "relative-mahalanobis", "vim", "react", "ash", "scale", "gen" and "mcm"; a `Score`; a
             function of images that is higher for ID; a pytorch-ood detector; or "file.py:name" for any of the last
             three.
-        positive: FPR95's convention: the class of which 95% is recognised.
-        training_images: The ID training set, for the scores that are fitted. Its features are cached under a
-            digest of the torch calls that the model makes, so a changed model is noticed.
+        positive: How FPR95 is defined. "id" is as above. With "ood", it is the share of ID images that are flagged when
+            95% of the OOD images are.
+        training_images: The ID training set, for the scores that are fitted, such as "knn". Its features are cached.
+            The cache knows a model by the torch calls that it makes, so a changed model is noticed.
         train_limit: Use only this many of those, balanced over classes.
         k: Which neighbour's distance is kNN's score. By default the 50th, as in OpenOOD, or the 25th for a model
             that was trained for kNN, as in Du et al.

@@ -213,7 +213,8 @@ def _run_batches(
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise
-                raise InputError(f"The model fails on {batch.shape[-1]} px images ({brief(error)}).") from error
+                problem = f"The model fails on {batch.shape[-1]} px images ({brief(error)})."
+                raise input_error(problem, "Give the side that it expects as {input_size}.") from error
             keep("index", readable)
             for name, result in results.items():
                 if isinstance(result, Tensor):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..models.classifier import Classifier
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from .scores import class_logits
 
 _SHORTEST_STRETCH = 0.01  # of the largest logit
@@ -77,8 +77,8 @@ def _with_row_for_each_class(head: LinearHead) -> LinearHead:
 
 
 def _not_linear(score: str, model: Classifier) -> InputError:
-    return InputError(
+    return input_error(
         f"{score} needs logits that the last layer makes of the features by a linear map, and those of {model.name} "
-        "are not. Use another score, such as energy or knn.",
-        setting="score",
+        "are not.",
+        "Use another {score}, such as energy or knn.",
     )

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..support.errors import InputError
+from ..support.errors import input_error
 from ..support.precision import true_float32
 
 _BANK_VALUES = 1 << 24  # in a block of the bank
@@ -38,7 +38,8 @@ class Neighbours:
 
     def __init__(self, bank: np.ndarray, k: int) -> None:
         if not 1 <= k <= len(bank):
-            raise InputError(f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}.", setting="k")
+            problem = f"kNN's k must be from 1 to the {len(bank):,} training images, not {k}."
+            raise input_error(problem, "Change {k}, or fit on more images.")
         lengths = np.sqrt(np.einsum("ij,ij->i", bank, bank, dtype=np.float64))
         divisors = np.where(lengths > 0, lengths, 1)
         self._k = k

@@ -173,14 +173,18 @@ def _accuracy_finding(model: Classifier, scoring: Scoring) -> str:
 def _detection_notes(model: Classifier, scoring: Scoring, kinds: dict[str, str], positive: str) -> list[str]:
     sizes = [f"{name} ({kinds[name]}, {len(scored.index):,} images)" for name, scored in scoring.outside.items()]
     notes = [
-        f"OOD sets: {', '.join(sizes)}. Means are of the sets' metrics. AUPR is average precision, and depends on "
+        f"OOD sets: {', '.join(sizes)}. A mean is the average of its sets' figures. AUPR is average precision, and "
+        "depends on "
         "these sizes.",
         fpr95_note(positive),
         "Brackets are 95% intervals over images, for this one checkpoint: Wilson's for accuracy, DeLong's for one "
         "set's AUROC, and otherwise a bootstrap.",
     ]
     if "other" in kinds.values():
-        notes.append(f"Sets of the kind 'other' are in neither mean: give them with {spell('near')} or {spell('far')}.")
+        notes.append(
+            "A set of the kind 'other' counts in neither the near nor the far mean. To count it, give it with "
+            f"{spell('near')} or {spell('far')}."
+        )
     outliers = (model.trained_as or {}).get("outliers")
     if outliers:
         note = f"This model saw outliers in training ({outliers})."

@@ -87,7 +87,7 @@ class RowFile:
         except OSError as error:  # hours of passes must not be lost to a full disk
             self._has_room = False
             warnings.warn(
-                f"Features stay in memory, since a temporary file has no room ({error}). TMPDIR names another folder.",
+                f"Features stay in memory, since a temporary file has no room ({error}). Set TMPDIR to another folder.",
                 stacklevel=2,
             )
             return

@@ -19,9 +19,11 @@ _ROWS_AT_A_TIME = 1024
 
 @dataclass(frozen=True)
 class Score:
-    """A score of your own, for `evaluate`, `why`, and the `reward` of `explain` and `attribute`.
+    """An OOD score of your own: a function that gives each image one number.
 
-    It is always reported as higher for in-distribution (ID) images, so one that is higher for OOD is negated.
+    Give it as the `score` of `evaluate`, `fit_detector`, `why` or `cues`, or as the `reward` of `explain` or
+    `attribute`. Scores are always reported as higher for in-distribution (ID) images, so one that is higher for OOD is
+    negated.
 
     Args:
         function: From a batch, as a tensor on the model's device, to one number for each image. An image's number

@@ -17,7 +17,7 @@ from ..models.classifier import Features
 from ..models.networks import Encoder
 from ..reports.intervals import Estimate
 from ..support.activations import require_no_hidden_sigmoid
-from ..support.errors import InputError
+from ..support.errors import InputError, spell
 from ..support.evaluation_mode import Evaluation, Watcher
 from .accuracy import checked_accuracy, labels_for
 from .binding import Binder
@@ -243,7 +243,7 @@ def _check_independence(score: BoundScore, batch: Tensor, values: np.ndarray) ->
         return
     raise InputError(
         f"The score {score.name} of an image depends on the rest of its batch, so it cannot compare images. "
-        "Give a score that takes each image by itself.",
+        f"Give a {spell('score')} that takes each image by itself.",
         setting="score",
     )
 

@@ -58,10 +58,11 @@ def _entries(group: Sets, kind: str, kept: bool) -> list[_Entry]:
 def _require_apart(inside: ImageSet, outside: ImageSet) -> None:
     n_shared = shared_images(inside, outside)
     if n_shared == len(inside) == len(outside):
-        raise InputError(f"{outside.name} is the ID set, so it cannot be an OOD set too.")
+        problem = f"{outside.name} is the ID set, so it cannot be an OOD set too."
+        raise input_error(problem, "Give other images as {ood}, {near} or {far}.")
     if n_shared:
         problem = f"{outside.name} shares {counted(n_shared, 'image')} with the ID set."
-        raise InputError(f"{problem} An image cannot be both.")
+        raise InputError(f"{problem} An image cannot be both ID and OOD: take it out of one set.")
 
 
 def _is_repeat(first: _Entry, second: _Entry) -> bool:

@@ -11,7 +11,7 @@ from ..datasets.image_set import NO_LABEL, ImageSet
 from ..datasets.members import SetDigest
 from ..engine.identity import call_digest
 from ..models.classifier import Classifier, Features
-from ..support.errors import InputError, spell
+from ..support.errors import input_error, spell
 from ..support.progress import progress_bar
 from .cache import Arrays, SetFeatures, cached, cached_features, checksum
 from .covariance import Blocks, Moments
@@ -124,10 +124,8 @@ class TrainingFeatures:
 
     def _require_labels(self, score: str) -> None:
         if self.images.labels[self.chosen].min() == NO_LABEL:
-            raise InputError(
-                f"{score} needs a label for every training image, and {self.images.name} lacks some.",
-                setting="training_images",
-            )
+            problem = f"{score} needs a label for every training image, and {self.images.name} lacks some."
+            raise input_error(problem, "Give {training_images} with labels, or use {score}.", score="knn")
 
     def fitted(self, key: object, fit: Callable[[], Arrays]) -> Arrays:
         """Return the cached result of `fit`. `key` is all that it depends on, besides these features and labels."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..support.errors import InputError, NotFiniteError
+from ..support.errors import InputError, NotFiniteError, spell
 from ..support.model_outputs import Model
 from .dense import MaskedImages, dense_batches
 from .reference import float64_logits
@@ -50,7 +50,8 @@ def _are_close(logits: np.ndarray, expected: np.ndarray, allowed_errors: np.ndar
 
 def require_finite(logits: np.ndarray) -> None:
     if not _is_finite(logits):
-        raise NotFiniteError("The model returns NaN or infinite logits. Check its weights and the input statistics.")
+        advice = f"Check its weights, and the {spell('mean')} and {spell('std')} by which its input is normalised."
+        raise NotFiniteError(f"The model returns NaN or infinite logits. {advice}")
 
 
 def require_repeated(logits: np.ndarray, full_alone: np.ndarray) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ..games.masking import Masking
 from ..games.rewards import predicted_class
 from ..support.activations import LastActivation, without_last_activation
-from ..support.errors import InputError, brief, is_out_of_memory, require_known, spell
+from ..support.errors import InputError, brief, input_error, is_out_of_memory, require_known, spell
 from ..support.evaluation_mode import Evaluation
 from ..support.model_outputs import Ensemble, Model, first_logits, logits_of
 from ..support.precision import require_float64
@@ -221,7 +221,10 @@ class Engine:
                 if not is_out_of_memory(error):
                     raise
                 if self.machine.budget <= _SMALLEST_BUDGET:
-                    raise InputError(f"Even the smallest chunks do not fit on {self.device}: {brief(error)}.") from None
+                    problem = (
+                        f"Even the smallest chunks of work do not fit in the memory of {self.device} ({brief(error)})."
+                    )
+                    raise input_error(problem, "Use a smaller {input_size}, or another {device}.") from None
             # Outside the handler, whose traceback holds the tensors.
             tally.undo()
             self._set_budget(self.machine.budget // 2)

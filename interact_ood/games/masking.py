@@ -86,7 +86,7 @@ def parse_baseline(baseline: str | Colour) -> str | Colour:
     colour = as_colour(baseline)
     if colour is None:
         raise input_error(
-            f"The baseline {baseline!r} is not 'blur' or a colour.",
+            f"The mask {baseline!r} is not 'blur' or a colour.",
             "Give {baseline} as R,G,B in whole numbers from 0 to 255, #rrggbb, or a name such as black.",
         )
     return colour

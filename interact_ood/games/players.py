@@ -20,7 +20,7 @@ MAX_PLAYERS = 20
 
 def _require_a_player(count: int) -> None:
     if count < 1:
-        raise InputError(f"A game needs at least one player, but has {count}.", setting="count")
+        raise input_error(f"A game needs at least one player, but has {count}.", "Give a {count} of 1 or more.")
 
 
 def require_exact_size(count: int) -> None:
@@ -31,7 +31,7 @@ def require_exact_size(count: int) -> None:
     raise input_error(
         f"{count} players take {passes} forward passes for each image, against 4,096 for the usual 12.",
         f"To explain the whole image, use {spell('players', 'all')}.",
-        f"The limit is {MAX_PLAYERS} for an exact game:",
+        f"The limit is {MAX_PLAYERS} for an exact game, which tries every set of players:",
         "take fewer {players}, or sample their game with a {budget}.",
     )
 
@@ -55,7 +55,9 @@ def _numbered(regions: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Grid:
-    """Players that are cells of a `size` x `size` grid. The default is the protocol of Cheng, Jiang and Li.
+    """Use patches of a square grid as the players, the parts of an image that are shown and hidden.
+
+    By default, 12 patches are drawn from the central 6x6 of an 8x8 grid, as Cheng, Jiang and Li do.
 
     Args:
         size: Cells along each side. Where it does not divide the image, cells differ by one pixel.
@@ -77,26 +79,29 @@ class Grid:
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= 256:
-            raise InputError(f"A grid has 1 to 256 cells along each side, not {self.size}.", setting="size")
+            raise input_error(f"A grid has 1 to 256 cells along each side, not {self.size}.", "Change {size}.")
         if isinstance(self.count, str) and self.count != "all":
             raise InputError(f"A grid's count is a number of cells or 'all', not {self.count!r}.", setting="count")
         if not 0 <= 2 * self._margin < self.size:
-            raise InputError(f"A margin of {self._margin} does not fit a grid of size {self.size}.", setting="margin")
+            problem = f"A margin of {self._margin} does not fit a grid of size {self.size}."
+            raise input_error(problem, "Use a {margin} from 0 to less than half of {size}.")
         _require_a_player(self.n_players)
         if self.patches is not None:
             self._check_patches([(row, column) for row, column in self.patches])
         elif self.n_players > self._side**2:
             problem = f"Cannot draw {self.n_players} players from {self._side}x{self._side} cells:"
-            raise input_error(problem, "use a smaller {count} or a finer grid.")
+            raise input_error(problem, "use a smaller {count}, or a finer grid with a larger {size}.")
 
     def _check_patches(self, patches: list[tuple[int, int]]) -> None:
         if self.count not in (None, "all", len(patches)):
-            raise InputError(f"{len(patches)} patches are listed, but {self.count} players are asked for.")
+            problem = f"{len(patches)} patches are listed, but {self.count} players are asked for."
+            raise input_error(problem, "Leave out {count}, since the {patches} are the players.")
         for patch in patches:
             if not all(0 <= index < self.size for index in patch):
-                raise InputError(f"Patch {patch} is off the grid: rows and columns are 0 to {self.size - 1}.")
+                problem = f"Patch {patch} is off the grid: rows and columns are 0 to {self.size - 1}."
+                raise input_error(problem, "Correct {patches}, or use a larger {size}.")
             if patches.count(patch) > 1:
-                raise InputError(f"Patch {patch} is listed twice.")
+                raise input_error(f"Patch {patch} is listed twice", "in {patches}.")
 
     @property
     def _margin(self) -> int:
@@ -110,6 +115,7 @@ class Grid:
 
     @property
     def n_players(self) -> int:
+        """The number of players."""
         if self.patches is not None:
             return len(self.patches)
         if self.count == "all":
@@ -119,7 +125,8 @@ class Grid:
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
         """Return the players of the image with this key, or without a key the shared draw."""
         if self.size > min(height, width):
-            raise InputError(f"A grid of size {self.size} is finer than the {width}x{height} image.", setting="size")
+            problem = f"A grid of size {self.size} is finer than the {width}x{height} image."
+            raise input_error(problem, f"Use a {{size}} of at most {min(height, width)}.")
         if self.patches is not None:
             chosen = [row * self.size + column for row, column in self.patches]
         else:
@@ -131,6 +138,7 @@ class Grid:
         return _numbered(cell_rows[:, None] * self.size + cell_columns, chosen)
 
     def settings(self) -> dict[str, Any]:
+        """Return what a run records of these players."""
         if self.patches is not None:
             return {"grid": self.size, "patches": [[int(row), int(column)] for row, column in self.patches]}
         draw = {"count": self.n_players, "seed": self.seed, "shared": self.shared}
@@ -152,12 +160,12 @@ def _draw_text(seed: int, shared: bool) -> str:
 
 
 class LabelMap:
-    """Players that are regions of a label map, such as superpixels or annotated parts.
+    """Use regions of your own as the players, such as the annotated parts of an object.
 
     Args:
-        labels: An (H, W) array of whole numbers. Ids in ascending order become players 0..n-1.
+        labels: An (H, W) array with each pixel's region id. Ids in ascending order become players 0..n-1.
         count: Draw this many regions and leave the rest as background; by default all are players.
-            "all" says the same, and makes their game a sampled one.
+            "all" takes them all too, but samples their game.
         seed: Fixes the draw, together with the image.
         shared: Draw the same regions for every image.
         background: The id that is no player.
@@ -181,6 +189,8 @@ class LabelMap:
         if (self.labels < BACKGROUND).any():
             raise InputError(f"The label map has id {self.labels.min()}; only the background may be negative.")
         self._ids = np.unique(self.labels[self.labels != BACKGROUND]).tolist()
+        if not self._ids:
+            raise InputError("A game needs at least one player, but the label map is all background.")
         if isinstance(count, str) and count != "all":
             raise InputError(f"A label map's count is a number of regions or 'all', not {count!r}.", setting="count")
         self.n_players = len(self._ids) if count is None or count == "all" else count
@@ -189,16 +199,19 @@ class LabelMap:
         self.shared = shared
         _require_a_player(self.n_players)
         if self.n_players > len(self._ids):
-            raise InputError(f"Cannot draw {count} players from a label map with {len(self._ids)} regions.")
+            problem = f"Cannot draw {count} players from a label map with {len(self._ids)} regions."
+            raise input_error(problem, "Use a smaller {count}.")
 
     def player_map(self, height: int, width: int, image_key: str = "") -> np.ndarray:
         """Return the players of the image with this key, or without a key the shared draw."""
         if self.labels.shape != (height, width):
-            raise InputError(f"The label map has shape {self.labels.shape}, the image {(height, width)}.")
+            problem = f"The label map has shape {self.labels.shape}, the image {(height, width)}."
+            raise InputError(f"{problem} Resize the map to match, with nearest neighbours.")
         chosen = _draw(self._ids, self.n_players, self.seed, "" if self.shared else image_key)
         return _numbered(self.labels, chosen)
 
     def settings(self) -> dict[str, Any]:
+        """Return what a run records of these players."""
         digest = hashlib.sha256(str(self.labels.shape).encode() + self.labels.astype("<i8").tobytes())
         draw = {"seed": self.seed, "shared": self.shared} if self.n_players < len(self._ids) else {}
         return {"label_map": digest.hexdigest()[:16], "count": self.n_players, **draw}

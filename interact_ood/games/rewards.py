@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..support.errors import InputError, NotLogitsError, require_known, spell
+from ..support.errors import NotLogitsError, input_error, require_known, spell
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
@@ -94,7 +94,8 @@ def warn_of_lone_output(n_outputs: int, reward: str) -> None:
 def check_class(target: int, n_outputs: int) -> None:
     count = class_count(n_outputs)
     if not 0 <= target < count:
-        raise InputError(f"There is no class {target}: the model's classes are 0 to {count - 1}.", setting="target")
+        problem = f"There is no class {target}: the model's classes are 0 to {count - 1}."
+        raise input_error(problem, "Give one of those as {target}.")
 
 
 def reward_values(logits: np.ndarray, reward: str, target: int) -> np.ndarray:
@@ -147,7 +148,8 @@ def check_outputs(outputs: np.ndarray, reward: str, signed: bool = False) -> Non
     if is_telling and not signed and rows.min() >= 0:
         warnings.warn(
             "None of the model's outputs is negative, as after a ReLU or a softplus, and they are read as logits. "
-            "If it ends in an activation, take that out, or explain the output itself with the reward 'logit'.",
+            "If it ends in an activation, take that out, or explain the output itself with "
+            f"{spell('reward', 'logit')}.",
             stacklevel=2,
         )
     elif reward in ("energy", "max-logit") and np.abs(_log_sum_exp(rows)).max() < 1e-4:

@@ -28,7 +28,7 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.budget, Integral) and self.budget >= SMALLEST_BUDGET):
-            problem = f"is a whole number of passes from {SMALLEST_BUDGET} on, not {self.budget!r}."
+            problem = f"is a whole number of forward passes, at least {SMALLEST_BUDGET}, not {self.budget!r}."
             raise InputError(f"{spell('budget')} {problem}", setting="budget")
         if not (isinstance(self.keep, Real) and 0.01 <= self.keep <= 0.99):
             problem = f"is the chance that a player is shown, from 0.01 to 0.99, not {self.keep!r}."
@@ -70,4 +70,4 @@ def chosen_sampling(players: _Counted, budget: int | None, keep: float | None, s
 def require_sampled_size(count: int) -> None:
     if count > MOST_PLAYERS:
         problem = f"A sampled game has at most {MOST_PLAYERS:,} players, not {count:,}:"
-        raise input_error(problem, "use larger regions as {players}.")
+        raise input_error(problem, "take fewer regions, or a grid of a smaller {size}.")

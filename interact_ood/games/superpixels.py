@@ -11,7 +11,9 @@ from .players import LabelMap
 
 @dataclass(frozen=True)
 class Superpixels:
-    """Players that are superpixels of each image, by scikit-image's SLIC. Their game is sampled.
+    """Use superpixels, small regions of similar colour, as the players of each image.
+
+    They are found by scikit-image's SLIC, and their game is sampled.
 
     Args:
         count: About how many. SLIC decides how many exactly, image by image.
@@ -42,6 +44,7 @@ class Superpixels:
         return LabelMap(slic(picture, self.count, self.compactness, sigma=sigma))
 
     def settings(self) -> dict[str, Any]:
+        """Return what a run records of these players."""
         return {"superpixels": self.n_players, "compactness": float(self.compactness)}
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error, spell
 from .dividends import harsanyi_dividends, player_count, subset_sums, superset_sums
 
 _MAX_PLAYERS = 13  # the normal equations have 4^n entries
@@ -216,9 +216,10 @@ def sparsest_and_or(values: np.ndarray, tolerance: float = 0, progress: Callable
     """
     n_players = player_count(values)
     if n_players > _MAX_PLAYERS:
-        raise InputError(f"The AND-OR split takes 4^n memory and 8^n time: use at most {_MAX_PLAYERS} players.")
+        problem = f"The AND-OR split can take at most {_MAX_PLAYERS} players, since each more takes 8 times as long."
+        raise input_error(problem, "Compute the game again with fewer {players}.")
     if not 0 <= tolerance < np.inf:
-        raise InputError(f"The tolerance must be 0 or more, not {tolerance}.")
+        raise InputError(f"{spell('tolerance')} must be 0 or more, not {tolerance}.", setting="tolerance")
     span = np.ptp(values) or 1
     bound = tolerance * abs(values[-1] - values[0]) / span
     split, gap = _solve(_Programme((values - values[0]) / span, bound), progress)

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from ..support.errors import InputError
+from ..support.errors import InputError, spell
 from .dividends import coalition_orders, harsanyi_dividends, player_count, superset_sums
 
 
@@ -50,7 +50,8 @@ def shapley_taylor(dividends: np.ndarray, order: int) -> np.ndarray:
     """Return the index of Sundararajan, Dhamdhere and Agarwal: dividends above `order` are split among that order."""
     n_players = player_count(dividends)
     if not 1 <= order <= n_players:
-        raise InputError(f"The Shapley-Taylor order must be from 1 to {n_players}, not {order}.")
+        problem = f"The Shapley-Taylor index needs an {spell('order')} from 1 to {n_players}, not {order}."
+        raise InputError(problem, setting="order")
     orders = coalition_orders(n_players)
     n_sharers = np.array([max(1, comb(size, order)) for size in range(n_players + 1)])
     shared_out = superset_sums(dividends / n_sharers[orders])

@@ -53,7 +53,9 @@ def _without_a_file(name: str, source: str, untrained: bool, size: int) -> Class
         return untrained_small_classifier(name, source)
     if name in torchvision_names():
         return imagenet_classifier(name, None, source, untrained)
-    raise input_error(f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained}.")
+    raise input_error(
+        f"{name} has no pretrained weights.", "Give trained ones with {checkpoint}, or use {untrained} for random ones."
+    )
 
 
 def untrained_small_classifier(

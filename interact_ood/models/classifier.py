@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..support.activations import declares_multi_label
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from ..support.evaluation_mode import Evaluation
 from ..support.identity import ModelIdentity
 from ..support.model_outputs import Ensemble, first_logits, logits_of
@@ -26,7 +26,9 @@ from .record import ModelRecord
 
 
 class Classifier(nn.Module):
-    """What `load_model` returns: a module from preprocessed images to logits.
+    """A network together with its preprocessing, class names and origin, as `load_model` returns it.
+
+    It is a torch module that takes preprocessed images and returns logits.
 
     Its properties cannot be assigned. To describe it differently, pass it through `load_model` again with other
     options, or use `with_record`. Both leave it as it is.
@@ -295,9 +297,11 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor, logits: str | None = None) -> Any:
         """Return what the network returns. `logits` names another of its logit functions."""
         if type(self.network) is Encoder:
-            raise InputError(
-                f"{self.weights} holds features but no classifier, so it has no logits to explain. "
-                "Use a score of features, such as knn or mahalanobis, or fit a linear head and save it with it as 'fc'."
+            raise input_error(
+                f"{self.weights} holds features but no classifier, so it has no logits to explain.",
+                "Use a score of features, as with {reward}, or fit a linear last layer and save it with the others as "
+                "'fc'.",
+                reward="knn",
             )
         require_a_classifying_head(self.network)
         if self.logit_functions != Network.logit_functions:
@@ -366,7 +370,5 @@ def _lacks_head(network: object) -> bool:
 
 def require_a_classifying_head(network: object) -> None:
     if _lacks_head(network):
-        raise InputError(
-            f"The {type(network).__name__} has no classifier: its outputs are features, and not logits. "
-            "Use a score of features, such as knn or mahalanobis."
-        )
+        problem = f"The {type(network).__name__} has no classifier: its outputs are features, and not logits."
+        raise input_error(problem, "Use a score of features, as with {reward}.", reward="knn")

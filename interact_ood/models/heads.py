@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from ..support.evaluation_mode import Evaluation, Watcher
 from ..support.model_outputs import first_logits
 
@@ -25,7 +25,7 @@ def _weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
         name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
     }
     if not layers:
-        raise InputError("The model has no linear or convolutional layer that could be its head.")
+        raise InputError("The model has no linear or convolutional layer that could be its head, the last layer.")
     return layers
 
 
@@ -97,5 +97,6 @@ def input_of_layer(layer: nn.Module, network: nn.Module, images: Tensor) -> Tens
     with layer.register_forward_pre_hook(Watcher(lambda _, inputs: seen.append(inputs[0]))):
         network(images)
     if not seen:
-        raise InputError("The model never calls its last layer, so its features cannot be read.")
+        problem = "The model never calls its last layer, so its features cannot be read."
+        raise input_error(problem, "Use a score of logits, as with {score}.", score="energy")
     return seen[-1]

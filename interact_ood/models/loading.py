@@ -44,7 +44,9 @@ def load_model(
     data_size: int | None = None,
     assume: Mapping[str, Any] | None = None,
 ) -> Classifier:
-    """Build a classifier and load its weights. Weights are never random unless `untrained` asks for that.
+    """Build a classifier and load its weights.
+
+    Weights are never random unless `untrained` asks for that.
 
     Args:
         model: A built-in or torchvision name, "zoo:METHOD", "timm:NAME", "hf:NAME" or such a model's folder,
@@ -55,8 +57,10 @@ def load_model(
             and "scoring", W h / tau + b, or as in OpenOOD W h + b if it was fine-tuned from another method's weights.
             CSI has "classifying" and "ensemble", its joint head averaged over four rotations of the masked image.
             Your own module lists names in `logit_functions`, and takes one as the second argument of `forward`.
-        input_size, mean, std: Replace the model's own or assumed preprocessing; pixels are in [0, 1]. One mean makes a
-            one-channel model. Up to a size of 64 the model sees the whole image; above, its own margin is cropped off.
+        input_size, mean, std: Replace the model's own or assumed preprocessing. `mean` and `std` are for pixels from 0
+            to 1, and one number each makes a one-channel model. With a size of up to 64, the model sees the whole
+            image. With a larger one, the edges are cropped off, in the proportion that the model's own preprocessing
+            has.
         classes: Names in logit order: a list, text with commas, a file with one per line, "cifar10", "cifar100" or
             "imagenet". For a set whose labels count from 1, give their range, as in "1-102". A CLIP or SigLIP model
             becomes a zero-shot classifier of these classes.
@@ -64,10 +68,12 @@ def load_model(
         device: By default CUDA if there is one. A module given as `model` stays where it is. Apple's "mps"
             is refused, as it has no float64.
         untrained: Initialise at random, as a control.
-        seed: Of any random initialisation.
-        data_size: The side of the images to come. It decides only where model and checkpoint do not.
-        assume: What else a checkpoint cannot tell: "weights", "stem_pool", "stem_stride", "transform_input",
-            "fine_tuned", "check_statistics", "resize", "crop_mode" and "interpolation".
+        seed: Fixes any random initialisation.
+        data_size: The side of the images that the model will get. It chooses the input size only where the model and
+            the checkpoint leave that open.
+        assume: Facts that a checkpoint does not record, as a dict with any of the keys "weights", "stem_pool",
+            "stem_stride", "transform_input", "fine_tuned", "check_statistics", "resize", "crop_mode" and
+            "interpolation".
     """
     model, checkpoint = zoo.from_zoo(without_wrappers(model), checkpoint)
     if untrained and checkpoint is not None:
@@ -76,7 +82,7 @@ def load_model(
         raise input_error("{untrained} is for named architectures. Your own model has the weights that it comes with.")
     switches = checked_switches(assume)
     if checkpoint is None and "weights" in switches:
-        raise input_error("Choosing weights needs a {checkpoint}.")
+        raise input_error("Choosing weights with {assume} needs a {checkpoint} that holds them.")
 
     size = input_size or _likely_size(data_size)
     with seeded(seed):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
-from ..support.errors import unknown_name_error
+from ..support.errors import spell, unknown_name_error
 from . import CIFAR_MODELS, zoo
 
 TIMM_PREFIX = "timm:"
@@ -35,8 +35,8 @@ def canonical_name(name: str) -> str:
     known = _known_names()
     if _simplified(name) not in known:
         hint = (
-            f"Use {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME, hf:NAME or "
-            "module:function."
+            f"{spell('model')} takes {', '.join(CIFAR_MODELS)}, a torchvision classifier, zoo:METHOD, timm:NAME, "
+            f"hf:NAME or module:function. A file of weights goes in {spell('checkpoint')}."
         )
         raise unknown_name_error("model", name, known.values(), hint)
     return known[_simplified(name)]

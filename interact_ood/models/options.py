@@ -57,6 +57,6 @@ def _class_names(classes: str | PathLike[str] | Sequence[str]) -> tuple[str, ...
         return tuple(name.strip() for name in text.split(","))
     raise InputError(
         f"{spell('classes')} takes cifar10, cifar100, imagenet, names with commas, numbers as in 1-10, or a file "
-        f"of names; {text} is none.",
+        f"of names; {text} is none of those.",
         setting="classes",
     )

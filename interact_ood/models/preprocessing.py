@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from ..support.errors import InputError, input_error
+from ..support.errors import InputError, input_error, spell
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]  # mean and standard deviation of pixels in [0, 1]
 
@@ -63,7 +63,8 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_INPUT_SIZE:
-            raise InputError(f"The input size must be from 1 to {MAX_INPUT_SIZE} pixels, not {self.size}.")
+            problem = f"{spell('input_size')} must be from 1 to {MAX_INPUT_SIZE} pixels, not {self.size}."
+            raise InputError(problem, setting="input_size")
         if len(self.mean) != len(self.std) or len(self.mean) not in (1, 3):
             raise input_error("{mean} and {std} each take three numbers, or one each for a grey model.")
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std) <= 0:

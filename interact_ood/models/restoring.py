@@ -77,7 +77,7 @@ def _users_model(name: str, source: str, model: str | nn.Module | None) -> Class
     # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
     if model is None or (isinstance(model, str) and ":" not in model):
         problem = f"{source} is a model of your own ({name})."
-        raise input_error(problem, "Name it again with {model}, as files run no code.")
+        raise input_error(problem, "The file holds no code, so name it again with {model}.")
     with seeded(0):
         start = build_classifier(copy.deepcopy(model), None, "", untrained=False, size=IMAGENET_SIZE)
     return with_own_processor(start).cpu()

@@ -27,7 +27,7 @@ def _require_to_run(network: nn.Module, sample: Tensor) -> None:
         body(sample)
     except (RuntimeError, AssertionError) as error:
         problem = f"The model fails on images of shape {tuple(sample.shape[1:])} ({brief(error)})."
-        raise input_error(problem, "See {input_size}.") from error
+        raise input_error(problem, "Give the side that it expects as {input_size}.") from error
 
 
 def _remove_auxiliary_heads(network: nn.Module) -> None:

@@ -145,7 +145,7 @@ def _users_model(
     # The name of a user's function is only ever taken from the caller: a file must not choose code to run.
     if not is_users(given):
         problem = f"{source} has a model of your own ({stored.name})."
-        raise input_error(problem, "Name it again with {model}, as files run no code.")
+        raise input_error(problem, "The file holds no code, so name it again with {model}.")
     start = build_classifier(copy.deepcopy(without_wrappers(given)), None, "", False, preprocessing.size)
     return start.with_record(replace(start.record, preprocessing=preprocessing)).cpu()
 

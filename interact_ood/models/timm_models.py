@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from .classifier import Classifier
 from .imagenet import class_count, download_error, imagenet_classes
 from .names import TIMM_PREFIX
@@ -26,7 +26,7 @@ def _architecture(name: str) -> str:
         raise InputError(f"{name} needs timm: run `pip install timm`.") from error
     architecture = name.removeprefix(TIMM_PREFIX)
     if ":" in architecture or not timm.is_model(architecture):
-        raise InputError(f"timm has no model {architecture!r}; timm.list_models() names those it has.")
+        raise input_error(f"timm has no model {architecture!r}.", "Give {model} a name from timm.list_models().")
     return architecture
 
 

@@ -42,8 +42,8 @@ class ZeroShotNet(Network):
 def logit_scale_of(classifier: Classifier) -> float:
     """Return what a zero-shot model multiplies its cosines by."""
     if not isinstance(classifier.network, ZeroShotNet):
-        problem = f"mcm is a score of zero-shot models, and {classifier.name} is none."
-        raise input_error(problem, "Load a CLIP or SigLIP model as hf:NAME, and give its {classes}.")
+        problem = f"mcm is a score of zero-shot models, and {classifier.name} is not one."
+        raise input_error(problem, "Give {classes} to a CLIP or SigLIP {model}, or use another {score}.")
     return float(classifier.network.logit_scale)
 
 
@@ -84,7 +84,7 @@ def _unit_text_features(model: "PreTrainedModel", prompts: list[str], name: str)
             ) from error
     if len(tokens["input_ids"].unique(dim=0)) == 1:
         problem = f"The tokenizer of {name} reads all prompts alike: its files are missing, or the prompt is too long."
-        raise InputError(problem, setting="prompt")
+        raise input_error(problem, "Try a shorter {prompt}.")
     device = like_parameters(model).device
     parts = []
     with Evaluation(model, device):
@@ -100,7 +100,7 @@ def as_zero_shot(classifier: Classifier, prompt: str | None) -> Classifier:
     model = _two_towers(classifier)
     if model is None:
         if prompt is not None:
-            raise input_error(f"{classifier.name} reads no text, as CLIP and SigLIP do.", "Leave out {prompt}.")
+            raise input_error(f"Unlike CLIP and SigLIP, {classifier.name} reads no text.", "Leave out {prompt}.")
         return classifier
     assert isinstance(classifier.network, Encoder)
     if prompt is None:

@@ -21,7 +21,7 @@ from ..reports.report import Report
 from ..reports.style import COLOURS, add_legend
 from ..reports.table import Table, table_columns
 from ..reports.wording import Caution, merged_notes
-from ..support.errors import InputError, spell
+from ..support.errors import input_error, spell
 from ..support.progress import progress_bar
 from ..support.text import figure_literal, listed
 from ..training.epochs import kept_checkpoints
@@ -49,14 +49,17 @@ def spectral_connectivity(
     device: str | None = None,
     progress: bool = True,
 ) -> Report:
-    """Connectivity norms and the gain G on real features, as in Tables 2, 3, 5 and 6 of Du, Sun and Li (2024).
+    """Measure how much labels help OOD detection on the features of real models.
+
+    This gives the connectivity norms and the gain G, as in Tables 2, 3, 5 and 6 of Du, Sun and Li (2024).
 
     Neither the paper nor its code defines connectivity on real data. Ours is the cosine similarity of the unlabeled
     model's features. Its Frobenius norm takes memory linear in the number of images, and is also given as an RMS, which
     does not grow with the sets. G is as in `spectral_theory`, and needs twice as many images as features.
 
     Args:
-        unlabeled, labeled: Models or checkpoints. Folders of `train` are followed over the epochs both have kept.
+        unlabeled, labeled: The models trained without and with labels, or their checkpoints. For two folders of
+            `train`, every epoch that both have kept is measured.
         training_images: The ID images.
         intercept: Give the bound's linear fit a bias term, which the paper's lacks.
 
@@ -140,7 +143,8 @@ def _load_arm(source: Checkpoint, arm: str, device: str | None) -> Classifier:
     uses_labels = (model.trained_as or {}).get("uses_labels")
     if uses_labels is not None and uses_labels != (arm == "labeled"):
         trained = "with" if uses_labels else "without"
-        raise InputError(f"{model.weights} was trained {trained} labels, so it is not the {arm} model.")
+        problem = f"{model.weights} was trained {trained} labels, so it is not the {arm} model."
+        raise input_error(problem, "Give the one trained with labels as {labeled}, and the other as {unlabeled}.")
     return model
 
 
@@ -171,9 +175,10 @@ class _Measurer:
 
 def _require_enough_images(n_images: int, n_features: int) -> None:
     if n_images < 2 * n_features:
-        raise InputError(
-            f"With {n_features} features, a linear fit separates almost any {n_images} images, so G would mean "
-            "nothing. Use at least twice as many images as features."
+        raise input_error(
+            f"With {n_features} features, a linear fit separates almost any {n_images} images, so the gain G would "
+            "mean nothing.",
+            "Use at least twice as many images as features: a larger {limit}, or larger sets.",
         )
 
 

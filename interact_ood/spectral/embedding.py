@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error, spell
 from .graph import Linked
 
 ZERO = 1e-10  # eigenvalues of a normalised adjacency are at most 1
@@ -73,10 +73,12 @@ def embed(adjacency: Linked, ood: Linked, k: int, normalise_ood: bool = False) -
     scale = adjacency.degrees() ** -0.5
     n_nodes = len(scale)
     if k not in range(1, n_nodes + 1):
-        raise InputError(f"k must be from 1 to the rank of the graph, which has {n_nodes} nodes, but is {k}.")
+        problem = f"must be from 1 to the rank of the graph, which has {n_nodes} nodes, but is {k}."
+        raise InputError(f"{spell('k')} {problem}", setting="k")
     values, vectors = _top_eigenpairs(adjacency, scale, min(k + 1, n_nodes))
     if values[k - 1] < ZERO:
-        raise InputError(f"k = {k} is above the rank: the graph has {(values >= ZERO).sum()} positive eigenvalues.")
+        problem = f"k = {k} is above the rank: the graph has {(values >= ZERO).sum()} positive eigenvalues."
+        raise input_error(problem, "Use a {k} of at most that.")
 
     vectors = _with_fixed_signs(vectors[:, :k])
     roots = np.sqrt(values[:k])

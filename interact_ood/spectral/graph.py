@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 
 Matrix = Any  # a NumPy array or a sparse one of SciPy, which has no type stubs
 
@@ -67,7 +67,9 @@ class Linked:
 
 
 class SpectralGraph:
-    """The graph without labels, and each class's connections. Matrices may be sparse.
+    """A graph of ID and OOD points, for `spectral_theory`.
+
+    It has the edge weights without labels, and each class's connections to the points. Matrices may be sparse.
 
     Args:
         adjacency: (N, N), symmetric: the edge weights among ID points.
@@ -115,7 +117,7 @@ class SpectralGraph:
     def adjacencies(self, phi_u: float = 1, phi_l: float = 0) -> tuple[Linked, Linked]:
         """Return the ID and OOD blocks with labels at weight `phi_l`; `.toarray()` gives either as a matrix."""
         if not (0 < phi_u < np.inf and 0 <= phi_l < np.inf):
-            raise InputError(f"phi_u must be above 0 and phi_l at least 0, not {phi_u:g} and {phi_l:g}.")
+            raise input_error(f"{{phi_u}} must be above 0 and {{phi_l}} at least 0, not {phi_u:g} and {phi_l:g}.")
         id_block = Linked(phi_u * self.adjacency, phi_l * self.q, self.q)
         ood_block = Linked(phi_u * self.ood, phi_l * self.p, self.q)
         return id_block, ood_block

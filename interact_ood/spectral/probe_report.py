@@ -21,7 +21,7 @@ from ..reports.marks import draw_forest, percent_axis
 from ..reports.report import Report
 from ..reports.table import Table, cell_text, table_columns
 from ..reports.wording import Caution, merged_notes
-from ..support.errors import InputError, input_error, require_known, spell
+from ..support.errors import input_error, require_known, spell
 from ..support.text import listed
 from ..training.traits import method_styles
 from .features import features_of
@@ -62,7 +62,9 @@ def spectral_probe(
     seed: int = 0,
     progress: bool = True,
 ) -> Report:
-    """Tell ID from OOD features by linear probes and kNN, as in Table 1 of Du, Sun and Li (2024).
+    """Measure how well a model's features separate ID from OOD images.
+
+    The features are judged by linear classifiers, called probes, and by kNN, as in Table 1 of Du, Sun and Li (2024).
 
     The paper's "LP error" exceeds 1 in places, so it is probably the loss: both are given. Images get the model's own
     preprocessing, not the authors' resize to 36 px.
@@ -72,7 +74,7 @@ def spectral_probe(
         training_images, images: The ID training and test sets.
         outliers: Auxiliary outliers, for the probe that does not see the OOD test sets.
         limit: Use only this many images of every set.
-        seed: Of the 75/25 split and the probes' batches.
+        seed: Fixes the probes' batches, and which 75% of each OOD set a probe is fitted on.
 
     The other arguments are those of `evaluate`.
     """
@@ -85,7 +87,8 @@ def spectral_probe(
     sets, kinds = ood_sets(images, ood, near, far, required=True)
     models = named_models(models, images, training_images, outliers, *sets.values())
     if outliers is not None and any(shared_images(outliers, ood_set) for ood_set in sets.values()):
-        raise InputError(f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too.")
+        problem = f"{outliers.name} is an OOD test set, so it cannot be the auxiliary outliers too."
+        raise input_error(problem, "Give other images as {outliers}.")
 
     notes = merged_notes({name: model_notes(model) for name, model in models.items()})
     notes.append(

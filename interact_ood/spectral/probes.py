@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..detection.scores import knn_scores, unit_rows
-from ..support.errors import InputError
+from ..support.errors import input_error
 
 # The detectors, by the names that reports and study results have.
 SEEN = "same set"
@@ -70,7 +70,8 @@ def probe_scores(features: Features, k: int, seed: int) -> dict[tuple[str, str],
     scores = {}
     for name, rows in features.ood.items():
         if len(rows) < 4:
-            raise InputError(f"{name} has {len(rows)} images, too few to split 75 to 25.")
+            problem = f"{name} has {len(rows)} images, too few to fit a probe on 75% and test it on the rest."
+            raise input_error(problem, "Use a set, and a {limit}, of at least 4 images.")
         shuffled = np.random.default_rng(seed).permutation(rows)
         seen, unseen = np.split(shuffled, [len(rows) * 3 // 4])
         probe = fit_probe(features.training, seen, seed)

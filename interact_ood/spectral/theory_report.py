@@ -27,12 +27,13 @@ def spectral_theory(
     intercept: bool = False,
     normalise_ood: bool = False,
 ) -> Report:
-    """Embed a graph with and without labels, measure the gain G, and check the paper's assumptions and theorems.
+    """Compute how much labels help OOD detection on a graph of your own.
 
-    The paper is Du, Sun and Li (2024). G (Eq. 11) is the bound on a linear probe's error (Eq. 10) without labels minus
-    that with labels, so above 0 labels help. The least error itself (Eq. 9) is exact in two dimensions; beyond them it
-    is NP-hard, and the best found is given. Theorem 1's constant is never stated, so the largest that would do is
-    given.
+    It embeds the graph with and without labels, and checks the assumptions and theorems of Du, Sun and Li (2024). The
+    gain G (Eq. 11) is the bound on a linear probe's error (Eq. 10) without labels minus that with labels, so above 0
+    labels help. The least error itself (Eq. 9) is exact in two dimensions; beyond them it is NP-hard, and the best
+    found is given. The paper never states the constant of Theorem 1, so the report gives the largest for which the
+    theorem would hold.
 
     The report's `arrays` hold the embeddings: "unlabeled id", "unlabeled ood", "labeled id" and "labeled ood".
 

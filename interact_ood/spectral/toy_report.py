@@ -57,13 +57,15 @@ def spectral_toy(
     literal_bounds: bool = False,
     seed: int = 0,
 ) -> Report:
-    """Recompute the example in Appendix F of Du, Sun and Li (2024), with their defaults: Figures 2 and 3, Table 9.
+    """Recompute the small example graph of Du, Sun and Li (2024), beside their published values.
+
+    The example is that of their Appendix F, Figures 2 and 3, and Table 9. The defaults are theirs.
 
     Args:
         k, intercept, normalise_ood: As for `spectral_theory`.
         one_class: Tie the OOD points to one class rather than to all alike.
         literal_bounds: Cut the OOD entries off at the stated bounds, which does not give the paper's norms.
-        seed: Of the noise in the graph.
+        seed: Fixes the noise in the graph.
     """
     as_written = Toy(seed=seed % 2**32)
     options: dict[str, Any] = {

@@ -30,7 +30,7 @@ class Work:
         model, identity: The model's name, and what tells it from others.
         logit_function: Which of the model's logits were read.
         preprocessing, players: The JSON by which those objects describe themselves.
-        baseline: What absent players show: RGB bytes, "blur", or the JSON of values in the input space.
+        baseline: The mask that hidden players show: RGB bytes, "blur", or the JSON of values in the input space.
         background: What happens to pixels of no player.
         compact: Whether the logits were left out.
         sampling: None in an exact run.
@@ -75,7 +75,7 @@ class Work:
         wanted = other.settings()
         if self.identity.same_weights(other.identity):
             wanted["weights"] = self.identity.weights
-        return list(setting_differences(self.settings(), wanted))
+        return list(setting_differences(self.settings(), wanted, words={"baseline": "mask"}))
 
     def same_behaviour(self, other: "Work") -> bool:
         """Return whether both have one model, and nothing tells apart what their rewards make of it."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path, PurePath
 
-from ..support.errors import InputError, unknown_name_error
+from ..support.errors import input_error, unknown_name_error
 from ..support.text import some_of
 
 
@@ -15,7 +15,8 @@ def place_of_name(name: str, names: list[str], run_path: Path) -> int:
         raise unknown_name_error("image", name, names, f"{run_path} has {some_of(names)}.")
     if len(places) > 1:
         candidates = some_of([f"{names[place]} (place {place})" for place in places])
-        raise InputError(f"{name!r} could be any of {candidates} in {run_path}.", setting="image")
+        problem = f"{name!r} could be any of {candidates} in {run_path}."
+        raise input_error(problem, "Give the whole name, or the place, as {image}.")
     return places[0]
 
 

@@ -33,7 +33,7 @@ def index_run(path: Path) -> tuple[Header, dict[str, Location]]:
         parts = part_files(path)
         files = [path, *parts] if path.exists() else parts
         if not files:
-            raise InputError(f"The run {path} does not exist.")
+            raise InputError(f"The run {path} does not exist. Runs are the .h5 files that attribute writes.")
         try:
             return _index_files(path, files)
         except FileNotFoundError:

@@ -37,7 +37,10 @@ def _require_mergeable(run: StoredRun, first: StoredRun) -> None:
         *setting_differences(_images_and_players(header), _images_and_players(first.header)),
     ]
     if differences:
-        raise InputError(f"{run.path} cannot be merged with {first.path}: it has {'; '.join(differences)}.")
+        raise InputError(
+            f"{run.path} cannot be merged with {first.path}: it has {'; '.join(differences)}. Only parts of the same "
+            "work can be merged."
+        )
     if not header.work.same_behaviour(first.header.work):
         raise InputError(f"{run.path} cannot be merged with {first.path}: their models give other outputs.")
 

@@ -52,7 +52,7 @@ class StoredRun:
             message = f"{self.path} has no image {image}: its images are 0 to {len(self) - 1}."
             if f"#{image}" in self.column("name").tolist():
                 message += f" For the one called #{image}, give '#{image}'."
-            raise InputError(message)
+            raise input_error(message, "Choose one with {image}.")
         return self.select([self.keys[image]])
 
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[Columns]:

@@ -65,7 +65,10 @@ def _as_hdf5(stream: IO[bytes], path: Path) -> h5py.File:
     try:
         return h5py.File(stream, "r")
     except OSError as error:
-        raise InputError(f"{path} is not a readable run: it is {_why_unreadable(path)}.") from error
+        raise InputError(
+            f"{path} is not a readable run: it is {_why_unreadable(path)}. Runs are the .h5 files that attribute "
+            "writes."
+        ) from error
 
 
 def _why_unreadable(path: Path) -> str:

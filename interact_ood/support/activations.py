@@ -78,7 +78,7 @@ def without_last_activation(model: Model, seen: LastActivation, outputs: Tensor)
     if seen.name != "log-softmax":  # which changes no probability, so that nobody can have meant something else
         warnings.warn(
             f"The model ends in a {seen.name}, so its outputs look like probabilities: what goes into that is read as "
-            "the logits. The reward 'logit' explains the outputs themselves.",
+            f"the logits. To explain the outputs themselves, use {spell('reward', 'logit')}.",
             stacklevel=2,
         )
     return _BeforeActivation(model, seen.name)

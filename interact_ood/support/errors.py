@@ -10,7 +10,9 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Something the caller can fix. The message names the cause and the way out.
+    """The error for a mistake that the caller can fix.
+
+    Its message says what is wrong, and names the argument that mends it, if one does.
 
     Attributes:
         setting: The argument to change, by its name in Python, or None if no single one is at fault.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from .errors import InputError, brief, is_out_of_memory
+from .errors import InputError, brief, input_error, is_out_of_memory
 
 Model = Callable[[Tensor], Any]
 
@@ -56,7 +56,8 @@ def first_logits(model: Model, image: Tensor) -> Tensor:
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise
-        raise InputError(
-            f"The model fails on an image of shape {tuple(image.shape[1:])} ({brief(error)}). "
-            "Check the input size and the number of channels."
+        raise input_error(
+            f"The model fails on an image of shape {tuple(image.shape[1:])} ({brief(error)}).",
+            "Give the side that it expects as {input_size}. For a one-channel model, give one number each as {mean} "
+            "and {std}.",
         ) from error

@@ -19,7 +19,7 @@ def require_float64(device: torch.device) -> None:
     try:
         torch.zeros(1, dtype=torch.float64, device=device)
     except (TypeError, RuntimeError) as error:
-        problem = f"{device} has no float64, which this needs."
+        problem = f"The device {device} cannot compute in float64, which this needs."
         raise input_error(problem, "Move the model, or use {device}.", device="cpu") from error
 
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError
+from .errors import input_error
 
 if TYPE_CHECKING:
     from torch.distributed import Store
@@ -23,7 +23,8 @@ def check_shard(shard: Shard | None) -> Shard:
     """Return the shard if it exists. None stands for the whole work."""
     index, count = shard or (0, 1)
     if not 0 <= index < count:
-        raise InputError(f"There is no shard {index}/{count}: N shards are numbered 0/N to N-1/N.")
+        problem = f"There is no shard {index}/{count}: N shards are numbered 0/N to N-1/N."
+        raise input_error(problem, "Count the first number of {shard} from 0.")
     return index, count
 
 

@@ -10,7 +10,9 @@ from . import augment, distributed
 
 @dataclass(frozen=True)
 class Batch:
-    """This process's part of one step's images.
+    """The images of one training step, as the `loss` of a `Method` gets them.
+
+    When several processes train together, each gets its own part of them.
 
     Attributes:
         images: (B, C, H, W) in [0, 1], not yet augmented or normalised.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..models.preprocessing import GREY, Preprocessing
-from ..support.errors import InputError
+from ..support.errors import InputError, input_error
 from . import distributed
 from .batch import Batch
 
@@ -90,9 +90,10 @@ class TrainingData:
         """Return the wanted size, or for a smaller set the most images that the processes can share evenly."""
         processes = distributed.world_size()
         if wanted % processes:
-            raise InputError(f"A batch of {wanted} cannot be split among {processes} processes: change its size.")
+            problem = f"A batch of {wanted} cannot be split among {processes} processes."
+            raise input_error(problem, f"Use a {{batch_size}} that is a multiple of {processes}.")
         if len(self.pixels) < processes:
-            raise InputError(f"There are fewer images than the {processes} processes.")
+            raise InputError(f"There are fewer images than the {processes} processes. Start fewer processes.")
         return min(wanted, len(self.pixels) // processes * processes)
 
     def steps(self, batch_size: int) -> int:

@@ -37,10 +37,11 @@ class _LazyModels(Mapping[str, Classifier]):
 
 
 def load_epochs(*folders: str | PathLike[str], **options: Any) -> Mapping[str, Classifier]:
-    """Return the models that `train` kept with `keep_every`, and its last, by names such as "ce-epoch-0002".
+    """Load a model for each epoch that `train` kept with `keep_every`, and for its last.
 
-    Give the result to `attribute` or `evaluate`. `plot` draws the runs of such models against the epoch. Epochs before
-    a method's last stage are left out, since they have no trained classifier.
+    The result maps names such as "ce-epoch-0002" to the models. Give it to `attribute` or `evaluate`. `plot` draws the
+    runs of such models against the epoch. Epochs before a method's last stage are left out, since they have no trained
+    classifier.
 
     Args:
         folders: Folders of `train`.
@@ -71,6 +72,6 @@ def _classifier_epochs(folder: Path) -> dict[int, Path]:
             if log[-1]["stage"] == description["stages"][-1]:
                 files[len(log)] = file
     if len(files) < 2:
-        advice = f"Name a folder of train that was given {spell('keep_every')}."
+        advice = f"Name a folder that train wrote with {spell('keep_every')}."
         raise InputError(f"{folder} has kept no earlier epochs of a classifier. {advice}", setting="checkpoint")
     return files

@@ -52,7 +52,8 @@ def require_suitable_outliers(kind: type[Method], images: ImageSet, outliers: Im
     elif not kind.needs_outliers:
         raise InputError(f"{kind.name} uses no outliers: leave out {setting}.", setting="outliers")
     elif shared_images(outliers, images):
-        raise InputError(f"{outliers.name} has images of the training set, so it cannot be the outliers too.")
+        problem = f"{outliers.name} has images of the training set, so it cannot be the outliers too."
+        raise input_error(problem, "Give images of other classes as {outliers}.")
 
 
 def split_off_validation(images: ImageSet, limit: int | None, validation: float, by_class: bool) -> Split:
@@ -63,9 +64,9 @@ def split_off_validation(images: ImageSet, limit: int | None, validation: float,
     chosen = images.select(len(images) if limit is None else limit)
     n_held_out = round(validation * len(chosen)) if 0 <= validation < 1 else len(chosen)
     if n_held_out == len(chosen) or (validation and not n_held_out):
-        raise InputError(
-            f"{spell('validation')} {validation:g} of {len(chosen)} images leaves none on one side. It is a fraction.",
-            setting="validation",
+        raise input_error(
+            f"To hold out {validation:g} of {len(chosen)} images leaves none to train on, or none to hold out.",
+            "Give {validation} as a fraction between 0 and 1, such as 0.1.",
         )
     return Split(training=sorted(chosen[n_held_out:]), held_out=sorted(chosen[:n_held_out]))
 
@@ -75,7 +76,7 @@ def _require_training_set(images: ImageSet) -> None:
         example = images.names[int(images.labels.argmin())]
         raise InputError(
             f"Training needs a label for every image, and {images.name} lacks some, as for {example}. "
-            "Use one folder for each class."
+            f"Use one folder for each class, or give the labels of an array or a table with {spell('labels')}."
         )
     if images.name.rpartition(" ")[2] in ("test", "val"):
         raise InputError(f"{images.name} is a test set. Train on the training split.")
@@ -180,7 +181,11 @@ def require_trainable_inputs(start: Classifier, sets: Sequence[ImageSet]) -> Non
     """Refuse inputs that training cannot make. `start` has the preprocessing that training will use."""
     _, height, width = start.preprocessing.shape
     if start.preprocessing.bgr or height != width:
-        raise InputError(f"Training takes square inputs with red first, unlike those of {start.name}.", setting="model")
+        raise InputError(
+            f"Training takes square inputs in RGB order, unlike those of {start.name}. Choose another "
+            f"{spell('model')}.",
+            setting="model",
+        )
     require_the_models_scale(start, sets)
 
 
@@ -188,12 +193,14 @@ def classes_and_labels(images: ImageSet, start: Classifier, keeps_head: bool) ->
     """Return the class names, and each image's label among them."""
     names = list(images.classes or map(str, range(images.labels.max() + 1)))
     if len(np.unique(images.labels)) < 2:
-        raise InputError(f"{images.name} has only one class. Training needs at least two.")
+        raise InputError(
+            f"{images.name} has only one class. Training needs at least two: use one folder for each class."
+        )
     is_backbone = isinstance(start.network, Encoder) and not hasattr(start.network, "head")
     if not keeps_head or is_backbone:
         return names, images.labels
 
-    advice = f"To keep only its trunk, add {spell('new_head', True)}."
+    advice = f"To keep its other layers and learn a new last one, add {spell('new_head', True)}."
     if start.n_classes != len(names):
         problem = f"The starting {start.name} has {start.n_classes} classes, but {images.name} has {len(names)}."
         raise InputError(f"{problem} {advice}", setting="new_head")

@@ -288,7 +288,7 @@ class Trainer:
             f"The {what} is not finite by step {position.step + 1} of {position.stage} epoch {position.epoch + 1}."
         )
         if not self.log and position.step == 0:
-            message += " No weight had moved yet, so look at the starting weights and the method's constants."
+            message += " No weight had changed yet, so look at the starting weights and the method's constants."
         else:
             message += (
                 f" Training has diverged at a learning rate of {position.rate:.3g}: "

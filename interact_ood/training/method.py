@@ -30,7 +30,9 @@ class Stage:
 
 @dataclass_transform(kw_only_default=True)
 class Method:
-    """A way to train. Subclass it, declare its constants as annotated attributes, and write `loss`.
+    """The base class for a training method of your own.
+
+    Subclass it, declare its constants as annotated attributes, and write `loss`.
 
     Constants can then be overridden by name, and are recorded in the checkpoint. An annotation such as pydantic's
     `PositiveFloat` also bounds one.
@@ -40,7 +42,8 @@ class Method:
         needs_outliers: Whether batches have `outliers`.
         needs_features: Whether the loss uses `network.features` or `network.head` alone.
         needs_trained_start: Whether it is meant for fine-tuning, so that training from scratch gets a warning.
-        uses_labels: Whether labels may shape the trunk. If not, they do not choose the images either.
+        uses_labels: Whether the labels may influence the features. If not, they are not used to choose the images
+            either.
         score: Its own OOD score: "msp", "energy", "max-logit" or "knn".
         state: A module for what else it learns or remembers. That is trained, and saved for resuming.
     """
@@ -80,6 +83,7 @@ class Method:
 
     @property
     def state(self) -> nn.Module:
+        """A module for what else the method learns or remembers."""
         return vars(self).setdefault("_state", nn.Module())
 
     def setup(self, network: Any) -> None:

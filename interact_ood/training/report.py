@@ -44,14 +44,15 @@ def _summary(description: dict[str, Any], log: list[EpochLog]) -> str:
     n_images = settings["images"].partition(",")[0]  # a digest follows the count
     seconds = sum(row["seconds"] for row in log)
     text = (
-        f"Trained {settings['method']} on {settings['model']} ({size}x{size} input), from "
-        f"{description['started_from']}, on {n_images} images of {description['dataset']}: "
-        f"{len(log)} of {description['epochs']} epochs in {seconds:,.0f} s; last loss {log[-1]['loss']:.4g}"
+        f"Trained {settings['model']} ({size}x{size} input) by the method {settings['method']}, from "
+        f"{description['started_from']}, on {n_images} images of {description['dataset']}. "
+        f"{len(log)} of {description['epochs']} epochs took {seconds:,.0f} s, and the last loss is "
+        f"{log[-1]['loss']:.4g}."
     )
     accuracy = log[-1].get("validation_accuracy")
     if accuracy is not None:
-        text += f", accuracy {accuracy:.2%} on {description['validation_images']:,} held-out images"
-    return f"{text}."
+        text += f" Its accuracy is {accuracy:.2%} on {description['validation_images']:,} held-out images."
+    return text
 
 
 def _panels(log: list[EpochLog]) -> list[Panel]:

@@ -34,7 +34,8 @@ def _named_object(name: str) -> object:
         module, class_name = METHODS[name].split(":")
         return getattr(import_module(f".methods.{module}", __package__), class_name)
     if ":" not in name:
-        raise unknown_name_error("method", name, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
+        hint = f"{spell('method')} takes {', '.join(METHODS)}, or your own as module:Class."
+        raise unknown_name_error("method", name, METHODS, hint)
     with import_named(name, "a subclass of interact_ood.Method") as users_object:
         return users_object
 

@@ -23,7 +23,7 @@ from ..models.preprocessing import Preprocessing
 from ..models.splitting import with_heads
 from ..models.zoo import from_zoo
 from ..reports.report import Report
-from ..support.errors import InputError
+from ..support.errors import input_error, spell
 from ..support.precision import require_float64
 from ..support.seeding import seeded
 from ..support.version import library_versions
@@ -72,12 +72,15 @@ def train(
     progress: bool = True,
     **constants: Any,
 ) -> Report:
-    """Train into the folder `out`, or carry on where the same call stopped. `load_model(checkpoint=out)` loads it.
+    """Train a classifier, plainly or by a method that is meant to help OOD detection.
 
-    The folder receives model.safetensors, log.csv and log.png. The checkpoint is replaced after each epoch, and the
-    last epoch is the result; no test set is read. On a CPU with the same number of threads, carrying on gives the same
-    weights bit for bit. A folder that holds other work is refused, and a loss that is not finite stops the run and
-    spares the checkpoint. Images left over from an epoch's last full batch sit that epoch out.
+    The folder `out` receives model.safetensors, log.csv and log.png, and `load_model(checkpoint=out)` loads the model.
+    The checkpoint is replaced after each epoch, and the last epoch is the result; no test set is read. Images left over
+    after an epoch's last full batch are not used in that epoch.
+
+    After an interruption, the same call carries on. On a CPU with the same number of threads, that gives the same
+    weights bit for bit. A folder that holds other work is refused. A loss that is not finite stops the training, and
+    leaves the last checkpoint as it was.
 
     Args:
         method: A built-in method's name, "module:Class", or a subclass of `Method`.
@@ -86,8 +89,8 @@ def train(
         images: The labelled training set, in any form that `evaluate` takes. It must have no random augmentation,
             since each method brings its own. Floats reach the network as they are, but for that augmentation.
         checkpoint: Weights to start from.
-        new_head: Give those weights a fresh head, as other classes need.
-        outliers: For the methods that train on some.
+        new_head: Replace the last layer of those weights, to learn other classes.
+        outliers: OOD images, for the methods that train on some, such as "oe".
         preset: "official" is the method's published recipe; "openood" and "cheng" are common protocols: 100
             epochs of SGD with momentum 0.9, weight decay 5e-4, batches of 128 and a cosine schedule. The first has lr
             0.1 with Nesterov's momentum. The second has lr 0.01, from the supplement of Cheng, Jiang and Li; its
@@ -100,7 +103,7 @@ def train(
         assume: As for `load_model`.
         mixed_precision: On CUDA, run the trunk in half precision.
         compile: Pass the trunk through `torch.compile`.
-        keep_every: Also keep the checkpoint of every such epoch.
+        keep_every: With n, also keep the checkpoint of every n-th epoch.
         **constants: Any constant of the method or optimiser, such as `epochs=10, lr=0.05, tau=0.04`. `warmup`
             and `milestones` are fractions of the run.
 
@@ -119,7 +122,9 @@ def train(
     has_weights = fine_tuning or is_users(model)
     if kind.needs_trained_start and not has_weights:
         warnings.warn(
-            f"{kind.name} is meant to start from a trained model; from scratch it may never learn.", stacklevel=2
+            f"{kind.name} is meant to start from a trained model; from scratch it may never learn. Give such weights "
+            f"as {spell('checkpoint')}.",
+            stacklevel=2,
         )
     start = starting_model(
         model, images, checkpoint=checkpoint, input_size=input_size, mean=mean, std=std, assume=assume, seed=seed
@@ -228,9 +233,10 @@ class _Job:
         with seeded(self.seed + 1):  # the trunk drew from `seed`
             network = with_heads(self.start, network_class, len(self.classes), self.new_head)
             if method.needs_features and isinstance(network.head, nn.Identity):
-                raise InputError(
+                problem = (
                     f"{method.name} needs a network whose last step is a linear layer, and {self.start.name}'s is not."
                 )
+                raise input_error(problem, "Choose another {model} or {method}.")
             network.fine_tuned = self.fine_tuning and (has_other_heads or was_converted)
             method.setup(network)
         return network

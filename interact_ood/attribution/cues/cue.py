@@ -17,19 +17,22 @@ _ROUNDS = 12
 
 @dataclass(frozen=True)
 class Cue:
-    """A cue of your own, for `cues`.
+    """A property of images, defined by you, that `cues` tests a detector against.
 
-    Both functions get images as a float32 array of shape (N, C, H, W), from 0 for black to 1 for white, at the model's
-    input size. C is 3 for RGB, or 1 for a grey model. They must treat each image by itself, and repeat themselves.
+    It takes one function that measures the property, and one that edits images to change it. Both get images as a
+    float32 array of shape (N, C, H, W), from 0 for black to 1 for white, at the model's input size. C is 3 for RGB, or
+    1 for a grey model. They must treat each image by itself, and give the same result each time.
 
     Args:
-        name: For sentences, tables and figures.
-        measure: From images to one number for each, or to (N, K) numbers. NaN means that an image has no such value.
-        edit: From images and the values that they are to have, shaped as `measure` gives them, to the edited images.
-            These are then clipped to black and white.
-        toward: Where the two sets meet. "id" edits only the second set, to the ID set's values. "lower" takes both
-            sets to the lower of their values, which suits what can be taken away but not restored, and "higher" to the
-            higher. "narrower" takes both to the ID set's median, with the smaller of their distances from their own.
+        name: What the cue is called in sentences, tables and figures.
+        measure: Takes images, and returns one number for each, or (N, K) numbers. NaN means that an image has no such
+            value.
+        edit: Takes images and the values that they are to have, shaped as `measure` gives them, and returns the edited
+            images. These are then clipped to the range from 0 to 1.
+        toward: Which values the two sets are edited to. "id" leaves the ID set alone, and edits the other set to its
+            values. "lower" takes both sets to the lower of their values, which suits what can be taken away but not
+            restored. "higher" takes both to the higher. "narrower" centres both on the ID set's median, and gives them
+            the smaller of their two spreads.
         tolerance: A difference, in the cue's own unit, that is too small to edit an image for.
     """
 

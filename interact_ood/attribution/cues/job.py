@@ -13,7 +13,7 @@ from ...detection.score import BoundScore
 from ...models.classifier import Classifier
 from ...store.format import Columns
 from ...store.header import Header, Work
-from ...support.errors import InputError, NotFiniteError, input_error
+from ...support.errors import InputError, NotFiniteError, input_error, spell
 from ...support.memory import available_memory
 from ...support.text import size_text
 from ..headers import description_of, environment_of, run_file_name, work_of
@@ -122,7 +122,8 @@ class CueJob:
             values = values_of_games(self.reward, watching(), total)
         except NotFiniteError as error:
             problem = f"The score {self.score.name} is NaN or infinite on some edited images"
-            raise InputError(f"{problem} of {self.inside.name} or {group.pair.outside.name}.") from error
+            advice = f"Use another {spell('score')}, or name fewer cues in {spell('cue')}."
+            raise InputError(f"{problem} of {self.inside.name} or {group.pair.outside.name}. {advice}") from error
         version_of = np.array(version_numbers)
         # An unedited image keeps the very score that `evaluate` gives it, which other batches could round otherwise.
         values = np.where(version_of == 0, group.scores[:, None], values)

@@ -34,7 +34,7 @@ def require_enough(name: str, n_images: int, limit: int | None) -> None:
     problem = f"Matching cues takes at least {FEWEST_IMAGES} different images of each set,"
     if limit is not None and limit < FEWEST_IMAGES:
         raise input_error(problem, f"so {{limit}} cannot be {limit}.")
-    raise InputError(f"{problem} and {name} has {n_images} that can be used.")
+    raise InputError(f"{problem} and {name} has {n_images} that can be used. Give a larger set.")
 
 
 def _digest(value: object) -> str:

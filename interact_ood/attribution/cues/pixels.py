@@ -51,7 +51,8 @@ def pixel_space(model: Classifier, sets: Sequence[ImageSet]) -> PixelSpace:
     if channels not in (1, 3) or channels != len(model.preprocessing.mean):
         raise InputError(f"Cues are those of grey or RGB images, but {model.name} takes {channels} channels.")
     if min(height, width) < _SMALLEST_SIDE:
-        raise InputError(f"Cues need images of at least {_SMALLEST_SIDE} px a side, not {height}x{width}.")
+        problem = f"Cues need images of at least {_SMALLEST_SIDE} px a side, not {height}x{width}."
+        raise input_error(problem, "Use a larger {input_size}.")
     floats = [images for images in sets if images.shape is not None]
     is_told = any(images.statistics is not None for images in floats)
     is_guessed = "grey" in model.assumptions or (model.is_users and "statistics" in model.assumptions)

@@ -118,7 +118,9 @@ def open_cue_run(path: Path) -> CueRun:
     """Open the finished sets of a run."""
     run = CueRun(path)
     if not run.header.of_cues:
-        raise InputError(f"{path} is a run of patches, and not of cues. Give each kind by itself.")
+        raise InputError(
+            f"{path} is a run of patches, and not of cues. Give runs of attribute and runs of cues separately."
+        )
     finished = run.finished()
     if not finished.keys:
         raise InputError(f"No set of {path} is finished yet. Repeat the command that made it, or merge its shards.")

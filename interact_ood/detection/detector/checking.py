@@ -35,7 +35,9 @@ def _source(images: Any, patterns: Sequence[str], bits: int | None) -> FileStrea
     if isinstance(images, list | tuple) and all(isinstance(path, str | PathLike) for path in images):
         return _of_paths([Path(path).expanduser() for path in images], patterns, bits)
     if patterns:
-        raise input_error("These images are no folder.", "Leave out {files}.")
+        raise input_error(
+            "Patterns choose among the files of a folder, and these images are not one.", "Leave out {files}."
+        )
     return as_image_set(images, "this batch")
 
 
@@ -44,7 +46,7 @@ def _of_paths(paths: list[Path], patterns: Sequence[str], bits: int | None) -> F
     if not whole_sets:
         return FileStream(paths, patterns, bits)
     if len(paths) > 1:
-        raise InputError(f"{whole_sets[0]} is a whole set, and no image. Check it by itself.")
+        raise InputError(f"{whole_sets[0]} is a whole set, not one image. Check it without any other path.")
     return load_dataset(paths[0], files=patterns)
 
 
@@ -140,8 +142,8 @@ class Check:
             chance = f"p = {p_value:.2g}" if p_value >= 1e-4 else "p < 0.0001"
             if facts["exceeds_guarantee"]:
                 sentences.append(
-                    f"That is more than {rate} false alarms explain ({chance}), so these images are not all like "
-                    f"those of {self.detector.dataset}."
+                    f"That is too many to be false alarms at a rate of {rate} ({chance}), so these images are not all "
+                    f"like those of {self.detector.dataset}."
                 )
             else:
                 sentences.append(f"False alarms at a rate of {rate} could explain that many ({chance}).")

@@ -29,19 +29,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Detector:
-    """A model, a score and a threshold, from `fit_detector` or `load_detector`. It prints as its guarantee.
+    """An OOD detector: a model, a score, and a threshold below which an image is flagged.
 
-    `evaluate`, `why` and `cues` take it in place of a model.
+    `fit_detector` and `load_detector` return it. Printing it states its guarantee on false alarms. `evaluate`, `why`
+    and `cues` take it in place of a model.
 
     Attributes:
         model: The classifier or backbone, with the preprocessing that the detector uses.
-        score: The fitted score, which is higher for in-distribution (ID) images. It is a `reward` of `explain` too.
+        score: The fitted score, which is higher for in-distribution (ID) images. `explain` takes it as a `reward`.
         calibration: Has the `scores` of the images that set the threshold, from the lowest up.
         dataset: The name of the set that those came from.
         notes: What the fit chose or noticed.
         training_keys: A digest of each image that the score was fitted on.
         bits: How many bits of that set's 16-bit files were used, if that was given.
-        typical: The model's input for the image with the median score. A file holds it only if asked to.
+        typical: The model's input for the image with the median score. It is saved only `with_picture`.
         users_score: The score as it was given, if it is not a built-in one.
     """
 
@@ -121,7 +122,8 @@ def require_readable_by(detector: Detector, *sets: ImageSet | None) -> None:
                 problem = f"The detector was fitted on floats, and cannot tell how to make those of {images.name}."
                 raise InputError(f"{problem} Give floats that are made in the same way.")
         elif images.shape != model.input_shape:
-            raise InputError(f"{images.name} has inputs of shape {images.shape}, the detector {model.input_shape}.")
+            problem = f"{images.name} has inputs of shape {images.shape}, but the detector takes {model.input_shape}."
+            raise InputError(f"{problem} Give pictures, or floats of that shape.")
         elif "grey" not in model.assumptions:
             require_the_models_scale(model, [images])
 
@@ -129,7 +131,11 @@ def require_readable_by(detector: Detector, *sets: ImageSet | None) -> None:
 def calibration_cautions(detector: Detector, scoring: Scoring) -> list[str]:
     """Caution if the ID images seem to be those that the detector was made from."""
     if scoring.n_left_out or scoring.inside.images.name == detector.dataset:
-        return [Caution("Images that set the threshold are no test of its rate of false alarms.")]
+        return [
+            Caution(
+                "These ID images seem to include those that set the threshold. Use new ones to test its false alarms."
+            )
+        ]
     return []
 
 

@@ -47,8 +47,12 @@ def fit_detector(
 ) -> Detector:
     """Make a detector from in-distribution (ID) images alone.
 
-    If a named score of features is used on images that are not of the model's classes, the model sees all of each
-    image, squashed to its input size. A resizing that you have chosen with `assume` is kept.
+    No OOD images are needed: the threshold is set so that at most the share `false_alarms` of new ID images is flagged,
+    on average.
+
+    A classifier usually crops its input, but what makes an image unusual can be anywhere. So if a built-in score of
+    features, such as "knn", is used on images that are not of the model's classes, the model sees all of each image,
+    squashed to its input size. A resizing that you have chosen with `assume` is kept.
 
     Args:
         model: As for `evaluate`. The detector shares its network.
@@ -61,7 +65,7 @@ def fit_detector(
         k: Which neighbour's distance is kNN's score. By default one for each 1,000 training images, from 1 to 50.
         limit: Use only this many of `images`, drawn at random.
         train_limit: Fit on only this many images, balanced over classes.
-        seed: Of the split, and of the images that `limit` draws.
+        seed: Fixes which images set the threshold, and which `limit` draws.
     """
     require_a_rate(validated(float, false_alarms, "false_alarms"))
     for name, value, least in (("limit", limit, 1), ("train_limit", train_limit, 1), ("seed", seed, 0)):
@@ -179,9 +183,12 @@ def _notes_on_images(model: Classifier, split: Split, scores: np.ndarray, is_own
     if split.n_copies:
         notes.append(Caution(f"Left out, as copies of others: {counted(split.n_copies, 'image')}."))
     if not is_own_task and len(images.classes or ()) > 1:
-        notes.append(Caution(f"All classes of {images.name} are taken as ID: {some_of(list(images.classes or ()))}."))
+        notes.append(
+            Caution(f"All classes of {images.name} count as normal (ID): {some_of(list(images.classes or ()))}.")
+        )
     if (model.trained_as or {}).get("dataset") == images.name:
-        notes.append(Caution(f"The model was trained on {images.name}. If on these images, more will be flagged."))
+        risk = "If these very images were used, the detector will flag more new ones than it promises."
+        notes.append(Caution(f"The model was trained on {images.name}. {risk}"))
     if scores.min() == scores.max():
         notes.append(Caution("All images have the same score, so it may not tell any images apart."))
     return notes

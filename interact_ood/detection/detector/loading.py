@@ -31,7 +31,9 @@ def load_detector(
     score: ScoreLike | None = None,
     device: str | torch.device | None = None,
 ) -> Detector:
-    """Open a saved detector. That takes no data, cache or connection, and runs no code from the file.
+    """Open a saved detector.
+
+    That needs no data, cache or connection, and runs no code from the file.
 
     Args:
         model: Only for a model of your own: that module, or "module:function". A copy gets the weights of the file.
@@ -92,7 +94,7 @@ def _users_score(stored: StoredScore, given: ScoreLike | None, source: str) -> S
     score = None if given is None else resolve_score(given)
     if score is None or isinstance(score, str):
         problem = f"{source} has a score of your own ({stored.name})."
-        raise input_error(problem, "Name it again with {score}, as files run no code.")
+        raise input_error(problem, "The file holds no code, so name it again with {score}.")
     return score
 
 
@@ -114,10 +116,10 @@ def restored_score(stored: StoredScore, state: State, model: Classifier, users_s
 
 def _require_same(description: Description, today: Behaviour, path: Path) -> None:
     if not description.behaviour.has_same_model(today):
-        problem = f"The model behaves otherwise than the {description.model.name} that {path} was fitted with"
+        problem = f"The model gives other outputs than the {description.model.name} that {path} was fitted with"
         if description.model.family == "user":
             raise input_error(f"{problem}.", "Give that as {model}, or fit the detector anew.")
         raise InputError(f"{problem}: its library has changed, or this device rounds too much. Fit the detector anew.")
     if not description.behaviour.has_same_score(today):
-        problem = f"The score behaves otherwise than the {description.score.name} that {path} was fitted with."
+        problem = f"The score gives other numbers than the {description.score.name} that {path} was fitted with."
         raise input_error(problem, "Give that as {score}, or fit the detector anew.")

@@ -16,15 +16,15 @@ def guarantee(detector: Detector) -> list[str]:
     return [
         f"The detector flags an image if its {score_words(score.record())} is below {detector.threshold:.4g}.{fit}",
         f"Of new images like those of {detector.dataset}, it wrongly flags at most {100 * detector.false_alarms:g}% on "
-        f"average. This threshold was set on {held_out}, so "
-        f"its own rate is from {100 * (rate.low or 0):.2g}% to {100 * (rate.high or 1):.2g}% (95% interval).",
+        f"average. The threshold was set on {held_out}. Allowing for the luck of that sample, this detector's "
+        f"true rate is from {100 * (rate.low or 0):.2g}% to {100 * (rate.high or 1):.2g}% (95% interval).",
     ]
 
 
 def detector_report(detector: Detector) -> Report:
     notes = model_notes(detector.model)
     notes += filter(None, [score_note(detector.score), *detector.notes])
-    notes.append(Caution("ID images cannot tell how many OOD images it catches. To measure that, use evaluate."))
+    notes.append(Caution("How many OOD images it catches is not known yet. To measure that, give some to evaluate."))
 
     row = {
         "score": detector.score.name,

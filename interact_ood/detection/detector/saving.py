@@ -27,7 +27,7 @@ def require_place_for_detector(path: Path) -> None:
     if path.is_dir():
         raise output_exists_error(f"{path} is a folder, and a detector is one file.")
     if path.is_file() and path.stat().st_size and not is_detector_file(path):
-        raise output_exists_error(f"{path} exists, and is no detector.")
+        raise output_exists_error(f"{path} exists and is not a detector, so it is not replaced.")
 
 
 def _model_returns(detector: Detector, as_users: bool) -> bool:
@@ -116,7 +116,8 @@ def save_detector(detector: Detector, path: Path, with_picture: bool) -> Path:
     arrays["training_keys"] = detector.training_keys.view(np.int64)
     if with_picture:
         if detector.typical is None:
-            raise InputError("This detector was opened from a file without a picture, so it has none to save.")
+            problem = "This detector was opened from a file without a picture, so it has none to save."
+            raise input_error(problem, "Leave out {with_picture}.")
         arrays["typical"] = detector.typical
     tensors = {name: torch.from_numpy(np.require(array, requirements=["C", "W"])) for name, array in arrays.items()}
     write_file(path, description, tensors | {MODEL_PREFIX + name: tensor for name, tensor in weights.items()})

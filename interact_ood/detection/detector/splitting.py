@@ -74,9 +74,11 @@ def require_enough(name: str, count: int, false_alarms: float, n_to_fit: int = 0
     problem += f" and {n_to_fit} more to fit the score," if n_to_fit else " that the fit has not seen,"
     problem += f" but {name} has {counted(count, 'such image')}."
     if count <= n_to_fit:
-        raise InputError(f"{problem} Give more images.", setting="images")
+        raise InputError(f"{problem} Give a larger set.", setting="images")
     lowest_rate = math.ceil(1000 / (count - n_to_fit + 1)) / 1000
-    raise input_error(problem, "Give more images, or {false_alarms}.", false_alarms=lowest_rate)
+    raise input_error(
+        problem, "Give more images, or allow more false alarms with {false_alarms}.", false_alarms=lowest_rate
+    )
 
 
 def _halved(places: Places, name: str, false_alarms: float, seed: int) -> tuple[Places, Places]:
@@ -134,5 +136,7 @@ def fitted_among(images: ImageSet, chosen: Sequence[int], training_keys: np.ndar
     with closing(outcomes):
         fitted = {index for index, key in outcomes if key in keys}  # an unreadable image is named when it is used
     if len(fitted) == len(chosen):
-        raise InputError(f"The detector was fitted on all these images of {images.name}. Give others.")
+        raise InputError(
+            f"The detector was fitted on all these images of {images.name}. Give ID images that it has not seen."
+        )
     return fitted
