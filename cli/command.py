@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from interact_ood.support.errors import InputError, brief, is_out_of_memory
+from interact_ood.support.text import listed
 
 from .help import GroupedHelp
 from .output import echo_warning
@@ -13,8 +14,6 @@ from .spelling import flags_of, foreign_flag_remark
 
 # Someone who repeats one of these expects a result for each, so a warning would not do.
 _ONE_AT_A_TIME = ("--checkpoint", "--model", "--dataset", "--method", "--outliers", "--labeled", "--unlabeled")
-
-
 _LESS_MEMORY = ("--players", "--budget", "--batch-size", "--input-size", "--memory", "--limit", "--train-limit")
 
 
@@ -48,7 +47,7 @@ class Command(GroupedHelp):
         flags = [flag for flag in _LESS_MEMORY if flag in flags_of(self)]
         if not flags:
             return "Finished work is kept. Use a machine with more memory."
-        return f"Finished work is kept. Lower {' or '.join(flags)}, or use a machine with more memory."
+        return f"Finished work is kept. Lower any of {listed(flags)}, or use a machine with more memory."
 
     def _check_repeats(self, args: list[str]) -> None:
         words = []

@@ -129,7 +129,7 @@ def test_a_run_with_another_mask_is_refused_in_that_word(model, images):
 def test_running_out_of_memory_names_only_the_commands_own_options(workspace, cli, monkeypatch):
     monkeypatch.setattr(interact_ood, "load_model", lambda **_: torch.empty(2**60, dtype=torch.uint8))
     message = cli("evaluate", "--dataset", "set.npz", code=1).stderr
-    assert "Lower --input-size or --limit or --train-limit," in message
+    assert "Lower any of --input-size, --limit and --train-limit," in message
 
 
 def settings_in_messages(file):

@@ -38,7 +38,7 @@ def test_masks_are_refused_with_a_pattern_that_leaves_them_out(photo, mask):
     photos = [photo.format(index) for index in range(3)]
     save(PHOTO, *(f"set/{name}" for name in photos))
     save(MASK, *(f"set/{mask.format(index)}" for index in range(3)))
-    with pytest.raises(InputError, match="looks like the mask") as refusal:
+    with pytest.raises(InputError, match="looks like the segmentation mask") as refusal:
         load_dataset("set")
     pattern = str(refusal.value).partition("files='")[2].partition("'")[0]
     assert list(load_dataset("set", files=pattern).names) == photos
@@ -56,7 +56,7 @@ def test_a_pattern_can_leave_files_out_or_apply_to_one_set():
 def test_a_pattern_that_keeps_the_masks_is_refused():
     save(PHOTO, "set/a.png")
     save(MASK, "set/a_mask.png")
-    with pytest.raises(InputError, match="looks like the mask"):
+    with pytest.raises(InputError, match="looks like the segmentation mask"):
         load_dataset("set", files="*.png")
 
 
@@ -118,7 +118,7 @@ def write_table(heading, values):
 )
 def test_an_unknown_split_column_is_refused_until_it_is_explained(heading, values):
     write_table(heading, values)
-    with pytest.raises(InputError, match="seems to tell splits"):
+    with pytest.raises(InputError, match="which split each row is in"):
         load_dataset("set.csv")
     columns = {"split": heading, "test": values.rpartition(",")[2]}
     assert list(load_dataset("set.csv", columns=columns).names) == ["c.png"]

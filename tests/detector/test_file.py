@@ -102,7 +102,7 @@ def test_own_code_is_named_again_and_must_behave_the_same(pictures, cli, folder_
     named = ["--model", own["model"], "--score", own["score"]]
     assert "accepted" in cli("check", "saved.detector", folder_of("new", pictures(5)), *named, code=None).stdout
     for name in own:
-        with pytest.raises(InputError, match=f"Name it again with `{name}`"):
+        with pytest.raises(InputError, match=f"name it again with `{name}`"):
             load_detector("saved.detector", **own | {name: None})
     # No made-up image reaches the 6 of ReLU6.
     for activation, statistic, culprit in [
@@ -128,7 +128,7 @@ def test_a_library_network_that_was_changed_counts_as_ones_own(model, pictures):
     detector = fit_detector(model, pictures(20), "energy")
     with pytest.warns(UserWarning, match="not as its library builds it"):
         assert_returns(detector, pictures(3, 1), model=model)
-    with pytest.raises(InputError, match="Name it again"):
+    with pytest.raises(InputError, match="name it again"):
         load_detector("saved.detector")
 
 
@@ -230,7 +230,7 @@ def test_a_picture_is_saved_only_if_asked(model, pictures):
 
 def test_only_a_detector_is_replaced(saved):
     Path("weights.pt").write_text("precious")
-    with pytest.raises(InputError, match="no detector"):
+    with pytest.raises(InputError, match="not a detector"):
         load_detector(saved).save("weights.pt")
     assert Path("weights.pt").read_text() == "precious"
     load_detector(saved).save(saved)

@@ -74,7 +74,7 @@ def test_a_model_that_never_fits_is_refused(image):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return images.mean((2, 3))
 
-    with pytest.raises(InputError, match="smallest chunks do not fit"):
+    with pytest.raises(InputError, match="smallest chunks of work do not fit"):
         explain(hungry, image, players=Grid(count=3))
 
 

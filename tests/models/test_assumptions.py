@@ -158,7 +158,7 @@ def test_an_accuracy_near_chance_is_the_only_one_to_get_a_warning(shift, real_da
     images = interact_ood.load_dataset("cifar10", data_root=real_data)
     np.savez("some.npz", images=images.array[:100], labels=(images.labels[:100] + shift) % 10)
     interact_ood.evaluate(load_model("zoo:ce"), interact_ood.load_dataset("some.npz"), progress=False)
-    assert any("may be misread" in str(warning.message) for warning in recwarn) == bool(shift)
+    assert any("may get the wrong input" in str(warning.message) for warning in recwarn) == bool(shift)
 
 
 @pytest.mark.parametrize(("start", "factor"), [(None, 10), ("zoo:ce", 1)])

@@ -206,7 +206,7 @@ def test_a_study_chooses_files_as_a_command_does():
         Image.new("L", (32, 32)).save(f"{folder}/1.png")
     text = 'models = ["resnet8"]\nmethods.ce = {{}}\n[data.own]\nfar = "other"\n{}'
     Path("masks.toml").write_text(text.format(""))
-    with pytest.raises(InputError, match="looks like the mask"):
+    with pytest.raises(InputError, match="looks like the segmentation mask"):
         interact_ood.study("masks.toml", dry_run=True)
     Path("masks.toml").write_text(text.format('files = "*.jpg"'))
     assert len(interact_ood.study("masks.toml", dry_run=True)["plan"].rows) == 1

@@ -215,7 +215,7 @@ def test_a_users_module_is_copied_and_must_be_named_again(data):
     train("ce", data, model=module, epochs=10)
     assert torch.equal(module[2].weight, before)
     assert accuracy("out", data, module) == 1
-    with pytest.raises(InputError, match="files run no code"):
+    with pytest.raises(InputError, match="file holds no code"):
         load_model(checkpoint="out")
 
 
