@@ -88,8 +88,12 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
     """
+    from interact_ood.datasets.files import is_image_file
     from interact_ood.store.paths import has_run_suffix
 
+    for name in map(str, (*options["model"], *options["checkpoint"])):  # which take every word that follows them
+        if is_image_file(name):
+            raise click.UsageError(f"{name} is an image, not a model: put --image before it.")
     has_several_models = options["kept_epochs"] or len(options["model"]) > 1 or len(options["checkpoint"]) > 1
     as_folder = has_several_models or (out is not None and out.is_dir())
     if out is not None and not as_folder and not has_run_suffix(out):

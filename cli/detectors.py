@@ -177,7 +177,8 @@ def _as_text(verdicts: "Check") -> Iterator[str]:
     for rows in verdicts:
         yield heading + "".join(f"{printable(_line(row))}\n" for row in rows)
         heading = ""
-    yield f"\n{_summary(verdicts, [_LEGEND])}\n"
+    legend = [_LEGEND] if verdicts.n_scored else []
+    yield f"\n{_summary(verdicts, legend)}\n"
 
 
 def _line(row: dict[str, Any]) -> str:

@@ -50,8 +50,11 @@ def _are_close(logits: np.ndarray, expected: np.ndarray, allowed_errors: np.ndar
 
 def require_finite(logits: np.ndarray) -> None:
     if not _is_finite(logits):
-        advice = f"Check its weights, and the {spell('mean')} and {spell('std')} by which its input is normalised."
-        raise NotFiniteError(f"The model returns NaN or infinite logits. {advice}")
+        raise NotFiniteError(
+            f"The model returns NaN or infinite logits. Check its weights, and the {spell('mean')} and {spell('std')} "
+            "that normalise its input. If only hidden patches cause it, try another mask, as with "
+            f"{spell('baseline', 'blur')}."
+        )
 
 
 def require_repeated(logits: np.ndarray, full_alone: np.ndarray) -> None:

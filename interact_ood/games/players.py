@@ -20,7 +20,7 @@ MAX_PLAYERS = 20
 
 def _require_a_player(count: int) -> None:
     if count < 1:
-        raise input_error(f"A game needs at least one player, but has {count}.", "Give a {count} of 1 or more.")
+        raise input_error(f"A game needs at least one player, but has {count}.", "Set {count} to 1 or more.")
 
 
 def require_exact_size(count: int) -> None:

@@ -70,4 +70,4 @@ def chosen_sampling(players: _Counted, budget: int | None, keep: float | None, s
 def require_sampled_size(count: int) -> None:
     if count > MOST_PLAYERS:
         problem = f"A sampled game has at most {MOST_PLAYERS:,} players, not {count:,}:"
-        raise input_error(problem, "take fewer regions, or a grid of a smaller {size}.")
+        raise input_error(problem, "use fewer regions, or fewer patches with a smaller {size}.")

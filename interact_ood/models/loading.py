@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..support.errors import input_error, require_known
+from ..support.errors import input_error, spell
 from ..support.seeding import seeded
 from ..support.wrappers import without_wrappers
 from . import zoo
@@ -153,6 +153,8 @@ def _with_output_options(
     if classes is not None:
         record = with_classes(record, classes)
     if logits is not None:
-        require_known("logits", logits, classifier.logit_functions, "logit function")
+        if logits not in classifier.logit_functions:
+            hint = f"For this model, {spell('logits')} takes: {', '.join(classifier.logit_functions)}."
+            raise unknown_name_error("logits", logits, classifier.logit_functions, hint, kind="logit function")
         record = replace(record, chosen_logits=logits)
     return classifier.with_record(record)

@@ -122,7 +122,7 @@ def restored_model(stored: StoredModel, state: State, source: str, given: str | 
             start = _described(_library_network(stored, state), stored, preprocessing)
             start = switch_layers(start, stored.switches)
         else:
-            raise input_error(f"{source} holds all of its {stored.name}.", "Leave out {model}.")
+            raise input_error(f"{source} already holds its model, a {stored.name}.", "Leave out {model}.")
         network = _with_stored_heads(start, stored, state)
     _drop_unsaved_parts(network, state)
     network.to("cpu", getattr(torch, stored.dtype)).eval()

@@ -61,7 +61,10 @@ def configure(
     for name, value in overrides.items():
         if name not in values:
             raise unknown_name_error(name, name, values, kind=f"constant of {kind.name}")
-        values[name] = _typed(name, annotations[name], value)
+        try:
+            values[name] = _typed(name, annotations[name], value)
+        except InputError as error:
+            raise InputError(f"{error} Correct {spell(name)}.", setting=name) from None
 
     if "milestones" in overrides and values["schedule"] != "step":
         raise input_error("milestones belong to the step schedule:", "add {schedule}.", schedule="step")

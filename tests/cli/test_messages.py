@@ -44,6 +44,8 @@ MISTAKES = {
     "attribute --model resnet81": "--model takes",
     "attribute --model weights.pt": "--checkpoint",
     "attribute --model resnet8": "--checkpoint",
+    f"attribute {ZOO} pets/cat/0.png": "--image",
+    f"attribute {ZOO} --logits scoring": "--logits",
     f"attribute {ZOO} --image pets": "--dataset",
     f"attribute {ZOO} --dataset pest": "--data-root",
     f"attribute {ZOO} --dataset cifar10 --no-download": "--data-root",
@@ -85,6 +87,8 @@ MISTAKES = {
     f"{TRAIN} --method oe --outliers set.npz": "--outliers",
     f"{TRAIN} --method cross-entropy": "--method takes",
     f"{TRAIN} --method ce --validation 10": "--validation",
+    f"{TRAIN} --method ce --lr 0": "--lr",
+    f"{TRAIN} --method ce --set warmup=5": "--set warmup",
     "train --method ce --checkpoint zoo:ce --dataset pets --out trained": "--new-head",
     "spectral toy --k 0": "--k",
 }
@@ -108,7 +112,7 @@ def command_of(words, group=main):
 @pytest.mark.parametrize("line", MISTAKES)
 def test_a_usual_mistake_is_told_the_option_that_mends_it(line, workspace, cli):
     words = shlex.split(line)
-    message = cli(*words, code=1).stderr.partition("Error: ")[2]
+    message = cli(*words, code=None).stderr.partition("Error: ")[2]
     assert MISTAKES[line] in message
     assert set(re.findall(r"--[a-z][a-z-]*", message)) <= flags_of(command_of(words))
 

@@ -12,6 +12,8 @@ def guarantee(detector: Detector) -> list[str]:
     rate = detector.false_alarm_rate
     score = detector.score
     fit = f" That score was fitted on {score.fitted_on}." if score.training else ""
+    if score.built_in == "knn":
+        fit += " It is lower the further an image's features are from the nearest of those."
     held_out = f"{len(detector.calibration.scores):,} {'other images' if fit else 'images'}"
     return [
         f"The detector flags an image if its {score_words(score.record())} is below {detector.threshold:.4g}.{fit}",
