@@ -88,7 +88,7 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     Example:
         interact-ood attribute --model zoo:ce zoo:oe --dataset cifar10 --limit 100 --out zoo
     """
-    from interact_ood.datasets.files import is_image_file
+    from interact_ood.datasets.columns import is_image_file
     from interact_ood.store.paths import has_run_suffix
 
     for name in map(str, (*options["model"], *options["checkpoint"])):  # which take every word that follows them

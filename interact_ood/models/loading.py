@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..support.errors import input_error, spell
+from ..support.errors import input_error, spell, unknown_name_error
 from ..support.seeding import seeded
 from ..support.wrappers import without_wrappers
 from . import zoo

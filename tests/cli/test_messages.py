@@ -11,7 +11,7 @@ import click
 import numpy as np
 import pytest
 import torch
-from helpers import small_run
+from helpers import sampled_run, small_run
 from interact_ood_cli import main
 from interact_ood_cli.spelling import flags_of
 from PIL import Image
@@ -118,10 +118,9 @@ def test_a_usual_mistake_is_told_the_option_that_mends_it(line, workspace, cli):
 
 
 def test_an_option_of_the_command_that_made_the_run_is_said_to_be_so(model, images, cli):
-    small_run(model, images, limit=1)
-    message = cli("indices", "run.h5", "--index", "effects", code=1).stderr
-    assert "--players all" in message
-    assert "--players is an option of attribute, not of indices" in message
+    sampled_run(model, images, limit=1)
+    message = cli("sparsity", "run.h5", code=1).stderr
+    assert "--players and --budget are options of attribute, not of sparsity" in message
 
 
 def test_a_run_with_another_mask_is_refused_in_that_word(model, images):

@@ -96,5 +96,5 @@ def test_a_device_without_float64_is_refused(monkeypatch):
         raise TypeError("Cannot convert a MPS Tensor to float64")
 
     monkeypatch.setattr(torch, "zeros", zeros)
-    with pytest.raises(InputError, match=r"mps has no float64.*device='cpu'"):
+    with pytest.raises(InputError, match=r"mps cannot compute in float64.*device='cpu'"):
         require_float64(torch.device("mps"))
