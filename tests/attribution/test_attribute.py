@@ -73,7 +73,7 @@ def test_a_compact_run_says_what_it_lacks(model, images):
     [
         ({"players": 5}, "players count 4, not 5"),
         ({"players": Grid(count=4, seed=1)}, "players seed 0, not 1"),
-        ({"baseline": "blur"}, "baseline"),
+        ({"baseline": "blur"}, "mask"),
         ({"background": "mask"}, "background keep, not mask"),
         ({"compact": True}, "compact"),
         ({}, "weights"),

@@ -87,7 +87,7 @@ def test_a_reader_notices_when_the_reward_changes_under_it(model, images):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 99
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def newer(path):
         (lambda path: path.write_text("notes"), "not HDF5"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
         (lambda path: h5py.File(path, "w").close(), "not a run"),
-        (newer, "format version 3"),
+        (newer, "format version 99"),
     ],
 )
 def test_other_files_are_named_and_never_overwritten(spoil, message, model, images):
