@@ -34,7 +34,8 @@ def _named_object(name: str) -> object:
         module, class_name = METHODS[name].split(":")
         return getattr(import_module(f".methods.{module}", __package__), class_name)
     if ":" not in name:
-        raise unknown_name_error("method", name, METHODS, f"Choose from {', '.join(METHODS)}, or give module:Class.")
+        hint = f"{spell('method')} takes {', '.join(METHODS)}, or your own as module:Class."
+        raise unknown_name_error("method", name, METHODS, hint)
     with import_named(name, "a subclass of interact_ood.Method") as users_object:
         return users_object
 
@@ -60,7 +61,10 @@ def configure(
     for name, value in overrides.items():
         if name not in values:
             raise unknown_name_error(name, name, values, kind=f"constant of {kind.name}")
-        values[name] = _typed(name, annotations[name], value)
+        try:
+            values[name] = _typed(name, annotations[name], value)
+        except InputError as error:
+            raise InputError(f"{error} Correct {spell(name)}.", setting=name) from None
 
     if "milestones" in overrides and values["schedule"] != "step":
         raise input_error("milestones belong to the step schedule:", "add {schedule}.", schedule="step")
