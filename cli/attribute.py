@@ -115,7 +115,7 @@ def attribute(out: Path | None, as_json: bool, verbose: bool, **options: Any) ->
     elif as_folder:
         _echo_runs(runs, out, as_json, verbose)
     else:
-        _echo_run(runs[""], as_json, verbose)
+        _echo_run(runs[""], out, as_json, verbose)
 
 
 def _computation(
@@ -171,7 +171,7 @@ def _echo_pending(runs: list["Run"], as_folder: bool, as_json: bool) -> None:
     click.echo(f"This shard is done. {pending:,} more images of {place} are left to others. {advice}")
 
 
-def _echo_run(run: "Run", as_json: bool, verbose: bool) -> None:
+def _echo_run(run: "Run", out: Path | None, as_json: bool, verbose: bool) -> None:
     from interact_ood.attribution.run_report import run_report
     from interact_ood.attribution.summary import summarise
 
@@ -181,7 +181,11 @@ def _echo_run(run: "Run", as_json: bool, verbose: bool) -> None:
     if as_json:
         echo_json({**summary, "answer": report.findings, "figure": figure})
         return
-    echo_report(report, verbose, f"Run      {run.path} ({_work_text([run])})", *_figure_lines(figure))
+    lines = [f"Run      {run.path} ({_work_text([run])})", *_figure_lines(figure)]
+    # With an --out, the other game would need another file.
+    if len(run) == 1 and not run.sampled and "grid" in run.header.work.players and out is None:
+        lines.append("Next     for a heat map of the whole image, run this with --players all")
+    echo_report(report, verbose, *lines)
 
 
 def _echo_runs(runs: dict[str, "Run"], out: Path | None, as_json: bool, verbose: bool) -> None:

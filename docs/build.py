@@ -52,7 +52,7 @@ def notebook():
     parts = re.split(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text(encoding="utf-8"), flags=re.DOTALL)
     cells = []
     for place, text in enumerate(parts):
-        text = re.sub(r"^(\w+)\.save\(.*\)$", r"\g<0>\n\1.plot();", text.strip(), flags=re.MULTILINE)
+        text = re.sub(r'^(\w+)\.save\(".*\.png"\)$', r"\g<0>\n\1.plot();", text.strip(), flags=re.MULTILINE)
         new_cell = nbformat.v4.new_code_cell if place % 2 else nbformat.v4.new_markdown_cell
         cells.append(new_cell(text, id=f"part-{place}"))
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}

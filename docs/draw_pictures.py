@@ -24,7 +24,7 @@ DOCS = Path(__file__).parent
 SIDE = 128
 PHOTOS = (data.astronaut, data.chelsea, data.coffee, data.rocket)
 TEXTURES = (data.brick, data.grass, data.gravel)
-OTHERS = (data.camera, data.coins, data.hubble_deep_field, data.immunohistochemistry, data.retina)
+OTHERS = (data.camera, data.hubble_deep_field, data.retina)
 ZOO = ("ce", "logitnorm", "t2fnorm", "oe", "dal", "csi")
 
 

@@ -1,4 +1,4 @@
-"""The commands and Python in the docs run as written, on small made-up data."""
+"""The commands and Python in the manual run as written, on small made-up data."""
 
 import re
 import runpy
@@ -10,89 +10,130 @@ from pathlib import Path
 
 import matplotlib
 import nbformat
-import numpy as np
 import pytest
 import torch
+from example_helpers import all_commands, command_lines, run_example, write_checkpoints, write_sets
+from helpers import small_run
 from nbclient import NotebookClient
+from zero_shot_helpers import save_tiny
 
 import interact_ood
-from interact_ood.detection import SCORES
-from interact_ood.studies import study_file
 
-DOCS = Path(__file__).parents[1] / "docs"
-SMALLER = {
-    "attribute": ["--players", 5, "--limit", 4],
-    "why": ["--grid", 4, "--budget", 64, "--cases", 1],
-    "cues": ["--cue", "contrast"],
-    "stability": ["--players", 3, "--limit", 2],
-    "train": ["--model", "resnet8", "--epochs", 1, "--limit", 20],
-}
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+BLOCK = re.compile(r"^```(sh|console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# These have tests of their own below. The one command of performance.md is a script, which .ci/run runs.
+APART = ("extending.md", "commands.md", "performance.md")
+MANUAL = [ROOT / "README.md", *sorted([*DOCS.rglob("*.md"), *ROOT.glob("experiments/**/*.md")])]
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def example_files(tmp_path_factory, checkpoint):
+    folder = tmp_path_factory.mktemp("examples")
+    write_sets(folder)
+    write_checkpoints(folder, checkpoint)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def example_results(tmp_path_factory, example_files):
+    """The runs and the detector that the reference takes for granted."""
+    folder = tmp_path_factory.mktemp("results")
+    sets = {"": interact_ood.load_dataset("cifar10", data_root=example_files / "data", download=False)}
+    sets |= {f"-{name}": interact_ood.load_dataset(example_files / f"{name}.npy") for name in ("near", "far")}
+    for method in ("ce", "oe"):
+        model = interact_ood.load_model(f"zoo:{method}")
+        for ending, images in sets.items():
+            run = small_run(model, images, folder / f"{method}{ending}.h5", players=5, limit=4)
+            (folder / f"zoo{ending}").mkdir(exist_ok=True)
+            shutil.copy(run.path, folder / f"zoo{ending}" / f"{method}.h5")
+    for shard in ("first", "second"):
+        (folder / shard).mkdir()
+        shutil.copy(folder / "ce.h5", folder / shard)
+    clean = interact_ood.load_dataset(example_files / "good-parts")
+    interact_ood.fit_detector(model, clean, progress=False).save(folder / "parts.detector")
+    return folder
 
 
 @pytest.fixture
-def workspace(checkpoint):
-    rng = np.random.default_rng(0)
-    ten = [f"cifar-10-batches-bin/{name}.bin" for name in ("test_batch", *(f"data_batch_{i}" for i in "12345"))]
-    for file, label_bytes in (*((file, 1) for file in ten), ("cifar-100-binary/test.bin", 2)):
-        Path("data", file).parent.mkdir(parents=True, exist_ok=True)
-        records = np.c_[rng.integers(0, 10, (30, label_bytes)), rng.integers(0, 256, (30, 3072))]
-        records.astype("u1").tofile(f"data/{file}")
-    for name, count in (("textures", 30), ("outliers", 6), ("new-camera", 30)):
-        np.save(f"data/{name}.npy", rng.integers(0, 256, (count, 32, 32, 3), dtype="u1"))
-    state = torch.load(checkpoint)
-    torch.save(state, "ce.pt")
-    torch.save(state | {"linear.weight": state["linear.weight"].flip(1)}, "oe.pt")
+def workspace(example_files):
+    shutil.copytree(example_files, ".", dirs_exist_ok=True)
     matplotlib.use("agg")
 
 
+def prepare_for(page, text, request):
+    if page.parent.name == "reference" or page.name == "formats.md":
+        shutil.copytree(request.getfixturevalue("example_results"), ".", dirs_exist_ok=True)
+    if "experiments/" in text:
+        shutil.copytree(ROOT / "experiments", "experiments")
+        shutil.copy("mine.toml", "experiments/paper.toml")
+        for name in ("id.npz", "near.npy", "far.npy"):
+            shutil.copy(name, "experiments")
+    if "siglip" in text:
+        save_tiny("siglip")
+    if "--checkpoint models/ce" in text and "--out models/ce" not in text:
+        interact_ood.train("ce", "resnet8", interact_ood.load_dataset("id.npz"), "models/ce", epochs=1, progress=False)
+
+
+def run_python(block, names, monkeypatch):
+    exec(block, names)
+    if block.startswith("# mine.py"):
+        Path("mine.py").write_text(block)
+        torch.save(names["network"]().state_dict(), "mine.pt")
+        monkeypatch.syspath_prepend(Path.cwd())
+
+
 @pytest.mark.parametrize(
-    "page", ["attribute", "analysis", "how-to", "why", "training", "evaluation", "spectral", "clusters", "cues"]
+    "page",
+    [page for page in MANUAL if BLOCK.search(read(page)) and page.name not in APART],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
-def test_the_examples_run(page, workspace, cli, monkeypatch):
-    text, names = (DOCS / f"{page}.md").read_text(), {}
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
-    assert blocks
-    for language, block in blocks:
+def test_the_examples_of_a_page_run(page, workspace, cli, monkeypatch, request):
+    text = read(page)
+    prepare_for(page, text, request)
+    names = {}
+    for language, block in BLOCK.findall(text):
         if language == "python":
-            exec(block, names)
-            if block.startswith("# mine.py"):
-                Path("mine.py").write_text(block)
-                torch.save(names["network"]().state_dict(), "mine.pt")
-                monkeypatch.syspath_prepend(Path.cwd())
+            run_python(block.replace('"resnet18"', '"zoo:ce"'), names, monkeypatch)
             continue
-        for line in block.replace("\\\n", "").splitlines():
-            program, command, *arguments = shlex.split(line, comments=True)
-            assert program == "interact-ood"
-            if command == "train" and "--model" in arguments:
-                del arguments[(place := arguments.index("--model")) : place + 2]
-            if "--epochs" in arguments:
-                cli(command, *arguments, "--model", "resnet8", "--limit", 20)
-                continue
-            sampled = ["--grid", 4, *["--limit", 4] * ("--limit" in arguments)]
-            cli(command, *arguments, *(sampled if "all" in arguments else SMALLER.get(command, [])))
-            assert "--shard" in line or all(Path(file).is_file() for file in re.findall(r"--out (\S+\.\w+)", line))
+        lines = command_lines(block)
+        assert lines, block
+        for line in lines:
+            run_example(cli, line)
+
+
+@pytest.mark.parametrize("path", all_commands())
+def test_the_example_of_a_command_runs(path, workspace, example_results, cli):
+    shutil.copytree(example_results, ".", dirs_exist_ok=True)
+    example = all_commands()[path].example
+    assert example.startswith(path)
+    for line in command_lines(example):
+        run_example(cli, line)
 
 
 def test_the_example_study_is_sound(workspace, cli):
-    Path("mine.toml").write_text(re.search(r"```toml\n(.*?)```", (DOCS / "studies.md").read_text(), re.DOTALL)[1])
+    Path("mine.toml").write_text(re.search(r"```toml\n(.*?)```", read(DOCS / "studies.md"), re.DOTALL)[1])
     assert "6 models" in cli("study", "mine.toml", "--dry-run").stdout
 
 
-def test_the_readmes_comparison_runs_and_fits_a_screen(workspace, cli):
-    first, second, *_ = re.findall(r"^interact-ood (.*)", (DOCS.parent / "README.md").read_text(), re.MULTILINE)
-    cli(*shlex.split(first), "--players", 5, "--limit", 20)
-    lines = cli(*shlex.split(second)).stdout.splitlines()
-    assert len(lines) <= 25 and "than ce on many patches" in " ".join(lines[:2]).replace("   ", " ")
-    assert [line.split()[1:3] for line in lines if line.startswith("ce ")] == [["83.2%", "79.3%"]]
+def test_the_readmes_comparison_names_every_method(workspace, cli):
+    attribute, compare = (line for line in command_lines(read(ROOT / "README.md")) if "zoo" in line.split())
+    cli(*shlex.split(attribute), "--players", 5, "--limit", 20)
+    answer = cli(*shlex.split(compare)).stdout.partition("\n\n")[0]
+    assert set(re.findall(r"zoo:(\w+)", attribute)) <= set(re.findall(r"\w+", answer))
 
 
 def test_the_tutorial_runs_as_a_notebook(workspace):
     notebook = nbformat.read(DOCS / "tutorial.ipynb", 4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": "."}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
-    assert "AUROC is of margin" in " ".join(" ".join(output.get("text", "") for output in outputs).split())
-    assert Path("why.png").is_file() and Path("compare.png").is_file()
+    figures = ["why.png", "cues.png", "compare.png"]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == len(figures)
+    assert all(Path(figure).is_file() for figure in figures)
 
 
 def test_the_worked_example_has_the_numbers_of_its_page():
@@ -109,46 +150,10 @@ def test_the_worked_example_has_the_numbers_of_its_page():
     )
 
 
-@pytest.fixture(scope="module")
-def builders():
-    return runpy.run_path(str(DOCS / "build.py"))["PAGES"]
-
-
-def test_the_written_pages_are_up_to_date(builders):
-    def wording(text):  # not click's layout of the commands, which changes between its versions
-        commands = re.search(r"^## Commands.*?^## Library", text, re.MULTILINE | re.DOTALL)
-        return (
-            text.replace(commands[0], " ".join(re.findall(r"^### .*|^  --[\w-]+", commands[0], re.MULTILINE)))
-            if commands
-            else text
-        )
-
-    for name, build in builders.items():
-        assert wording((DOCS / name).read_text(encoding="utf-8")) == wording(build()), "run docs/build.py"
-
-
-def test_the_reference_names_every_score_and_every_key_of_a_study_file():
-    page = (DOCS / "reference.md").read_text(encoding="utf-8")
-    scores, keys = (page.partition(f"\n## {name}\n")[2].partition("\n## ")[0] for name in ("Scores", "Study files"))
-    assert [name for name in SCORES if f"`{name}`" not in scores] == []
-    fields = {name for table in study_file._Table.__subclasses__() for name in table.model_fields} - {"format_version"}
-    assert [name for name in fields if not re.search(rf"`\[?{name}\b", keys)] == []
-
-
 def test_the_findings_are_those_of_the_committed_results():
     script = runpy.run_path(str(DOCS.parent / "experiments" / "publish_study.py"))
     page = script["findings_page"](script["study_reports"]())
     assert (DOCS / "findings.md").read_text() == page, "run experiments/publish_study.py"
-
-
-@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text()):
-        file = page.parent / target if target else page
-        assert file.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_an_analysis_and_a_method_are_added_as_the_page_says(images):

@@ -1,9 +1,7 @@
-"""The reference is complete and up to date, its examples run, and every link in the manual leads somewhere."""
+"""The reference is complete and up to date, and every link in the manual leads somewhere."""
 
 import re
 import runpy
-import shlex
-import shutil
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -14,11 +12,7 @@ import click
 import numpy as np
 import pytest
 import torch
-from helpers import small_run
-from interact_ood_cli import main
-from PIL import Image
-from scipy.io import savemat
-from study_helpers import SMALL
+from example_helpers import all_commands
 
 import interact_ood
 from interact_ood import models
@@ -153,18 +147,10 @@ def test_a_wrapped_line_never_starts_a_list(writers):
 # What the pages must name
 
 
-def commands(group=main, path="interact-ood"):
-    found = {}
-    for name, command in group.commands.items():
-        is_group = isinstance(command, click.Group)
-        found |= commands(command, f"{path} {name}") if is_group else {f"{path} {name}": command}
-    return found
-
-
 def test_every_command_lists_its_options():
     page = REFERENCE / "commands.md"
     shared = read(page).partition("\n## Shared options\n")[2]
-    for path, command in commands().items():
+    for path, command in all_commands().items():
         own, _, borrowed = section(page, path).partition("shared options:")
         explained = re.findall(r"^- `(?:-\w, )?(--[\w-]+)", own, re.MULTILINE)
         linked = re.findall(r"`(--[\w-]+)", borrowed)
@@ -278,87 +264,3 @@ def test_every_part_of_our_files_is_named(images):
     interact_ood.train("ce", "resnet8", images, "trained", epochs=1, progress=False)
     for checkpoint in (Path("trained", trained.FILE_NAME), zoo.FOLDER / "ce.safetensors"):
         assert unnamed(trained.read_description(checkpoint), section(page, "Checkpoints")) == []
-
-
-# Examples
-
-# Added to the examples, so that they take seconds.
-SMALLER = {
-    "attribute": "--players 5 --limit 4",
-    "why": "--grid 4 --budget 64 --cases 1",
-    "cues": "--cue contrast --limit 30",
-    "stability": "--players 3 --limit 2 --draws 1",
-    "train": "--epochs 1 --limit 20",
-}
-
-
-def write_sets(folder):
-    rng = np.random.default_rng(0)
-
-    def pictures(count):
-        return rng.integers(0, 256, (count, 32, 32, 3), dtype="u1")
-
-    for layout in cifar.LAYOUTS[1::2]:  # the binary ones
-        (folder / "data" / layout.folder).mkdir(parents=True)
-        for file in (*layout.files["train"], *layout.files["test"]):
-            labels = np.tile(np.arange(40)[:, None] % 10, 1 if layout.dataset == "cifar10" else 2)
-            np.c_[labels, pictures(40).reshape(40, -1)].astype("u1").tofile(folder / "data" / layout.folder / file)
-    savemat(folder / "data" / "test_32x32.mat", {"X": np.moveaxis(pictures(40), 0, -1), "y": np.ones((40, 1), int)})
-    for name, count in {"good-parts": 40, "today": 2}.items():
-        (folder / name).mkdir()
-        for number, pixels in enumerate(pictures(count)):
-            Image.fromarray(pixels).save(folder / name / f"{number}.png")
-    Image.fromarray(pictures(1)[0]).save(folder / "extra.jpg")
-    labels = np.arange(20) % 2
-    np.savez(folder / "id.npz", x_train=pictures(20), y_train=labels, x_test=pictures(20), y_test=labels)
-    views = rng.random((6, 6))
-    arrays = {"near": pictures(6), "far": pictures(6), "a": views.T @ views, "q": views[:, :2], "links": views[:3]}
-    for name, array in arrays.items():
-        np.save(folder / name, array)
-
-
-@pytest.fixture(scope="module")
-def example_files(tmp_path_factory):
-    """All that the examples read, on small made-up images."""
-    folder = tmp_path_factory.mktemp("examples")
-    write_sets(folder)
-    (folder / "mine.toml").write_text(SMALL)
-    sets = {"": interact_ood.load_dataset("cifar10", data_root=folder / "data", download=False)}
-    sets |= {f"-{name}": interact_ood.load_dataset(folder / f"{name}.npy") for name in ("near", "far")}
-    for method in ("ce", "oe"):
-        model = interact_ood.load_model(f"zoo:{method}")
-        for ending, images in sets.items():
-            run = small_run(model, images, folder / f"{method}{ending}.h5", players=5, limit=4)
-            (folder / f"zoo{ending}").mkdir(exist_ok=True)
-            shutil.copy(run.path, folder / f"zoo{ending}" / f"{method}.h5")
-    for shard in ("first", "second"):
-        (folder / shard).mkdir()
-        shutil.copy(folder / "ce.h5", folder / shard)
-    clean = interact_ood.load_dataset(folder / "good-parts")
-    interact_ood.fit_detector(model, clean, progress=False).save(folder / "parts.detector")
-    return folder
-
-
-@pytest.fixture
-def workspace(example_files):
-    shutil.copytree(example_files, ".", dirs_exist_ok=True)
-
-
-@pytest.mark.parametrize("path", commands())
-def test_the_example_of_a_command_runs(path, workspace, cli):
-    # A shipped model stands in for the one whose weights would be downloaded.
-    example = commands()[path].example.replace("\\\n", "").replace("resnet18", "zoo:ce")
-    assert example.startswith(path)
-    for line in example.splitlines():
-        _, name, *arguments = shlex.split(line)
-        result = cli(name, *arguments, *SMALLER.get(name, "").split(), code=None)
-        assert result.exit_code in ((0, 3) if name == "check" else (0,)), result.output
-        assert all(Path(out).exists() for out in re.findall(r"--out (\S+)", line))
-
-
-def test_the_python_in_the_reference_runs(workspace):
-    pages = [DOCS / "formats.md", *REFERENCE.iterdir()]
-    blocks = {page: re.findall(r"^```python\n(.*?)^```", read(page), re.MULTILINE | re.DOTALL) for page in pages}
-    assert any(blocks.values())
-    for page in pages:
-        exec("\n".join(blocks[page]), {})

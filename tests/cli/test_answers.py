@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import pytest
 import release
+from example_helpers import all_commands
 from helpers import fake_run, random_logits, small_run
 from interact_ood_cli import main
 from PIL import Image
@@ -17,11 +18,6 @@ from interact_ood import InputError, Table
 from interact_ood.reports.exports import TERMINAL_WIDTH
 from interact_ood.reports.table import table_columns
 from interact_ood.reports.wording import Caution, merged_notes
-
-
-def commands(group=main):
-    for command in group.commands.values():
-        yield from commands(command) if isinstance(command, click.Group) else [command]
 
 
 def test_every_command_opens_with_a_sentence_and_fits_a_screen(cli):
@@ -37,7 +33,7 @@ def test_every_command_opens_with_a_sentence_and_fits_a_screen(cli):
             assert whole.startswith(opening) and len(whole) > len(brief), name
 
 
-@pytest.mark.parametrize("command", commands(), ids=lambda command: command.name)
+@pytest.mark.parametrize("command", all_commands().values(), ids=lambda command: command.name)
 def test_help_ends_with_an_example_that_parses(command, cli):
     words = shlex.split(command.example.replace("\\\n", ""))
     names = words[1 : words.index(command.name) + 1]
