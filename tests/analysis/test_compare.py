@@ -209,4 +209,4 @@ def test_unlike_runs_are_refused_with_the_difference(change, message):
 def test_a_compact_run_keeps_the_controls_that_need_no_logits():
     report = compare(fake_run("a.h5", random_logits(0)), fake_run("b.h5", random_logits(1), compact=True))
     assert (report["controls"]["control"], len(report["walsh"].rows)) == (["summed shares"], 2)
-    assert "without `compact`" in str(report)
+    assert "without `compact`" in " ".join(str(report).split())

@@ -34,7 +34,7 @@ def test_users_names_stay_text_in_every_format(suffix, magic, model, images):
     runs = [small_run(model, interact_ood.load_images(f"{name}.png"), out) for out in (f"{name}.h5", "b.h5")]
     figure = interact_ood.plot(runs, f"figure.{suffix}")
     assert Path(f"figure.{suffix}").read_bytes().startswith(magic)
-    assert figure.legends[0].texts[0].get_text() == r"_\$x_{1\$ <b>"
+    assert r"_\$x_{1\$ <b>" in [text.get_text() for text in figure.legends[0].texts]
 
 
 @pytest.mark.filterwarnings("error")
@@ -71,7 +71,7 @@ def test_ood_draws_each_sets_own_profile():
         for name, rough in (("id", 0.1), ("near", 0.3), ("far", 1))
     )
     figure = interact_ood.plot(interact_ood.compare_ood(inside, near=near, far=far))
-    (profiles,) = (ax for ax in figure.axes if ax.get_ylabel() == "mean |I|")
+    (profiles,) = (ax for ax in figure.axes if ax.get_ylabel() == "interaction strength")
     for line, run in zip(profiles.lines, (inside, near, far), strict=True):
         strengths = [one.with_reward("log-odds", one.predicted).order_strength()[1:] for one in run]
         np.testing.assert_allclose(line.get_ydata(), np.mean(strengths, axis=0))

@@ -89,7 +89,7 @@ def test_a_case_that_cannot_be_flipped_says_so_without_a_warning(net):
 def test_a_share_that_the_masks_cannot_tell_is_not_quoted(net, budget, is_quoted):
     options = SMALL | {"players": Grid(8, "all"), "budget": budget, "baseline": "grey"}
     report = why(net, INSIDE, score=darkness, image=with_patches({2: 3}), **options)
-    assert ("Single patches make" in report.save("a.html")[0].read_text()) == is_quoted
+    assert ("Patches acting alone explain" in report.save("a.html")[0].read_text()) == is_quoted
 
 
 def test_a_flip_comes_with_its_controls(net):
@@ -279,5 +279,5 @@ def test_msp_is_the_top_probability_throughout_and_own_is_its_log_odds(net):
 
 def test_a_probability_that_rounds_to_one_is_refused(net):
     net[-1].bias.data = torch.tensor([60.0, -60.0])
-    with pytest.raises(InputError, match="cannot tell images or masks apart"):
+    with pytest.raises(InputError, match="cannot tell images apart"):
         why(net, INSIDE, score="msp", **SMALL)

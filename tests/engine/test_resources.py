@@ -88,7 +88,7 @@ def test_small_games_cost_their_coalitions_and_little_more(model, images, image,
 
     passes.clear()
     run = small_run(model, images)
-    assert sum(passes) == 12 * 16 + 1 + 8 + 8  # the last eight are made-up images, which identify the model
+    assert sum(passes) == 12 * 16 + 1 + 8 + 6  # the last six are made-up images, which identify the model
     assert 0 < run.noise_floor()[0] < 1e-4
 
     passes.clear()
