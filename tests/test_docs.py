@@ -76,7 +76,9 @@ def prepare_for(page, text, request):
     if "siglip" in text:
         save_tiny("siglip")
     if "--checkpoint models/ce" in text and "--out models/ce" not in text:
-        interact_ood.train("ce", "resnet8", interact_ood.load_dataset("id.npz"), "models/ce", epochs=1, progress=False)
+        interact_ood.train(
+            "ce", "resnet8", interact_ood.load_dataset("id.npz", split="train"), "models/ce", epochs=1, progress=False
+        )
 
 
 def run_python(block, names, monkeypatch):

@@ -263,6 +263,7 @@ def score_sets(
     """Take the `wanted` scores of the ID `images` and of the OOD `sets`, with at most `limit` images of each.
 
     Unless the ID images are of the model's `own_task`, their labels are not its classes, and there is no accuracy.
+    Those that are `left_out` do not count towards the limit.
     """
     model = binder.model
     warn_of_enlarging(model, images)
@@ -271,7 +272,8 @@ def score_sets(
         labels_for(model, images, [])  # a set that cannot be the model's is refused before any long work
     scores = binder.build_all(wanted)
     scorer = Scorer(binder, scores, keep)
-    inside = scorer.of_some(images, sorted(set(images.select(limit)).difference(left_out)), progress)
+    drawn = images.select(None if limit is None else limit + len(left_out))
+    inside = scorer.of_some(images, sorted(set(drawn).difference(left_out)), progress)
     outside = {name: scorer(other, limit, progress) for name, other in sets.items()}
     labels = labels_for(model, images, inside.index) if own_task else np.full(len(inside.index), NO_LABEL)
     accuracy = checked_accuracy(model, images, labels, inside.predicted, class_count(scorer.n_logits))

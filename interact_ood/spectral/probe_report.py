@@ -25,7 +25,8 @@ from ..support.errors import input_error, require_known, spell
 from ..support.text import listed
 from ..training.traits import method_styles
 from .features import features_of
-from .probes import AUXILIARY, KNN, SEEN, Features, probe_scores
+from .probe_names import AUXILIARY, KNN, SEEN
+from .probes import Features, probe_scores
 
 
 @dataclass(frozen=True)

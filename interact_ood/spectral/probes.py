@@ -8,11 +8,7 @@ from scipy.special import expit
 
 from ..detection.scores import knn_scores, unit_rows
 from ..support.errors import input_error
-
-# The detectors, by the names that reports and study results have.
-SEEN = "same set"
-AUXILIARY = "outliers"
-KNN = "knn"
+from .probe_names import AUXILIARY, KNN, SEEN
 
 # The paper's SGD.
 _EPOCHS = 50

@@ -161,3 +161,21 @@ def test_evaluate_gives_the_threshold_of_its_fpr95(model, pictures):
     assert inside["flagged"].value == 0.04
     assert 1 - outside["flagged"].value == pytest.approx(report["metrics"]["fpr95"][0].value)
     assert f"{inside['threshold']:.4g}" in str(report)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_images_that_the_detector_was_fitted_on_do_not_count_towards_a_limit(model, pictures):
+    inside = pictures(100)
+    detector = fit_detector(model, inside, score="knn")
+
+    def scored(limit):
+        return set(
+            evaluate(detector, inside, {"dark": pictures(5, 1) // 2}, limit=limit)["scores"].where(set="ID")["index"]
+        )
+
+    n_unseen = len(detector.calibration.scores)
+    assert [len(scored(limit)) for limit in (2, 30, 80, None)] == [2, 30, n_unseen, n_unseen]
+    assert scored(2) < scored(30) < scored(None)
+    for limit in (0, -1):
+        with pytest.raises(InputError, match="`limit` must be at least 1"):
+            evaluate(detector, inside, limit=limit)

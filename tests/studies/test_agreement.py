@@ -7,6 +7,7 @@ from study_helpers import FILE, evidence_of, made_up
 
 import interact_ood
 from interact_ood.studies.parsing import read_study
+from interact_ood.studies.report.conclusion import main_claims
 from interact_ood.studies.report.primary import judge_hypotheses
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -67,7 +68,7 @@ def test_a_hypothesis_that_holds_is_said_to_contradict_the_papers(no_pages):
 
 def test_the_papers_claim_nothing_of_a_penalty_at_another_weight(no_pages):
     report = interact_ood.study(EXPERIMENTS / "penalties.toml", "out", report_only=True)
-    assert dict(zip(report.main_table["method"], report.main_table["papers"], strict=True)) == {
+    assert {row["method"]: row["papers"] for row in main_claims(report["claims"])} == {
         "low-order 0.1": "contradicts",
         "high-order 0.1": "agrees",
         **dict.fromkeys(["low-order 1", "low-order 10", "high-order 1", "high-order 10"], "no claim"),

@@ -165,7 +165,7 @@ def test_a_page_names_blank_players_and_which_changes_are_relative():
     Path("study.toml").write_text(text + "[degrees.whole]\nimages = 2\nbudget = 64\n[methods.ce]\nepochs = 1")
     report = study()
     page = Path(report.facts["report"]).read_text()
-    assert "zero there by construction" in page.partition("<h2>")[0]
+    assert "zero there by construction" in page.partition('<h2 id="cautions">')[2].partition("<h2")[0]
     (units,) = (note for note in report.notes if "percentage points" in note)
     assert "mean degree is relative" in units and units in page
 

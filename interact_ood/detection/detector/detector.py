@@ -151,7 +151,7 @@ def detector_scoring(
 ) -> Scoring:
     """Score the ID `images` and the OOD `sets`. ID images that the score was fitted on are left out."""
     require_readable_by(detector, images, *sets.values())
-    fitted = fitted_among(images, images.select(limit), detector.training_keys, progress)
+    fitted = fitted_among(images, limit, detector.training_keys, progress)
     return score_sets(
         Binder(detector.model, progress=progress, engine=engine),
         images,

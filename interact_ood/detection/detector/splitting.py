@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -127,15 +126,26 @@ def split_images(
     return Split(_subset(images, calibration), training, np.array(sorted(fitted), np.uint64), n_copies)
 
 
-def fitted_among(images: ImageSet, chosen: Sequence[int], training_keys: np.ndarray, progress: bool) -> set[int]:
-    """Return those of the chosen images that a score was fitted on. It finds them more typical than any new image."""
+def fitted_among(images: ImageSet, limit: int | None, training_keys: np.ndarray, progress: bool) -> set[int]:
+    """Return the images that a score was fitted on, among those that must be drawn to find `limit` others.
+
+    The score finds them more typical than any new image.
+    """
     keys = set(training_keys.tolist())
     if not keys:
         return set()
-    outcomes = each_image(partial(_key_or_error, images), images, chosen, f"Checking {images.name}", progress)
+    order = images.select(limit)
+    if len(order) < len(images):
+        order = images.select(len(images))  # which starts with the same images
+    fitted = set()
+    outcomes = each_image(partial(_key_or_error, images), images, order, f"Checking {images.name}", progress)
     with closing(outcomes):
-        fitted = {index for index, key in outcomes if key in keys}  # an unreadable image is named when it is used
-    if len(fitted) == len(chosen):
+        for n_drawn, (index, key) in enumerate(outcomes, start=1):
+            if key in keys:  # an unreadable image is named when it is used
+                fitted.add(index)
+            if n_drawn - len(fitted) == limit:
+                break
+    if len(fitted) == len(images):
         raise InputError(
             f"The detector was fitted on all these images of {images.name}. Give ID images that it has not seen."
         )

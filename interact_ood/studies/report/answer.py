@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...reports.table import Table
 from ...support.text import counted
 from ..definition import Arm, Study
-from .conclusion import Tables, main_claims, study_conclusion, verdict_counts
+from .conclusion import Tables, study_conclusion, verdict_counts
 from .kinds import CHENG, DU, LABELS
 from .names import full_name
 
@@ -34,13 +34,9 @@ def _named(arm: Arm) -> str:
 
 
 def main_table(tables: Tables) -> Table:
-    """Return the hypotheses, or else the main claims, or else the figures of each method."""
+    """Return the hypotheses, or else the figures of each method. The conclusion has the main claims in words."""
     if tables["hypotheses"].rows:
         return _without(tables["hypotheses"], "level", "over", "outlook")
-    rows = main_claims(tables["claims"])
-    if rows:
-        claims = replace(tables["claims"], title="The main claims", rows=rows)
-        return _without(claims, "level", "over", "survives")
     return tables["detection"]
 
 

@@ -17,7 +17,7 @@ from ...analysis.statistics.correlation import rank_correlation
 from ...analysis.statistics.statistic import Statistic
 from ...analysis.statistics.verdicts import Effect, verdict_on_all
 from ...reports.intervals import LEVEL
-from ...spectral.probes import AUXILIARY, KNN, SEEN
+from ...spectral.probe_names import AUXILIARY, KNN, SEEN
 from ...training.traits import trait
 from ..definition import ID_PROFILE, degree_section, detectors
 from ..hypothesis import DETECTION_SCORES, SAMPLED_READINGS, reading_name

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...reports.intervals import Estimate, mean_interval
 from ...reports.table import Row
-from ...spectral.probes import SEEN
+from ...spectral.probe_names import SEEN
 from ..hypothesis import DETECTION_SCORES
 from ..results import Result
 from .claims import PROBE_NAMES
