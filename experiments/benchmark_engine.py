@@ -468,6 +468,12 @@ def matrix_rate(device):
     return len(matrix) ** 3 / min(seconds)
 
 
+def best_rate(results):
+    """Return the most multiply-adds a second in a run, by `torch.mm` or by our kernels in any row."""
+    rates = [row["multiplies"] / row["kernels"] for row in results["rows"].values() if row.get("kernels")]
+    return max(results["matrix_rate"], *rates)
+
+
 def hardware(device):
     from interact_ood.engine.jit import has_feature
 

@@ -17,6 +17,7 @@ from .regions import Players
 from .reward import Reward
 
 _TIMED_ON_CPU = 8  # images at most, so that the forecast costs far less than the work
+_A_FEW_SECONDS = 10
 _SMALLEST_TOKEN = 8  # pixels; the stems of convolutional networks take smaller steps
 
 
@@ -44,7 +45,7 @@ def pass_seconds(function: Model, sample: torch.Tensor) -> float:
 
 def duration_text(seconds: float) -> str:
     """Return a rough duration, such as "about 10 minutes"."""
-    if seconds < 10:
+    if seconds < _A_FEW_SECONDS:
         return "a few seconds"
     if seconds < 90:
         return f"about {round(seconds, -1):.0f} seconds"
@@ -77,7 +78,10 @@ def grid_hint(model: Classifier, players: Players) -> str:
 def games_forecast(model: Classifier, players: Players, reward: Reward, n_images: int, passes: int) -> str:
     """Say how long so many passes take at most. The fast engine's gain is not known until it has run."""
     seconds = passes * pass_seconds(reward.engine.forward, reward.engine.sample)
-    text = f"Expected time: {duration_text(seconds)} or less, for {passes:,} passes on {counted(n_images, 'image')}."
+    duration = duration_text(seconds)
+    if seconds >= _A_FEW_SECONDS:
+        duration += " at most, and often far less"
+    text = f"Expected time: {duration}, for {passes:,} passes on {counted(n_images, 'image')}."
     return f"{text} {grid_hint(model, players)}".strip()
 
 
