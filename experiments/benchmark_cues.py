@@ -33,7 +33,7 @@ from interact_ood.reports.table import cell_text
 
 RESULTS = Path(__file__).parent / "results" / "cues.json"
 IMAGES = {32: 200, 224: 100}
-NULL_TRIALS = {30: 100, 200: 40}  # by the images of each side
+NULL_TRIALS = {30: 100, 200: 100}  # by the images of each side
 STRENGTHS = ("mild", "strong")
 NOTICED = 0.05  # a change in AUROC
 RANKED_GAP = 0.5  # the ranking names a cue in which the sets differ by this many standard deviations

@@ -5,7 +5,7 @@
 
 For each row, ours, the loop and the release take turns, each in a fresh process. Ours includes recording, planning and
 the checks, with fresh players each time. The engine skips zeros, so its time depends on the weights and the image.
-Those that are not given are random. The published rows take about 14 minutes on two idle cores, with the release.
+Those that are not given are random. The published rows take about 25 minutes on two idle cores, with the release.
 """
 
 import argparse
@@ -55,21 +55,21 @@ class Row(NamedTuple):
 PUBLISHED_ROWS = {
     "cifar-resnet18": Row("resnet18", 32, goal=10),
     "cifar-resnet20": Row("resnet20", 32),
-    "wrn40-2": Row("wrn40-2", 32, most_repeats=2),
+    "wrn40-2": Row("wrn40-2", 32),
     "densenet100": Row("densenet100", 32, goal=8),
-    "imagenet-resnet18": Row("resnet18", 224, most_repeats=2),
-    "imagenet-resnet50": Row("resnet50", 224, goal=12),
-    "mobilenet-v2": Row("mobilenet_v2", 224, most_repeats=2),
-    "efficientnet-b0-8-players": Row("efficientnet_b0", 224, 8, most_repeats=2),
-    "convnext-t-8-players": Row("convnext_tiny", 224, 8, most_repeats=1),
-    "shufflenet-v2-8-players": Row("shufflenet_v2_x1_0", 224, 8, most_repeats=2),
-    "tiny-vit": Row("vit", 32, most_repeats=2),
+    "imagenet-resnet18": Row("resnet18", 224),
+    "imagenet-resnet50": Row("resnet50", 224, most_repeats=3, goal=12),
+    "mobilenet-v2": Row("mobilenet_v2", 224),
+    "efficientnet-b0-8-players": Row("efficientnet_b0", 224, 8),
+    "convnext-t-8-players": Row("convnext_tiny", 224, 8, most_repeats=3),
+    "shufflenet-v2-8-players": Row("shufflenet_v2_x1_0", 224, 8),
+    "tiny-vit": Row("vit", 32),
     "64-patches": Row("resnet18", 32, 64, "list"),
     "evaluate": Row("resnet18", 32, 64, "set"),
     "evaluate-densenet100": Row("densenet100", 32, 64, "set"),
     "4-players": Row("resnet18", 32, 4, goal=0.95),
     "4-players-in-a-run": Row("resnet18", 32, 4, "run", goal=0.95),
-    "16-players-resnet20": Row("resnet20", 32, 16, most_repeats=1),
+    "16-players-resnet20": Row("resnet20", 32, 16, most_repeats=3),
 }
 ROWS = PUBLISHED_ROWS | {
     "cifar-resnet34": Row("resnet34", 32),
@@ -93,13 +93,13 @@ PRETRAINED = ("resnet18", "resnet50")  # at 224 px
 PHASES = {
     "set_up": [
         "engine.fast.FastEngine._make_program",
-        "engine.fast.record_audited",
         "engine.running.executors.make_plan",
         "engine.running.executors.make_batch_plan",
         "engine.running.executors.Executor",
         "engine.running.executors.SampleExecutor",
         "models.classifier.Classifier.identity",
     ],
+    "audit": ["engine.fast.record_audited"],
     "check": ["engine.check.Check.__init__"],
     "kernels": ["engine.tables.workspace.Workspace.in_parallel"],
 }
@@ -440,10 +440,9 @@ def measure(name, options, release_folder):
     return results if row.goal is None else results | {"goal": row.goal}
 
 
-TABLE_HEAD = (
-    "| row | weights | ours, s | loop, s | speed-up | release | peak GiB | G/s | kernels | set-up | check | rest |"
-)
-TABLE_HEAD += "\n" + "|---" * 12 + "|"
+_COLUMNS = ("row", "weights", "ours, s", "loop, s", "speed-up", "release", "peak GiB", "G/s")
+_COLUMNS += ("kernels", "set-up", "audit", "check", "rest")
+TABLE_HEAD = f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|"
 
 
 def table_line(name, results):
@@ -455,7 +454,7 @@ def table_line(name, results):
     cells.append(f"{results['release_speed_up']:.2f}x" if "release" in results else "")
     cells.append(f"{results['peak_gib']:.1f}")
     cells.append(f"{results['multiplies'] / results['kernels'] / 1e9:.0f}" if results.get("kernels") else "")
-    shares = [results.get(phase, 0) / results["ours"] for phase in ("kernels", "set_up", "check")]
+    shares = [results.get(phase, 0) / results["ours"] for phase in ("kernels", "set_up", "audit", "check")]
     rest = max(0, 1 - sum(shares))
     cells += [f"{share:.0%}" for share in (*shares, rest)]
     return f"| {' | '.join(cells)} |"
@@ -466,6 +465,12 @@ def matrix_rate(device):
     matrix = torch.randn(2048, 2048, device=device)
     seconds = [timed(lambda: torch.mm(matrix, matrix)[0, 0].item())[0] for _ in range(10)]
     return len(matrix) ** 3 / min(seconds)
+
+
+def slower_rows(results):
+    """Return the rows whose median time is above the release's, each with the number of turns that it has lost."""
+    slower = {name: row for name, row in results["rows"].items() if row["ours"] > row.get("release", np.inf)}
+    return {name: sum(turn["ours"] > turn["release"] for turn in row["repeats"]) for name, row in slower.items()}
 
 
 def best_rate(results):
@@ -529,7 +534,7 @@ def make_parser():
     parser.add_argument("--photo", metavar="FILE", help="The image at 224 px.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--avx2", action="store_true", help="Use no wider instructions, on a processor that has them.")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     return parser
 
 

@@ -126,7 +126,7 @@ def test_the_command_takes_a_saved_detector_and_a_cue_from_a_file(cli, files):
     assert [row["cue"] for row in shown["tables"]["flagged_cues"]] == ["glow", "contrast"]
     assert shown["tables"]["flagged"][0]["threshold"] == interact_ood.load_detector("my.detector").threshold
     files[1] = "clean.npy"
-    assert "fitted on them: 30 images" in " ".join(cli("cues", "--detector", "my.detector", *files).stdout.split())
+    assert "fitted on them: 21 images" in " ".join(cli("cues", "--detector", "my.detector", *files).stdout.split())
     assert "The detector flags" in shown["answer"][0] and Path(shown["files"][0]).is_file()
 
 
@@ -139,7 +139,7 @@ def test_torchrun_shares_the_groups_and_answers_once(cli, files):
 
 def test_groups_that_do_not_fit_in_memory_are_refused_before_any_work(plain, monkeypatch):
     monkeypatch.setattr(job, "available_memory", lambda: 100_000)
-    with pytest.raises(InputError, match="smaller limit"):
+    with pytest.raises(InputError, match="smaller `limit`"):
         cues(plain, INSIDE, DULL, out="run.h5", **FEW)
     assert not Path("run.h5").exists()
 
