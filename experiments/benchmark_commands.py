@@ -4,7 +4,7 @@
 
 Each command is a process of its own, in which a thread looks 50 times a second at what the main one is doing. The two
 versions take turns. ResNet-18's weights are fetched and the kernels compiled before anything is timed. Finished rows
-are kept in --out, and only those named by --rows are made again. The published run takes about 6 minutes on two cores.
+are kept in --out, and only those named by --rows are made again. The published run takes about 12 minutes on two cores.
 """
 
 import argparse
@@ -36,17 +36,21 @@ class Row:
     line: str
     repeats: int = 1
     cached: bool = False
+    one_thread: bool = False
 
 
 ROWS = {
-    "why": Row(f"why {SETS} --limit 1000 --score energy"),
+    "why": Row(f"why {SETS} --limit 1000 --score energy", repeats=3),
     "evaluate": Row(f"evaluate {SETS} --limit 1000", repeats=3),
+    "profile of a photo": Row("attribute --model resnet18", repeats=3),
     "heat map of a photo": Row(PHOTO, repeats=3),
     "the same, cached": Row(PHOTO, repeats=3, cached=True),
     "plot of its run": Row("plot {run}", repeats=3, cached=True),
     "loading its model": Row("load_model", repeats=3),
     "heat map, 1,024 passes": Row(f"{HEAT_MAP} 1024"),
     "heat map, 10,240 passes": Row(f"{HEAT_MAP} 10240"),
+    "heat map, 1,024 passes, one thread": Row(f"{HEAT_MAP} 1024", one_thread=True),
+    "heat map, 10,240 passes, one thread": Row(f"{HEAT_MAP} 10240", one_thread=True),
 }
 
 
@@ -73,8 +77,9 @@ class Version:
         words = [word.format(run=run, **self.paths) for word in row.line.split()]
         command = [sys.executable, HERE / "watched_command.py", place / "parts.json", *words]
 
+        environment = self.environment | ({"OMP_NUM_THREADS": "1"} if row.one_thread else {})
         started = time.perf_counter()
-        process = subprocess.run(command, cwd=place, env=self.environment, capture_output=True, text=True)
+        process = subprocess.run(command, cwd=place, env=environment, capture_output=True, text=True)
         total = time.perf_counter() - started
         if process.returncode:
             sys.exit(f"{' '.join(words)} failed:\n{process.stderr}")
@@ -115,8 +120,8 @@ def goals_text(rows):
             total["evaluate"] / rows["evaluate"]["release"]["total"],
             total["heat map of a photo"] / rows["heat map of a photo"]["release"]["total"],
             total["the same, cached"] / (total["plot of its run"] + total["loading its model"]),
-            total[large] / total[small],
             work[large] / work[small],
+            work[f"{large}, one thread"] / work[f"{small}, one thread"],
         ]
 
     goals = [
@@ -124,8 +129,8 @@ def goals_text(rows):
         ("`evaluate`, over the release's time", "at most", 0.7),
         ("the heat map of a photo, over the release's time", "at most", 0.7),
         ("cached, over `plot` plus loading the model", "at most", 1),
-        ("10,240 passes over 1,024: the command", "at most", 13),
-        ("10,240 passes over 1,024: only passes and fitting", "at most", 13),
+        ("passes and fitting: 10,240 passes over 1,024", "at most", 13),
+        ("the same on one thread", "at most", 13),
     ]
     lines = ["| measure | goal | release | today | met |", "|---|---|---|---|---|"]
     for (name, side, goal), old, new in zip(goals, figures("release"), figures("today"), strict=True):

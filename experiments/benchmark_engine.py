@@ -5,7 +5,7 @@
 
 For each row, ours, the loop and the release take turns, each in a fresh process. Ours includes recording, planning and
 the checks, with fresh players each time. The engine skips zeros, so its time depends on the weights and the image.
-Those that are not given are random. The published rows take about 25 minutes on two idle cores, with the release.
+Those that are not given are random. The published rows take about 30 minutes on two idle cores, with the release.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 import torch
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 from numba.core import event
@@ -65,6 +66,8 @@ PUBLISHED_ROWS = {
     "shufflenet-v2-8-players": Row("shufflenet_v2_x1_0", 224, 8),
     "tiny-vit": Row("vit", 32),
     "64-patches": Row("resnet18", 32, 64, "list"),
+    "64-patches-keep-0.9": Row("resnet18", 32, 64, "list", 0.9),
+    "49-patches-keep-0.9-imagenet": Row("resnet18", 224, 49, "list", 0.9, most_repeats=3),
     "evaluate": Row("resnet18", 32, 64, "set"),
     "evaluate-densenet100": Row("densenet100", 32, 64, "set"),
     "4-players": Row("resnet18", 32, 4, goal=0.95),
@@ -75,14 +78,13 @@ ROWS = PUBLISHED_ROWS | {
     "cifar-resnet34": Row("resnet34", 32),
     "regnet-y-400mf-8-players": Row("regnet_y_400mf", 224, 8),
     "swin-t-8-players": Row("swin_t", 224, 8),
-    "64-patches-keep-0.9": Row("resnet18", 32, 64, "list", 0.9),
     "64-patches-densenet100": Row("densenet100", 32, 64, "list"),
-    "49-patches-keep-0.9-imagenet": Row("resnet18", 224, 49, "list", 0.9),
     "16-players": Row("resnet18", 32, 16, most_repeats=1),
 }
 LISTED_COALITIONS = 1024
 SET_IMAGES = 1024
 RUN_IMAGES = 64
+LARGEST_DIFFERENCE = 2e-3  # in a dividend, which adds up the rounding of 4,096 passes
 # The input statistics of akamaster's ResNet-20 and of ODIN's DenseNet-BC-100.
 STATISTICS = {
     "resnet20": {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
@@ -178,9 +180,11 @@ def plain_loop(model, image, players, coalitions, batch_size):
 class Loop:
     """The plain loop for one row, at the batch size that proves quickest."""
 
-    def __init__(self, model, image, row):
+    def __init__(self, model, image, row, players=None):
         self.row = row
-        self.run = partial(plain_loop, model, image, players_of(row).player_map(*image.shape[1:]))
+        if players is None:
+            players = players_of(row).player_map(*image.shape[1:])
+        self.run = partial(plain_loop, model, image, players)
         is_small = row.size == 32
         scale = 16 if image.is_cuda else 1
         self.n_timed = scale * (256 if is_small else 64)
@@ -336,11 +340,14 @@ class Bench:
         spent, self.last_result = profiled(partial(self.job, seed))
         return spent
 
-    def last_dividends(self):
-        return self.last_result.dividends
+    def last_game(self):
+        return self.last_result.players, self.last_result.dividends
 
     def peak_gib(self):
         return peak_gib()
+
+    def held_gib(self):
+        return psutil.Process().memory_info().rss / 2**30
 
     def loop_seconds(self):
         """Return the loop's time for the job."""
@@ -360,11 +367,18 @@ class Bench:
             "one_pass": self.loop.seconds_each(batch_size=1, count=4),
         }
 
-    def against_shapiq(self, our_dividends):
-        """Run the loop in full, which checks its scaling and the values of the game with seed 0."""
-        loop_seconds, shapiq_seconds, dividends = self.loop.by_shapiq()
+    def against_shapiq(self, players, our_dividends):
+        """Run the loop in full on our players, which checks its scaling and our dividends."""
+        loop_seconds, shapiq_seconds, dividends = Loop(self.model, self.image, self.row, players).by_shapiq()
         difference = np.abs(dividends - our_dividends).max()
+        if difference > LARGEST_DIFFERENCE:
+            raise RuntimeError(f"Our dividends differ from shapiq's by {difference:.2g}.")
         return {"full_loop": loop_seconds, "full_shapiq": shapiq_seconds, "largest_dividend_difference": difference}
+
+    def seconds_without_skipping(self, seed):
+        """Time the job with a plan that expects no zeros, and so takes no kernel that skips them."""
+        with patch("interact_ood.engine.planning.program.Program.estimate_zeros"):
+            return self.job_seconds(seed)
 
     def forced_fast(self):
         """Time what a GPU's race chooses between: the fast engine on new players, and on the same again."""
@@ -399,20 +413,22 @@ class BenchProcess(ProcessPoolExecutor):
 
 def take_turns(name, ours, loop, release, n_repeats):
     """Time ours, the loop and any release in turns, and return the medians with each repeat."""
-    results = {}
+    results = {"held_gib": ours(Bench.held_gib)}
     repeats = []
+    is_trained = ours(Bench.describe)["weights"] == "trained"
     for seed in range(n_repeats):
         repeat = ours(Bench.profile, seed)
         print(f"{name}: {repeat['ours']:.2f} s", file=sys.stderr)
         if seed == 0:
             results["peak_gib"] = ours(Bench.peak_gib)
+        if is_trained:
+            repeat["without_skipping"] = ours(Bench.seconds_without_skipping, seed)
         repeat["loop"] = loop(Bench.loop_seconds)
         repeat["speed_up"] = repeat["loop"] / repeat["ours"]
         if release:
             repeat["release"] = release(Bench.job_seconds, seed)
-            repeat["release_speed_up"] = repeat["loop"] / repeat["release"]
         if seed == 0 and name == "cifar-resnet18":
-            results |= loop(Bench.against_shapiq, ours(Bench.last_dividends))
+            results |= loop(Bench.against_shapiq, *ours(Bench.last_game))
         repeats.append(repeat)
     for key in repeats[0]:
         results[key] = median(repeat.get(key, 0) for repeat in repeats)
@@ -440,7 +456,7 @@ def measure(name, options, release_folder):
     return results if row.goal is None else results | {"goal": row.goal}
 
 
-_COLUMNS = ("row", "weights", "ours, s", "loop, s", "speed-up", "release", "peak GiB", "G/s")
+_COLUMNS = ("row", "weights", "ours, s", "release, s", "loop, s", "speed-up", "GiB", "G/s")
 _COLUMNS += ("kernels", "set-up", "audit", "check", "rest")
 TABLE_HEAD = f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|"
 
@@ -449,10 +465,10 @@ def table_line(name, results):
     """Return one row's results as a line of a Markdown table."""
     ratios = [repeat["speed_up"] for repeat in results["repeats"]]
     spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-    cells = [name, results["weights"], f"{results['ours']:.3g}", f"{results['loop']:.3g}"]
+    cells = [name, results["weights"]]
+    cells += [f"{results[side]:.3g}" if side in results else "" for side in ("ours", "release", "loop")]
     cells.append(f"{results['speed_up']:.2f}x{spread}")
-    cells.append(f"{results['release_speed_up']:.2f}x" if "release" in results else "")
-    cells.append(f"{results['peak_gib']:.1f}")
+    cells.append(f"{results['peak_gib'] - results['held_gib']:.1f}")
     cells.append(f"{results['multiplies'] / results['kernels'] / 1e9:.0f}" if results.get("kernels") else "")
     shares = [results.get(phase, 0) / results["ours"] for phase in ("kernels", "set_up", "audit", "check")]
     rest = max(0, 1 - sum(shares))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from ..detection.halving import Halving
 from ..detection.rows import batch_size_for
 from ..games.players import Grid
 from ..models.classifier import Classifier
@@ -39,8 +40,9 @@ def pass_seconds(function: Model, sample: torch.Tensor) -> float:
     if sample.is_cpu:
         count = min(count, _TIMED_ON_CPU)
     batch = sample[:1].repeat_interleave(count, dim=0)
+    in_halves = Halving()
     with Evaluation(function, sample.device):
-        return fastest_seconds(lambda: function(batch.clone()), sample.device) / count
+        return fastest_seconds(lambda: in_halves(function, batch), sample.device) / count
 
 
 def duration_text(seconds: float) -> str:

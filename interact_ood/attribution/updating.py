@@ -1,4 +1,4 @@
-"""Give a stored run today's names, labels and reward."""
+"""Give a stored run today's names, labels and reward, and the fits that it lacks."""
 
 import json
 import warnings
@@ -17,6 +17,7 @@ from ..support.errors import InputError, output_exists_error, spell
 from ..support.progress import progress_bar
 from ..support.text import some_of
 from .job import Job
+from .limits import passes_of
 from .records import to_columns, to_records
 from .rescoring import under_reward
 from .run import Run
@@ -46,7 +47,8 @@ def bring_up_to_date(
     if job.compact and not header.scored and same_reward and rule.rule == "label":
         # Without logits, another class is new work.
         gone += [key for key in stored if stored[key].label != today[key].label and key not in gone]
-    if same_reward and stored == today and not gone:
+    unfitted = set() if writer.shared else _keys_to_fit(job, run, chosen)
+    if same_reward and stored == today and not gone and not unfitted:
         return
     # Shards may be adding images with the old reward.
     if writer.shared or (part_files(run.path) and not same_reward):
@@ -59,10 +61,21 @@ def bring_up_to_date(
     if gone:
         _set_aside(job, writer, {key: stored[key].name for key in gone})
     if writer.existing is not None:
-        writer.consolidate(header, partial(_rewritten, run.header, today, rule, job.reward.name))
+        writer.consolidate(header, partial(_rewritten, run.header, today, rule, job.reward.name, unfitted))
     if not same_reward:
         change = f"now holds the {_reward_text(header)} in place of the {_reward_text(run.header)}"
         warnings.warn(f"{run.path} {change}, from the same logits.", stacklevel=5)
+
+
+def _keys_to_fit(job: Job, run: Run, chosen: dict[str, int]) -> set[str]:
+    """Return those of the job's first images that are stored at its budget, but without their fits."""
+    wanted_keys = set(list(chosen)[: job.fits]).intersection(run.keys)
+    if job.sampling is None or not wanted_keys:
+        return set()
+    first = run.select(sorted(wanted_keys))
+    wanted_passes = passes_of(run.header.description.n_players, job.sampling)
+    rows = zip(first.keys, first.column("passes"), first.column("stored_fit"), strict=True)
+    return {key for key, passes, fit in rows if passes == wanted_passes and not fit}
 
 
 def _require_same_set(run: Run, header: Header, chosen: dict[str, int]) -> None:
@@ -127,14 +140,19 @@ def _set_aside(job: Job, writer: RunWriter, names: dict[str, str]) -> None:
 
 
 def _rewritten(
-    old_header: Header, namings: dict[str, _Naming], rule: ClassRule, reward: str, blocks: Iterable[Columns]
+    old_header: Header,
+    namings: dict[str, _Naming],
+    rule: ClassRule,
+    reward: str,
+    unfitted: set[str],
+    blocks: Iterable[Columns],
 ) -> Iterator[Columns]:
     for block in blocks:
         for record in to_records(block, old_header):
             naming = namings[record.key]
             target = rule.target(naming.label, record.explanation.predicted, naming.name)
             explanation = under_reward(record.explanation, reward, target)
-            if isinstance(explanation, SampledExplanation) and explanation.stored_fit:
+            if isinstance(explanation, SampledExplanation) and (explanation.stored_fit or record.key in unfitted):
                 explanation = with_stored_fit(explanation)
             yield to_columns(replace(record, explanation=explanation, **naming._asdict()))
 

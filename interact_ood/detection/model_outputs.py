@@ -13,6 +13,7 @@ from ..models.classifier import Classifier, Features
 from ..support.activations import LastActivation, is_multi_label, without_last_activation
 from ..support.evaluation_mode import Evaluation
 from ..support.model_outputs import Model, first_logits, logits_of
+from .halving import Halving
 from .rows import as_rows
 
 OutputKind = Literal["logits", "features"]
@@ -53,7 +54,7 @@ class ModelOutputs:
     def rows(self, kind: OutputKind, images: Tensor) -> Tensor:
         read = self.reader(kind)
         first_logits(read, self.sample[:1].clone())  # this gives a clear message if the model cannot take such images
-        return as_rows(read(images.clone()), len(images))
+        return torch.cat(Halving()(lambda piece: as_rows(read(piece), len(piece)), images))
 
     def is_multi_label(self) -> bool:
         n_logits = self.rows("logits", self.sample).shape[1]

@@ -220,7 +220,7 @@ class Engine:
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                if self.machine.budget <= _SMALLEST_BUDGET:
+                if self.machine.budget <= _SMALLEST_BUDGET and self.batch_size == 1:
                     problem = (
                         f"Even the smallest chunks of work do not fit in the memory of {self.device} ({brief(error)})."
                     )

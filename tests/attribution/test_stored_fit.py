@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -49,6 +50,17 @@ def test_only_images_beyond_the_first_are_fitted_when_a_run_is_opened(model, ima
     assert_as_if_fitted_anew(list(open_run("run.h5")), fits, n_missing=1)
 
 
+def test_a_finished_run_gets_the_further_fits_that_are_asked_for(model, images, fits):
+    sampled_run(model, images, "run.h5", limit=4, fits=1)
+    assert sampled_run(model, images, "run.h5", limit=4, fits=3).computed == 0
+    assert len(fits) == 3
+    assert_as_if_fitted_anew(list(open_run("run.h5")), fits, n_missing=1)
+
+    written = Path("run.h5").stat().st_mtime_ns
+    sampled_run(model, images, "run.h5", limit=4, fits=2)
+    assert Path("run.h5").stat().st_mtime_ns == written
+
+
 def test_another_budget_or_reward_has_its_own_fit(model, images, fits):
     sampled_run(model, images, "run.h5", limit=1, budget=64)
     assert_as_if_fitted_anew(list(sampled_run(model, images, "run.h5", limit=1, budget=128)), fits)
@@ -82,7 +94,8 @@ def test_a_run_without_its_own_fits_opens_merges_and_grows(model, images, fits, 
     merged = list(open_run("merged.h5"))
     assert sorted(result.budget for result in merged) == [64, 128]
     assert_as_if_fitted_anew(merged, fits, n_missing=1)
-    assert_as_if_fitted_anew(list(sampled_run(model, images, "run.h5", limit=3, budget=64)), fits, n_missing=2)
+    n_useless = 0 if fault in ("absent", "short") else 2  # missing fits are made now, and others when they are read
+    assert_as_if_fitted_anew(list(sampled_run(model, images, "run.h5", limit=3, budget=64)), fits, n_useless)
 
 
 def test_a_fit_with_a_distant_pair_is_kept_whole(fits):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from interact_ood import evaluate
+from interact_ood import Grid, attribute, evaluate, why
 from interact_ood.detection.score import BoundScore
 
 IMAGES = torch.randn(50, 3, 4, 4, generator=torch.Generator().manual_seed(0))
@@ -28,16 +28,25 @@ class Cramped(nn.Module):
         return self.layers(images)
 
 
-@pytest.mark.parametrize("name", ["energy", "odin", "mahalanobis", "own function"])
+@pytest.mark.parametrize("name", ["energy", "odin", "mahalanobis", "react", "vim", "ash", "scale", "own function"])
 def test_scores_are_the_same_with_little_memory(name, monkeypatch):
     model = Cramped().eval()
     score = (lambda images: model(images).amax(dim=1)) if name == "own function" else name
     found = []
-    for model.room in (1000, 9):
+    for model.room in (1000, 5):
         monkeypatch.setenv("INTERACT_OOD_CACHE", str(model.room))
         report = evaluate(model, IMAGES + 0.1, 2 * IMAGES, score=score, training_images=-IMAGES, progress=False)
         found.append(np.concatenate(list(report.arrays.values())))
     np.testing.assert_allclose(*found, rtol=0, atol=1e-4 * np.ptp(found[0]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_forecast_of_the_time_needs_no_more_memory_than_the_work(capsys):
+    model = Cramped().eval()
+    model.room = 5
+    assert len(attribute(model, IMAGES[:2], players=Grid(2, 4))) == 2
+    why(model, IMAGES, 2 * IMAGES, cases=1, players=Grid(4, "all"), budget=64)
+    assert capsys.readouterr().err.count("Expected time") == 2
 
 
 @pytest.mark.parametrize("error", ERRORS, ids=lambda error: type(error).__name__)

@@ -111,7 +111,7 @@ def test_own_code_is_named_again_and_must_behave_the_same(pictures, cli, folder_
         ("ReLU", "var", "score"),
     ]:
         Path("mine.py").write_text(OWN_CODE.format(activation=activation, statistic=statistic))
-        with pytest.raises(InputError, match=f"The {culprit} behaves otherwise"):
+        with pytest.raises(InputError, match=f"The {culprit} gives other"):
             load_detector("saved.detector", **own)
 
 
