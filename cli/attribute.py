@@ -209,7 +209,7 @@ def _compare_command(paths: list[Path], out: Path | None) -> str:
     if len(paths) == 1:
         sources = [paths[0].parent]
     elif out is not None and len(list(out.glob("*.h5"))) == len(paths):
-        sources = [paths[0], out]
+        sources = [paths[0], out]  # the first run is named, so that it is the baseline
     else:
         sources = paths
     return shlex.join(["interact-ood", "compare", *map(str, sources)])

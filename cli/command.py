@@ -27,6 +27,7 @@ class Command(GroupedHelp):
         self._check_repeats(args)
         takes_arguments = any(isinstance(parameter, click.Argument) for parameter in self.params)
         if not takes_arguments:  # an argument could not be told from one more value
+            self._require_a_flag_first(args)
             args = self._with_a_flag_for_each_value(args)
         return super().parse_args(ctx, args)
 
@@ -48,6 +49,11 @@ class Command(GroupedHelp):
         if not flags:
             return "Finished work is kept. Use a machine with more memory."
         return f"Finished work is kept. Lower any of {listed(flags)}, or use a machine with more memory."
+
+    def _require_a_flag_first(self, args: list[str]) -> None:
+        """Catch a detector that is given as it would be to `check`."""
+        if args and not args[0].startswith("-") and "--detector" in flags_of(self):
+            raise click.UsageError(f"Say what {args[0]} is: put --detector before it, or --model or --checkpoint.")
 
     def _check_repeats(self, args: list[str]) -> None:
         words = []

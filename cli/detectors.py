@@ -106,8 +106,16 @@ def fit(out: Path, as_json: bool, verbose: bool, **options: Any) -> None:
         echo_report(report, verbose, f"Wrote    {path} ({size_text(path.stat().st_size)})")
 
 
+def _not_an_image(_context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
+    from interact_ood.datasets.columns import is_image_file
+
+    if is_image_file(str(path)) or path.is_dir():
+        raise click.UsageError(f"The detector that fit saved comes first, as in: check my.detector {path}")
+    return path
+
+
 @click.command(cls=Command)
-@click.argument("detector", type=PATH, metavar="FILE")
+@click.argument("detector", type=PATH, metavar="FILE", callback=_not_an_image)
 @click.argument("images", type=PATH, nargs=-1, required=True, metavar="IMAGE_OR_FOLDER...")
 @click.option("--files", metavar="PATTERN", multiple=True, help="Take only these images of a folder, as in '*.jpg'.")
 @shared.bits_option

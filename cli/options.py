@@ -49,6 +49,12 @@ def option_with_default(flag: str, default: object, text: str, **options: Any) -
     return click.option(flag, default=default, show_default=True, help=text, **options)
 
 
+def mask_option(default: str, text: str, metavar: str) -> Decorator:
+    """Return the option for the mask. Attribution libraries call it the baseline, and our manual the mask."""
+    text = f"The mask, which hidden patches show: {text}"
+    return click.option("--baseline", "--mask", default=default, show_default=True, help=text, metavar=metavar)
+
+
 def score_option(flag: str, default: object, text: str, names: Iterable[str] = SCORES, **options: Any) -> Decorator:
     """Return an option that takes one of the named scores, or the user's own."""
     choices = list(dict.fromkeys(names))
@@ -310,12 +316,7 @@ game_options = _together(
     region_options,
     click.option("--patches", type=PATCHES, help="Use these patches as players, counted from 0."),
     click.option("--shared-players", is_flag=True, help="Draw the same players for every image."),
-    option_with_default(
-        "--baseline",
-        "128,128,128",
-        "The mask, which hidden patches show: R,G,B, #rrggbb, a colour's name, or blur.",
-        metavar="COLOUR|blur",
-    ),
+    mask_option("128,128,128", "R,G,B, #rrggbb, a colour's name, or blur.", metavar="COLOUR|blur"),
     choice_option(
         "--background", BACKGROUNDS, "Whether the pixels outside all players are kept, or hidden by the mask."
     ),

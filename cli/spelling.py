@@ -10,6 +10,7 @@ from interact_ood.support.text import listed
 
 _RENAMED = {
     "count": "--players",
+    "images": "--dataset",
     "shared": "--shared-players",
     "size": "--grid",
     "training_images": "--train-dataset",

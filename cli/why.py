@@ -49,10 +49,9 @@ _OOD = ("ood", "near", "far")
     "--cases", 3, "Errors to explain in each set. 0 gives only groups.", type=click.IntRange(0), metavar="K"
 )
 @click.option("--worst", is_flag=True, help="Explain the worst errors, not typical ones.")
-@option_with_default(
-    "--baseline",
+@shared.mask_option(
     DEFAULT_BASELINE,
-    "The mask: what hidden patches show. typical is the ID image with the median score.",
+    "blur, a colour, or typical, which is the ID image with the median score.",
     metavar="blur|typical|COLOUR",
 )
 @shared.region_options

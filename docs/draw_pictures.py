@@ -65,8 +65,8 @@ def comparison(folder, options):
 
 def why(folder, _):
     photos = named_set("photos", crops(PHOTOS, 400), folder)
-    others = {"others": crops(TEXTURES + OTHERS, 400)}
-    return interact_ood.plot(interact_ood.why(small_model(), photos, others, score="energy", cases=1))
+    outliers = {"outliers": crops(TEXTURES + OTHERS, 400)}
+    return interact_ood.plot(interact_ood.why(small_model(), photos, outliers, score="energy", cases=0))
 
 
 def cues(folder, _):

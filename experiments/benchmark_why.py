@@ -1,75 +1,51 @@
-"""Which baseline serves `why` best?
+"""Which mask serves `why` best?
 
     python experiments/benchmark_why.py --resnet20 resnet20-12fca82f.th --data-root data
 
-It explains the worst false alarms and misses of three detectors, under each baseline.
-Results are kept in --cache, and several processes can share the work.
+It explains the worst false alarms and misses of three detectors under each mask, and writes
+results/tables/why-masks.md. Finished work is kept in --cache.
 """
 
 import argparse
 import json
 import warnings
-from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from statistics import median
 
 import interact_ood
 
-BASELINES = ("blur", "grey", "typical")
+MASKS = ("blur", "grey", "typical")
 LIMIT = 1000
+TABLE = Path(__file__).parent / "results" / "tables" / "why-masks.md"
+HEADINGS = ("error", "mask", "cases", "the mask alone gets the other decision", "flip found")
+HEADINGS += ("median patches to flip", "median R^2")
 
 
-def errors(model, inside, textures, baseline, count, **more):
-    report = interact_ood.why(
-        model, inside, textures, baseline=baseline, cases=count, worst=True, limit=LIMIT, progress=False, **more
-    )
-    return [case | {"threshold": report.facts["threshold"]} for case in report.facts["cases"]]
-
-
-def jobs(options):
+def explainers(options):
+    """Return for each detector a function that explains its errors under a mask."""
     load = partial(interact_ood.load_dataset, data_root=options.data_root)
     sets = (load("cifar10"), load("textures"))
-    training = load("cifar10", split="train")
-    models = {
-        "zoo:oe": interact_ood.load_model("zoo:oe"),
-        "ResNet-20": interact_ood.load_model(checkpoint=options.resnet20),
+    resnet20 = interact_ood.load_model(checkpoint=options.resnet20)
+    why = partial(interact_ood.why, cases=options.cases, worst=True, limit=LIMIT, progress=False)
+    knn = {"score": "knn", "training_images": load("cifar10", split="train"), "train_limit": 5000}
+    return {
+        "oe energy": partial(why, interact_ood.load_model("zoo:oe"), *sets, score="energy"),
+        "ResNet-20 energy": partial(why, resnet20, *sets, score="energy"),
+        "ResNet-20 knn": partial(why, resnet20, *sets, **knn),
     }
-    knn = {"score": "knn", "training_images": training, "train_limit": 5000}
-    for baseline in BASELINES:
-        for name, model in models.items():
-            yield (
-                "errors",
-                f"{name} energy",
-                baseline,
-                partial(errors, model, *sets, count=options.cases, score="energy"),
-            )
-        yield (
-            "errors",
-            "ResNet-20 knn",
-            baseline,
-            partial(errors, models["ResNet-20"], *sets, count=options.cases, **knn),
-        )
 
 
-def tables(cache):
-    import pandas as pd
-
-    def read(part):
-        return pd.DataFrame(
-            [row for file in sorted(cache.glob(f"{part}*.json")) for row in json.loads(file.read_text())]
-        )
-
-    print(
-        "| baseline | error | cases | baseline flips it | flip found | median patches | median R^2 |"
-        + "\n|"
-        + "---|" * 7
-    )
-    for (baseline, kind), own in read("errors").groupby(["baseline", "kind"]):
-        across = (own.baseline_score < own.threshold) != own.flagged
-        figures = across.sum(), own.flip_size.count(), f"{own.flip_size.median():g}", f"{own.faithfulness.median():.2f}"
-        print(f"| {baseline} | {kind} | {len(own)} | {' | '.join(map(str, figures))} |")
+def table_text(cases):
+    lines = [HEADINGS, ["---"] * len(HEADINGS)]
+    for kind, mask in product(sorted({case["kind"] for case in cases}), MASKS):
+        own = [case for case in cases if (case["kind"], case["mask"]) == (kind, mask)]
+        n_across = sum((case["baseline_score"] < case["threshold"]) != case["flagged"] for case in own)
+        flips = [case["flip_size"] for case in own if case["flip_size"] is not None]
+        faithfulness = median(case["faithfulness"] for case in own)
+        lines.append([kind, mask, len(own), n_across, len(flips), f"{median(flips):g}", f"{faithfulness:.2f}"])
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
 def main():
@@ -81,14 +57,19 @@ def main():
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
-    for part, detector, baseline, measure in jobs(options):
-        file = options.cache / f"{part}, {detector.replace(':', ' ')}, {baseline}.json"
-        with suppress(Timeout), FileLock(f"{file}.lock", timeout=0):
-            if not file.exists():
-                print(file.stem, flush=True)
-                rows = measure(baseline=baseline)
-                file.write_text(json.dumps([row | {"detector": detector, "baseline": baseline} for row in rows]))
-    tables(options.cache)
+
+    cases = []
+    for (detector, explain), mask in product(explainers(options).items(), MASKS):
+        file = options.cache / f"{detector}, {mask}, {options.cases}.json"
+        if not file.exists():
+            print(file.stem, flush=True)
+            facts = explain(baseline=mask).facts
+            file.write_text(
+                json.dumps([case | {"mask": mask, "threshold": facts["threshold"]} for case in facts["cases"]])
+            )
+        cases += json.loads(file.read_text())
+    TABLE.write_text(table_text(cases), encoding="utf-8")
+    print(table_text(cases))
 
 
 if __name__ == "__main__":

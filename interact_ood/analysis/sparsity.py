@@ -158,7 +158,7 @@ def _means_table(measured: Sequence[_Sparsity], n_players: int) -> Table:
         "salient_order": ("their mean number of patches", (1, n_players)),
         "salient_error": ("error of the rewards rebuilt from them, in standard deviations", (0, np.inf)),
         "high_mass": (
-            f"condition 1: part of all strength in groups of {first_high} or more patches (ideally 0)",
+            f"condition 1: part of the interactions' summed size in groups of {first_high} or more (ideally 0)",
             FRACTION,
         ),
         "monotone": ("condition 2: how often showing one more patch raises the reward (ideally 1)", FRACTION),

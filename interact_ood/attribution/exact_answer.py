@@ -18,11 +18,15 @@ def exact_game_sentences(result: Explanation, noun: str) -> list[str]:
 
 def _whole_effect_text(result: Explanation, noun: str) -> str:
     hidden, shown = result.values[[0, -1]]
-    played = f"We showed it {result.n_players} {noun} in all {len(result.values):,} combinations."
-    change = f"From none of them to all, the {result.reward} goes from {hidden:.3g} to {shown:.3g}"
-    if result.reward == "log-odds":
-        change += f", so the class's probability goes from {_probability_text(hidden)} to {_probability_text(shown)}"
-    return f"{played} {change}."
+    played = f"We hid and showed {result.n_players} {noun} in all {len(result.values):,} combinations."
+    change = f"From none of them to all, the {result.reward} goes from {hidden:.3g} to {shown:.3g}."
+    if result.reward != "log-odds":
+        return f"{played} {change}"
+    first, last, lowest, highest = map(_probability_text, [hidden, shown, result.values.min(), result.values.max()])
+    return (
+        f"{played} The class's probability p is {first} with none of them and {last} with all, and ranges from "
+        f"{lowest} to {highest}. Effects are measured in its log-odds, ln(p / (1 - p))."
+    )
 
 
 def _probability_text(log_odds: float) -> str:

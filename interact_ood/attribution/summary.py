@@ -168,7 +168,9 @@ def sampling_text(run: Run) -> str:
     budgets = run.budgets()
     sampling = sampling_of(run)
     passes = f"{budgets.min():,} to {budgets.max():,}" if np.ptp(budgets) else f"{budgets.min():,}"
-    return f"{passes} passes an image, each player present with chance {sampling.keep:g}, seed {sampling.seed}"
+    return (
+        f"a budget of {passes} passes an image, each player present with chance {sampling.keep:g}, seed {sampling.seed}"
+    )
 
 
 def training_of(run: Run) -> Json:

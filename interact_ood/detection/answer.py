@@ -76,7 +76,7 @@ def detection_table(metrics: Table, thresholds: Table, accuracies: Mapping[str, 
         columns = {"model": metrics.columns["model"]} | columns
     if len(rows) <= _MOST_ROWS:
         columns |= {key: metrics.columns[key] for key in ("set", "auroc", "fpr95")}
-        meaning = _FPR95_MEANINGS[rows[0]["fpr95_convention"]] if rows else ""
+        meaning = _FPR95_MEANINGS[str(rows[0]["fpr95_convention"])] if rows else ""
         return table_without_blanks(f"Detection, with 95% intervals. {meaning}", columns, rows)
 
     columns |= {f"on {row['set']}": (str(row["set"]), ".1%") for row in rows}

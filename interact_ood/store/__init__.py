@@ -3,7 +3,7 @@ temporary name and then renamed.
 
 1. The first image becomes `RUN.h5`.
 2. Each further image becomes a *part*: a file of the same format, `RUN.h5.parts/PLACE-KEY.h5`. Images that follow one
-   another within a second share a part. Jobs that share a run through `--shard` write only parts.
+   another within a second share a part. Shards, which share a run, write only parts.
 3. At the end, `RUN.h5` is replaced by a file with its own images and then those of the parts, in the order of their
    names. The parts are deleted. This briefly takes twice the space.
 

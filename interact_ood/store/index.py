@@ -33,7 +33,9 @@ def index_run(path: Path) -> tuple[Header, dict[str, Location]]:
         parts = part_files(path)
         files = [path, *parts] if path.exists() else parts
         if not files:
-            raise InputError(f"The run {path} does not exist. Runs are the .h5 files that attribute writes.")
+            raise InputError(
+                f"The run {path} does not exist. Runs are the .h5 files that attribute makes of a model and images."
+            )
         try:
             return _index_files(path, files)
         except FileNotFoundError:

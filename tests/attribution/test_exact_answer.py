@@ -42,7 +42,8 @@ def test_a_constant_reward_names_nothing():
 
 
 @pytest.mark.parametrize(
-    ("first", "last", "text"), [(0, np.log(3), "from 50% to 75%"), (-800, 800, "from under 1% to over 99%")]
+    ("first", "last", "text"),
+    [(0, np.log(3), "is 50% with none of them and 75% with all"), (800, -800, "from under 1% to over 99%")],
 )
 def test_log_odds_are_also_given_as_probabilities(first, last, text):
     assert text in sentences(lambda a, b, c: first + (last - first) * a, "log-odds")[0]

@@ -91,6 +91,12 @@ MISTAKES = {
     f"{TRAIN} --method ce --set warmup=5": "--set warmup",
     "train --method ce --checkpoint zoo:ce --dataset pets --out trained": "--new-head",
     "spectral toy --k 0": "--k",
+    f"attribute {ZOO} --mask purplish": "--baseline",
+    f"cues pets.detector {SETS}": "--detector",
+    "evaluate pets.detector --ood far.npy": "--detector",
+    "check pets/cat/0.png": "check my.detector pets/cat/0.png",
+    "check pets pets.detector": "check my.detector pets",
+    "compare pets": "--dataset",
 }
 
 

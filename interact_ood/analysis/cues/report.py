@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CONTENT_NOTE = Caution(
     "To match a cue, the images are edited until both sets are alike in it. Content is whatever no cue captures. "
+    "Since several cues are tried, one is named only if it stands out by more than its own interval shows. "
     "The result is about these sets, and others may differ in other cues."
 )
 METHOD_NOTES = [

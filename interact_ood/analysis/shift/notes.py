@@ -15,12 +15,12 @@ from .few_images import ByReading, degrees_carried_by_few, strengths_carried_by_
 from .tables import MAY_STAY_OPEN
 
 SHARE_CLAIM = Caution(
-    "An interaction is an effect on the model's output that appears only when a whole group of patches is shown. The "
-    "papers claim that OOD training moves the strength of interactions to larger groups. The claim holds if large "
-    "groups clearly gain share and small ones clearly lose it, and fails if both clearly do the opposite."
+    "An interaction is an effect on the model's output that appears only when a whole group of patches is shown. "
+    "Cheng, Jiang and Li claim that OOD training moves the strength of interactions to larger groups. That holds if "
+    "large groups clearly gain share and small ones clearly lose it, and fails if both clearly do the opposite."
 )
 DEGREE_CLAIM = Caution(
-    "The papers claim that OOD training makes larger groups of patches act together. Here the claim holds if the mean "
+    "Cheng, Jiang and Li claim that OOD training makes larger groups of patches act together. That holds if the mean "
     "degree clearly rises, and fails if it clearly falls. The degree is 1 if the effects of patches only add up."
 )
 

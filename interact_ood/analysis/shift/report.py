@@ -133,7 +133,7 @@ def shift_report(measurements: Measurements, reward: str, seed: int = 0) -> Shif
         panels=parts.panels,
         main_panels=parts.main_panels,
         answer=shift_answer(shifts) + obstacles,
-        footnote=f"{parts.footnote} Bars and bands are {interval_text(shifts.seeds, level)}.",
+        footnote=f"{parts.footnote} The figure has {interval_text(shifts.seeds, level)}.",
         answer_tables=[parts.answer_table],
     )
 

@@ -66,7 +66,8 @@ def with_folders_opened(arguments: Sequence[Any]) -> list[Any]:
             files = _run_files(argument, of_cues=False)
             if not files:
                 raise input_error(
-                    f"The folder {argument} holds no run of attribute.", "Give it to attribute as {out} first."
+                    f"The folder {argument} holds no run.",
+                    "Make runs with attribute first. It takes the images as {images}, and writes the runs to {out}.",
                 )
             opened.extend(open_run(file) for file in files if file.resolve() not in named)
         else:

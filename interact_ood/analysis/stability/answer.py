@@ -54,7 +54,9 @@ def _conclusion(choices: list[Row], unrelated: Row) -> str:
         return f"{subject} survives every change that was tried: {_named(survived)}."
     advice = f"A larger {spell('limit')} may settle that."
     if len(unclear) == len(choices):
-        return f"These images cannot tell whether {subject.lower()} survives any change that was tried. {advice}"
+        return (
+            f"These images cannot tell whether {subject.lower()} is stable: each change has an unclear effect. {advice}"
+        )
 
     sentences = []
     if survived:

@@ -45,7 +45,7 @@ def _is_most(share: float) -> bool:
 
 def group_rate_text(group: Group) -> str:
     rate = cell_text(group.error_rate, ".0%")
-    return f"{rate} of them are {error_verb(group.kind)}, against {group.rest_rate.value:.0%} of the rest"
+    return f"{rate} of such images are {error_verb(group.kind)}, against {group.rest_rate.value:.0%} of the rest"
 
 
 def _group_text(group: Group) -> str:

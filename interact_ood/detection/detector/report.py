@@ -26,7 +26,8 @@ def guarantee(detector: Detector) -> list[str]:
 def detector_report(detector: Detector) -> Report:
     notes = model_notes(detector.model)
     notes += filter(None, [score_note(detector.score), *detector.notes])
-    notes.append(Caution("How many OOD images it catches is not known yet. To measure that, give some to evaluate."))
+    unknown = "How many OOD images it catches is not known yet."
+    notes.append(Caution(f"{unknown} To measure that, give evaluate this detector and some such images."))
 
     row = {
         "score": detector.score.name,

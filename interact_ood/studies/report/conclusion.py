@@ -43,7 +43,7 @@ class _Wording:
     controls: str
 
 
-_SECOND_SCORE = "a second way of scoring the images"
+_SECOND_SCORE = "the energy score, which we also try in place of each method's own"
 _SIZE_CONTROLS = "our controls for the size of the network's outputs"
 _RUINED = "Detection fell by more than {points} points for {who}"
 _NOT_RUINED = "Detection did not fall by as much as {points} points for {who}"
@@ -204,7 +204,7 @@ def _of_hypotheses(study: Study, rows: Sequence[Row]) -> Iterator[str]:
         yield f"Of the {len(rows)} tests that the study file states, {listed(outcomes)}."
     for row in rows:
         subject = f"Hypothesis {row['number']} {group_name(study, row)}".strip()
-        outcome = f"{subject} {_VERBS[row['verdict']][0]}"
+        outcome = f'{subject}, "{row["says"]}", {_VERBS[row["verdict"]][0]}'
         if row["papers"] != NO_CLAIM and row["verdict"] != PENDING:
             is_surprising = (row["verdict"], row["papers"]) in ((HOLDS, CONTRADICTS), (FAILS, AGREES))
             yield f"{outcome}, {'but' if is_surprising else 'and'} {_RELATIONS[row['papers']]}."
@@ -222,11 +222,14 @@ def _of_unclaimed(rows: Sequence[Row], n_tests: int) -> str:
     which = "any of these" if len(rows) == n_tests else f"the other {len(rows)}"
     text = f"The papers claim nothing about {which}."
     parts = []
-    for leaning, rest in ((SAME_WAY, "the way of the papers' explanation"), (OTHER_WAY, "against the papers")):
+    for leaning, side in (
+        (SAME_WAY, "the direction that the papers expect"),
+        (OTHER_WAY, "a direction that goes against the papers"),
+    ):
         count = sum(row["leaning"] == leaning for row in rows)
         if count:
-            parts.append(f"{count} {'points' if count == 1 else 'point'} {rest}")
-    return f"{text} Among them, by measures of our own, {listed(parts)}." if parts else text
+            parts.append(f"{count} {'finds' if count == 1 else 'find'} a change in {side}")
+    return f"{text} With measures of our own, {listed(parts)}." if parts else text
 
 
 def named_methods(study: Study, rows: Sequence[Row]) -> str:

@@ -44,8 +44,9 @@ SHIFT_BY_RATIO = Kind(
 WHOLE_IMAGE = Kind(
     "whole image", None, f"The effect is the change in the mean degree, under the log-odds. {_SIZE_CONTROLS}"
 )
-HIGH_PENALTY = Kind("penalty on high orders", CHENG, f"{_AUROC_TEST} The bound for ruin is ours.")
-LOW_PENALTY = Kind("penalty on low orders", CHENG, f"{_AUROC_TEST} The bound for ruin is ours.")
+_PENALTY_TEST = f"{_AUROC_TEST} The study file sets how large a loss counts as ruining detection."
+HIGH_PENALTY = Kind("penalty on high orders", CHENG, _PENALTY_TEST)
+LOW_PENALTY = Kind("penalty on low orders", CHENG, _PENALTY_TEST)
 PENALTY_AIM = Kind(
     "aim of a penalty",
     CHENG,

@@ -28,8 +28,8 @@ def study_notes(study: Study, groups: Sequence[Evidence]) -> list[str]:
         *_hypothesis_notes(study),
         "Where the report says how much data would decide an inconclusive claim, it means a chance of "
         f"{POWER:.0%}, if the true effect and its spread are as measured. From few seeds, that is a rough guide.",
-        f"The claims of {CHENG} are taken from their paper's supplement and from summaries of it. The papers name no "
-        "bound for ruin or for stability, so the study file sets those.",
+        f"The claims of {CHENG} are taken from their paper's supplement and from summaries of it. The papers do not "
+        "say how large a loss ruins detection, or how similar a stable profile must stay. The study file sets those.",
     ]
     if study.cues:
         notes.append(f"Cues are of the {study.cues.score} score, on up to {study.cues.images:,} images of each set.")

@@ -71,7 +71,7 @@ def _test_in_words(hypothesis: Hypothesis) -> str:
         article = "" if hypothesis.reading == ALL_LOGITS else "the "
         quantity = f"the {hypothesis.measure.name} under {article}{reading_name(hypothesis.reading)}"
     if hypothesis.game:
-        quantity += f", in the game {hypothesis.game},"
+        quantity += f', in the game named "{hypothesis.game}",'
     methods = listed(hypothesis.methods)
     if len(hypothesis.methods) > 1:
         scope = {"average": "the average", "every": "each", "some": "at least one"}[hypothesis.of]
@@ -163,7 +163,8 @@ def _outlook(effects: Sequence[Effect], negligible: float) -> str:
     unclear = [effect for effect in effects if not effect.support and effect.estimate.low is not None]
     text = ". ".join(outlook([effect]) for effect in unclear)
     if unclear and negligible:
-        text += f"; it reaches {max(map(_reach, unclear)) / negligible:.1f} times what counts as negligible"
+        ratio = max(map(_reach, unclear)) / negligible
+        text += f". The interval still allows a change {ratio:.1f} times as large as a negligible one"
     return text
 
 
