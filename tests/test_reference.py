@@ -156,7 +156,7 @@ def test_every_command_lists_its_options():
         linked = re.findall(r"`(--[\w-]+)", borrowed)
         flags = [max(option.opts, key=len) for option in command.params if isinstance(option, click.Option)]
         assert sorted(explained + linked) == sorted(flags), path
-        assert [flag for flag in linked if not re.search(rf"^- `(-\w, )?{flag}[ `]", shared, re.MULTILINE)] == []
+        assert [flag for flag in linked if not re.search(rf"^- `(-\w, )?{flag}[ `,]", shared, re.MULTILINE)] == []
 
 
 def test_every_public_name_has_a_section():

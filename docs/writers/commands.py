@@ -60,7 +60,7 @@ def _headings(context: click.Context) -> dict[str, str]:
 
 
 def _form(option: click.Option, context: click.Context) -> str:
-    flags = " / ".join([", ".join(sorted(option.opts, key=len)), *option.secondary_opts])
+    flags = " / ".join([", ".join(sorted(option.opts, key=lambda flag: flag.startswith("--"))), *option.secondary_opts])
     if option.is_flag:
         return flags
     value = option.make_metavar(context).removesuffix(" RANGE").removesuffix(" ...").strip("[]")

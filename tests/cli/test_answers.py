@@ -128,7 +128,7 @@ def test_a_negated_score_is_called_so(cli, own_model):
     assert "if its negated spread is below -" in cli("why", *own_model, "--score", "mine.py:spread", *small).stdout
     cli("attribute", *own_model, "--reward", "mine.py:spread", "--players", 3, "--limit", 1, "--out", "run.h5")
     cli("plot", "run.h5", "--out", "run.svg")
-    lines = re.findall(r"<text[^>]*>([^<]*)", Path("run.svg").read_text())
+    lines = re.findall(r"<!-- (.*?) -->", Path("run.svg").read_text())
     assert "spread is negated" in " ".join(lines)
 
 

@@ -96,7 +96,6 @@ MISTAKES = {
     "evaluate pets.detector --ood far.npy": "--detector",
     "check pets/cat/0.png": "check my.detector pets/cat/0.png",
     "check pets pets.detector": "check my.detector pets",
-    "compare pets": "--dataset",
 }
 
 
@@ -121,6 +120,16 @@ def test_a_usual_mistake_is_told_the_option_that_mends_it(line, workspace, cli):
     message = cli(*words, code=None).stderr.partition("Error: ")[2]
     assert MISTAKES[line] in message
     assert set(re.findall(r"--[a-z][a-z-]*", message)) <= flags_of(command_of(words))
+
+
+def test_a_folder_of_images_is_not_offered_as_the_place_for_runs(workspace, cli):
+    assert "takes the images as --dataset" in cli("compare", "pets", code=1).stderr
+
+
+def test_the_mask_is_also_called_mask(workspace, cli):
+    command = ["attribute", "--model", "zoo:ce", "--players", 3, "--out", "run.h5"]
+    assert "1 computed" in cli(*command, "--mask", "black").stdout
+    assert "1 cached" in cli(*command, "--baseline", "black").stdout
 
 
 def test_an_option_of_the_command_that_made_the_run_is_said_to_be_so(model, images, cli):

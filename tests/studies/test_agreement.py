@@ -61,7 +61,7 @@ def test_a_hypothesis_that_holds_is_said_to_contradict_the_papers(no_pages):
     assert report["hypotheses"]["papers"] == ["contradicts", "no claim", "no claim", "no claim"]
     answer = " ".join(report.answer)
     assert "agree with the papers on detection. They partly contradict the papers on the shift" in answer
-    assert "Hypothesis 1 holds, but contradicts the papers" in answer
+    assert 'some methods lower the high share", holds, but contradicts the papers' in answer
     assert "LogitNorm and DAL relied less on high orders" in answer
     assert "The papers did not try Outlier Exposure" in answer
 

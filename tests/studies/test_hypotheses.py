@@ -83,7 +83,7 @@ def test_no_effect_is_negligible_or_says_how_far_it_is_from_that():
     narrow, wide = judged(*(f"measure = 'auroc', direction = 'up', negligible = {size}" for size in (0.02, 0.0001)))
     assert (narrow["verdict"], wide["verdict"]) == ("negligible", "inconclusive")
     reach = max(-wide["effect"].low, wide["effect"].high) / 0.0001
-    assert wide["outlook"].endswith(f"it reaches {reach:.1f} times what counts as negligible")
+    assert wide["outlook"].endswith(f"still allows a change {reach:.1f} times as large as a negligible one")
     (tiny,) = judged("measure = 'AUROC', direction = 'up', negligible = 0.1", oe={"auroc": 0.85})
     assert (tiny["verdict"], tiny["outlook"]) == ("holds", "too small to matter")
 

@@ -37,7 +37,7 @@ def main_table(tables: Tables) -> Table:
     """Return the hypotheses, or else the figures of each method. The conclusion has the main claims in words."""
     if tables["hypotheses"].rows:
         return _without(tables["hypotheses"], "level", "over", "outlook")
-    return tables["detection"]
+    return _without(tables["detection"], "near", "far", "fpr95")
 
 
 def _without(table: Table, *hidden: str) -> Table:

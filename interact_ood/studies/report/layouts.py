@@ -42,8 +42,9 @@ _LAYOUTS: dict[str, Layout] = {
     ),
     "detection": (
         "Accuracy and detection, with each method's own score",
-        table_columns("method", "score", accuracy=".1%", near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
-        | table_columns(auroc=("AUROC", ".1%"), fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
+        table_columns("method", auroc=("AUROC", ".1%"), accuracy=".1%", score="")
+        | table_columns(near=("near AUROC", ".1%"), far=("far AUROC", ".1%"))
+        | table_columns(fpr95=("FPR95, ID-positive", ".1%"), **_OVER),
     ),
     "scores": (
         "Detection with other scores",
