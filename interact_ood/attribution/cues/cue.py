@@ -32,7 +32,8 @@ class Cue:
         toward: Which values the two sets are edited to. "id" leaves the ID set alone, and edits the other set to its
             values. "lower" takes both sets to the lower of their values, which suits what can be taken away but not
             restored. "higher" takes both to the higher. "narrower" centres both on the ID set's median, and gives them
-            the smaller of their two spreads.
+            the smaller of their two spreads. Where the means of the sets differ by no more than chance, "id" and
+            "narrower" let them meet halfway, so that neither set is edited more than the other.
         tolerance: A difference, in the cue's own unit, that is too small to edit an image for.
     """
 

@@ -10,6 +10,10 @@ import numpy as np
 
 from .cue import Cue, Range, edited, measured
 
+# Gaps between two sides' means, in standard errors.
+_CHANCE_GAP = 2.5
+_CERTAIN_GAP = 4
+
 
 def _at_same_rank(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return for each value the one that has its rank among the others, interpolated if their numbers differ."""
@@ -18,21 +22,41 @@ def _at_same_rank(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.interp((ranks + 0.5) / len(values), (ranks_of_others + 0.5) / len(others), np.sort(others))
 
 
+def _part_of_the_way(inside: np.ndarray, outside: np.ndarray) -> float:
+    """Return how far the ID side goes to meet the other: halfway if they differ by chance, and not at all if clearly.
+
+    Any edit tends to lower a score. If only one side were edited, a gap of mere chance would seem to have an effect.
+    """
+    gap = abs(inside.mean() - outside.mean())
+    error = np.sqrt(sum(side.var() / max(len(side) - 1, 1) for side in (inside, outside)))
+    if gap > _CERTAIN_GAP * error:
+        return 0
+    if gap <= _CHANCE_GAP * error:
+        return 0.5
+    return float(np.interp(gap / error, [_CHANCE_GAP, _CERTAIN_GAP], [0.5, 0]))
+
+
 def _meeting_values(toward: str, inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the value at which each image of either side meets the other side's of its rank."""
     for_inside = _at_same_rank(inside, outside)
     for_outside = _at_same_rank(outside, inside)
-    if toward == "id":
-        return inside, for_outside
     if toward == "lower":
         return np.minimum(inside, for_inside), np.minimum(outside, for_outside)
     if toward == "higher":
         return np.maximum(inside, for_inside), np.maximum(outside, for_outside)
+    part = _part_of_the_way(inside, outside)
+
+    def between(of_inside: np.ndarray, of_outside: np.ndarray) -> np.ndarray:
+        return of_inside + part * (of_outside - of_inside)
+
+    if toward == "id":
+        return between(inside, for_inside), between(for_outside, outside)
+    centre = between(np.median(inside), np.median(outside))
 
     def narrower(of_inside: np.ndarray, of_outside: np.ndarray) -> np.ndarray:
         first = of_inside - np.median(inside)
         second = of_outside - np.median(outside)
-        return np.median(inside) + np.where(np.abs(first) <= np.abs(second), first, second)
+        return centre + np.where(np.abs(first) <= np.abs(second), first, second)
 
     return narrower(inside, for_inside), narrower(for_outside, outside)
 
