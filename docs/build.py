@@ -29,16 +29,22 @@ DOCS = Path(__file__).parent
 EXPERIMENTS = DOCS.parent / "experiments"
 
 
+def results(name):
+    return json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text())
+
+
 def benchmarks():
-    engine, kills = (json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text()) for name in ("engine", "kills"))
-    commands = EXPERIMENTS / "results" / "commands.json"
+    engine, kills, commands, sampling = map(results, ("engine", "kills", "commands", "sampling"))
+    fits = [record for record in sampling["records"] if record["measure"] != "faithfulness"]
     templates = Environment(
         loader=FileSystemLoader(DOCS), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     return templates.get_template("benchmarks.md.jinja").render(
         engine=engine,
         first=next(iter(engine["rows"].values())),
-        commands=json.loads(commands.read_text()) if commands.exists() else None,
+        commands=commands,
+        sampling=sampling,
+        leads=[np.mean(record["interact-ood"]) - np.mean(record["earlier"]) for record in fits],
         command_tables=runpy.run_path(str(EXPERIMENTS / "benchmark_commands.py")),
         engine_script=runpy.run_path(str(EXPERIMENTS / "benchmark_engine.py")),
         cues=runpy.run_path(str(EXPERIMENTS / "benchmark_cues.py"))["tables"](),

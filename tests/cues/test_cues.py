@@ -210,7 +210,9 @@ def lit_from_the_left(count, seed):
 def test_a_cue_of_ones_own_is_added_to_the_others(plain):
     report = cues(plain, photos(40, 0), lit_from_the_left(40, 1), score=slope, cue=Cue("side light", slope, set_slope))
     assert list(effects(report)) == ["side light", *BUILT_IN] and named(report)[0] == "side light"
-    assert effects(report)["side light"] == pytest.approx(report["sets"]["auroc"][0].value - 0.5, abs=0.05)
+    # The light is also coarse contrast, so sharpness and contrast take a small part.
+    assert effects(report)["side light"] == pytest.approx(report["sets"]["auroc"][0].value - 0.5, abs=0.07)
+    assert report["sets"]["matched_auroc"][0].value == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_cue_in_small_units_is_matched_all_the_same(plain):

@@ -81,10 +81,10 @@ def test_a_shift_that_clips_is_repeated_until_it_arrives():
 @pytest.mark.parametrize(
     ("toward", "of_inside", "of_outside"),
     [
-        ("id", [None, None, None], [5, 1, 3]),
+        ("id", [1.5, 4.5, 3.25], [4.5, 1.5, 3.25]),  # halfway, since the means differ by chance
         ("lower", [None, 4, None], [None, 1, 3]),
         ("higher", [2, None, 3.5], [5, None, None]),
-        ("narrower", [1.5, 3.5, None], [3.5, 1.5, 3]),
+        ("narrower", [1.75, 3.75, 3.25], [3.75, 1.75, 3.25]),
     ],
 )
 def test_each_image_keeps_its_rank(toward, of_inside, of_outside):
@@ -93,8 +93,17 @@ def test_each_image_keeps_its_rank(toward, of_inside, of_outside):
     np.testing.assert_array_equal(wanted, np.array([*of_inside, *of_outside, None], float))
 
 
+@pytest.mark.parametrize(
+    ("toward", "expected"), [("id", [None, None, None, 5, 1, 3]), ("narrower", [1.5, 3.5, None, 3.5, 1.5, 3])]
+)
+def test_a_clear_gap_is_closed_at_the_id_sets_value(toward, expected):
+    values = np.array([1, 5, 3, 104, 102, 103.5])
+    wanted = matched_values(Cue("any", abs, abs, toward), values, np.arange(6) < 3)
+    np.testing.assert_array_equal(wanted, np.array(expected, float))
+
+
 def test_sides_of_different_sizes_meet_at_their_quantiles():
-    values = np.array([0, 10, 20, 30, 100, 200.0])
+    values = np.array([0, 10, 20, 30, 1100, 1200.0])
     wanted = matched_values(Cue("any", abs, abs, "id"), values, np.arange(6) < 4)
     np.testing.assert_allclose(wanted[4:], [5, 25])
 

@@ -17,7 +17,7 @@ DIRECTIONS = ("id", "lower", "narrower")
 TRIALS = 200
 
 
-def trial(rng, sizes, shift):
+def trial(rng, sizes, shift, cost_of_edits=0):
     """The score is the sum of three standard normal cues and of content. The second set's first cue is shifted."""
     is_id = np.arange(sum(sizes)) < sizes[0]
     group = np.concatenate([np.arange(size) % group_count(min(sizes)) for size in sizes])
@@ -31,6 +31,7 @@ def trial(rng, sizes, shift):
             matched[rows, player] = np.where(np.isnan(wanted), given[rows, player], wanted)
     present = rows_of_indices(np.arange(8), 3)
     values = given @ present.T + matched @ ~present.T + rng.standard_normal((len(is_id), 1))
+    values -= cost_of_edits * np.abs(matched - given) @ ~present.T
     return SetGames("second", np.array([]), is_id, group, values, [])
 
 
@@ -49,6 +50,15 @@ def test_two_samples_of_one_set_seldom_name_a_cue(sizes, game):
     covered = np.mean([[split.estimate(cue).sign == 0 for cue in DIRECTIONS] for split in splits], axis=0)
     print(f"{sizes}: named {named:.1%}, covered {covered}")
     assert named <= 0.085 and covered.min() >= 0.91  # 5% and 95%, with room for the chance in 200 trials
+
+
+def test_a_score_that_any_edit_lowers_gives_no_cue_an_effect_between_two_samples_of_one_set():
+    rng = np.random.default_rng(2)
+    splits = [split_of(auroc_game(trial(rng, (200, 200), 0, cost_of_edits=1)), (200, 200)) for _ in range(100)]
+    for cue in DIRECTIONS:
+        effects = [split.estimate(cue) for split in splits]
+        assert abs(np.mean([effect.value for effect in effects])) < 0.005, cue  # -0.05 if only one side is edited
+        assert np.mean([effect.sign == 0 for effect in effects]) >= 0.88, cue
 
 
 def test_a_true_effect_is_covered():
