@@ -43,6 +43,7 @@ def benchmarks():
         engine=engine,
         first=next(iter(engine["rows"].values())),
         commands=commands,
+        more_commands=results("commands-avx2"),
         sampling=sampling,
         leads=[np.mean(record["interact-ood"]) - np.mean(record["earlier"]) for record in fits],
         command_tables=runpy.run_path(str(EXPERIMENTS / "benchmark_commands.py")),

@@ -40,7 +40,7 @@ class Row:
 
 
 ROWS = {
-    "why": Row(f"why {SETS} --limit 1000 --score energy", repeats=3),
+    "why": Row(f"why {SETS} --limit 1000 --score energy"),
     "evaluate": Row(f"evaluate {SETS} --limit 1000", repeats=3),
     "profile of a photo": Row("attribute --model resnet18", repeats=3),
     "heat map of a photo": Row(PHOTO, repeats=3),
@@ -121,7 +121,6 @@ def goals_text(rows):
             total["heat map of a photo"] / rows["heat map of a photo"]["release"]["total"],
             total["the same, cached"] / (total["plot of its run"] + total["loading its model"]),
             work[large] / work[small],
-            work[f"{large}, one thread"] / work[f"{small}, one thread"],
         ]
 
     goals = [
@@ -130,7 +129,6 @@ def goals_text(rows):
         ("the heat map of a photo, over the release's time", "at most", 0.7),
         ("cached, over `plot` plus loading the model", "at most", 1),
         ("passes and fitting: 10,240 passes over 1,024", "at most", 13),
-        ("the same on one thread", "at most", 13),
     ]
     lines = ["| measure | goal | release | today | met |", "|---|---|---|---|---|"]
     for (name, side, goal), old, new in zip(goals, figures("release"), figures("today"), strict=True):

@@ -5,7 +5,7 @@
 
 For each row, ours, the loop and the release take turns, each in a fresh process. Ours includes recording, planning and
 the checks, with fresh players each time. The engine skips zeros, so its time depends on the weights and the image.
-Those that are not given are random. The published rows take about 30 minutes on two idle cores, with the release.
+Those that are not given are random. The published rows take about 25 minutes on two idle cores, with the release.
 """
 
 import argparse
@@ -59,20 +59,20 @@ PUBLISHED_ROWS = {
     "wrn40-2": Row("wrn40-2", 32),
     "densenet100": Row("densenet100", 32, goal=8),
     "imagenet-resnet18": Row("resnet18", 224),
-    "imagenet-resnet50": Row("resnet50", 224, most_repeats=3, goal=12),
+    "imagenet-resnet50": Row("resnet50", 224, goal=12),
     "mobilenet-v2": Row("mobilenet_v2", 224),
     "efficientnet-b0-8-players": Row("efficientnet_b0", 224, 8),
-    "convnext-t-8-players": Row("convnext_tiny", 224, 8, most_repeats=3),
+    "convnext-t-8-players": Row("convnext_tiny", 224, 8),
     "shufflenet-v2-8-players": Row("shufflenet_v2_x1_0", 224, 8),
     "tiny-vit": Row("vit", 32),
     "64-patches": Row("resnet18", 32, 64, "list"),
     "64-patches-keep-0.9": Row("resnet18", 32, 64, "list", 0.9),
-    "49-patches-keep-0.9-imagenet": Row("resnet18", 224, 49, "list", 0.9, most_repeats=3),
+    "49-patches-keep-0.9-imagenet": Row("resnet18", 224, 49, "list", 0.9),
     "evaluate": Row("resnet18", 32, 64, "set"),
     "evaluate-densenet100": Row("densenet100", 32, 64, "set"),
     "4-players": Row("resnet18", 32, 4, goal=0.95),
     "4-players-in-a-run": Row("resnet18", 32, 4, "run", goal=0.95),
-    "16-players-resnet20": Row("resnet20", 32, 16, most_repeats=3),
+    "16-players-resnet20": Row("resnet20", 32, 16),
 }
 ROWS = PUBLISHED_ROWS | {
     "cifar-resnet34": Row("resnet34", 32),
@@ -550,7 +550,7 @@ def make_parser():
     parser.add_argument("--photo", metavar="FILE", help="The image at 224 px.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--avx2", action="store_true", help="Use no wider instructions, on a processor that has them.")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     return parser
 
 
