@@ -489,12 +489,6 @@ def slower_rows(results):
     return {name: sum(turn["ours"] > turn["release"] for turn in row["repeats"]) for name, row in slower.items()}
 
 
-def best_rate(results):
-    """Return the most multiply-adds a second in a run, by `torch.mm` or by our kernels in any row."""
-    rates = [row["multiplies"] / row["kernels"] for row in results["rows"].values() if row.get("kernels")]
-    return max(results["matrix_rate"], *rates)
-
-
 def hardware(device):
     from interact_ood.engine.jit import has_feature
 
