@@ -61,7 +61,7 @@ def cues(
 
     A cue is *matched* by editing the images until both sets have the same distribution of it. The AUROC is taken with
     every combination of cues matched, and each cue's effect is its Shapley value in that game. What is left with all
-    cues matched is called content. That takes about 16 passes an image. All scores are stored, and a later call
+    cues matched is called content. That takes about 26 passes an image. All scores are stored, and a later call
     computes only what is missing.
 
     Args:

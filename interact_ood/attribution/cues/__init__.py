@@ -13,5 +13,5 @@ run             a stored run, which needs no torch
 BUILT_IN = ("noise", "sharpness", "brightness", "tint", "contrast", "saturation")
 DEFAULT_LIMIT = 200
 FEWEST_IMAGES = 30  # of a set
-PASSES_AN_IMAGE = 16  # about, with the built-in cues
+PASSES_AN_IMAGE = 26  # about, with the built-in cues
 THUMBNAIL_SIDE = 112  # of the pictures in a run: a figure shows no more
