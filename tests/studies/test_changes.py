@@ -166,8 +166,8 @@ def test_a_page_names_blank_players_and_which_changes_are_relative():
     report = study()
     page = Path(report.facts["report"]).read_text()
     assert "zero there by construction" in page.partition('<h2 id="cautions">')[2].partition("<h2")[0]
-    (units,) = (note for note in report.notes if "percentage points" in note)
-    assert "mean degree is relative" in units and units in page
+    (units,) = (note for note in report.notes if "mean degree is relative" in note)
+    assert "percentage points" in units and units in page
 
 
 def test_early_t2fnorm_scores_are_withdrawn_until_they_are_measured_again():
