@@ -456,8 +456,21 @@ def measure(name, options, release_folder):
     return results if row.goal is None else results | {"goal": row.goal}
 
 
-_COLUMNS = ("row", "weights", "ours, s", "release, s", "loop, s", "speed-up", "GiB", "G/s")
-_COLUMNS += ("kernels", "set-up", "audit", "check", "rest")
+_COLUMNS = (
+    "row",
+    "weights",
+    "ours, s",
+    "release, s",
+    "loop, s",
+    "speed-up",
+    "GiB",
+    "G/s",
+    "kernels",
+    "set-up",
+    "audit",
+    "check",
+    "rest",
+)
 TABLE_HEAD = f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|"
 
 

@@ -19,8 +19,15 @@ import interact_ood
 MASKS = ("blur", "grey", "typical")
 LIMIT = 1000
 TABLE = Path(__file__).parent / "results" / "tables" / "why-masks.md"
-HEADINGS = ("error", "mask", "cases", "the mask alone gets the other decision", "flip found")
-HEADINGS += ("median patches to flip", "median R^2")
+HEADINGS = (
+    "error",
+    "mask",
+    "cases",
+    "the mask alone gets the other decision",
+    "flip found",
+    "median patches to flip",
+    "median R^2",
+)
 
 
 def explainers(options):
@@ -64,9 +71,8 @@ def main():
         if not file.exists():
             print(file.stem, flush=True)
             facts = explain(baseline=mask).facts
-            file.write_text(
-                json.dumps([case | {"mask": mask, "threshold": facts["threshold"]} for case in facts["cases"]])
-            )
+            setting = {"mask": mask, "threshold": facts["threshold"]}
+            file.write_text(json.dumps([case | setting for case in facts["cases"]]))
         cases += json.loads(file.read_text())
     TABLE.write_text(table_text(cases), encoding="utf-8")
     print(table_text(cases))

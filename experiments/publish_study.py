@@ -91,7 +91,8 @@ def hypotheses_table(reports, study):
         return f"{verdict_text(row)}<br>{changes_text(row)}{null}"
 
     hypotheses = dict.fromkeys(reports[study]["hypotheses"]["says"])
-    return markdown(["hypothesis", *columns], [[says, *(cell(of, says) for of in columns)] for says in hypotheses])
+    rows = [[says, *(cell(models, says) for models in columns)] for says in hypotheses]
+    return markdown(["hypothesis", *columns], rows)
 
 
 def cue_rows(reports, models, study, dataset):
@@ -107,7 +108,7 @@ def cue_rows(reports, models, study, dataset):
     def of_method(method, name):
         (row,) = report["cue_gains"].where(dataset=dataset, method=method, set=name).rows
         parts = row["gain"], row["from_content"]
-        return " → ".join(f"**{whole(part.value)}**" if part.sign else whole(part.value) for part in parts)
+        return " → ".join(map(gain_text, parts))
 
     rows = [[f"**{models}**: the baseline's AUROC", *map(of_baseline, sets)]]
     rows += [[f"gain of {NAMES[method]}", *(of_method(method, name) for name in sets)] for method in detectors(arms)]
@@ -121,8 +122,11 @@ def cue_table(reports):
     return markdown(["models", "the other CIFAR", "textures", "places", "digits"], rows)
 
 
-def whole(share):
-    return f"{round(100 * share):+d}".replace("+0", "0")
+def gain_text(gain):
+    """Return a gain in whole points, and in bold if its interval excludes zero."""
+    points = round(100 * gain.value)
+    text = f"{points:+d}" if points else "0"
+    return f"**{text}**" if gain.sign else text
 
 
 def changes_figure(reports):

@@ -32,11 +32,11 @@ SOME_ARE_FLAGGED = 3  # an exit code of `check`
 
 
 def all_commands(group=main, path="interact-ood"):
-    found = {}
+    by_path = {}
     for name, command in group.commands.items():
         is_group = isinstance(command, click.Group)
-        found |= all_commands(command, f"{path} {name}") if is_group else {f"{path} {name}": command}
-    return found
+        by_path |= all_commands(command, f"{path} {name}") if is_group else {f"{path} {name}": command}
+    return by_path
 
 
 def write_sets(folder):

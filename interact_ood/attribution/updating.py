@@ -69,10 +69,13 @@ def bring_up_to_date(
 
 def _keys_to_fit(job: Job, run: Run, chosen: dict[str, int]) -> set[str]:
     """Return those of the job's first images that are stored at its budget, but without their fits."""
-    wanted_keys = set(list(chosen)[: job.fits]).intersection(run.keys)
-    if job.sampling is None or not wanted_keys:
+    if job.sampling is None:
         return set()
-    first = run.select(sorted(wanted_keys))
+    first_keys = list(chosen)[: job.fits]
+    stored_keys = set(first_keys).intersection(run.keys)
+    if not stored_keys:
+        return set()
+    first = run.select(sorted(stored_keys))
     wanted_passes = passes_of(run.header.description.n_players, job.sampling)
     rows = zip(first.keys, first.column("passes"), first.column("stored_fit"), strict=True)
     return {key for key, passes, fit in rows if passes == wanted_passes and not fit}

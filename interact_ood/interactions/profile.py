@@ -62,10 +62,14 @@ def jaccard(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.divide(shared, either, out=np.ones_like(either, dtype=np.float64), where=either > 0)
 
 
+def order_range(orders: list[int]) -> str:
+    """Return text such as "10-12" for one or more consecutive orders."""
+    return str(orders[0]) if len(orders) == 1 else f"{orders[0]}-{orders[-1]}"
+
+
 def order_span(orders: list[int]) -> str:
     """Return a phrase such as "orders 10-12" for consecutive orders."""
     if not orders:
         return "no order"
-    if len(orders) == 1:
-        return f"order {orders[0]}"
-    return f"orders {orders[0]}-{orders[-1]}"
+    noun = "order" if len(orders) == 1 else "orders"
+    return f"{noun} {order_range(orders)}"
